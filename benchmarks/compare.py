@@ -1,0 +1,77 @@
+"""Runs Muster, Open MPI and Gloo in turns, and prints the median of each and their ratios."""
+
+import argparse
+import csv
+import os
+import statistics
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+MUSTER = HERE.parent / "bin" / "muster"
+MPIRUN = [Path(sys.executable).parent / "mpirun", "--allow-run-as-root", "--oversubscribe"]
+UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+
+
+def size(text):
+    return int(text[:-1]) * UNITS[text[-1].lower()] if text[-1].lower() in UNITS else int(text)
+
+
+def commands(args, ranks):
+    """Each prints CSV with at least the columns op, bytes and time_us."""
+    sizes = [str(each) for each in args.sizes]
+    btl = ["self,tcp", "--mca", "btl_tcp_if_include", "lo"] if args.transport == "tcp" else ["self,sm"]
+    return {
+        "muster": [MUSTER, "bench", args.op, "-n", ranks, "--transport", args.transport, "--csv",
+                   "--sizes", ",".join(sizes)],
+        "mpi": [*MPIRUN, "--mca", "pml", "ob1", "--mca", "btl", *btl, "-n", ranks,
+                HERE / "target" / "mpi_bench", args.op, *sizes],
+        "gloo": [sys.executable, HERE / "gloo_bench.py", ranks, args.op, *sizes],
+    }
+
+
+def run(command):
+    done = subprocess.run([str(part) for part in command], stdout=subprocess.PIPE, text=True, timeout=1800,
+                          env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
+    if done.returncode != 0:
+        sys.exit(f"compare: {command[0]} exited with status {done.returncode}.")
+    return list(csv.DictReader(done.stdout.splitlines()))
+
+
+def compare(args, ranks):
+    times = defaultdict(list)
+    for turn in range(args.runs):
+        print(f"{ranks} ranks: run {turn + 1} of {args.runs}", file=sys.stderr)
+        for library in ["muster", *args.peers]:
+            for row in run(commands(args, ranks)[library]):
+                times[library, int(row["bytes"])].append(float(row["time_us"]))
+    median = {key: statistics.median(values) for key, values in times.items()}
+    ratios = {peer: [median[peer, each] / median["muster", each] for each in args.sizes] for peer in args.peers}
+
+    print(f"\n{args.op}, {ranks} ranks, {args.transport}: microseconds, median of {args.runs} interleaved runs.")
+    print("A ratio above 1 means that Muster is faster.")
+    print(f"{'bytes':>10}{'muster':>12}" + "".join(f"{peer:>12}{'ratio':>9}" for peer in args.peers))
+    for i, each in enumerate(args.sizes):
+        print(f"{each:>10}{median['muster', each]:>12.2f}"
+              + "".join(f"{median[peer, each]:>12.2f}{ratios[peer][i]:>9.2f}" for peer in args.peers))
+    print(f"{'geometric mean':>22}" + "".join(f"{statistics.geometric_mean(ratios[peer]):>21.2f}" for peer in args.peers))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="benchmarks/compare", description=__doc__)
+    parser.add_argument("op", nargs="?", default="all_reduce", choices=["all_reduce", "send_recv", "batch_ring"])
+    parser.add_argument("-n", "--ranks", type=int, nargs="+", default=[2, 4])
+    parser.add_argument("--sizes", type=lambda text: [size(each) for each in text.split(",")],
+                        default="8,1k,64k,1m,16m,64m")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--transport", default="ipc", choices=["ipc", "tcp"], help="for Muster and Open MPI")
+    parser.add_argument("--peers", nargs="+", default=["mpi", "gloo"], choices=["mpi", "gloo"])
+    args = parser.parse_args()
+    for ranks in args.ranks:
+        compare(args, ranks)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""Gloo, measured as `muster bench` measures Muster, but with at most 100 calls a round.
+
+Usage: gloo_bench.py RANKS OPERATION BYTES...
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+
+import torch
+import torch.distributed as dist
+
+ROUNDS = 9
+WARM_UP_SECONDS = 0.5
+
+
+def all_reduce(data, out):
+    dist.all_reduce(data)
+
+
+def send_recv(data, out):
+    if dist.get_rank() == 0:
+        dist.send(data, 1)
+        dist.recv(data, 1)
+    elif dist.get_rank() == 1:
+        dist.recv(data, 0)
+        dist.send(data, 0)
+
+
+def batch_ring(data, out):
+    rank, ranks = dist.get_rank(), dist.get_world_size()
+    ops = [dist.P2POp(dist.isend, data, (rank + 1) % ranks), dist.P2POp(dist.irecv, out, (rank - 1) % ranks)]
+    for work in dist.batch_isend_irecv(ops):
+        work.wait()
+
+
+def slowest(seconds):
+    value = torch.tensor(seconds, dtype=torch.float64)
+    dist.all_reduce(value, dist.ReduceOp.MAX)
+    return value.item()
+
+
+def median_seconds(operation, size):
+    pattern = (torch.arange(size // 4) % 251 + 1).float() * (-1 if dist.get_rank() % 2 else 1)
+    data, out = torch.empty_like(pattern), torch.empty_like(pattern)
+    calls = min(max((32 << 20) // max(size, 1), 2), 100)
+
+    def one_round():
+        data.copy_(pattern)
+        dist.barrier()
+        began = time.perf_counter()
+        for _ in range(calls):
+            operation(data, out)
+        return slowest((time.perf_counter() - began) / calls)
+
+    start = time.perf_counter()
+    while slowest(time.perf_counter() - start) < WARM_UP_SECONDS:
+        one_round()
+    return statistics.median(one_round() for _ in range(ROUNDS))
+
+
+def run_rank(rank, ranks, store, name, sizes):
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=ranks)
+    operation = {each.__name__: each for each in (all_reduce, send_recv, batch_ring)}[name]
+    for size in sizes:
+        seconds = median_seconds(operation, size) / (2 if operation is send_recv else 1)
+        if rank == 0:
+            print(f"{name},{size},{seconds * 1e6:.3f}", flush=True)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    print("op,bytes,time_us", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        count = int(sys.argv[1])
+        arguments = (count, f"{folder}/store", sys.argv[2], [int(each) for each in sys.argv[3:]])
+        torch.multiprocessing.spawn(run_rank, arguments, nprocs=count)

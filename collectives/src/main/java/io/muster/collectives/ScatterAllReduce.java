@@ -1,0 +1,133 @@
+package io.muster.collectives;
+
+import io.muster.core.memory.Workspace;
+import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
+import java.util.Arrays;
+
+/**
+ * All-reduce in two hops, which moves the least data: a reduce-scatter and an all-gather.
+ *
+ * <p>A <em>block</em> is {@code n} pieces in a row, and rank {@code r} <em>owns</em> the r-th of
+ * each. Ranks <em>contribute</em> a piece to its owner, who <em>folds</em> it and <em>shares</em>
+ * the result, which the others <em>collect</em>. The four stages run a few blocks apart, so a block
+ * is still in cache when its result comes back. A tensor too small for {@code n} pieces has fewer
+ * owners.
+ */
+final class ScatterAllReduce extends Reduction {
+  /** How many blocks a rank may contribute beyond those it has folded. */
+  private static final int WINDOW = Integer.getInteger("sw", 2);
+
+  private static final int MIN_PIECE_BYTES = 4096;
+
+  /** For each owner, the next of its pieces to collect. */
+  private final long[] nextToCollect;
+
+  private long contributedBlocks;
+  private int contributedToPeers;
+  private long foldedBlocks;
+  private long sharedBlocks;
+  private int sharedWithPeers;
+  private long unfinishedPieces;
+
+  ScatterAllReduce(Peers peers) {
+    super(peers);
+    nextToCollect = new long[peers.size()];
+  }
+
+  @Override
+  void begin(Signature signature) {
+    super.begin(signature);
+    pieces.cut(signature.byteSize(), peers.size(), MIN_PIECE_BYTES);
+    Arrays.setAll(nextToCollect, owner -> owner);
+    contributedBlocks = 0;
+    contributedToPeers = 0;
+    foldedBlocks = 0;
+    sharedBlocks = 0;
+    sharedWithPeers = 0;
+    unfinishedPieces = pieces.count();
+  }
+
+  @Override
+  int doWork(Workspace workspace) {
+    return contributeBlock(workspace)
+        + foldBlock(workspace)
+        + shareBlock(workspace)
+        + collect(workspace);
+  }
+
+  private long piece(long block, int owner) {
+    return block * peers.size() + owner;
+  }
+
+  private int contributeBlock(Workspace workspace) {
+    if (piece(contributedBlocks, 0) >= pieces.count()
+        || contributedBlocks >= foldedBlocks + WINDOW) {
+      return 0;
+    }
+    int work = 0;
+    for (; contributedToPeers < peers.size() - 1; contributedToPeers++, work++) {
+      int owner = peers.around(contributedToPeers + 1);
+      long piece = piece(contributedBlocks, owner);
+      if (piece < pieces.count() && !contribute(workspace, piece, owner)) {
+        return work;
+      }
+    }
+    contributedToPeers = 0;
+    contributedBlocks++;
+    return work;
+  }
+
+  private int foldBlock(Workspace workspace) {
+    long piece = piece(foldedBlocks, peers.self());
+    if (piece >= pieces.count() || !fold(workspace, piece)) {
+      return 0;
+    }
+    foldedBlocks++;
+    return 1;
+  }
+
+  private int shareBlock(Workspace workspace) {
+    if (sharedBlocks == foldedBlocks) {
+      return 0;
+    }
+    long piece = piece(sharedBlocks, peers.self());
+    int work = 0;
+    for (; sharedWithPeers < peers.size() - 1; sharedWithPeers++, work++) {
+      int peer = peers.around(sharedWithPeers + 1);
+      Frame frame = peers.claim(peer, FrameType.RESULT, pieces.length(piece));
+      if (frame == null) {
+        return work;
+      }
+      workspace.readOutput(pieces.offset(piece), frame);
+      peers.commit(peer);
+    }
+    sharedWithPeers = 0;
+    sharedBlocks++;
+    unfinishedPieces--;
+    return work;
+  }
+
+  private int collect(Workspace workspace) {
+    int work = 0;
+    for (int distance = 1; distance < peers.size(); distance++) {
+      int owner = peers.around(-distance);
+      long piece = nextToCollect[owner];
+      Frame frame =
+          piece < pieces.count() ? peers.peek(owner, FrameType.RESULT, pieces.length(piece)) : null;
+      if (frame != null) {
+        workspace.writeOutput(pieces.offset(piece), frame);
+        peers.release(owner);
+        nextToCollect[owner] += peers.size();
+        unfinishedPieces--;
+        work++;
+      }
+    }
+    return work;
+  }
+
+  @Override
+  boolean isDone() {
+    return unfinishedPieces == 0;
+  }
+}

@@ -1,0 +1,83 @@
+package io.muster.core.internal;
+
+import static java.util.Objects.requireNonNull;
+
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Something a rank was asked to do, which ends once. Only the thread that holds the engine's lock
+ * may change it. Any thread may read how it ended.
+ *
+ * @param <T> its result
+ */
+public abstract class Operation<T> {
+  private static final VarHandle DONE;
+
+  static {
+    try {
+      DONE = MethodHandles.lookup().findVarHandle(Operation.class, "done", boolean.class);
+    } catch (ReflectiveOperationException e) {
+      throw new ExceptionInInitializerError(e);
+    }
+  }
+
+  @SuppressWarnings("UnusedVariable") // Used through DONE.
+  private boolean done;
+
+  private @Nullable T result;
+  private @Nullable RuntimeException failure;
+  private @Nullable Runnable listener;
+
+  /** Returns whether it has ended. */
+  public final boolean isDone() {
+    return (boolean) DONE.getAcquire(this);
+  }
+
+  /** Ends it well. */
+  public final void succeed(T result) {
+    this.result = result;
+    end();
+  }
+
+  /** Ends it badly. */
+  public final void fail(RuntimeException failure) {
+    this.failure = failure;
+    end();
+  }
+
+  private void end() {
+    DONE.setRelease(this, true);
+    if (listener != null) {
+      listener.run();
+    }
+  }
+
+  /** Adds something brief to run when it ends. It must not have ended yet. */
+  public final void whenDone(Runnable next) {
+    Runnable first = listener;
+    listener =
+        first == null
+            ? next
+            : () -> {
+              first.run();
+              next.run();
+            };
+  }
+
+  /** Returns the failure of an operation that has ended, if it has one. */
+  public final @Nullable RuntimeException failure() {
+    return failure;
+  }
+
+  /** Returns the result of an operation that has ended, or throws its failure. */
+  public final T result() {
+    if (failure != null) {
+      // It was made on whichever thread drove the engine; the caller's stack says more.
+      failure.fillInStackTrace();
+      throw failure;
+    }
+    return requireNonNull(result);
+  }
+}

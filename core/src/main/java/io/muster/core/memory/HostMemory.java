@@ -1,0 +1,59 @@
+package io.muster.core.memory;
+
+import java.lang.foreign.MemorySegment;
+
+/** Memory on the host, on or off the Java heap. */
+public record HostMemory(MemorySegment segment) implements Memory {
+  /** No bytes. */
+  public static final Memory EMPTY = new HostMemory(MemorySegment.NULL);
+
+  @Override
+  public long byteSize() {
+    return segment.byteSize();
+  }
+
+  @Override
+  public Memory slice(long offset, long length) {
+    return new HostMemory(segment.asSlice(offset, length));
+  }
+
+  @Override
+  public boolean isAlive() {
+    return segment.scope().isAlive();
+  }
+
+  @Override
+  public boolean isReadOnly() {
+    return segment.isReadOnly();
+  }
+
+  @Override
+  public boolean overlaps(Memory other) {
+    return other instanceof HostMemory that
+        && byteSize() > 0
+        && that.byteSize() > 0
+        && segment.asOverlappingSlice(that.segment).isPresent();
+  }
+
+  @Override
+  public boolean coincides(Memory other) {
+    return other instanceof HostMemory that
+        && segment.equals(that.segment)
+        && byteSize() == that.byteSize();
+  }
+
+  @Override
+  public void read(long offset, Span target) {
+    target.copyFrom(segment, offset);
+  }
+
+  @Override
+  public void write(long offset, Span source) {
+    source.copyTo(segment, offset);
+  }
+
+  @Override
+  public Device device() {
+    return Device.HOST;
+  }
+}

@@ -1,0 +1,68 @@
+package io.muster.core.memory;
+
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+
+/**
+ * A movable window on host memory, such as a frame's payload or scratch space. It is pointed at new
+ * bytes rather than made anew, so that the data path leaves no garbage.
+ */
+public class Span {
+  private MemorySegment segment = MemorySegment.NULL;
+  private long offset;
+  private int length;
+
+  /** Returns a span over new memory that the garbage collector frees. */
+  public static Span allocate(int length) {
+    return new Span().point(Arena.ofAuto().allocate(length, 64), 0, length);
+  }
+
+  /** Moves the window. */
+  public final Span point(MemorySegment segment, long offset, int length) {
+    // Storing a reference costs a collector barrier, and the segment rarely changes.
+    if (this.segment != segment) {
+      this.segment = segment;
+    }
+    this.offset = offset;
+    this.length = length;
+    return this;
+  }
+
+  /** Moves the window's end. */
+  public final Span resize(int length) {
+    this.length = length;
+    return this;
+  }
+
+  /** Returns the memory that the window is on. */
+  public final MemorySegment segment() {
+    return segment;
+  }
+
+  /** Returns where in the segment the window starts. */
+  public final long offset() {
+    return offset;
+  }
+
+  /** Returns the window's length in bytes. */
+  public final int length() {
+    return length;
+  }
+
+  /** Fills the window from {@code source}, starting at {@code sourceOffset}. */
+  public final void copyFrom(MemorySegment source, long sourceOffset) {
+    MemorySegment.copy(source, sourceOffset, segment, offset, length);
+  }
+
+  /** Copies the window to {@code target}, starting at {@code targetOffset}. */
+  public final void copyTo(MemorySegment target, long targetOffset) {
+    MemorySegment.copy(segment, offset, target, targetOffset, length);
+  }
+
+  /** Returns a copy of the window on the heap. */
+  public final byte[] toByteArray() {
+    byte[] bytes = new byte[length];
+    copyTo(MemorySegment.ofArray(bytes), 0);
+    return bytes;
+  }
+}

@@ -1,0 +1,28 @@
+package io.muster.core.reduce;
+
+import io.muster.core.DType;
+import io.muster.core.ReduceOp;
+import io.muster.core.memory.Span;
+
+/**
+ * Loops over native memory, for every type but the half floats. Every NaN that they write is the
+ * canonical one: which payload the hardware keeps depends on operand order, which the JIT compiler
+ * is free to choose differently on each rank.
+ */
+public interface Kernels {
+  /** Returns the vector kernels if the JVM has their module, and else the plain ones. */
+  static Kernels best() {
+    boolean hasVectors = ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
+    return hasVectors ? VectorKernels.create() : new PlainKernels();
+  }
+
+  /**
+   * Sets {@code out = a op b}, where {@code out} may be {@code a}. {@code AVG} adds.
+   *
+   * @param out gives the length
+   */
+  void combine(DType dtype, ReduceOp op, Span a, Span b, Span out);
+
+  /** Divides {@code FLOAT32} or {@code FLOAT64} elements in place. */
+  void divide(DType dtype, Span data, int divisor);
+}

@@ -1,0 +1,107 @@
+package io.muster.core.reduce;
+
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
+
+import io.muster.core.DType;
+import io.muster.core.ReduceOp;
+import io.muster.core.memory.Span;
+
+/** One element at a time. These define the results, and finish what does not fill a vector. */
+final class PlainKernels implements Kernels {
+  @Override
+  public void combine(DType dtype, ReduceOp op, Span a, Span b, Span out) {
+    combineFrom(0, dtype, op, a, b, out);
+  }
+
+  @Override
+  public void divide(DType dtype, Span data, int divisor) {
+    divideFrom(0, dtype, data, divisor);
+  }
+
+  static void combineFrom(int start, DType dtype, ReduceOp op, Span a, Span b, Span out) {
+    switch (dtype) {
+      case FLOAT32 -> floats(start, op, a, b, out);
+      case FLOAT64 -> doubles(start, op, a, b, out);
+      case BOOL -> integers(start, dtype, logical(op), a, b, out);
+      default -> integers(start, dtype, op, a, b, out);
+    }
+  }
+
+  /** Returns the bitwise operation that {@code op} means on zeroes and ones. */
+  static ReduceOp logical(ReduceOp op) {
+    return switch (op) {
+      case SUM, MAX -> ReduceOp.BOR;
+      case PRODUCT, MIN -> ReduceOp.BAND;
+      default -> op;
+    };
+  }
+
+  private static void floats(int start, ReduceOp op, Span a, Span b, Span out) {
+    for (int i = start; i < out.length(); i += Float.BYTES) {
+      float x = a.segment().get(JAVA_FLOAT_UNALIGNED, a.offset() + i);
+      float y = b.segment().get(JAVA_FLOAT_UNALIGNED, b.offset() + i);
+      float result =
+          switch (op) {
+            case PRODUCT -> x * y;
+            case MIN -> Math.min(x, y);
+            case MAX -> Math.max(x, y);
+            default -> x + y;
+          };
+      store(out, i, result);
+    }
+  }
+
+  private static void doubles(int start, ReduceOp op, Span a, Span b, Span out) {
+    for (int i = start; i < out.length(); i += Double.BYTES) {
+      double x = a.segment().get(JAVA_DOUBLE_UNALIGNED, a.offset() + i);
+      double y = b.segment().get(JAVA_DOUBLE_UNALIGNED, b.offset() + i);
+      double result =
+          switch (op) {
+            case PRODUCT -> x * y;
+            case MIN -> Math.min(x, y);
+            case MAX -> Math.max(x, y);
+            default -> x + y;
+          };
+      store(out, i, result);
+    }
+  }
+
+  private static void integers(int start, DType dtype, ReduceOp op, Span a, Span b, Span out) {
+    for (int i = start; i < out.length(); i += dtype.byteSize()) {
+      long x = Elements.integerAt(dtype, a.segment(), a.offset() + i);
+      long y = Elements.integerAt(dtype, b.segment(), b.offset() + i);
+      long result =
+          switch (op) {
+            case SUM, AVG -> x + y;
+            case PRODUCT -> x * y;
+            case MIN -> Math.min(x, y);
+            case MAX -> Math.max(x, y);
+            case BAND -> x & y;
+            case BOR -> x | y;
+            case BXOR -> x ^ y;
+          };
+      Elements.setInteger(dtype, out.segment(), out.offset() + i, result);
+    }
+  }
+
+  static void divideFrom(int start, DType dtype, Span data, int divisor) {
+    for (int i = start; i < data.length(); i += dtype.byteSize()) {
+      if (dtype == DType.FLOAT32) {
+        store(data, i, data.segment().get(JAVA_FLOAT_UNALIGNED, data.offset() + i) / divisor);
+      } else {
+        store(data, i, data.segment().get(JAVA_DOUBLE_UNALIGNED, data.offset() + i) / divisor);
+      }
+    }
+  }
+
+  private static void store(Span out, int at, float value) {
+    out.segment()
+        .set(JAVA_FLOAT_UNALIGNED, out.offset() + at, Float.isNaN(value) ? Float.NaN : value);
+  }
+
+  private static void store(Span out, int at, double value) {
+    out.segment()
+        .set(JAVA_DOUBLE_UNALIGNED, out.offset() + at, Double.isNaN(value) ? Double.NaN : value);
+  }
+}

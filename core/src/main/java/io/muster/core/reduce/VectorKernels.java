@@ -1,0 +1,220 @@
+package io.muster.core.reduce;
+
+import static jdk.incubator.vector.VectorOperators.NE;
+import static jdk.incubator.vector.VectorOperators.UMAX;
+import static jdk.incubator.vector.VectorOperators.UMIN;
+import static jdk.incubator.vector.VectorOperators.XOR;
+
+import io.muster.core.DType;
+import io.muster.core.ReduceOp;
+import io.muster.core.memory.Span;
+import java.nio.ByteOrder;
+import jdk.incubator.vector.ByteVector;
+import jdk.incubator.vector.DoubleVector;
+import jdk.incubator.vector.FloatVector;
+import jdk.incubator.vector.IntVector;
+import jdk.incubator.vector.LongVector;
+import jdk.incubator.vector.ShortVector;
+import jdk.incubator.vector.VectorSpecies;
+
+/**
+ * Kernels on the Vector API. Each lane type has a loop of its own, because the JIT compiler emits
+ * vector instructions only where the species and the operator are constants.
+ */
+final class VectorKernels implements Kernels {
+  private static final VectorSpecies<Byte> BYTES = ByteVector.SPECIES_PREFERRED;
+  private static final VectorSpecies<Short> SHORTS = ShortVector.SPECIES_PREFERRED;
+  private static final VectorSpecies<Integer> INTS = IntVector.SPECIES_PREFERRED;
+  private static final VectorSpecies<Long> LONGS = LongVector.SPECIES_PREFERRED;
+  private static final VectorSpecies<Float> FLOATS = FloatVector.SPECIES_PREFERRED;
+  private static final VectorSpecies<Double> DOUBLES = DoubleVector.SPECIES_PREFERRED;
+  private static final int WIDTH = BYTES.vectorByteSize();
+  private static final ByteOrder ORDER = ByteOrder.nativeOrder();
+
+  private VectorKernels() {}
+
+  /** Has the interface as its type, so that verifying a caller does not load this class. */
+  static Kernels create() {
+    return new VectorKernels();
+  }
+
+  @Override
+  public void combine(DType dtype, ReduceOp op, Span a, Span b, Span out) {
+    int end = out.length() & -WIDTH;
+    if (end > 0) {
+      combineVectors(dtype, op, a, b, out, end);
+    }
+    PlainKernels.combineFrom(end, dtype, op, a, b, out);
+  }
+
+  private static void combineVectors(DType dtype, ReduceOp op, Span a, Span b, Span out, int end) {
+    if (dtype == DType.BOOL) {
+      booleans(PlainKernels.logical(op), a, b, out, end);
+    } else if (op == ReduceOp.BAND || op == ReduceOp.BOR || op == ReduceOp.BXOR) {
+      bits(op, a, b, out, end);
+    } else {
+      switch (dtype) {
+        case INT8 -> bytes(op, a, b, out, end);
+        case UINT8 -> unsignedBytes(op, a, b, out, end);
+        case INT16 -> shorts(op, a, b, out, end);
+        case INT32 -> ints(op, a, b, out, end);
+        case INT64 -> longs(op, a, b, out, end);
+        case FLOAT32 -> floats(op, a, b, out, end);
+        case FLOAT64 -> doubles(op, a, b, out, end);
+        default -> throw new AssertionError(dtype);
+      }
+    }
+  }
+
+  @Override
+  public void divide(DType dtype, Span data, int divisor) {
+    int end = data.length() & -WIDTH;
+    for (int i = 0; i < end; i += WIDTH) {
+      long at = data.offset() + i;
+      if (dtype == DType.FLOAT32) {
+        FloatVector.fromMemorySegment(FLOATS, data.segment(), at, ORDER)
+            .div((float) divisor)
+            .intoMemorySegment(data.segment(), at, ORDER);
+      } else {
+        DoubleVector.fromMemorySegment(DOUBLES, data.segment(), at, ORDER)
+            .div(divisor)
+            .intoMemorySegment(data.segment(), at, ORDER);
+      }
+    }
+    PlainKernels.divideFrom(end, dtype, data, divisor);
+  }
+
+  private static void booleans(ReduceOp op, Span a, Span b, Span out, int end) {
+    ByteVector one = ByteVector.broadcast(BYTES, (byte) 1);
+    for (int i = 0; i < end; i += WIDTH) {
+      ByteVector x =
+          ByteVector.fromMemorySegment(BYTES, a.segment(), a.offset() + i, ORDER)
+              .lanewise(UMIN, one);
+      ByteVector y =
+          ByteVector.fromMemorySegment(BYTES, b.segment(), b.offset() + i, ORDER)
+              .lanewise(UMIN, one);
+      ByteVector result =
+          op == ReduceOp.BAND ? x.and(y) : op == ReduceOp.BOR ? x.or(y) : x.lanewise(XOR, y);
+      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+    }
+  }
+
+  private static void bits(ReduceOp op, Span a, Span b, Span out, int end) {
+    for (int i = 0; i < end; i += WIDTH) {
+      ByteVector x = ByteVector.fromMemorySegment(BYTES, a.segment(), a.offset() + i, ORDER);
+      ByteVector y = ByteVector.fromMemorySegment(BYTES, b.segment(), b.offset() + i, ORDER);
+      ByteVector result =
+          op == ReduceOp.BAND ? x.and(y) : op == ReduceOp.BOR ? x.or(y) : x.lanewise(XOR, y);
+      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+    }
+  }
+
+  private static void bytes(ReduceOp op, Span a, Span b, Span out, int end) {
+    for (int i = 0; i < end; i += WIDTH) {
+      ByteVector x = ByteVector.fromMemorySegment(BYTES, a.segment(), a.offset() + i, ORDER);
+      ByteVector y = ByteVector.fromMemorySegment(BYTES, b.segment(), b.offset() + i, ORDER);
+      ByteVector result =
+          switch (op) {
+            case PRODUCT -> x.mul(y);
+            case MIN -> x.min(y);
+            case MAX -> x.max(y);
+            default -> x.add(y);
+          };
+      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+    }
+  }
+
+  private static void unsignedBytes(ReduceOp op, Span a, Span b, Span out, int end) {
+    for (int i = 0; i < end; i += WIDTH) {
+      ByteVector x = ByteVector.fromMemorySegment(BYTES, a.segment(), a.offset() + i, ORDER);
+      ByteVector y = ByteVector.fromMemorySegment(BYTES, b.segment(), b.offset() + i, ORDER);
+      ByteVector result =
+          switch (op) {
+            case PRODUCT -> x.mul(y);
+            case MIN -> x.lanewise(UMIN, y);
+            case MAX -> x.lanewise(UMAX, y);
+            default -> x.add(y);
+          };
+      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+    }
+  }
+
+  private static void shorts(ReduceOp op, Span a, Span b, Span out, int end) {
+    for (int i = 0; i < end; i += WIDTH) {
+      ShortVector x = ShortVector.fromMemorySegment(SHORTS, a.segment(), a.offset() + i, ORDER);
+      ShortVector y = ShortVector.fromMemorySegment(SHORTS, b.segment(), b.offset() + i, ORDER);
+      ShortVector result =
+          switch (op) {
+            case PRODUCT -> x.mul(y);
+            case MIN -> x.min(y);
+            case MAX -> x.max(y);
+            default -> x.add(y);
+          };
+      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+    }
+  }
+
+  private static void ints(ReduceOp op, Span a, Span b, Span out, int end) {
+    for (int i = 0; i < end; i += WIDTH) {
+      IntVector x = IntVector.fromMemorySegment(INTS, a.segment(), a.offset() + i, ORDER);
+      IntVector y = IntVector.fromMemorySegment(INTS, b.segment(), b.offset() + i, ORDER);
+      IntVector result =
+          switch (op) {
+            case PRODUCT -> x.mul(y);
+            case MIN -> x.min(y);
+            case MAX -> x.max(y);
+            default -> x.add(y);
+          };
+      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+    }
+  }
+
+  private static void longs(ReduceOp op, Span a, Span b, Span out, int end) {
+    for (int i = 0; i < end; i += WIDTH) {
+      LongVector x = LongVector.fromMemorySegment(LONGS, a.segment(), a.offset() + i, ORDER);
+      LongVector y = LongVector.fromMemorySegment(LONGS, b.segment(), b.offset() + i, ORDER);
+      LongVector result =
+          switch (op) {
+            case PRODUCT -> x.mul(y);
+            case MIN -> x.min(y);
+            case MAX -> x.max(y);
+            default -> x.add(y);
+          };
+      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+    }
+  }
+
+  private static void floats(ReduceOp op, Span a, Span b, Span out, int end) {
+    for (int i = 0; i < end; i += WIDTH) {
+      FloatVector x = FloatVector.fromMemorySegment(FLOATS, a.segment(), a.offset() + i, ORDER);
+      FloatVector y = FloatVector.fromMemorySegment(FLOATS, b.segment(), b.offset() + i, ORDER);
+      FloatVector result =
+          switch (op) {
+            case PRODUCT -> x.mul(y);
+            case MIN -> x.min(y);
+            case MAX -> x.max(y);
+            default -> x.add(y);
+          };
+      result
+          .blend(Float.NaN, result.compare(NE, result))
+          .intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+    }
+  }
+
+  private static void doubles(ReduceOp op, Span a, Span b, Span out, int end) {
+    for (int i = 0; i < end; i += WIDTH) {
+      DoubleVector x = DoubleVector.fromMemorySegment(DOUBLES, a.segment(), a.offset() + i, ORDER);
+      DoubleVector y = DoubleVector.fromMemorySegment(DOUBLES, b.segment(), b.offset() + i, ORDER);
+      DoubleVector result =
+          switch (op) {
+            case PRODUCT -> x.mul(y);
+            case MIN -> x.min(y);
+            case MAX -> x.max(y);
+            default -> x.add(y);
+          };
+      result
+          .blend(Double.NaN, result.compare(NE, result))
+          .intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+    }
+  }
+}

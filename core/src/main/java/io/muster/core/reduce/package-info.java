@@ -1,0 +1,8 @@
+/**
+ * Internal. Element-wise arithmetic on host memory. Only {@code VectorKernels} may touch the Vector
+ * API, because its module may be absent.
+ */
+@NullMarked
+package io.muster.core.reduce;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,13 @@
+package io.muster.elastic.rendezvous;
+
+/** What a rendezvous server says to a claimant. */
+enum Reply {
+  /** The ranks that wait so far, and a remark on anything odd. */
+  WAITING,
+  /** Everyone's contact, in rank order. */
+  FOUNDED,
+  /** Why the claim cannot stand. */
+  REFUSED,
+  /** The claim was meant for a server that had this port before. */
+  WRONG_SERVER
+}

@@ -1,0 +1,33 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0"
+         xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
+         xsi:schemaLocation="http://maven.apache.org/POM/4.0.0 https://maven.apache.org/xsd/maven-4.0.0.xsd">
+  <modelVersion>4.0.0</modelVersion>
+
+  <parent>
+    <groupId>io.muster</groupId>
+    <artifactId>muster-parent</artifactId>
+    <version>0.1.0-SNAPSHOT</version>
+  </parent>
+
+  <artifactId>muster</artifactId>
+  <description>Process groups for the JVM. This is the artifact to depend on.</description>
+
+  <dependencies>
+    <dependency>
+      <groupId>io.muster</groupId>
+      <artifactId>muster-p2p</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.muster</groupId>
+      <artifactId>muster-collectives</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.muster</groupId>
+      <artifactId>muster-elastic</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+  </dependencies>
+</project>

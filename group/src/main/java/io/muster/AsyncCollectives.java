@@ -1,0 +1,42 @@
+package io.muster;
+
+import io.muster.core.Outcome;
+import io.muster.core.ReduceOp;
+import io.muster.core.Tensor;
+import io.muster.core.Work;
+import io.muster.group.engine.Engine;
+import io.muster.group.node.Collective;
+
+/**
+ * A group's collectives, in forms that return at once. They run in call order, with the blocking
+ * ones.
+ */
+public final class AsyncCollectives {
+  private final Engine engine;
+  private final Calls calls;
+
+  AsyncCollectives(Engine engine, Calls calls) {
+    this.engine = engine;
+    this.calls = calls;
+  }
+
+  /** Starts {@link ProcessGroup#allReduce(Tensor, ReduceOp)}. */
+  public Work<Outcome> allReduce(Tensor data, ReduceOp op) {
+    return allReduce(data, data, op);
+  }
+
+  /** Starts {@link ProcessGroup#allReduce(Tensor, Tensor, ReduceOp)}. */
+  public Work<Outcome> allReduce(Tensor in, Tensor out, ReduceOp op) {
+    return engine.start(calls.allReduce(in, out, op));
+  }
+
+  /** Starts {@link ProcessGroup#broadcast}. */
+  public Work<Outcome> broadcast(Tensor data, int root) {
+    return engine.start(calls.broadcast(data, root));
+  }
+
+  /** Starts {@link ProcessGroup#barrier}. */
+  public Work<Outcome> barrier() {
+    return engine.start(Collective.barrier());
+  }
+}

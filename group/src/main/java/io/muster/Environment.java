@@ -1,0 +1,87 @@
+package io.muster;
+
+import io.muster.core.internal.Durations;
+import io.muster.transport.link.Sockets;
+import java.net.URI;
+import java.util.Locale;
+import java.util.Map;
+import java.util.StringJoiner;
+import java.util.function.Consumer;
+
+/** Reads options from environment variables. A variable that is empty counts as unset. */
+final class Environment {
+  private final Map<String, String> variables;
+
+  Environment(Map<String, String> variables) {
+    this.variables = variables;
+  }
+
+  GroupOptions options() {
+    GroupOptions.Builder builder = GroupOptions.builder();
+    require("RANK", value -> builder.rank(number(value)));
+    require("WORLD_SIZE", value -> builder.size(number(value)));
+    if (!read(
+        "MUSTER_RENDEZVOUS", value -> builder.rendezvous(URI.create(value.replace(" ", "%20"))))) {
+      require("MASTER_ADDR", _ -> {});
+      require("MASTER_PORT", value -> builder.rendezvous(tcp(get("MASTER_ADDR"), number(value))));
+    }
+    read("MUSTER_TRANSPORT", builder::transport);
+    read("MUSTER_TIMEOUT", value -> builder.timeout(Durations.parse(value)));
+    read("MUSTER_FAILURE_TIMEOUT", value -> builder.failureTimeout(Durations.parse(value)));
+    read("MUSTER_BIND_ADDRESS", builder::bindAddress);
+    try {
+      return builder.build();
+    } catch (IllegalArgumentException e) {
+      throw new IllegalArgumentException(e.getMessage() + " Check RANK and WORLD_SIZE.", e);
+    }
+  }
+
+  private String get(String name) {
+    return variables.getOrDefault(name, "").strip();
+  }
+
+  private boolean read(String name, Consumer<String> use) {
+    String value = get(name);
+    try {
+      if (!value.isEmpty()) {
+        use.accept(value);
+      }
+      return !value.isEmpty();
+    } catch (IllegalArgumentException e) {
+      throw new IllegalArgumentException(
+          "Cannot use " + name + "=" + value + ". " + e.getMessage(), e);
+    }
+  }
+
+  private void require(String name, Consumer<String> use) {
+    if (!read(name, use)) {
+      throw new IllegalArgumentException(
+          name
+              + " is not set. Start the program with `muster run -n N`, or set RANK, WORLD_SIZE, and either MUSTER_RENDEZVOUS or MASTER_ADDR and MASTER_PORT.");
+    }
+  }
+
+  private static URI tcp(String host, int port) {
+    return URI.create("tcp://" + Sockets.format(host, port));
+  }
+
+  private static int number(String text) {
+    try {
+      return Integer.parseInt(text);
+    } catch (NumberFormatException e) {
+      throw new IllegalArgumentException("Give a whole number.", e);
+    }
+  }
+
+  /** Returns the constant with a name, in either case. */
+  static <E extends Enum<E>> E choice(Class<E> type, String name) {
+    StringJoiner known = new StringJoiner(", ");
+    for (E constant : type.getEnumConstants()) {
+      if (constant.name().equalsIgnoreCase(name.strip())) {
+        return constant;
+      }
+      known.add(constant.name().toLowerCase(Locale.ROOT));
+    }
+    throw new IllegalArgumentException("\"" + name + "\" is not one of: " + known + ".");
+  }
+}

@@ -1,0 +1,227 @@
+package io.muster;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.internal.Durations;
+import io.muster.core.internal.Ranks;
+import io.muster.elastic.rendezvous.Rendezvous;
+import io.muster.group.engine.Session;
+import io.muster.transport.link.LinkPolicy;
+import java.net.InetAddress;
+import java.net.URI;
+import java.net.UnknownHostException;
+import java.time.Duration;
+import org.jspecify.annotations.Nullable;
+
+/** How to connect to a group. The rank, the size and the rendezvous have no default. */
+public final class GroupOptions {
+  private final int rank;
+  private final int size;
+  private final URI rendezvous;
+  private final Transport transport;
+  private final Duration timeout;
+  private final Duration failureTimeout;
+  private final @Nullable InetAddress bindAddress;
+
+  private GroupOptions(Builder builder, int rank, int size, URI rendezvous) {
+    this.rank = rank;
+    this.size = size;
+    this.rendezvous = rendezvous;
+    transport = builder.transport;
+    timeout = builder.timeout;
+    failureTimeout = builder.failureTimeout;
+    bindAddress = builder.bindAddress;
+  }
+
+  /** Returns a builder with the defaults. It does not read the environment. */
+  public static Builder builder() {
+    return new Builder();
+  }
+
+  /**
+   * Returns the options in {@code RANK}, {@code WORLD_SIZE}, {@code MASTER_ADDR}, {@code
+   * MASTER_PORT} and the {@code MUSTER_} variables, which launchers set.
+   *
+   * @throws IllegalArgumentException naming a variable that is missing or malformed
+   */
+  public static GroupOptions fromEnvironment() {
+    return new Environment(System.getenv()).options();
+  }
+
+  /** Returns a builder that starts from these options. */
+  public Builder toBuilder() {
+    Builder builder =
+        builder()
+            .rank(rank)
+            .size(size)
+            .rendezvous(rendezvous)
+            .transport(transport)
+            .timeout(timeout)
+            .failureTimeout(failureTimeout);
+    builder.bindAddress = bindAddress;
+    return builder;
+  }
+
+  /** See {@link Builder#rank}. */
+  public int rank() {
+    return rank;
+  }
+
+  /** See {@link Builder#size}. */
+  public int size() {
+    return size;
+  }
+
+  /** See {@link Builder#rendezvous}. */
+  public URI rendezvous() {
+    return rendezvous;
+  }
+
+  /** See {@link Builder#transport(Transport)}. */
+  public Transport transport() {
+    return transport;
+  }
+
+  /** See {@link Builder#timeout}. */
+  public Duration timeout() {
+    return timeout;
+  }
+
+  /** See {@link Builder#failureTimeout}. */
+  public Duration failureTimeout() {
+    return failureTimeout;
+  }
+
+  Session.Settings settings() {
+    LinkPolicy links =
+        switch (transport) {
+          case AUTO -> LinkPolicy.PREFER_IPC;
+          case IPC -> LinkPolicy.ONLY_IPC;
+          case TCP -> LinkPolicy.ONLY_TCP;
+        };
+    return new Session.Settings(
+        rank,
+        size,
+        rendezvous,
+        links,
+        Durations.toNanos(timeout),
+        Durations.toNanos(failureTimeout),
+        bindAddress);
+  }
+
+  @Override
+  public String toString() {
+    return "GroupOptions[rank=%d, size=%d, rendezvous=%s, transport=%s]"
+        .formatted(rank, size, rendezvous, transport);
+  }
+
+  /** Builds options. Each method throws {@link IllegalArgumentException} for a bad value. */
+  public static final class Builder {
+    private @Nullable Integer rank;
+    private @Nullable Integer size;
+    private @Nullable URI rendezvous;
+    private Transport transport = Transport.AUTO;
+    private Duration timeout = Duration.ofMinutes(10);
+    private Duration failureTimeout = Duration.ofSeconds(10);
+    private @Nullable InetAddress bindAddress;
+
+    private Builder() {}
+
+    /** Sets this process's number in the group, from 0. */
+    public Builder rank(int rank) {
+      if (rank < 0) {
+        throw new IllegalArgumentException("The rank is " + rank + ". Ranks start at 0.");
+      }
+      this.rank = rank;
+      return this;
+    }
+
+    /** Sets the number of ranks, from 1 to 4096. */
+    public Builder size(int size) {
+      if (size < 1 || size > Ranks.MAX_SIZE) {
+        throw new IllegalArgumentException(
+            "The size is %d. Give 1 to %d.".formatted(size, Ranks.MAX_SIZE));
+      }
+      this.size = size;
+      return this;
+    }
+
+    /** Sets where the ranks meet: {@code tcp://host:port} or {@code file:///path}. */
+    public Builder rendezvous(URI rendezvous) {
+      this.rendezvous = Rendezvous.check(rendezvous);
+      return this;
+    }
+
+    /** Sets how data travels. The default is {@link Transport#AUTO}. */
+    public Builder transport(Transport transport) {
+      this.transport = requireNonNull(transport, "transport");
+      return this;
+    }
+
+    /** Sets the transport by its name, in either case. */
+    public Builder transport(String name) {
+      return transport(Environment.choice(Transport.class, name));
+    }
+
+    /**
+     * Sets how long connecting, and each operation, may wait for other ranks. The default is 10
+     * minutes.
+     */
+    public Builder timeout(Duration timeout) {
+      this.timeout = positive("timeout", timeout);
+      return this;
+    }
+
+    /** Sets how long to wait for a rank that does not answer at all. The default is 10 seconds. */
+    public Builder failureTimeout(Duration failureTimeout) {
+      this.failureTimeout = positive("failure timeout", failureTimeout);
+      return this;
+    }
+
+    /** Sets the address to listen on. The default is the one that reaches the rendezvous. */
+    public Builder bindAddress(InetAddress address) {
+      if (address.isAnyLocalAddress()) {
+        throw new IllegalArgumentException(
+            "Peers cannot reach the wildcard address "
+                + address.getHostAddress()
+                + ". Give the address of one interface.");
+      }
+      this.bindAddress = address;
+      return this;
+    }
+
+    /** Sets the address to listen on, by host name or literal. */
+    public Builder bindAddress(String host) {
+      try {
+        return bindAddress(InetAddress.getByName(host));
+      } catch (UnknownHostException e) {
+        throw new IllegalArgumentException(
+            "Cannot resolve " + host + ". Give an address of this host.", e);
+      }
+    }
+
+    /** Returns the options. */
+    public GroupOptions build() {
+      if (rank == null || size == null || rendezvous == null) {
+        String missing = rank == null ? "rank" : size == null ? "size" : "rendezvous";
+        throw new IllegalArgumentException(
+            "The %s is not set. Call %s(..), or start from GroupOptions.fromEnvironment().toBuilder()."
+                .formatted(missing, missing));
+      }
+      if (rank >= size) {
+        throw new IllegalArgumentException(
+            "The rank is %d, but a group of size %d has only ranks 0 to %d."
+                .formatted(rank, size, size - 1));
+      }
+      return new GroupOptions(this, rank, size, rendezvous);
+    }
+
+    private static Duration positive(String name, Duration duration) {
+      if (!duration.isPositive()) {
+        throw new IllegalArgumentException(
+            "The " + name + " is " + duration + ". Give a positive duration.");
+      }
+      return duration;
+    }
+  }
+}

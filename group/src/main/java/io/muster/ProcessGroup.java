@@ -1,0 +1,182 @@
+package io.muster;
+
+import io.muster.core.Message;
+import io.muster.core.Outcome;
+import io.muster.core.ReduceOp;
+import io.muster.core.Tensor;
+import io.muster.core.View;
+import io.muster.core.Work;
+import io.muster.group.engine.Engine;
+import io.muster.group.engine.Session;
+import io.muster.group.node.Collective;
+import java.util.List;
+
+/**
+ * One rank's end of a group of processes.
+ *
+ * {@snippet :
+ * try (ProcessGroup group = ProcessGroup.connect()) {
+ *   float[] gradients = {1, 2, 3};
+ *   group.allReduce(Tensor.of(gradients), ReduceOp.AVG);
+ * }
+ * }
+ *
+ * <p>Every rank must make the same collective calls in the same order; blocking and {@link #async}
+ * calls share that order. A collective that throws leaves its input as it was. One that is refused
+ * for a bad argument still takes its turn: the caller gets {@link IllegalArgumentException}, and
+ * the other ranks {@link io.muster.core.CollectiveMismatchException}.
+ *
+ * <p>Point-to-point messages from one peer with one tag arrive in order, and are independent of
+ * collectives.
+ *
+ * <p>A group is thread-safe. An interrupt does not end a call; the thread keeps its flag.
+ */
+public final class ProcessGroup implements AutoCloseable {
+  /** As the peer of a receive: take the first message with the tag from any rank. */
+  public static final int ANY_SOURCE = -1;
+
+  private final Session session;
+  private final Engine engine;
+  private final int rank;
+  private final Calls calls;
+  private final AsyncCollectives async;
+
+  private ProcessGroup(Session session, int rank) {
+    this.session = session;
+    this.rank = rank;
+    engine = session.engine();
+    calls = new Calls(engine, rank, session::view);
+    async = new AsyncCollectives(engine, calls);
+  }
+
+  /** Connects with {@link GroupOptions#fromEnvironment}, and blocks until all ranks have. */
+  public static ProcessGroup connect() {
+    return connect(GroupOptions.fromEnvironment());
+  }
+
+  /**
+   * Connects, and blocks until all ranks have.
+   *
+   * @throws io.muster.core.RendezvousException if they do not, or disagree about the group
+   */
+  public static ProcessGroup connect(GroupOptions options) {
+    return new ProcessGroup(Session.open(options.settings()), options.rank());
+  }
+
+  /** Returns this rank's number, from 0. */
+  public int rank() {
+    return rank;
+  }
+
+  /** Returns the number of slots. */
+  public int size() {
+    return view().size();
+  }
+
+  /** Returns which slots are filled. */
+  public View view() {
+    return session.view();
+  }
+
+  /** Replaces {@code data} with the reduction of all ranks' data. Every rank gets the same bits. */
+  public Outcome allReduce(Tensor data, ReduceOp op) {
+    return allReduce(data, data, op);
+  }
+
+  /**
+   * Writes the reduction of all ranks' {@code in} to {@code out}, which has the same dtype and
+   * count.
+   */
+  public Outcome allReduce(Tensor in, Tensor out, ReduceOp op) {
+    return engine.run(calls.allReduce(in, out, op));
+  }
+
+  /** Replaces {@code data} with the root's. */
+  public Outcome broadcast(Tensor data, int root) {
+    return engine.run(calls.broadcast(data, root));
+  }
+
+  /** Returns when every rank has called it. */
+  public Outcome barrier() {
+    return engine.run(Collective.barrier());
+  }
+
+  /** Returns the same collectives, in forms that return at once. */
+  public AsyncCollectives async() {
+    return async;
+  }
+
+  /** Sends with tag 0. */
+  public void send(Tensor data, int peer) {
+    send(data, peer, 0);
+  }
+
+  /**
+   * Sends, and returns when {@code data} may be reused. For a long message, or when the peer is far
+   * behind, that is not before the peer receives it.
+   */
+  public void send(Tensor data, int peer, int tag) {
+    engine.run(calls.send(data, peer, tag));
+  }
+
+  /** Receives with tag 0. */
+  public Message recv(Tensor data, int peer) {
+    return recv(data, peer, 0);
+  }
+
+  /**
+   * Receives the peer's next message with the tag. A shorter message fills the start of {@code
+   * data}.
+   *
+   * @param peer a rank, or {@link #ANY_SOURCE}
+   * @throws io.muster.core.MusterException if the message is longer or has another dtype. It is
+   *     dropped, and later messages are not affected.
+   */
+  public Message recv(Tensor data, int peer, int tag) {
+    return engine.run(calls.recv(data, peer, tag));
+  }
+
+  /** Starts a send with tag 0. */
+  public Work<Message> isend(Tensor data, int peer) {
+    return isend(data, peer, 0);
+  }
+
+  /** Starts a {@link #send(Tensor, int, int) send}. */
+  public Work<Message> isend(Tensor data, int peer, int tag) {
+    return engine.start(calls.send(data, peer, tag));
+  }
+
+  /** Starts a receive with tag 0. */
+  public Work<Message> irecv(Tensor data, int peer) {
+    return irecv(data, peer, 0);
+  }
+
+  /** Starts a {@link #recv(Tensor, int, int) receive}. */
+  public Work<Message> irecv(Tensor data, int peer, int tag) {
+    return engine.start(calls.recv(data, peer, tag));
+  }
+
+  /**
+   * Starts sends and receives in list order, and returns their work in that order. If one has a bad
+   * argument, none is started. Only the ranks involved need to take part.
+   */
+  public List<Work<Message>> batch(List<P2pOp> ops) {
+    return engine.start(ops.stream().map(op -> op.toTransfer(calls)).toList());
+  }
+
+  /**
+   * Leaves the group, without waiting for the other ranks to. Unfinished collectives and receives
+   * fail; sends get up to {@link GroupOptions#failureTimeout} to be received. What this rank has
+   * finished still finishes on the others. Closing twice is harmless, and a JVM that exits closes
+   * its groups.
+   */
+  @Override
+  public void close() {
+    session.close();
+  }
+
+  @Override
+  public String toString() {
+    return "ProcessGroup[rank=" + rank + ", " + view() + "]";
+  }
+}

@@ -1,0 +1,310 @@
+package io.muster.group.engine;
+
+import io.muster.core.OperationTimeoutException;
+import io.muster.core.Work;
+import io.muster.core.internal.Durations;
+import io.muster.core.internal.Operation;
+import io.muster.core.internal.Ranks;
+import io.muster.core.internal.Threads;
+import io.muster.group.node.Node;
+import io.muster.transport.live.LiveNetwork;
+import java.lang.System.Logger;
+import java.lang.System.Logger.Level;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.Condition;
+import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Function;
+
+/**
+ * Decides which thread runs the {@link Node}. All of the node is behind one lock, and at most one
+ * thread is the <em>driver</em>, who keeps running it.
+ *
+ * <p>A caller that waits drives, because handing work to another thread costs more than a small
+ * all-reduce. Further callers wait for their operations or their turn. The background thread drives
+ * what callers leave unfinished, and gives way to any caller.
+ */
+public final class Engine {
+  private static final Logger LOG = System.getLogger("io.muster");
+
+  /** Most who post work come back to wait for it. The background thread gives them this long. */
+  private static final long GRACE_NS = TimeUnit.MICROSECONDS.toNanos(100);
+
+  private final Node node;
+  private final LiveNetwork network;
+  private final Idler idler;
+  private final Completions completions = new Completions();
+  private final ReentrantLock lock = new ReentrantLock(true);
+  private final Condition changed = lock.newCondition();
+  private final List<Operation<?>> waitedFor = new ArrayList<>();
+  private final Thread background = Threads.daemon("progress", this::runBackground);
+
+  private boolean callerDrives;
+  private int drives;
+  private volatile boolean summoned;
+  private volatile boolean hasNews = true;
+  private volatile boolean stopped;
+
+  /** Starts the background thread. Spinning pays only if every rank on the host has a core. */
+  public Engine(Node node, LiveNetwork network, boolean maySpin) {
+    this.node = node;
+    this.network = network;
+    idler = new Idler(node, network, lock, maySpin);
+    network.onNews(this::onNews);
+    background.start();
+  }
+
+  /** Starts an operation and waits for its result. */
+  public <T> T run(Operation<T> operation) {
+    lock.lock();
+    try {
+      node.submit(operation);
+      cycle();
+      finish(operation, Durations.FOREVER_NS);
+    } finally {
+      leave();
+    }
+    return operation.result();
+  }
+
+  /** Starts an operation. */
+  public <T> Work<T> start(Operation<T> operation) {
+    return start(List.of(operation)).getFirst();
+  }
+
+  /** Starts operations, with no other thread's between them. */
+  public <T> List<Work<T>> start(List<? extends Operation<T>> operations) {
+    List<Work<T>> works = new ArrayList<>(operations.size());
+    lock.lock();
+    try {
+      for (Operation<T> operation : operations) {
+        node.submit(operation);
+        works.add(new EngineWork<>(this, operation));
+      }
+      cycle();
+    } finally {
+      leave();
+    }
+    return Collections.unmodifiableList(works);
+  }
+
+  /** Has the node start something, and waits for its result. */
+  public <T> T await(Function<Node, Operation<T>> starter, long limitNs) {
+    Operation<T> operation;
+    lock.lock();
+    try {
+      operation = starter.apply(node);
+      finish(operation, limitNs);
+      if (!operation.isDone()) {
+        List<Integer> missing = node.awaitedBy(operation);
+        throw new OperationTimeoutException(
+            "Waited %s for the %s, which still waits for %s. It goes on, and can be awaited again."
+                .formatted(Durations.format(limitNs), operation, Ranks.name(missing)),
+            missing);
+      }
+    } finally {
+      leave();
+    }
+    return operation.result();
+  }
+
+  <T> CompletableFuture<T> future(Operation<T> operation) {
+    lock.lock();
+    try {
+      return completions.futureOf(operation);
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  /** Returns when the operation is done or the limit has passed. */
+  private void finish(Operation<?> operation, long limitNs) {
+    if (operation.isDone()) {
+      return;
+    }
+    boolean timed = limitNs < Durations.FOREVER_NS;
+    long deadlineNs = timed ? System.nanoTime() + limitNs : 0;
+    while (callerDrives && !operation.isDone()) {
+      long leftNs = timed ? deadlineNs - System.nanoTime() : Durations.FOREVER_NS;
+      if (leftNs <= 0) {
+        return;
+      }
+      waitedFor.add(operation);
+      idler.standBy(changed, leftNs);
+      waitedFor.remove(operation);
+    }
+    if (!operation.isDone()) {
+      callerDrives = true;
+      drives++;
+      try {
+        drive(operation, timed, deadlineNs);
+      } finally {
+        callerDrives = false;
+      }
+    }
+  }
+
+  private void drive(Operation<?> operation, boolean timed, long deadlineNs) {
+    idler.reset();
+    for (int cycles = 1; !operation.isDone(); cycles++) {
+      int work = cycle();
+      if (operation.isDone()) {
+        return;
+      }
+      long sleepNs = Node.TICK_NS;
+      if (cycles % 64 == 0 || !idler.isSpinning()) {
+        long nowNs = System.nanoTime();
+        work += tick(nowNs);
+        if (timed && nowNs - deadlineNs >= 0) {
+          return;
+        }
+        sleepNs = timed ? Math.min(sleepNs, deadlineNs - nowNs) : sleepNs;
+        idler.giveWay();
+      }
+      if (!operation.isDone()) {
+        idle(work, sleepNs);
+      }
+    }
+  }
+
+  private int cycle() {
+    try {
+      return node.doWork();
+    } catch (RuntimeException | Error e) {
+      return abort(e);
+    } finally {
+      releaseWaiters();
+    }
+  }
+
+  private int tick(long nowNs) {
+    try {
+      return node.tick(nowNs);
+    } catch (RuntimeException | Error e) {
+      return abort(e);
+    } finally {
+      releaseWaiters();
+    }
+  }
+
+  private void idle(int work, long sleepNs) {
+    try {
+      idler.idle(work, sleepNs, this::releaseWaiters);
+    } catch (RuntimeException | Error e) {
+      abort(e);
+    }
+  }
+
+  /** A node that has thrown is in no state to go on. Leaving the group spares all a hang. */
+  private int abort(Throwable cause) {
+    LOG.log(Level.ERROR, "Muster failed, and leaves the group.", cause);
+    node.abort(cause);
+    return 1;
+  }
+
+  private void releaseWaiters() {
+    for (int i = 0; i < waitedFor.size(); i++) {
+      if (waitedFor.get(i).isDone()) {
+        changed.signalAll();
+        return;
+      }
+    }
+  }
+
+  /** Unlocks, having seen to it that someone drives whatever is left. */
+  private void leave() {
+    try {
+      idler.wakeSleeper();
+      if (callerDrives) {
+        return;
+      }
+      if (!waitedFor.isEmpty()) {
+        changed.signalAll();
+      } else if (!summoned && !stopped && !node.isIdle()) {
+        summoned = true;
+        LockSupport.unpark(background);
+      }
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  private void onNews() {
+    hasNews = true;
+    idler.wakeSleeper();
+    LockSupport.unpark(background);
+  }
+
+  private void runBackground() {
+    int drivesSeen = 0;
+    while (!stopped) {
+      Thread.interrupted(); // Not Muster's doing, and it would make every park return at once.
+      if (!hasNews && !summoned) {
+        LockSupport.park(this);
+        continue;
+      }
+      if (!hasNews) {
+        LockSupport.parkNanos(this, GRACE_NS);
+      }
+      lock.lock();
+      try {
+        if (hasNews || drives == drivesSeen) {
+          driveInBackground();
+        }
+        drivesSeen = drives;
+        summoned = !callerDrives && !stopped && !node.isIdle();
+      } finally {
+        lock.unlock();
+      }
+    }
+  }
+
+  private void driveInBackground() {
+    int drivesBefore = drives;
+    if (!callerDrives) {
+      idler.reset();
+    }
+    while (!stopped) {
+      int work = 0;
+      if (hasNews) {
+        hasNews = false;
+        work = callerDrives ? 0 : node.drain(); // The news may be a peer's nudge.
+        hasNews |= work > 0;
+      }
+      work += tick(System.nanoTime()) + cycle();
+      if (callerDrives || drives != drivesBefore) {
+        idler.wakeSleeper();
+        return;
+      }
+      if (work == 0 && node.isIdle()) {
+        return;
+      }
+      idler.giveWay();
+      if (!callerDrives && !stopped) {
+        idler.skipSpinning();
+        idle(work, Node.TICK_NS);
+      }
+    }
+  }
+
+  /** Leaves the group in good order, then ends the threads and frees the node. */
+  public void close() {
+    await(leaving -> leaving.leave(System.nanoTime()), Durations.FOREVER_NS);
+    stopped = true;
+    onNews();
+    Threads.join(background);
+    lock.lock();
+    try {
+      idler.awaitNoSleeper();
+      node.close();
+      network.close();
+    } finally {
+      lock.unlock();
+    }
+    completions.close();
+  }
+}

@@ -1,0 +1,146 @@
+package io.muster.group.engine;
+
+import io.muster.group.node.Node;
+import io.muster.transport.live.LiveNetwork;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.Condition;
+import java.util.concurrent.locks.ReentrantLock;
+
+/**
+ * What a driver does when nothing moves: it spins, then yields, then sleeps until a peer or another
+ * thread wakes it. It is called with the engine's lock held, and lets go of it to sleep.
+ */
+@SuppressWarnings({
+  "ThreadPriorityCheck",
+  "WaitNotInLoop"
+}) // Callers loop; yields are only for speed.
+final class Idler {
+  /** About ten microseconds. Longer only delays a peer that needs this core. */
+  private static final int SPINS = Integer.getInteger("spins", 200);
+
+  private static final long YIELD_NS = TimeUnit.MILLISECONDS.toNanos(1);
+
+  private final Node node;
+  private final LiveNetwork network;
+  private final ReentrantLock lock;
+  private final int spins;
+
+  private int idleCycles;
+  private long yieldingSinceNs;
+  private volatile boolean sleeping;
+
+  Idler(Node node, LiveNetwork network, ReentrantLock lock, boolean maySpin) {
+    this.node = node;
+    this.network = network;
+    this.lock = lock;
+    spins = maySpin ? SPINS : 0;
+  }
+
+  void reset() {
+    idleCycles = 0;
+  }
+
+  boolean isSpinning() {
+    return idleCycles < spins;
+  }
+
+  void skipSpinning() {
+    idleCycles = Math.max(idleCycles, spins);
+  }
+
+  /**
+   * Follows a duty cycle.
+   *
+   * @param afterWork is run if the last look before sleeping finds work
+   */
+  void idle(int work, long maxSleepNs, Runnable afterWork) {
+    if (work > 0) {
+      idleCycles = 0;
+    } else if (idleCycles < spins) {
+      idleCycles++;
+      Thread.onSpinWait();
+    } else if (idleCycles == spins) {
+      idleCycles++;
+      yieldingSinceNs = System.nanoTime();
+      Thread.yield();
+    } else if (System.nanoTime() - yieldingSinceNs < YIELD_NS) {
+      Thread.yield();
+    } else if (sleeping) {
+      wakeSleeper(); // The last driver, who has yet to notice that it is not one.
+      giveWay();
+      Thread.yield();
+    } else if (!sleep(maxSleepNs)) {
+      idleCycles = 0;
+      afterWork.run();
+    }
+  }
+
+  /** Returns false if there turned out to be work. */
+  private boolean sleep(long durationNs) {
+    sleeping = true;
+    try {
+      network.prepareToSleep();
+      if (node.drain() + node.doWork() + node.tick(System.nanoTime()) > 0) {
+        return false;
+      }
+      unlocked(() -> network.sleep(durationNs));
+      return true;
+    } finally {
+      network.afterSleep();
+      sleeping = false;
+    }
+  }
+
+  /** From any thread. */
+  void wakeSleeper() {
+    if (sleeping) {
+      network.wake();
+    }
+  }
+
+  void awaitNoSleeper() {
+    while (sleeping) {
+      network.wake();
+      unlocked(Thread::yield);
+    }
+  }
+
+  /** Lets the threads that wait for the lock have it. */
+  void giveWay() {
+    if (lock.hasQueuedThreads()) {
+      lock.unlock();
+      lock.lock();
+    }
+  }
+
+  /** Waits, as one who is not the driver, for a signal or for a while. */
+  void standBy(Condition changed, long durationNs) {
+    wakeSleeper();
+    boolean interrupted = Thread.interrupted();
+
+    try {
+      var _ = changed.awaitNanos(durationNs);
+    } catch (InterruptedException e) {
+      interrupted = true;
+    }
+    restore(interrupted);
+  }
+
+  private void unlocked(Runnable wait) {
+    boolean interrupted = Thread.interrupted();
+    lock.unlock();
+    try {
+
+      wait.run();
+    } finally {
+      lock.lock();
+      restore(interrupted);
+    }
+  }
+
+  private static void restore(boolean interrupted) {
+    if (interrupted) {
+      Thread.currentThread().interrupt();
+    }
+  }
+}

@@ -1,0 +1,72 @@
+package io.muster.testing;
+
+import io.muster.GroupOptions;
+import io.muster.ProcessGroup;
+import io.muster.core.MusterException;
+import io.muster.core.RankFailedException;
+import io.muster.spawn.Job;
+import io.muster.spawn.Jvm;
+import io.muster.spawn.RankProcess;
+import java.io.IOException;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Consumer;
+
+/**
+ * Runs a group on this host, and waits for it. The first rank to fail stops the others, and its
+ * failure is thrown. Each call has a loopback rendezvous of its own, so tests may run in parallel.
+ */
+public final class LocalRanks {
+  /** What each rank does. */
+  @FunctionalInterface
+  public interface Body {
+    /** Runs one rank. The group is closed afterwards. */
+    void run(ProcessGroup group) throws Exception;
+  }
+
+  private LocalRanks() {}
+
+  /** Runs {@code size} ranks on threads of this JVM, and rethrows the first failure as it is. */
+  public static void threads(int size, Body body) {
+    threads(size, _ -> {}, body);
+  }
+
+  /** Runs ranks on threads, after letting {@code options} change each one's options. */
+  public static void threads(int size, Consumer<GroupOptions.Builder> options, Body body) {
+    new ThreadRanks(checked(size), options, body).run();
+  }
+
+  /**
+   * Runs {@code size} JVMs with this one's class path. The main class calls {@link
+   * ProcessGroup#connect()}.
+   *
+   * @throws RankFailedException naming the first rank to fail, with the end of its standard error
+   */
+  public static void processes(int size, Class<?> mainClass, String... args) {
+    processes(size, Map.of(), mainClass, args);
+  }
+
+  /** Runs JVMs that have further environment variables, such as {@code MUSTER_TRANSPORT}. */
+  public static void processes(
+      int size, Map<String, String> environment, Class<?> mainClass, String... args) {
+    List<String> command =
+        Jvm.command(List.of("-ea"), ClassPaths.of(mainClass), mainClass.getName(), List.of(args));
+    try (Job job = new Job(command, checked(size), environment, true)) {
+      RankProcess failed = job.run().orElse(null);
+      if (failed != null) {
+        throw new RankFailedException(
+            failed.describeExit() + "\n" + failed.lastErrors(), List.of(failed.rank()));
+      }
+    } catch (IOException e) {
+      throw new MusterException("Could not start the ranks: " + e.getMessage(), e);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new MusterException("Interrupted; the ranks were stopped.", e);
+    }
+  }
+
+  private static int checked(int size) {
+    GroupOptions.builder().size(size);
+    return size;
+  }
+}

@@ -1,0 +1,80 @@
+package io.muster.launcher;
+
+import io.muster.launcher.bench.BenchPlan;
+import io.muster.launcher.bench.BenchRank;
+import io.muster.launcher.bench.Benchmark;
+import io.muster.spawn.Jvm;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.concurrent.Callable;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
+
+/** {@code muster bench}. */
+@Command(
+    name = "bench",
+    description =
+        "Time operations on FLOAT32 tensors, and check their results. The default is 2 ranks.")
+final class BenchCommand implements Callable<Integer> {
+  private static final Pattern SIZE = Pattern.compile("(\\d{1,12}) *(?:([kmg])i?)?b?");
+
+  @Mixin JobOptions job;
+
+  @Parameters(
+      paramLabel = "OPERATION",
+      description = "all_reduce (the default), broadcast, barrier, send_recv or batch_ring.")
+  List<Benchmark> benchmarks = new ArrayList<>();
+
+  @Option(
+      names = "--sizes",
+      split = ",",
+      paramLabel = "BYTES",
+      defaultValue = "8,1k,64k,1m,16m,64m",
+      description = "Tensor sizes. The default is ${DEFAULT-VALUE}.")
+  List<String> sizes;
+
+  @Option(names = "--heap", description = "Use float[] tensors, rather than off-heap ones.")
+  boolean heap;
+
+  @Option(names = "--csv", description = "Print comma-separated values.")
+  boolean csv;
+
+  @Override
+  public Integer call() throws IOException, InterruptedException {
+    int ranks = job.ranks(2);
+    if (ranks < 2 && benchmarks.contains(Benchmark.SEND_RECV)) {
+      throw job.usage("send_recv needs at least 2 ranks.");
+    }
+    BenchPlan plan =
+        new BenchPlan(
+            benchmarks.isEmpty() ? List.of(Benchmark.ALL_REDUCE) : benchmarks,
+            sizes.stream().map(this::bytes).toList(),
+            heap,
+            csv);
+    return job.run(ranks, Jvm.classPath(), BenchRank.class.getName(), plan.toArgs(), false);
+  }
+
+  private long bytes(String size) {
+    Matcher parts = SIZE.matcher(size.strip().toLowerCase(Locale.ROOT));
+    if (!parts.matches()) {
+      throw job.usage("Cannot read the size \"" + size + "\". Write sizes like 8, 64k, 16m or 1g.");
+    }
+    int shift = parts.group(2) == null ? 0 : 10 * (1 + "kmg".indexOf(parts.group(2)));
+    long number = Long.parseLong(parts.group(1));
+    long limit = heap ? 4L << 30 : 1L << 40;
+    if (number > limit >> shift) {
+      throw job.usage("The size " + size + " is too large. The limit is " + (limit >> 30) + "g.");
+    }
+    if ((number << shift) % Float.BYTES != 0) {
+      throw job.usage(
+          "The size " + size + " is not a whole number of floats. Give a multiple of 4.");
+    }
+    return number << shift;
+  }
+}

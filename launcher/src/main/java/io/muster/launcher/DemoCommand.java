@@ -1,0 +1,21 @@
+package io.muster.launcher;
+
+import io.muster.spawn.Jvm;
+import java.io.IOException;
+import java.util.List;
+import java.util.concurrent.Callable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+
+/** {@code muster demo}. */
+@Command(
+    name = "demo",
+    description = "Pass messages round a ring of 4 processes, then train a small model on them.")
+final class DemoCommand implements Callable<Integer> {
+  @Mixin JobOptions job;
+
+  @Override
+  public Integer call() throws IOException, InterruptedException {
+    return job.run(job.ranks(4), Jvm.classPath(), "io.muster.examples.Demo", List.of(), true);
+  }
+}

@@ -1,0 +1,87 @@
+package io.muster.launcher;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.MusterException;
+import io.muster.spawn.Jvm;
+import java.io.File;
+import java.io.IOException;
+import java.util.List;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import picocli.CommandLine;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.ScopeType;
+import picocli.CommandLine.UnmatchedArgumentException;
+
+/** The entry point, and the subcommands that only print. */
+@Command(
+    name = "muster",
+    description = "Collectives and point-to-point messages between JVM processes.",
+    subcommands = {RunCommand.class, BenchCommand.class, DemoCommand.class})
+public final class Muster {
+  private static final List<String> LAUNCHER_ONLY_JARS =
+      List.of("muster-launcher", "muster-examples", "picocli");
+
+  @Option(
+      names = {"-h", "--help"},
+      usageHelp = true,
+      scope = ScopeType.INHERIT,
+      description = "Show this help.")
+  boolean help;
+
+  private Muster() {}
+
+  /** Runs the command. */
+  public static void main(String[] args) {
+    CommandLine line =
+        new CommandLine(new Muster())
+            .setCaseInsensitiveEnumValuesAllowed(true)
+            .setExpandAtFiles(false)
+            .setParameterExceptionHandler(Muster::onBadUsage)
+            .setExecutionExceptionHandler(Muster::onFailure);
+    // What follows the program belongs to the program.
+    requireNonNull(line.getSubcommands().get("run")).setStopAtPositional(true);
+    System.exit(line.execute(args));
+  }
+
+  @Command(name = "classpath", description = "Print the class path of the library, for java -cp.")
+  void classpath() {
+    System.out.println(
+        Pattern.compile(File.pathSeparator)
+            .splitAsStream(Jvm.classPath())
+            .filter(
+                entry ->
+                    LAUNCHER_ONLY_JARS.stream().noneMatch(new File(entry).getName()::startsWith))
+            .sorted()
+            .collect(Collectors.joining(File.pathSeparator)));
+  }
+
+  @Command(name = "jvm-options", description = "Print the JVM flags that give full speed.")
+  void jvmOptions() {
+    System.out.println(String.join(" ", Jvm.OPTIONS));
+  }
+
+  private static int onBadUsage(ParameterException problem, String[] args) {
+    CommandLine line = problem.getCommandLine();
+    line.getErr().println("muster: " + problem.getMessage());
+    UnmatchedArgumentException.printSuggestions(problem, line.getErr());
+    if (args.length == 0) {
+      line.usage(line.getErr());
+    } else {
+      line.getErr().println("See `" + line.getCommandSpec().qualifiedName() + " --help`.");
+    }
+    return CommandLine.ExitCode.USAGE;
+  }
+
+  private static int onFailure(Exception failure, CommandLine line, CommandLine.ParseResult parsed)
+      throws Exception {
+    if (!(failure instanceof MusterException || failure instanceof IOException)) {
+      throw failure;
+    }
+    line.getErr().println("muster: " + failure.getMessage());
+    return CommandLine.ExitCode.SOFTWARE;
+  }
+}

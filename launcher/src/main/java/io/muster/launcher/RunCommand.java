@@ -1,0 +1,48 @@
+package io.muster.launcher;
+
+import io.muster.spawn.Jvm;
+import java.io.File;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.Callable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
+
+/** {@code muster run}. */
+@Command(name = "run", description = "Run a program as the ranks of one group on this host.")
+final class RunCommand implements Callable<Integer> {
+  @Mixin JobOptions job;
+
+  @Option(
+      names = {"-cp", "--class-path"},
+      paramLabel = "CP",
+      description = "The program's class path. The default is the current folder. Muster is added.")
+  String classPath = ".";
+
+  @Parameters(
+      index = "0",
+      paramLabel = "Main|File.java",
+      description = "The main class, or a source file.")
+  String main;
+
+  @Parameters(index = "1..*", paramLabel = "ARG", description = "The program's arguments.")
+  List<String> args = new ArrayList<>();
+
+  @Override
+  public Integer call() throws IOException, InterruptedException {
+    int size = job.ranks(null);
+    if (main.endsWith(".java") && !Files.isRegularFile(Path.of(main))) {
+      throw job.usage("There is no source file " + Path.of(main).toAbsolutePath() + ".");
+    }
+    if (main.endsWith(".jar") || main.endsWith(".class")) {
+      throw job.usage(
+          "Name the main class, and give the jar or folder that holds it with --class-path.");
+    }
+    return job.run(size, classPath + File.pathSeparator + Jvm.classPath(), main, args, true);
+  }
+}

@@ -1,0 +1,25 @@
+package io.muster.launcher.bench;
+
+import java.util.List;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+
+/** What to measure, as the launcher passes it to the ranks. */
+public record BenchPlan(List<Benchmark> benchmarks, List<Long> sizes, boolean heap, boolean csv) {
+  /** Returns the plan as program arguments. */
+  public List<String> toArgs() {
+    return List.of(join(benchmarks), join(sizes), "" + heap, "" + csv);
+  }
+
+  static BenchPlan fromArgs(String[] args) {
+    return new BenchPlan(
+        Stream.of(args[0].split(",", -1)).map(Benchmark::valueOf).toList(),
+        Stream.of(args[1].split(",", -1)).map(Long::valueOf).toList(),
+        Boolean.parseBoolean(args[2]),
+        Boolean.parseBoolean(args[3]));
+  }
+
+  private static String join(List<?> items) {
+    return items.stream().map(String::valueOf).collect(Collectors.joining(","));
+  }
+}

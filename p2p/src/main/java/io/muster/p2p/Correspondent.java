@@ -1,0 +1,121 @@
+package io.muster.p2p;
+
+import io.muster.core.RankFailedException;
+import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
+import io.muster.transport.Port;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One peer: routes its frames to the {@link Inbox} or the {@link Outbox}, and keeps both moving.
+ */
+final class Correspondent {
+  private static final int MAX_FRAMES_PER_CYCLE = 16;
+
+  final Inbox inbox;
+  final Outbox outbox;
+
+  private final int rank;
+  private final Port port;
+  private final Matching matching;
+  private final Signals signals;
+
+  /** Why it takes no more messages, as the end of a sentence about it. */
+  private @Nullable String fate;
+
+  private boolean gone;
+  private boolean hasSent;
+
+  Correspondent(int self, int rank, Port port, Matching matching, int group, int share) {
+    this.rank = rank;
+    this.port = port;
+    this.matching = matching;
+    signals = new Signals(port, group);
+    inbox = new Inbox(rank, signals, matching, share);
+    outbox = new Outbox(self, port, signals, share);
+  }
+
+  void send(Transfer send) {
+    if (fate == null) {
+      outbox.post(send);
+      hasSent = true;
+    } else {
+      failForLackOfPeer(send);
+    }
+  }
+
+  void onFrame(Frame frame) {
+    switch (frame.type()) {
+      case EAGER -> inbox.onEager(frame);
+      case ANNOUNCE -> inbox.onAnnounce(frame, false);
+      case SOLICITED -> inbox.onAnnounce(frame, true);
+      case CHUNK -> inbox.onChunk(frame);
+      case WITHDRAW -> inbox.onWithdraw(frame.sequence(), (int) frame.key());
+      case STALLED -> inbox.onStalled();
+      case CREDIT -> outbox.onCredit(frame.key());
+      case WANT -> outbox.onWant((int) frame.key());
+      case GRANT -> outbox.onMatched(frame.sequence(), true);
+      case DECLINE -> outbox.onMatched(frame.sequence(), false);
+      case CLOSING -> refuseSends("has closed its group");
+      default -> throw new AssertionError(frame.type());
+    }
+  }
+
+  int doWork(boolean mayStash) {
+    if (gone) {
+      signals.clear();
+      return 0;
+    }
+    int work = outbox.doWork();
+    // Frames that nobody waits for stay in the link, where they cost no copy.
+    for (int i = 0; i < MAX_FRAMES_PER_CYCLE && isListening() && port.poll(mayStash); i++) {
+      work++;
+    }
+    return work + signals.doWork();
+  }
+
+  private boolean isListening() {
+    return matching.awaits(rank) || !inbox.isIdle() || outbox.awaitsReceiver();
+  }
+
+  boolean isIdle() {
+    return gone || (outbox.isIdle() && inbox.isIdle() && signals.isEmpty());
+  }
+
+  /** Tells the peer not to wait for receives that will never be posted. */
+  void sayClosing() {
+    if (port.isOpen()) {
+      signals.add(FrameType.CLOSING, 0, 0);
+    }
+  }
+
+  private void refuseSends(String fate) {
+    this.fate = fate;
+    outbox.removeIf(this::failForLackOfPeer);
+  }
+
+  /** The peer has gone, and its last frame has been read. */
+  void onGone(String fate) {
+    gone = true;
+    refuseSends(fate);
+    inbox.removeIf(this::failForLackOfPeer);
+    matching.dropAnnounced(rank);
+  }
+
+  boolean hasSent() {
+    return hasSent;
+  }
+
+  boolean isGone() {
+    return gone;
+  }
+
+  /** Fails a transfer with the peer's fate, and returns true. */
+  boolean failForLackOfPeer(Transfer transfer) {
+    transfer.fail(
+        new RankFailedException(
+            "The %s failed: rank %d %s.".formatted(transfer, rank, fate), List.of(rank)));
+    return true;
+  }
+}

@@ -1,0 +1,195 @@
+package io.muster.p2p;
+
+import io.muster.core.DType;
+import io.muster.core.MusterException;
+import io.muster.core.OperationTimeoutException;
+import io.muster.core.memory.Span;
+import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
+import io.muster.transport.wire.WireException;
+import java.lang.foreign.MemorySegment;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.function.Predicate;
+
+/** The messages from one peer: its credit, and the long messages that are flowing in. */
+final class Inbox {
+  private final int source;
+  private final Signals signals;
+  private final Matching matching;
+  private final int share;
+  private final Map<Long, Transfer> flowing = new HashMap<>();
+  private final Set<Integer> askedTags = new HashSet<>();
+
+  /** Slots that the sender has spent and not been given back. */
+  private int lent;
+
+  /** Those of them that are free again. */
+  private int freed;
+
+  private boolean senderStalled;
+
+  Inbox(int source, Signals signals, Matching matching, int share) {
+    this.source = source;
+    this.signals = signals;
+    this.matching = matching;
+    this.share = share;
+  }
+
+  boolean isIdle() {
+    return flowing.isEmpty();
+  }
+
+  void onEager(Frame frame) {
+    int tag = (int) frame.key();
+    DType dtype = frame.dtype();
+    long count = frame.length() / dtype.byteSize();
+    int slots = spend(Slots.of(frame.length()));
+    Transfer receive = matching.takeReceive(source, tag);
+    if (receive == null) {
+      matching.hold(new Envelope(source, tag, dtype, count, slots, 0, frame.toByteArray()));
+    } else {
+      fill(receive, dtype, count, frame);
+      free(slots);
+    }
+  }
+
+  void onAnnounce(Frame frame, boolean solicited) {
+    int tag = (int) frame.key();
+    int slots = solicited ? 0 : spend(Slots.of(0));
+    Envelope envelope =
+        new Envelope(source, tag, frame.dtype(), frame.number(), slots, frame.sequence(), null);
+    if (envelope.count() < 0) {
+      throw new WireException("a message of " + envelope.count() + " elements");
+    }
+    Transfer receive = matching.takeReceive(source, tag);
+    if (receive == null) {
+      matching.hold(envelope);
+    } else {
+      deliver(envelope, receive);
+    }
+    if (solicited) {
+      askedTags.remove(tag);
+      askIfAwaited(tag);
+    }
+  }
+
+  /** Gives a message to the receive that it matched. */
+  void deliver(Envelope envelope, Transfer receive) {
+    byte[] payload = envelope.payload();
+    if (payload != null) {
+      fill(
+          receive,
+          envelope.dtype(),
+          envelope.count(),
+          new Span().point(MemorySegment.ofArray(payload), 0, payload.length));
+    } else if (fit(receive, envelope.dtype(), envelope.count())) {
+      flowing.put(envelope.id(), receive);
+      signals.add(FrameType.GRANT, envelope.id(), 0);
+    } else {
+      signals.add(FrameType.DECLINE, envelope.id(), 0);
+    }
+    free(envelope.slots());
+  }
+
+  private void fill(Transfer receive, DType dtype, long count, Span payload) {
+    if (fit(receive, dtype, count) && receive.write(payload.resize((int) receive.totalBytes))) {
+      receive.finish(source);
+    }
+  }
+
+  /** Binds a receive to a message, or fails it and returns false if the message does not fit. */
+  private boolean fit(Transfer receive, DType dtype, long count) {
+    receive.peer = source;
+    if (dtype != receive.dtype || count > receive.count()) {
+      receive.fail(
+          new MusterException(
+              "The %s has room for %d x %s, but the message is %d x %s, and was dropped. Receive into a tensor of the sender's dtype and at least its count."
+                  .formatted(receive, receive.count(), receive.dtype, count, dtype)));
+      return false;
+    }
+    receive.totalBytes = count * dtype.byteSize();
+    return true;
+  }
+
+  void onChunk(Frame frame) {
+    Transfer receive = flowing.get(frame.sequence());
+    if (receive == null) {
+      return; // It has failed, and no longer owns its tensor.
+    }
+    if (frame.length() > receive.totalBytes - receive.movedBytes) {
+      throw new WireException("more of a message than was announced");
+    }
+    if (receive.write(frame) && receive.movedBytes == receive.totalBytes) {
+      receive.finish(source);
+    }
+    if (receive.isDone()) {
+      flowing.remove(frame.sequence());
+    }
+  }
+
+  void onWithdraw(long id, int tag) {
+    Envelope envelope = matching.takeAnnounced(source, tag, id);
+    if (envelope != null) {
+      free(envelope.slots());
+    }
+    Transfer receive = flowing.remove(id);
+    if (receive != null) {
+      receive.fail(
+          new OperationTimeoutException(
+              "The " + receive + " failed: the sender gave up on the message part-way.",
+              List.of(source)));
+    }
+  }
+
+  void onStalled() {
+    senderStalled = true;
+    if (freed > 0) {
+      giveBack();
+    } else {
+      matching.awaitedTags().forEach(this::askIfAwaited);
+    }
+  }
+
+  /**
+   * Asks a stalled sender for a tag, if a receive waits for it and the question is not already out.
+   */
+  void askIfAwaited(int tag) {
+    if (senderStalled && !askedTags.contains(tag) && matching.awaits(source, tag)) {
+      askedTags.add(tag);
+      signals.add(FrameType.WANT, 0, tag);
+    }
+  }
+
+  private int spend(int slots) {
+    lent += slots;
+    if (lent > share) {
+      throw new WireException("messages beyond the sender's credit");
+    }
+    return slots;
+  }
+
+  private void free(int slots) {
+    freed += slots;
+    if (freed >= share / 4 || (senderStalled && freed > 0)) {
+      giveBack();
+    }
+  }
+
+  /** Credit ends a stall and cancels every question, on both sides. */
+  private void giveBack() {
+    signals.add(FrameType.CREDIT, 0, freed);
+    lent -= freed;
+    freed = 0;
+    senderStalled = false;
+    askedTags.clear();
+  }
+
+  /** Drops the receives that {@code failed} fails and returns true for. */
+  void removeIf(Predicate<Transfer> failed) {
+    flowing.values().removeIf(failed);
+  }
+}

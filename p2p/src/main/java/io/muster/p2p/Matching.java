@@ -1,0 +1,78 @@
+package io.muster.p2p;
+
+import java.util.List;
+import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Receives that wait for a message, and messages that wait for a receive. The oldest match wins.
+ */
+final class Matching {
+  private final TagQueues<Transfer> receives = new TagQueues<>();
+  private final TagQueues<Envelope> envelopes = new TagQueues<>();
+
+  /** How many receives wait for each source, after those for any source at index 0. */
+  private final int[] waiting;
+
+  Matching(int size) {
+    waiting = new int[size + 1];
+  }
+
+  void await(Transfer receive) {
+    receives.add(receive.tag, receive);
+    waiting[receive.peer + 1]++;
+  }
+
+  @Nullable Transfer takeReceive(int source, int tag) {
+    Transfer receive = receives.take(tag, candidate -> candidate.accepts(source));
+    if (receive != null) {
+      waiting[receive.peer + 1]--;
+    }
+    return receive;
+  }
+
+  boolean awaits(int source) {
+    return waiting[0] + waiting[source + 1] > 0;
+  }
+
+  boolean awaits(int source, int tag) {
+    return receives.has(tag, receive -> receive.accepts(source));
+  }
+
+  List<Integer> awaitedTags() {
+    return receives.tags();
+  }
+
+  boolean isIdle() {
+    return receives.isEmpty();
+  }
+
+  /** Drops the receives that {@code failed} fails and returns true for. */
+  void removeIf(Predicate<Transfer> failed) {
+    receives.removeIf(
+        receive -> {
+          boolean drop = failed.test(receive);
+          waiting[receive.peer + 1] -= drop ? 1 : 0;
+          return drop;
+        });
+  }
+
+  void hold(Envelope envelope) {
+    envelopes.add(envelope.tag(), envelope);
+  }
+
+  @Nullable Envelope takeEnvelope(Transfer receive) {
+    return envelopes.isEmpty()
+        ? null
+        : envelopes.take(receive.tag, envelope -> receive.accepts(envelope.source()));
+  }
+
+  @Nullable Envelope takeAnnounced(int source, int tag, long id) {
+    return envelopes.take(tag, envelope -> envelope.source() == source && envelope.id() == id);
+  }
+
+  /** Forgets the messages whose payloads a sender took with it. Whole ones stay deliverable. */
+  void dropAnnounced(int source) {
+    envelopes.removeIf(envelope -> envelope.source() == source && envelope.payload() == null);
+  }
+}

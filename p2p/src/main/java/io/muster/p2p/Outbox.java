@@ -1,0 +1,187 @@
+package io.muster.p2p;
+
+import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
+import io.muster.transport.Port;
+import java.util.ArrayDeque;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.Iterator;
+import java.util.Map;
+import java.util.Set;
+import java.util.function.Predicate;
+
+/** The sends to one peer. Each waits for credit, then for a grant if it is long, then flows. */
+final class Outbox {
+  private static final int MAX_FRAMES_PER_CYCLE = 16;
+
+  private final int self;
+  private final Port port;
+  private final Signals signals;
+  private final ArrayDeque<Transfer> backlog = new ArrayDeque<>();
+  private final Map<Long, Transfer> announced = new HashMap<>();
+  private final ArrayDeque<Transfer> flowing = new ArrayDeque<>();
+  private final Set<Integer> wantedTags = new HashSet<>();
+
+  private long credit;
+  private long lastId;
+  private boolean stalled;
+  private boolean mayHaveWanted;
+
+  Outbox(int self, Port port, Signals signals, int credit) {
+    this.self = self;
+    this.port = port;
+    this.signals = signals;
+    this.credit = credit;
+  }
+
+  void post(Transfer send) {
+    backlog.add(send);
+    mayHaveWanted |= stalled && wantedTags.contains(send.tag);
+  }
+
+  boolean isIdle() {
+    return backlog.isEmpty() && announced.isEmpty() && flowing.isEmpty();
+  }
+
+  /** Returns whether only a frame from the receiver can move some send on. */
+  boolean awaitsReceiver() {
+    return (stalled && !backlog.isEmpty()) || !announced.isEmpty();
+  }
+
+  int doWork() {
+    int work = 0;
+    while (work < MAX_FRAMES_PER_CYCLE && sendNext()) {
+      work++;
+    }
+    if (stalled && mayHaveWanted) {
+      work += announceWanted();
+    }
+    while (work < MAX_FRAMES_PER_CYCLE && sendChunk()) {
+      work++;
+    }
+    return work;
+  }
+
+  private boolean sendNext() {
+    Transfer send = backlog.peek();
+    if (send == null) {
+      return false;
+    }
+    boolean eager = send.totalBytes <= Frame.MAX_PAYLOAD_BYTES;
+    int slots = Slots.of(eager ? (int) send.totalBytes : 0);
+    if (slots > credit) {
+      if (!stalled) {
+        stalled = true;
+        mayHaveWanted = true;
+        signals.add(FrameType.STALLED, 0, 0);
+      }
+      return false;
+    }
+    if (!(eager ? sendWhole(send) : announce(send, FrameType.ANNOUNCE))) {
+      return false;
+    }
+    backlog.remove();
+    credit -= send.failure() == null ? slots : 0;
+    return true;
+  }
+
+  private boolean sendWhole(Transfer send) {
+    Frame frame = signals.claim(FrameType.EAGER, (int) send.totalBytes, 0, send.tag);
+    if (frame != null && send.read(frame)) {
+      frame.dtype(send.dtype);
+      port.commit();
+      send.finish(self);
+    }
+    return frame != null;
+  }
+
+  private boolean announce(Transfer send, FrameType type) {
+    Frame frame = signals.claim(type, Long.BYTES, lastId + 1, send.tag);
+    if (frame == null) {
+      return false;
+    }
+    frame.dtype(send.dtype);
+    frame.number(send.count());
+    port.commit();
+    send.id = ++lastId;
+    announced.put(send.id, send);
+    return true;
+  }
+
+  /**
+   * Lets the first message of each wanted tag overtake the others, which keeps every tag in order.
+   */
+  private int announceWanted() {
+    int work = 0;
+    for (Iterator<Transfer> sends = backlog.iterator();
+        sends.hasNext() && !wantedTags.isEmpty(); ) {
+      Transfer send = sends.next();
+      if (wantedTags.contains(send.tag)) {
+        if (!announce(send, FrameType.SOLICITED)) {
+          return work;
+        }
+        wantedTags.remove(send.tag);
+        sends.remove();
+        work++;
+      }
+    }
+    mayHaveWanted = false;
+    return work;
+  }
+
+  private boolean sendChunk() {
+    Transfer send = flowing.peek();
+    if (send == null) {
+      return false;
+    }
+    int length = (int) Math.min(Frame.MAX_PAYLOAD_BYTES, send.totalBytes - send.movedBytes);
+    Frame frame = signals.claim(FrameType.CHUNK, length, send.id, send.tag);
+    if (frame == null) {
+      return false;
+    }
+    if (!send.read(frame)) {
+      withdraw(flowing.remove());
+      return true;
+    }
+    port.commit();
+    if (send.movedBytes == send.totalBytes) {
+      flowing.remove().finish(self);
+    }
+    return true;
+  }
+
+  void onCredit(long slots) {
+    credit += slots;
+    stalled = false;
+    wantedTags.clear();
+  }
+
+  void onWant(int tag) {
+    wantedTags.add(tag);
+    mayHaveWanted = true;
+  }
+
+  /** The receiver has matched a message. It may have been withdrawn meanwhile. */
+  void onMatched(long id, boolean granted) {
+    Transfer send = announced.remove(id);
+    if (send != null && granted) {
+      flowing.add(send);
+    } else if (send != null) {
+      send.finish(self);
+    }
+  }
+
+  /** Drops the sends that {@code failed} fails and returns true for. */
+  void removeIf(Predicate<Transfer> failed) {
+    backlog.removeIf(failed);
+    Predicate<Transfer> withdrawn = send -> failed.test(send) && withdraw(send);
+    announced.values().removeIf(withdrawn);
+    flowing.removeIf(withdrawn);
+  }
+
+  private boolean withdraw(Transfer send) {
+    signals.add(FrameType.WITHDRAW, send.id, send.tag);
+    return true;
+  }
+}

@@ -1,0 +1,106 @@
+package io.muster.p2p;
+
+import io.muster.core.DType;
+import io.muster.core.Message;
+import io.muster.core.internal.Operation;
+import io.muster.core.memory.Memory;
+import io.muster.core.memory.Span;
+
+/** One send or receive. */
+public final class Transfer extends Operation<Message> {
+  /** The peer of a receive that takes a message from anyone. */
+  public static final int ANY_SOURCE = -1;
+
+  final boolean isSend;
+  final Memory memory;
+  final DType dtype;
+  final int tag;
+
+  /** Becomes the real source when a receive from {@link #ANY_SOURCE} is matched. */
+  int peer;
+
+  /** The message's number among those announced by its sender to its receiver. */
+  long id;
+
+  long totalBytes;
+  long movedBytes;
+
+  private boolean timed;
+  private long sinceNs;
+
+  /** Creates a transfer. Its arguments have been checked. */
+  public Transfer(boolean isSend, Memory memory, DType dtype, int peer, int tag) {
+    this.isSend = isSend;
+    this.memory = memory;
+    this.dtype = dtype;
+    this.peer = peer;
+    this.tag = tag;
+    totalBytes = memory.byteSize();
+  }
+
+  /** Returns the rank at the other end, or {@link #ANY_SOURCE}. */
+  public int peer() {
+    return peer;
+  }
+
+  boolean accepts(int source) {
+    return peer == source || peer == ANY_SOURCE;
+  }
+
+  long count() {
+    return totalBytes / dtype.byteSize();
+  }
+
+  /** Fills a frame with the next bytes. Returns false, having failed, if the tensor was closed. */
+  boolean read(Span target) {
+    try {
+      memory.read(movedBytes, target);
+      movedBytes += target.length();
+      return true;
+    } catch (IllegalStateException closed) {
+      return failClosed(closed);
+    }
+  }
+
+  /** Stores the next bytes. Returns false, having failed, if the tensor was closed. */
+  boolean write(Span source) {
+    try {
+      memory.write(movedBytes, source);
+      movedBytes += source.length();
+      return true;
+    } catch (IllegalStateException closed) {
+      return failClosed(closed);
+    }
+  }
+
+  private boolean failClosed(IllegalStateException cause) {
+    fail(
+        new IllegalStateException(
+            "The tensor of the "
+                + this
+                + " was closed under it. Keep it open until the operation is done.",
+            cause));
+    return false;
+  }
+
+  void finish(int source) {
+    succeed(new Message(source, tag, count()));
+  }
+
+  /**
+   * Returns whether it has waited too long. The first call starts its clock, so posting reads none.
+   */
+  boolean isOverdue(long nowNs, long timeoutNs) {
+    if (!timed) {
+      timed = true;
+      sinceNs = nowNs;
+    }
+    return nowNs - sinceNs >= timeoutNs;
+  }
+
+  @Override
+  public String toString() {
+    String other = peer == ANY_SOURCE ? "any rank" : "rank " + peer;
+    return (isSend ? "send to " : "receive from ") + other + " with tag " + tag;
+  }
+}

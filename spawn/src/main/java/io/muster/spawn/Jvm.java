@@ -1,0 +1,36 @@
+package io.muster.spawn;
+
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+
+/** The command line of a rank's JVM. */
+public final class Jvm {
+  /** The flags that Aeron and the vector kernels need. Muster runs without them, more slowly. */
+  public static final List<String> OPTIONS =
+      List.of(
+          "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
+          "--add-modules=jdk.incubator.vector");
+
+  /** What the second flag makes every JVM print. */
+  static final String INCUBATOR_WARNING = "WARNING: Using incubator modules: jdk.incubator.vector";
+
+  private Jvm() {}
+
+  /** Returns this JVM's class path. */
+  public static String classPath() {
+    return System.getProperty("java.class.path");
+  }
+
+  /** Returns a command that runs a main class or source file on the same Java as this process. */
+  public static List<String> command(
+      List<String> extraOptions, String classPath, String main, List<String> args) {
+    List<String> command = new ArrayList<>();
+    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    command.addAll(OPTIONS);
+    command.addAll(extraOptions);
+    command.addAll(List.of("-cp", classPath, main));
+    command.addAll(args);
+    return List.copyOf(command);
+  }
+}

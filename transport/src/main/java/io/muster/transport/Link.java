@@ -1,0 +1,33 @@
+package io.muster.transport;
+
+/**
+ * Frames to and from one peer, in order and without loss. They are written and read in place. No
+ * method blocks, and one thread calls them at a time. Any may throw {@link WireException}.
+ */
+public interface Link extends AutoCloseable {
+  /** Points {@code frame} at room for a payload, or returns false if the link is full. */
+  boolean claim(int payloadBytes, Frame frame);
+
+  /** Sends the claimed frame, at the latest with the next {@link #flush}. */
+  void commit();
+
+  /** Points {@code frame} at the next frame, or returns false if none has arrived. */
+  boolean peek(Frame frame);
+
+  /** Frees the peeked frame's room. */
+  void release();
+
+  /** Lets the peer see what was committed and released. Returns false if some of it must wait. */
+  boolean flush();
+
+  /** Tells the peer that no more frames follow. */
+  default void finishSending() {}
+
+  /** Returns whether frames of a peer that has gone may still be on their way to {@link #peek}. */
+  default boolean hasFramesInFlight() {
+    return false;
+  }
+
+  @Override
+  default void close() {}
+}

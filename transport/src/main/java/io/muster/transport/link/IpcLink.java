@@ -1,0 +1,135 @@
+package io.muster.transport.link;
+
+import io.aeron.ExclusivePublication;
+import io.aeron.Publication;
+import io.aeron.logbuffer.BufferClaim;
+import io.muster.transport.Frame;
+import java.io.IOException;
+import java.lang.invoke.VarHandle;
+import java.nio.ByteBuffer;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.SocketChannel;
+
+/**
+ * Frames through two Aeron IPC logs, one each way.
+ *
+ * <p>Shared memory cannot wake a thread, so the socket that the link was agreed on stays open as a
+ * doorbell. A rank says in shared memory that it sleeps, then looks for frames once more; a peer
+ * writes frames, then looks whether the rank sleeps. With a fence on each side, one sees the other.
+ */
+final class IpcLink implements SocketLink {
+  private static final int CACHE_LINE = 64;
+  private static final int AERON_HEADER_BYTES = 32;
+
+  private final IpcDriver driver;
+  private final ExclusivePublication publication;
+  private final IpcReader reader;
+  private final SocketChannel doorbell;
+  private final BufferClaim claim = new BufferClaim();
+  private final Terms terms = new Terms();
+  private final ByteBuffer rings = ByteBuffer.allocateDirect(64);
+
+  private boolean claimed;
+  private long lastRungSleep;
+  private boolean doorbellEnded;
+
+  IpcLink(
+      IpcDriver driver,
+      ExclusivePublication publication,
+      IpcReader reader,
+      SocketChannel doorbell) {
+    this.driver = driver;
+    this.publication = publication;
+    this.reader = reader;
+    this.doorbell = doorbell;
+  }
+
+  @Override
+  public boolean claim(int payloadBytes, Frame frame) {
+    if (claimed) {
+      claim.abort(); // Filling it threw. Left open, it would hold up the log for ever.
+    }
+    // Whole cache lines: payloads are aligned, and the reader never polls a line still being
+    // written.
+    int length =
+        ((AERON_HEADER_BYTES + Frame.HEADER_BYTES + payloadBytes + CACHE_LINE - 1) & -CACHE_LINE)
+            - AERON_HEADER_BYTES;
+    claimed = tryClaim(length);
+    if (!claimed) {
+      driver.pump();
+      claimed = tryClaim(length);
+    }
+    if (claimed) {
+      frame.pointAtRoom(
+          terms.segmentOf(claim.buffer()),
+          (long) claim.buffer().wrapAdjustment() + claim.offset(),
+          payloadBytes);
+    }
+    return claimed;
+  }
+
+  private boolean tryClaim(int length) {
+    long position;
+    do {
+      position = publication.tryClaim(length, claim);
+    } while (position == Publication.ADMIN_ACTION);
+    return position > 0;
+  }
+
+  @Override
+  public void commit() {
+    claim.commit();
+    claimed = false;
+  }
+
+  @Override
+  public boolean peek(Frame frame) {
+    return reader.peek(frame);
+  }
+
+  @Override
+  public void release() {
+    reader.release();
+  }
+
+  @Override
+  public boolean flush() {
+    VarHandle.fullFence();
+    long sleep = reader.peerSleep();
+    if (sleep != 0 && sleep != lastRungSleep) {
+      lastRungSleep = sleep;
+      try {
+        doorbell.write(rings.clear().limit(1));
+      } catch (IOException peerGone) {
+        // The control plane reports that.
+      }
+    }
+    return true;
+  }
+
+  @Override
+  public SocketChannel socket() {
+    return doorbell;
+  }
+
+  @Override
+  public int interest() {
+    return doorbellEnded ? 0 : SelectionKey.OP_READ;
+  }
+
+  @Override
+  public void onReady() {
+    try {
+      doorbellEnded = doorbell.read(rings.clear()) < 0;
+    } catch (IOException peerGone) {
+      doorbellEnded = true;
+    }
+  }
+
+  @Override
+  public void close() {
+    Sockets.close(doorbell);
+    reader.close();
+    driver.revoke(publication);
+  }
+}

@@ -1,0 +1,272 @@
+package io.muster.transport.live;
+
+import io.muster.core.internal.Ranks;
+import io.muster.transport.Contact;
+import io.muster.transport.Network;
+import io.muster.transport.Port;
+import io.muster.transport.control.ControlPlane;
+import io.muster.transport.control.EventLoop;
+import io.muster.transport.link.IpcBudget;
+import io.muster.transport.link.LinkFactory;
+import io.muster.transport.link.LinkPolicy;
+import io.muster.transport.link.SharedMemory;
+import io.muster.transport.link.SocketLink;
+import io.muster.transport.link.Sockets;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import io.muster.transport.wire.Wire;
+import io.muster.transport.wire.WireException;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.Inet6Address;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.net.StandardProtocolFamily;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.Selector;
+import java.nio.channels.ServerSocketChannel;
+import java.nio.channels.SocketChannel;
+import java.security.SecureRandom;
+import java.util.List;
+import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's control plane and data links. Background threads leave their news in queues and run
+ * {@code onNews}; everything else happens under the engine's lock, except {@link #sleep} and {@link
+ * #wake}.
+ */
+public final class LiveNetwork implements Network, AutoCloseable {
+  /** The first byte of a control message, which says whom it is for. */
+  private enum Kind {
+    /** For the protocols above. */
+    MESSAGE,
+    /** "I need a link, and it is for you to dial." */
+    DIAL_ME,
+    /** "My link to you is full." Being woken by it is the whole point. */
+    NUDGE
+  }
+
+  private final Contact self;
+  private final long freeSharedBytes;
+  private final ControlPlane control;
+  private final LinkFactory factory;
+  private final LinkOpener opener;
+  private final Selector selector;
+  private final Map<Long, Route> routes = new ConcurrentHashMap<>();
+  private final Queue<Event> events = new ConcurrentLinkedQueue<>();
+  private final Queue<Route> handshakesEnded = new ConcurrentLinkedQueue<>();
+  private volatile Runnable onNews = () -> {};
+
+  /** Listens on two free ports of the address. */
+  public LiveNetwork(EventLoop loop, InetAddress address, LinkPolicy policy) throws IOException {
+    long incarnation = new SecureRandom().nextLong();
+    long machine = SharedMemory.machineId(address);
+    boolean ipc = policy != LinkPolicy.ONLY_TCP && SharedMemory.obstacle() == null;
+    SharedMemory.sweep();
+    freeSharedBytes = SharedMemory.freeBytes();
+    long sharedMemory = ipc ? SharedMemory.id(machine) : 0;
+
+    control = new ControlPlane(loop, address, incarnation, this::post);
+    ServerSocketChannel server =
+        ServerSocketChannel.open(
+            address instanceof Inet6Address
+                ? StandardProtocolFamily.INET6
+                : StandardProtocolFamily.INET);
+    try {
+      server.bind(new InetSocketAddress(address, 0), Ranks.MAX_SIZE);
+      selector = Selector.open();
+    } catch (IOException e) {
+      server.close();
+      throw e;
+    }
+    self =
+        new Contact(
+            incarnation,
+            address,
+            control.port(),
+            server.socket().getLocalPort(),
+            machine,
+            sharedMemory,
+            SharedMemory.folderName(incarnation));
+    factory = new LinkFactory(self, policy);
+    opener = new LinkOpener(server, self, factory, new Handshakes());
+    opener.start();
+  }
+
+  /** Returns how peers reach this rank. */
+  public Contact self() {
+    return self;
+  }
+
+  /** Sets what to run, on any thread, when {@link #poll} has something to do. */
+  public void onNews(Runnable listener) {
+    onNews = listener;
+  }
+
+  /** Takes this rank's share of the memory that it shares with others in the group. */
+  public void shareMemoryAmong(List<Contact> group) {
+    long sharers = group.stream().filter(c -> c.sharedMemory() == self.sharedMemory()).count();
+    factory.budget(new IpcBudget(freeSharedBytes, (int) Math.max(1, sharers)));
+  }
+
+  /** Makes the control connection to a peer, and tells whether that worked. */
+  public CompletableFuture<Boolean> connect(Contact peer) {
+    var _ = route(peer);
+    return control.connect(peer);
+  }
+
+  @Override
+  public Port port(Contact peer) {
+    return route(peer).port;
+  }
+
+  @Override
+  public void openLink(Contact peer) {
+    route(peer).request(this::requestLink);
+  }
+
+  @Override
+  public boolean isOpening(Contact peer) {
+    return route(peer).isOpening();
+  }
+
+  private Route route(Contact peer) {
+    return routes.computeIfAbsent(peer.incarnation(), _ -> new Route(peer, this::requestLink));
+  }
+
+  private void requestLink(Route route) {
+    if (self.incarnation() > route.peer.incarnation()) {
+      control.send(route.peer.incarnation(), Encoder.of(Kind.DIAL_ME));
+      return;
+    }
+    try {
+      route.begin(opener.dial(route.peer));
+    } catch (IOException e) {
+      route.port.fail(e.getMessage());
+    }
+  }
+
+  @Override
+  public void send(Contact peer, Encoder message) {
+    control.send(peer.incarnation(), Encoder.of(Kind.MESSAGE).putBytes(message.toByteArray()));
+  }
+
+  private void post(Event event) {
+    events.add(event);
+    onNews.run();
+  }
+
+  @Override
+  public @Nullable Event poll() {
+    for (Route route; (route = handshakesEnded.poll()) != null; ) {
+      route.adopt(selector);
+    }
+    for (Event event; (event = events.poll()) != null; ) {
+      Event forProtocols = event instanceof Received received ? unwrap(received) : event;
+      if (forProtocols != null) {
+        return forProtocols;
+      }
+    }
+    return null;
+  }
+
+  private @Nullable Event unwrap(Received received) {
+    try {
+      Kind kind = received.message().getEnum(Kind.class);
+      Route route = routes.get(received.peer());
+      if (kind == Kind.DIAL_ME && route != null) {
+        route.request(this::requestLink);
+      }
+      return kind == Kind.MESSAGE
+          ? new Received(
+              received.peer(), new Decoder(received.message().getBytes(Wire.MAX_MESSAGE_BYTES)))
+          : null;
+    } catch (WireException e) {
+      control.disconnect(received.peer());
+      return null;
+    }
+  }
+
+  @Override
+  public void drop(Contact peer) {
+    route(peer).close();
+    control.disconnect(peer.incarnation());
+  }
+
+  /** Asks peers to wake this rank. The caller must look for work once more before it sleeps. */
+  public void prepareToSleep() {
+    factory.setAsleep(true);
+    for (Route route : routes.values()) {
+      route.prepareToSleep();
+      if (route.port.takeBackPressure()) {
+        // A rank with nothing to do does not watch its links.
+        control.send(route.peer.incarnation(), Encoder.of(Kind.NUDGE));
+      }
+    }
+  }
+
+  /** Sleeps until a link has news, {@link #wake} is called or time is up. One thread at a time. */
+  public void sleep(long durationNs) {
+    try {
+      selector.select(Math.max(1, TimeUnit.NANOSECONDS.toMillis(durationNs)));
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  /** Ends what {@link #prepareToSleep} began. */
+  public void afterSleep() {
+    factory.setAsleep(false);
+    for (SelectionKey key : selector.selectedKeys()) {
+      if (key.isValid()) {
+        ((SocketLink) key.attachment()).onReady();
+      }
+    }
+    selector.selectedKeys().clear();
+  }
+
+  /** Ends the current {@link #sleep}, or the next. From any thread. */
+  public void wake() {
+    selector.wakeup();
+  }
+
+  /** Closes the links. Control connections end with their event loop. */
+  @Override
+  public void close() {
+    opener.close();
+    routes.values().forEach(Route::close);
+    Sockets.close(selector);
+    factory.close();
+    SharedMemory.sweep();
+  }
+
+  private final class Handshakes implements LinkOpener.Listener {
+    @Override
+    public boolean onDialled(Contact peer, SocketChannel socket) {
+      return route(peer).begin(socket);
+    }
+
+    @Override
+    public void onOpened(Contact peer, SocketLink link) {
+      route(peer).opened(link);
+      ended(peer);
+    }
+
+    @Override
+    public void onFailed(Contact peer, String reason) {
+      route(peer).failed(reason);
+      ended(peer);
+    }
+
+    private void ended(Contact peer) {
+      handshakesEnded.add(route(peer));
+      onNews.run();
+    }
+  }
+}

@@ -1,0 +1,102 @@
+package io.muster.transport.live;
+
+import io.muster.transport.Contact;
+import io.muster.transport.Port;
+import io.muster.transport.link.SocketLink;
+import io.muster.transport.link.Sockets;
+import java.nio.channels.ClosedChannelException;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.Selector;
+import java.nio.channels.SocketChannel;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The way to one peer, from before its link exists until after it is closed. A handshake thread
+ * hands the link over here; all else belongs to whoever holds the engine's lock.
+ */
+final class Route {
+  final Contact peer;
+  final Port port;
+
+  private boolean requested;
+  private @Nullable SelectionKey key;
+
+  // Shared with the handshake thread.
+  private @Nullable SocketChannel socket;
+  private @Nullable SocketLink link;
+  private @Nullable String failure;
+  private boolean closed;
+
+  Route(Contact peer, Consumer<Route> requestLink) {
+    this.peer = peer;
+    port = new Port(() -> request(requestLink));
+  }
+
+  /** Runs {@code requestLink} unless a link was asked for before. */
+  void request(Consumer<Route> requestLink) {
+    if (!requested) {
+      requested = true;
+      requestLink.accept(this);
+    }
+  }
+
+  /** Notes the socket of the route's one handshake, or returns false if it has had one. */
+  synchronized boolean begin(SocketChannel handshake) {
+    if (closed || socket != null) {
+      return false;
+    }
+    socket = handshake;
+    return true;
+  }
+
+  synchronized void opened(SocketLink opened) {
+    if (closed) {
+      opened.close();
+    } else {
+      link = opened;
+    }
+  }
+
+  synchronized void failed(String reason) {
+    failure = reason;
+  }
+
+  synchronized boolean isOpening() {
+    return socket != null && key == null && port.fault() == null && !closed;
+  }
+
+  /** Passes the end of the handshake on to the port. */
+  synchronized void adopt(Selector selector) {
+    if (failure != null) {
+      port.fail(failure);
+    } else if (link != null && key == null && !closed) {
+      try {
+        key = link.socket().register(selector, 0, link);
+        port.attach(link);
+      } catch (ClosedChannelException e) {
+        port.fail("its socket was closed");
+      }
+    }
+  }
+
+  /** Tells the selector what would be news on this route. */
+  void prepareToSleep() {
+    if (key != null && key.isValid()) {
+      key.interestOps(port.isOpen() ? ((SocketLink) key.attachment()).interest() : 0);
+    }
+  }
+
+  synchronized void close() {
+    if (!closed) {
+      closed = true;
+      requested = true;
+      port.detach();
+      if (link != null) {
+        link.close();
+      } else if (socket != null) {
+        Sockets.close(socket);
+      }
+    }
+  }
+}

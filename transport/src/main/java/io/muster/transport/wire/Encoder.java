@@ -1,0 +1,68 @@
+package io.muster.transport.wire;
+
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.Collection;
+import java.util.function.BiConsumer;
+
+/** Builds a control message, in big-endian order. */
+public final class Encoder {
+  private ByteBuffer buffer = ByteBuffer.allocate(128);
+
+  /** Starts a message with its kind. */
+  public static Encoder of(Enum<?> kind) {
+    return new Encoder().putEnum(kind);
+  }
+
+  public Encoder putEnum(Enum<?> value) {
+    room(1).put((byte) value.ordinal());
+    return this;
+  }
+
+  public Encoder putBoolean(boolean value) {
+    room(1).put((byte) (value ? 1 : 0));
+    return this;
+  }
+
+  public Encoder putInt(int value) {
+    room(Integer.BYTES).putInt(value);
+    return this;
+  }
+
+  public Encoder putLong(long value) {
+    room(Long.BYTES).putLong(value);
+    return this;
+  }
+
+  public Encoder putBytes(byte[] value) {
+    putInt(value.length).room(value.length).put(value);
+    return this;
+  }
+
+  public Encoder putString(String value) {
+    return putBytes(value.getBytes(StandardCharsets.UTF_8));
+  }
+
+  /** Writes a count, then has {@code put} write each item. */
+  public <T> Encoder putList(Collection<T> items, BiConsumer<T, Encoder> put) {
+    putInt(items.size());
+    items.forEach(item -> put.accept(item, this));
+    return this;
+  }
+
+  public Encoder putRanks(Collection<Integer> ranks) {
+    return putList(ranks, (rank, out) -> out.putInt(rank));
+  }
+
+  public byte[] toByteArray() {
+    return Arrays.copyOf(buffer.array(), buffer.position());
+  }
+
+  private ByteBuffer room(int bytes) {
+    if (buffer.remaining() < bytes) {
+      buffer = ByteBuffer.allocate(2 * (buffer.position() + bytes)).put(buffer.flip());
+    }
+    return buffer;
+  }
+}

@@ -1,0 +1,40 @@
+package io.muster.transport.wire;
+
+/** The greeting that opens every connection. */
+public final class Wire {
+  /** Changes with any frame, control message or algorithm that two ranks must agree on. */
+  public static final int VERSION = 1;
+
+  public static final int GREETING_BYTES = 8;
+
+  /** The longest control message. The largest real one lists {@code Ranks.MAX_SIZE} contacts. */
+  public static final int MAX_MESSAGE_BYTES = 1 << 20;
+
+  private static final int MAGIC = 0x4d535452; // "MSTR"
+
+  private Wire() {}
+
+  /** Returns the greeting: four magic bytes and the version. */
+  public static long greeting() {
+    return (long) MAGIC << 32 | VERSION;
+  }
+
+  /** Throws unless the other end is Muster, with this wire version. */
+  public static void checkGreeting(long greeting) {
+    if (greeting >>> 32 != MAGIC) {
+      throw new WireException("it does not speak Muster's protocol");
+    }
+    if ((int) greeting != VERSION) {
+      throw new WireException.WrongVersion((int) greeting);
+    }
+  }
+
+  /** Throws unless a message may have this length. */
+  public static int checkLength(int length) {
+    if (length < 0 || length > MAX_MESSAGE_BYTES) {
+      throw new WireException(
+          "a message of " + length + " bytes; the limit is " + MAX_MESSAGE_BYTES);
+    }
+    return length;
+  }
+}

@@ -1,0 +1,18 @@
+package io.muster.transport.wire;
+
+/** The other end sent something that the protocol does not allow. Users never see this type. */
+public class WireException extends RuntimeException {
+  /** Creates an exception whose message can follow a colon. */
+  public WireException(String message) {
+    super(message);
+  }
+
+  /** The other end is Muster, but of a release that this one cannot talk to. */
+  public static final class WrongVersion extends WireException {
+    WrongVersion(int theirs) {
+      super(
+          "it speaks wire version %d and this process speaks %d. Run the same Muster release on every rank and in the launcher"
+              .formatted(theirs, Wire.VERSION));
+    }
+  }
+}
