@@ -11,8 +11,8 @@ import time
 import torch
 import torch.distributed as dist
 
-ROUNDS = 9
-WARM_UP_SECONDS = 0.5
+MIN_ROUNDS = 5
+SPELL_SECONDS = 0.5
 
 
 def all_reduce(data, out):
@@ -54,10 +54,14 @@ def median_seconds(operation, size):
             operation(data, out)
         return slowest((time.perf_counter() - began) / calls)
 
-    start = time.perf_counter()
-    while slowest(time.perf_counter() - start) < WARM_UP_SECONDS:
-        one_round()
-    return statistics.median(one_round() for _ in range(ROUNDS))
+    def spell():
+        rounds, start = [], time.perf_counter()
+        while len(rounds) < MIN_ROUNDS or slowest(time.perf_counter() - start) < SPELL_SECONDS:
+            rounds.append(one_round())
+        return statistics.median(rounds)
+
+    spell()  # A warm-up.
+    return spell()
 
 
 def run_rank(rank, ranks, store, name, sizes):

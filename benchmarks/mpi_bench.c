@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROUNDS = 9, PAGE = 4096 };
-static const double WARM_UP_SECONDS = 0.5;
+enum { MIN_ROUNDS = 5, MAX_ROUNDS = 1 << 16, PAGE = 4096 };
+static const double SPELL_SECONDS = 0.5;
 static int rank, ranks;
 
 typedef void operation(float *data, float *out, int count);
@@ -50,17 +50,25 @@ static int by_value(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+// Runs rounds for a while, and returns their median.
+static double spell(operation *run, float *data, float *out, int count) {
+  static double rounds[MAX_ROUNDS];
+  int n = 0;
+  double start = MPI_Wtime();
+  while (n < MIN_ROUNDS || (n < MAX_ROUNDS && slowest(MPI_Wtime() - start) < SPELL_SECONDS))
+    rounds[n++] = one_round(run, data, out, count);
+  qsort(rounds, n, sizeof *rounds, by_value);
+  return rounds[n / 2];
+}
+
 static double median_seconds(operation *run, long bytes) {
   float *data = aligned_alloc(PAGE, (bytes / PAGE + 1) * PAGE);
   float *out = aligned_alloc(PAGE, (bytes / PAGE + 1) * PAGE);
-  double start = MPI_Wtime(), rounds[ROUNDS];
-  do one_round(run, data, out, bytes / 4);
-  while (slowest(MPI_Wtime() - start) < WARM_UP_SECONDS);
-  for (int i = 0; i < ROUNDS; i++) rounds[i] = one_round(run, data, out, bytes / 4);
-  qsort(rounds, ROUNDS, sizeof *rounds, by_value);
+  spell(run, data, out, bytes / 4);  // A warm-up.
+  double seconds = spell(run, data, out, bytes / 4);
   free(data);
   free(out);
-  return rounds[ROUNDS / 2];
+  return seconds;
 }
 
 int main(int argc, char **argv) {

@@ -12,11 +12,11 @@ import io.muster.group.node.Collective;
  * ones.
  */
 public final class AsyncCollectives {
-  private final Engine engine;
+  private final Calls.Runner<Work<Outcome>> starter;
   private final Calls calls;
 
   AsyncCollectives(Engine engine, Calls calls) {
-    this.engine = engine;
+    starter = (signature, input, output) -> engine.start(new Collective().set(signature, input, output));
     this.calls = calls;
   }
 
@@ -27,16 +27,16 @@ public final class AsyncCollectives {
 
   /** Starts {@link ProcessGroup#allReduce(Tensor, Tensor, ReduceOp)}. */
   public Work<Outcome> allReduce(Tensor in, Tensor out, ReduceOp op) {
-    return engine.start(calls.allReduce(in, out, op));
+    return calls.allReduce(in, out, op, starter);
   }
 
   /** Starts {@link ProcessGroup#broadcast}. */
   public Work<Outcome> broadcast(Tensor data, int root) {
-    return engine.start(calls.broadcast(data, root));
+    return calls.broadcast(data, root, starter);
   }
 
   /** Starts {@link ProcessGroup#barrier}. */
   public Work<Outcome> barrier() {
-    return engine.start(Collective.barrier());
+    return calls.barrier(starter);
   }
 }

@@ -1,5 +1,7 @@
 package io.muster;
 
+import io.muster.core.memory.HostMemory;
+import org.jspecify.annotations.Nullable;
 import io.muster.collectives.Signature;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
@@ -17,6 +19,7 @@ final class Calls {
   private final Engine engine;
   private final int rank;
   private final Supplier<View> view;
+ private final @Nullable Signature[] recent = new Signature[64];
 
   Calls(Engine engine, int rank, Supplier<View> view) {
     this.engine = engine;
@@ -24,18 +27,19 @@ final class Calls {
     this.view = view;
   }
 
-  Collective allReduce(Tensor in, Tensor out, ReduceOp op) {
-    try {
-      Memory output = Tensors.writable(out);
-      Memory input = in == out ? output : inputFor(in, out, output);
-      Reducer.check(in.dtype(), op);
-      return new Collective(Signature.allReduce(in.dtype(), in.count(), op), input, output);
-    } catch (IllegalArgumentException e) {
-      throw refuse("allReduce", e);
-    }
-  }
+  /** Takes a checked collective: runs it, or starts it. */
+ interface Runner<R> { R run(Signature signature, Memory input, Memory output); }
 
-  private static Memory inputFor(Tensor in, Tensor out, Memory output) {
+ <R> R barrier(Runner<R> runner) { return runner.run(Signature.BARRIER, HostMemory.EMPTY, HostMemory.EMPTY); }
+
+ <R> R allReduce(Tensor in, Tensor out, ReduceOp op, Runner<R> runner) {
+ Memory input; Memory output;
+ try { output = Tensors.writable(out); input = in == out ? output : inputFor(in, out, output);
+      Reducer.check(in.dtype(), op);
+      } catch (IllegalArgumentException e) { throw refuse("allReduce", e); }
+ return runner.run(signature(Signature.Kind.ALL_REDUCE, in, op, Signature.NO_ROOT), input, output); }
+
+ private static Memory inputFor(Tensor in, Tensor out, Memory output) {
     Memory input = Tensors.readable(in);
     if (in.dtype() != out.dtype() || in.count() != out.count()) {
       throw new IllegalArgumentException(
@@ -55,17 +59,24 @@ final class Calls {
     return input;
   }
 
-  Collective broadcast(Tensor data, int root) {
-    try {
-      checkRank("root", root);
-      Memory memory = root == rank ? Tensors.readable(data) : Tensors.writable(data);
-      return new Collective(Signature.broadcast(data.dtype(), data.count(), root), memory, memory);
-    } catch (IllegalArgumentException e) {
-      throw refuse("broadcast", e);
-    }
-  }
+  <R> R broadcast(Tensor data, int root, Runner<R> runner) {
+ Memory memory;
+ try { checkRank("root", root); memory = root == rank ? Tensors.readable(data) : Tensors.writable(data);
+ } catch (IllegalArgumentException e) { throw refuse("broadcast", e); }
+ return runner.run(signature(Signature.Kind.BROADCAST, data, ReduceOp.SUM, root), memory, memory); }
 
-  private IllegalArgumentException refuse(String name, IllegalArgumentException reason) {
+ /** Programs repeat their calls, so most signatures need not be made. Races only cost a miss. */
+ private Signature signature(Signature.Kind kind, Tensor data, ReduceOp op, int root) {
+   int slot = (int) ((data.count() * 0x9e3779b97f4a7c15L >>> 58) + root + op.ordinal()) & (recent.length - 1);
+   Signature known = recent[slot];
+   if (known == null || known.kind() != kind || known.dtype() != data.dtype() || known.count() != data.count() || known.op() != op || known.root() != root) {
+     known = new Signature(kind, data.dtype(), data.count(), op, root);
+     recent[slot] = known;
+   }
+   return known;
+ }
+
+ private IllegalArgumentException refuse(String name, IllegalArgumentException reason) {
     var _ = engine.start(Collective.refused(name, reason));
     return reason;
   }

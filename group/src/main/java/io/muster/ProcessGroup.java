@@ -39,6 +39,7 @@ public final class ProcessGroup implements AutoCloseable {
   private final Engine engine;
   private final int rank;
   private final Calls calls;
+ private final Calls.Runner<Outcome> blocking;
   private final AsyncCollectives async;
 
   private ProcessGroup(Session session, int rank) {
@@ -46,7 +47,8 @@ public final class ProcessGroup implements AutoCloseable {
     this.rank = rank;
     engine = session.engine();
     calls = new Calls(engine, rank, session::view);
-    async = new AsyncCollectives(engine, calls);
+    blocking = engine::run;
+ async = new AsyncCollectives(engine, calls);
   }
 
   /** Connects with {@link GroupOptions#fromEnvironment}, and blocks until all ranks have. */
@@ -88,17 +90,17 @@ public final class ProcessGroup implements AutoCloseable {
    * count.
    */
   public Outcome allReduce(Tensor in, Tensor out, ReduceOp op) {
-    return engine.run(calls.allReduce(in, out, op));
+    return calls.allReduce(in, out, op, blocking);
   }
 
   /** Replaces {@code data} with the root's. */
   public Outcome broadcast(Tensor data, int root) {
-    return engine.run(calls.broadcast(data, root));
+    return calls.broadcast(data, root, blocking);
   }
 
   /** Returns when every rank has called it. */
   public Outcome barrier() {
-    return engine.run(Collective.barrier());
+    return calls.barrier(blocking);
   }
 
   /** Returns the same collectives, in forms that return at once. */

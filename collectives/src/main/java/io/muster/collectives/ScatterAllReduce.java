@@ -16,7 +16,7 @@ import java.util.Arrays;
  */
 final class ScatterAllReduce extends Reduction {
   /** How many blocks a rank may contribute beyond those it has folded. */
-  private static final int WINDOW = Integer.getInteger("sw", 2);
+  private static final int WINDOW = 2;
 
   private static final int MIN_PIECE_BYTES = 4096;
 

@@ -18,14 +18,6 @@ public record Signature(Kind kind, DType dtype, long count, ReduceOp op, int roo
   public static final Signature BARRIER =
       new Signature(Kind.BARRIER, DType.INT8, 0, ReduceOp.SUM, NO_ROOT);
 
-  public static Signature allReduce(DType dtype, long count, ReduceOp op) {
-    return new Signature(Kind.ALL_REDUCE, dtype, count, op, NO_ROOT);
-  }
-
-  public static Signature broadcast(DType dtype, long count, int root) {
-    return new Signature(Kind.BROADCAST, dtype, count, ReduceOp.SUM, root);
-  }
-
   public long byteSize() {
     return count * dtype.byteSize();
   }

@@ -5,6 +5,7 @@ import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Port;
 import java.util.List;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,12 +28,19 @@ final class Correspondent {
   private boolean gone;
   private boolean hasSent;
 
-  Correspondent(int self, int rank, Port port, Matching matching, int group, int share) {
+  Correspondent(
+      int self,
+      int rank,
+      Port port,
+      Matching matching,
+      int group,
+      int share,
+      Consumer<Transfer> rematch) {
     this.rank = rank;
     this.port = port;
     this.matching = matching;
     signals = new Signals(port, group);
-    inbox = new Inbox(rank, signals, matching, share);
+    inbox = new Inbox(rank, signals, matching, share, rematch);
     outbox = new Outbox(self, port, signals, share);
   }
 

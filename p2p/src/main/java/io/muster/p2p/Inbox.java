@@ -13,6 +13,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Consumer;
 import java.util.function.Predicate;
 
 /** The messages from one peer: its credit, and the long messages that are flowing in. */
@@ -23,6 +24,10 @@ final class Inbox {
   private final int share;
   private final Map<Long, Transfer> flowing = new HashMap<>();
   private final Set<Integer> askedTags = new HashSet<>();
+  private final Consumer<Transfer> rematch;
+
+  /** For each tag, the receive matched last, while none of its message has come. */
+  private final Map<Integer, Transfer> untouched = new HashMap<>();
 
   /** Slots that the sender has spent and not been given back. */
   private int lent;
@@ -32,7 +37,8 @@ final class Inbox {
 
   private boolean senderStalled;
 
-  Inbox(int source, Signals signals, Matching matching, int share) {
+  Inbox(int source, Signals signals, Matching matching, int share, Consumer<Transfer> rematch) {
+    this.rematch = rematch;
     this.source = source;
     this.signals = signals;
     this.matching = matching;
@@ -88,6 +94,7 @@ final class Inbox {
           new Span().point(MemorySegment.ofArray(payload), 0, payload.length));
     } else if (fit(receive, envelope.dtype(), envelope.count())) {
       flowing.put(envelope.id(), receive);
+      untouched.put(receive.tag, receive);
       signals.add(FrameType.GRANT, envelope.id(), 0);
     } else {
       signals.add(FrameType.DECLINE, envelope.id(), 0);
@@ -104,6 +111,9 @@ final class Inbox {
   /** Binds a receive to a message, or fails it and returns false if the message does not fit. */
   private boolean fit(Transfer receive, DType dtype, long count) {
     receive.peer = source;
+    if (!untouched.isEmpty()) {
+      untouched.remove(receive.tag);
+    }
     if (dtype != receive.dtype || count > receive.count()) {
       receive.fail(
           new MusterException(
@@ -123,6 +133,9 @@ final class Inbox {
     if (frame.length() > receive.totalBytes - receive.movedBytes) {
       throw new WireException("more of a message than was announced");
     }
+    if (receive.movedBytes == 0) {
+      untouched.remove(receive.tag, receive);
+    }
     if (receive.write(frame) && receive.movedBytes == receive.totalBytes) {
       receive.finish(source);
     }
@@ -137,7 +150,11 @@ final class Inbox {
       free(envelope.slots());
     }
     Transfer receive = flowing.remove(id);
-    if (receive != null) {
+    if (receive != null && untouched.remove(tag, receive)) {
+      // No later message has gone to a later receive, so taking the next one keeps the order.
+      receive.unbind();
+      rematch.accept(receive);
+    } else if (receive != null) {
       receive.fail(
           new OperationTimeoutException(
               "The " + receive + " failed: the sender gave up on the message part-way.",
@@ -191,5 +208,6 @@ final class Inbox {
   /** Drops the receives that {@code failed} fails and returns true for. */
   void removeIf(Predicate<Transfer> failed) {
     flowing.values().removeIf(failed);
+    untouched.values().removeIf(Transfer::isDone);
   }
 }

@@ -18,8 +18,13 @@ final class Matching {
     waiting = new int[size + 1];
   }
 
-  void await(Transfer receive) {
-    receives.add(receive.tag, receive);
+  /** Has a receive wait. One that lost its match is older than any that wait, and so goes first. */
+  void await(Transfer receive, boolean again) {
+    if (again) {
+      receives.of(receive.tag).addFirst(receive);
+    } else {
+      receives.of(receive.tag).addLast(receive);
+    }
     waiting[receive.peer + 1]++;
   }
 
@@ -58,7 +63,7 @@ final class Matching {
   }
 
   void hold(Envelope envelope) {
-    envelopes.add(envelope.tag(), envelope);
+    envelopes.of(envelope.tag()).addLast(envelope);
   }
 
   @Nullable Envelope takeEnvelope(Transfer receive) {

@@ -33,7 +33,13 @@ public final class Messenger {
     for (int rank = 0; rank < peers.length; rank++) {
       Correspondent peer =
           new Correspondent(
-              self, rank, ports.get(rank), matching, group, Slots.perSender(peers.length));
+              self,
+              rank,
+              ports.get(rank),
+              matching,
+              group,
+              Slots.perSender(peers.length),
+              receive -> match(receive, true));
       peers[rank] = peer;
       ports
           .get(rank)
@@ -50,13 +56,17 @@ public final class Messenger {
     active = true;
     if (transfer.isSend) {
       peers[transfer.peer].send(transfer);
-      return;
+    } else {
+      match(transfer, false);
     }
+  }
+
+  private void match(Transfer transfer, boolean again) {
     Envelope envelope = matching.takeEnvelope(transfer);
     if (envelope != null) {
       peers[envelope.source()].inbox.deliver(envelope, transfer);
     } else if (!failIfHopeless(transfer)) {
-      matching.await(transfer);
+      matching.await(transfer, again);
       for (int source = 0; source < peers.length; source++) {
         if (transfer.accepts(source)) {
           peers[source].inbox.askIfAwaited(transfer.tag);

@@ -3,6 +3,7 @@ package io.muster.p2p;
 import static java.util.Objects.requireNonNull;
 
 import java.util.ArrayDeque;
+import java.util.Deque;
 import java.util.Iterator;
 import java.util.List;
 import java.util.function.Predicate;
@@ -16,14 +17,15 @@ final class TagQueues<T> {
   /** The last queue that ran empty. Most programs would otherwise make one for every message. */
   private @Nullable ArrayDeque<T> spare;
 
-  void add(int tag, T item) {
+  /** Returns the queue for a tag, to add to. */
+  Deque<T> of(int tag) {
     ArrayDeque<T> queue = queues.get(tag);
     if (queue == null) {
       queue = spare != null ? spare : new ArrayDeque<>(2);
       spare = null;
       queues.put(tag, queue);
     }
-    queue.add(item);
+    return queue;
   }
 
   /** Removes and returns the first item with the tag that passes the test. */

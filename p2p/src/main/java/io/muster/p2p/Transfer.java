@@ -19,6 +19,8 @@ public final class Transfer extends Operation<Message> {
   /** Becomes the real source when a receive from {@link #ANY_SOURCE} is matched. */
   int peer;
 
+  private final int postedPeer;
+
   /** The message's number among those announced by its sender to its receiver. */
   long id;
 
@@ -34,6 +36,7 @@ public final class Transfer extends Operation<Message> {
     this.memory = memory;
     this.dtype = dtype;
     this.peer = peer;
+    postedPeer = peer;
     this.tag = tag;
     totalBytes = memory.byteSize();
   }
@@ -41,6 +44,12 @@ public final class Transfer extends Operation<Message> {
   /** Returns the rank at the other end, or {@link #ANY_SOURCE}. */
   public int peer() {
     return peer;
+  }
+
+  /** Makes a receive as it was before it was matched. */
+  void unbind() {
+    peer = postedPeer;
+    totalBytes = memory.byteSize();
   }
 
   boolean accepts(int source) {

@@ -54,7 +54,10 @@ public abstract class Operation<T> {
     }
   }
 
-  /** Adds something brief to run when it ends. It must not have ended yet. */
+  /** Makes one that has ended, and that nobody else has seen, as new. */
+ protected final void reset() { done = false; result = null; failure = null; }
+
+ /** Adds something brief to run when it ends. It must not have ended yet. */
   public final void whenDone(Runnable next) {
     Runnable first = listener;
     listener =

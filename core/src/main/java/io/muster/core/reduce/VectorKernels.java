@@ -8,6 +8,7 @@ import static jdk.incubator.vector.VectorOperators.XOR;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.memory.Span;
+import java.lang.foreign.MemorySegment;
 import java.nio.ByteOrder;
 import jdk.incubator.vector.ByteVector;
 import jdk.incubator.vector.DoubleVector;
@@ -19,7 +20,8 @@ import jdk.incubator.vector.VectorSpecies;
 
 /**
  * Kernels on the Vector API. Each lane type has a loop of its own, because the JIT compiler emits
- * vector instructions only where the species and the operator are constants.
+ * vector instructions only where the species and the operator are constants. The loops take
+ * segments rather than spans, whose fields they would reload after every store.
  */
 final class VectorKernels implements Kernels {
   private static final VectorSpecies<Byte> BYTES = ByteVector.SPECIES_PREFERRED;
@@ -42,25 +44,43 @@ final class VectorKernels implements Kernels {
   public void combine(DType dtype, ReduceOp op, Span a, Span b, Span out) {
     int end = out.length() & -WIDTH;
     if (end > 0) {
-      combineVectors(dtype, op, a, b, out, end);
+      combineVectors(
+          dtype,
+          op,
+          a.segment(),
+          a.offset(),
+          b.segment(),
+          b.offset(),
+          out.segment(),
+          out.offset(),
+          end);
     }
     PlainKernels.combineFrom(end, dtype, op, a, b, out);
   }
 
-  private static void combineVectors(DType dtype, ReduceOp op, Span a, Span b, Span out, int end) {
+  private static void combineVectors(
+      DType dtype,
+      ReduceOp op,
+      MemorySegment a,
+      long aAt,
+      MemorySegment b,
+      long bAt,
+      MemorySegment out,
+      long outAt,
+      int end) {
     if (dtype == DType.BOOL) {
-      booleans(PlainKernels.logical(op), a, b, out, end);
+      booleans(PlainKernels.logical(op), a, aAt, b, bAt, out, outAt, end);
     } else if (op == ReduceOp.BAND || op == ReduceOp.BOR || op == ReduceOp.BXOR) {
-      bits(op, a, b, out, end);
+      bits(op, a, aAt, b, bAt, out, outAt, end);
     } else {
       switch (dtype) {
-        case INT8 -> bytes(op, a, b, out, end);
-        case UINT8 -> unsignedBytes(op, a, b, out, end);
-        case INT16 -> shorts(op, a, b, out, end);
-        case INT32 -> ints(op, a, b, out, end);
-        case INT64 -> longs(op, a, b, out, end);
-        case FLOAT32 -> floats(op, a, b, out, end);
-        case FLOAT64 -> doubles(op, a, b, out, end);
+        case INT8 -> bytes(op, a, aAt, b, bAt, out, outAt, end);
+        case UINT8 -> unsignedBytes(op, a, aAt, b, bAt, out, outAt, end);
+        case INT16 -> shorts(op, a, aAt, b, bAt, out, outAt, end);
+        case INT32 -> ints(op, a, aAt, b, bAt, out, outAt, end);
+        case INT64 -> longs(op, a, aAt, b, bAt, out, outAt, end);
+        case FLOAT32 -> floats(op, a, aAt, b, bAt, out, outAt, end);
+        case FLOAT64 -> doubles(op, a, aAt, b, bAt, out, outAt, end);
         default -> throw new AssertionError(dtype);
       }
     }
@@ -84,35 +104,55 @@ final class VectorKernels implements Kernels {
     PlainKernels.divideFrom(end, dtype, data, divisor);
   }
 
-  private static void booleans(ReduceOp op, Span a, Span b, Span out, int end) {
+  private static void booleans(
+      ReduceOp op,
+      MemorySegment a,
+      long aAt,
+      MemorySegment b,
+      long bAt,
+      MemorySegment out,
+      long outAt,
+      int end) {
     ByteVector one = ByteVector.broadcast(BYTES, (byte) 1);
     for (int i = 0; i < end; i += WIDTH) {
-      ByteVector x =
-          ByteVector.fromMemorySegment(BYTES, a.segment(), a.offset() + i, ORDER)
-              .lanewise(UMIN, one);
-      ByteVector y =
-          ByteVector.fromMemorySegment(BYTES, b.segment(), b.offset() + i, ORDER)
-              .lanewise(UMIN, one);
+      ByteVector x = ByteVector.fromMemorySegment(BYTES, a, aAt + i, ORDER).lanewise(UMIN, one);
+      ByteVector y = ByteVector.fromMemorySegment(BYTES, b, bAt + i, ORDER).lanewise(UMIN, one);
       ByteVector result =
           op == ReduceOp.BAND ? x.and(y) : op == ReduceOp.BOR ? x.or(y) : x.lanewise(XOR, y);
-      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+      result.intoMemorySegment(out, outAt + i, ORDER);
     }
   }
 
-  private static void bits(ReduceOp op, Span a, Span b, Span out, int end) {
+  private static void bits(
+      ReduceOp op,
+      MemorySegment a,
+      long aAt,
+      MemorySegment b,
+      long bAt,
+      MemorySegment out,
+      long outAt,
+      int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      ByteVector x = ByteVector.fromMemorySegment(BYTES, a.segment(), a.offset() + i, ORDER);
-      ByteVector y = ByteVector.fromMemorySegment(BYTES, b.segment(), b.offset() + i, ORDER);
+      ByteVector x = ByteVector.fromMemorySegment(BYTES, a, aAt + i, ORDER);
+      ByteVector y = ByteVector.fromMemorySegment(BYTES, b, bAt + i, ORDER);
       ByteVector result =
           op == ReduceOp.BAND ? x.and(y) : op == ReduceOp.BOR ? x.or(y) : x.lanewise(XOR, y);
-      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+      result.intoMemorySegment(out, outAt + i, ORDER);
     }
   }
 
-  private static void bytes(ReduceOp op, Span a, Span b, Span out, int end) {
+  private static void bytes(
+      ReduceOp op,
+      MemorySegment a,
+      long aAt,
+      MemorySegment b,
+      long bAt,
+      MemorySegment out,
+      long outAt,
+      int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      ByteVector x = ByteVector.fromMemorySegment(BYTES, a.segment(), a.offset() + i, ORDER);
-      ByteVector y = ByteVector.fromMemorySegment(BYTES, b.segment(), b.offset() + i, ORDER);
+      ByteVector x = ByteVector.fromMemorySegment(BYTES, a, aAt + i, ORDER);
+      ByteVector y = ByteVector.fromMemorySegment(BYTES, b, bAt + i, ORDER);
       ByteVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -120,14 +160,22 @@ final class VectorKernels implements Kernels {
             case MAX -> x.max(y);
             default -> x.add(y);
           };
-      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+      result.intoMemorySegment(out, outAt + i, ORDER);
     }
   }
 
-  private static void unsignedBytes(ReduceOp op, Span a, Span b, Span out, int end) {
+  private static void unsignedBytes(
+      ReduceOp op,
+      MemorySegment a,
+      long aAt,
+      MemorySegment b,
+      long bAt,
+      MemorySegment out,
+      long outAt,
+      int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      ByteVector x = ByteVector.fromMemorySegment(BYTES, a.segment(), a.offset() + i, ORDER);
-      ByteVector y = ByteVector.fromMemorySegment(BYTES, b.segment(), b.offset() + i, ORDER);
+      ByteVector x = ByteVector.fromMemorySegment(BYTES, a, aAt + i, ORDER);
+      ByteVector y = ByteVector.fromMemorySegment(BYTES, b, bAt + i, ORDER);
       ByteVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -135,14 +183,22 @@ final class VectorKernels implements Kernels {
             case MAX -> x.lanewise(UMAX, y);
             default -> x.add(y);
           };
-      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+      result.intoMemorySegment(out, outAt + i, ORDER);
     }
   }
 
-  private static void shorts(ReduceOp op, Span a, Span b, Span out, int end) {
+  private static void shorts(
+      ReduceOp op,
+      MemorySegment a,
+      long aAt,
+      MemorySegment b,
+      long bAt,
+      MemorySegment out,
+      long outAt,
+      int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      ShortVector x = ShortVector.fromMemorySegment(SHORTS, a.segment(), a.offset() + i, ORDER);
-      ShortVector y = ShortVector.fromMemorySegment(SHORTS, b.segment(), b.offset() + i, ORDER);
+      ShortVector x = ShortVector.fromMemorySegment(SHORTS, a, aAt + i, ORDER);
+      ShortVector y = ShortVector.fromMemorySegment(SHORTS, b, bAt + i, ORDER);
       ShortVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -150,14 +206,22 @@ final class VectorKernels implements Kernels {
             case MAX -> x.max(y);
             default -> x.add(y);
           };
-      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+      result.intoMemorySegment(out, outAt + i, ORDER);
     }
   }
 
-  private static void ints(ReduceOp op, Span a, Span b, Span out, int end) {
+  private static void ints(
+      ReduceOp op,
+      MemorySegment a,
+      long aAt,
+      MemorySegment b,
+      long bAt,
+      MemorySegment out,
+      long outAt,
+      int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      IntVector x = IntVector.fromMemorySegment(INTS, a.segment(), a.offset() + i, ORDER);
-      IntVector y = IntVector.fromMemorySegment(INTS, b.segment(), b.offset() + i, ORDER);
+      IntVector x = IntVector.fromMemorySegment(INTS, a, aAt + i, ORDER);
+      IntVector y = IntVector.fromMemorySegment(INTS, b, bAt + i, ORDER);
       IntVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -165,14 +229,22 @@ final class VectorKernels implements Kernels {
             case MAX -> x.max(y);
             default -> x.add(y);
           };
-      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+      result.intoMemorySegment(out, outAt + i, ORDER);
     }
   }
 
-  private static void longs(ReduceOp op, Span a, Span b, Span out, int end) {
+  private static void longs(
+      ReduceOp op,
+      MemorySegment a,
+      long aAt,
+      MemorySegment b,
+      long bAt,
+      MemorySegment out,
+      long outAt,
+      int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      LongVector x = LongVector.fromMemorySegment(LONGS, a.segment(), a.offset() + i, ORDER);
-      LongVector y = LongVector.fromMemorySegment(LONGS, b.segment(), b.offset() + i, ORDER);
+      LongVector x = LongVector.fromMemorySegment(LONGS, a, aAt + i, ORDER);
+      LongVector y = LongVector.fromMemorySegment(LONGS, b, bAt + i, ORDER);
       LongVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -180,14 +252,22 @@ final class VectorKernels implements Kernels {
             case MAX -> x.max(y);
             default -> x.add(y);
           };
-      result.intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+      result.intoMemorySegment(out, outAt + i, ORDER);
     }
   }
 
-  private static void floats(ReduceOp op, Span a, Span b, Span out, int end) {
+  private static void floats(
+      ReduceOp op,
+      MemorySegment a,
+      long aAt,
+      MemorySegment b,
+      long bAt,
+      MemorySegment out,
+      long outAt,
+      int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      FloatVector x = FloatVector.fromMemorySegment(FLOATS, a.segment(), a.offset() + i, ORDER);
-      FloatVector y = FloatVector.fromMemorySegment(FLOATS, b.segment(), b.offset() + i, ORDER);
+      FloatVector x = FloatVector.fromMemorySegment(FLOATS, a, aAt + i, ORDER);
+      FloatVector y = FloatVector.fromMemorySegment(FLOATS, b, bAt + i, ORDER);
       FloatVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -195,16 +275,22 @@ final class VectorKernels implements Kernels {
             case MAX -> x.max(y);
             default -> x.add(y);
           };
-      result
-          .blend(Float.NaN, result.compare(NE, result))
-          .intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+      result.blend(Float.NaN, result.compare(NE, result)).intoMemorySegment(out, outAt + i, ORDER);
     }
   }
 
-  private static void doubles(ReduceOp op, Span a, Span b, Span out, int end) {
+  private static void doubles(
+      ReduceOp op,
+      MemorySegment a,
+      long aAt,
+      MemorySegment b,
+      long bAt,
+      MemorySegment out,
+      long outAt,
+      int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      DoubleVector x = DoubleVector.fromMemorySegment(DOUBLES, a.segment(), a.offset() + i, ORDER);
-      DoubleVector y = DoubleVector.fromMemorySegment(DOUBLES, b.segment(), b.offset() + i, ORDER);
+      DoubleVector x = DoubleVector.fromMemorySegment(DOUBLES, a, aAt + i, ORDER);
+      DoubleVector y = DoubleVector.fromMemorySegment(DOUBLES, b, bAt + i, ORDER);
       DoubleVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -212,9 +298,7 @@ final class VectorKernels implements Kernels {
             case MAX -> x.max(y);
             default -> x.add(y);
           };
-      result
-          .blend(Double.NaN, result.compare(NE, result))
-          .intoMemorySegment(out.segment(), out.offset() + i, ORDER);
+      result.blend(Double.NaN, result.compare(NE, result)).intoMemorySegment(out, outAt + i, ORDER);
     }
   }
 }

@@ -1,5 +1,9 @@
 package io.muster.group.engine;
 
+import io.muster.collectives.Signature;
+import io.muster.core.Outcome;
+import io.muster.core.memory.Memory;
+import io.muster.group.node.Collective;
 import io.muster.core.OperationTimeoutException;
 import io.muster.core.Work;
 import io.muster.core.internal.Durations;
@@ -43,7 +47,10 @@ public final class Engine {
   private final List<Operation<?>> waitedFor = new ArrayList<>();
   private final Thread background = Threads.daemon("progress", this::runBackground);
 
-  private boolean callerDrives;
+  private final Collective spare = new Collective();
+
+ private boolean spareInUse;
+ private boolean callerDrives;
   private int drives;
   private volatile boolean summoned;
   private volatile boolean hasNews = true;
@@ -53,7 +60,7 @@ public final class Engine {
   public Engine(Node node, LiveNetwork network, boolean maySpin) {
     this.node = node;
     this.network = network;
-    idler = new Idler(node, network, lock, maySpin);
+    idler = new Idler(node, network, lock, maySpin, this::releaseWaiters);
     network.onNews(this::onNews);
     background.start();
   }
@@ -71,7 +78,21 @@ public final class Engine {
     return operation.result();
   }
 
-  /** Starts an operation. */
+  /** Runs a collective to its end. In the steady state this leaves no garbage. */
+ public Outcome run(Signature signature, Memory input, Memory output) {
+   lock.lock();
+   try {
+     Collective collective = spareInUse ? new Collective() : spare;
+     spareInUse = true;
+     node.submit(collective.set(signature, input, output));
+     cycle();
+     finish(collective, Durations.FOREVER_NS);
+     spareInUse &= collective != spare;
+     return collective.result();
+   } finally { leave(); }
+ }
+
+ /** Starts an operation. */
   public <T> Work<T> start(Operation<T> operation) {
     return start(List.of(operation)).getFirst();
   }
@@ -193,7 +214,7 @@ public final class Engine {
 
   private void idle(int work, long sleepNs) {
     try {
-      idler.idle(work, sleepNs, this::releaseWaiters);
+      idler.idle(work, sleepNs);
     } catch (RuntimeException | Error e) {
       abort(e);
     }

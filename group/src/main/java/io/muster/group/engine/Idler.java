@@ -16,7 +16,7 @@ import java.util.concurrent.locks.ReentrantLock;
 }) // Callers loop; yields are only for speed.
 final class Idler {
   /** About ten microseconds. Longer only delays a peer that needs this core. */
-  private static final int SPINS = Integer.getInteger("spins", 200);
+  private static final int SPINS = 200;
 
   private static final long YIELD_NS = TimeUnit.MILLISECONDS.toNanos(1);
 
@@ -25,11 +25,14 @@ final class Idler {
   private final ReentrantLock lock;
   private final int spins;
 
+ /** Is run if the last look before sleeping finds work. */
+ private final Runnable afterWork;
+
   private int idleCycles;
   private long yieldingSinceNs;
   private volatile boolean sleeping;
 
-  Idler(Node node, LiveNetwork network, ReentrantLock lock, boolean maySpin) {
+  Idler(Node node, LiveNetwork network, ReentrantLock lock, boolean maySpin, Runnable afterWork) { this.afterWork = afterWork;
     this.node = node;
     this.network = network;
     this.lock = lock;
@@ -48,12 +51,8 @@ final class Idler {
     idleCycles = Math.max(idleCycles, spins);
   }
 
-  /**
-   * Follows a duty cycle.
-   *
-   * @param afterWork is run if the last look before sleeping finds work
-   */
-  void idle(int work, long maxSleepNs, Runnable afterWork) {
+  /** Follows a duty cycle. */
+ void idle(int work, long maxSleepNs) {
     if (work > 0) {
       idleCycles = 0;
     } else if (idleCycles < spins) {

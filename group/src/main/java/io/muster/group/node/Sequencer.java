@@ -1,5 +1,6 @@
 package io.muster.group.node;
 
+import static java.util.Objects.requireNonNull;
 import io.muster.collectives.Collectives;
 import io.muster.collectives.Peers;
 import io.muster.core.MusterException;
@@ -106,7 +107,7 @@ final class Sequencer implements AutoCloseable {
     while (current != null && review(current, nowNs)) {
       ended++;
     }
-    arbiter.reportAbsence(current == null ? sequence : sequence + 1);
+    if (!arbiter.isCalm(sequence)) { arbiter.reportAbsence(current == null ? sequence : sequence + 1); }
     return ended;
   }
 
@@ -121,8 +122,8 @@ final class Sequencer implements AutoCloseable {
       arbiter.giveNotice(sequence, fingerprint);
     }
     boolean troubled = isUnable(collective) || peers.sawMismatch();
-    Verdict verdict =
-        arbiter.review(
+    if (!troubled && nowNs - sinceNs < timeoutNs && arbiter.isCalm(sequence)) { return false; }
+ Verdict verdict = arbiter.review(
             sequence,
             fingerprint,
             () -> report(collective),
@@ -184,6 +185,7 @@ final class Sequencer implements AutoCloseable {
 
   private void advance() {
     workspace.end();
+ requireNonNull(current).forgetTensors();
     sequence++;
     current = null;
     fault = null;

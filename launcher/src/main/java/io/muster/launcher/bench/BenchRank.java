@@ -1,11 +1,15 @@
 package io.muster.launcher.bench;
 
+import java.util.ArrayList;
+import java.util.Collections;
 import io.muster.ProcessGroup;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
+import java.lang.management.CompilationMXBean;
+import java.lang.management.ManagementFactory;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
@@ -16,10 +20,10 @@ import java.util.function.BiConsumer;
  * time per call. The peers' drivers in {@code benchmarks/} measure the same way.
  */
 public final class BenchRank {
-  private static final int ROUNDS = 9;
-  private static final double WARM_UP_SECONDS = 0.5;
-  private static final double FIRST_WARM_UP_SECONDS = 3;
-  private static final int PERIOD = 251;
+  private static final int MIN_ROUNDS = 5;
+ private static final double SPELL_SECONDS = 0.5;
+ private static final int MAX_SPELLS = 8;
+private static final int PERIOD = 251;
 
   private final ProcessGroup group;
   private final BenchPlan plan;
@@ -53,10 +57,7 @@ public final class BenchRank {
       List<Long> sizes = benchmark == Benchmark.BARRIER ? List.of(0L) : plan.sizes();
       // The JIT compiler sees every size before any is timed, as it would in a long job.
       for (long bytes : sizes) {
-        withTensors(
-            benchmark,
-            bytes,
-            (data, out) -> warmUp(benchmark, data, out, FIRST_WARM_UP_SECONDS / sizes.size()));
+        withTensors(benchmark, bytes, (data, out) -> spell(benchmark, data, out));
       }
       for (long bytes : sizes) {
         withTensors(benchmark, bytes, (data, out) -> measure(benchmark, data, out));
@@ -77,12 +78,8 @@ public final class BenchRank {
   }
 
   private void measure(Benchmark benchmark, Tensor data, Tensor out) {
-    warmUp(benchmark, data, out, WARM_UP_SECONDS);
-    double[] rounds = new double[ROUNDS];
-    Arrays.setAll(rounds, _ -> round(benchmark, data, out));
-    Arrays.sort(rounds);
-    double seconds = rounds[ROUNDS / 2] / benchmark.trips();
-    long wrong = countWrong(benchmark, data, out);
+    double seconds = settledSeconds(benchmark, data, out) / benchmark.trips();
+long wrong = countWrong(benchmark, data, out);
 
     long bytes = data.count() * Float.BYTES;
     double bandwidth = bytes / seconds / 1e9;
@@ -102,11 +99,28 @@ public final class BenchRank {
     }
   }
 
-  private void warmUp(Benchmark benchmark, Tensor data, Tensor out, double seconds) {
+  /** Returns the figure of the first spell in which the JIT compiler was at rest on every rank. */
+  private double settledSeconds(Benchmark benchmark, Tensor data, Tensor out) {
+    CompilationMXBean compiler = ManagementFactory.getCompilationMXBean();
+    for (int spells = 1; ; spells++) {
+      long compiledMs = compiler.getTotalCompilationTime();
+      double seconds = spell(benchmark, data, out);
+      double compiling = slowest((compiler.getTotalCompilationTime() - compiledMs) / 1e3);
+      if ((spells > 1 && compiling < SPELL_SECONDS / 20) || spells == MAX_SPELLS) {
+        return seconds;
+      }
+    }
+  }
+
+  /** Runs rounds for a while, and returns their median. */
+  private double spell(Benchmark benchmark, Tensor data, Tensor out) {
+    List<Double> rounds = new ArrayList<>();
     long startNs = System.nanoTime();
-    do {
-      round(benchmark, data, out);
-    } while (slowest((System.nanoTime() - startNs) / 1e9) < seconds);
+    while (rounds.size() < MIN_ROUNDS || slowest((System.nanoTime() - startNs) / 1e9) < SPELL_SECONDS) {
+      rounds.add(round(benchmark, data, out));
+    }
+    Collections.sort(rounds);
+    return rounds.get(rounds.size() / 2);
   }
 
   private double round(Benchmark benchmark, Tensor data, Tensor out) {

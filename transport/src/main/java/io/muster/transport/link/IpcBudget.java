@@ -12,7 +12,7 @@ public final class IpcBudget {
   static final long DRIVER_BYTES = 12 << 20;
 
   /** A log is three terms. Small ones stay in cache; Aeron needs eight frames to a term. */
-  static final int TERM_BYTES = Integer.getInteger("term", 256 << 10);
+  static final int TERM_BYTES = 256 << 10;
 
   static final long LINK_BYTES = 3L * TERM_BYTES + 8192;
 

@@ -18,9 +18,6 @@ import java.nio.channels.SocketChannel;
  * writes frames, then looks whether the rank sleeps. With a fence on each side, one sees the other.
  */
 final class IpcLink implements SocketLink {
-  private static final int CACHE_LINE = 64;
-  private static final int AERON_HEADER_BYTES = 32;
-
   private final IpcDriver driver;
   private final ExclusivePublication publication;
   private final IpcReader reader;
@@ -49,11 +46,7 @@ final class IpcLink implements SocketLink {
     if (claimed) {
       claim.abort(); // Filling it threw. Left open, it would hold up the log for ever.
     }
-    // Whole cache lines: payloads are aligned, and the reader never polls a line still being
-    // written.
-    int length =
-        ((AERON_HEADER_BYTES + Frame.HEADER_BYTES + payloadBytes + CACHE_LINE - 1) & -CACHE_LINE)
-            - AERON_HEADER_BYTES;
+    int length = Fragments.length(payloadBytes);
     claimed = tryClaim(length);
     if (!claimed) {
       driver.pump();
@@ -62,7 +55,7 @@ final class IpcLink implements SocketLink {
     if (claimed) {
       frame.pointAtRoom(
           terms.segmentOf(claim.buffer()),
-          (long) claim.buffer().wrapAdjustment() + claim.offset(),
+          Fragments.frameStart(claim.buffer().wrapAdjustment() + claim.offset(), length),
           payloadBytes);
     }
     return claimed;

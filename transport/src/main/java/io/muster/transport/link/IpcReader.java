@@ -77,8 +77,9 @@ final class IpcReader implements ControlledFragmentHandler, AutoCloseable {
     if (fragmentLength < Frame.HEADER_BYTES || fragmentLength > found.capacity() - fragmentOffset) {
       throw new WireException("a fragment of " + fragmentLength + " bytes at " + fragmentOffset);
     }
-    frame.pointAtFrame(terms.segmentOf(found), fragmentOffset);
-    if (Frame.HEADER_BYTES + frame.length() > fragmentLength) {
+    frame.pointAtFrame(
+        terms.segmentOf(found), Fragments.frameStart(fragmentOffset, fragmentLength));
+    if (Fragments.length(frame.length()) != fragmentLength) {
       throw new WireException(
           "a frame of " + frame.length() + " bytes in a fragment of " + fragmentLength);
     }

@@ -1,0 +1,241 @@
+package io.muster.tests;
+
+import static io.muster.tests.Fixtures.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.catchThrowable;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import java.io.File;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.function.IntFunction;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** {@code bin/muster}, from a folder outside the checkout. */
+class LauncherTest {
+  private static final String PROGRAM =
+      """
+      import io.muster.*;
+      import io.muster.core.*;
+
+      void main(String[] args) throws Exception {
+        try (ProcessGroup group = ProcessGroup.connect()) {
+          float[] sum = new float[50_000];
+          Arrays.fill(sum, group.rank() + 1);
+          group.allReduce(Tensor.of(sum), ReduceOp.SUM);
+          IO.println("sum " + sum[49_999] + " " + List.of(args) + " pid " + ProcessHandle.current().pid());
+          if (args[0].equals("fail") && group.rank() == 1) System.exit(3);
+          if (!args[0].equals("end")) Thread.sleep(Duration.ofMinutes(4));
+        }
+      }
+      """;
+
+  @TempDir Path folder;
+
+  @BeforeEach
+  void writeProgram() throws IOException {
+    Files.writeString(folder.resolve("Sum.java"), PROGRAM);
+  }
+
+  private static List<String> all(String regex, String text) {
+    return Pattern.compile(regex).matcher(text).results().map(match -> match.group(1)).toList();
+  }
+
+  @Test
+  void theDemoRuns() throws Exception {
+    String output = Shell.muster(folder, 0, "demo");
+    assertThat(output)
+        .contains("[rank 0] ring: sent 100 to rank 1, received 103 from rank 3")
+        .doesNotContain("WARNING");
+    List<String> hashes = all("identical weights (\\w+)", output);
+    assertThat(hashes).hasSize(4).containsOnly(hashes.getFirst());
+  }
+
+  @Test
+  void fashionMnistIsLearnt() throws Exception {
+    assumeTrue(
+        System.getenv("CI") != null || Files.exists(Path.of("/usr/share/datasets/fashion-mnist")),
+        "needs Debian's dataset-fashion-mnist");
+    String output = Shell.muster(folder, 0, "run", "-n", "4", "io.muster.examples.FashionMnist");
+    assertThat(all("test accuracy ([.0-9]+)", output))
+        .hasSize(4)
+        .allMatch(accuracy -> Double.parseDouble(accuracy) >= 0.82);
+    List<String> hashes = all("identical weights (\\w+)", output);
+    assertThat(hashes).hasSize(4).containsOnly(hashes.getFirst());
+  }
+
+  @Test
+  void runsASourceFileAndPassesItsArguments() throws Exception {
+    assertThat(Shell.muster(folder, 0, "run", "-n", "2", "Sum.java", "end", "-n", "--help"))
+        .contains("[rank 0] sum 3.0 [end, -n, --help]", "[rank 1] sum 3.0");
+  }
+
+  @Test
+  void aFailedRankIsNamedAndTheRestAreStopped() throws Exception {
+    String output = Shell.muster(folder, 3, "run", "-n", "2", "Sum.java", "fail");
+    assertThat(output).containsPattern("muster: rank 1 .*status 3");
+    assertAllGone(output);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"INT", "TERM", "KILL"})
+  void aSignalToTheLauncherLeavesNoOrphan(String signal) throws Exception {
+    // A test runner in the background may have SIGINT ignored, which children inherit.
+    try (Shell shell =
+        new Shell(
+            folder,
+            Map.of(),
+            "env",
+            "--default-signal=INT",
+            Shell.MUSTER,
+            "run",
+            "-n",
+            "2",
+            "Sum.java",
+            "stay")) {
+      eventually("both ranks run", () -> all("pid (\\d+)\n", shell.output()).size() == 2);
+      assertListensOnLoopbackOnly(shell.process.toHandle());
+      Shell.signal(shell.process.pid(), signal);
+      assertAllGone(shell.finish(Map.of("INT", 130, "TERM", 143, "KILL", 137).get(signal)));
+    }
+  }
+
+  private static void assertAllGone(String output) throws Exception {
+    for (String pid : all("\\] sum .* pid (\\d+)", output)) {
+      Path statm = Path.of("/proc", pid, "statm");
+      eventually(
+          pid + " has ended",
+          () ->
+              catchThrowable(() -> assertThat(Files.readString(statm)).doesNotStartWith("0 "))
+                  != null);
+      assertThat(Fixtures.sharedMemoryOf(Long.parseLong(pid))).isEmpty();
+    }
+  }
+
+  private static void assertListensOnLoopbackOnly(ProcessHandle launcher) throws IOException {
+    Set<String> sockets = new HashSet<>();
+    for (ProcessHandle process : Stream.concat(Stream.of(launcher), launcher.children()).toList()) {
+      for (File descriptor : new File("/proc/" + process.pid() + "/fd").listFiles()) {
+        var _ = catchThrowable(() -> sockets.add(Files.readSymbolicLink(descriptor.toPath()).toString()));
+      }
+    }
+    List<String> addresses = new ArrayList<>();
+    for (String table :
+        List.of("/proc/net/tcp", "/proc/net/tcp6", "/proc/net/udp", "/proc/net/udp6")) {
+      for (String line :
+          Files.exists(Path.of(table)) ? Files.readAllLines(Path.of(table)) : List.<String>of()) {
+        String[] fields = line.strip().split(" +", -1);
+        if (sockets.contains("socket:[" + fields[9] + "]")) {
+          addresses.add(fields[1]);
+        }
+      }
+    }
+    assertThat(addresses).isNotEmpty().allMatch(address -> address.contains("0100007F:"));
+  }
+
+  @Test
+  void plainJavaWorksWithOneWarning() throws Exception {
+    String classPath = Shell.muster(folder, 0, "classpath").strip();
+    assertThat(Shell.muster(folder, 0, "jvm-options"))
+        .contains("jdk.internal.misc", "jdk.incubator.vector");
+    String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
+    String port = "" + Fixtures.freePort();
+    IntFunction<Map<String, String>> variables =
+        rank ->
+            Map.of(
+                "RANK",
+                "" + rank,
+                "WORLD_SIZE",
+                "2",
+                "MASTER_ADDR",
+                "localhost",
+                "MASTER_PORT",
+                port);
+    try (Shell one =
+            new Shell(folder, variables.apply(1), java, "-cp", classPath, "Sum.java", "end");
+        Shell zero =
+            new Shell(folder, variables.apply(0), java, "-cp", classPath, "Sum.java", "end")) {
+      assertThat(List.of(zero.finish(0), one.finish(0)))
+          .allSatisfy(
+              output ->
+                  assertThat(output)
+                      .contains("sum 3.0", "--add-opens")
+                      .containsOnlyOnce("WARNING"));
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"64m, 4, 0", "64m, 6, 6", "4k, 2, 2"})
+  void smallSharedMemoryWorks(String bytes, int size, int warnings) throws Exception {
+    try (Shell probe =
+        new Shell(folder, Map.of(), "sh", "-c", "unshare -m mount -t tmpfs none /dev/shm")) {
+      assumeTrue(probe.process.waitFor() == 0, "needs to mount a tmpfs");
+    }
+    String script =
+        "mount -t tmpfs -o size=$1 none /dev/shm && \"$0\" demo -n $2 && ls -A /dev/shm";
+    try (Shell shell =
+        new Shell(
+            folder,
+            Map.of(),
+            "unshare",
+            "-m",
+            "sh",
+            "-c",
+            script,
+            Shell.MUSTER,
+            bytes,
+            "" + size)) {
+      String output = shell.finish(0);
+      assertThat(all("(WARNING.*too small)", output)).hasSize(warnings);
+      assertThat(output).contains("identical weights").doesNotContain("muster-");
+    }
+  }
+
+  @Test
+  void benchChecksAndPrintsEachSize() throws Exception {
+    String output =
+        Shell.muster(
+            folder,
+            0,
+            "bench",
+            "all_reduce",
+            "batch_ring",
+            "-n",
+            "3",
+            "--sizes",
+            "8,1MiB",
+            "--csv");
+    assertThat(output.lines())
+        .hasSize(5)
+        .first()
+        .isEqualTo("op,ranks,bytes,time_us,algbw_gbs,busbw_gbs,wrong");
+    assertThat(all("(\\w+,3,\\d+),.*,0\n", output))
+        .containsExactly(
+            "all_reduce,3,8", "all_reduce,3,1048576", "batch_ring,3,8", "batch_ring,3,1048576");
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "run Sum.java, -n N",
+    "run -n 2 Nope.java, no source file",
+    "bench --sizes 1x, like 8",
+    "bench --sizes 6, multiple of 4",
+    "run -n 2 --transport rdma Sum.java, rdma"
+  })
+  void badUsageSaysTheMend(String args, String mend) throws Exception {
+    assertThat(Shell.muster(folder, 2, args.split(" ", -1))).contains(mend).doesNotContain("\tat ");
+  }
+}

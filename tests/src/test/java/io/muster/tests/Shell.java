@@ -1,0 +1,63 @@
+package io.muster.tests;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Map;
+import java.util.stream.Stream;
+
+/**
+ * A command that a test has started, with its output in a file. Closing kills what is left of it.
+ */
+final class Shell implements AutoCloseable {
+  static final String MUSTER = Fixtures.CHECKOUT.resolve("bin/muster").toAbsolutePath().toString();
+
+  final Process process;
+  private final Path log;
+
+  Shell(Path folder, Map<String, String> environment, String... command) throws IOException {
+    log = Files.createTempFile(folder, "output", ".log");
+    ProcessBuilder builder =
+        new ProcessBuilder(command)
+            .directory(folder.toFile())
+            .redirectErrorStream(true)
+            .redirectOutput(log.toFile());
+    builder.environment().putAll(environment);
+    process = builder.start();
+  }
+
+  /** Runs {@code bin/muster} to its end, checks its status and returns its output. */
+  static String muster(Path folder, int status, String... args) throws Exception {
+    try (Shell shell =
+        new Shell(
+            folder,
+            Map.of(),
+            Stream.concat(Stream.of(MUSTER), Stream.of(args)).toArray(String[]::new))) {
+      return shell.finish(status);
+    }
+  }
+
+  String output() throws IOException {
+    return Files.readString(log);
+  }
+
+  String finish(int status) throws Exception {
+    assertThat(process.waitFor(Duration.ofMinutes(4))).as(output()).isTrue();
+    assertThat(process.exitValue()).as(output()).isEqualTo(status);
+    return output();
+  }
+
+  static void signal(long pid, String name) throws Exception {
+    assertThat(new ProcessBuilder("sh", "-c", "kill -" + name + " " + pid).start().waitFor())
+        .isZero();
+  }
+
+  @Override
+  public void close() {
+    process.descendants().forEach(ProcessHandle::destroyForcibly);
+    process.destroyForcibly();
+  }
+}

@@ -1,0 +1,58 @@
+package io.muster.transport;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.muster.core.DType;
+import io.muster.core.ReduceOp;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import io.muster.transport.wire.Wire;
+import io.muster.transport.wire.WireException;
+import java.net.InetAddress;
+import java.util.Arrays;
+import org.junit.jupiter.api.Test;
+
+class WireTest {
+  @Test
+  void anotherVersionIsRefusedByName() {
+    assertThatThrownBy(() -> Wire.checkGreeting(Wire.greeting() + 1))
+        .isInstanceOf(WireException.WrongVersion.class)
+        .hasMessageContaining("wire version " + (Wire.VERSION + 1))
+        .hasMessageContaining("same Muster release");
+  }
+
+  @Test
+  void lengthsAreCheckedBeforeTheyAreAllocated() {
+    byte[] huge = new Encoder().putInt(Integer.MAX_VALUE).toByteArray();
+    assertThatThrownBy(() -> new Decoder(huge).getBytes(Integer.MAX_VALUE))
+        .isInstanceOf(WireException.class);
+    assertThatThrownBy(() -> new Decoder(huge).getRanks()).isInstanceOf(WireException.class);
+    assertThatThrownBy(() -> Wire.checkLength(-1)).isInstanceOf(WireException.class);
+  }
+
+  @Test
+  void aContactSurvivesTheWireAndNoPartOfOneDoes() {
+    Contact contact = new Contact(-5, InetAddress.ofLiteral("::1"), 1, 65535, 7, 9, "folder");
+    Encoder out = new Encoder();
+    contact.encode(out);
+    byte[] bytes = out.toByteArray();
+    assertThat(Contact.decode(new Decoder(bytes))).isEqualTo(contact);
+    for (int length = 0; length < bytes.length; length++) {
+      Decoder part = new Decoder(Arrays.copyOf(bytes, length));
+      assertThatThrownBy(() -> Contact.decode(part)).isInstanceOf(WireException.class);
+    }
+  }
+
+  /** Ordinals are wire codes. To reorder them, raise the wire version. */
+  @Test
+  void codesAreStable() {
+    assertThat(Arrays.toString(DType.values()))
+        .isEqualTo("[BOOL, INT8, UINT8, INT16, INT32, INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64]");
+    assertThat(Arrays.toString(ReduceOp.values()))
+        .isEqualTo("[SUM, AVG, PRODUCT, MIN, MAX, BAND, BOR, BXOR]");
+    assertThat(Arrays.toString(FrameType.values()))
+        .isEqualTo(
+            "[CONTRIBUTION, RESULT, ACK, HOLD, EAGER, ANNOUNCE, SOLICITED, CHUNK, WITHDRAW, STALLED, CREDIT, WANT, GRANT, DECLINE, CLOSING]");
+  }
+}
