@@ -16,7 +16,8 @@ public final class AsyncCollectives {
   private final Calls calls;
 
   AsyncCollectives(Engine engine, Calls calls) {
-    starter = (signature, input, output) -> engine.start(new Collective().set(signature, input, output));
+    starter =
+        (signature, input, output) -> engine.start(new Collective().set(signature, input, output));
     this.calls = calls;
   }
 

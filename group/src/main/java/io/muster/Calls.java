@@ -1,11 +1,10 @@
 package io.muster;
 
-import io.muster.core.memory.HostMemory;
-import org.jspecify.annotations.Nullable;
 import io.muster.collectives.Signature;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.View;
+import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Tensors;
 import io.muster.core.reduce.Reducer;
@@ -13,13 +12,14 @@ import io.muster.group.engine.Engine;
 import io.muster.group.node.Collective;
 import io.muster.p2p.Transfer;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /** Checks a call's arguments, and turns it into an operation. */
 final class Calls {
   private final Engine engine;
   private final int rank;
   private final Supplier<View> view;
- private final @Nullable Signature[] recent = new Signature[64];
+  private final @Nullable Signature[] recent = new Signature[64];
 
   Calls(Engine engine, int rank, Supplier<View> view) {
     this.engine = engine;
@@ -28,18 +28,29 @@ final class Calls {
   }
 
   /** Takes a checked collective: runs it, or starts it. */
- interface Runner<R> { R run(Signature signature, Memory input, Memory output); }
+  interface Runner<R> {
+    R run(Signature signature, Memory input, Memory output);
+  }
 
- <R> R barrier(Runner<R> runner) { return runner.run(Signature.BARRIER, HostMemory.EMPTY, HostMemory.EMPTY); }
+  <R> R barrier(Runner<R> runner) {
+    return runner.run(Signature.BARRIER, HostMemory.EMPTY, HostMemory.EMPTY);
+  }
 
- <R> R allReduce(Tensor in, Tensor out, ReduceOp op, Runner<R> runner) {
- Memory input; Memory output;
- try { output = Tensors.writable(out); input = in == out ? output : inputFor(in, out, output);
+  <R> R allReduce(Tensor in, Tensor out, ReduceOp op, Runner<R> runner) {
+    Memory input;
+    Memory output;
+    try {
+      output = Tensors.writable(out);
+      input = in == out ? output : inputFor(in, out, output);
       Reducer.check(in.dtype(), op);
-      } catch (IllegalArgumentException e) { throw refuse("allReduce", e); }
- return runner.run(signature(Signature.Kind.ALL_REDUCE, in, op, Signature.NO_ROOT), input, output); }
+    } catch (IllegalArgumentException e) {
+      throw refuse("allReduce", e);
+    }
+    return runner.run(
+        signature(Signature.Kind.ALL_REDUCE, in, op, Signature.NO_ROOT), input, output);
+  }
 
- private static Memory inputFor(Tensor in, Tensor out, Memory output) {
+  private static Memory inputFor(Tensor in, Tensor out, Memory output) {
     Memory input = Tensors.readable(in);
     if (in.dtype() != out.dtype() || in.count() != out.count()) {
       throw new IllegalArgumentException(
@@ -60,23 +71,36 @@ final class Calls {
   }
 
   <R> R broadcast(Tensor data, int root, Runner<R> runner) {
- Memory memory;
- try { checkRank("root", root); memory = root == rank ? Tensors.readable(data) : Tensors.writable(data);
- } catch (IllegalArgumentException e) { throw refuse("broadcast", e); }
- return runner.run(signature(Signature.Kind.BROADCAST, data, ReduceOp.SUM, root), memory, memory); }
+    Memory memory;
+    try {
+      checkRank("root", root);
+      memory = root == rank ? Tensors.readable(data) : Tensors.writable(data);
+    } catch (IllegalArgumentException e) {
+      throw refuse("broadcast", e);
+    }
+    return runner.run(
+        signature(Signature.Kind.BROADCAST, data, ReduceOp.SUM, root), memory, memory);
+  }
 
- /** Programs repeat their calls, so most signatures need not be made. Races only cost a miss. */
- private Signature signature(Signature.Kind kind, Tensor data, ReduceOp op, int root) {
-   int slot = (int) ((data.count() * 0x9e3779b97f4a7c15L >>> 58) + root + op.ordinal()) & (recent.length - 1);
-   Signature known = recent[slot];
-   if (known == null || known.kind() != kind || known.dtype() != data.dtype() || known.count() != data.count() || known.op() != op || known.root() != root) {
-     known = new Signature(kind, data.dtype(), data.count(), op, root);
-     recent[slot] = known;
-   }
-   return known;
- }
+  /** Programs repeat their calls, so most signatures need not be made. Races only cost a miss. */
+  private Signature signature(Signature.Kind kind, Tensor data, ReduceOp op, int root) {
+    int slot =
+        (int) (((data.count() * 0x9e3779b97f4a7c15L) >>> 58) + root + op.ordinal())
+            & (recent.length - 1);
+    Signature known = recent[slot];
+    if (known == null
+        || known.kind() != kind
+        || known.dtype() != data.dtype()
+        || known.count() != data.count()
+        || known.op() != op
+        || known.root() != root) {
+      known = new Signature(kind, data.dtype(), data.count(), op, root);
+      recent[slot] = known;
+    }
+    return known;
+  }
 
- private IllegalArgumentException refuse(String name, IllegalArgumentException reason) {
+  private IllegalArgumentException refuse(String name, IllegalArgumentException reason) {
     var _ = engine.start(Collective.refused(name, reason));
     return reason;
   }

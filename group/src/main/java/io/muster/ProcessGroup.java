@@ -8,7 +8,6 @@ import io.muster.core.View;
 import io.muster.core.Work;
 import io.muster.group.engine.Engine;
 import io.muster.group.engine.Session;
-import io.muster.group.node.Collective;
 import java.util.List;
 
 /**
@@ -39,7 +38,7 @@ public final class ProcessGroup implements AutoCloseable {
   private final Engine engine;
   private final int rank;
   private final Calls calls;
- private final Calls.Runner<Outcome> blocking;
+  private final Calls.Runner<Outcome> blocking;
   private final AsyncCollectives async;
 
   private ProcessGroup(Session session, int rank) {
@@ -48,7 +47,7 @@ public final class ProcessGroup implements AutoCloseable {
     engine = session.engine();
     calls = new Calls(engine, rank, session::view);
     blocking = engine::run;
- async = new AsyncCollectives(engine, calls);
+    async = new AsyncCollectives(engine, calls);
   }
 
   /** Connects with {@link GroupOptions#fromEnvironment}, and blocks until all ranks have. */

@@ -16,7 +16,7 @@ public final class Collectives {
   public static final int MAX_ONE_ROUND_BYTES = 8 * 1024;
 
   /** Up to this much sent per rank, one hop beats moving the least data. */
-  private static final long MAX_EXCHANGED_BYTES = Long.getLong("xmax", 64 * 1024);
+  private static final long MAX_EXCHANGED_BYTES = 64 * 1024;
 
   private final Peers peers;
   private final Algorithm exchange;

@@ -8,7 +8,7 @@ import io.muster.core.memory.Workspace;
  */
 final class ExchangeAllReduce extends Reduction {
   /** How many pieces a rank may send beyond those it has reduced. */
-  private static final int WINDOW = Integer.getInteger("xw", 2);
+  private static final int WINDOW = 2;
 
   private static final int MIN_PIECE_BYTES = 16 * 1024;
 

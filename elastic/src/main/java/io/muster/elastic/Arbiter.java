@@ -41,7 +41,7 @@ public final class Arbiter {
 
   private long lastNoticed = -1;
 
-/** Creates an arbiter that waits {@code patienceNs} for the report of a silent rank. */
+  /** Creates an arbiter that waits {@code patienceNs} for the report of a silent rank. */
   public Arbiter(Network network, List<Contact> members, int self, long patienceNs) {
     this.network = network;
     this.members = members;
@@ -58,7 +58,11 @@ public final class Arbiter {
   public void onMessage(
       int from, Decoder message, long current, Supplier<Report> finished, long nowNs) {
     switch (message.getEnum(Kind.class)) {
-      case NOTICE -> { Notice notice = new Notice(message.getLong(), message.getLong()); notices.put(from, notice); lastNoticed = Math.max(lastNoticed, notice.sequence); }
+      case NOTICE -> {
+        Notice notice = new Notice(message.getLong(), message.getLong());
+        notices.put(from, notice);
+        lastNoticed = Math.max(lastNoticed, notice.sequence);
+      }
       case FAREWELL -> farewells.put(from, Report.decode(message));
       case REPORT -> {
         Report report = Report.decode(message);
@@ -150,9 +154,11 @@ public final class Arbiter {
   }
 
   /** Returns whether nothing is known that could trouble any collective. */
- public boolean isCalm(long sequence) { return inquiries.isEmpty() && fates.isEmpty() && farewells.isEmpty() && lastNoticed < sequence; }
+  public boolean isCalm(long sequence) {
+    return inquiries.isEmpty() && fates.isEmpty() && farewells.isEmpty() && lastNoticed < sequence;
+  }
 
- /** Returns whether only a verdict may end a collective. */
+  /** Returns whether only a verdict may end a collective. */
   public boolean isUnderInquiry(long sequence) {
     return !inquiries.isEmpty() && inquiries.containsKey(sequence);
   }

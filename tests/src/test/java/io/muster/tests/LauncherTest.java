@@ -129,7 +129,9 @@ class LauncherTest {
     Set<String> sockets = new HashSet<>();
     for (ProcessHandle process : Stream.concat(Stream.of(launcher), launcher.children()).toList()) {
       for (File descriptor : new File("/proc/" + process.pid() + "/fd").listFiles()) {
-        var _ = catchThrowable(() -> sockets.add(Files.readSymbolicLink(descriptor.toPath()).toString()));
+        var _ =
+            catchThrowable(
+                () -> sockets.add(Files.readSymbolicLink(descriptor.toPath()).toString()));
       }
     }
     List<String> addresses = new ArrayList<>();

@@ -55,9 +55,13 @@ public abstract class Operation<T> {
   }
 
   /** Makes one that has ended, and that nobody else has seen, as new. */
- protected final void reset() { done = false; result = null; failure = null; }
+  protected final void reset() {
+    done = false;
+    result = null;
+    failure = null;
+  }
 
- /** Adds something brief to run when it ends. It must not have ended yet. */
+  /** Adds something brief to run when it ends. It must not have ended yet. */
   public final void whenDone(Runnable next) {
     Runnable first = listener;
     listener =

@@ -1,15 +1,15 @@
 package io.muster.group.engine;
 
 import io.muster.collectives.Signature;
-import io.muster.core.Outcome;
-import io.muster.core.memory.Memory;
-import io.muster.group.node.Collective;
 import io.muster.core.OperationTimeoutException;
+import io.muster.core.Outcome;
 import io.muster.core.Work;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
 import io.muster.core.internal.Threads;
+import io.muster.core.memory.Memory;
+import io.muster.group.node.Collective;
 import io.muster.group.node.Node;
 import io.muster.transport.live.LiveNetwork;
 import java.lang.System.Logger;
@@ -49,8 +49,8 @@ public final class Engine {
 
   private final Collective spare = new Collective();
 
- private boolean spareInUse;
- private boolean callerDrives;
+  private boolean spareInUse;
+  private boolean callerDrives;
   private int drives;
   private volatile boolean summoned;
   private volatile boolean hasNews = true;
@@ -79,20 +79,22 @@ public final class Engine {
   }
 
   /** Runs a collective to its end. In the steady state this leaves no garbage. */
- public Outcome run(Signature signature, Memory input, Memory output) {
-   lock.lock();
-   try {
-     Collective collective = spareInUse ? new Collective() : spare;
-     spareInUse = true;
-     node.submit(collective.set(signature, input, output));
-     cycle();
-     finish(collective, Durations.FOREVER_NS);
-     spareInUse &= collective != spare;
-     return collective.result();
-   } finally { leave(); }
- }
+  public Outcome run(Signature signature, Memory input, Memory output) {
+    lock.lock();
+    try {
+      Collective collective = spareInUse ? new Collective() : spare;
+      spareInUse = true;
+      node.submit(collective.set(signature, input, output));
+      cycle();
+      finish(collective, Durations.FOREVER_NS);
+      spareInUse &= collective != spare;
+      return collective.result();
+    } finally {
+      leave();
+    }
+  }
 
- /** Starts an operation. */
+  /** Starts an operation. */
   public <T> Work<T> start(Operation<T> operation) {
     return start(List.of(operation)).getFirst();
   }

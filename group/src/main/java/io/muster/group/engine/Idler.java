@@ -25,14 +25,15 @@ final class Idler {
   private final ReentrantLock lock;
   private final int spins;
 
- /** Is run if the last look before sleeping finds work. */
- private final Runnable afterWork;
+  /** Is run if the last look before sleeping finds work. */
+  private final Runnable afterWork;
 
   private int idleCycles;
   private long yieldingSinceNs;
   private volatile boolean sleeping;
 
-  Idler(Node node, LiveNetwork network, ReentrantLock lock, boolean maySpin, Runnable afterWork) { this.afterWork = afterWork;
+  Idler(Node node, LiveNetwork network, ReentrantLock lock, boolean maySpin, Runnable afterWork) {
+    this.afterWork = afterWork;
     this.node = node;
     this.network = network;
     this.lock = lock;
@@ -52,7 +53,7 @@ final class Idler {
   }
 
   /** Follows a duty cycle. */
- void idle(int work, long maxSleepNs) {
+  void idle(int work, long maxSleepNs) {
     if (work > 0) {
       idleCycles = 0;
     } else if (idleCycles < spins) {

@@ -17,19 +17,30 @@ public final class Collective extends Operation<Outcome> {
   final @Nullable String refusal;
 
   /** Creates a call that must still be {@link #set}. */
-  public Collective() { refusal = null; }
+  public Collective() {
+    refusal = null;
+  }
 
-  private Collective(String refusal) { this.refusal = refusal; }
+  private Collective(String refusal) {
+    this.refusal = refusal;
+  }
 
-  /** Says what to do, in a call that is new or has ended. To work in place, pass one memory twice. */
+  /**
+   * Says what to do, in a call that is new or has ended. To work in place, pass one memory twice.
+   */
   public Collective set(Signature signature, Memory input, Memory output) {
     reset();
-    this.signature = signature; this.input = input; this.output = output;
+    this.signature = signature;
+    this.input = input;
+    this.output = output;
     return this;
   }
 
   /** Lets go of the tensors of a call that has ended. */
-  void forgetTensors() { input = HostMemory.EMPTY; output = HostMemory.EMPTY; }
+  void forgetTensors() {
+    input = HostMemory.EMPTY;
+    output = HostMemory.EMPTY;
+  }
 
   /** Returns a call that only takes its turn, so that this rank stays in step with the others. */
   public static Collective refused(String name, IllegalArgumentException reason) {

@@ -1,6 +1,7 @@
 package io.muster.group.node;
 
 import static java.util.Objects.requireNonNull;
+
 import io.muster.collectives.Collectives;
 import io.muster.collectives.Peers;
 import io.muster.core.MusterException;
@@ -107,7 +108,9 @@ final class Sequencer implements AutoCloseable {
     while (current != null && review(current, nowNs)) {
       ended++;
     }
-    if (!arbiter.isCalm(sequence)) { arbiter.reportAbsence(current == null ? sequence : sequence + 1); }
+    if (!arbiter.isCalm(sequence)) {
+      arbiter.reportAbsence(current == null ? sequence : sequence + 1);
+    }
     return ended;
   }
 
@@ -122,8 +125,11 @@ final class Sequencer implements AutoCloseable {
       arbiter.giveNotice(sequence, fingerprint);
     }
     boolean troubled = isUnable(collective) || peers.sawMismatch();
-    if (!troubled && nowNs - sinceNs < timeoutNs && arbiter.isCalm(sequence)) { return false; }
- Verdict verdict = arbiter.review(
+    if (!troubled && nowNs - sinceNs < timeoutNs && arbiter.isCalm(sequence)) {
+      return false;
+    }
+    Verdict verdict =
+        arbiter.review(
             sequence,
             fingerprint,
             () -> report(collective),
@@ -185,7 +191,7 @@ final class Sequencer implements AutoCloseable {
 
   private void advance() {
     workspace.end();
- requireNonNull(current).forgetTensors();
+    requireNonNull(current).forgetTensors();
     sequence++;
     current = null;
     fault = null;

@@ -1,7 +1,5 @@
 package io.muster.launcher.bench;
 
-import java.util.ArrayList;
-import java.util.Collections;
 import io.muster.ProcessGroup;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
@@ -10,7 +8,8 @@ import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.lang.management.CompilationMXBean;
 import java.lang.management.ManagementFactory;
-import java.util.Arrays;
+import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
 import java.util.function.BiConsumer;
@@ -21,9 +20,9 @@ import java.util.function.BiConsumer;
  */
 public final class BenchRank {
   private static final int MIN_ROUNDS = 5;
- private static final double SPELL_SECONDS = 0.5;
- private static final int MAX_SPELLS = 8;
-private static final int PERIOD = 251;
+  private static final double SPELL_SECONDS = 0.5;
+  private static final int MAX_SPELLS = 8;
+  private static final int PERIOD = 251;
 
   private final ProcessGroup group;
   private final BenchPlan plan;
@@ -79,7 +78,7 @@ private static final int PERIOD = 251;
 
   private void measure(Benchmark benchmark, Tensor data, Tensor out) {
     double seconds = settledSeconds(benchmark, data, out) / benchmark.trips();
-long wrong = countWrong(benchmark, data, out);
+    long wrong = countWrong(benchmark, data, out);
 
     long bytes = data.count() * Float.BYTES;
     double bandwidth = bytes / seconds / 1e9;
@@ -116,7 +115,8 @@ long wrong = countWrong(benchmark, data, out);
   private double spell(Benchmark benchmark, Tensor data, Tensor out) {
     List<Double> rounds = new ArrayList<>();
     long startNs = System.nanoTime();
-    while (rounds.size() < MIN_ROUNDS || slowest((System.nanoTime() - startNs) / 1e9) < SPELL_SECONDS) {
+    while (rounds.size() < MIN_ROUNDS
+        || slowest((System.nanoTime() - startNs) / 1e9) < SPELL_SECONDS) {
       rounds.add(round(benchmark, data, out));
     }
     Collections.sort(rounds);

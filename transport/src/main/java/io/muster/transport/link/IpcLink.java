@@ -18,6 +18,12 @@ import java.nio.channels.SocketChannel;
  * writes frames, then looks whether the rank sleeps. With a fence on each side, one sees the other.
  */
 final class IpcLink implements SocketLink {
+  /**
+   * A peer that sleeps for lack of room has far more than this unread, so less is not worth a
+   * fence.
+   */
+  private static final int NEWS_BYTES = 8192;
+
   private final IpcDriver driver;
   private final ExclusivePublication publication;
   private final IpcReader reader;
@@ -27,6 +33,7 @@ final class IpcLink implements SocketLink {
   private final ByteBuffer rings = ByteBuffer.allocateDirect(64);
 
   private boolean claimed;
+  private int unannouncedBytes;
   private long lastRungSleep;
   private boolean doorbellEnded;
 
@@ -72,6 +79,7 @@ final class IpcLink implements SocketLink {
   @Override
   public void commit() {
     claim.commit();
+    unannouncedBytes = NEWS_BYTES;
     claimed = false;
   }
 
@@ -82,11 +90,15 @@ final class IpcLink implements SocketLink {
 
   @Override
   public void release() {
-    reader.release();
+    unannouncedBytes += reader.release();
   }
 
   @Override
   public boolean flush() {
+    if (unannouncedBytes < NEWS_BYTES) {
+      return true;
+    }
+    unannouncedBytes = 0;
     VarHandle.fullFence();
     long sleep = reader.peerSleep();
     if (sleep != 0 && sleep != lastRungSleep) {

@@ -99,8 +99,10 @@ final class IpcReader implements ControlledFragmentHandler, AutoCloseable {
     return Action.ABORT;
   }
 
-  void release() {
+  /** Returns the bytes that it frees. */
+  int release() {
     image.position(nextPosition);
+    return fragmentLength;
   }
 
   /** Returns zero if the peer is awake, else the number of its sleep. */
