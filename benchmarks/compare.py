@@ -3,6 +3,7 @@
 import argparse
 import csv
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 MUSTER = HERE.parent / "bin" / "muster"
 MPIRUN = [Path(sys.executable).parent / "mpirun", "--allow-run-as-root", "--oversubscribe"]
+CSV_LINE = re.compile(r"[\w.]+(,[\w.]+)+")
 UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
 
@@ -37,7 +39,8 @@ def run(command):
                           env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
     if done.returncode != 0:
         sys.exit(f"compare: {command[0]} exited with status {done.returncode}.")
-    return list(csv.DictReader(done.stdout.splitlines()))
+    # Gloo greets on standard output, from several ranks at once.
+    return list(csv.DictReader(line for line in done.stdout.splitlines() if CSV_LINE.fullmatch(line)))
 
 
 def compare(args, ranks):
