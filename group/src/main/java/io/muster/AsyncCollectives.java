@@ -6,6 +6,7 @@ import io.muster.core.Tensor;
 import io.muster.core.Work;
 import io.muster.group.engine.Engine;
 import io.muster.group.node.Collective;
+import java.util.function.Supplier;
 
 /**
  * A group's collectives, in forms that return at once. They run in call order, with the blocking
@@ -15,9 +16,10 @@ public final class AsyncCollectives {
   private final Calls.Runner<Work<Outcome>> starter;
   private final Calls calls;
 
-  AsyncCollectives(Engine engine, Calls calls) {
+  AsyncCollectives(Supplier<Engine> engine, Calls calls) {
     starter =
-        (signature, input, output) -> engine.start(new Collective().set(signature, input, output));
+        (signature, input, output) ->
+            engine.get().start(new Collective().set(signature, input, output));
     this.calls = calls;
   }
 

@@ -3,28 +3,26 @@ package io.muster;
 import io.muster.collectives.Signature;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
-import io.muster.core.View;
+import io.muster.core.internal.Ranks;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Tensors;
 import io.muster.core.reduce.Reducer;
-import io.muster.group.engine.Engine;
+import io.muster.elastic.Admission;
+import io.muster.group.engine.Session;
 import io.muster.group.node.Collective;
 import io.muster.p2p.Transfer;
+import java.util.Arrays;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** Checks a call's arguments, and turns it into an operation. */
 final class Calls {
-  private final Engine engine;
-  private final int rank;
-  private final Supplier<View> view;
+  private final Supplier<Session> session;
   private final @Nullable Signature[] recent = new Signature[64];
 
-  Calls(Engine engine, int rank, Supplier<View> view) {
-    this.engine = engine;
-    this.rank = rank;
-    this.view = view;
+  Calls(Supplier<Session> session) {
+    this.session = session;
   }
 
   /** Takes a checked collective: runs it, or starts it. */
@@ -74,7 +72,8 @@ final class Calls {
     Memory memory;
     try {
       checkRank("root", root);
-      memory = root == rank ? Tensors.readable(data) : Tensors.writable(data);
+      memory =
+          root == session.get().node().rank() ? Tensors.readable(data) : Tensors.writable(data);
     } catch (IllegalArgumentException e) {
       throw refuse("broadcast", e);
     }
@@ -101,8 +100,20 @@ final class Calls {
   }
 
   private IllegalArgumentException refuse(String name, IllegalArgumentException reason) {
-    var _ = engine.start(Collective.refused(name, reason));
+    var _ = session.get().engine().start(Collective.refused(name, reason));
     return reason;
+  }
+
+  Collective recoverRanks(int[] ranks) {
+    try {
+      for (int rank : ranks) {
+        checkRank("rank to recover", rank);
+      }
+    } catch (IllegalArgumentException e) {
+      throw refuse("recoverRanks", e);
+    }
+    return Collective.admitting(
+        new Admission(Admission.Kind.LISTED, Ranks.sorted(Arrays.stream(ranks).boxed().toList())));
   }
 
   Transfer send(Tensor data, int peer, int tag) {
@@ -118,7 +129,7 @@ final class Calls {
   }
 
   private void checkRank(String role, int value) {
-    int size = view.get().size();
+    int size = session.get().node().view().size();
     if (value < 0 || value >= size) {
       throw new IllegalArgumentException(
           "The %s is %d, but this group has only ranks 0 to %d.".formatted(role, value, size - 1));

@@ -6,6 +6,7 @@ import java.net.URI;
 import java.util.Locale;
 import java.util.Map;
 import java.util.StringJoiner;
+import java.util.function.BiConsumer;
 import java.util.function.Consumer;
 
 /** Reads options from environment variables. A variable that is empty counts as unset. */
@@ -18,8 +19,17 @@ final class Environment {
 
   GroupOptions options() {
     GroupOptions.Builder builder = GroupOptions.builder();
-    require("RANK", value -> builder.rank(number(value)));
-    require("WORLD_SIZE", value -> builder.size(number(value)));
+    read(
+        "MUSTER_JOINING",
+        value -> {
+          if (flag(value)) {
+            builder.joiningUnawares();
+          }
+        });
+    BiConsumer<String, Consumer<String>> identity =
+        flag(get("MUSTER_JOINING")) ? this::read : this::require;
+    identity.accept("RANK", value -> builder.rank(number(value)));
+    identity.accept("WORLD_SIZE", value -> builder.size(number(value)));
     if (!read(
         "MUSTER_RENDEZVOUS", value -> builder.rendezvous(URI.create(value.replace(" ", "%20"))))) {
       require("MASTER_ADDR", _ -> {});
@@ -28,6 +38,7 @@ final class Environment {
     read("MUSTER_TRANSPORT", builder::transport);
     read("MUSTER_TIMEOUT", value -> builder.timeout(Durations.parse(value)));
     read("MUSTER_FAILURE_TIMEOUT", value -> builder.failureTimeout(Durations.parse(value)));
+    read("MUSTER_ON_FAILURE", value -> builder.onFailure(choice(FailurePolicy.class, value)));
     read("MUSTER_BIND_ADDRESS", builder::bindAddress);
     try {
       return builder.build();
@@ -63,6 +74,14 @@ final class Environment {
 
   private static URI tcp(String host, int port) {
     return URI.create("tcp://" + Sockets.format(host, port));
+  }
+
+  private static boolean flag(String text) {
+    return switch (text.toLowerCase(Locale.ROOT)) {
+      case "1", "true", "yes" -> true;
+      case "", "0", "false", "no" -> false;
+      default -> throw new IllegalArgumentException("Give 1 or 0.");
+    };
   }
 
   private static int number(String text) {

@@ -6,6 +6,7 @@ import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.rendezvous.Rendezvous;
 import io.muster.group.engine.Session;
+import io.muster.group.node.NodeSettings;
 import io.muster.transport.link.LinkPolicy;
 import java.net.InetAddress;
 import java.net.URI;
@@ -13,7 +14,10 @@ import java.net.UnknownHostException;
 import java.time.Duration;
 import org.jspecify.annotations.Nullable;
 
-/** How to connect to a group. The rank, the size and the rendezvous have no default. */
+/**
+ * How to connect to a group. The rendezvous has no default, and only a joiner may omit the rank and
+ * the size.
+ */
 public final class GroupOptions {
   private final int rank;
   private final int size;
@@ -21,6 +25,8 @@ public final class GroupOptions {
   private final Transport transport;
   private final Duration timeout;
   private final Duration failureTimeout;
+  private final FailurePolicy onFailure;
+  private final NodeSettings.Entry entry;
   private final @Nullable InetAddress bindAddress;
 
   private GroupOptions(Builder builder, int rank, int size, URI rendezvous) {
@@ -30,6 +36,8 @@ public final class GroupOptions {
     transport = builder.transport;
     timeout = builder.timeout;
     failureTimeout = builder.failureTimeout;
+    onFailure = builder.onFailure;
+    entry = builder.entry;
     bindAddress = builder.bindAddress;
   }
 
@@ -52,22 +60,24 @@ public final class GroupOptions {
   public Builder toBuilder() {
     Builder builder =
         builder()
-            .rank(rank)
-            .size(size)
             .rendezvous(rendezvous)
             .transport(transport)
             .timeout(timeout)
-            .failureTimeout(failureTimeout);
+            .failureTimeout(failureTimeout)
+            .onFailure(onFailure);
+    builder.rank = rank < 0 ? null : rank;
+    builder.size = size == 0 ? null : size;
+    builder.entry = entry;
     builder.bindAddress = bindAddress;
     return builder;
   }
 
-  /** See {@link Builder#rank}. */
+  /** See {@link Builder#rank}. It is -1 if a joiner was given none. */
   public int rank() {
     return rank;
   }
 
-  /** See {@link Builder#size}. */
+  /** See {@link Builder#size}. It is 0 if a joiner was given none. */
   public int size() {
     return size;
   }
@@ -92,6 +102,16 @@ public final class GroupOptions {
     return failureTimeout;
   }
 
+  /** See {@link Builder#onFailure}. */
+  public FailurePolicy onFailure() {
+    return onFailure;
+  }
+
+  /** See {@link Builder#joining}. */
+  public boolean joining() {
+    return entry != NodeSettings.Entry.FOUNDER;
+  }
+
   Session.Settings settings() {
     LinkPolicy links =
         switch (transport) {
@@ -99,14 +119,16 @@ public final class GroupOptions {
           case IPC -> LinkPolicy.ONLY_IPC;
           case TCP -> LinkPolicy.ONLY_TCP;
         };
-    return new Session.Settings(
-        rank,
-        size,
-        rendezvous,
-        links,
-        Durations.toNanos(timeout),
-        Durations.toNanos(failureTimeout),
-        bindAddress);
+    NodeSettings node =
+        new NodeSettings(
+            rank,
+            size,
+            entry,
+            Durations.toNanos(timeout),
+            Durations.toNanos(failureTimeout),
+            onFailure == FailurePolicy.THROW,
+            Session::warn);
+    return new Session.Settings(node, rendezvous, links, bindAddress);
   }
 
   @Override
@@ -123,14 +145,17 @@ public final class GroupOptions {
     private Transport transport = Transport.AUTO;
     private Duration timeout = Duration.ofMinutes(10);
     private Duration failureTimeout = Duration.ofSeconds(10);
+    private FailurePolicy onFailure = FailurePolicy.CONTINUE;
+    private NodeSettings.Entry entry = NodeSettings.Entry.FOUNDER;
     private @Nullable InetAddress bindAddress;
 
     private Builder() {}
 
     /** Sets this process's number in the group, from 0. */
     public Builder rank(int rank) {
-      if (rank < 0) {
-        throw new IllegalArgumentException("The rank is " + rank + ". Ranks start at 0.");
+      if (rank < 0 || rank >= Ranks.MAX_SIZE) {
+        throw new IllegalArgumentException(
+            "The rank is %d. Give 0 to %d.".formatted(rank, Ranks.MAX_SIZE - 1));
       }
       this.rank = rank;
       return this;
@@ -172,10 +197,37 @@ public final class GroupOptions {
       return this;
     }
 
-    /** Sets how long to wait for a rank that does not answer at all. The default is 10 seconds. */
+    /** Sets how long a rank may be silent before it is dropped. The default is 10 seconds. */
     public Builder failureTimeout(Duration failureTimeout) {
       this.failureTimeout = positive("failure timeout", failureTimeout);
       return this;
+    }
+
+    /**
+     * Sets what a collective does when it loses a rank. The default is {@link
+     * FailurePolicy#CONTINUE}.
+     */
+    public Builder onFailure(FailurePolicy policy) {
+      this.onFailure = requireNonNull(policy, "policy");
+      return this;
+    }
+
+    /**
+     * Makes this process a joiner, which enters a running group by {@link ProcessGroup#join}. Until
+     * then its collectives run over itself alone. Without a rank it gets the lowest empty slot, or
+     * a new one.
+     */
+    public Builder joining(boolean joining) {
+      entry = joining ? NodeSettings.Entry.LOCAL_JOINER : NodeSettings.Entry.FOUNDER;
+      return this;
+    }
+
+    /**
+     * Makes it a joiner whose collectives throw until it has joined: the program may not know that
+     * it is one.
+     */
+    void joiningUnawares() {
+      entry = NodeSettings.Entry.JOINER;
     }
 
     /** Sets the address to listen on. The default is the one that reaches the rendezvous. */
@@ -202,18 +254,19 @@ public final class GroupOptions {
 
     /** Returns the options. */
     public GroupOptions build() {
-      if (rank == null || size == null || rendezvous == null) {
-        String missing = rank == null ? "rank" : size == null ? "size" : "rendezvous";
+      if (rendezvous == null
+          || (entry == NodeSettings.Entry.FOUNDER && (rank == null || size == null))) {
+        String missing = rendezvous == null ? "rendezvous" : rank == null ? "rank" : "size";
         throw new IllegalArgumentException(
             "The %s is not set. Call %s(..), or start from GroupOptions.fromEnvironment().toBuilder()."
                 .formatted(missing, missing));
       }
-      if (rank >= size) {
+      if (rank != null && size != null && rank >= size) {
         throw new IllegalArgumentException(
             "The rank is %d, but a group of size %d has only ranks 0 to %d."
                 .formatted(rank, size, size - 1));
       }
-      return new GroupOptions(this, rank, size, rendezvous);
+      return new GroupOptions(this, rank == null ? -1 : rank, size == null ? 0 : size, rendezvous);
     }
 
     private static Duration positive(String name, Duration duration) {

@@ -6,9 +6,14 @@ import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.View;
 import io.muster.core.Work;
+import io.muster.core.internal.Durations;
+import io.muster.elastic.Admission;
 import io.muster.group.engine.Engine;
 import io.muster.group.engine.Session;
+import io.muster.group.node.Collective;
+import io.muster.group.node.Node;
 import java.util.List;
+import java.util.concurrent.locks.ReentrantLock;
 
 /**
  * One rank's end of a group of processes.
@@ -25,6 +30,9 @@ import java.util.List;
  * for a bad argument still takes its turn: the caller gets {@link IllegalArgumentException}, and
  * the other ranks {@link io.muster.core.CollectiveMismatchException}.
  *
+ * <p>A collective ends the same way on every rank that stays a member, even if others die in it. By
+ * default it is then finished over the survivors; see {@link FailurePolicy}.
+ *
  * <p>Point-to-point messages from one peer with one tag arrive in order, and are independent of
  * collectives.
  *
@@ -34,20 +42,26 @@ public final class ProcessGroup implements AutoCloseable {
   /** As the peer of a receive: take the first message with the tag from any rank. */
   public static final int ANY_SOURCE = -1;
 
-  private final Session session;
-  private final Engine engine;
-  private final int rank;
-  private final Calls calls;
-  private final Calls.Runner<Outcome> blocking;
-  private final AsyncCollectives async;
+  private final Calls calls = new Calls(() -> this.session);
+  private final Calls.Runner<Outcome> blocking =
+      (signature, input, output) -> engine().run(signature, input, output);
+  private final AsyncCollectives async = new AsyncCollectives(this::engine, calls);
+  private final ReentrantLock rejoining = new ReentrantLock();
 
-  private ProcessGroup(Session session, int rank) {
+  /**
+   * A rank that was dropped comes back as a new incarnation, so that nothing of its past can follow
+   * it.
+   */
+  private volatile Session session;
+
+  private volatile boolean closed;
+
+  private ProcessGroup(Session session) {
     this.session = session;
-    this.rank = rank;
-    engine = session.engine();
-    calls = new Calls(engine, rank, session::view);
-    blocking = engine::run;
-    async = new AsyncCollectives(engine, calls);
+  }
+
+  private Engine engine() {
+    return session.engine();
   }
 
   /** Connects with {@link GroupOptions#fromEnvironment}, and blocks until all ranks have. */
@@ -56,17 +70,20 @@ public final class ProcessGroup implements AutoCloseable {
   }
 
   /**
-   * Connects, and blocks until all ranks have.
+   * Connects, and blocks until all founders have. A newcomer blocks until the group has been
+   * extended to its size, and a joiner only until it has found the group.
    *
    * @throws io.muster.core.RendezvousException if they do not, or disagree about the group
    */
   public static ProcessGroup connect(GroupOptions options) {
-    return new ProcessGroup(Session.open(options.settings()), options.rank());
+    return new ProcessGroup(Session.open(options.settings()));
   }
 
-  /** Returns this rank's number, from 0. */
+  /**
+   * Returns this rank's number, from 0. A joiner that was given none has -1 until it has joined.
+   */
   public int rank() {
-    return rank;
+    return session.node().rank();
   }
 
   /** Returns the number of slots. */
@@ -74,9 +91,9 @@ public final class ProcessGroup implements AutoCloseable {
     return view().size();
   }
 
-  /** Returns which slots are filled. */
+  /** Returns which slots are filled. Between the same two collectives, all members see the same. */
   public View view() {
-    return session.view();
+    return session.node().view();
   }
 
   /** Replaces {@code data} with the reduction of all ranks' data. Every rank gets the same bits. */
@@ -117,7 +134,7 @@ public final class ProcessGroup implements AutoCloseable {
    * behind, that is not before the peer receives it.
    */
   public void send(Tensor data, int peer, int tag) {
-    engine.run(calls.send(data, peer, tag));
+    engine().run(calls.send(data, peer, tag));
   }
 
   /** Receives with tag 0. */
@@ -134,7 +151,7 @@ public final class ProcessGroup implements AutoCloseable {
    *     dropped, and later messages are not affected.
    */
   public Message recv(Tensor data, int peer, int tag) {
-    return engine.run(calls.recv(data, peer, tag));
+    return engine().run(calls.recv(data, peer, tag));
   }
 
   /** Starts a send with tag 0. */
@@ -144,7 +161,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Starts a {@link #send(Tensor, int, int) send}. */
   public Work<Message> isend(Tensor data, int peer, int tag) {
-    return engine.start(calls.send(data, peer, tag));
+    return engine().start(calls.send(data, peer, tag));
   }
 
   /** Starts a receive with tag 0. */
@@ -154,7 +171,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Starts a {@link #recv(Tensor, int, int) receive}. */
   public Work<Message> irecv(Tensor data, int peer, int tag) {
-    return engine.start(calls.recv(data, peer, tag));
+    return engine().start(calls.recv(data, peer, tag));
   }
 
   /**
@@ -162,7 +179,74 @@ public final class ProcessGroup implements AutoCloseable {
    * argument, none is started. Only the ranks involved need to take part.
    */
   public List<Work<Message>> batch(List<P2pOp> ops) {
-    return engine.start(ops.stream().map(op -> op.toTransfer(calls)).toList());
+    return engine().start(ops.stream().map(op -> op.toTransfer(calls)).toList());
+  }
+
+  /**
+   * Adds slots, and returns at once. All members call it at the same point. The newcomers connect
+   * like founders, with the new size, and the next collective waits for them. If some are missing
+   * at its deadline it throws {@link io.muster.core.OperationTimeoutException}, and their slots
+   * stay empty.
+   */
+  public void extendTo(int size) {
+    engine().tell(node -> node.extendTo(size));
+  }
+
+  /** Returns how many members of the view this rank has shaken hands with, itself included. */
+  public int syncedRanks() {
+    return session.node().syncedRanks();
+  }
+
+  /** Returns whether a rank is a live member, or is connected and able to join. Never blocks. */
+  public boolean peerState(int rank) {
+    return session.node().isPresent(rank);
+  }
+
+  /** Admits the joiners for these slots, waiting for each to call {@link #join}. A collective. */
+  public void recoverRanks(int... ranks) {
+    engine().run(calls.recoverRanks(ranks));
+  }
+
+  /**
+   * Admits whoever is inside {@link #join}, and returns their ranks, the same on every member. A
+   * collective; with nobody waiting it costs about as much as a barrier.
+   */
+  public List<Integer> admitWaiting() {
+    Collective collective = Collective.admitting(Admission.WAITING);
+    engine().run(collective);
+    return collective.admitted();
+  }
+
+  /**
+   * Blocks until the members admit this rank: a joiner, or one that was evicted. Returns all the
+   * ranks that were admitted together; the other active ranks hold the job's state. A member
+   * returns at once.
+   *
+   * @throws io.muster.core.RendezvousException if another process has the slot
+   * @throws io.muster.core.OperationTimeoutException if nobody admits it in time
+   */
+  public List<Integer> join() {
+    rejoining.lock();
+    try {
+      if (session.node().isEvicted()) {
+        Session former = session;
+        session = former.successor();
+        former.close();
+        if (closed) {
+          session.close();
+        }
+      }
+    } finally {
+      rejoining.unlock();
+    }
+    return engine().await(Node::join, Durations.FOREVER_NS);
+  }
+
+  /**
+   * Returns whether this rank takes part: false before it has joined, and once evicted or closed.
+   */
+  public boolean isMember() {
+    return session.node().isMember();
   }
 
   /**
@@ -173,11 +257,12 @@ public final class ProcessGroup implements AutoCloseable {
    */
   @Override
   public void close() {
+    closed = true;
     session.close();
   }
 
   @Override
   public String toString() {
-    return "ProcessGroup[rank=" + rank + ", " + view() + "]";
+    return "ProcessGroup[rank=" + rank() + ", " + view() + "]";
   }
 }

@@ -11,8 +11,8 @@ abstract class Algorithm {
     this.peers = peers;
   }
 
-  /** Starts over. */
-  abstract void begin(Signature signature);
+  /** Starts over. The root, if there is one, is given by its place among the peers. */
+  abstract void begin(Signature signature, int root);
 
   /** Moves a few pieces, and returns how many. */
   abstract int doWork(Workspace workspace);

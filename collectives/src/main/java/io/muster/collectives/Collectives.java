@@ -38,8 +38,12 @@ public final class Collectives {
     hold = new HoldRound(peers);
   }
 
-  /** Starts a collective, and abandons the last one if that is unfinished. */
-  public void begin(Signature signature) {
+  /**
+   * Starts a collective, and abandons the last one if that is unfinished.
+   *
+   * @param root the place among the peers of the signature's root, if it has one
+   */
+  public void begin(Signature signature, int root) {
     Algorithm chosen =
         switch (signature.kind()) {
           case BARRIER -> null;
@@ -47,7 +51,7 @@ public final class Collectives {
           case ALL_REDUCE -> suitsExchange(signature.byteSize()) ? exchange : scatter;
         };
     if (chosen != null) {
-      chosen.begin(signature);
+      chosen.begin(signature, root);
     }
     running = chosen;
     oneRound = chosen == exchange && signature.byteSize() <= MAX_ONE_ROUND_BYTES;

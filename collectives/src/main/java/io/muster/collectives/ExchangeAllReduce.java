@@ -21,8 +21,8 @@ final class ExchangeAllReduce extends Reduction {
   }
 
   @Override
-  void begin(Signature signature) {
-    super.begin(signature);
+  void begin(Signature signature, int root) {
+    super.begin(signature, root);
     pieces.cut(signature.byteSize(), 1, MIN_PIECE_BYTES);
     sent = 0;
     sentToPeers = 0;

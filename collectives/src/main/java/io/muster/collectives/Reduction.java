@@ -17,7 +17,7 @@ abstract class Reduction extends Algorithm {
   }
 
   @Override
-  void begin(Signature signature) {
+  void begin(Signature signature, int root) {
     op = signature.op();
   }
 

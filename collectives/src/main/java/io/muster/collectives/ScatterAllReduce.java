@@ -36,8 +36,8 @@ final class ScatterAllReduce extends Reduction {
   }
 
   @Override
-  void begin(Signature signature) {
-    super.begin(signature);
+  void begin(Signature signature, int root) {
+    super.begin(signature, root);
     pieces.cut(signature.byteSize(), peers.size(), MIN_PIECE_BYTES);
     Arrays.setAll(nextToCollect, owner -> owner);
     contributedBlocks = 0;

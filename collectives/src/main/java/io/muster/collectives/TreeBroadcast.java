@@ -34,11 +34,10 @@ final class TreeBroadcast extends Algorithm {
     super(peers);
   }
 
-  /** Starts over. The signature's root must be an index into the peers. */
   @Override
-  void begin(Signature signature) {
+  void begin(Signature signature, int root) {
     pieces.cut(signature.byteSize(), 1, Frame.MAX_PAYLOAD_BYTES);
-    root = signature.root();
+    this.root = root;
     int fanOut = pieces.count() == 1 ? WIDE : NARROW;
     int place = Math.floorMod(peers.self() - root, peers.size());
     parent = peerAt((place - 1) / fanOut);

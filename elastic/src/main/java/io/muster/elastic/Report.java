@@ -3,51 +3,38 @@ package io.muster.elastic;
 import io.muster.transport.Frame;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Where one rank stands in one collective. A rank reports once, and then moves no further by
- * itself.
+ * Where a member stands. Having reported, it finishes no collective until the round is decided.
  *
- * @param call what it called, in words
- * @param awaited the rank it was waiting for
- * @param result the output of a finished one-round collective
+ * @param position the first collective of this round that it has not finished
+ * @param call null if it has not called that one yet
+ * @param result of the one before, if it finished that in one round
+ * @param throwsOnFailure whether its policy is to throw when a rank is lost
  */
 @SuppressWarnings("ArrayRecordComponent") // Never compared.
 public record Report(
-    long sequence, Standing standing, long fingerprint, String call, int awaited, byte[] result) {
-  /** How far a rank has come. */
-  public enum Standing {
-    ABSENT,
-    CALLED,
-    /** It has called, but cannot take part. */
-    UNABLE,
-    FINISHED
-  }
-
-  public static Report absent(long sequence) {
-    return new Report(sequence, Standing.ABSENT, 0, "", 0, new byte[0]);
-  }
-
-  public static Report finished(long sequence, byte[] result) {
-    return new Report(sequence, Standing.FINISHED, 0, "", 0, result);
-  }
-
-  Encoder encode(Encoder out) {
-    return out.putLong(sequence)
-        .putEnum(standing)
-        .putLong(fingerprint)
-        .putString(call)
-        .putInt(awaited)
-        .putBytes(result);
+    long position,
+    @Nullable Call call,
+    byte[] result,
+    boolean throwsOnFailure,
+    List<Candidate> candidates) {
+  void encode(Encoder out) {
+    out.putLong(position).putBoolean(call != null);
+    if (call != null) {
+      call.encode(out);
+    }
+    out.putBytes(result).putBoolean(throwsOnFailure).putList(candidates, Candidate::encode);
   }
 
   static Report decode(Decoder in) {
     return new Report(
         in.getLong(),
-        in.getEnum(Standing.class),
-        in.getLong(),
-        in.getString(Decoder.MAX_TEXT_BYTES),
-        in.getRank(),
-        in.getBytes(Frame.MAX_PAYLOAD_BYTES));
+        in.getBoolean() ? Call.decode(in) : null,
+        in.getBytes(Frame.MAX_PAYLOAD_BYTES),
+        in.getBoolean(),
+        in.getList(Candidate::decode));
   }
 }

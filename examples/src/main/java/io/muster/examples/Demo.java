@@ -2,7 +2,9 @@ package io.muster.examples;
 
 import io.muster.P2pOp;
 import io.muster.ProcessGroup;
+import io.muster.core.EvictedException;
 import io.muster.core.Outcome;
+import io.muster.core.RankFailedException;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.Work;
@@ -10,19 +12,37 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Random;
 
-/** What {@code muster demo} runs: a batched ring, then data-parallel training. */
+/**
+ * What {@code muster demo} runs: a batched ring, then data-parallel training in which a rank is
+ * killed and replaced. {@link #train} and {@link #shareState} are the elastic training loop to
+ * copy.
+ */
 public final class Demo {
   private static final int FEATURES = 32;
   private static final int CLASSES = 10;
   private static final int STEPS = 200;
+  private static final int KILL_AT_STEP = 75;
 
-  private Demo() {}
+  private final ProcessGroup group;
+  private final Dataset shard;
+  private final Random random = new Random();
 
-  /** Runs one rank. */
-  public static void main(String[] args) {
+  // The job's state, which a joiner must be given.
+  private final SoftmaxModel model = new SoftmaxModel(FEATURES, CLASSES);
+  private final long[] step = {0};
+
+  private Demo(ProcessGroup group) {
+    this.group = group;
+    shard = Dataset.clusters(2000, FEATURES, CLASSES, 1 + group.rank());
+  }
+
+  /** Runs one rank, or its replacement. */
+  public static void main(String[] args) throws Exception {
     try (ProcessGroup group = ProcessGroup.connect()) {
-      passRoundTheRing(group);
-      train(group);
+      if (group.isMember()) {
+        passRoundTheRing(group);
+      }
+      new Demo(group).train();
     }
   }
 
@@ -42,26 +62,22 @@ public final class Demo {
         sent[0], next, received[0], previous);
   }
 
-  private static void train(ProcessGroup group) {
-    Dataset shard = Dataset.clusters(2000, FEATURES, CLASSES, 1 + group.rank());
-    SoftmaxModel model = new SoftmaxModel(FEATURES, CLASSES);
-    Random random = new Random(group.rank());
-
-    for (int step = 1; step <= STEPS; step++) {
-      double[] loss = {model.backward(shard, random.ints(32, 0, shard.size()).toArray())};
-      group.allReduce(Tensor.of(model.gradient), ReduceOp.AVG);
-      model.step(0.1f);
-
-      if (step == 1 || step % 50 == 0) {
-        Outcome outcome = group.allReduce(Tensor.of(loss), ReduceOp.AVG);
-        if (group.rank() == 0) {
-          System.out.printf(
-              Locale.ROOT,
-              "step %3d: loss %.3f over ranks %s%n",
-              step,
-              loss[0],
-              outcome.contributors());
+  private void train() throws Exception {
+    // The demo goes on until the replacement has come; a real job would stop at its last step.
+    while (!group.isMember() || step[0] < STEPS || group.view().active().size() < group.size()) {
+      try {
+        if (!group.isMember()) {
+          group.join();
+          shareState(false);
+          System.out.println("rejoined, and was given the weights of step " + step[0]);
+          continue;
         }
+        trainOneStep();
+        if (!group.admitWaiting().isEmpty()) {
+          shareState(true);
+        }
+      } catch (EvictedException e) {
+        System.out.println(e.getMessage());
       }
     }
     double accuracy = model.accuracy(group, Dataset.clusters(2000, FEATURES, CLASSES, 0));
@@ -70,5 +86,48 @@ public final class Demo {
         "test accuracy %.3f, identical weights %s%n",
         accuracy,
         model.checkIdentical(group, 0));
+  }
+
+  /** Gives everyone the state of the lowest rank that has it. If that rank dies, it starts over. */
+  private void shareState(boolean hasState) {
+    while (true) {
+      int[] holder = {hasState ? group.rank() : Integer.MAX_VALUE};
+      group.allReduce(Tensor.of(holder), ReduceOp.MIN);
+      if (holder[0] == Integer.MAX_VALUE) {
+        throw new IllegalStateException("Every rank that had the state has died.");
+      }
+      try {
+        group.broadcast(Tensor.of(model.weights), holder[0]);
+        group.broadcast(Tensor.of(step), holder[0]);
+        return;
+      } catch (RankFailedException e) {
+        System.out.println(e.getMessage());
+      }
+    }
+  }
+
+  private void trainOneStep() throws Exception {
+    double[] loss = {model.backward(shard, random.ints(32, 0, shard.size()).toArray())};
+    Thread.sleep(15); // Stands in for a larger model.
+    if (++step[0] == KILL_AT_STEP && group.size() > 1 && group.rank() == group.size() / 2) {
+      System.out.println("step " + step[0] + ": sending myself SIGKILL");
+      new ProcessBuilder("/bin/sh", "-c", "kill -KILL " + ProcessHandle.current().pid())
+          .start()
+          .waitFor();
+    }
+    Outcome outcome = group.allReduce(Tensor.of(model.gradient), ReduceOp.AVG);
+    model.step(0.1f);
+
+    if (step[0] == 1 || step[0] % 25 == 0) {
+      group.allReduce(Tensor.of(loss), ReduceOp.AVG);
+      if (group.rank() == outcome.contributors().getFirst()) {
+        System.out.printf(
+            Locale.ROOT,
+            "step %3d: loss %.3f over ranks %s%n",
+            step[0],
+            loss[0],
+            outcome.contributors());
+      }
+    }
   }
 }

@@ -57,7 +57,13 @@ final class BenchCommand implements Callable<Integer> {
             sizes.stream().map(this::bytes).toList(),
             heap,
             csv);
-    return job.run(ranks, Jvm.classPath(), BenchRank.class.getName(), plan.toArgs(), false);
+    return job.run(
+        ranks,
+        new JobOptions.Policy(null, false, 0, true),
+        Jvm.classPath(),
+        BenchRank.class.getName(),
+        plan.toArgs(),
+        false);
   }
 
   private long bytes(String size) {

@@ -10,12 +10,18 @@ import picocli.CommandLine.Mixin;
 /** {@code muster demo}. */
 @Command(
     name = "demo",
-    description = "Pass messages round a ring of 4 processes, then train a small model on them.")
+    description = "Train a small model on 4 processes, while one is killed and replaced.")
 final class DemoCommand implements Callable<Integer> {
   @Mixin JobOptions job;
 
   @Override
   public Integer call() throws IOException, InterruptedException {
-    return job.run(job.ranks(4), Jvm.classPath(), "io.muster.examples.Demo", List.of(), true);
+    return job.run(
+        job.ranks(4),
+        new JobOptions.Policy(null, false, 1, false),
+        Jvm.classPath(),
+        "io.muster.examples.Demo",
+        List.of(),
+        true);
   }
 }

@@ -1,11 +1,17 @@
 package io.muster.launcher;
 
+import static java.util.Objects.requireNonNull;
+
 import io.muster.Transport;
 import io.muster.core.internal.Ranks;
 import io.muster.spawn.Job;
 import io.muster.spawn.Jvm;
+import io.muster.spawn.Launch;
+import io.muster.spawn.LocalRendezvous;
 import io.muster.spawn.RankProcess;
+import io.muster.spawn.Supervisor;
 import java.io.IOException;
+import java.net.URI;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -50,26 +56,50 @@ final class JobOptions {
     return new ParameterException(spec.commandLine(), message);
   }
 
+  /**
+   * How a job starts and what it does about failures.
+   *
+   * @param rendezvous null for a private one
+   */
+  record Policy(@Nullable URI rendezvous, boolean join, int maxRestarts, boolean failFast) {}
+
   /** Runs the ranks to their end, and returns the command's exit status. */
-  int run(int size, String classPath, String main, List<String> args, boolean prefixed)
+  int run(
+      int count, Policy policy, String classPath, String main, List<String> args, boolean prefixed)
       throws IOException, InterruptedException {
     Map<String, String> environment =
         transport == null ? Map.of() : Map.of("MUSTER_TRANSPORT", transport.name());
-    try (Job job =
-        new Job(Jvm.command(jvmOptions, classPath, main, args), size, environment, prefixed)) {
+    try (LocalRendezvous hosted = host(policy);
+        Job job = new Job()) {
       Runtime.getRuntime().addShutdownHook(new Thread(() -> onSignal(job)));
-      RankProcess failed = job.run().orElse(null);
-      if (failed == null) {
-        return 0;
-      }
-      if (!stopping) {
-        job.close();
-        System.err.println(
-            "muster: "
-                + failed.describeExit()
-                + (size > 1 ? "; the other ranks were stopped." : "."));
-      }
-      return failed.status();
+      URI rendezvous = hosted != null ? hosted.uri() : requireNonNull(policy.rendezvous);
+      Launch launch =
+          new Launch(
+              Jvm.command(jvmOptions, classPath, main, args),
+              policy.join ? 0 : count,
+              rendezvous,
+              environment,
+              prefixed);
+      return new Supervisor(job, launch, hosted, policy.maxRestarts, policy.failFast, this::tell)
+          .run(count)
+          .map(RankProcess::status)
+          .orElse(0);
+    }
+  }
+
+  private static @Nullable LocalRendezvous host(Policy policy) {
+    URI uri = policy.rendezvous;
+    if (uri == null) {
+      return new LocalRendezvous();
+    }
+    return policy.join || uri.getHost() == null
+        ? null
+        : new LocalRendezvous(uri.getHost(), uri.getPort());
+  }
+
+  private void tell(String news) {
+    if (!stopping) {
+      System.err.println("muster: " + news);
     }
   }
 

@@ -1,13 +1,16 @@
 package io.muster.launcher;
 
+import io.muster.elastic.rendezvous.Rendezvous;
 import io.muster.spawn.Jvm;
 import java.io.File;
 import java.io.IOException;
+import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
@@ -23,6 +26,29 @@ final class RunCommand implements Callable<Integer> {
       paramLabel = "CP",
       description = "The program's class path. The default is the current folder. Muster is added.")
   String classPath = ".";
+
+  @Option(
+      names = "--max-restarts",
+      paramLabel = "K",
+      description = "Start failed ranks again as joiners, up to K times in all. The default is 0.")
+  int maxRestarts;
+
+  @Option(
+      names = "--fail-fast",
+      description = "Stop all ranks when one fails. By default the others go on.")
+  boolean failFast;
+
+  @Option(
+      names = "--rendezvous",
+      paramLabel = "URI",
+      description =
+          "Where the ranks meet: tcp://host:port or file:///path. The default is a free loopback port.")
+  @Nullable URI rendezvous;
+
+  @Option(
+      names = "--join",
+      description = "Add the ranks to the job that is running at --rendezvous.")
+  boolean join;
 
   @Parameters(
       index = "0",
@@ -43,6 +69,22 @@ final class RunCommand implements Callable<Integer> {
       throw job.usage(
           "Name the main class, and give the jar or folder that holds it with --class-path.");
     }
-    return job.run(size, classPath + File.pathSeparator + Jvm.classPath(), main, args, true);
+    return job.run(
+        size, policy(), classPath + File.pathSeparator + Jvm.classPath(), main, args, true);
+  }
+
+  private JobOptions.Policy policy() {
+    if (join && rendezvous == null) {
+      throw job.usage("--join needs the --rendezvous that the running job was started with.");
+    }
+    if (maxRestarts < 0 || (maxRestarts > 0 && failFast)) {
+      throw job.usage("Give either --fail-fast, or --max-restarts with a number from 0.");
+    }
+    try {
+      return new JobOptions.Policy(
+          rendezvous == null ? null : Rendezvous.check(rendezvous), join, maxRestarts, failFast);
+    } catch (IllegalArgumentException e) {
+      throw job.usage(String.valueOf(e.getMessage()));
+    }
   }
 }

@@ -6,9 +6,17 @@ import org.jspecify.annotations.Nullable;
 /**
  * A message that has come before its receive.
  *
+ * @param inbox the one it came through, whose peer may since have been replaced
  * @param slots what it holds of its sender's credit
  * @param payload null if it waits at the sender, under {@code id}
  */
 @SuppressWarnings("ArrayRecordComponent") // Never compared.
 record Envelope(
-    int source, int tag, DType dtype, long count, int slots, long id, byte @Nullable [] payload) {}
+    Inbox inbox,
+    int source,
+    int tag,
+    DType dtype,
+    long count,
+    int slots,
+    long id,
+    byte @Nullable [] payload) {}

@@ -56,7 +56,7 @@ final class Inbox {
     int slots = spend(Slots.of(frame.length()));
     Transfer receive = matching.takeReceive(source, tag);
     if (receive == null) {
-      matching.hold(new Envelope(source, tag, dtype, count, slots, 0, frame.toByteArray()));
+      matching.hold(new Envelope(this, source, tag, dtype, count, slots, 0, frame.toByteArray()));
     } else {
       fill(receive, dtype, count, frame);
       free(slots);
@@ -67,7 +67,8 @@ final class Inbox {
     int tag = (int) frame.key();
     int slots = solicited ? 0 : spend(Slots.of(0));
     Envelope envelope =
-        new Envelope(source, tag, frame.dtype(), frame.number(), slots, frame.sequence(), null);
+        new Envelope(
+            this, source, tag, frame.dtype(), frame.number(), slots, frame.sequence(), null);
     if (envelope.count() < 0) {
       throw new WireException("a message of " + envelope.count() + " elements");
     }

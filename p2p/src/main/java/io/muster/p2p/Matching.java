@@ -1,5 +1,6 @@
 package io.muster.p2p;
 
+import java.util.Arrays;
 import java.util.List;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
@@ -12,10 +13,10 @@ final class Matching {
   private final TagQueues<Envelope> envelopes = new TagQueues<>();
 
   /** How many receives wait for each source, after those for any source at index 0. */
-  private final int[] waiting;
+  private int[] waiting = new int[1];
 
-  Matching(int size) {
-    waiting = new int[size + 1];
+  void growTo(int size) {
+    waiting = Arrays.copyOf(waiting, size + 1);
   }
 
   /** Has a receive wait. One that lost its match is older than any that wait, and so goes first. */

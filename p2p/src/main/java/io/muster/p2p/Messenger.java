@@ -5,7 +5,10 @@ import io.muster.core.RankFailedException;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
 import io.muster.transport.Port;
+import java.util.Arrays;
 import java.util.List;
+import java.util.Set;
+import java.util.TreeSet;
 import java.util.function.Function;
 import java.util.function.Predicate;
 
@@ -13,8 +16,10 @@ import java.util.function.Predicate;
 public final class Messenger {
   private final int self;
   private final long timeoutNs;
-  private final Matching matching;
-  private final Correspondent[] peers;
+  private final int group;
+  private final Matching matching = new Matching();
+  private final Set<Integer> emptySlots = new TreeSet<>();
+  private Correspondent[] peers = new Correspondent[0];
 
   /**
    * False only if there is surely nothing to do, so that collectives pay one branch for all this.
@@ -24,31 +29,56 @@ public final class Messenger {
   /** Where the next cycle starts. It goes round, so that no source starves a receive from any. */
   private int first;
 
-  /** Creates a messenger. The port at {@code self} must lead back to this rank. */
-  public Messenger(List<Port> ports, int self, int group, long timeoutNs) {
+  /** Creates a messenger for a group that has no slots yet. */
+  public Messenger(int self, int group, long timeoutNs) {
     this.self = self;
+    this.group = group;
     this.timeoutNs = timeoutNs;
-    matching = new Matching(ports.size());
-    peers = new Correspondent[ports.size()];
-    for (int rank = 0; rank < peers.length; rank++) {
-      Correspondent peer =
-          new Correspondent(
-              self,
-              rank,
-              ports.get(rank),
-              matching,
-              group,
-              Slots.perSender(peers.length),
-              receive -> match(receive, true));
-      peers[rank] = peer;
-      ports
-          .get(rank)
-          .deliverTo(
-              frame -> {
-                active = true;
-                peer.onFrame(frame);
-              });
+  }
+
+  /** Adds slots. Transfers that name one wait for its member, or for {@link #closeEmptySlots}. */
+  public void growTo(int size) {
+    int before = peers.length;
+    if (size > before) {
+      matching.growTo(size);
+      peers = Arrays.copyOf(peers, size);
+      for (int rank = before; rank < size; rank++) {
+        peers[rank] = correspondent(rank, Port.unused(), size);
+        emptySlots.add(rank);
+      }
     }
+  }
+
+  /**
+   * Fills a slot that is new, or whose last member has gone. This rank's own port must lead back to
+   * it.
+   *
+   * @param size of the group when the two first were members together, which both therefore agree
+   *     on
+   */
+  public void admit(int rank, Port port, int size) {
+    Correspondent peer = correspondent(rank, port, size);
+    if (emptySlots.remove(rank)) {
+      peers[rank].outbox.takeBacklog().forEach(peer::send);
+    }
+    peers[rank] = peer;
+    active = true;
+    port.deliverTo(
+        frame -> {
+          active = true;
+          peer.onFrame(frame);
+        });
+  }
+
+  private Correspondent correspondent(int rank, Port port, int size) {
+    return new Correspondent(
+        self, rank, port, matching, group, Slots.perSender(size), receive -> match(receive, true));
+  }
+
+  /** Stops waiting for members for the new slots. */
+  public void closeEmptySlots() {
+    emptySlots.forEach(rank -> onGone(rank, "is not a member"));
+    emptySlots.clear();
   }
 
   /** Starts a send or a receive. */
@@ -64,7 +94,7 @@ public final class Messenger {
   private void match(Transfer transfer, boolean again) {
     Envelope envelope = matching.takeEnvelope(transfer);
     if (envelope != null) {
-      peers[envelope.source()].inbox.deliver(envelope, transfer);
+      envelope.inbox().deliver(envelope, transfer);
     } else if (!failIfHopeless(transfer)) {
       matching.await(transfer, again);
       for (int source = 0; source < peers.length; source++) {

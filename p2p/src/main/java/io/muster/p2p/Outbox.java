@@ -7,6 +7,7 @@ import java.util.ArrayDeque;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Iterator;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.function.Predicate;
@@ -38,6 +39,13 @@ final class Outbox {
   void post(Transfer send) {
     backlog.add(send);
     mayHaveWanted |= stalled && wantedTags.contains(send.tag);
+  }
+
+  /** Gives up the sends that have not begun. */
+  List<Transfer> takeBacklog() {
+    List<Transfer> sends = List.copyOf(backlog);
+    backlog.clear();
+    return sends;
   }
 
   boolean isIdle() {

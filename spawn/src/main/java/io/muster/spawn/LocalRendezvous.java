@@ -3,29 +3,49 @@ package io.muster.spawn;
 import io.muster.core.RendezvousException;
 import io.muster.elastic.rendezvous.RendezvousServer;
 import io.muster.transport.control.EventLoop;
+import io.muster.transport.link.Sockets;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.URI;
 import java.util.List;
 
-/** A rendezvous server on a free loopback port, so that jobs on one host can never meet. */
+/** A rendezvous server in the process that starts the ranks. */
 public final class LocalRendezvous implements AutoCloseable {
   private final EventLoop loop = new EventLoop();
   private final RendezvousServer server;
+  private final URI uri;
 
-  /** Starts the server. */
+  /** Starts a server on a free loopback port, so that jobs on one host can never meet. */
   public LocalRendezvous() {
+    this("127.0.0.1", 0);
+  }
+
+  /** Starts a server at an address. */
+  public LocalRendezvous(String host, int port) {
     try {
-      server = RendezvousServer.start(loop, List.of(InetAddress.ofLiteral("127.0.0.1")), 0);
+      server = RendezvousServer.start(loop, List.of(InetAddress.getAllByName(host)), port);
     } catch (IOException e) {
       loop.close();
       throw new RendezvousException(
-          "Cannot listen on 127.0.0.1. Check that the loopback interface is up.", e);
+          "Cannot host the rendezvous on port %d of %s (%s). Choose a free port on an address of this host."
+              .formatted(port, host, e.getMessage()),
+          e);
     }
+    uri = URI.create("tcp://" + Sockets.format(host, server.port()));
   }
 
   public URI uri() {
-    return URI.create("tcp://127.0.0.1:" + server.port());
+    return uri;
+  }
+
+  /** Returns whether a group has been founded here, and still has a member. */
+  public boolean hasRunningGroup() {
+    return server.hasMembers();
+  }
+
+  /** Returns whether a group has been founded here. */
+  public boolean hasFounded() {
+    return server.hasFounded();
   }
 
   @Override

@@ -6,29 +6,42 @@ import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.PrintStream;
+import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
+import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /** One rank's process. Its output is copied line by line, behind its rank. */
 public final class RankProcess {
   private static final int MAX_LINE_BYTES = 1 << 16;
   private static final int KEPT_ERROR_LINES = 40;
+  private static final int KEPT_OUTPUT_LINES = 10_000;
 
   private final int rank;
+  private final String name;
   private final Process process;
   private final List<Thread> copiers = new ArrayList<>();
   private final ArrayDeque<String> lastErrors = new ArrayDeque<>();
+  private final ArrayDeque<String> lastOutput = new ArrayDeque<>();
+  private boolean outputEnded;
 
-  RankProcess(int rank, Process process, PrintStream out, PrintStream err, boolean prefixed) {
+  RankProcess(int rank, String name, Process process, boolean prefixed) {
+    this.name = name;
     this.rank = rank;
     this.process = process;
     Sockets.close(process.getOutputStream());
-    String prefix = "[rank " + rank + "] ";
-    copy(process.getInputStream(), line -> print(out, prefixed ? prefix : "", line));
-    copy(process.getErrorStream(), line -> onErrorLine(err, prefix, line));
+    String prefix = "[" + name + "] ";
+    copy(
+        process.getInputStream(),
+        line -> onOutputLine(prefixed ? prefix : "", line),
+        this::onOutputEnded);
+    copy(process.getErrorStream(), line -> onErrorLine(prefix, line), () -> {});
   }
 
   public int rank() {
@@ -51,7 +64,7 @@ public final class RankProcess {
         status > 128 && status <= 128 + 31
             ? "was ended by signal " + (status - 128) + " (status " + status + ")"
             : "exited with status " + status;
-    return "rank " + rank + " (pid " + process.pid() + ") " + how;
+    return name + " (pid " + process.pid() + ") " + how;
   }
 
   /** Returns the last lines that it wrote to standard error. */
@@ -66,19 +79,86 @@ public final class RankProcess {
     copiers.forEach(Threads::join);
   }
 
-  private void onErrorLine(PrintStream err, String prefix, byte[] line) {
-    String text = new String(line, StandardCharsets.UTF_8);
-    if (!text.equals(Jvm.INCUBATOR_WARNING)) {
-      keep(text);
-      print(err, prefix, line);
+  public boolean isAlive() {
+    return process.isAlive();
+  }
+
+  /** Returns whether the process ends within the limit. */
+  public boolean awaitExit(Duration limit) {
+    boolean ended = Threads.uninterruptibly(() -> process.waitFor(limit));
+    if (ended) {
+      awaitOutput();
+    }
+    return ended;
+  }
+
+  /** Sends SIGKILL, and waits until the process has gone. */
+  public void kill() {
+    process.toHandle().destroyForcibly();
+    Threads.uninterruptibly(process::waitFor);
+  }
+
+  /** Sends a signal that the JDK has no call for, such as STOP, unless the process has ended. */
+  public void signal(String signal) {
+    try {
+      if (process.isAlive()) {
+        Process kill =
+            new ProcessBuilder("/bin/sh", "-c", "kill -" + signal + " " + process.pid()).start();
+        Threads.uninterruptibly(kill::waitFor);
+      }
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
     }
   }
 
-  private synchronized void keep(String line) {
-    lastErrors.add(line);
-    if (lastErrors.size() > KEPT_ERROR_LINES) {
-      lastErrors.remove();
+  /**
+   * Returns a recent or coming line of output with the text, or null if the process or the limit
+   * ends first.
+   */
+  public synchronized @Nullable String awaitLine(String text, Duration limit) {
+    long deadlineNs = System.nanoTime() + limit.toNanos();
+    while (true) {
+      String line =
+          lastOutput.stream().filter(each -> each.contains(text)).findFirst().orElse(null);
+      long leftNs = deadlineNs - System.nanoTime();
+      if (line != null || outputEnded || leftNs <= 0) {
+        return line;
+      }
+      Threads.uninterruptibly(
+          () -> {
+            TimeUnit.NANOSECONDS.timedWait(this, leftNs);
+            return true;
+          });
     }
+  }
+
+  private void onOutputLine(String prefix, byte[] line) {
+    print(System.out, prefix, line);
+    keep(
+        lastOutput,
+        KEPT_OUTPUT_LINES,
+        new String(line, 0, Math.min(line.length, 1000), StandardCharsets.UTF_8));
+  }
+
+  private synchronized void onOutputEnded() {
+    outputEnded = true;
+    notifyAll();
+  }
+
+  private void onErrorLine(String prefix, byte[] line) {
+    String text = new String(line, StandardCharsets.UTF_8);
+    if (!text.equals(Jvm.INCUBATOR_WARNING)) {
+      keep(lastErrors, KEPT_ERROR_LINES, text);
+      print(System.err, prefix, line);
+    }
+  }
+
+  private synchronized void keep(Queue<String> lines, int limit, String line) {
+    lines.add(line);
+    if (lines.size() > limit) {
+      lines.remove();
+    }
+    notifyAll();
   }
 
   /** One write, so that ranks' lines never mix; and bytes, so that no encoding is assumed. */
@@ -91,8 +171,14 @@ public final class RankProcess {
     target.flush();
   }
 
-  private void copy(InputStream source, Consumer<byte[]> lines) {
-    Thread copier = Threads.daemon("output-" + rank, () -> readLines(source, lines));
+  private void copy(InputStream source, Consumer<byte[]> lines, Runnable atEnd) {
+    Thread copier =
+        Threads.daemon(
+            "output-" + rank,
+            () -> {
+              readLines(source, lines);
+              atEnd.run();
+            });
     copiers.add(copier);
     copier.start();
   }

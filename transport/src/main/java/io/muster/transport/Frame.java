@@ -17,7 +17,7 @@ import java.nio.ByteOrder;
  *   2  u16  length    of the payload
  *   4  i32  counter   of frames on this link, so that a lost one cannot go unseen
  *   8  i32  group
- *  12  i32  epoch     of the view in which a collective runs
+ *  12  i32  epoch     the round of the membership in which a collective runs
  *  16  i64  sequence  of the collective, or of the message
  *  24  i64  key       the collective's fingerprint, or the message's tag
  * </pre>

@@ -6,20 +6,52 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * All that a rank's protocols can see of the world. A simulation supplies its own. No method
- * blocks.
+ * blocks. Control messages can be lost or reordered when a connection is replaced.
  */
 public interface Network {
-  /** Something that happened on a control connection. */
-  sealed interface Event {
-    /** Returns the incarnation at the other end. */
-    long peer();
+  /** A control message, and the incarnation that sent it. */
+  record Received(long peer, Decoder message) {}
+
+  /**
+   * Hears of connections and heartbeats at once, on the control thread, whatever callers are doing.
+   */
+  interface Watcher {
+    /** Returns how often {@link #tick} is to be called. */
+    long intervalNs();
+
+    void tick(long nowNs);
+
+    void onConnected(long peer, long nowNs);
+
+    /** The last connection to the peer has ended, or an attempt at one has. */
+    void onDisconnected(long peer, long nowNs);
+
+    /** The peer's host says that nobody has its port, or another incarnation answered there. */
+    void onRefused(long peer, long nowNs);
+
+    void onBeat(long peer, Decoder beat, long nowNs);
   }
 
-  /** The peer sent a control message. */
-  record Received(long peer, Decoder message) implements Event {}
+  /** Returns how peers reach this rank. */
+  Contact self();
 
-  /** The control connection has ended. */
-  record Disconnected(long peer) implements Event {}
+  /** Sets the watcher. */
+  void watch(Watcher watcher);
+
+  /** Dials a control connection, unless there is one or one is being dialled. From any thread. */
+  void connect(Contact peer);
+
+  /** Sends a message to the peer's watcher, if it is connected. From any thread. */
+  void sendBeat(long peer, Encoder beat);
+
+  /** Has this rank's node ticked soon. From any thread. */
+  void signal();
+
+  /** Sends a message to the peer's node, if it is connected. */
+  void send(long peer, Encoder message);
+
+  /** Returns the next message for the node, or null. */
+  @Nullable Received poll();
 
   /** Returns the port to another process. */
   Port port(Contact peer);
@@ -30,12 +62,6 @@ public interface Network {
   /** Returns whether a link to the peer is being opened, and so may yet bring frames. */
   boolean isOpening(Contact peer);
 
-  /** Sends a control message, unless the peer is disconnected. */
-  void send(Contact peer, Encoder message);
-
-  /** Returns the next event, or null. */
-  @Nullable Event poll();
-
-  /** Closes the link and the control connection to a peer, for good. */
-  void drop(Contact peer);
+  /** Closes the link to a peer, for good. */
+  void closeLink(Contact peer);
 }

@@ -46,6 +46,11 @@ public final class Port {
     return port;
   }
 
+  /** Returns a port that leads nowhere. */
+  public static Port unused() {
+    return new Port(() -> {});
+  }
+
   /** Gives the port its link. */
   public void attach(Link link) {
     this.link = link;

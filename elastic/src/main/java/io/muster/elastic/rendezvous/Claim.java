@@ -6,20 +6,36 @@ import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 
 /**
- * A process's claim to a rank: the one message that a rendezvous client sends.
+ * Who a process is: the one message that a rendezvous client sends, again whenever it changes.
  *
  * @param serverId the server it is meant for, or {@link RendezvousServer#ANY}
  */
-record Claim(long serverId, int rank, int size, Contact contact) {
+record Claim(long serverId, Role role, int rank, int size, Contact contact) {
+  /** What a process wants of the server. */
+  enum Role {
+    /** To found a group, or to be a newcomer if one of a smaller size is running. */
+    FOUNDER,
+    /** To be told the members. They, not the server, decide on its rank. */
+    JOINER,
+    /** To be found. */
+    MEMBER
+  }
+
+  Claim asMember() {
+    return new Claim(serverId, Role.MEMBER, rank, size, contact);
+  }
+
   Encoder encode() {
-    Encoder out = new Encoder().putLong(serverId).putInt(size).putInt(rank);
+    Encoder out = new Encoder().putLong(serverId).putEnum(role).putInt(size).putInt(rank);
     contact.encode(out);
     return out;
   }
 
   static Claim decode(Decoder in) {
     long serverId = in.getLong();
-    int size = in.getInt(1, Ranks.MAX_SIZE);
-    return new Claim(serverId, in.getInt(0, size - 1), size, Contact.decode(in));
+    Role role = in.getEnum(Role.class);
+    int size = in.getInt(0, Ranks.MAX_SIZE);
+    int rank = role == Role.JOINER ? in.getInt(-1, Ranks.MAX_SIZE - 1) : in.getInt(0, size - 1);
+    return new Claim(serverId, role, rank, size, Contact.decode(in));
   }
 }

@@ -37,13 +37,18 @@ final class FileVenue implements Venue {
   }
 
   @Override
-  public Whereabouts locate() {
+  public Whereabouts locate(Claim.Role role) {
     lastNotice =
         file.update(
             notice ->
-                !NOTICE.matcher(notice).matches() || notice.equals(staleNotice) ? host() : notice);
+                role != Claim.Role.JOINER
+                        && (!NOTICE.matcher(notice).matches() || notice.equals(staleNotice))
+                    ? host()
+                    : notice);
     Matcher parts = NOTICE.matcher(lastNotice);
-    var _ = parts.matches();
+    if (!parts.matches()) {
+      return new Whereabouts(List.of(), RendezvousServer.ANY);
+    }
     InetSocketAddress address =
         new InetSocketAddress(
             InetAddress.ofLiteral(parts.group(1)), Integer.parseInt(parts.group(2)));

@@ -2,54 +2,80 @@ package io.muster.elastic.rendezvous;
 
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.Durations;
-import io.muster.core.internal.Ranks;
 import io.muster.core.internal.Threads;
 import io.muster.transport.Contact;
 import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.WireException;
+import java.lang.System.Logger.Level;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.URI;
 import java.nio.file.Path;
-import java.time.Duration;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
-import java.util.Set;
 import java.util.concurrent.TimeUnit;
-import java.util.function.Function;
+import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's side of the rendezvous. It keeps trying until its deadline, so ranks may start in any
- * order. It holds its claim to the rank until it is closed.
+ * One rank's side of the rendezvous, on a thread of its own. It keeps trying until its deadline, so
+ * ranks may start in any order. A member stays registered for joiners to find: if the server goes,
+ * it starts another if it can, and registers again.
  */
 public final class Rendezvous implements AutoCloseable {
-  private static final Duration RETRY = Duration.ofMillis(25);
+  /** Is called on the rendezvous's thread. */
+  public interface Listener {
+    /** Returns this rank's contact, given the local address that reaches the rendezvous. */
+    Contact listen(InetAddress reachesRendezvous);
+
+    /** All founders have come. They are in rank order. */
+    void onFounded(List<Contact> founders);
+
+    /** A group that this process may enter is running, with these members. */
+    void onDirectory(List<Contact> members);
+
+    /** This process cannot get in. Nothing follows. */
+    void onFailure(RendezvousException failure);
+  }
+
+  private record Identity(Claim.Role role, int rank, int size) {}
+
+  private static final long RETRY_NS = TimeUnit.MILLISECONDS.toNanos(25);
+  private static final long MEMBER_RETRY_NS = TimeUnit.MILLISECONDS.toNanos(200);
 
   /** A server greets at once, even while its process is busy. */
   private static final long GREETING_NS = TimeUnit.SECONDS.toNanos(10);
 
   private final EventLoop loop;
   private final URI uri;
-  private final int rank;
-  private final int size;
   private final Venue venue;
+  private final Listener listener;
+  private final Thread thread = Threads.daemon("rendezvous", this::run);
+  private final Absentees absentees;
 
-  private final Set<Integer> everSeen = new HashSet<>();
-  private @Nullable List<Integer> lastSeen;
-  private String remark = "";
-  private @Nullable Visit visit;
+  private volatile Identity identity;
+  private volatile @Nullable Visit visit;
+  private volatile boolean closed;
+  private long timeoutNs;
+  private long deadlineNs;
+  private boolean foundGroup;
 
   /** Prepares to meet at a URI that has passed {@link #check}. */
   public Rendezvous(
-      EventLoop loop, URI uri, int rank, int size, @Nullable InetAddress bindAddress) {
+      EventLoop loop,
+      URI uri,
+      int rank,
+      int size,
+      boolean joining,
+      @Nullable InetAddress bindAddress,
+      Listener listener) {
     this.loop = loop;
     this.uri = uri;
-    this.rank = rank;
-    this.size = size;
+    this.listener = listener;
+    identity = new Identity(joining ? Claim.Role.JOINER : Claim.Role.FOUNDER, rank, size);
+    absentees = new Absentees(rank, size);
     venue =
         "file".equalsIgnoreCase(uri.getScheme())
             ? new FileVenue(
@@ -80,68 +106,107 @@ public final class Rendezvous implements AutoCloseable {
     return uri;
   }
 
-  /**
-   * Blocks until every rank has come, and returns their contacts in rank order.
-   *
-   * @param listen gives this rank's contact, from the local address that reaches the rendezvous
-   */
-  public List<Contact> meet(Function<InetAddress, Contact> listen, long timeoutNs) {
-    long deadlineNs = System.nanoTime() + timeoutNs;
-    do {
-      Venue.Whereabouts whereabouts = venue.locate();
-      for (InetSocketAddress address : whereabouts.addresses()) {
-        Visit next = new Visit(loop, address);
-        visit = next;
-        try {
-          List<Contact> roster = attend(next, whereabouts, listen, deadlineNs);
-          if (roster != null) {
-            return roster;
-          }
-        } catch (WireException e) {
-          throw new RendezvousException(
-              "Cannot use the rendezvous " + uri + ": " + e.getMessage() + ".", e);
-        }
-        next.end();
-      }
-      Threads.pause(RETRY);
-    } while (System.nanoTime() - deadlineNs < 0);
-    throw new RendezvousException(
-        "Rank %d of %d timed out after %s at the rendezvous %s. %s%s"
-            .formatted(rank, size, Durations.format(timeoutNs), uri, whoIsMissing(), remark));
+  /** Starts to look for the group. */
+  public void start(long timeoutNs) {
+    this.timeoutNs = timeoutNs;
+    deadlineNs = System.nanoTime() + timeoutNs;
+    thread.start();
   }
 
-  /** Returns the roster, or null if this visit has come to nothing. */
-  private @Nullable List<Contact> attend(
-      Visit visit,
-      Venue.Whereabouts whereabouts,
-      Function<InetAddress, Contact> listen,
-      long deadlineNs) {
-    while (true) {
-      long leftNs = deadlineNs - System.nanoTime();
-      switch (visit.next(Math.min(leftNs, GREETING_NS))) {
-        case Visit.Opened(Connection connection) ->
-            connection.send(
-                new Claim(
-                        whereabouts.serverId(), rank, size, listen.apply(connection.localAddress()))
-                    .encode());
+  /** Registers this process as a member, from now on. From any thread. */
+  public void becomeMember(int rank, int size) {
+    identity = new Identity(Claim.Role.MEMBER, rank, size);
+    prod();
+  }
+
+  private void prod() {
+    Visit current = visit;
+    if (current != null) {
+      current.prod();
+    }
+  }
+
+  private boolean isMember() {
+    return identity.role == Claim.Role.MEMBER;
+  }
+
+  private long leftNs() {
+    return isMember() || foundGroup ? Durations.FOREVER_NS : deadlineNs - System.nanoTime();
+  }
+
+  private void run() {
+    while (!closed) {
+      try {
+        visitAll();
+        if (leftNs() <= 0) {
+          throw timedOut();
+        }
+      } catch (RuntimeException e) {
+        if (!isMember()) {
+          listener.onFailure(
+              e instanceof RendezvousException failure
+                  ? failure
+                  : new RendezvousException(
+                      "Cannot use the rendezvous " + uri + ": " + e.getMessage() + ".", e));
+          return;
+        }
+        System.getLogger("io.muster")
+            .log(Level.DEBUG, "Could not register with the rendezvous.", e);
+      }
+      LockSupport.parkNanos(isMember() ? MEMBER_RETRY_NS : RETRY_NS);
+    }
+  }
+
+  private RendezvousException timedOut() {
+    String who =
+        identity.role == Claim.Role.JOINER
+            ? "A joiner"
+            : "Rank " + identity.rank + " of " + identity.size;
+    String why =
+        identity.role == Claim.Role.JOINER
+            ? "No group is running there, and a joiner never founds one."
+            : absentees.describe(venue.adviceWhenAbsent());
+    return new RendezvousException(
+        "%s timed out after %s at the rendezvous %s. %s"
+            .formatted(who, Durations.format(timeoutNs), uri, why));
+  }
+
+  private void visitAll() {
+    Venue.Whereabouts whereabouts = venue.locate(identity.role);
+    for (InetSocketAddress address : whereabouts.addresses()) {
+      Visit next = new Visit(loop, address);
+      visit = next;
+      try {
+        attend(next, whereabouts);
+      } finally {
+        next.end();
+      }
+    }
+  }
+
+  /** Returns when the visit has come to nothing, or the server has gone. */
+  private void attend(Visit current, Venue.Whereabouts whereabouts) {
+    Connection server = null;
+    Identity claimed = null;
+    while (!closed) {
+      Identity own = identity;
+      if (server != null && !own.equals(claimed)) {
+        claimed = own;
+        server.send(
+            new Claim(
+                    whereabouts.serverId(),
+                    own.role,
+                    own.rank,
+                    own.size,
+                    listener.listen(server.localAddress()))
+                .encode());
+      }
+      switch (current.next(Math.min(leftNs(), GREETING_NS))) {
+        case Visit.Opened(Connection connection) -> server = connection;
         case Visit.Replied(Decoder message) -> {
-          switch (message.getEnum(Reply.class)) {
-            case WAITING -> onWaiting(message);
-            case FOUNDED -> {
-              return roster(message);
-            }
-            case REFUSED ->
-                throw new RendezvousException(
-                    "The rendezvous "
-                        + uri
-                        + " refused rank "
-                        + rank
-                        + ": "
-                        + message.getString(Decoder.MAX_TEXT_BYTES));
-            case WRONG_SERVER -> {
-              venue.onAbsent(whereabouts, true);
-              return null;
-            }
+          if (!onReply(message)) {
+            venue.onAbsent(whereabouts, true);
+            return;
           }
         }
         case Visit.Ended(Throwable cause) -> {
@@ -149,62 +214,69 @@ public final class Rendezvous implements AutoCloseable {
             throw wrongVersion;
           }
           onAbsent(whereabouts, cause instanceof WireException);
-          return null;
+          return;
         }
+        case Visit.Prodded() -> {}
         case null -> {
-          if (visit.isWithStranger()) {
+          if (current.isWithStranger()) {
             onAbsent(whereabouts, true);
-            return null;
+            return;
           }
-          if (leftNs <= GREETING_NS) {
-            return null;
+          if (leftNs() <= 0) {
+            return;
           }
         }
       }
     }
   }
 
+  /** Returns false if this is not the server that was meant. */
+  private boolean onReply(Decoder message) {
+    Reply reply = message.getEnum(Reply.class);
+    switch (reply) {
+      case WAITING ->
+          absentees.onWaiting(message.getRanks(), message.getString(Decoder.MAX_TEXT_BYTES));
+      case FOUNDED -> listener.onFounded(founders(message));
+      case DIRECTORY -> {
+        foundGroup |= identity.role == Claim.Role.JOINER;
+        listener.onDirectory(message.getList(Contact::decode));
+      }
+      case REFUSED ->
+          throw new RendezvousException(
+              "The rendezvous "
+                  + uri
+                  + " refused "
+                  + (identity.rank < 0 ? "a joiner" : "rank " + identity.rank)
+                  + ": "
+                  + message.getString(Decoder.MAX_TEXT_BYTES));
+      case WRONG_SERVER -> {}
+    }
+    return reply != Reply.WRONG_SERVER;
+  }
+
+  private List<Contact> founders(Decoder message) {
+    List<Contact> founders = message.getList(Contact::decode);
+    if (founders.size() != identity.size) {
+      throw new WireException("a roster of " + founders.size() + " ranks");
+    }
+    return founders;
+  }
+
   private void onAbsent(Venue.Whereabouts whereabouts, boolean occupied) {
     if (occupied) {
-      remark = " A program that is not Muster holds its port.";
+      absentees.remark(" A program that is not Muster holds its port.");
     }
     venue.onAbsent(whereabouts, occupied);
-  }
-
-  private void onWaiting(Decoder message) {
-    lastSeen = message.getRanks();
-    everSeen.addAll(lastSeen);
-    remark = message.getString(Decoder.MAX_TEXT_BYTES);
-  }
-
-  private List<Contact> roster(Decoder message) {
-    List<Contact> roster = message.getList(Contact::decode);
-    if (roster.size() != size) {
-      throw new WireException("a roster of " + roster.size() + " ranks");
-    }
-    return roster;
-  }
-
-  /** Blames the ranks that never came, before those that came and gave up. */
-  private String whoIsMissing() {
-    List<Integer> present = lastSeen;
-    if (present == null) {
-      return venue.adviceWhenAbsent();
-    }
-    List<Integer> missing = Ranks.where(size, each -> each != rank && !everSeen.contains(each));
-    if (missing.isEmpty()) {
-      missing = Ranks.where(size, each -> each != rank && !present.contains(each));
-    }
-    return "Missing: "
-        + Ranks.name(missing)
-        + ". Check that every rank was started, or raise MUSTER_TIMEOUT.";
   }
 
   /** Gives up the rank, and stops the server if it runs here. */
   @Override
   public void close() {
-    if (visit != null) {
-      visit.end();
+    closed = true;
+    prod();
+    if (thread.isAlive()) {
+      LockSupport.unpark(thread);
+      Threads.join(thread);
     }
     venue.close();
   }

@@ -6,6 +6,8 @@ enum Reply {
   WAITING,
   /** Everyone's contact, in rank order. */
   FOUNDED,
+  /** The contacts of a running group's members, for those who would enter it. */
+  DIRECTORY,
   /** Why the claim cannot stand. */
   REFUSED,
   /** The claim was meant for a server that had this port before. */

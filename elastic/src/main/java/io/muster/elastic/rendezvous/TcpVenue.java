@@ -12,28 +12,32 @@ import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
-/** {@code tcp://host:port}. Rank 0 runs the server there, unless a launcher already does. */
+/**
+ * {@code tcp://host:port}. Rank 0 runs the server there, unless a launcher already does. If that
+ * process goes, a member on its host takes the port over.
+ */
 final class TcpVenue implements Venue {
   private final EventLoop loop;
   private final URI uri;
-  private final boolean mayHost;
+  private final boolean isRankZero;
   private final @Nullable InetAddress bindAddress;
 
   private @Nullable RendezvousServer server;
   private @Nullable IOException bindFailure;
   private int absencesSinceBindFailure;
 
-  TcpVenue(EventLoop loop, URI uri, boolean mayHost, @Nullable InetAddress bindAddress) {
+  TcpVenue(EventLoop loop, URI uri, boolean isRankZero, @Nullable InetAddress bindAddress) {
     this.loop = loop;
     this.uri = uri;
-    this.mayHost = mayHost;
+    this.isRankZero = isRankZero;
     this.bindAddress = bindAddress;
   }
 
   @Override
-  public Whereabouts locate() {
+  public Whereabouts locate(Claim.Role role) {
     List<InetAddress> addresses = resolve();
-    if (mayHost && server == null) {
+    if (server == null
+        && (role == Claim.Role.MEMBER || (role == Claim.Role.FOUNDER && isRankZero))) {
       host(addresses);
     }
     return new Whereabouts(

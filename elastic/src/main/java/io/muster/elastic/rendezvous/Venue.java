@@ -13,7 +13,7 @@ interface Venue extends AutoCloseable {
   record Whereabouts(List<InetSocketAddress> addresses, long serverId) {}
 
   /** Returns where to try next, after starting the server here if that falls to this process. */
-  Whereabouts locate();
+  Whereabouts locate(Claim.Role role);
 
   /**
    * Hears that the server was not there, and throws if it never will be.

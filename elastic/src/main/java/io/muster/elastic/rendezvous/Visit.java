@@ -19,6 +19,9 @@ final class Visit implements Connection.Listener {
 
   record Replied(Decoder message) implements News {}
 
+  /** The visitor has something new to say, or is closing. */
+  record Prodded() implements News {}
+
   record Ended(@Nullable Throwable cause) implements News {}
 
   private final BlockingQueue<News> news = new LinkedBlockingQueue<>();
@@ -38,6 +41,10 @@ final class Visit implements Connection.Listener {
   boolean isWithStranger() {
     Connection open = connection;
     return open != null && !open.isGreeted();
+  }
+
+  void prod() {
+    news.add(new Prodded());
   }
 
   void end() {

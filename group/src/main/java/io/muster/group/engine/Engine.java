@@ -22,6 +22,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Condition;
 import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Consumer;
 import java.util.function.Function;
 
 /**
@@ -56,11 +57,11 @@ public final class Engine {
   private volatile boolean hasNews = true;
   private volatile boolean stopped;
 
-  /** Starts the background thread. Spinning pays only if every rank on the host has a core. */
-  public Engine(Node node, LiveNetwork network, boolean maySpin) {
+  /** Starts the background thread. */
+  public Engine(Node node, LiveNetwork network) {
     this.node = node;
     this.network = network;
-    idler = new Idler(node, network, lock, maySpin, this::releaseWaiters);
+    idler = new Idler(node, network, lock, this::releaseWaiters);
     network.onNews(this::onNews);
     background.start();
   }
@@ -83,8 +84,8 @@ public final class Engine {
     lock.lock();
     try {
       Collective collective = spareInUse ? new Collective() : spare;
-      spareInUse = true;
       node.submit(collective.set(signature, input, output));
+      spareInUse = true;
       cycle();
       finish(collective, Durations.FOREVER_NS);
       spareInUse &= collective != spare;
@@ -113,6 +114,18 @@ public final class Engine {
       leave();
     }
     return Collections.unmodifiableList(works);
+  }
+
+  /** Tells the node something that needs no waiting. */
+  public void tell(Consumer<Node> news) {
+    lock.lock();
+    try {
+      news.accept(node);
+      hasNews = true;
+      LockSupport.unpark(background);
+    } finally {
+      leave();
+    }
   }
 
   /** Has the node start something, and waits for its result. */
@@ -180,12 +193,11 @@ public final class Engine {
       }
       long sleepNs = Node.TICK_NS;
       if (cycles % 64 == 0 || !idler.isSpinning()) {
-        long nowNs = System.nanoTime();
-        work += tick(nowNs);
-        if (timed && nowNs - deadlineNs >= 0) {
+        work += tick();
+        sleepNs = timed ? Math.min(sleepNs, deadlineNs - System.nanoTime()) : sleepNs;
+        if (sleepNs <= 0) {
           return;
         }
-        sleepNs = timed ? Math.min(sleepNs, deadlineNs - nowNs) : sleepNs;
         idler.giveWay();
       }
       if (!operation.isDone()) {
@@ -204,9 +216,9 @@ public final class Engine {
     }
   }
 
-  private int tick(long nowNs) {
+  private int tick() {
     try {
-      return node.tick(nowNs);
+      return node.tick();
     } catch (RuntimeException | Error e) {
       return abort(e);
     } finally {
@@ -298,7 +310,7 @@ public final class Engine {
         work = callerDrives ? 0 : node.drain(); // The news may be a peer's nudge.
         hasNews |= work > 0;
       }
-      work += tick(System.nanoTime()) + cycle();
+      work += tick() + cycle();
       if (callerDrives || drives != drivesBefore) {
         idler.wakeSleeper();
         return;
@@ -316,7 +328,7 @@ public final class Engine {
 
   /** Leaves the group in good order, then ends the threads and frees the node. */
   public void close() {
-    await(leaving -> leaving.leave(System.nanoTime()), Durations.FOREVER_NS);
+    await(Node::leave, Durations.FOREVER_NS);
     stopped = true;
     onNews();
     Threads.join(background);

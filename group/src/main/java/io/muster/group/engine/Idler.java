@@ -18,30 +18,31 @@ final class Idler {
   /** About ten microseconds. Longer only delays a peer that needs this core. */
   private static final int SPINS = 200;
 
+  private static final int CORES = Runtime.getRuntime().availableProcessors();
   private static final long YIELD_NS = TimeUnit.MILLISECONDS.toNanos(1);
 
   private final Node node;
   private final LiveNetwork network;
   private final ReentrantLock lock;
-  private final int spins;
 
   /** Is run if the last look before sleeping finds work. */
   private final Runnable afterWork;
 
+  private int spins;
   private int idleCycles;
   private long yieldingSinceNs;
   private volatile boolean sleeping;
 
-  Idler(Node node, LiveNetwork network, ReentrantLock lock, boolean maySpin, Runnable afterWork) {
+  Idler(Node node, LiveNetwork network, ReentrantLock lock, Runnable afterWork) {
     this.afterWork = afterWork;
     this.node = node;
     this.network = network;
     this.lock = lock;
-    spins = maySpin ? SPINS : 0;
   }
 
   void reset() {
-    idleCycles = 0;
+    idleCycles = 0; // Spinning pays only if every rank on the host has a core.
+    spins = node.ranksOnThisMachine() <= CORES ? SPINS : 0;
   }
 
   boolean isSpinning() {
@@ -80,7 +81,7 @@ final class Idler {
     sleeping = true;
     try {
       network.prepareToSleep();
-      if (node.drain() + node.doWork() + node.tick(System.nanoTime()) > 0) {
+      if (node.drain() + node.doWork() + node.tick() > 0) {
         return false;
       }
       unlocked(() -> network.sleep(durationNs));

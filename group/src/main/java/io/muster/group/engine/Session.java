@@ -4,61 +4,64 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
-import io.muster.core.View;
-import io.muster.core.internal.Ranks;
+import io.muster.core.internal.Durations;
 import io.muster.core.internal.Threads;
 import io.muster.elastic.rendezvous.Rendezvous;
 import io.muster.group.node.Node;
+import io.muster.group.node.NodeSettings;
 import io.muster.transport.Contact;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.link.LinkPolicy;
 import io.muster.transport.link.SharedMemory;
 import io.muster.transport.live.LiveNetwork;
 import java.io.IOException;
+import java.lang.System.Logger;
+import java.lang.System.Logger.Level;
 import java.net.InetAddress;
 import java.net.URI;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.TimeUnit;
+import java.util.concurrent.CompletionException;
 import java.util.concurrent.locks.ReentrantLock;
 import org.jspecify.annotations.Nullable;
 
-/** One connect: the rendezvous, the connections and the engine, from their start to their end. */
+/** One incarnation of a rank: its rendezvous, its connections and its engine, from start to end. */
 public final class Session implements AutoCloseable {
   /** What a connect needs to know. */
   public record Settings(
-      int rank,
-      int size,
-      URI rendezvous,
-      LinkPolicy links,
-      long timeoutNs,
-      long failureTimeoutNs,
-      @Nullable InetAddress bindAddress) {}
+      NodeSettings node, URI rendezvous, LinkPolicy links, @Nullable InetAddress bindAddress) {}
 
-  /** In a group up to this size every collective uses every link, so waiting saves nothing. */
-  private static final int MAX_SIZE_LINKED_AT_ONCE = 8;
+  /** What exists once the rendezvous has shown which address to listen on. */
+  private record Parts(LiveNetwork network, Node node, Engine engine) {}
+
+  private static final Logger LOG = System.getLogger("io.muster");
 
   private final Settings settings;
   private final EventLoop loop = new EventLoop();
   private final Rendezvous rendezvous;
+  private final CompletableFuture<Parts> listening = new CompletableFuture<>();
   private final Thread shutdownHook = Threads.daemon("shutdown", this::close);
   private final ReentrantLock closing = new ReentrantLock();
 
-  private @Nullable LiveNetwork network;
-  private @Nullable Engine engine;
-  private @Nullable View view;
+  private @Nullable Parts parts;
   private boolean closed;
 
   private Session(Settings settings) {
     this.settings = settings;
+    NodeSettings node = settings.node;
     rendezvous =
         new Rendezvous(
-            loop, settings.rendezvous, settings.rank, settings.size, settings.bindAddress);
+            loop,
+            settings.rendezvous,
+            node.rank(),
+            node.size(),
+            node.entry() != NodeSettings.Entry.FOUNDER,
+            settings.bindAddress,
+            new News());
   }
 
-  /** Blocks until all ranks have connected. */
+  /** Blocks until this process is in a group or, for a joiner, has found one. */
   public static Session open(Settings settings) {
     String obstacle = SharedMemory.obstacle();
     if (settings.links == LinkPolicy.ONLY_IPC && obstacle != null) {
@@ -74,74 +77,37 @@ public final class Session implements AutoCloseable {
     }
   }
 
+  /** Connects again, as a joiner for the same slot. */
+  public Session successor() {
+    NodeSettings node = settings.node.rejoiningAs(node().rank(), node().view().size());
+    return open(new Settings(node, settings.rendezvous, settings.links, settings.bindAddress));
+  }
+
+  /** Logs a warning. */
+  public static void warn(String message) {
+    LOG.log(Level.WARNING, message);
+  }
+
   private void connect() {
-    List<Contact> members = rendezvous.meet(this::listen, settings.timeoutNs);
-    LiveNetwork live = requireNonNull(network);
-    live.shareMemoryAmong(members);
-    shakeHands(live, members);
-
-    Node node =
-        new Node(
-            live,
-            members,
-            settings.rank,
-            settings.timeoutNs,
-            settings.failureTimeoutNs,
-            System.nanoTime());
-    long neighbours =
-        members.stream().filter(member -> member.machine() == live.self().machine()).count();
-    view = node.view();
-    engine = new Engine(node, live, neighbours <= Runtime.getRuntime().availableProcessors());
+    rendezvous.start(settings.node.timeoutNs());
+    try {
+      parts = listening.join();
+    } catch (CompletionException e) {
+      throw e.getCause() instanceof RendezvousException refusal
+          ? (RendezvousException) refusal.fillInStackTrace()
+          : e;
+    }
     Runtime.getRuntime().addShutdownHook(shutdownHook);
-    if (members.size() <= MAX_SIZE_LINKED_AT_ONCE) {
-      engine.await(Node::openLinks, Math.max(settings.timeoutNs, TimeUnit.SECONDS.toNanos(30)));
-    }
-  }
-
-  private Contact listen(InetAddress reachesRendezvous) {
-    if (network == null) {
-      InetAddress address = Objects.requireNonNullElse(settings.bindAddress, reachesRendezvous);
-      try {
-        network = new LiveNetwork(loop, address, settings.links);
-      } catch (IOException e) {
-        throw new RendezvousException(
-            "Cannot listen on %s (%s). Set MUSTER_BIND_ADDRESS to an address of this host."
-                .formatted(address.getHostAddress(), e.getMessage()),
-            e);
-      }
-    }
-    return network.self();
-  }
-
-  private void shakeHands(LiveNetwork live, List<Contact> members) {
-    List<CompletableFuture<Boolean>> handshakes =
-        members.stream()
-            .map(
-                member ->
-                    member.equals(live.self())
-                        ? CompletableFuture.completedFuture(true)
-                        : live.connect(member))
-            .toList();
-    CountDownLatch settled = new CountDownLatch(1);
-    var _ =
-        CompletableFuture.allOf(handshakes.toArray(CompletableFuture<?>[]::new))
-            .thenRun(settled::countDown);
-    Threads.uninterruptibly(() -> settled.await(settings.failureTimeoutNs, TimeUnit.NANOSECONDS));
-    List<Integer> missing =
-        Ranks.where(members.size(), rank -> !handshakes.get(rank).getNow(false));
-    if (!missing.isEmpty()) {
-      throw new RendezvousException(
-          "Rank %d met %s at the rendezvous, but could not connect. Check that they are alive, and that MUSTER_BIND_ADDRESS is reachable."
-              .formatted(settings.rank, Ranks.name(missing)));
-    }
+    engine().await(Node::connecting, Durations.FOREVER_NS);
   }
 
   public Engine engine() {
-    return requireNonNull(engine);
+    return requireNonNull(parts).engine;
   }
 
-  public View view() {
-    return requireNonNull(view);
+  /** Returns the node, for the few of its methods that need no lock. */
+  public Node node() {
+    return requireNonNull(parts).node;
   }
 
   /** Leaves the group. A second caller waits for the first. */
@@ -160,10 +126,8 @@ public final class Session implements AutoCloseable {
 
   private void release() {
     try {
-      if (engine != null) {
-        engine.close();
-      } else if (network != null) {
-        network.close();
+      if (parts != null) {
+        parts.engine.close();
       }
     } finally {
       rendezvous.close();
@@ -172,6 +136,47 @@ public final class Session implements AutoCloseable {
         Runtime.getRuntime().removeShutdownHook(shutdownHook);
       } catch (IllegalStateException shuttingDown) {
         // The hook is running, and may be this very call.
+      }
+    }
+  }
+
+  /** Passes what the rendezvous's thread learns on to the node. */
+  private final class News implements Rendezvous.Listener {
+    @Override
+    public Contact listen(InetAddress reachesRendezvous) {
+      if (!listening.isDone()) {
+        InetAddress address = Objects.requireNonNullElse(settings.bindAddress, reachesRendezvous);
+        try {
+          LiveNetwork network = new LiveNetwork(loop, address, settings.links);
+          Node node = new Node(network, System::nanoTime, settings.node);
+          node.onEntry(rank -> rendezvous.becomeMember(rank, node.view().size()));
+          listening.complete(new Parts(network, node, new Engine(node, network)));
+        } catch (IOException e) {
+          throw new RendezvousException(
+              "Cannot listen on %s (%s). Set MUSTER_BIND_ADDRESS to an address of this host."
+                  .formatted(address.getHostAddress(), e.getMessage()),
+              e);
+        }
+      }
+      return listening.join().network.self();
+    }
+
+    @Override
+    public void onFounded(List<Contact> founders) {
+      listening.join().network.shareMemoryAmong(founders);
+      listening.join().engine.tell(node -> node.onFounded(founders));
+    }
+
+    @Override
+    public void onDirectory(List<Contact> members) {
+      listening.join().network.shareMemoryAmong(members);
+      listening.join().engine.tell(node -> node.onDirectory(members));
+    }
+
+    @Override
+    public void onFailure(RendezvousException failure) {
+      if (!listening.completeExceptionally(failure)) {
+        listening.join().engine.tell(node -> node.onRefused(failure));
       }
     }
   }

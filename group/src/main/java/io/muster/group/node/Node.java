@@ -2,240 +2,352 @@ package io.muster.group.node;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.collectives.Peers;
+import io.muster.core.EvictedException;
 import io.muster.core.MusterException;
-import io.muster.core.Outcome;
+import io.muster.core.OperationTimeoutException;
 import io.muster.core.RendezvousException;
 import io.muster.core.View;
+import io.muster.core.internal.Durations;
 import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
-import io.muster.elastic.Arbiter;
-import io.muster.p2p.Messenger;
+import io.muster.elastic.Agreement;
+import io.muster.elastic.Applicant;
+import io.muster.elastic.Decision;
+import io.muster.elastic.FailureDetector;
+import io.muster.elastic.Roster;
+import io.muster.elastic.Topic;
 import io.muster.p2p.Transfer;
 import io.muster.transport.Contact;
-import io.muster.transport.MemoryLink;
 import io.muster.transport.Network;
-import io.muster.transport.Port;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.WireException;
-import java.lang.System.Logger;
-import java.lang.System.Logger.Level;
-import java.util.Arrays;
-import java.util.HashMap;
-import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
+import java.util.function.IntConsumer;
+import java.util.function.LongSupplier;
+import org.jspecify.annotations.Nullable;
 
-/** One rank: its collectives, its messages, and what it knows of its peers. */
+/** One rank, from before it is a member until after it has left. */
 public final class Node implements AutoCloseable {
   /** How often {@link #tick} must be called while the node is not idle. */
   public static final long TICK_NS = TimeUnit.MILLISECONDS.toNanos(25);
 
-  private static final Logger LOG = System.getLogger("io.muster");
-  private static final int TOP_GROUP = 0;
+  /** Lingering may have to outlast a peer's silence and the agreement on it. */
+  private static final int LINGER_IN_FAILURE_TIMEOUTS = 3;
 
   private enum State {
-    OPEN,
+    OUTSIDE,
+    MEMBER,
     /** Closing: waits for its sends to be taken. */
     FLUSHING,
-    /** Closing: waits for its peers to have read all that it sent. */
+    /** Closing: waits until its peers no longer need it. */
     LINGERING,
+    EVICTED,
     CLOSED
   }
 
   private final Network network;
-  private final List<Contact> members;
-  private final int self;
-  private final long lingerNs;
-  private final View view;
-  private final Port[] ports;
-  private final Map<Long, Integer> rankOf = new HashMap<>();
-  private final Arbiter arbiter;
-  private final Sequencer sequencer;
-  private final Messenger messenger;
-
-  /** Peers that have gone but whose frames are still being read, each with its fate. */
-  private final Map<Integer, String> going = new HashMap<>();
-
-  private final Set<Integer> gone = new HashSet<>();
-  private final Operation<Boolean> linking = new Operation<>() {};
+  private final LongSupplier clock;
+  private final NodeSettings settings;
+  private final FailureDetector detector;
+  private final Applicant applicant;
+  private final View outsideView;
+  private final Operation<Boolean> connecting = new Operation<>() {};
   private final Operation<Boolean> leaving = new Operation<>() {};
 
-  private State state = State.OPEN;
+  private volatile State state = State.OUTSIDE;
+  private volatile @Nullable Member member;
   private long stateSinceNs;
-  private long lastExpiryNs;
+  private @Nullable Operation<List<Integer>> joining;
+  private List<Integer> admittedWith = List.of();
+  private boolean extendedLast;
 
-  /** Creates the rank {@code self} of a group whose control connections are made. */
-  public Node(
-      Network network,
-      List<Contact> members,
-      int self,
-      long timeoutNs,
-      long failureTimeoutNs,
-      long nowNs) {
+  private IntConsumer onEntry = _ -> {};
+
+  /** Creates a rank that is outside any group. */
+  public Node(Network network, LongSupplier clock, NodeSettings settings) {
     this.network = network;
-    this.members = members;
-    this.self = self;
-    lingerNs = failureTimeoutNs;
-    lastExpiryNs = nowNs;
-    view = new View(0, members.size(), Ranks.where(members.size(), _ -> true));
-    ports = new Port[members.size()];
-    for (int rank = 0; rank < ports.length; rank++) {
-      ports[rank] = rank == self ? Port.on(new MemoryLink()) : network.port(members.get(rank));
-      rankOf.put(members.get(rank).incarnation(), rank);
-    }
-    arbiter = new Arbiter(network, members, self, Math.min(timeoutNs, failureTimeoutNs));
-    Peers peers = new Peers(List.of(ports), self, TOP_GROUP, (int) view.epoch());
-    sequencer = new Sequencer(peers, arbiter, new Outcome(view.epoch(), view.active()), timeoutNs);
-    messenger = new Messenger(List.of(ports), self, TOP_GROUP, timeoutNs);
+    this.clock = clock;
+    this.settings = settings;
+    detector = new FailureDetector(network, settings.failureTimeoutNs(), clock.getAsLong());
+    applicant =
+        new Applicant(
+            network,
+            detector,
+            settings.failureTimeoutNs(),
+            settings.rank(),
+            isFounder() ? settings.size() : 0);
+    outsideView =
+        new View(
+            0,
+            Math.max(settings.size(), Math.max(0, settings.rank()) + 1),
+            List.of(Math.max(0, settings.rank())));
+    network.watch(detector);
   }
 
-  public View view() {
-    return view;
+  private boolean isFounder() {
+    return settings.entry() == NodeSettings.Entry.FOUNDER;
+  }
+
+  /** Sets who is told this rank's number when it becomes a member. */
+  public void onEntry(IntConsumer listener) {
+    onEntry = listener;
+  }
+
+  /**
+   * Returns an operation that ends when a founder can reach its group, or a joiner has found one.
+   */
+  public Operation<Boolean> connecting() {
+    return connecting;
+  }
+
+  /** The rendezvous has founded a group with this rank in it. */
+  public void onFounded(List<Contact> founders) {
+    if (state == State.OUTSIDE) {
+      enter(Roster.founding(founders), null);
+    }
+  }
+
+  /** The rendezvous knows of these members of a running group. */
+  public void onDirectory(List<Contact> members) {
+    applicant.onDirectory(members);
+    if (!isFounder() && !connecting.isDone()) {
+      connecting.succeed(true);
+    }
+  }
+
+  /** This process cannot get in. It means nothing to one that has. */
+  public void onRefused(RendezvousException reason) {
+    if (state == State.OUTSIDE) {
+      if (!connecting.isDone()) {
+        connecting.fail(reason);
+      }
+      stopJoining(reason);
+    }
+  }
+
+  /** Asks to be admitted. The operation gives the ranks that were admitted together. */
+  public Operation<List<Integer>> join() {
+    Operation<List<Integer>> operation = joining != null ? joining : new Operation<>() {};
+    if (state != State.OUTSIDE) {
+      requireMember();
+      operation.succeed(admittedWith);
+    } else if (joining == null) {
+      joining = operation;
+      stateSinceNs = clock.getAsLong();
+      applicant.setWaiting(true);
+    }
+    return operation;
+  }
+
+  private void stopJoining(RuntimeException reason) {
+    if (joining != null) {
+      joining.fail(reason);
+      joining = null;
+      applicant.setWaiting(false);
+    }
+  }
+
+  private void enter(Roster roster, @Nullable Decision welcome) {
+    Member entered = new Member(network, detector, clock, settings, roster, welcome);
+    member = entered;
+    admittedWith = welcome == null ? List.of() : welcome.admitted();
+    moveTo(State.MEMBER);
+    onEntry.accept(entered.rank);
+    if (joining != null) {
+      joining.succeed(admittedWith);
+      joining = null;
+    }
+  }
+
+  private void moveTo(State next) {
+    state = next;
+    stateSinceNs = clock.getAsLong();
+  }
+
+  private Member requireMember() {
+    return switch (state) {
+      case MEMBER -> requireNonNull(member);
+      case EVICTED -> throw evicted();
+      case OUTSIDE ->
+          throw new IllegalStateException(
+              "This process is a joiner, and not a member yet. Call group.join() first, as in: if (!group.isMember()) group.join();");
+      case FLUSHING, LINGERING, CLOSED ->
+          throw new IllegalStateException("The group is closed. Connect a new one.");
+    };
+  }
+
+  /** Returns what the operations of a rank that was dropped throw. */
+  public EvictedException evicted() {
+    Member former = requireNonNull(member);
+    return new EvictedException(
+        "Rank "
+            + former.rank
+            + " is no longer a member: "
+            + former.eviction()
+            + ". Call join() to be admitted again.");
   }
 
   /** Starts a collective or a transfer. */
   public void submit(Operation<?> operation) {
-    if (state != State.OPEN) {
-      throw new IllegalStateException("The group is closed. Connect a new one.");
-    }
-    if (operation instanceof Collective collective) {
-      sequencer.submit(collective);
+    if (!(operation instanceof Collective collective)) {
+      requireMember().messenger.post((Transfer) operation);
+    } else if (state == State.OUTSIDE
+        && settings.entry() == NodeSettings.Entry.LOCAL_JOINER
+        && !collective.admits()) {
+      LocalOnly.run(collective, outsideView);
     } else {
-      messenger.post((Transfer) operation);
+      requireMember().sequencer.submit(collective);
+      extendedLast = false;
+    }
+  }
+
+  /** Adds slots, and starts to wait for their newcomers. */
+  public void extendTo(int size) {
+    Member own = requireMember();
+    int now = view().size();
+    if (size < now || size > Ranks.MAX_SIZE) {
+      throw new IllegalArgumentException(
+          "Cannot extend a group of size %d to %d. Give %d to %d."
+              .formatted(now, size, now, Ranks.MAX_SIZE));
+    }
+    if (size > now) {
+      if (extendedLast) {
+        throw new IllegalStateException(
+            "extendTo was called twice with no collective between. Call it once with the final size, or put a barrier() between.");
+      }
+      own.extendTo(size);
+      extendedLast = true;
     }
   }
 
   /** Runs one duty cycle of the data path. Returns zero if nothing moved. */
   public int doWork() {
-    int work = sequencer.doWork() + messenger.doWork(sequencer.isIdle());
-    flush();
-    return work;
+    Member own = active();
+    return own == null ? 0 : own.doWork();
   }
 
   /**
    * Empties the links, at the cost of copies, so that no peer waits for room on a rank that sleeps.
    */
   public int drain() {
-    int work = 0;
-    for (Port port : ports) {
-      for (int i = 0; i < 64 && port.poll(true); i++) {
-        work++;
-      }
+    Member own = active();
+    if (own == null) {
+      return 0;
     }
-    flush();
+    int work = own.links.drain();
+    own.links.flush();
     return work;
   }
 
-  private void flush() {
-    for (Port port : ports) {
-      port.flush();
-    }
+  private @Nullable Member active() {
+    return state == State.EVICTED || state == State.CLOSED ? null : member;
   }
 
   /** Minds control messages and deadlines. Returns zero if nothing happened. */
-  public int tick(long nowNs) {
+  public int tick() {
+    long nowNs = clock.getAsLong();
     int work = 0;
-    for (Network.Event event; (event = network.poll()) != null; work++) {
-      onEvent(event, nowNs);
-    }
-    for (int rank = 0; rank < ports.length; rank++) {
-      String fault = ports[rank].fault();
-      if (fault != null) {
-        onGoing(rank, "cannot be reached: " + fault);
-      }
-    }
-    work += going.isEmpty() ? 0 : retireGoing();
-    if (nowNs - lastExpiryNs >= TICK_NS) {
-      lastExpiryNs = nowNs;
-      messenger.expire(nowNs);
-    }
-    if (!linking.isDone()) {
-      checkLinks();
-    }
-    return work + (state == State.OPEN ? sequencer.tick(nowNs) : tickClosing(nowNs));
-  }
-
-  private void onEvent(Network.Event event, long nowNs) {
-    Integer rank = rankOf.get(event.peer());
-    if (rank == null) {
-      return;
-    }
-    if (event instanceof Network.Received(long _, Decoder message)) {
+    for (Network.Received received; (received = network.poll()) != null; work++) {
       try {
-        arbiter.onMessage(rank, message, sequencer.sequence(), sequencer::lastFinished, nowNs);
+        onMessage(
+            received.peer(), received.message().getEnum(Topic.class), received.message(), nowNs);
       } catch (WireException e) {
-        ports[rank].fail(e.getMessage());
+        settings.warnings().accept("Ignored a control message with " + e.getMessage() + ".");
       }
-      if (arbiter.hasSaidFarewell(rank)) {
-        onGoing(rank, "has closed its group");
-      }
-    } else {
-      onGoing(rank, "has died");
     }
-  }
-
-  private void onGoing(int rank, String fate) {
-    if (!gone.contains(rank)) {
-      going.putIfAbsent(rank, fate);
-    }
-  }
-
-  /** A peer counts as gone only once its last frame is read, so that what it sent is not lost. */
-  private int retireGoing() {
-    int work = 0;
-    for (int rank : List.copyOf(going.keySet())) {
-      while (ports[rank].poll(true)) {
-        work++;
+    Member own = active();
+    if (own != null) {
+      work += own.tick(nowNs) + tickMember(own, nowNs);
+    } else if (state == State.OUTSIDE) {
+      if (joining != null && nowNs - stateSinceNs >= settings.timeoutNs()) {
+        stopJoining(
+            new OperationTimeoutException(
+                "join() timed out after "
+                    + Durations.format(settings.timeoutNs())
+                    + ". The members must call admitWaiting() or recoverRanks(..).",
+                List.of()));
       }
-      if (!ports[rank].hasFramesInFlight() && !network.isOpening(members.get(rank))) {
-        String fate = requireNonNull(going.remove(rank));
-        gone.add(rank);
-        network.drop(members.get(rank));
-        messenger.onGone(rank, fate);
-        arbiter.onGone(rank, fate);
-        work++;
-      }
+      applicant.tick(nowNs);
     }
     return work;
   }
 
-  /** Opens the links to all peers now. The operation ends when they are open, or one cannot be. */
-  public Operation<Boolean> openLinks() {
-    for (int rank = 0; rank < ports.length; rank++) {
-      if (rank != self) {
-        network.openLink(members.get(rank));
+  private void onMessage(long peer, Topic topic, Decoder message, long nowNs) {
+    Member own = active();
+    if (own != null && own.eviction() == null) {
+      own.onMessage(peer, topic, message, nowNs);
+    } else if (state == State.OUTSIDE && topic == Topic.DECISION) {
+      Decision decision = Decision.decode(message);
+      if (decision.admitted().contains(decision.roster().rankOf(network.self().incarnation()))) {
+        enter(decision.roster(), decision);
       }
+    } else if (state == State.OUTSIDE && topic == Topic.AGREEMENT) {
+      network.send(peer, Agreement.requestForWelcome());
+    } else if (topic == Topic.REFUSAL) {
+      onRefused(
+          new RendezvousException(
+              "Rank "
+                  + settings.rank()
+                  + " is a duplicate: another process has that slot. Join without a rank to be given a free one."));
     }
-    return linking;
   }
 
-  private void checkLinks() {
-    boolean all = true;
-    for (int rank = 0; rank < ports.length; rank++) {
-      if (ports[rank].fault() != null) {
-        linking.fail(
-            new RendezvousException(
-                "Rank %d cannot open a link to rank %d: %s."
-                    .formatted(self, rank, ports[rank].fault())));
-        return;
+  private int tickMember(Member own, long nowNs) {
+    own.departures.release(state == State.MEMBER ? own.sequencer.sequence() : Long.MAX_VALUE);
+    long stateNs = nowNs - stateSinceNs;
+    if (own.eviction() != null) {
+      stop(state == State.MEMBER ? State.EVICTED : State.CLOSED, _ -> evicted());
+    } else if (state == State.MEMBER) {
+
+      return connecting.isDone() ? 0 : checkReady(own, stateNs);
+    } else if (state == State.FLUSHING
+        && (stateNs >= settings.failureTimeoutNs()
+            || (own.messenger.isIdle() && own.links.isIdle()))) {
+      own.messenger.failAll(
+          send -> {
+            settings.warnings().accept("Closing, though the " + send + " was never received.");
+            return closedUnder(send);
+          });
+      own.links.finishSending();
+      moveTo(State.LINGERING);
+    } else if (state == State.LINGERING
+        && (own.departures.linger(
+                own.roster(), detector.health(), own.sequencer.lastFinished(), nowNs)
+            || stateNs / LINGER_IN_FAILURE_TIMEOUTS >= settings.failureTimeoutNs())) {
+      stop(State.CLOSED, Node::closedUnder);
+    } else {
+      return 0;
+    }
+    return 1;
+  }
+
+  private int checkReady(Member own, long waitedNs) {
+    try {
+      List<Integer> unready = own.links.unready();
+      if (unready.isEmpty()) {
+        connecting.succeed(true);
+      } else if (waitedNs / LINGER_IN_FAILURE_TIMEOUTS >= settings.failureTimeoutNs()) {
+        throw new RendezvousException(
+            "Rank %d met %s at the rendezvous, but could not connect. Check that they are alive, and that MUSTER_BIND_ADDRESS is reachable."
+                .formatted(own.rank, Ranks.name(unready)));
       }
-      all &= ports[rank].isOpen() || gone.contains(rank);
+    } catch (RendezvousException e) {
+      connecting.fail(e);
     }
-    if (all) {
-      linking.succeed(true);
-    }
+    return connecting.isDone() ? 1 : 0;
   }
 
   /** Starts to leave the group, unless it has. The operation ends when the node may be closed. */
-  public Operation<Boolean> leave(long nowNs) {
-    if (state == State.OPEN) {
-      sequencer.failAll(Node::closedUnder);
-      messenger.stopReceiving(Node::closedUnder);
-      enter(State.FLUSHING, nowNs);
+  public Operation<Boolean> leave() {
+    Member own = member;
+    if (state == State.MEMBER && own != null) {
+      own.sequencer.abandon(Node::closedUnder);
+      own.messenger.stopReceiving(Node::closedUnder);
+      moveTo(State.FLUSHING);
+    } else if (state == State.OUTSIDE || state == State.EVICTED) {
+      stop(State.CLOSED, Node::closedUnder);
     }
     return leaving;
   }
@@ -244,74 +356,86 @@ public final class Node implements AutoCloseable {
     return new MusterException("The group was closed before the " + operation + " had ended.");
   }
 
-  private int tickClosing(long nowNs) {
-    boolean overdue = nowNs - stateSinceNs >= lingerNs;
-    if (state == State.FLUSHING && (overdue || isFlushed())) {
-      messenger.failAll(
-          send -> {
-            LOG.log(Level.WARNING, "Closing, though the " + send + " was never received.");
-            return closedUnder(send);
-          });
-      Arrays.stream(ports).forEach(Port::finishSending);
-      arbiter.sayFarewell(sequencer.lastFinished());
-      enter(State.LINGERING, nowNs);
-      return 1;
+  /** Fails everything at once, after a fault in Muster itself. */
+  public void abort(Throwable cause) {
+    stop(
+        State.CLOSED,
+        operation ->
+            new MusterException(
+                "The " + operation + " failed, and the group is closed: " + cause, cause));
+  }
+
+  private void stop(State last, Function<Object, RuntimeException> failure) {
+    Member own = active();
+    moveTo(last);
+    detector.stop();
+    if (own != null) {
+      own.abandon(failure);
     }
-    // A peer hangs up once it has read everything.
-    if (state == State.LINGERING && (overdue || gone.size() == ports.length - 1)) {
-      enter(State.CLOSED, nowNs);
+    stopJoining(failure.apply("join()"));
+    if (!connecting.isDone()) {
+      connecting.fail(failure.apply("connect()"));
+    }
+    if (last == State.CLOSED && !leaving.isDone()) {
       leaving.succeed(true);
-      return 1;
     }
-    return 0;
   }
 
-  private void enter(State next, long nowNs) {
-    state = next;
-    stateSinceNs = nowNs;
-  }
-
-  private boolean isFlushed() {
-    for (Port port : ports) {
-      if (!port.isFlushed()) {
-        return false;
-      }
-    }
-    return messenger.isIdle();
-  }
-
-  /** Returns whether nothing is left to do until the next submission or control message. */
+  /** Returns whether nothing is left to do until the next submission or news from the network. */
   public boolean isIdle() {
-    return sequencer.isIdle() && going.isEmpty() && isFlushed();
+    Member own = active();
+    return own == null ? state != State.OUTSIDE : state == State.MEMBER && own.isIdle();
   }
 
   /** Returns the ranks that an operation is waiting for, as far as this rank knows. */
   public List<Integer> awaitedBy(Operation<?> operation) {
+    Member own = requireNonNull(member);
     return operation instanceof Transfer transfer
-        ? messenger.awaitedBy(transfer)
-        : List.of(sequencer.awaited());
+        ? own.messenger.awaitedBy(transfer)
+        : own.sequencer.awaited();
   }
 
-  /** Fails everything at once, after a fault in Muster itself. */
-  public void abort(Throwable cause) {
-    state = State.CLOSED;
-    Function<Object, RuntimeException> failure =
-        operation ->
-            new MusterException(
-                "The " + operation + " failed, and the group is closed: " + cause, cause);
-    sequencer.failAll(failure);
-    messenger.failAll(failure::apply);
-    members.stream().filter(member -> !member.equals(members.get(self))).forEach(network::drop);
-    if (!linking.isDone()) {
-      linking.fail(failure.apply("connection"));
-    }
-    if (!leaving.isDone()) {
-      leaving.succeed(true);
-    }
+  /** Returns how many members share this rank's processors. */
+  public int ranksOnThisMachine() {
+    Member own = member;
+    return own == null ? 1 : own.ranksOnThisMachine();
+  }
+
+  // The rest may be called from any thread.
+
+  public int rank() {
+    Member own = member;
+    return own == null ? settings.rank() : own.rank;
+  }
+
+  public View view() {
+    Member own = member;
+    return own == null ? outsideView : own.sequencer.view();
+  }
+
+  public boolean isMember() {
+    return state == State.MEMBER;
+  }
+
+  public boolean isEvicted() {
+    return state == State.EVICTED;
+  }
+
+  public boolean isPresent(int rank) {
+    Member own = member;
+    return own == null ? rank == settings.rank() : own.isPresent(rank);
+  }
+
+  public int syncedRanks() {
+    Member own = member;
+    return own == null ? 1 : own.syncedRanks();
   }
 
   @Override
   public void close() {
-    sequencer.close();
+    Member own = member;
+    if (own != null) {
+      own.close();
+    }
   }
 }

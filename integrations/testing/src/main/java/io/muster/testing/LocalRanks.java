@@ -6,7 +6,10 @@ import io.muster.core.MusterException;
 import io.muster.core.RankFailedException;
 import io.muster.spawn.Job;
 import io.muster.spawn.Jvm;
+import io.muster.spawn.Launch;
+import io.muster.spawn.LocalRendezvous;
 import io.muster.spawn.RankProcess;
+import io.muster.spawn.Supervisor;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
@@ -49,20 +52,62 @@ public final class LocalRanks {
   /** Runs JVMs that have further environment variables, such as {@code MUSTER_TRANSPORT}. */
   public static void processes(
       int size, Map<String, String> environment, Class<?> mainClass, String... args) {
-    List<String> command =
-        Jvm.command(List.of("-ea"), ClassPaths.of(mainClass), mainClass.getName(), List.of(args));
-    try (Job job = new Job(command, checked(size), environment, true)) {
-      RankProcess failed = job.run().orElse(null);
+    try (LocalRendezvous rendezvous = new LocalRendezvous();
+        Job job = new Job()) {
+      Launch launch =
+          new Launch(command(mainClass, args), checked(size), rendezvous.uri(), environment, true);
+      RankProcess failed =
+          new Supervisor(job, launch, rendezvous, 0, true, _ -> {}).run(size).orElse(null);
       if (failed != null) {
-        throw new RankFailedException(
-            failed.describeExit() + "\n" + failed.lastErrors(), List.of(failed.rank()));
+        throw failureOf(failed);
       }
     } catch (IOException e) {
-      throw new MusterException("Could not start the ranks: " + e.getMessage(), e);
+      throw cannotStart(e);
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
       throw new MusterException("Interrupted; the ranks were stopped.", e);
     }
+  }
+
+  /**
+   * Prepares a group of processes that the test starts, kills, pauses and replaces itself.
+   *
+   * @param options sets the transport, the timeouts and the failure policy of every rank
+   */
+  public static RunningRanks start(int size, Consumer<GroupOptions.Builder> options) {
+    return new RunningRanks(size, options);
+  }
+
+  /** Prepares a group of processes with the default options. */
+  public static RunningRanks start(int size) {
+    return start(size, _ -> {});
+  }
+
+  static List<String> command(Class<?> mainClass, String[] args) {
+    return Jvm.command(
+        List.of("-ea"), ClassPaths.of(mainClass), mainClass.getName(), List.of(args));
+  }
+
+  static RankFailedException failureOf(RankProcess failed) {
+    return new RankFailedException(
+        failed.describeExit() + "\n" + failed.lastErrors(), List.of(failed.rank()));
+  }
+
+  /** Starts something that is a process. */
+  interface Starter<T> {
+    T start() throws IOException;
+  }
+
+  static <T> T io(Starter<T> starter) {
+    try {
+      return starter.start();
+    } catch (IOException e) {
+      throw cannotStart(e);
+    }
+  }
+
+  private static MusterException cannotStart(IOException cause) {
+    return new MusterException("Could not start the ranks: " + cause.getMessage(), cause);
   }
 
   private static int checked(int size) {

@@ -1,40 +1,57 @@
 package io.muster.transport.control;
 
 import io.muster.transport.Contact;
-import io.muster.transport.Network;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.WireException;
+import io.netty.channel.ConnectTimeoutException;
 import java.io.IOException;
+import java.net.ConnectException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.Map;
-import java.util.concurrent.CompletableFuture;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.Consumer;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One control connection to each peer. The dialler says who it is and whom it wants; the other end
- * answers only to its own incarnation, so a reused port can never join two jobs.
+ * The control connection to each peer. Either end may dial. Each says who it is and whom it wants,
+ * so a reused port can never join two jobs. If both dial at once there are two, and either serves.
  */
 public final class ControlPlane {
+  /** Is called on the event loop. */
+  public interface Listener {
+    void onConnected(Contact peer);
+
+    void onMessage(Contact peer, Decoder message);
+
+    /** The last connection has ended, or a dial has failed. */
+    void onDisconnected(long peer, boolean refused);
+  }
+
   private final EventLoop loop;
-  private final long incarnation;
-  private final Consumer<Network.Event> events;
-  private final Map<Long, Connection> connections = new ConcurrentHashMap<>();
-  private final Map<Long, CompletableFuture<Boolean>> handshakes = new ConcurrentHashMap<>();
+  private final Supplier<Contact> self;
+  private final Listener listener;
   private final int port;
 
-  /** Listens on a free port of the address. Events are handed over on the loop's thread. */
+  /** Where messages go. Any thread reads it. */
+  private final Map<Long, Connection> current = new ConcurrentHashMap<>();
+
+  // Only the loop's thread touches these.
+  private final Map<Connection, Contact> peers = new HashMap<>();
+  private final Set<Long> dialling = new HashSet<>();
+
+  /** Listens on a free port of the address. Nobody can know of it before {@code self} is known. */
   public ControlPlane(
-      EventLoop loop, InetAddress address, long incarnation, Consumer<Network.Event> events)
+      EventLoop loop, InetAddress address, Supplier<Contact> self, Listener listener)
       throws IOException {
     this.loop = loop;
-    this.incarnation = incarnation;
-    this.events = events;
-    port = loop.listen(new InetSocketAddress(address, 0), new Handler()).address().getPort();
+    this.self = self;
+    this.listener = listener;
+    port = loop.listen(new InetSocketAddress(address, 0), new Handler(null)).address().getPort();
   }
 
   /** Returns the port that peers dial. */
@@ -42,74 +59,91 @@ public final class ControlPlane {
     return port;
   }
 
-  /** Connects, or waits for the peer to, and tells whether they shook hands. */
-  public CompletableFuture<Boolean> connect(Contact peer) {
-    if (incarnation < peer.incarnation()) {
-      Handler handler = new Handler();
-      handler.dialled = peer.incarnation();
-      loop.dial(
-          new InetSocketAddress(peer.address(), peer.controlPort()),
-          handler,
-          connection -> connection.send(hello(peer.incarnation())));
-    }
-    return handshake(peer.incarnation());
+  /** Dials, unless the peer is connected or being dialled. */
+  public void connect(Contact peer) {
+    loop.execute(
+        () -> {
+          if (!current.containsKey(peer.incarnation()) && dialling.add(peer.incarnation())) {
+            loop.dial(
+                new InetSocketAddress(peer.address(), peer.controlPort()),
+                new Handler(peer),
+                connection -> connection.send(hello(peer)));
+          }
+        });
   }
 
   /** Sends a message, unless the peer is not connected. */
   public void send(long peer, Encoder message) {
-    Connection connection = connections.get(peer);
+    Connection connection = current.get(peer);
     if (connection != null) {
       connection.send(message);
     }
   }
 
-  /** Closes the connection to a peer. */
-  public void disconnect(long peer) {
-    Connection connection = connections.get(peer);
-    if (connection != null) {
-      connection.close();
-    }
-  }
-
-  private CompletableFuture<Boolean> handshake(long peer) {
-    return handshakes.computeIfAbsent(peer, _ -> new CompletableFuture<>());
-  }
-
-  private Encoder hello(long peer) {
-    return new Encoder().putLong(incarnation).putLong(peer);
+  private Encoder hello(Contact peer) {
+    Encoder hello = new Encoder().putLong(peer.incarnation());
+    self.get().encode(hello);
+    return hello;
   }
 
   private final class Handler implements Connection.Listener {
-    private final Map<Connection, Long> peers = new HashMap<>();
-    private @Nullable Long dialled;
+    private final @Nullable Contact dialled;
+    private boolean anotherAnswered;
+
+    Handler(@Nullable Contact dialled) {
+      this.dialled = dialled;
+    }
 
     @Override
     public void onMessage(Connection connection, Decoder message) {
-      Long known = peers.get(connection);
+      Contact known = peers.get(connection);
       if (known != null) {
-        events.accept(new Network.Received(known, message));
+        listener.onMessage(known, message);
         return;
       }
-      long peer = message.getLong();
-      if (message.getLong() != incarnation) {
+      long wanted = message.getLong();
+      Contact peer = Contact.decode(message);
+      if (dialled == null) {
+        connection.send(
+            hello(peer)); // Even to a wrong number, who then knows that its peer is gone.
+      } else {
+        anotherAnswered = peer.incarnation() != dialled.incarnation();
+      }
+      if (anotherAnswered || wanted != self.get().incarnation()) {
         throw new WireException("a hello for another process");
       }
-      if (dialled == null) {
-        connection.send(hello(peer));
+      if (dialled != null) {
+        dialling.remove(peer.incarnation());
       }
       peers.put(connection, peer);
-      connections.put(peer, connection);
-      handshake(peer).complete(true);
+      current.put(peer.incarnation(), connection);
+      listener.onConnected(peer);
     }
 
     @Override
     public void onClosed(Connection connection, @Nullable Throwable cause) {
-      Long peer = peers.remove(connection);
+      Contact peer = peers.remove(connection);
       if (peer != null) {
-        connections.remove(peer);
-        events.accept(new Network.Disconnected(peer));
+        current.remove(peer.incarnation(), connection);
+        for (Map.Entry<Connection, Contact> other : peers.entrySet()) {
+          if (other.getValue().incarnation() == peer.incarnation()) {
+            current.putIfAbsent(peer.incarnation(), other.getKey());
+          }
+        }
+        report(peer, false);
       } else if (dialled != null) {
-        handshake(dialled).complete(false);
+        dialling.remove(dialled.incarnation());
+        report(
+            dialled,
+            anotherAnswered
+                || (cause instanceof ConnectException
+                    && !(cause instanceof ConnectTimeoutException)));
+      }
+    }
+
+    private void report(Contact peer, boolean refused) {
+      if (!current.containsKey(peer.incarnation())) {
+        listener.onDisconnected(peer.incarnation(), refused);
       }
     }
   }

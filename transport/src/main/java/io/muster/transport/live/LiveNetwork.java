@@ -1,5 +1,7 @@
 package io.muster.transport.live;
 
+import static java.util.Objects.requireNonNull;
+
 import io.muster.core.internal.Ranks;
 import io.muster.transport.Contact;
 import io.muster.transport.Network;
@@ -14,8 +16,6 @@ import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
-import io.muster.transport.wire.Wire;
-import io.muster.transport.wire.WireException;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.net.Inet6Address;
@@ -27,10 +27,11 @@ import java.nio.channels.Selector;
 import java.nio.channels.ServerSocketChannel;
 import java.nio.channels.SocketChannel;
 import java.security.SecureRandom;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Queue;
-import java.util.concurrent.CompletableFuture;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.TimeUnit;
@@ -44,14 +45,20 @@ import org.jspecify.annotations.Nullable;
 public final class LiveNetwork implements Network, AutoCloseable {
   /** The first byte of a control message, which says whom it is for. */
   private enum Kind {
-    /** For the protocols above. */
+    /** For the node. */
     MESSAGE,
+    /** For the watcher. */
+    BEAT,
     /** "I need a link, and it is for you to dial." */
     DIAL_ME,
     /** "My link to you is full." Being woken by it is the whole point. */
     NUDGE
   }
 
+  /** Unmapping and deleting files can wait until the survivors are running again. */
+  private static final Duration CLEAN_UP_AFTER = Duration.ofMillis(200);
+
+  private final EventLoop loop;
   private final Contact self;
   private final long freeSharedBytes;
   private final ControlPlane control;
@@ -59,12 +66,16 @@ public final class LiveNetwork implements Network, AutoCloseable {
   private final LinkOpener opener;
   private final Selector selector;
   private final Map<Long, Route> routes = new ConcurrentHashMap<>();
-  private final Queue<Event> events = new ConcurrentLinkedQueue<>();
+  private final Set<Route> retired = ConcurrentHashMap.newKeySet();
+  private final Queue<Route> dialRequests = new ConcurrentLinkedQueue<>();
+  private final Queue<Received> messages = new ConcurrentLinkedQueue<>();
   private final Queue<Route> handshakesEnded = new ConcurrentLinkedQueue<>();
   private volatile Runnable onNews = () -> {};
+  private volatile @Nullable Watcher watcher;
 
   /** Listens on two free ports of the address. */
   public LiveNetwork(EventLoop loop, InetAddress address, LinkPolicy policy) throws IOException {
+    this.loop = loop;
     long incarnation = new SecureRandom().nextLong();
     long machine = SharedMemory.machineId(address);
     boolean ipc = policy != LinkPolicy.ONLY_TCP && SharedMemory.obstacle() == null;
@@ -72,7 +83,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
     freeSharedBytes = SharedMemory.freeBytes();
     long sharedMemory = ipc ? SharedMemory.id(machine) : 0;
 
-    control = new ControlPlane(loop, address, incarnation, this::post);
+    control = new ControlPlane(loop, address, this::self, new Controls());
     ServerSocketChannel server =
         ServerSocketChannel.open(
             address instanceof Inet6Address
@@ -99,7 +110,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
     opener.start();
   }
 
-  /** Returns how peers reach this rank. */
+  @Override
   public Contact self() {
     return self;
   }
@@ -109,16 +120,46 @@ public final class LiveNetwork implements Network, AutoCloseable {
     onNews = listener;
   }
 
-  /** Takes this rank's share of the memory that it shares with others in the group. */
+  /**
+   * Takes this rank's share of the memory that it shares with others in the group. The first call
+   * counts.
+   */
   public void shareMemoryAmong(List<Contact> group) {
-    long sharers = group.stream().filter(c -> c.sharedMemory() == self.sharedMemory()).count();
-    factory.budget(new IpcBudget(freeSharedBytes, (int) Math.max(1, sharers)));
+    long others =
+        group.stream()
+            .filter(peer -> !peer.equals(self) && peer.sharedMemory() == self.sharedMemory())
+            .count();
+    factory.budget(new IpcBudget(freeSharedBytes, (int) others + 1));
   }
 
-  /** Makes the control connection to a peer, and tells whether that worked. */
-  public CompletableFuture<Boolean> connect(Contact peer) {
-    var _ = route(peer);
-    return control.connect(peer);
+  @Override
+  public void watch(Watcher watcher) {
+    this.watcher = watcher;
+    tickLater(watcher);
+  }
+
+  private void tickLater(Watcher watcher) {
+    loop.schedule(
+        Duration.ofNanos(watcher.intervalNs()),
+        () -> {
+          tickLater(watcher);
+          watcher.tick(System.nanoTime());
+        });
+  }
+
+  @Override
+  public void connect(Contact peer) {
+    control.connect(peer);
+  }
+
+  @Override
+  public void sendBeat(long peer, Encoder beat) {
+    control.send(peer, Encoder.of(Kind.BEAT).append(beat));
+  }
+
+  @Override
+  public void signal() {
+    onNews.run();
   }
 
   @Override
@@ -153,50 +194,35 @@ public final class LiveNetwork implements Network, AutoCloseable {
   }
 
   @Override
-  public void send(Contact peer, Encoder message) {
-    control.send(peer.incarnation(), Encoder.of(Kind.MESSAGE).putBytes(message.toByteArray()));
-  }
-
-  private void post(Event event) {
-    events.add(event);
-    onNews.run();
+  public void send(long peer, Encoder message) {
+    control.send(peer, Encoder.of(Kind.MESSAGE).append(message));
   }
 
   @Override
-  public @Nullable Event poll() {
+  public @Nullable Received poll() {
+    for (Route route; (route = dialRequests.poll()) != null; ) {
+      route.request(this::requestLink);
+    }
     for (Route route; (route = handshakesEnded.poll()) != null; ) {
       route.adopt(selector);
     }
-    for (Event event; (event = events.poll()) != null; ) {
-      Event forProtocols = event instanceof Received received ? unwrap(received) : event;
-      if (forProtocols != null) {
-        return forProtocols;
-      }
-    }
-    return null;
-  }
-
-  private @Nullable Event unwrap(Received received) {
-    try {
-      Kind kind = received.message().getEnum(Kind.class);
-      Route route = routes.get(received.peer());
-      if (kind == Kind.DIAL_ME && route != null) {
-        route.request(this::requestLink);
-      }
-      return kind == Kind.MESSAGE
-          ? new Received(
-              received.peer(), new Decoder(received.message().getBytes(Wire.MAX_MESSAGE_BYTES)))
-          : null;
-    } catch (WireException e) {
-      control.disconnect(received.peer());
-      return null;
-    }
+    return messages.poll();
   }
 
   @Override
-  public void drop(Contact peer) {
-    route(peer).close();
-    control.disconnect(peer.incarnation());
+  public void closeLink(Contact peer) {
+    Route route = routes.remove(peer.incarnation());
+    if (route != null) {
+      route.retire();
+      retired.add(route);
+      loop.schedule(
+          CLEAN_UP_AFTER,
+          () -> {
+            route.free();
+            retired.remove(route);
+            SharedMemory.sweep();
+          });
+    }
   }
 
   /** Asks peers to wake this rank. The caller must look for work once more before it sleeps. */
@@ -240,10 +266,47 @@ public final class LiveNetwork implements Network, AutoCloseable {
   @Override
   public void close() {
     opener.close();
-    routes.values().forEach(Route::close);
+    routes.values().forEach(Route::retire);
+    routes.values().forEach(Route::free);
+    retired.forEach(Route::free);
     Sockets.close(selector);
     factory.close();
     SharedMemory.sweep();
+  }
+
+  private final class Controls implements ControlPlane.Listener {
+    @Override
+    public void onConnected(Contact peer) {
+      requireNonNull(watcher).onConnected(peer.incarnation(), System.nanoTime());
+      Route route = routes.get(peer.incarnation());
+      if (route != null && route.awaitsDial() && self.incarnation() > peer.incarnation()) {
+        control.send(
+            peer.incarnation(), Encoder.of(Kind.DIAL_ME)); // The first had no connection to go on.
+      }
+    }
+
+    @Override
+    public void onMessage(Contact peer, Decoder message) {
+      switch (message.getEnum(Kind.class)) {
+        case BEAT -> {
+          requireNonNull(watcher).onBeat(peer.incarnation(), message, System.nanoTime());
+          return;
+        }
+        case MESSAGE -> messages.add(new Received(peer.incarnation(), message));
+        case DIAL_ME -> dialRequests.add(route(peer));
+        case NUDGE -> {}
+      }
+      signal();
+    }
+
+    @Override
+    public void onDisconnected(long peer, boolean refused) {
+      if (refused) {
+        requireNonNull(watcher).onRefused(peer, System.nanoTime());
+      } else {
+        requireNonNull(watcher).onDisconnected(peer, System.nanoTime());
+      }
+    }
   }
 
   private final class Handshakes implements LinkOpener.Listener {

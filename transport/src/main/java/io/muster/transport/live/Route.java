@@ -19,7 +19,7 @@ final class Route {
   final Contact peer;
   final Port port;
 
-  private boolean requested;
+  private volatile boolean requested;
   private @Nullable SelectionKey key;
 
   // Shared with the handshake thread.
@@ -39,6 +39,11 @@ final class Route {
       requested = true;
       requestLink.accept(this);
     }
+  }
+
+  /** Returns whether a link was asked for, and no handshake has begun. */
+  synchronized boolean awaitsDial() {
+    return requested && socket == null && !closed;
   }
 
   /** Notes the socket of the route's one handshake, or returns false if it has had one. */
@@ -87,16 +92,24 @@ final class Route {
     }
   }
 
-  synchronized void close() {
-    if (!closed) {
-      closed = true;
-      requested = true;
-      port.detach();
-      if (link != null) {
-        link.close();
-      } else if (socket != null) {
-        Sockets.close(socket);
-      }
+  /** Ends the port's use of the link, which is quick. */
+  synchronized void retire() {
+    closed = true;
+    requested = true;
+    port.detach();
+    if (key != null) {
+      key.cancel();
+    }
+  }
+
+  /** Frees the link of a retired route, from any thread. */
+  synchronized void free() {
+    SocketLink open = link;
+    link = null;
+    if (open != null) {
+      open.close();
+    } else if (socket != null) {
+      Sockets.close(socket);
     }
   }
 }

@@ -18,10 +18,6 @@ public final class Decoder {
     buffer = ByteBuffer.wrap(message);
   }
 
-  public boolean isEmpty() {
-    return !buffer.hasRemaining();
-  }
-
   public <E extends Enum<E>> E getEnum(Class<E> type) {
     E[] values = type.getEnumConstants();
     return values[check(Byte.toUnsignedInt(need(1).get()), 0, values.length - 1)];

@@ -55,6 +55,12 @@ public final class Encoder {
     return putList(ranks, (rank, out) -> out.putInt(rank));
   }
 
+  /** Writes all of another message. */
+  public Encoder append(Encoder rest) {
+    room(rest.buffer.position()).put(rest.buffer.array(), 0, rest.buffer.position());
+    return this;
+  }
+
   public byte[] toByteArray() {
     return Arrays.copyOf(buffer.array(), buffer.position());
   }

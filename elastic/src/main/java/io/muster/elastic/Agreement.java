@@ -1,0 +1,192 @@
+package io.muster.elastic;
+
+import io.muster.transport.Contact;
+import io.muster.transport.Network;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Decides one round after another, each by single-decree Paxos, with two differences.
+ *
+ * <ul>
+ *   <li>A promise carries the member's {@link Report}, and <em>freezes</em> it: it finishes no
+ *       collective until the decision, so that the report stays true.
+ *   <li>A proposal needs <em>every</em> member of its {@link Quorum}, which is a majority only of
+ *       those not known to have crashed. Leases keep two such quorums from missing each other; see
+ *       {@link FailureDetector}.
+ * </ul>
+ *
+ * <p>Every member of a round has voted in the one before or was admitted by it, so nobody is ever
+ * more than one decision behind, and any member can repeat that.
+ */
+public final class Agreement {
+  /** The rank that an agreement serves. */
+  public interface Host {
+    /** Returns where this rank stands. It may finish what it can first, unless it is frozen. */
+    Report report();
+
+    /** Takes a decision. If that leaves this rank out, the agreement has ended. */
+    void onDecision(Decision decision, long nowNs);
+  }
+
+  private final Network network;
+  private final FailureDetector detector;
+  private final long failureTimeoutNs;
+  private final Host host;
+
+  private @Nullable Decision last;
+  private Round round;
+  private Voter voter;
+  private long nextAlarmNs;
+
+  /** Null while all is well. */
+  private @Nullable Leader leader;
+
+  /** Starts with a roster that includes this rank, and the decision that made it, if any. */
+  public Agreement(
+      Network network,
+      FailureDetector detector,
+      long failureTimeoutNs,
+      Roster roster,
+      @Nullable Decision last,
+      Host host) {
+    this.network = network;
+    this.detector = detector;
+    this.failureTimeoutNs = failureTimeoutNs;
+    this.last = last;
+    this.host = host;
+    round = new Round(roster, network, detector, failureTimeoutNs);
+    voter = new Voter(round, host::report);
+  }
+
+  /** Returns how often control messages are repeated. */
+  public static long retryNs(long failureTimeoutNs) {
+    return Math.min(failureTimeoutNs / 10, TimeUnit.MILLISECONDS.toNanos(100));
+  }
+
+  /** Returns what a process that has not been welcomed yet answers to a member. */
+  public static Encoder requestForWelcome() {
+    return Round.message(Round.Kind.BEHIND, -1, 0);
+  }
+
+  /** Returns the members of the current round. */
+  public Roster roster() {
+    return round.roster;
+  }
+
+  /** Returns whether this rank has reported, and so must finish no collective. */
+  public boolean isFrozen() {
+    return voter.promised() > 0;
+  }
+
+  /** Returns whether this round is being decided. */
+  public boolean isUnderWay() {
+    return leader != null;
+  }
+
+  /** Returns whether the members that this rank can reach are enough to decide. */
+  public boolean seesMajority() {
+    return round.seesMajority();
+  }
+
+  /** Asks for this round to be decided. */
+  public void raiseAlarm(long nowNs) {
+    if (leader == null) {
+      alarmed(nowNs);
+      nextAlarmNs = nowNs;
+    }
+  }
+
+  private Leader alarmed(long nowNs) {
+    if (leader == null) {
+      leader = new Leader(round, voter, nowNs);
+      nextAlarmNs = nowNs + round.retryNs;
+    }
+    return leader;
+  }
+
+  /** Sends the last decision to a member that may lack it. */
+  public void repeatDecision(long peer) {
+    if (last != null) {
+      network.send(peer, last.encode(Encoder.of(Topic.DECISION)));
+    }
+  }
+
+  /** Takes a {@link Topic#AGREEMENT} message from a member. */
+  public void onMessage(int from, Decoder message, long nowNs) {
+    Round.Kind kind = message.getEnum(Round.Kind.class);
+    int theirRound = message.getInt(-1, Integer.MAX_VALUE);
+    long ballot = message.getLong();
+    if (theirRound < round.roster.round()) {
+      repeatDecision(round.roster.contact(from).incarnation());
+    } else if (theirRound > round.roster.round()) {
+      round.send(from, round.message(Round.Kind.BEHIND, 0));
+    } else if (kind != Round.Kind.BEHIND) {
+      dispatch(kind, from, ballot, message, nowNs);
+    }
+  }
+
+  private void dispatch(Round.Kind kind, int from, long ballot, Decoder message, long nowNs) {
+    Leader own = alarmed(nowNs);
+    switch (kind) {
+      case PREPARE -> voter.onPrepare(from, ballot, nowNs);
+      case ACCEPT -> voter.onAccept(from, ballot, Ballot.Proposal.decode(message), nowNs);
+      case PROMISE -> own.onPromise(from, ballot, Promise.decode(message));
+      case ACCEPTED -> own.onAccepted(from, ballot);
+      case OUTBID -> own.onOutbid(ballot);
+      case ALARM, BEHIND -> {}
+    }
+  }
+
+  /** Takes a decision that someone has learnt. */
+  public void onDecision(Decision decision, long nowNs) {
+    if (decision.roster().round() != round.roster.round() + 1) {
+      return;
+    }
+    last = decision;
+    leader = null;
+    if (decision.roster().rankOf(network.self().incarnation()) >= 0) {
+      round = new Round(decision.roster(), network, detector, failureTimeoutNs);
+      voter = new Voter(round, host::report);
+    }
+    host.onDecision(decision, nowNs);
+  }
+
+  /** Leads, votes and repeats as needed. Returns whether the round was decided. */
+  public boolean tick(long nowNs) {
+    Leader own = leader;
+    if (own == null) {
+      return false;
+    }
+    voter.tick(nowNs);
+    do {
+      for (Encoder next; (next = round.loopback.poll()) != null; ) {
+        Decoder message = new Decoder(next.toByteArray());
+        var _ = message.getEnum(Topic.class);
+        onMessage(round.self, message, nowNs);
+      }
+      Decision decision = own.step(nowNs);
+      if (decision != null) {
+        announce(decision.roster(), decision.encode(Encoder.of(Topic.DECISION)));
+        onDecision(decision, nowNs);
+        return true;
+      }
+    } while (!round.loopback.isEmpty());
+    if (nowNs - nextAlarmNs >= 0) {
+      // Besides waking a leader, this fetches the decision if it was missed.
+      nextAlarmNs = nowNs + round.retryNs;
+      announce(round.roster, round.message(Round.Kind.ALARM, 0));
+    }
+    return false;
+  }
+
+  private void announce(Roster roster, Encoder message) {
+    for (Contact member : roster.members().values()) {
+      if (member.incarnation() != network.self().incarnation()) {
+        network.send(member.incarnation(), message);
+      }
+    }
+  }
+}

@@ -1,0 +1,305 @@
+package io.muster.elastic;
+
+import io.muster.core.internal.Durations;
+import io.muster.transport.Contact;
+import io.muster.transport.Network;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Tells crashed peers from silent ones. It runs on the control thread, so a busy caller is never
+ * suspected; the node reads its {@link #health} and may call it too.
+ *
+ * <p>An answer to a heartbeat is a <em>lease</em>: the peer will not consent to dropping this rank
+ * for one failure timeout. A peer counts as crashed only if a new connection to it is refused while
+ * its lease runs. It then cannot have helped to drop this rank, so leaving it out of a majority is
+ * safe. Without that rule, a paused rank that wakes after the others have finished would carry on
+ * alone.
+ */
+public final class FailureDetector implements Network.Watcher {
+  private enum Beat {
+    PING,
+    PONG,
+    EVICTED
+  }
+
+  private static final int BEATS_PER_TIMEOUT = 10;
+
+  /**
+   * A dying process may accept a connection before its port closes, so one redial is not enough.
+   */
+  private static final int QUICK_REDIALS = 8;
+
+  private static final class Peer {
+    /** Set while it is a member. */
+    @Nullable Contact contact;
+
+    boolean connected;
+    boolean greeted;
+    boolean crashed;
+    boolean shunned;
+    boolean linkBroken;
+    boolean dropped;
+    int redials;
+
+    /** When the last heartbeat that it answered was sent. */
+    long leaseFromNs;
+
+    /** When this rank last answered it. */
+    long answeredNs;
+
+    /** For how long this rank has been running without an answer. */
+    long silenceNs;
+  }
+
+  private final Network network;
+  private final long timeoutNs;
+  private final long intervalNs;
+  private final Map<Long, Peer> peers = new LinkedHashMap<>();
+
+  private long lastTickNs;
+  private boolean evicted;
+  private boolean stopped;
+  private volatile Health health = new Health(Set.of(), Set.of(), Set.of(), Set.of(), false);
+  private volatile long leasedUntilNs;
+
+  /** Creates a detector that watches nobody yet. */
+  public FailureDetector(Network network, long timeoutNs, long nowNs) {
+    this.network = network;
+    this.timeoutNs = timeoutNs;
+    intervalNs = Math.clamp(timeoutNs / BEATS_PER_TIMEOUT, 1_000_000, TimeUnit.SECONDS.toNanos(1));
+    lastTickNs = nowNs;
+    leasedUntilNs = nowNs + Durations.FOREVER_NS;
+  }
+
+  /** Returns what is known. It is a new object only when something has changed. */
+  public Health health() {
+    return health;
+  }
+
+  /**
+   * Returns whether every member's lease runs, in which case this rank cannot have been dropped.
+   */
+  public boolean isLeased(long nowNs) {
+    return nowNs - leasedUntilNs < 0;
+  }
+
+  /** Starts to watch a member. */
+  public synchronized void watch(Contact member, long nowNs) {
+    Peer peer = peer(member.incarnation());
+    peer.contact = member;
+    peer.silenceNs = 0;
+    peer.answeredNs = nowNs;
+    // Only one of the two dials at once. The other does at its next tick, if it must.
+    if (peer.greeted || network.self().incarnation() < member.incarnation()) {
+      network.connect(member);
+    }
+    publish(nowNs);
+  }
+
+  /** Stops watching a member that has been dropped, and tells it so, now and whenever it asks. */
+  public synchronized void drop(Contact member, long nowNs) {
+    Peer peer = peer(member.incarnation());
+    peer.contact = null;
+    peer.dropped = true;
+    if (peer.crashed) {
+      peers.remove(member.incarnation());
+    } else {
+      network.sendBeat(member.incarnation(), Encoder.of(Beat.EVICTED));
+    }
+    publish(nowNs);
+  }
+
+  /** Stops answering a member, for good. Returns whether the last lease given to it has run out. */
+  synchronized boolean shun(Contact member, long nowNs) {
+    Peer peer = peer(member.incarnation());
+    if (!peer.shunned) {
+      peer.shunned = true;
+      publish(nowNs);
+    }
+    return peer.crashed || nowNs - peer.answeredNs >= timeoutNs;
+  }
+
+  /** Notes that a member has said that it will never act again. */
+  public synchronized void onGone(Contact member, long nowNs) {
+    peer(member.incarnation()).crashed = true;
+    publish(nowNs);
+  }
+
+  /** Notes that frames cannot reach a member, though heartbeats may. */
+  public synchronized void onLinkBroken(Contact member, long nowNs) {
+    peer(member.incarnation()).linkBroken = true;
+    publish(nowNs);
+  }
+
+  /** Falls silent, and tells the members that may count this rank as crashed. */
+  public synchronized void stop() {
+    if (!stopped) {
+      stopped = true;
+      peers.forEach(
+          (incarnation, peer) -> {
+            if (peer.contact != null && !peer.shunned) {
+              network.send(incarnation, Encoder.of(Topic.GONE));
+            }
+          });
+    }
+  }
+
+  @Override
+  public long intervalNs() {
+    return intervalNs;
+  }
+
+  @Override
+  public synchronized void tick(long nowNs) {
+    // Time in which this rank did not run is not held against others: it has yet to read its
+    // sockets.
+    long ranNs = Math.min(nowNs - lastTickNs, 2 * intervalNs);
+    lastTickNs = nowNs;
+    peers
+        .values()
+        .removeIf(
+            peer ->
+                peer.contact == null && !peer.dropped && !peer.connected && !isLeased(peer, nowNs));
+    for (Map.Entry<Long, Peer> entry : peers.entrySet()) {
+      Peer peer = entry.getValue();
+      peer.silenceNs += ranNs;
+      peer.redials = 0;
+      if (peer.connected) {
+        ping(entry.getKey(), peer, nowNs);
+      } else {
+        redial(peer);
+      }
+    }
+    publish(nowNs);
+  }
+
+  @Override
+  public synchronized void onConnected(long incarnation, long nowNs) {
+    Peer peer = peer(incarnation);
+    peer.connected = true;
+    // Before any answer to the peer: so whoever has a lease from this rank has also given it one.
+    ping(incarnation, peer, nowNs);
+    publish(nowNs);
+  }
+
+  @Override
+  public synchronized void onDisconnected(long incarnation, long nowNs) {
+    Peer peer = peers.get(incarnation);
+    if (peer != null) {
+      peer.connected = false;
+      if (peer.redials++ < QUICK_REDIALS) {
+        redial(peer);
+      }
+      publish(nowNs);
+    }
+  }
+
+  @Override
+  public synchronized void onRefused(long incarnation, long nowNs) {
+    Peer peer = peers.get(incarnation);
+    if (peer != null && isLeased(peer, nowNs)) {
+      peer.crashed = true;
+      publish(nowNs);
+    }
+  }
+
+  @Override
+  public synchronized void onBeat(long incarnation, Decoder beat, long nowNs) {
+    Peer peer = peer(incarnation);
+    switch (beat.getEnum(Beat.class)) {
+      case PING -> {
+        if (peer.dropped) {
+          network.sendBeat(incarnation, Encoder.of(Beat.EVICTED));
+        } else if (!peer.shunned && !stopped) {
+          peer.answeredNs = nowNs;
+          network.sendBeat(incarnation, Encoder.of(Beat.PONG).putLong(beat.getLong()));
+        }
+      }
+      case PONG -> onPong(peer, beat.getLong(), nowNs);
+      case EVICTED -> {
+        evicted = true;
+        publish(nowNs);
+      }
+    }
+  }
+
+  private void onPong(Peer peer, long sentNs, long nowNs) {
+    boolean isNews = !isLeased(peer, nowNs) || peer.silenceNs >= timeoutNs;
+    if (!peer.greeted || sentNs - peer.leaseFromNs > 0) {
+      peer.leaseFromNs = sentNs;
+    }
+    peer.greeted = true;
+    peer.silenceNs = 0;
+    if (isNews) {
+      publish(nowNs);
+    } else {
+      renewLeases(nowNs);
+    }
+  }
+
+  private void ping(long incarnation, Peer peer, long nowNs) {
+    if (!peer.dropped && !stopped) {
+      network.sendBeat(incarnation, Encoder.of(Beat.PING).putLong(nowNs));
+    }
+  }
+
+  private void redial(Peer peer) {
+    if (peer.contact != null && !peer.crashed && !stopped) {
+      network.connect(peer.contact);
+    }
+  }
+
+  private Peer peer(long incarnation) {
+    return peers.computeIfAbsent(incarnation, _ -> new Peer());
+  }
+
+  private boolean isLeased(Peer peer, long nowNs) {
+    return peer.greeted && nowNs - peer.leaseFromNs < timeoutNs;
+  }
+
+  private void renewLeases(long nowNs) {
+    long leftNs = Durations.FOREVER_NS;
+    for (Peer peer : peers.values()) {
+      if (peer.contact != null && !peer.crashed) {
+        leftNs = Math.min(leftNs, peer.greeted ? peer.leaseFromNs + timeoutNs - nowNs : -1);
+      }
+    }
+    boolean resumes = !isLeased(nowNs) && leftNs > 0;
+    leasedUntilNs = nowNs + leftNs;
+    if (resumes) {
+      network.signal();
+    }
+  }
+
+  private void publish(long nowNs) {
+    Health next =
+        new Health(new HashSet<>(), new HashSet<>(), new HashSet<>(), new HashSet<>(), evicted);
+    for (Map.Entry<Long, Peer> entry : peers.entrySet()) {
+      Peer peer = entry.getValue();
+      if (peer.crashed) {
+        next.crashed().add(entry.getKey());
+      } else if (peer.contact != null
+          && (peer.shunned || peer.linkBroken || peer.silenceNs > timeoutNs)) {
+        next.unreachable().add(entry.getKey());
+      }
+      if (peer.connected) {
+        next.connected().add(entry.getKey());
+      }
+      if (peer.greeted) {
+        next.greeted().add(entry.getKey());
+      }
+    }
+    renewLeases(nowNs);
+    if (!next.equals(health)) {
+      health = next;
+      network.signal();
+    }
+  }
+}

@@ -1,0 +1,32 @@
+package io.muster.elastic;
+
+import io.muster.transport.Contact;
+import java.util.Set;
+
+/**
+ * What the {@link FailureDetector} knows, by incarnation.
+ *
+ * @param crashed will never act again
+ * @param unreachable may be alive, but is silent, shunned or behind a broken link
+ * @param connected has a control connection now
+ * @param greeted has answered a heartbeat
+ * @param evicted whether some member says that this rank has been dropped
+ */
+public record Health(
+    Set<Long> crashed,
+    Set<Long> unreachable,
+    Set<Long> connected,
+    Set<Long> greeted,
+    boolean evicted) {
+  public boolean hasCrashed(Contact peer) {
+    return crashed.contains(peer.incarnation());
+  }
+
+  public boolean isUnreachable(Contact peer) {
+    return unreachable.contains(peer.incarnation());
+  }
+
+  public boolean isUsable(Contact peer) {
+    return !hasCrashed(peer) && !isUnreachable(peer);
+  }
+}

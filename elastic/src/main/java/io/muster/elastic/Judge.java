@@ -1,0 +1,198 @@
+package io.muster.elastic;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.internal.Ranks;
+import io.muster.transport.Contact;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.SortedMap;
+import java.util.StringJoiner;
+import java.util.TreeMap;
+
+/** Works out a round's decision from the reports of the members that stay. */
+final class Judge {
+  private static final int MAX_MESSAGE_CHARS = 8000;
+
+  private final Roster roster;
+  private final SortedMap<Integer, Report> reports;
+  private final SortedMap<Integer, Contact> members = new TreeMap<>();
+  private final List<Integer> dropped = new ArrayList<>();
+  private final List<Integer> admitted = new ArrayList<>();
+
+  /** The calls of the collective at the cut. */
+  private final SortedMap<Integer, Call> calls = new TreeMap<>();
+
+  private long cut;
+  private byte[] result = new byte[0];
+  private int size;
+
+  private Judge(Roster roster, SortedMap<Integer, Report> reports) {
+    this.roster = roster;
+    this.reports = reports;
+    size = roster.size();
+  }
+
+  static Decision decide(Roster roster, SortedMap<Integer, Report> reports) {
+    return new Judge(roster, reports).decide();
+  }
+
+  private Decision decide() {
+    for (int rank : roster.ranks()) {
+      if (reports.containsKey(rank)) {
+        members.put(rank, roster.contact(rank));
+      } else {
+        dropped.add(rank);
+      }
+    }
+    // A member that has finished a collective may have acted on it, so that one stands. The others
+    // are at most one behind, and hold its result or can be given it.
+    boolean anyThrows = false;
+    for (Report report : reports.values()) {
+      anyThrows |= report.throwsOnFailure();
+      if (report.position() > cut) {
+        cut = report.position();
+        result = report.result();
+      }
+    }
+    for (Map.Entry<Integer, Report> entry : reports.entrySet()) {
+      Call call = entry.getValue().call();
+      if (entry.getValue().position() == cut && call != null) {
+        calls.put(entry.getKey(), call);
+      }
+    }
+    if (anyThrows && !dropped.isEmpty()) {
+      return decision(
+          Decision.Verdict.RANK_FAILED,
+          "The group has lost "
+              + Ranks.name(dropped)
+              + ". The input is unchanged, and the next collective runs over the survivors.",
+          dropped);
+    }
+    return calls.isEmpty() ? rerun() : judgeCalls(requireNonNull(calls.get(calls.firstKey())));
+  }
+
+  private Decision judgeCalls(Call first) {
+    boolean all = calls.size() == reports.size();
+    boolean mismatch = false;
+    boolean overdue = false;
+    boolean ripe = false;
+    for (Call call : calls.values()) {
+      mismatch |= call.unable() || call.fingerprint() != first.fingerprint();
+      overdue |= call.overdue() && dropped.isEmpty(); // Waiting for a lost rank is nobody's fault.
+      ripe |= call.ripe();
+    }
+    if (mismatch) {
+      // Not before all have called, so that the message can say what each did.
+      return all || overdue ? mismatch() : rerun();
+    }
+    Admission admission = first.admission();
+    if (all && admission.kind() != Admission.Kind.NOBODY && (ripe || overdue)) {
+      return admit(first, overdue);
+    }
+    return overdue ? timeOut(first, all ? awaited() : absent()) : rerun();
+  }
+
+  private Decision admit(Call call, boolean overdue) {
+    Admission admission = call.admission();
+    SortedMap<Integer, Contact> entrants = entrants(admission);
+    List<Integer> missing =
+        admission.slots().stream()
+            .filter(slot -> !members.containsKey(slot) && !entrants.containsKey(slot))
+            .toList();
+    boolean extension = admission.kind() == Admission.Kind.EXTENSION;
+    if (missing.isEmpty() || (overdue && extension)) {
+      members.putAll(entrants);
+      admitted.addAll(entrants.keySet());
+      size = Math.max(extension ? admission.size() : size, members.lastKey() + 1);
+    }
+    if (missing.isEmpty()) {
+      return decision(Decision.Verdict.ADMITTED, "", List.of());
+    }
+    return overdue ? timeOut(call, missing) : rerun();
+  }
+
+  /** Gives slots to the candidates that every member knows: first those that name one. */
+  private SortedMap<Integer, Contact> entrants(Admission admission) {
+    List<Candidate> known =
+        new ArrayList<>(requireNonNull(reports.get(reports.firstKey())).candidates());
+    reports.values().forEach(report -> known.retainAll(report.candidates()));
+    known.removeIf(candidate -> !admission.covers(candidate));
+    known.sort(Comparator.comparing(candidate -> candidate.rank() == Candidate.ANY_RANK));
+
+    SortedMap<Integer, Contact> entrants = new TreeMap<>();
+    for (Candidate candidate : known) {
+      int slot = Math.max(0, candidate.rank());
+      while (candidate.rank() == Candidate.ANY_RANK
+          && (members.containsKey(slot) || entrants.containsKey(slot))) {
+        slot++;
+      }
+      if (slot < Ranks.MAX_SIZE && !members.containsKey(slot)) {
+        entrants.putIfAbsent(slot, candidate.contact());
+      }
+    }
+    return entrants;
+  }
+
+  private List<Integer> absent() {
+    return reports.keySet().stream().filter(rank -> !calls.containsKey(rank)).toList();
+  }
+
+  private List<Integer> awaited() {
+    return Ranks.sorted(calls.values().stream().flatMap(call -> call.awaited().stream()).toList());
+  }
+
+  private Decision timeOut(Call call, List<Integer> missing) {
+    String mend =
+        calls.size() == reports.size() && call.admission().kind() != Admission.Kind.NOBODY
+            ? "Check that those processes were started"
+            : "Check that every rank makes this call";
+    return decision(
+        Decision.Verdict.TIMED_OUT,
+        call.words()
+            + " timed out waiting for "
+            + Ranks.name(missing)
+            + ". "
+            + mend
+            + ", or raise MUSTER_TIMEOUT.",
+        missing);
+  }
+
+  private Decision mismatch() {
+    Map<String, List<Integer>> callers = new LinkedHashMap<>();
+    for (int rank : reports.keySet()) {
+      Call call = calls.get(rank);
+      callers
+          .computeIfAbsent(call == null ? "nothing yet" : call.words(), _ -> new ArrayList<>())
+          .add(rank);
+    }
+    StringJoiner who = new StringJoiner("; ");
+    callers.forEach((words, ranks) -> who.add(Ranks.name(ranks) + " called " + words));
+    return decision(
+        Decision.Verdict.MISMATCH,
+        "The ranks disagree: "
+            + who
+            + ". Every rank must make the same collective calls in the same order.",
+        List.of());
+  }
+
+  private Decision rerun() {
+    return decision(Decision.Verdict.RERUN, "", List.of());
+  }
+
+  private Decision decision(Decision.Verdict verdict, String message, List<Integer> blamed) {
+    boolean changed = !dropped.isEmpty() || !admitted.isEmpty() || size != roster.size();
+    Roster next = new Roster(roster.round() + 1, roster.epoch() + (changed ? 1 : 0), size, members);
+    return new Decision(
+        next,
+        cut,
+        result,
+        verdict,
+        message.substring(0, Math.min(message.length(), MAX_MESSAGE_CHARS)),
+        blamed,
+        admitted);
+  }
+}

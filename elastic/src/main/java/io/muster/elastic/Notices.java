@@ -1,0 +1,75 @@
+package io.muster.elastic;
+
+import io.muster.transport.Network;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * Finds mismatches. Ranks in different calls may pick algorithms in which they never talk, so a
+ * rank that has waited a while, or that suspects one, tells all what it is waiting in.
+ */
+public final class Notices {
+  private static final long FIRST_AFTER_NS = TimeUnit.MILLISECONDS.toNanos(100);
+  private static final long REPEAT_NS = TimeUnit.SECONDS.toNanos(1);
+
+  private record Notice(long sequence, long fingerprint, boolean unable) {}
+
+  private final Network network;
+  private final Map<Long, Notice> latest = new HashMap<>();
+  private long highestSequence = -1;
+  private long givenSequence = -1;
+  private long givenNs;
+
+  public Notices(Network network) {
+    this.network = network;
+  }
+
+  /** Takes a {@link Topic#NOTICE} message from a member. */
+  public void onMessage(long peer, Decoder message) {
+    Notice notice = new Notice(message.getLong(), message.getLong(), message.getBoolean());
+    latest.put(peer, notice);
+    highestSequence = Math.max(highestSequence, notice.sequence);
+  }
+
+  /** Forgets those who are no longer members. */
+  public void keepOnly(Roster roster) {
+    latest.keySet().removeIf(peer -> roster.rankOf(peer) < 0);
+  }
+
+  /**
+   * Gives notice of the current call if that is due. Returns whether all members have given theirs,
+   * and they differ.
+   */
+  public boolean compare(
+      Roster roster,
+      long sequence,
+      long fingerprint,
+      boolean unable,
+      boolean suspicious,
+      long waitedNs,
+      long nowNs) {
+    boolean differs = unable || suspicious;
+    if (!differs && highestSequence < sequence && waitedNs < FIRST_AFTER_NS) {
+      return false;
+    }
+    int heard = 1;
+    for (Notice notice : latest.values()) {
+      if (notice.sequence == sequence) {
+        heard++;
+        differs |= notice.unable || notice.fingerprint != fingerprint;
+      }
+    }
+    if ((differs || waitedNs >= FIRST_AFTER_NS)
+        && (givenSequence != sequence || nowNs - givenNs >= REPEAT_NS)) {
+      givenSequence = sequence;
+      givenNs = nowNs;
+      Encoder notice =
+          Encoder.of(Topic.NOTICE).putLong(sequence).putLong(fingerprint).putBoolean(unable);
+      roster.members().values().forEach(member -> network.send(member.incarnation(), notice));
+    }
+    return differs && heard >= roster.members().size();
+  }
+}

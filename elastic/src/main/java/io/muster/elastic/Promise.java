@@ -1,0 +1,38 @@
+package io.muster.elastic;
+
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A member's answer to a ballot.
+ *
+ * @param accepted the last proposal it accepted in this round, from {@code acceptedBallot}
+ * @param crashed the members that it knows to have crashed
+ * @param unreachable the members that it cannot or will not work with
+ */
+record Promise(
+    long acceptedBallot,
+    @Nullable Decision accepted,
+    List<Integer> crashed,
+    List<Integer> unreachable,
+    Report report) {
+  Encoder encode(Encoder out) {
+    out.putLong(acceptedBallot).putBoolean(accepted != null);
+    if (accepted != null) {
+      accepted.encode(out);
+    }
+    report.encode(out.putRanks(crashed).putRanks(unreachable));
+    return out;
+  }
+
+  static Promise decode(Decoder in) {
+    return new Promise(
+        in.getLong(),
+        in.getBoolean() ? Decision.decode(in) : null,
+        in.getRanks(),
+        in.getRanks(),
+        Report.decode(in));
+  }
+}

@@ -1,0 +1,71 @@
+package io.muster.elastic;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.internal.Ranks;
+import io.muster.transport.Contact;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import io.muster.transport.wire.WireException;
+import java.util.List;
+import java.util.Map;
+import java.util.SortedMap;
+import java.util.TreeMap;
+
+/**
+ * The members of one round.
+ *
+ * @param round counts decisions, and is what frames carry
+ * @param epoch counts only those that changed the view
+ */
+public record Roster(int round, long epoch, int size, SortedMap<Integer, Contact> members) {
+  /** Returns the first roster of a group, from contacts in rank order. */
+  public static Roster founding(List<Contact> founders) {
+    SortedMap<Integer, Contact> members = new TreeMap<>();
+    founders.forEach(contact -> members.put(members.size(), contact));
+    return new Roster(0, 0, founders.size(), members);
+  }
+
+  /** Returns the filled slots, in ascending order. */
+  public List<Integer> ranks() {
+    return List.copyOf(members.keySet());
+  }
+
+  public Contact contact(int rank) {
+    return requireNonNull(members.get(rank));
+  }
+
+  /** Returns the rank of an incarnation, or -1 if it is no member. */
+  public int rankOf(long incarnation) {
+    for (Map.Entry<Integer, Contact> member : members.entrySet()) {
+      if (member.getValue().incarnation() == incarnation) {
+        return member.getKey();
+      }
+    }
+    return -1;
+  }
+
+  void encode(Encoder out) {
+    out.putInt(round)
+        .putLong(epoch)
+        .putInt(size)
+        .putRanks(members.keySet())
+        .putList(members.values(), Contact::encode);
+  }
+
+  static Roster decode(Decoder in) {
+    int round = in.getInt(0, Integer.MAX_VALUE);
+    long epoch = in.getLong();
+    int size = in.getInt(1, Ranks.MAX_SIZE);
+    List<Integer> ranks = in.getRanks();
+    List<Contact> contacts = in.getList(Contact::decode);
+    SortedMap<Integer, Contact> members = new TreeMap<>();
+    for (int i = 0; i < Math.min(ranks.size(), contacts.size()); i++) {
+      members.put(ranks.get(i), contacts.get(i));
+    }
+    if (members.isEmpty() || members.size() != contacts.size() || members.lastKey() >= size) {
+      throw new WireException("a roster whose ranks and contacts do not match");
+    }
+    return new Roster(round, epoch, size, members);
+  }
+}

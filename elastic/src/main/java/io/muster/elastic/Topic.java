@@ -1,0 +1,21 @@
+package io.muster.elastic;
+
+/** The first byte of a control message between nodes. */
+public enum Topic {
+  /** For the {@link Agreement}. */
+  AGREEMENT,
+  /** A {@link Decision}, for whoever lacks it. For a joiner it is the welcome. */
+  DECISION,
+  /** For {@link Notices}. */
+  NOTICE,
+  /** An {@link Applicant} asks at a {@link Door}. */
+  KNOCK,
+  /** The slot that an applicant wants is filled. */
+  REFUSAL,
+  /** "I am leaving; tell me when you are past this collective." */
+  LEAVING,
+  /** The answer to that. */
+  PASSED,
+  /** "I will never act again." As good as a crash. */
+  GONE
+}

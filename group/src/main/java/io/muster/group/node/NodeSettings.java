@@ -1,0 +1,35 @@
+package io.muster.group.node;
+
+import java.util.function.Consumer;
+
+/**
+ * What a node needs to know.
+ *
+ * @param rank the slot it has or wants, or {@link Candidate#ANY_RANK}
+ * @param size zero if a joiner was given none
+ * @param warnings takes the text of each warning
+ */
+public record NodeSettings(
+    int rank,
+    int size,
+    Entry entry,
+    long timeoutNs,
+    long failureTimeoutNs,
+    boolean throwsOnFailure,
+    Consumer<String> warnings) {
+  /** How a process comes into its group. */
+  public enum Entry {
+    /** With the others at the start, or by an extension. */
+    FOUNDER,
+    /** By {@code join()}. Before that, collectives throw. */
+    JOINER,
+    /** By {@code join()}. Before that, collectives run over this rank alone. */
+    LOCAL_JOINER
+  }
+
+  /** Returns the settings with which a rank that was dropped comes back. */
+  public NodeSettings rejoiningAs(int rank, int size) {
+    return new NodeSettings(
+        rank, size, Entry.JOINER, timeoutNs, failureTimeoutNs, throwsOnFailure, warnings);
+  }
+}

@@ -1,0 +1,200 @@
+package io.muster.testing;
+
+import io.muster.GroupOptions;
+import io.muster.core.MusterException;
+import io.muster.core.OperationTimeoutException;
+import io.muster.core.internal.Durations;
+import io.muster.core.internal.Ranks;
+import io.muster.spawn.Job;
+import io.muster.spawn.Launch;
+import io.muster.spawn.LocalRendezvous;
+import io.muster.spawn.RankProcess;
+import java.net.URI;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Consumer;
+
+/**
+ * The processes of a group that a test starts, kills, pauses and replaces one by one. Closing it
+ * ends all that still run. Every wait gives up after two minutes.
+ *
+ * {@snippet :
+ * try (RunningRanks ranks = LocalRanks.start(4, options -> {})) {
+ *   ranks.runAll(Trainer.class);
+ *   ranks.awaitOutput(0, "step 10");
+ *   ranks.kill(2);
+ *   ranks.replace(2);
+ *   ranks.awaitSuccess();
+ * }
+ * }
+ */
+public final class RunningRanks implements AutoCloseable {
+  private static final Duration PATIENCE = Duration.ofMinutes(2);
+
+  private static final class Life {
+    final Launch launch;
+    final RankProcess process;
+    volatile boolean killed;
+
+    Life(Launch launch, RankProcess process) {
+      this.launch = launch;
+      this.process = process;
+    }
+  }
+
+  private final int size;
+  private final Map<String, String> environment;
+  private final Job job;
+  private final LocalRendezvous rendezvous;
+  private final Map<Integer, Life> latest = new ConcurrentHashMap<>();
+
+  RunningRanks(int size, Consumer<GroupOptions.Builder> change) {
+    this.size = size;
+    GroupOptions.Builder builder =
+        GroupOptions.builder().rank(0).size(size).rendezvous(URI.create("tcp://127.0.0.1:1"));
+    change.accept(builder);
+    GroupOptions options = builder.build();
+    environment =
+        Map.of(
+            "MUSTER_TRANSPORT", options.transport().name(),
+            "MUSTER_TIMEOUT", Durations.format(Durations.toNanos(options.timeout())),
+            "MUSTER_FAILURE_TIMEOUT", Durations.format(Durations.toNanos(options.failureTimeout())),
+            "MUSTER_ON_FAILURE", options.onFailure().name());
+    job = LocalRanks.io(Job::new);
+    rendezvous = new LocalRendezvous();
+  }
+
+  /** Returns the group's rendezvous, so that the test itself can connect as a rank. */
+  public URI rendezvous() {
+    return rendezvous.uri();
+  }
+
+  /** Starts every founder. */
+  public void runAll(Class<?> mainClass, String... args) {
+    for (int rank = 0; rank < size; rank++) {
+      run(rank, mainClass, args);
+    }
+  }
+
+  /** Starts one founder. */
+  public void run(int rank, Class<?> mainClass, String... args) {
+    start(launch(size, mainClass, args), Objects.checkIndex(rank, size), false);
+  }
+
+  /** Starts a newcomer for a group that is extended to {@code newSize}. */
+  public void runNewcomer(int rank, int newSize, Class<?> mainClass, String... args) {
+    start(launch(newSize, mainClass, args), Objects.checkIndex(rank, newSize), false);
+  }
+
+  /** Starts a rank's program again, as a joiner. Kills its last process if that still runs. */
+  public void replace(int rank) {
+    kill(rank);
+    start(life(rank).launch, rank, true);
+  }
+
+  /** Replaces a rank like {@link #replace(int)}, with another program. */
+  public void replace(int rank, Class<?> mainClass, String... args) {
+    kill(rank);
+    start(launch(life(rank).launch.size(), mainClass, args), rank, true);
+  }
+
+  private Launch launch(int size, Class<?> mainClass, String[] args) {
+    return new Launch(
+        LocalRanks.command(mainClass, args), size, rendezvous.uri(), environment, true);
+  }
+
+  private void start(Launch launch, int rank, boolean joining) {
+    Life last = latest.get(rank);
+    if (last != null && last.process.isAlive()) {
+      throw new IllegalStateException(
+          "Rank " + rank + " is still running. Kill it first, or replace it.");
+    }
+    latest.put(rank, new Life(launch, LocalRanks.io(() -> job.start(launch, rank, joining))));
+  }
+
+  /** Ends a rank's process with SIGKILL, if it still runs, and waits until it has gone. */
+  public void kill(int rank) {
+    Life life = life(rank);
+    life.killed |= life.process.isAlive();
+    life.process.kill();
+  }
+
+  /** Freezes a rank's process with SIGSTOP. */
+  public void pause(int rank) {
+    life(rank).process.signal("STOP");
+  }
+
+  /** Lets a paused process run again. */
+  public void resume(int rank) {
+    life(rank).process.signal("CONT");
+  }
+
+  /**
+   * Waits until a rank's latest process has printed a line that contains the text, and returns the
+   * line.
+   */
+  public String awaitOutput(int rank, String text) {
+    RankProcess process = life(rank).process;
+    String line = process.awaitLine(text, PATIENCE);
+    if (line == null) {
+      throw new MusterException(
+          "Rank " + rank + " never printed \"" + text + "\".\n" + process.lastErrors());
+    }
+    return line;
+  }
+
+  /** Waits until a rank's latest process has ended, and returns its exit status. */
+  public int awaitExit(int rank) {
+    RankProcess process = life(rank).process;
+    if (!process.awaitExit(PATIENCE)) {
+      throw new OperationTimeoutException(
+          "Rank " + rank + " is still running.\n" + process.lastErrors(), List.of(rank));
+    }
+    return process.status();
+  }
+
+  /**
+   * Waits until the latest process of every rank has ended.
+   *
+   * @throws RankFailedException as soon as one that was not killed has failed
+   */
+  public void awaitSuccess() {
+    long deadlineNs = System.nanoTime() + PATIENCE.toNanos();
+    List<Life> running = new ArrayList<>(latest.values());
+    while (!running.isEmpty()) {
+      if (System.nanoTime() - deadlineNs > 0) {
+        List<Integer> ranks = running.stream().map(life -> life.process.rank()).toList();
+        throw new OperationTimeoutException("Still running: " + Ranks.name(ranks) + ".", ranks);
+      }
+      running.removeIf(life -> life.process.awaitExit(Duration.ofMillis(10)) && succeeded(life));
+    }
+  }
+
+  private static boolean succeeded(Life life) {
+    if (!life.killed && life.process.status() != 0) {
+      throw LocalRanks.failureOf(life.process);
+    }
+    return true;
+  }
+
+  private Life life(int rank) {
+    Life life = latest.get(rank);
+    if (life == null) {
+      throw new IllegalArgumentException(
+          "Rank " + rank + " has not been started. Call run or runAll first.");
+    }
+    return life;
+  }
+
+  /** Stops every process that still runs. */
+  @Override
+  public void close() {
+    latest.values().forEach(life -> life.process.kill());
+    job.close();
+    rendezvous.close();
+  }
+}

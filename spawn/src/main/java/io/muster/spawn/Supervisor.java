@@ -1,0 +1,63 @@
+package io.muster.spawn;
+
+import java.io.IOException;
+import java.util.Optional;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Runs a job to its end, and decides what a process's failure means for the others.
+ *
+ * @param hosted the job's rendezvous, if it is in this process and can say how the group stands
+ * @param news is told of each failure
+ */
+public record Supervisor(
+    Job job,
+    Launch launch,
+    @Nullable LocalRendezvous hosted,
+    int maxRestarts,
+    boolean failFast,
+    Consumer<String> news) {
+  /**
+   * Returns the earliest failure that was not made good by a restart. The caller stops what still
+   * runs.
+   */
+  public Optional<RankProcess> run(int processes) throws IOException, InterruptedException {
+    for (int index = 0; index < processes; index++) {
+      job.start(launch, index, false);
+    }
+    RankProcess firstLoss = null;
+    int restarts = 0;
+    for (int running = processes; running > 0; ) {
+      RankProcess ended = job.nextEnded();
+      running--;
+      if (ended.status() == 0) {
+        continue;
+      }
+      // Before the group exists nobody can go on, or admit a replacement: the others would only
+      // wait.
+      if (failFast || job.isClosed() || (hosted != null && !hosted.hasFounded())) {
+        news.accept(ended.describeExit() + (running > 0 ? "; stopping the others." : "."));
+        return Optional.of(ended);
+      }
+      if (restarts < maxRestarts
+          && (hosted == null
+              ? running > 0 || launch.size() == 0
+              : running > 0 && hosted.hasRunningGroup())) {
+        news.accept(
+            ended.describeExit()
+                + "; restarting it as a joiner ("
+                + ++restarts
+                + " of "
+                + maxRestarts
+                + ").");
+        job.start(launch, ended.rank(), true);
+        running++;
+      } else {
+        news.accept(ended.describeExit() + (running > 0 ? "; the others go on." : "."));
+        firstLoss = firstLoss != null ? firstLoss : ended;
+      }
+    }
+    return Optional.ofNullable(firstLoss);
+  }
+}

@@ -1,0 +1,229 @@
+package io.muster.tests.sim;
+
+import io.muster.core.RendezvousException;
+import io.muster.elastic.Candidate;
+import io.muster.group.node.NodeSettings;
+import io.muster.transport.Contact;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.Set;
+import java.util.function.BooleanSupplier;
+/** What one seed picks: the ranks, their job, and the faults. */
+final class Scenario {
+  private static final long MS = World.MS;
+  private static final long FAULTS_END_NS = 600 * MS;
+  private static final long CONVERGED_BY_NS = 120_000 * MS;
+  private static final int MAX_PROCESSES = 24;
+
+  /** What befalls the group. */
+  private enum Weather {
+    /** Crashes, short pauses and reset connections. No live rank may be dropped. */
+    MILD,
+    /** One long pause or one partition, and nothing else. Some rank must finish the job. */
+    ONE_OUTAGE,
+    /** Everything at once. The group may be lost, but never wrong, and nothing may hang. */
+    STORM
+  }
+
+  final List<Step> steps = new ArrayList<>();
+  final boolean losesHosts;
+
+  private final World world;
+  private final Random random;
+  private final Weather weather;
+  private final int size;
+  private final boolean throwsOnFailure;
+  private final List<SimProcess> founders = new ArrayList<>();
+  private final Map<SimProcess, Integer> crashSteps = new HashMap<>();
+  private final Set<Integer> extensions = new HashSet<>();
+  private final long maxThinkNs;
+ private boolean allEnded;
+
+  Scenario(World world) {
+    this.world = world;
+    random = world.random;
+    weather = Weather.values()[random.nextInt(3)];
+    size = 2 + random.nextInt(8);
+    throwsOnFailure = world.oneIn(4);
+    losesHosts = weather == Weather.STORM && world.oneIn(3);
+    maxThinkNs = world.oneIn(2) ? MS : 80 * MS;
+    world.maxLatencyNs = world.oneIn(2) ? MS : weather == Weather.STORM ? 120 * MS : 20 * MS;
+    for (int i = 4 + random.nextInt(10); i > 0; i--) {
+      Step step = Step.random(random);
+      if (step.kind() != Step.Kind.EXTEND || steps.stream().filter(each -> each.kind() == step.kind()).count() < 2) {
+        steps.add(step);
+      }
+    }
+    steps.add(Step.of(Step.Kind.ALL_REDUCE, random));
+    world.log("scenario", weather + " " + size + " ranks, throws " + throwsOnFailure + " " + steps);
+  }
+
+  long thinkNs() {
+    return random.nextLong(maxThinkNs);
+  }
+
+  long pauseNs() {
+    return random.nextLong(weather == Weather.MILD ? World.FAILURE_TIMEOUT_NS / 4 : 4 * World.FAILURE_TIMEOUT_NS);
+  }
+
+  /** Runs until every process has ended, and throws {@link AssertionError} at a broken promise. */
+  void run() {
+    for (int rank = 0; rank < size; rank++) {
+      founders.add(spawn(rank, size, NodeSettings.Entry.FOUNDER));
+      founders.getLast().program.step = 0;
+    }
+    List<Contact> contacts = founders.stream().map(founder -> founder.network.self()).toList();
+    for (SimProcess founder : founders) {
+      founder.at(random.nextLong(MS), () -> founder.node.onFounded(contacts));
+    }
+    // A rank that dies before it has answered anyone can only count as silent.
+    runWhile(() -> weather != Weather.STORM && !founders.stream().allMatch(founder -> founder.node.connecting().isDone()));
+    planFaults();
+    publishDirectory();
+    runWhile(() -> !allEnded);
+
+    world.processes.values().forEach(process -> process.node.close());
+    world.checker.finish(weather == Weather.MILD);
+    checkProgress();
+  }
+
+  
+
+  private void runWhile(BooleanSupplier condition) {
+    while (condition.getAsBoolean()) {
+      world.runNextEvent();
+      if (world.nowNs > CONVERGED_BY_NS) {
+        throw new AssertionError("still running long after the last fault: " + world.processes.values().stream().filter(SimProcess::isAlive).toList());
+      }
+    }
+  }
+
+  private void checkProgress() {
+    boolean done = world.processes.values().stream().anyMatch(process -> process.program.finished);
+    world.checker.count(weather + (done ? " jobs finished" : " jobs lost"));
+    Checker.require(done || weather == Weather.STORM, "no rank finished the job");
+    for (SimProcess process : world.processes.values()) {
+      if (process.program.evicted) {
+        world.checker.count("evictions");
+        Checker.require(weather != Weather.MILD, process + " was evicted, though it was never silent");
+      }
+    }
+  }
+
+  private void planFaults() {
+    if (weather == Weather.ONE_OUTAGE) {
+      planOutage();
+      return;
+    }
+    SimProcess spared = founders.get(random.nextInt(size));
+    int odds = 2 + random.nextInt(4);
+    for (SimProcess founder : founders) {
+      if (founder != spared && world.oneIn(odds)) {
+        planCrash(founder);
+      }
+      if (world.oneIn(4)) {
+        founder.votesUntilPause = 1 + random.nextInt(4 * size);
+      }
+      if (world.oneIn(6)) {
+        founder.at(faultTimeNs(), founder.network::reset);
+      }
+    }
+    for (int i = weather == Weather.STORM ? random.nextInt(4) : 0; i > 0; i--) {
+      planOutage();
+    }
+    if (world.oneIn(4)) {
+      world.at(faultTimeNs(), () -> spawnJoiner(world.oneIn(2) ? Candidate.ANY_RANK : random.nextInt(size)));
+    }
+  }
+
+  private long faultTimeNs() {
+    return world.nowNs + random.nextLong(Math.min(FAULTS_END_NS, steps.size() * (maxThinkNs + world.maxLatencyNs)));
+  }
+
+  private void planCrash(SimProcess victim) {
+    switch (random.nextInt(4)) {
+      case 0 -> world.at(faultTimeNs(), victim::crash);
+      case 1 -> victim.votesUntilCrash = 1 + random.nextInt(4 * size);
+      case 2 -> crashSteps.put(victim, random.nextInt(steps.size()));
+      default -> crashSteps.put(victim, steps.size() - 1);
+    }
+  }
+
+  private void planOutage() {
+    long startNs = faultTimeNs();
+    long endNs = startNs + random.nextLong(world.oneIn(4) ? 2 * World.TIMEOUT_NS : 3 * World.FAILURE_TIMEOUT_NS);
+    int one = 1 << random.nextInt(size);
+    int side = random.nextInt(1 << size);
+    switch (random.nextInt(4)) {
+      case 0 -> world.at(startNs, () -> founders.get(Integer.numberOfTrailingZeros(one)).pause(endNs - startNs));
+      case 1 -> world.cuts.addAll(List.of(new World.Cut(side, ~side, startNs, endNs), new World.Cut(~side, side, startNs, endNs)));
+      case 2 -> world.cuts.add(new World.Cut(side, ~side, startNs, endNs));
+      default -> world.cuts.add(new World.Cut(one, (1 << random.nextInt(size)) & ~one, startNs, endNs));
+    }
+  }
+
+  void onStep(SimProcess process, int step) {
+    if (crashSteps.getOrDefault(process, -1) == step) {
+      process.sendsUntilCrash = 1 + random.nextInt(2 * size);
+    }
+  }
+
+  void onLoss(SimProcess lost) {
+    world.checker.count(lost.program.evicted ? "rejoins tried" : "crashes");
+    if (!world.oneIn(4)) {
+      world.at(world.nowNs + thinkNs(), () -> spawnJoiner(world.oneIn(4) ? Candidate.ANY_RANK : lost.node.rank()));
+    }
+  }
+
+  void onExtension(int step, int from, int to) {
+    for (int rank = from; rank < to && extensions.add(100 * step + rank); rank++) {
+      int slot = rank;
+      if (!world.oneIn(12)) {
+        world.at(world.nowNs + thinkNs(), () -> doom(spawn(slot, to, NodeSettings.Entry.FOUNDER)));
+      }
+    }
+  }
+
+  private void spawnJoiner(int rank) {
+    if (world.processes.size() < MAX_PROCESSES) {
+      doom(spawn(rank, 0, NodeSettings.Entry.JOINER));
+    }
+  }
+
+  private void doom(SimProcess entrant) {
+    if (weather != Weather.ONE_OUTAGE && world.oneIn(4)) {
+      entrant.sendsUntilCrash = 1 + random.nextInt(6 * size);
+    }
+  }
+
+  private SimProcess spawn(int rank, int size, NodeSettings.Entry entry) {
+    NodeSettings settings = new NodeSettings(rank, size, entry, World.TIMEOUT_NS, World.FAILURE_TIMEOUT_NS, throwsOnFailure, warning -> world.log("warning", warning));
+    SimProcess process = new SimProcess(world, this, rank < 0 ? random.nextInt(this.size) : rank, settings);
+    process.wake();
+    process.at(world.nowNs + 2 * World.TIMEOUT_NS, () -> refuse(process));
+    return process;
+  }
+
+  /** Plays the rendezvous. */
+  private void publishDirectory() {
+    List<SimProcess> alive = world.processes.values().stream().filter(SimProcess::isAlive).toList();
+    List<Contact> members = alive.stream().filter(process -> process.node.isMember()).map(process -> process.network.self()).toList();
+    allEnded = alive.isEmpty();
+    for (SimProcess process : alive) {
+      if (!process.node.isMember() && !founders.contains(process)) {
+        process.at(world.nowNs, members.isEmpty() ? () -> refuse(process) : () -> process.node.onDirectory(members));
+        process.wake();
+      }
+    }
+    world.at(world.nowNs + Math.max(maxThinkNs / 4, world.nowNs / 20), this::publishDirectory);
+  }
+
+  private static void refuse(SimProcess process) {
+    process.node.onRefused(new RendezvousException("Nobody admitted it."));
+    process.wake();
+  }
+}

@@ -1,0 +1,197 @@
+package io.muster.tests.sim;
+
+import io.muster.elastic.Topic;
+import io.muster.transport.Contact;
+import io.muster.transport.Network;
+import io.muster.transport.Port;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.net.InetAddress;
+import java.util.ArrayDeque;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.HexFormat;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.Queue;
+import java.util.Set;
+/** One process's control connections and links. Like TCP, a connection keeps order until it is reset. */
+final class SimNetwork implements Network {
+  /** One end of a connection. */
+  private static final class End {
+    final SimProcess peer;
+    End other;
+    long lastArrivalNs;
+
+    End(SimProcess peer) {
+      this.peer = peer;
+    }
+  }
+
+  private final World world;
+  private final SimProcess owner;
+  private final Contact self;
+  private final Map<Long, End> connections = new LinkedHashMap<>();
+  private final Set<Long> dialling = new HashSet<>();
+  private final Map<SimProcess, SimLink> links = new LinkedHashMap<>();
+  private final Map<Long, Port> ports = new HashMap<>();
+  private final Queue<Received> inbox = new ArrayDeque<>();
+  private Watcher watcher;
+
+  SimNetwork(World world, SimProcess owner) {
+    this.world = world;
+    this.owner = owner;
+    self = new Contact(world.random.nextLong(), InetAddress.getLoopbackAddress(), 1, 1, owner.host, 0, "");
+  }
+
+  @Override
+  public Contact self() {
+    return self;
+  }
+
+  @Override
+  public void watch(Watcher watcher) {
+    this.watcher = watcher;
+    tickLater();
+  }
+
+  private void tickLater() {
+    owner.at(world.nowNs + watcher.intervalNs(), () -> {
+      watcher.tick(world.nowNs);
+      tickLater();
+    });
+  }
+
+  @Override
+  public void connect(Contact contact) {
+    long id = contact.incarnation();
+    if (connections.containsKey(id) || !dialling.add(id)) {
+      return;
+    }
+    SimProcess peer = world.processes.get(id);
+    End near = new End(peer);
+    near.other = new End(owner);
+    near.other.other = near;
+    near.lastArrivalNs = world.arrivalNs(owner, peer, 0);
+    world.at(near.lastArrivalNs, () -> peer.network.onDialled(near.other));
+  }
+
+  /** A host refuses by itself. A process that is paused answers when it runs again, or dies. */
+  private void onDialled(End end) {
+    SimNetwork dialler = end.peer.network;
+    if (owner.isPaused()) {
+      world.at(world.nowNs + 5 * World.MS, () -> onDialled(end));
+    } else if (owner.isAlive()) {
+      post(end, () -> {
+        dialler.dialling.remove(self.incarnation());
+        dialler.onOpen(end.other);
+      });
+      onOpen(end);
+    } else if (!owner.hostIsDown) {
+      post(end, () -> {
+        dialler.dialling.remove(self.incarnation());
+        dialler.watcher.onRefused(self.incarnation(), world.nowNs);
+      });
+    }
+  }
+
+  private void onOpen(End end) {
+    connections.put(end.peer.id(), end);
+    watcher.onConnected(end.peer.id(), world.nowNs);
+    if (!end.peer.isAlive() && !end.peer.hostIsDown) {
+      end.peer.network.post(end.other, () -> onClosed(end));
+    }
+  }
+
+  private void post(End end, Runnable delivery) {
+    end.lastArrivalNs = world.arrivalNs(owner, end.peer, end.lastArrivalNs);
+    end.peer.at(end.lastArrivalNs, delivery);
+  }
+
+  private void onClosed(End end) {
+    if (connections.remove(end.peer.id(), end)) {
+      watcher.onDisconnected(end.peer.id(), world.nowNs);
+    }
+  }
+
+  /** Breaks every connection, and loses what was on its way here. */
+  void reset() {
+    for (SimProcess peer : world.processes.values()) {
+      End near = connections.get(peer.id());
+      End far = peer.network.connections.get(self.incarnation());
+      if (far != null) {
+        post(far.other, () -> peer.network.onClosed(far));
+      }
+      if (near != null && owner.isAlive()) {
+        onClosed(near);
+      }
+    }
+  }
+
+  void onCrash() {
+    links.keySet().forEach(peer -> peer.network.linkTo(owner).loseSome());
+  }
+
+  @Override
+  public void sendBeat(long peer, Encoder beat) {
+    End end = connections.get(peer);
+    if (end != null && owner.isAlive()) {
+      Decoder bytes = new Decoder(beat.toByteArray());
+      post(end, () -> end.peer.network.watcher.onBeat(self.incarnation(), bytes, world.nowNs));
+    }
+  }
+
+  @Override
+  public void send(long peer, Encoder message) {
+    byte[] bytes = message.toByteArray();
+    if (owner.isAlive()) {
+      world.checker.onControlMessage(bytes);
+    }
+    End end = connections.get(peer);
+    if (end != null && owner.maySend(bytes[0] <= Topic.DECISION.ordinal())) {
+      if (world.trace != null) {
+        world.log(owner, "-> " + end.peer + " " + Topic.values()[bytes[0]] + (bytes[0] == 0 ? " " + HexFormat.of().formatHex(bytes, 1, 14) : ""));
+      }
+      post(end, () -> {
+        if (end.peer.network.connections.containsKey(self.incarnation())) {
+          end.peer.network.inbox.add(new Received(self.incarnation(), new Decoder(bytes)));
+          end.peer.wake();
+        }
+      });
+    }
+  }
+
+  @Override
+  public void signal() {
+    owner.wake();
+  }
+
+  @Override
+  public Received poll() {
+    return inbox.poll();
+  }
+
+  SimLink linkTo(SimProcess peer) {
+    return links.computeIfAbsent(peer, _ -> new SimLink(world, owner, peer));
+  }
+
+  @Override
+  public Port port(Contact peer) {
+    return ports.computeIfAbsent(peer.incarnation(), id -> Port.on(linkTo(world.processes.get(id))));
+  }
+
+  @Override
+  public void openLink(Contact peer) {
+    port(peer);
+  }
+
+  @Override
+  public boolean isOpening(Contact peer) {
+    return false;
+  }
+
+  @Override
+  public void closeLink(Contact peer) {
+    port(peer).detach();
+  }
+}

@@ -1,0 +1,42 @@
+package io.muster.tests.sim;
+
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.LongStream;
+/** Runs the production state machines through seeded faults. Usage: {@code [SEEDS [FIRST]]}; one seed is traced. */
+public final class Simulator {
+  private Simulator() {}
+
+  public static void main(String[] args) {
+    long seeds = args.length > 0 ? Long.parseLong(args[0]) : 100_000;
+    long first = args.length > 1 ? Long.parseLong(args[1]) : 0;
+    if (seeds == 1) {
+      StringBuilder trace = new StringBuilder();
+      try {
+        run(first, trace);
+      } finally {
+        System.out.print(trace);
+      }
+    } else {
+      System.out.println(seeds + " seeds, no violation: " + runAll(first, seeds));
+    }
+  }
+
+  /** Returns how often each thing happened, so that a reader can see that the faults bite. */
+  static Map<String, Long> runAll(long first, long seeds) {
+    Map<String, Long> tally = new ConcurrentHashMap<>();
+    LongStream.range(first, first + seeds).parallel().forEach(seed -> run(seed, null).forEach((what, count) -> tally.merge(what, count, Long::sum)));
+    return new TreeMap<>(tally);
+  }
+
+  static Map<String, Long> run(long seed, StringBuilder trace) {
+    World world = new World(seed, trace);
+    try {
+      new Scenario(world).run();
+      return world.checker.tally;
+    } catch (RuntimeException | AssertionError e) {
+      throw new AssertionError("Seed " + seed + " (trace it with `bin/soak simulate 1 " + seed + "`): " + e.getMessage(), e);
+    }
+  }
+}

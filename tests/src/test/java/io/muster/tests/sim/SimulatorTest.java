@@ -1,0 +1,22 @@
+package io.muster.tests.sim;
+
+import org.junit.jupiter.api.Test;
+import static org.assertj.core.api.Assertions.assertThat;
+class SimulatorTest {
+  @Test
+  void thePromisesHoldThroughSeededFaults() {
+    assertThat(Simulator.runAll(0, 2000))
+        .containsKeys("crashes", "evictions", "decisions RERUN", "decisions ADMITTED", "decisions RANK_FAILED", "decisions MISMATCH", "decisions TIMED_OUT");
+  }
+
+  @Test
+  void aSeedAlwaysRunsTheSame() {
+    for (long seed = 0; seed < 20; seed++) {
+      StringBuilder first = new StringBuilder();
+      StringBuilder second = new StringBuilder();
+      Simulator.run(seed, first);
+      Simulator.run(seed, second);
+      assertThat(second.toString()).as("seed " + seed).isNotEmpty().isEqualTo(first.toString());
+    }
+  }
+}

@@ -1,0 +1,73 @@
+package io.muster.tests.sim;
+
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.PriorityQueue;
+import java.util.Random;
+import java.util.SplittableRandom;
+/** The simulated clock, the order of events, and what the network does to packets. */
+final class World {
+  static final long MS = 1_000_000;
+  static final long FAILURE_TIMEOUT_NS = 250 * MS;
+  static final long TIMEOUT_NS = 6 * FAILURE_TIMEOUT_NS;
+
+  /** Packets from one set of hosts to another are held up until it ends. Sets are bit masks. */
+  record Cut(int from, int to, long startNs, long endNs) {}
+
+  private record Event(long atNs, long order, Runnable action) implements Comparable<Event> {
+    @Override
+    public int compareTo(Event other) {
+      return atNs != other.atNs ? Long.compare(atNs, other.atNs) : Long.compare(order, other.order);
+    }
+  }
+
+  final Random random;
+  final Map<Long, SimProcess> processes = new LinkedHashMap<>();
+  final List<Cut> cuts = new ArrayList<>();
+  final Checker checker = new Checker();
+  final StringBuilder trace;
+
+  long nowNs;
+  long maxLatencyNs;
+
+  private final PriorityQueue<Event> events = new PriorityQueue<>();
+  private long order;
+
+  World(long seed, StringBuilder trace) {
+    random = new Random(new SplittableRandom(seed).nextLong());
+    this.trace = trace;
+  }
+
+  void at(long atNs, Runnable action) {
+    events.add(new Event(Math.max(atNs, nowNs), order++, action));
+  }
+
+  void runNextEvent() {
+    Event next = events.remove();
+    nowNs = next.atNs;
+    next.action.run();
+  }
+
+  /** Returns when a packet that is sent now arrives. Most are quick, and a few take much longer. */
+  long arrivalNs(SimProcess from, SimProcess to, long notBeforeNs) {
+    long atNs = Math.max(notBeforeNs, nowNs + 1 + random.nextLong(random.nextInt(8) == 0 ? maxLatencyNs : MS / 5));
+    for (Cut cut : cuts) {
+      if (((cut.from >> from.host) & (cut.to >> to.host) & 1) != 0 && atNs >= cut.startNs && atNs < cut.endNs) {
+        atNs = cut.endNs;
+      }
+    }
+    return atNs;
+  }
+
+  boolean oneIn(int chances) {
+    return random.nextInt(chances) == 0;
+  }
+
+  void log(Object who, Object what) {
+    if (trace != null) {
+      trace.append("%9.3f %s: %s%n".formatted(nowNs / 1e6, who, what));
+    }
+  }
+}
