@@ -21,14 +21,18 @@ def size(text):
     return int(text[:-1]) * UNITS[text[-1].lower()] if text[-1].lower() in UNITS else int(text)
 
 
+def mpi_links(args):
+    btl = ["self,tcp", "--mca", "btl_tcp_if_include", "lo"] if args.transport == "tcp" else ["self,sm"]
+    return ["--mca", "pml", "ob1", "--mca", "btl", *btl]
+
+
 def commands(args, ranks):
     """Each prints CSV with at least the columns op, bytes and time_us."""
     sizes = [str(each) for each in args.sizes]
-    btl = ["self,tcp", "--mca", "btl_tcp_if_include", "lo"] if args.transport == "tcp" else ["self,sm"]
     return {
         "muster": [MUSTER, "bench", args.op, "-n", ranks, "--transport", args.transport, "--csv",
                    "--sizes", ",".join(sizes)],
-        "mpi": [*MPIRUN, "--mca", "pml", "ob1", "--mca", "btl", *btl, "-n", ranks,
+        "mpi": [*MPIRUN, *mpi_links(args), "-n", ranks,
                 HERE / "target" / "mpi_bench", args.op, *sizes],
         "gloo": [sys.executable, HERE / "gloo_bench.py", ranks, args.op, *sizes],
     }
@@ -62,9 +66,29 @@ def compare(args, ranks):
     print(f"{'geometric mean':>22}" + "".join(f"{statistics.geometric_mean(ratios[peer]):>21.2f}" for peer in args.peers))
 
 
+def recovery(args):
+    """A run in which a rank dies exits non-zero, so only its figure counts."""
+    subprocess.run([HERE.parent / "bin" / "mvn", "--quiet", "-Dquick", "-DskipTests", "package"], check=True)
+    libraries = {
+        "muster": [MUSTER, "run", "-n", 4, "--transport", args.transport, "-J--enable-native-access=ALL-UNNAMED",
+                   "-cp", HERE.parent / "tests" / "target" / "test-classes", "io.muster.tests.soak.FirstFailure"],
+        "ulfm": [*MPIRUN, "--with-ft", "ulfm", *mpi_links(args), "-n", 4, HERE / "target" / "ulfm_bench"],
+    }
+    times = defaultdict(list)
+    for _ in range(args.runs):
+        for library, command in libraries.items():
+            # ULFM sometimes never ends. SIGTERM lets either launcher take its ranks along.
+            done = subprocess.run(["timeout", "12", *map(str, command)], capture_output=True, text=True)
+            times[library] += map(float, re.findall(r"recovery,3,([\d.]+)", done.stdout))
+    print(f"From SIGKILL to the survivors' all-reduce, 4 ranks: milliseconds, over {args.runs} interleaved runs.")
+    for library, values in times.items():
+        spread = f"median {statistics.median(values):.1f}, from {min(values)} to {max(values)}; " if values else ""
+        print(f"{library:>8}: {spread}{len(values)} runs recovered")
+
+
 def main():
     parser = argparse.ArgumentParser(prog="benchmarks/compare", description=__doc__)
-    parser.add_argument("op", nargs="?", default="all_reduce", choices=["all_reduce", "send_recv", "batch_ring"])
+    parser.add_argument("op", nargs="?", default="all_reduce", choices=["all_reduce", "send_recv", "batch_ring", "recovery"])
     parser.add_argument("-n", "--ranks", type=int, nargs="+", default=[2, 4])
     parser.add_argument("--sizes", type=lambda text: [size(each) for each in text.split(",")],
                         default="8,1k,64k,1m,16m,64m")
@@ -72,8 +96,11 @@ def main():
     parser.add_argument("--transport", default="ipc", choices=["ipc", "tcp"], help="for Muster and Open MPI")
     parser.add_argument("--peers", nargs="+", default=["mpi", "gloo"], choices=["mpi", "gloo"])
     args = parser.parse_args()
-    for ranks in args.ranks:
-        compare(args, ranks)
+    if args.op == "recovery":
+        recovery(args)
+    else:
+        for ranks in args.ranks:
+            compare(args, ranks)
 
 
 if __name__ == "__main__":

@@ -126,8 +126,7 @@ public final class GroupOptions {
             entry,
             Durations.toNanos(timeout),
             Durations.toNanos(failureTimeout),
-            onFailure == FailurePolicy.THROW,
-            Session::warn);
+            onFailure == FailurePolicy.THROW);
     return new Session.Settings(node, rendezvous, links, bindAddress);
   }
 

@@ -30,9 +30,11 @@ public final class Door {
       return List.of();
     }
     Health health = detector.health();
- candidates.keySet().retainAll(health.connected());
+    candidates.keySet().retainAll(health.connected());
     // Without a lease, a candidate that died as it was admitted could only count as silent.
- return candidates.values().stream().filter(candidate -> health.greeted().contains(candidate.contact().incarnation())).toList();
+    return candidates.values().stream()
+        .filter(candidate -> health.greeted().contains(candidate.contact().incarnation()))
+        .toList();
   }
 
   /** Returns whether there is a candidate that the admission would consider. */

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import io.muster.ProcessGroup;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -59,7 +60,9 @@ class LauncherTest {
     String output = Shell.muster(folder, 0, "demo");
     assertThat(output)
         .contains("[rank 0] ring: sent 100 to rank 1, received 103 from rank 3")
-        .doesNotContain("WARNING");
+        .contains("signal 9", "over ranks [0, 1, 3]", "[rank 2] rejoined")
+        .doesNotContain("TCP");
+    assertThat(all("(WARNING)", output)).hasSize(3);
     List<String> hashes = all("identical weights (\\w+)", output);
     assertThat(hashes).hasSize(4).containsOnly(hashes.getFirst());
   }
@@ -85,9 +88,66 @@ class LauncherTest {
 
   @Test
   void aFailedRankIsNamedAndTheRestAreStopped() throws Exception {
-    String output = Shell.muster(folder, 3, "run", "-n", "2", "Sum.java", "fail");
+    String output = Shell.muster(folder, 3, "run", "-n", "2", "--fail-fast", "Sum.java", "fail");
     assertThat(output).containsPattern("muster: rank 1 .*status 3");
     assertAllGone(output);
+  }
+
+  /**
+   * Counts the ranks until there are as many as its argument says. Rank 1 fails once, if told to.
+   */
+  static final class Counter {
+    public static void main(String[] args) {
+      try (ProcessGroup group = ProcessGroup.connect()) {
+        if (group.isMember() && group.rank() == 1 && args.length > 1) {
+          Runtime.getRuntime().halt(3);
+        }
+        group.join();
+        while (group.barrier().contributors().size() != Integer.parseInt(args[0])) {
+          group.admitWaiting();
+        }
+        System.out.println("done as " + group.rank() + " of " + group.view().active());
+      }
+    }
+  }
+
+  private String[] counter(String options, String args) {
+    return Stream.of(
+            Stream.of(Shell.MUSTER, "run", "-cp", System.getProperty("java.class.path")),
+            Stream.of((options + " " + Counter.class.getName() + " " + args).split(" ", -1)))
+        .flatMap(part -> part)
+        .toArray(String[]::new);
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "-n 3, 2 fail, 3, 'of [0, 2]'",
+    "-n 3 --max-restarts 1, 3 fail, 0, 'done as 1 of [0, 1, 2]'"
+  })
+  void survivorsGoOnAndTheStatusIsOfEachSlotsLastProcess(
+      String options, String args, int status, String expected) throws Exception {
+    try (Shell shell = new Shell(folder, Map.of(), counter(options, args))) {
+      assertThat(shell.finish(status))
+          .contains(expected)
+          .containsPattern("muster: rank 1 .*status 3");
+    }
+  }
+
+  @Test
+  void ranksCanBeAddedToARunningJob() throws Exception {
+    String rendezvous = "--rendezvous tcp://localhost:" + Fixtures.freePort();
+    try (Shell job = new Shell(folder, Map.of(), counter("-n 2 " + rendezvous, "4"));
+        Shell added = new Shell(folder, Map.of(), counter("--join -n 2 " + rendezvous, "4"))) {
+      assertThat(added.finish(0)).contains("done as 2 of [0, 1, 2, 3]", "done as 3");
+      assertThat(job.finish(0)).contains("done as 0 of [0, 1, 2, 3]");
+    }
+  }
+
+  @Test
+  void aRankThatFailsBeforeTheGroupExistsStopsTheJob() throws Exception {
+    assertThat(Shell.muster(folder, 1, "run", "-n", "2", "--max-restarts", "3", "NoSuchClass"))
+        .contains("NoSuchClass")
+        .doesNotContain("restarting");
   }
 
   @ParameterizedTest
@@ -187,7 +247,7 @@ class LauncherTest {
       assumeTrue(probe.process.waitFor() == 0, "needs to mount a tmpfs");
     }
     String script =
-        "mount -t tmpfs -o size=$1 none /dev/shm && \"$0\" demo -n $2 && ls -A /dev/shm";
+        "mount -t tmpfs -o size=$1 none /dev/shm && \"$0\" run -n $2 Sum.java end && ls -A /dev/shm";
     try (Shell shell =
         new Shell(
             folder,
@@ -202,7 +262,7 @@ class LauncherTest {
             "" + size)) {
       String output = shell.finish(0);
       assertThat(all("(WARNING.*too small)", output)).hasSize(warnings);
-      assertThat(output).contains("identical weights").doesNotContain("muster-");
+      assertThat(output).contains("[rank 1] sum").doesNotContain("muster-");
     }
   }
 

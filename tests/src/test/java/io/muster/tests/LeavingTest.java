@@ -128,13 +128,9 @@ class LeavingTest {
         assertThatThrownBy(receive::await)
             .isInstanceOf(RankFailedException.class)
             .hasMessageContaining("rank 1 has died");
-        assertThat(
-                catchThrowableOfType(
-                        RankFailedException.class,
-                        () -> group.allReduce(Tensor.of(data), ReduceOp.SUM))
-                    .ranks())
-            .contains(1);
-        assertThat(data).isEqualTo(pattern(1 << 22, group.rank()));
+        assertThat(group.allReduce(Tensor.of(data), ReduceOp.MIN).contributors())
+            .containsExactly(0, 2);
+        assertThat(data).isEqualTo(pattern(1 << 22, 0));
       }
     }
   }

@@ -1,5 +1,7 @@
 package io.muster.group.engine;
 
+import io.muster.group.node.Rehearsal;
+import java.util.concurrent.atomic.AtomicBoolean;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.MusterException;
@@ -35,11 +37,12 @@ public final class Session implements AutoCloseable {
   /** What exists once the rendezvous has shown which address to listen on. */
   private record Parts(LiveNetwork network, Node node, Engine engine) {}
 
-  private static final Logger LOG = System.getLogger("io.muster");
+  private static final AtomicBoolean REHEARSED = new AtomicBoolean();
 
   private final Settings settings;
   private final EventLoop loop = new EventLoop();
-  private final Rendezvous rendezvous;
+  private final Warnings warnings = new Warnings();
+ private final Rendezvous rendezvous;
   private final CompletableFuture<Parts> listening = new CompletableFuture<>();
   private final Thread shutdownHook = Threads.daemon("shutdown", this::close);
   private final ReentrantLock closing = new ReentrantLock();
@@ -83,13 +86,9 @@ public final class Session implements AutoCloseable {
     return open(new Settings(node, settings.rendezvous, settings.links, settings.bindAddress));
   }
 
-  /** Logs a warning. */
-  public static void warn(String message) {
-    LOG.log(Level.WARNING, message);
-  }
-
   private void connect() {
     rendezvous.start(settings.node.timeoutNs());
+ if (settings.node.size() != 1 && !REHEARSED.getAndSet(true)) { Rehearsal.run(); }
     try {
       parts = listening.join();
     } catch (CompletionException e) {
@@ -131,7 +130,7 @@ public final class Session implements AutoCloseable {
       }
     } finally {
       rendezvous.close();
-      loop.close();
+      loop.close(); warnings.close();
       try {
         Runtime.getRuntime().removeShutdownHook(shutdownHook);
       } catch (IllegalStateException shuttingDown) {
@@ -148,7 +147,7 @@ public final class Session implements AutoCloseable {
         InetAddress address = Objects.requireNonNullElse(settings.bindAddress, reachesRendezvous);
         try {
           LiveNetwork network = new LiveNetwork(loop, address, settings.links);
-          Node node = new Node(network, System::nanoTime, settings.node);
+          Node node = new Node(network, System::nanoTime, warnings, settings.node);
           node.onEntry(rank -> rendezvous.becomeMember(rank, node.view().size()));
           listening.complete(new Parts(network, node, new Engine(node, network)));
         } catch (IOException e) {

@@ -1,5 +1,6 @@
 package io.muster.group.node;
 
+import java.util.function.Consumer;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.Agreement;
@@ -39,7 +40,8 @@ final class Member implements Agreement.Host, AutoCloseable {
 
   private final Network network;
   private final FailureDetector detector;
-  private final NodeSettings settings;
+  private final Consumer<String> warnings;
+ private final NodeSettings settings;
   private final Door door;
   private final Notices notices;
   private final Agreement agreement;
@@ -67,9 +69,7 @@ final class Member implements Agreement.Host, AutoCloseable {
       Network network,
       FailureDetector detector,
       LongSupplier clock,
-      NodeSettings settings,
-      Roster roster,
-      @Nullable Decision welcome) {
+      Consumer<String> warnings, NodeSettings settings, Roster roster, @Nullable Decision welcome) { this.warnings = warnings;
     this.network = network;
     this.detector = detector;
     this.settings = settings;
@@ -245,8 +245,7 @@ final class Member implements Agreement.Host, AutoCloseable {
     overdueSequence = -1;
     onHealth(detector.health());
     if (!losses.isEmpty() && !settings.throwsOnFailure()) {
-      settings
-          .warnings()
+      warnings
           .accept(
               "Rank "
                   + rank

@@ -1,5 +1,6 @@
 package io.muster.group.node;
 
+import java.util.function.Consumer;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.EvictedException;
@@ -49,7 +50,8 @@ public final class Node implements AutoCloseable {
 
   private final Network network;
   private final LongSupplier clock;
-  private final NodeSettings settings;
+  private final Consumer<String> warnings;
+ private final NodeSettings settings;
   private final FailureDetector detector;
   private final Applicant applicant;
   private final View outsideView;
@@ -66,7 +68,7 @@ public final class Node implements AutoCloseable {
   private IntConsumer onEntry = _ -> {};
 
   /** Creates a rank that is outside any group. */
-  public Node(Network network, LongSupplier clock, NodeSettings settings) {
+  public Node(Network network, LongSupplier clock, Consumer<String> warnings, NodeSettings settings) { this.warnings = warnings;
     this.network = network;
     this.clock = clock;
     this.settings = settings;
@@ -150,7 +152,7 @@ public final class Node implements AutoCloseable {
   }
 
   private void enter(Roster roster, @Nullable Decision welcome) {
-    Member entered = new Member(network, detector, clock, settings, roster, welcome);
+    Member entered = new Member(network, detector, clock, warnings, settings, roster, welcome);
     member = entered;
     admittedWith = welcome == null ? List.of() : welcome.admitted();
     moveTo(State.MEMBER);
@@ -254,7 +256,7 @@ public final class Node implements AutoCloseable {
         onMessage(
             received.peer(), received.message().getEnum(Topic.class), received.message(), nowNs);
       } catch (WireException e) {
-        settings.warnings().accept("Ignored a control message with " + e.getMessage() + ".");
+        warnings.accept("Ignored a control message with " + e.getMessage() + ".");
       }
     }
     Member own = active();
@@ -307,7 +309,7 @@ public final class Node implements AutoCloseable {
             || (own.messenger.isIdle() && own.links.isIdle()))) {
       own.messenger.failAll(
           send -> {
-            settings.warnings().accept("Closing, though the " + send + " was never received.");
+            warnings.accept("Closing, though the " + send + " was never received.");
             return closedUnder(send);
           });
       own.links.finishSending();

@@ -7,7 +7,7 @@ import java.util.function.Consumer;
  *
  * @param rank the slot it has or wants, or {@link Candidate#ANY_RANK}
  * @param size zero if a joiner was given none
- * @param warnings takes the text of each warning
+ 
  */
 public record NodeSettings(
     int rank,
@@ -15,8 +15,7 @@ public record NodeSettings(
     Entry entry,
     long timeoutNs,
     long failureTimeoutNs,
-    boolean throwsOnFailure,
-    Consumer<String> warnings) {
+    boolean throwsOnFailure) {
   /** How a process comes into its group. */
   public enum Entry {
     /** With the others at the start, or by an extension. */
@@ -30,6 +29,6 @@ public record NodeSettings(
   /** Returns the settings with which a rank that was dropped comes back. */
   public NodeSettings rejoiningAs(int rank, int size) {
     return new NodeSettings(
-        rank, size, Entry.JOINER, timeoutNs, failureTimeoutNs, throwsOnFailure, warnings);
+        rank, size, Entry.JOINER, timeoutNs, failureTimeoutNs, throwsOnFailure);
   }
 }

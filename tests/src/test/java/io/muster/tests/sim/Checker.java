@@ -9,9 +9,11 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+
 /** Checks the promises that no single rank can see. */
 final class Checker {
-  private record Ending(SimProcess process, long sequence, String summary, RuntimeException failure) {}
+  private record Ending(
+      SimProcess process, long sequence, String summary, RuntimeException failure) {}
 
   final Map<String, Long> tally = new TreeMap<>();
 
@@ -33,9 +35,12 @@ final class Checker {
   /** One group: no round is ever decided in two ways. */
   void onControlMessage(byte[] message) {
     if (message[0] == Topic.DECISION.ordinal()) {
-      Decision decision = Decision.decode(new Decoder(Arrays.copyOfRange(message, 1, message.length)));
+      Decision decision =
+          Decision.decode(new Decoder(Arrays.copyOfRange(message, 1, message.length)));
       byte[] first = decisions.putIfAbsent(decision.roster().round(), message);
-      require(first == null || Arrays.equals(first, message), "round " + decision.roster().round() + " was decided in two ways");
+      require(
+          first == null || Arrays.equals(first, message),
+          "round " + decision.roster().round() + " was decided in two ways");
       if (first == null) {
         count("decisions " + decision.verdict());
       }
@@ -57,17 +62,26 @@ final class Checker {
   }
 
   /**
-   * One outcome: a collective has ended alike on all ranks that stayed members. Those are the ones that
-   * succeeded in a later one and, if nobody can have been dropped alive, those that left in good order.
+   * One outcome: a collective has ended alike on all ranks that stayed members. Those are the ones
+   * that succeeded in a later one and, if nobody can have been dropped alive, those that left in
+   * good order.
    */
   void finish(boolean leaversStayed) {
     finalChecks.forEach(Runnable::run);
     Map<Long, Ending> first = new HashMap<>();
     for (Ending ending : endings) {
-      if (lastSuccess.getOrDefault(ending.process, -1L) > ending.sequence || (leaversStayed && ending.process.program.left)) {
+      if (lastSuccess.getOrDefault(ending.process, -1L) > ending.sequence
+          || (leaversStayed && ending.process.program.left)) {
         Ending other = first.computeIfAbsent(ending.sequence, _ -> ending);
         if (!other.summary.equals(ending.summary)) {
-          throw new AssertionError("collective %d ended in two ways:%n  %s: %s%n  %s: %s".formatted(ending.sequence, other.process, other.summary, ending.process, ending.summary));
+          throw new AssertionError(
+              "collective %d ended in two ways:%n  %s: %s%n  %s: %s"
+                  .formatted(
+                      ending.sequence,
+                      other.process,
+                      other.summary,
+                      ending.process,
+                      ending.summary));
         }
       }
     }

@@ -12,6 +12,7 @@ import java.util.Map;
 import java.util.Random;
 import java.util.Set;
 import java.util.function.BooleanSupplier;
+
 /** What one seed picks: the ranks, their job, and the faults. */
 final class Scenario {
   private static final long MS = World.MS;
@@ -41,7 +42,7 @@ final class Scenario {
   private final Map<SimProcess, Integer> crashSteps = new HashMap<>();
   private final Set<Integer> extensions = new HashSet<>();
   private final long maxThinkNs;
- private boolean allEnded;
+  private boolean allEnded;
 
   Scenario(World world) {
     this.world = world;
@@ -54,7 +55,8 @@ final class Scenario {
     world.maxLatencyNs = world.oneIn(2) ? MS : weather == Weather.STORM ? 120 * MS : 20 * MS;
     for (int i = 4 + random.nextInt(10); i > 0; i--) {
       Step step = Step.random(random);
-      if (step.kind() != Step.Kind.EXTEND || steps.stream().filter(each -> each.kind() == step.kind()).count() < 2) {
+      if (step.kind() != Step.Kind.EXTEND
+          || steps.stream().filter(each -> each.kind() == step.kind()).count() < 2) {
         steps.add(step);
       }
     }
@@ -67,7 +69,8 @@ final class Scenario {
   }
 
   long pauseNs() {
-    return random.nextLong(weather == Weather.MILD ? World.FAILURE_TIMEOUT_NS / 4 : 4 * World.FAILURE_TIMEOUT_NS);
+    return random.nextLong(
+        weather == Weather.MILD ? World.FAILURE_TIMEOUT_NS / 4 : 4 * World.FAILURE_TIMEOUT_NS);
   }
 
   /** Runs until every process has ended, and throws {@link AssertionError} at a broken promise. */
@@ -81,7 +84,10 @@ final class Scenario {
       founder.at(random.nextLong(MS), () -> founder.node.onFounded(contacts));
     }
     // A rank that dies before it has answered anyone can only count as silent.
-    runWhile(() -> weather != Weather.STORM && !founders.stream().allMatch(founder -> founder.node.connecting().isDone()));
+    runWhile(
+        () ->
+            weather != Weather.STORM
+                && !founders.stream().allMatch(founder -> founder.node.connecting().isDone()));
     planFaults();
     publishDirectory();
     runWhile(() -> !allEnded);
@@ -91,13 +97,13 @@ final class Scenario {
     checkProgress();
   }
 
-  
-
   private void runWhile(BooleanSupplier condition) {
     while (condition.getAsBoolean()) {
       world.runNextEvent();
       if (world.nowNs > CONVERGED_BY_NS) {
-        throw new AssertionError("still running long after the last fault: " + world.processes.values().stream().filter(SimProcess::isAlive).toList());
+        throw new AssertionError(
+            "still running long after the last fault: "
+                + world.processes.values().stream().filter(SimProcess::isAlive).toList());
       }
     }
   }
@@ -109,7 +115,8 @@ final class Scenario {
     for (SimProcess process : world.processes.values()) {
       if (process.program.evicted) {
         world.checker.count("evictions");
-        Checker.require(weather != Weather.MILD, process + " was evicted, though it was never silent");
+        Checker.require(
+            weather != Weather.MILD, process + " was evicted, though it was never silent");
       }
     }
   }
@@ -136,12 +143,16 @@ final class Scenario {
       planOutage();
     }
     if (world.oneIn(4)) {
-      world.at(faultTimeNs(), () -> spawnJoiner(world.oneIn(2) ? Candidate.ANY_RANK : random.nextInt(size)));
+      world.at(
+          faultTimeNs(),
+          () -> spawnJoiner(world.oneIn(2) ? Candidate.ANY_RANK : random.nextInt(size)));
     }
   }
 
   private long faultTimeNs() {
-    return world.nowNs + random.nextLong(Math.min(FAULTS_END_NS, steps.size() * (maxThinkNs + world.maxLatencyNs)));
+    return world.nowNs
+        + random.nextLong(
+            Math.min(FAULTS_END_NS, steps.size() * (maxThinkNs + world.maxLatencyNs)));
   }
 
   private void planCrash(SimProcess victim) {
@@ -155,14 +166,24 @@ final class Scenario {
 
   private void planOutage() {
     long startNs = faultTimeNs();
-    long endNs = startNs + random.nextLong(world.oneIn(4) ? 2 * World.TIMEOUT_NS : 3 * World.FAILURE_TIMEOUT_NS);
+    long endNs =
+        startNs
+            + random.nextLong(world.oneIn(4) ? 2 * World.TIMEOUT_NS : 3 * World.FAILURE_TIMEOUT_NS);
     int one = 1 << random.nextInt(size);
     int side = random.nextInt(1 << size);
     switch (random.nextInt(4)) {
-      case 0 -> world.at(startNs, () -> founders.get(Integer.numberOfTrailingZeros(one)).pause(endNs - startNs));
-      case 1 -> world.cuts.addAll(List.of(new World.Cut(side, ~side, startNs, endNs), new World.Cut(~side, side, startNs, endNs)));
+      case 0 ->
+          world.at(
+              startNs,
+              () -> founders.get(Integer.numberOfTrailingZeros(one)).pause(endNs - startNs));
+      case 1 ->
+          world.cuts.addAll(
+              List.of(
+                  new World.Cut(side, ~side, startNs, endNs),
+                  new World.Cut(~side, side, startNs, endNs)));
       case 2 -> world.cuts.add(new World.Cut(side, ~side, startNs, endNs));
-      default -> world.cuts.add(new World.Cut(one, (1 << random.nextInt(size)) & ~one, startNs, endNs));
+      default ->
+          world.cuts.add(new World.Cut(one, (1 << random.nextInt(size)) & ~one, startNs, endNs));
     }
   }
 
@@ -175,7 +196,9 @@ final class Scenario {
   void onLoss(SimProcess lost) {
     world.checker.count(lost.program.evicted ? "rejoins tried" : "crashes");
     if (!world.oneIn(4)) {
-      world.at(world.nowNs + thinkNs(), () -> spawnJoiner(world.oneIn(4) ? Candidate.ANY_RANK : lost.node.rank()));
+      world.at(
+          world.nowNs + thinkNs(),
+          () -> spawnJoiner(world.oneIn(4) ? Candidate.ANY_RANK : lost.node.rank()));
     }
   }
 
@@ -201,8 +224,16 @@ final class Scenario {
   }
 
   private SimProcess spawn(int rank, int size, NodeSettings.Entry entry) {
-    NodeSettings settings = new NodeSettings(rank, size, entry, World.TIMEOUT_NS, World.FAILURE_TIMEOUT_NS, throwsOnFailure, warning -> world.log("warning", warning));
-    SimProcess process = new SimProcess(world, this, rank < 0 ? random.nextInt(this.size) : rank, settings);
+    NodeSettings settings =
+        new NodeSettings(
+            rank,
+            size,
+            entry,
+            World.TIMEOUT_NS,
+            World.FAILURE_TIMEOUT_NS,
+            throwsOnFailure);
+    SimProcess process =
+        new SimProcess(world, this, rank < 0 ? random.nextInt(this.size) : rank, settings);
     process.wake();
     process.at(world.nowNs + 2 * World.TIMEOUT_NS, () -> refuse(process));
     return process;
@@ -211,11 +242,17 @@ final class Scenario {
   /** Plays the rendezvous. */
   private void publishDirectory() {
     List<SimProcess> alive = world.processes.values().stream().filter(SimProcess::isAlive).toList();
-    List<Contact> members = alive.stream().filter(process -> process.node.isMember()).map(process -> process.network.self()).toList();
+    List<Contact> members =
+        alive.stream()
+            .filter(process -> process.node.isMember())
+            .map(process -> process.network.self())
+            .toList();
     allEnded = alive.isEmpty();
     for (SimProcess process : alive) {
       if (!process.node.isMember() && !founders.contains(process)) {
-        process.at(world.nowNs, members.isEmpty() ? () -> refuse(process) : () -> process.node.onDirectory(members));
+        process.at(
+            world.nowNs,
+            members.isEmpty() ? () -> refuse(process) : () -> process.node.onDirectory(members));
         process.wake();
       }
     }

@@ -4,6 +4,7 @@ import io.muster.transport.Frame;
 import io.muster.transport.Link;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayDeque;
+
 /** One end of a simulated data link: frames take time, and only a few fit. */
 final class SimLink implements Link {
   private record InFlight(long arrivalNs, MemorySegment bytes) {}

@@ -15,7 +15,11 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Queue;
 import java.util.Set;
-/** One process's control connections and links. Like TCP, a connection keeps order until it is reset. */
+
+/**
+ * One process's control connections and links. Like TCP, a connection keeps order until it is
+ * reset.
+ */
 final class SimNetwork implements Network {
   /** One end of a connection. */
   private static final class End {
@@ -41,7 +45,9 @@ final class SimNetwork implements Network {
   SimNetwork(World world, SimProcess owner) {
     this.world = world;
     this.owner = owner;
-    self = new Contact(world.random.nextLong(), InetAddress.getLoopbackAddress(), 1, 1, owner.host, 0, "");
+    self =
+        new Contact(
+            world.random.nextLong(), InetAddress.getLoopbackAddress(), 1, 1, owner.host, 0, "");
   }
 
   @Override
@@ -56,10 +62,12 @@ final class SimNetwork implements Network {
   }
 
   private void tickLater() {
-    owner.at(world.nowNs + watcher.intervalNs(), () -> {
-      watcher.tick(world.nowNs);
-      tickLater();
-    });
+    owner.at(
+        world.nowNs + watcher.intervalNs(),
+        () -> {
+          watcher.tick(world.nowNs);
+          tickLater();
+        });
   }
 
   @Override
@@ -82,16 +90,20 @@ final class SimNetwork implements Network {
     if (owner.isPaused()) {
       world.at(world.nowNs + 5 * World.MS, () -> onDialled(end));
     } else if (owner.isAlive()) {
-      post(end, () -> {
-        dialler.dialling.remove(self.incarnation());
-        dialler.onOpen(end.other);
-      });
+      post(
+          end,
+          () -> {
+            dialler.dialling.remove(self.incarnation());
+            dialler.onOpen(end.other);
+          });
       onOpen(end);
     } else if (!owner.hostIsDown) {
-      post(end, () -> {
-        dialler.dialling.remove(self.incarnation());
-        dialler.watcher.onRefused(self.incarnation(), world.nowNs);
-      });
+      post(
+          end,
+          () -> {
+            dialler.dialling.remove(self.incarnation());
+            dialler.watcher.onRefused(self.incarnation(), world.nowNs);
+          });
     }
   }
 
@@ -150,14 +162,22 @@ final class SimNetwork implements Network {
     End end = connections.get(peer);
     if (end != null && owner.maySend(bytes[0] <= Topic.DECISION.ordinal())) {
       if (world.trace != null) {
-        world.log(owner, "-> " + end.peer + " " + Topic.values()[bytes[0]] + (bytes[0] == 0 ? " " + HexFormat.of().formatHex(bytes, 1, 14) : ""));
+        world.log(
+            owner,
+            "-> "
+                + end.peer
+                + " "
+                + Topic.values()[bytes[0]]
+                + (bytes[0] == 0 ? " " + HexFormat.of().formatHex(bytes, 1, 14) : ""));
       }
-      post(end, () -> {
-        if (end.peer.network.connections.containsKey(self.incarnation())) {
-          end.peer.network.inbox.add(new Received(self.incarnation(), new Decoder(bytes)));
-          end.peer.wake();
-        }
-      });
+      post(
+          end,
+          () -> {
+            if (end.peer.network.connections.containsKey(self.incarnation())) {
+              end.peer.network.inbox.add(new Received(self.incarnation(), new Decoder(bytes)));
+              end.peer.wake();
+            }
+          });
     }
   }
 
@@ -177,7 +197,8 @@ final class SimNetwork implements Network {
 
   @Override
   public Port port(Contact peer) {
-    return ports.computeIfAbsent(peer.incarnation(), id -> Port.on(linkTo(world.processes.get(id))));
+    return ports.computeIfAbsent(
+        peer.incarnation(), id -> Port.on(linkTo(world.processes.get(id))));
   }
 
   @Override

@@ -4,7 +4,11 @@ import io.muster.group.node.Node;
 import io.muster.group.node.NodeSettings;
 import java.util.ArrayDeque;
 import java.util.Queue;
-/** One process: a production {@link Node}, the program that calls it, and the fates that can befall it. */
+
+/**
+ * One process: a production {@link Node}, the program that calls it, and the fates that can befall
+ * it.
+ */
 final class SimProcess {
   private static final long NEVER = Long.MAX_VALUE;
 
@@ -38,7 +42,7 @@ final class SimProcess {
     this.host = host;
     name = "p" + world.processes.size() + "(wants " + settings.rank() + ")";
     network = new SimNetwork(world, this);
-    node = new Node(network, () -> world.nowNs, settings);
+    node = new Node(network, () -> world.nowNs, warning -> world.log(name, warning), settings);
     program = new Program(world, scenario, this, settings.entry() != NodeSettings.Entry.FOUNDER);
     world.processes.put(id(), this);
   }
@@ -57,13 +61,15 @@ final class SimProcess {
 
   /** Runs something in this process: later if it is paused then, and never if it is dead. */
   void at(long atNs, Runnable action) {
-    world.at(atNs, () -> {
-      if (isPaused() || !whilePaused.isEmpty()) {
-        whilePaused.add(action);
-      } else if (alive) {
-        action.run();
-      }
-    });
+    world.at(
+        atNs,
+        () -> {
+          if (isPaused() || !whilePaused.isEmpty()) {
+            whilePaused.add(action);
+          } else if (alive) {
+            action.run();
+          }
+        });
   }
 
   void wake() {
@@ -73,12 +79,14 @@ final class SimProcess {
   void wakeAt(long atNs) {
     if (atNs < wakeNs) {
       wakeNs = atNs;
-      at(atNs, () -> {
-        if (wakeNs == atNs) {
-          wakeNs = NEVER;
-          step();
-        }
-      });
+      at(
+          atNs,
+          () -> {
+            if (wakeNs == atNs) {
+              wakeNs = NEVER;
+              step();
+            }
+          });
     }
   }
 

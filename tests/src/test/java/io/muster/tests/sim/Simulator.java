@@ -4,7 +4,11 @@ import java.util.Map;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.LongStream;
-/** Runs the production state machines through seeded faults. Usage: {@code [SEEDS [FIRST]]}; one seed is traced. */
+
+/**
+ * Runs the production state machines through seeded faults. Usage: {@code [SEEDS [FIRST]]}; one
+ * seed is traced.
+ */
 public final class Simulator {
   private Simulator() {}
 
@@ -26,7 +30,10 @@ public final class Simulator {
   /** Returns how often each thing happened, so that a reader can see that the faults bite. */
   static Map<String, Long> runAll(long first, long seeds) {
     Map<String, Long> tally = new ConcurrentHashMap<>();
-    LongStream.range(first, first + seeds).parallel().forEach(seed -> run(seed, null).forEach((what, count) -> tally.merge(what, count, Long::sum)));
+    LongStream.range(first, first + seeds)
+        .parallel()
+        .forEach(
+            seed -> run(seed, null).forEach((what, count) -> tally.merge(what, count, Long::sum)));
     return new TreeMap<>(tally);
   }
 
@@ -36,7 +43,9 @@ public final class Simulator {
       new Scenario(world).run();
       return world.checker.tally;
     } catch (RuntimeException | AssertionError e) {
-      throw new AssertionError("Seed " + seed + " (trace it with `bin/soak simulate 1 " + seed + "`): " + e.getMessage(), e);
+      throw new AssertionError(
+          "Seed " + seed + " (trace it with `bin/soak simulate 1 " + seed + "`): " + e.getMessage(),
+          e);
     }
   }
 }

@@ -1,12 +1,21 @@
 package io.muster.tests.sim;
 
-import org.junit.jupiter.api.Test;
 import static org.assertj.core.api.Assertions.assertThat;
+
+import org.junit.jupiter.api.Test;
+
 class SimulatorTest {
   @Test
   void thePromisesHoldThroughSeededFaults() {
     assertThat(Simulator.runAll(0, 2000))
-        .containsKeys("crashes", "evictions", "decisions RERUN", "decisions ADMITTED", "decisions RANK_FAILED", "decisions MISMATCH", "decisions TIMED_OUT");
+        .containsKeys(
+            "crashes",
+            "evictions",
+            "decisions RERUN",
+            "decisions ADMITTED",
+            "decisions RANK_FAILED",
+            "decisions MISMATCH",
+            "decisions TIMED_OUT");
   }
 
   @Test

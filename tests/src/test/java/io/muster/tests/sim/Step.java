@@ -2,6 +2,7 @@ package io.muster.tests.sim;
 
 import java.util.Arrays;
 import java.util.Random;
+
 /**
  * One step of the job that every rank runs.
  *

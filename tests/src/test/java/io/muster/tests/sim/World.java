@@ -7,6 +7,7 @@ import java.util.Map;
 import java.util.PriorityQueue;
 import java.util.Random;
 import java.util.SplittableRandom;
+
 /** The simulated clock, the order of events, and what the network does to packets. */
 final class World {
   static final long MS = 1_000_000;
@@ -52,9 +53,14 @@ final class World {
 
   /** Returns when a packet that is sent now arrives. Most are quick, and a few take much longer. */
   long arrivalNs(SimProcess from, SimProcess to, long notBeforeNs) {
-    long atNs = Math.max(notBeforeNs, nowNs + 1 + random.nextLong(random.nextInt(8) == 0 ? maxLatencyNs : MS / 5));
+    long atNs =
+        Math.max(
+            notBeforeNs,
+            nowNs + 1 + random.nextLong(random.nextInt(8) == 0 ? maxLatencyNs : MS / 5));
     for (Cut cut : cuts) {
-      if (((cut.from >> from.host) & (cut.to >> to.host) & 1) != 0 && atNs >= cut.startNs && atNs < cut.endNs) {
+      if (((cut.from >> from.host) & (cut.to >> to.host) & 1) != 0
+          && atNs >= cut.startNs
+          && atNs < cut.endNs) {
         atNs = cut.endNs;
       }
     }

@@ -1,5 +1,7 @@
 package io.muster.transport.control;
 
+import java.util.function.Consumer;
+import static java.util.Objects.requireNonNull;
 import io.muster.transport.Contact;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
@@ -61,18 +63,9 @@ public final class ControlPlane {
 
   /** Dials, unless the peer is connected or being dialled. */
   public void connect(Contact peer) {
-    loop.execute(
-        () -> {
-          if (!current.containsKey(peer.incarnation()) && dialling.add(peer.incarnation())) {
-            loop.dial(
-                new InetSocketAddress(peer.address(), peer.controlPort()),
-                new Handler(peer),
-                connection -> connection.send(hello(peer)));
-          }
-        });
-  }
+    loop.execute(new Handler(peer)); }
 
-  /** Sends a message, unless the peer is not connected. */
+/** Sends a message, unless the peer is not connected. */
   public void send(long peer, Encoder message) {
     Connection connection = current.get(peer);
     if (connection != null) {
@@ -86,7 +79,8 @@ public final class ControlPlane {
     return hello;
   }
 
-  private final class Handler implements Connection.Listener {
+  /** Serves the accepted connections, or dials one. No lambdas: linking them would delay the first recovery. */
+ private final class Handler implements Connection.Listener, Runnable, Consumer<Connection> {
     private final @Nullable Contact dialled;
     private boolean anotherAnswered;
 
@@ -94,8 +88,14 @@ public final class ControlPlane {
       this.dialled = dialled;
     }
 
-    @Override
-    public void onMessage(Connection connection, Decoder message) {
+    @Override public void run() {
+   Contact peer = requireNonNull(dialled);
+   if (!current.containsKey(peer.incarnation()) && dialling.add(peer.incarnation())) { loop.dial(new InetSocketAddress(peer.address(), peer.controlPort()), this, this); }
+ }
+
+ @Override public void accept(Connection opened) { opened.send(hello(requireNonNull(dialled))); }
+
+ @Override public void onMessage(Connection connection, Decoder message) {
       Contact known = peers.get(connection);
       if (known != null) {
         listener.onMessage(known, message);

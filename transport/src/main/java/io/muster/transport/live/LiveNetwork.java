@@ -70,7 +70,8 @@ public final class LiveNetwork implements Network, AutoCloseable {
   private final Queue<Route> dialRequests = new ConcurrentLinkedQueue<>();
   private final Queue<Received> messages = new ConcurrentLinkedQueue<>();
   private final Queue<Route> handshakesEnded = new ConcurrentLinkedQueue<>();
-  private volatile Runnable onNews = () -> {};
+  private final Runnable cleanUp = this::freeRetired;
+ private volatile Runnable onNews = () -> {};
   private volatile @Nullable Watcher watcher;
 
   /** Listens on two free ports of the address. */
@@ -215,17 +216,11 @@ public final class LiveNetwork implements Network, AutoCloseable {
     if (route != null) {
       route.retire();
       retired.add(route);
-      loop.schedule(
-          CLEAN_UP_AFTER,
-          () -> {
-            route.free();
-            retired.remove(route);
-            SharedMemory.sweep();
-          });
-    }
-  }
+      loop.schedule(CLEAN_UP_AFTER, cleanUp); } }
 
-  /** Asks peers to wake this rank. The caller must look for work once more before it sleeps. */
+ private void freeRetired() { for (Route route : retired) { route.free(); retired.remove(route); } SharedMemory.sweep(); }
+
+ /** Asks peers to wake this rank. The caller must look for work once more before it sleeps. */
   public void prepareToSleep() {
     factory.setAsleep(true);
     for (Route route : routes.values()) {

@@ -1,0 +1,120 @@
+package io.muster.tests;
+
+import static io.muster.tests.Fixtures.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.muster.GroupOptions;
+import io.muster.ProcessGroup;
+import io.muster.core.ReduceOp;
+import io.muster.core.Tensor;
+import io.muster.testing.LocalRanks;
+import java.io.IOException;
+import java.net.URI;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Mooncake's tests of extension and of deferred recovery, step for step, on real processes. */
+class ElasticOnProcessesTest {
+  @TempDir Path signals;
+
+  private static int sum(ProcessGroup group, int own) {
+    int[] data = {own};
+    group.allReduce(Tensor.of(data), ReduceOp.SUM);
+    return data[0];
+  }
+
+  private static void raise(String[] args, String signal) throws IOException {
+    Files.writeString(Path.of(args[0], signal), "");
+  }
+
+  private static void await(String[] args, String signal) throws Exception {
+    eventually(signal, () -> Files.exists(Path.of(args[0], signal)));
+  }
+
+  /** All processes meet on a port that rank 0 hosts. */
+  private static GroupOptions.Builder options(String[] args, int rank, int size) {
+    return GroupOptions.builder()
+        .rendezvous(URI.create(args[1]))
+        .rank(rank)
+        .size(size)
+        .timeout(Duration.ofMinutes(1));
+  }
+
+  private void spawn(int processes, Class<?> worker) throws IOException {
+    LocalRanks.processes(
+        processes, worker, signals.toString(), "tcp://127.0.0.1:" + Fixtures.freePort());
+  }
+
+  @Test
+  void extension() throws IOException {
+    spawn(4, Extension.class);
+  }
+
+  static final class Extension {
+    public static void main(String[] args) throws Exception {
+      int rank = Integer.parseInt(System.getenv("RANK"));
+      ProcessGroup group;
+      if (rank < 2) {
+        group = ProcessGroup.connect(options(args, rank, 2).build());
+        assertThat(sum(group, rank + 1)).isEqualTo(3);
+        if (rank == 0) {
+          raise(args, "extend");
+        }
+        group.extendTo(4);
+      } else {
+        await(args, "extend");
+        group = ProcessGroup.connect(options(args, rank, 4).build());
+      }
+      assertThat(sum(group, rank + 1)).isEqualTo(10);
+    }
+  }
+
+  @Test
+  void deferredRecovery() throws IOException {
+    spawn(5, Recovery.class);
+  }
+
+  static final class Recovery {
+    private static final int BROKEN = 1;
+
+    public static void main(String[] args) throws Exception {
+      int rank = Integer.parseInt(System.getenv("RANK"));
+      if (rank < 4) {
+        founder(args, rank);
+      } else {
+        replacement(args);
+      }
+    }
+
+    private static void founder(String[] args, int rank) throws Exception {
+      ProcessGroup group = ProcessGroup.connect(options(args, rank, 4).build());
+      eventually("all have shaken hands", () -> group.syncedRanks() == 4);
+      if (rank == BROKEN) {
+        return;
+      }
+      assertThat(sum(group, rank)).isEqualTo(6 - BROKEN);
+
+      Thread.sleep(5000); // A step of the original: the group idles with an empty slot.
+      raise(args, "recover");
+      eventually("the replacement is connected", () -> group.peerState(BROKEN));
+      assertThat(sum(group, rank)).isEqualTo(6 - BROKEN);
+
+      await(args, "join_ready");
+      group.recoverRanks(BROKEN);
+      assertThat(sum(group, rank)).isEqualTo(6);
+    }
+
+    private static void replacement(String[] args) throws Exception {
+      await(args, "recover");
+      ProcessGroup group = ProcessGroup.connect(options(args, BROKEN, 4).joining(true).build());
+      assertThat(sum(group, BROKEN)).isEqualTo(BROKEN);
+
+      raise(args, "join_ready");
+      assertThat(group.join()).containsExactly(BROKEN);
+      assertThat(sum(group, BROKEN)).isEqualTo(6);
+    }
+  }
+}

@@ -1,0 +1,140 @@
+package io.muster.tests;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.muster.GroupOptions;
+import io.muster.ProcessGroup;
+import io.muster.Transport;
+import io.muster.core.EvictedException;
+import io.muster.core.Outcome;
+import io.muster.core.ReduceOp;
+import io.muster.core.Tensor;
+import io.muster.testing.LocalRanks;
+import io.muster.testing.RunningRanks;
+import io.muster.tests.soak.Chaos;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+
+/** Real signals, through the handle that users get. */
+class FaultsTest {
+  /**
+   * Sums a bit for each rank until the stop file exists, and prints each change of contributors.
+   */
+  static final class Summer {
+    public static void main(String[] args) {
+      try (ProcessGroup group = ProcessGroup.connect()) {
+        if (!group.isMember()) {
+          assertThatThrownBy(group::barrier)
+              .isInstanceOf(IllegalStateException.class)
+              .hasMessageContaining("join()");
+        }
+        Outcome last = null;
+        for (int[] data = new int[300_000]; data[0] >> 16 == 0; ) {
+          try {
+            if (!group.isMember()) {
+              System.out.println("joined with " + group.join());
+            }
+            Arrays.fill(data, 1 << group.rank());
+            data[0] = Files.exists(Path.of(args[0])) ? 1 << 16 : 0;
+            Outcome outcome = group.allReduce(Tensor.of(data), ReduceOp.SUM);
+            int expected = outcome.contributors().stream().mapToInt(rank -> 1 << rank).sum();
+            assertThat(Arrays.stream(data).skip(1).allMatch(value -> value == expected)).isTrue();
+            if (!outcome.equals(last)) {
+              System.out.println("epoch " + outcome.epoch() + ": " + outcome.contributors());
+            }
+            last = outcome;
+            group.admitWaiting();
+          } catch (EvictedException e) {
+            assertThatThrownBy(group::barrier).isInstanceOf(EvictedException.class);
+            System.out.println("evicted");
+          }
+        }
+      }
+    }
+  }
+
+  @TempDir Path folder;
+
+  private RunningRanks start(int size, Consumer<GroupOptions.Builder> options) {
+    RunningRanks ranks = LocalRanks.start(size, options);
+    ranks.runAll(Summer.class, folder.resolve("stop").toString());
+    IntStream.range(0, size).forEach(rank -> ranks.awaitOutput(rank, "epoch 0"));
+    return ranks;
+  }
+
+  private void finish(RunningRanks ranks) throws IOException {
+    Files.createFile(folder.resolve("stop"));
+    ranks.awaitSuccess();
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"IPC", "TCP"})
+  void survivorsOutliveDeathAfterDeath(Transport transport) throws IOException {
+    // Were a crash taken for silence, this would wait ten minutes.
+    try (RunningRanks ranks =
+        start(4, options -> options.transport(transport).failureTimeout(Duration.ofMinutes(10)))) {
+      ranks.kill(0);
+      ranks.kill(1);
+      ranks.kill(2);
+      ranks.awaitOutput(3, ": [3]");
+      ranks.replace(0);
+      ranks.awaitOutput(0, ": [0, 3]");
+      finish(ranks);
+    }
+  }
+
+  @Test
+  void aPauseOfFiveSecondsChangesNothing() throws Exception {
+    try (RunningRanks ranks = start(3, _ -> {})) {
+      ranks.pause(1);
+      Thread.sleep(5000);
+      ranks.resume(1);
+      finish(ranks);
+      assertThatThrownBy(() -> ranks.awaitOutput(0, "epoch 1"))
+          .hasMessageContaining("never printed");
+    }
+  }
+
+  @Test
+  void aSilentRankIsEvictedAndRejoins() throws IOException {
+    try (RunningRanks ranks = start(3, options -> options.failureTimeout(Duration.ofSeconds(3)))) {
+      ranks.pause(0);
+      ranks.awaitOutput(2, "epoch 1: [1, 2]");
+      ranks.resume(0);
+      ranks.awaitOutput(0, "evicted");
+      ranks.awaitOutput(0, "joined with [0]");
+      ranks.awaitOutput(0, "epoch 2: [0, 1, 2]");
+      finish(ranks);
+    }
+  }
+
+  @Test
+  void aRankThatWakesAfterTheOthersHaveLeftDoesNotGoOnAlone() throws IOException {
+    try (RunningRanks ranks = start(3, options -> options.failureTimeout(Duration.ofSeconds(3)))) {
+      ranks.pause(0);
+      ranks.awaitOutput(2, "epoch 1: [1, 2]");
+      ranks.kill(1);
+      ranks.kill(2);
+      ranks.resume(0);
+      ranks.awaitOutput(0, "evicted");
+      assertThat(ranks.awaitExit(0)).isOne();
+      assertThatThrownBy(() -> ranks.awaitOutput(0, ": [0]"))
+          .hasMessageContainingAll("never printed", "the group has ended");
+    }
+  }
+
+  @Test
+  void aShortRunOfChaos() throws Exception {
+    assertThat(new Chaos(1).run(15)).contains("15 kills", "no wrong result");
+  }
+}

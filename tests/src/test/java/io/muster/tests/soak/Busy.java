@@ -1,0 +1,54 @@
+package io.muster.tests.soak;
+
+import io.muster.ProcessGroup;
+import io.muster.core.ReduceOp;
+import io.muster.core.Tensor;
+import java.util.Arrays;
+import java.util.Random;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * Ranks that reduce, allocate and run full collections, and of which none may be dropped. Usage:
+ * {@code SECONDS}.
+ */
+public final class Busy {
+  private static final int LIVE_OBJECTS = 2_000_000;
+
+  private Busy() {}
+
+  public static void main(String[] args) {
+    try (ProcessGroup group = ProcessGroup.connect()) {
+      Random random = new Random(group.rank());
+      byte[][] live = new byte[LIVE_OBJECTS][];
+      Arrays.setAll(live, _ -> new byte[64]);
+      float[] data = new float[1 << 20];
+      long endNs = System.nanoTime() + TimeUnit.SECONDS.toNanos(Long.parseLong(args[0]));
+      long steps = 0;
+      long[] collections = {0};
+      long[] longestMsAndOver = {0, 0};
+      while (longestMsAndOver[1] == 0) {
+        random.ints(20_000, 0, LIVE_OBJECTS).forEach(i -> live[i] = new byte[64]);
+        if (++steps % 40 == 0 || random.nextInt(100) == 0) {
+          long startNs = System.nanoTime();
+          System.gc();
+          collections[0]++;
+          longestMsAndOver[0] =
+              Math.max(longestMsAndOver[0], (System.nanoTime() - startNs) / 1_000_000);
+        }
+        Arrays.fill(data, 1);
+        if (group.allReduce(Tensor.of(data), ReduceOp.SUM).epoch() != 0
+            || data[data.length - 1] != group.size()) {
+          throw new AssertionError("A rank was dropped: " + group.view());
+        }
+        longestMsAndOver[1] = System.nanoTime() - endNs > 0 ? 1 : 0;
+        group.allReduce(Tensor.of(longestMsAndOver), ReduceOp.MAX);
+      }
+      group.allReduce(Tensor.of(collections), ReduceOp.SUM);
+      if (group.rank() == 0) {
+        System.out.printf(
+            "%d ranks, %d steps, %d full collections of up to %d ms, %s%n",
+            group.size(), steps, collections[0], longestMsAndOver[0], group.view());
+      }
+    }
+  }
+}

@@ -1,0 +1,50 @@
+package io.muster.tests.soak;
+
+import io.muster.ProcessGroup;
+import io.muster.core.ReduceOp;
+import io.muster.core.Tensor;
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
+import java.lang.foreign.ValueLayout;
+import java.lang.invoke.MethodHandle;
+import java.util.Locale;
+
+/**
+ * Rank 1 sends itself SIGKILL after a barrier, and rank 0 prints the milliseconds until its next
+ * all-reduce has finished. It is the first failure that these JVMs see.
+ */
+public final class FirstFailure {
+  private static final int SIGKILL = 9;
+
+  private FirstFailure() {}
+
+  @SuppressWarnings("restricted")
+  public static void main(String[] args) throws Throwable {
+    Linker linker = Linker.nativeLinker();
+    MethodHandle raise =
+        linker.downcallHandle(
+            linker.defaultLookup().findOrThrow("raise"),
+            FunctionDescriptor.of(ValueLayout.JAVA_INT, ValueLayout.JAVA_INT));
+    try (ProcessGroup group = ProcessGroup.connect()) {
+      int[] ones = {1};
+      Tensor tensor = Tensor.of(ones);
+      for (int round = 0; round < 2; round++) {
+        // The first round harms nobody. The pause lets the start of four JVMs die down, as in the
+        // peer's driver.
+        Thread.sleep(round * 1000L);
+        ones[0] = 1;
+        group.barrier();
+        long killedNs = System.nanoTime();
+        if (group.rank() == 1) {
+          int _ = (int) raise.invokeExact(round * SIGKILL);
+        }
+        group.allReduce(tensor, ReduceOp.SUM);
+        long tookNs = System.nanoTime() - killedNs;
+        if (round == 1 && group.rank() == 0) {
+          System.out.printf(Locale.ROOT, "recovery,%d,%.1f%n", ones[0], tookNs / 1e6);
+        }
+      }
+      group.barrier();
+    }
+  }
+}
