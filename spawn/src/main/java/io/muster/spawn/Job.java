@@ -1,5 +1,6 @@
 package io.muster.spawn;
 
+import java.util.concurrent.locks.LockSupport;
 import io.muster.core.internal.Threads;
 import io.muster.transport.link.SharedMemory;
 import java.io.IOException;
@@ -16,7 +17,10 @@ public final class Job implements AutoCloseable {
   /** How long ranks get to end after SIGTERM. */
   private static final Duration STOP_GRACE = Duration.ofSeconds(5);
 
-  private final Watchdog watchdog = new Watchdog();
+  /** After a death the survivors need the processors more than this process does. */
+ private static final long RECOVERY_NS = TimeUnit.MILLISECONDS.toNanos(50);
+
+ private final Watchdog watchdog = new Watchdog();
   private final Set<RankProcess> started = ConcurrentHashMap.newKeySet();
   private final BlockingQueue<RankProcess> ended = new LinkedBlockingQueue<>();
   private volatile boolean closed;
@@ -38,8 +42,8 @@ public final class Job implements AutoCloseable {
             "exit-" + index,
             () -> {
               Threads.uninterruptibly(process::waitFor);
-              watchdog.forget(process.pid());
-              rank.awaitOutput();
+              if (process.exitValue() != 0) { LockSupport.parkNanos(RECOVERY_NS); }
+ watchdog.forget(process.pid()); rank.awaitOutput();
               started.remove(rank);
               ended.add(rank);
             })

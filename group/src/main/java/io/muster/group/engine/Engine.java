@@ -121,9 +121,7 @@ public final class Engine {
     lock.lock();
     try {
       news.accept(node);
-      hasNews = true;
-      LockSupport.unpark(background);
-    } finally {
+      hasNews = true; } finally {
       leave();
     }
   }
@@ -253,10 +251,7 @@ public final class Engine {
   /** Unlocks, having seen to it that someone drives whatever is left. */
   private void leave() {
     try {
-      idler.wakeSleeper();
-      if (callerDrives) {
-        return;
-      }
+      idler.wakeSleeper(); if (hasNews) { LockSupport.unpark(background); } if (callerDrives) { return; }
       if (!waitedFor.isEmpty()) {
         changed.signalAll();
       } else if (!summoned && !stopped && !node.isIdle()) {
@@ -270,8 +265,8 @@ public final class Engine {
 
   private void onNews() {
     hasNews = true;
-    idler.wakeSleeper();
-    LockSupport.unpark(background);
+ // A driver that sleeps reads the news itself, or passes it on as it leaves.
+ if (!idler.wakeSleeper()) { LockSupport.unpark(background); }
   }
 
   private void runBackground() {
@@ -329,8 +324,7 @@ public final class Engine {
   /** Leaves the group in good order, then ends the threads and frees the node. */
   public void close() {
     await(Node::leave, Durations.FOREVER_NS);
-    stopped = true;
-    onNews();
+    stopped = true; idler.wakeSleeper(); LockSupport.unpark(background);
     Threads.join(background);
     lock.lock();
     try {

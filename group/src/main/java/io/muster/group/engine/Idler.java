@@ -64,7 +64,7 @@ final class Idler {
       idleCycles++;
       yieldingSinceNs = System.nanoTime();
       Thread.yield();
-    } else if (System.nanoTime() - yieldingSinceNs < YIELD_NS) {
+    } else if (System.nanoTime() - yieldingSinceNs < YIELD_NS && !node.isDeciding()) {
       Thread.yield();
     } else if (sleeping) {
       wakeSleeper(); // The last driver, who has yet to notice that it is not one.
@@ -92,12 +92,8 @@ final class Idler {
     }
   }
 
-  /** From any thread. */
-  void wakeSleeper() {
-    if (sleeping) {
-      network.wake();
-    }
-  }
+  /** Returns whether there was one. From any thread. */
+ boolean wakeSleeper() { boolean asleep = sleeping; if (asleep) { network.wake(); } return asleep; }
 
   void awaitNoSleeper() {
     while (sleeping) {

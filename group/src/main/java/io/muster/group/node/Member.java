@@ -269,7 +269,9 @@ final class Member implements Agreement.Host, AutoCloseable {
         sequencer.view().active().stream().filter(member -> !ungreeted.contains(member)).count();
   }
 
-  int ranksOnThisMachine() {
+  boolean isDeciding() { return agreement.isUnderWay(); }
+
+ int ranksOnThisMachine() {
     return ranksOnThisMachine;
   }
 

@@ -397,7 +397,10 @@ public final class Node implements AutoCloseable {
         : own.sequencer.awaited();
   }
 
-  /** Returns how many members share this rank's processors. */
+  /** Returns whether an agreement is under way, so that news will come by the control thread. */
+ public boolean isDeciding() { Member own = active(); return own != null && own.isDeciding(); }
+
+/** Returns how many members share this rank's processors. */
   public int ranksOnThisMachine() {
     Member own = member;
     return own == null ? 1 : own.ranksOnThisMachine();
