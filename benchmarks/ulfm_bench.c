@@ -25,7 +25,7 @@ int main(int argc, char **argv) {
 
   MPI_Barrier(group);
   double killed = MPI_Wtime();
-  if (rank == 1) raise(SIGKILL);
+  if (rank == 1) kill(getpid(), SIGKILL);
   int survivors = count_survivors(&group);
   if (rank == 0) printf("recovery,%d,%.1f\n", survivors, (MPI_Wtime() - killed) * 1e3);
   fflush(stdout);

@@ -1,6 +1,5 @@
 package io.muster.spawn;
 
-import java.util.concurrent.locks.LockSupport;
 import io.muster.core.internal.Threads;
 import io.muster.transport.link.SharedMemory;
 import java.io.IOException;
@@ -11,6 +10,7 @@ import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 
 /** The rank processes on this host. No rank outlives the job, or this process. */
 public final class Job implements AutoCloseable {
@@ -18,9 +18,9 @@ public final class Job implements AutoCloseable {
   private static final Duration STOP_GRACE = Duration.ofSeconds(5);
 
   /** After a death the survivors need the processors more than this process does. */
- private static final long RECOVERY_NS = TimeUnit.MILLISECONDS.toNanos(50);
+  private static final long RECOVERY_NS = TimeUnit.MILLISECONDS.toNanos(50);
 
- private final Watchdog watchdog = new Watchdog();
+  private final Watchdog watchdog = new Watchdog();
   private final Set<RankProcess> started = ConcurrentHashMap.newKeySet();
   private final BlockingQueue<RankProcess> ended = new LinkedBlockingQueue<>();
   private volatile boolean closed;
@@ -42,8 +42,11 @@ public final class Job implements AutoCloseable {
             "exit-" + index,
             () -> {
               Threads.uninterruptibly(process::waitFor);
-              if (process.exitValue() != 0) { LockSupport.parkNanos(RECOVERY_NS); }
- watchdog.forget(process.pid()); rank.awaitOutput();
+              if (process.exitValue() != 0) {
+                LockSupport.parkNanos(RECOVERY_NS);
+              }
+              watchdog.forget(process.pid());
+              rank.awaitOutput();
               started.remove(rank);
               ended.add(rank);
             })

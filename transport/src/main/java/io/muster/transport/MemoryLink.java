@@ -14,21 +14,37 @@ public final class MemoryLink implements Link {
   private int peekedBytes;
 
   /** Returns a link that sends into one of these and receives from another. */
- public static Link joining(MemoryLink out, MemoryLink in) {
-   return new Link() {
-     @Override public boolean claim(int payloadBytes, Frame frame) { return out.claim(payloadBytes, frame); }
+  public static Link joining(MemoryLink out, MemoryLink in) {
+    return new Link() {
+      @Override
+      public boolean claim(int payloadBytes, Frame frame) {
+        return out.claim(payloadBytes, frame);
+      }
 
-     @Override public void commit() { out.commit(); }
+      @Override
+      public void commit() {
+        out.commit();
+      }
 
-     @Override public boolean peek(Frame frame) { return in.peek(frame); }
+      @Override
+      public boolean peek(Frame frame) {
+        return in.peek(frame);
+      }
 
-     @Override public void release() { in.release(); }
+      @Override
+      public void release() {
+        in.release();
+      }
 
-     @Override public boolean flush() { return true; }
-   };
- }
+      @Override
+      public boolean flush() {
+        return true;
+      }
+    };
+  }
 
- @Override public boolean claim(int payloadBytes, Frame frame) {
+  @Override
+  public boolean claim(int payloadBytes, Frame frame) {
     claimedBytes = Frame.footprint(payloadBytes);
     if (tail + claimedBytes > CAPACITY_BYTES) {
       return false;

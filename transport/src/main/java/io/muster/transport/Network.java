@@ -26,7 +26,10 @@ public interface Network {
     /** The last connection to the peer has ended, or an attempt at one has. */
     void onDisconnected(long peer, long nowNs);
 
-    /** The peer's host says that nobody has its port, or another incarnation answered there. */
+    /**
+     * The peer's process is over: its port is refused or another's, or this host says that it was
+     * killed.
+     */
     void onRefused(long peer, long nowNs);
 
     void onBeat(long peer, Decoder beat, long nowNs);

@@ -121,7 +121,8 @@ public final class Engine {
     lock.lock();
     try {
       news.accept(node);
-      hasNews = true; } finally {
+      hasNews = true;
+    } finally {
       leave();
     }
   }
@@ -251,7 +252,13 @@ public final class Engine {
   /** Unlocks, having seen to it that someone drives whatever is left. */
   private void leave() {
     try {
-      idler.wakeSleeper(); if (hasNews) { LockSupport.unpark(background); } if (callerDrives) { return; }
+      idler.wakeSleeper();
+      if (hasNews) {
+        LockSupport.unpark(background);
+      }
+      if (callerDrives) {
+        return;
+      }
       if (!waitedFor.isEmpty()) {
         changed.signalAll();
       } else if (!summoned && !stopped && !node.isIdle()) {
@@ -265,8 +272,10 @@ public final class Engine {
 
   private void onNews() {
     hasNews = true;
- // A driver that sleeps reads the news itself, or passes it on as it leaves.
- if (!idler.wakeSleeper()) { LockSupport.unpark(background); }
+    // A driver that sleeps reads the news itself, or passes it on as it leaves.
+    if (!idler.wakeSleeper()) {
+      LockSupport.unpark(background);
+    }
   }
 
   private void runBackground() {
@@ -324,7 +333,9 @@ public final class Engine {
   /** Leaves the group in good order, then ends the threads and frees the node. */
   public void close() {
     await(Node::leave, Durations.FOREVER_NS);
-    stopped = true; idler.wakeSleeper(); LockSupport.unpark(background);
+    stopped = true;
+    idler.wakeSleeper();
+    LockSupport.unpark(background);
     Threads.join(background);
     lock.lock();
     try {

@@ -80,11 +80,12 @@ final class Idler {
   private boolean sleep(long durationNs) {
     sleeping = true;
     try {
-      network.prepareToSleep();
+      long limitNs = Math.min(durationNs, network.prepareToSleep(idleCycles++ == spins + 1));
+      idleCycles = Math.min(idleCycles, spins + 2);
       if (node.drain() + node.doWork() + node.tick() > 0) {
         return false;
       }
-      unlocked(() -> network.sleep(durationNs));
+      unlocked(() -> network.sleep(limitNs));
       return true;
     } finally {
       network.afterSleep();
@@ -93,7 +94,13 @@ final class Idler {
   }
 
   /** Returns whether there was one. From any thread. */
- boolean wakeSleeper() { boolean asleep = sleeping; if (asleep) { network.wake(); } return asleep; }
+  boolean wakeSleeper() {
+    boolean asleep = sleeping;
+    if (asleep) {
+      network.wake();
+    }
+    return asleep;
+  }
 
   void awaitNoSleeper() {
     while (sleeping) {

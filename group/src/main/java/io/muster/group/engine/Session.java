@@ -1,7 +1,5 @@
 package io.muster.group.engine;
 
-import io.muster.group.node.Rehearsal;
-import java.util.concurrent.atomic.AtomicBoolean;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.MusterException;
@@ -11,20 +9,20 @@ import io.muster.core.internal.Threads;
 import io.muster.elastic.rendezvous.Rendezvous;
 import io.muster.group.node.Node;
 import io.muster.group.node.NodeSettings;
+import io.muster.group.node.Rehearsal;
 import io.muster.transport.Contact;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.link.LinkPolicy;
 import io.muster.transport.link.SharedMemory;
 import io.muster.transport.live.LiveNetwork;
 import java.io.IOException;
-import java.lang.System.Logger;
-import java.lang.System.Logger.Level;
 import java.net.InetAddress;
 import java.net.URI;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.ReentrantLock;
 import org.jspecify.annotations.Nullable;
 
@@ -42,7 +40,7 @@ public final class Session implements AutoCloseable {
   private final Settings settings;
   private final EventLoop loop = new EventLoop();
   private final Warnings warnings = new Warnings();
- private final Rendezvous rendezvous;
+  private final Rendezvous rendezvous;
   private final CompletableFuture<Parts> listening = new CompletableFuture<>();
   private final Thread shutdownHook = Threads.daemon("shutdown", this::close);
   private final ReentrantLock closing = new ReentrantLock();
@@ -88,7 +86,9 @@ public final class Session implements AutoCloseable {
 
   private void connect() {
     rendezvous.start(settings.node.timeoutNs());
- if (settings.node.size() != 1 && !REHEARSED.getAndSet(true)) { Rehearsal.run(); }
+    if (settings.node.size() != 1 && !REHEARSED.getAndSet(true)) {
+      Rehearsal.run();
+    }
     try {
       parts = listening.join();
     } catch (CompletionException e) {
@@ -130,7 +130,8 @@ public final class Session implements AutoCloseable {
       }
     } finally {
       rendezvous.close();
-      loop.close(); warnings.close();
+      loop.close();
+      warnings.close();
       try {
         Runtime.getRuntime().removeShutdownHook(shutdownHook);
       } catch (IllegalStateException shuttingDown) {

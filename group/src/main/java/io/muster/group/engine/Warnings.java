@@ -8,9 +8,11 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
+
 /**
- * Logs a node's warnings a moment later, on a thread that ends when it has. A JVM's first log record
- * takes many times longer than the recovery it reports, and a slow handler must not hold the engine.
+ * Logs a node's warnings a moment later, on a thread that ends when it has. A JVM's first log
+ * record takes many times longer than the recovery it reports, and a slow handler must not hold the
+ * engine.
  */
 final class Warnings implements Consumer<String>, AutoCloseable {
   private static final long DELAY_NS = TimeUnit.MILLISECONDS.toNanos(50);

@@ -1,6 +1,5 @@
 package io.muster.group.node;
 
-import java.util.function.Consumer;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.Agreement;
@@ -21,6 +20,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
@@ -41,7 +41,7 @@ final class Member implements Agreement.Host, AutoCloseable {
   private final Network network;
   private final FailureDetector detector;
   private final Consumer<String> warnings;
- private final NodeSettings settings;
+  private final NodeSettings settings;
   private final Door door;
   private final Notices notices;
   private final Agreement agreement;
@@ -69,7 +69,11 @@ final class Member implements Agreement.Host, AutoCloseable {
       Network network,
       FailureDetector detector,
       LongSupplier clock,
-      Consumer<String> warnings, NodeSettings settings, Roster roster, @Nullable Decision welcome) { this.warnings = warnings;
+      Consumer<String> warnings,
+      NodeSettings settings,
+      Roster roster,
+      @Nullable Decision welcome) {
+    this.warnings = warnings;
     this.network = network;
     this.detector = detector;
     this.settings = settings;
@@ -245,15 +249,14 @@ final class Member implements Agreement.Host, AutoCloseable {
     overdueSequence = -1;
     onHealth(detector.health());
     if (!losses.isEmpty() && !settings.throwsOnFailure()) {
-      warnings
-          .accept(
-              "Rank "
-                  + rank
-                  + " goes on with "
-                  + Ranks.name(next.ranks())
-                  + ": "
-                  + String.join(", and ", losses)
-                  + ".");
+      warnings.accept(
+          "Rank "
+              + rank
+              + " goes on with "
+              + Ranks.name(next.ranks())
+              + ": "
+              + String.join(", and ", losses)
+              + ".");
     }
   }
 
@@ -269,9 +272,11 @@ final class Member implements Agreement.Host, AutoCloseable {
         sequencer.view().active().stream().filter(member -> !ungreeted.contains(member)).count();
   }
 
-  boolean isDeciding() { return agreement.isUnderWay(); }
+  boolean isDeciding() {
+    return agreement.isUnderWay();
+  }
 
- int ranksOnThisMachine() {
+  int ranksOnThisMachine() {
     return ranksOnThisMachine;
   }
 

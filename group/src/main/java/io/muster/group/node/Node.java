@@ -1,6 +1,5 @@
 package io.muster.group.node;
 
-import java.util.function.Consumer;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.EvictedException;
@@ -24,6 +23,7 @@ import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.WireException;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.IntConsumer;
 import java.util.function.LongSupplier;
@@ -51,7 +51,7 @@ public final class Node implements AutoCloseable {
   private final Network network;
   private final LongSupplier clock;
   private final Consumer<String> warnings;
- private final NodeSettings settings;
+  private final NodeSettings settings;
   private final FailureDetector detector;
   private final Applicant applicant;
   private final View outsideView;
@@ -68,7 +68,9 @@ public final class Node implements AutoCloseable {
   private IntConsumer onEntry = _ -> {};
 
   /** Creates a rank that is outside any group. */
-  public Node(Network network, LongSupplier clock, Consumer<String> warnings, NodeSettings settings) { this.warnings = warnings;
+  public Node(
+      Network network, LongSupplier clock, Consumer<String> warnings, NodeSettings settings) {
+    this.warnings = warnings;
     this.network = network;
     this.clock = clock;
     this.settings = settings;
@@ -398,9 +400,12 @@ public final class Node implements AutoCloseable {
   }
 
   /** Returns whether an agreement is under way, so that news will come by the control thread. */
- public boolean isDeciding() { Member own = active(); return own != null && own.isDeciding(); }
+  public boolean isDeciding() {
+    Member own = active();
+    return own != null && own.isDeciding();
+  }
 
-/** Returns how many members share this rank's processors. */
+  /** Returns how many members share this rank's processors. */
   public int ranksOnThisMachine() {
     Member own = member;
     return own == null ? 1 : own.ranksOnThisMachine();

@@ -1,13 +1,10 @@
 package io.muster.group.node;
 
-import java.util.function.Consumer;
-
 /**
  * What a node needs to know.
  *
  * @param rank the slot it has or wants, or {@link Candidate#ANY_RANK}
  * @param size zero if a joiner was given none
- 
  */
 public record NodeSettings(
     int rank,
@@ -28,7 +25,6 @@ public record NodeSettings(
 
   /** Returns the settings with which a rank that was dropped comes back. */
   public NodeSettings rejoiningAs(int rank, int size) {
-    return new NodeSettings(
-        rank, size, Entry.JOINER, timeoutNs, failureTimeoutNs, throwsOnFailure);
+    return new NodeSettings(rank, size, Entry.JOINER, timeoutNs, failureTimeoutNs, throwsOnFailure);
   }
 }

@@ -1,5 +1,7 @@
 package io.muster.group.node;
 
+import static java.util.Objects.requireNonNull;
+
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.Outcome;
@@ -21,10 +23,11 @@ import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
-import static java.util.Objects.requireNonNull;
+
 /**
- * Three ranks in memory, of which one dies in an all-reduce. A real recovery takes a few milliseconds,
- * but loading and linking its code takes a hundred. This pays for that while the ranks are still meeting.
+ * Three ranks in memory, of which one dies in an all-reduce. A real recovery takes a few
+ * milliseconds, but loading and linking its code takes a hundred. This pays for that while the
+ * ranks are still meeting.
  */
 public final class Rehearsal {
   private static final int SIZE = 3;
@@ -54,20 +57,36 @@ public final class Rehearsal {
     for (int rank = 0; rank < SIZE; rank++) {
       Arrays.setAll(lanes[rank], _ -> new MemoryLink());
       stages.add(new Stage(rank));
-      nodes.add(new Node(stages.get(rank), () -> 0, _ -> {}, new NodeSettings(rank, SIZE, NodeSettings.Entry.FOUNDER, TIMEOUT_NS, TIMEOUT_NS, false)));
+      nodes.add(
+          new Node(
+              stages.get(rank),
+              () -> 0,
+              _ -> {},
+              new NodeSettings(
+                  rank, SIZE, NodeSettings.Entry.FOUNDER, TIMEOUT_NS, TIMEOUT_NS, false)));
     }
     nodes.forEach(node -> node.onFounded(stages.stream().map(Stage::self).toList()));
     for (Stage stage : stages) {
-      stages.stream().filter(peer -> peer != stage).forEach(peer -> stage.watcher().onConnected(peer.rank, 0));
+      stages.stream()
+          .filter(peer -> peer != stage)
+          .forEach(peer -> stage.watcher().onConnected(peer.rank, 0));
     }
     List<Node> survivors = nodes.subList(0, SIZE - 1);
     List<Collective> calls = new ArrayList<>();
     for (Node survivor : survivors) {
       Memory data = new HostMemory(MemorySegment.ofArray(new int[1]));
-      calls.add(new Collective().set(new Signature(Signature.Kind.ALL_REDUCE, DType.INT32, 1, ReduceOp.SUM, Signature.NO_ROOT), data, data));
+      calls.add(
+          new Collective()
+              .set(
+                  new Signature(
+                      Signature.Kind.ALL_REDUCE, DType.INT32, 1, ReduceOp.SUM, Signature.NO_ROOT),
+                  data,
+                  data));
       survivor.submit(calls.getLast());
     }
-    for (int cycle = 0; cycle < MAX_CYCLES && !calls.stream().allMatch(Collective::isDone); cycle++) {
+    for (int cycle = 0;
+        cycle < MAX_CYCLES && !calls.stream().allMatch(Collective::isDone);
+        cycle++) {
       for (Runnable beat; (beat = beats.poll()) != null; ) {
         beat.run();
       }
@@ -110,7 +129,8 @@ public final class Rehearsal {
 
     @Override
     public void sendBeat(long peer, Encoder beat) {
-      beats.add(() -> stages.get((int) peer).watcher().onBeat(rank, new Decoder(beat.toByteArray()), 0));
+      beats.add(
+          () -> stages.get((int) peer).watcher().onBeat(rank, new Decoder(beat.toByteArray()), 0));
     }
 
     @Override

@@ -1,9 +1,11 @@
 package io.muster.group.node;
 
+import static org.assertj.core.api.Assertions.assertThat;
+
 import io.muster.core.Outcome;
 import java.util.List;
 import org.junit.jupiter.api.Test;
-import static org.assertj.core.api.Assertions.assertThat;
+
 class RehearsalTest {
   @Test
   void goesThroughAWholeRecovery() {

@@ -226,12 +226,7 @@ final class Scenario {
   private SimProcess spawn(int rank, int size, NodeSettings.Entry entry) {
     NodeSettings settings =
         new NodeSettings(
-            rank,
-            size,
-            entry,
-            World.TIMEOUT_NS,
-            World.FAILURE_TIMEOUT_NS,
-            throwsOnFailure);
+            rank, size, entry, World.TIMEOUT_NS, World.FAILURE_TIMEOUT_NS, throwsOnFailure);
     SimProcess process =
         new SimProcess(world, this, rank < 0 ? random.nextInt(this.size) : rank, settings);
     process.wake();

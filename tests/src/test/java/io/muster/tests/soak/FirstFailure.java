@@ -21,10 +21,12 @@ public final class FirstFailure {
   @SuppressWarnings("restricted")
   public static void main(String[] args) throws Throwable {
     Linker linker = Linker.nativeLinker();
-    MethodHandle raise =
+    MethodHandle kill =
         linker.downcallHandle(
-            linker.defaultLookup().findOrThrow("raise"),
-            FunctionDescriptor.of(ValueLayout.JAVA_INT, ValueLayout.JAVA_INT));
+            linker.defaultLookup().findOrThrow("kill"),
+            FunctionDescriptor.of(
+                ValueLayout.JAVA_INT, ValueLayout.JAVA_INT, ValueLayout.JAVA_INT));
+    int pid = (int) ProcessHandle.current().pid();
     try (ProcessGroup group = ProcessGroup.connect()) {
       int[] ones = {1};
       Tensor tensor = Tensor.of(ones);
@@ -36,15 +38,17 @@ public final class FirstFailure {
         group.barrier();
         long killedNs = System.nanoTime();
         if (group.rank() == 1) {
-          int _ = (int) raise.invokeExact(round * SIGKILL);
+          int _ = (int) kill.invokeExact(pid, round * SIGKILL);
         }
         group.allReduce(tensor, ReduceOp.SUM);
         long tookNs = System.nanoTime() - killedNs;
+        if (round == 1) {
+          group.barrier();
+        } // Printing is slow at first, and must not hold up the others.
         if (round == 1 && group.rank() == 0) {
           System.out.printf(Locale.ROOT, "recovery,%d,%.1f%n", ones[0], tookNs / 1e6);
         }
       }
-      group.barrier();
     }
   }
 }

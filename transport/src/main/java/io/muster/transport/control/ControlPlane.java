@@ -1,7 +1,7 @@
 package io.muster.transport.control;
 
-import java.util.function.Consumer;
 import static java.util.Objects.requireNonNull;
+
 import io.muster.transport.Contact;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
@@ -16,6 +16,7 @@ import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -63,9 +64,10 @@ public final class ControlPlane {
 
   /** Dials, unless the peer is connected or being dialled. */
   public void connect(Contact peer) {
-    loop.execute(new Handler(peer)); }
+    loop.execute(new Handler(peer));
+  }
 
-/** Sends a message, unless the peer is not connected. */
+  /** Sends a message, unless the peer is not connected. */
   public void send(long peer, Encoder message) {
     Connection connection = current.get(peer);
     if (connection != null) {
@@ -79,8 +81,11 @@ public final class ControlPlane {
     return hello;
   }
 
-  /** Serves the accepted connections, or dials one. No lambdas: linking them would delay the first recovery. */
- private final class Handler implements Connection.Listener, Runnable, Consumer<Connection> {
+  /**
+   * Serves the accepted connections, or dials one. No lambdas: linking them would delay the first
+   * recovery.
+   */
+  private final class Handler implements Connection.Listener, Runnable, Consumer<Connection> {
     private final @Nullable Contact dialled;
     private boolean anotherAnswered;
 
@@ -88,14 +93,21 @@ public final class ControlPlane {
       this.dialled = dialled;
     }
 
-    @Override public void run() {
-   Contact peer = requireNonNull(dialled);
-   if (!current.containsKey(peer.incarnation()) && dialling.add(peer.incarnation())) { loop.dial(new InetSocketAddress(peer.address(), peer.controlPort()), this, this); }
- }
+    @Override
+    public void run() {
+      Contact peer = requireNonNull(dialled);
+      if (!current.containsKey(peer.incarnation()) && dialling.add(peer.incarnation())) {
+        loop.dial(new InetSocketAddress(peer.address(), peer.controlPort()), this, this);
+      }
+    }
 
- @Override public void accept(Connection opened) { opened.send(hello(requireNonNull(dialled))); }
+    @Override
+    public void accept(Connection opened) {
+      opened.send(hello(requireNonNull(dialled)));
+    }
 
- @Override public void onMessage(Connection connection, Decoder message) {
+    @Override
+    public void onMessage(Connection connection, Decoder message) {
       Contact known = peers.get(connection);
       if (known != null) {
         listener.onMessage(known, message);

@@ -1,6 +1,8 @@
 package io.muster.transport.link;
 
+import io.muster.transport.Contact;
 import io.muster.transport.wire.WireException;
+import java.io.File;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.nio.file.Files;
@@ -76,6 +78,18 @@ public final class SharedMemory {
       throw new WireException("a shared-memory folder with a name that Muster does not give");
     }
     return ROOT.resolve(name);
+  }
+
+  /**
+   * Returns the status file of a process that has this one's kernel and pid namespace, else null.
+   */
+  public static @Nullable File statusFileOf(Contact peer, Contact self) {
+    Matcher parts = FOLDER.matcher(peer.folder());
+    return peer.machine() == self.machine()
+            && parts.matches()
+            && parts.group(1).equals(PID_NAMESPACE)
+        ? new File("/proc/" + parts.group(2) + "/status")
+        : null;
   }
 
   /** Removes the folders of dead processes. Those of other pid namespaces cannot be judged. */

@@ -70,8 +70,9 @@ public final class LiveNetwork implements Network, AutoCloseable {
   private final Queue<Route> dialRequests = new ConcurrentLinkedQueue<>();
   private final Queue<Received> messages = new ConcurrentLinkedQueue<>();
   private final Queue<Route> handshakesEnded = new ConcurrentLinkedQueue<>();
+  private final KillProbe probe = new KillProbe();
   private final Runnable cleanUp = this::freeRetired;
- private volatile Runnable onNews = () -> {};
+  private volatile Runnable onNews = () -> {};
   private volatile @Nullable Watcher watcher;
 
   /** Listens on two free ports of the address. */
@@ -179,7 +180,8 @@ public final class LiveNetwork implements Network, AutoCloseable {
   }
 
   private Route route(Contact peer) {
-    return routes.computeIfAbsent(peer.incarnation(), _ -> new Route(peer, this::requestLink));
+    return routes.computeIfAbsent(
+        peer.incarnation(), _ -> new Route(peer, self, this::requestLink));
   }
 
   private void requestLink(Route route) {
@@ -216,12 +218,30 @@ public final class LiveNetwork implements Network, AutoCloseable {
     if (route != null) {
       route.retire();
       retired.add(route);
-      loop.schedule(CLEAN_UP_AFTER, cleanUp); } }
+      loop.schedule(CLEAN_UP_AFTER, cleanUp);
+    }
+  }
 
- private void freeRetired() { for (Route route : retired) { route.free(); retired.remove(route); } SharedMemory.sweep(); }
+  private void freeRetired() {
+    for (Route route : retired) {
+      route.free();
+      retired.remove(route);
+    }
+    SharedMemory.sweep();
+  }
 
- /** Asks peers to wake this rank. The caller must look for work once more before it sleeps. */
-  public void prepareToSleep() {
+  /**
+   * Asks peers to wake this rank. The caller must look for work once more before it sleeps.
+   *
+   * @param firstOfWait whether something has happened since the last sleep
+   * @return the longest that it should sleep
+   */
+  public long prepareToSleep(boolean firstOfWait) {
+    long nowNs = System.nanoTime();
+    if (firstOfWait) {
+      probe.restart(nowNs);
+    }
+    boolean probing = probe.takeTurn(nowNs);
     factory.setAsleep(true);
     for (Route route : routes.values()) {
       route.prepareToSleep();
@@ -229,7 +249,11 @@ public final class LiveNetwork implements Network, AutoCloseable {
         // A rank with nothing to do does not watch its links.
         control.send(route.peer.incarnation(), Encoder.of(Kind.NUDGE));
       }
+      if (probing && route.statusFile != null && probe.isKilled(route.statusFile)) {
+        requireNonNull(watcher).onRefused(route.peer.incarnation(), nowNs);
+      }
     }
+    return probe.untilDueNs(nowNs);
   }
 
   /** Sleeps until a link has news, {@link #wake} is called or time is up. One thread at a time. */

@@ -2,8 +2,10 @@ package io.muster.transport.live;
 
 import io.muster.transport.Contact;
 import io.muster.transport.Port;
+import io.muster.transport.link.SharedMemory;
 import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
+import java.io.File;
 import java.nio.channels.ClosedChannelException;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
@@ -18,6 +20,7 @@ import org.jspecify.annotations.Nullable;
 final class Route {
   final Contact peer;
   final Port port;
+  final @Nullable File statusFile;
 
   private volatile boolean requested;
   private @Nullable SelectionKey key;
@@ -28,7 +31,8 @@ final class Route {
   private @Nullable String failure;
   private boolean closed;
 
-  Route(Contact peer, Consumer<Route> requestLink) {
+  Route(Contact peer, Contact self, Consumer<Route> requestLink) {
+    statusFile = SharedMemory.statusFileOf(peer, self);
     this.peer = peer;
     port = new Port(() -> request(requestLink));
   }

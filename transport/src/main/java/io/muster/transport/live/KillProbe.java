@@ -1,0 +1,59 @@
+package io.muster.transport.live;
+
+import java.io.File;
+import java.io.FileInputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.charset.StandardCharsets;
+import java.util.HexFormat;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * Sees that a process on this host has been sent SIGKILL. Linux closes its sockets only after
+ * freeing its memory, which takes ten milliseconds for a small JVM and seconds for a large one. A
+ * rank that is kept waiting looks for itself, often at first and then ever more rarely.
+ */
+final class KillProbe {
+  private static final long FIRST_GAP_NS = TimeUnit.MILLISECONDS.toNanos(1);
+  private static final long LAST_GAP_NS = TimeUnit.MILLISECONDS.toNanos(250);
+  private static final String PENDING = "\nShdPnd:\t";
+  private static final int MASK_DIGITS = 16;
+  private static final long SIGKILL = 1 << 8;
+
+  private final byte[] status = new byte[4096];
+  private long gapNs;
+  private long dueNs;
+
+  /** Starts a new wait. */
+  void restart(long nowNs) {
+    gapNs = FIRST_GAP_NS;
+    dueNs = nowNs + gapNs;
+  }
+
+  /** Returns whether it is time to look, and if so schedules the next look. */
+  boolean takeTurn(long nowNs) {
+    if (nowNs - dueNs < 0) {
+      return false;
+    }
+    dueNs = nowNs + gapNs;
+    gapNs = Math.min(gapNs + gapNs / 2, LAST_GAP_NS);
+    return true;
+  }
+
+  long untilDueNs(long nowNs) {
+    return dueNs - nowNs;
+  }
+
+  /** Returns true only if the process is sure to die. */
+  boolean isKilled(File statusFile) {
+    try (InputStream in = new FileInputStream(statusFile)) {
+      String text =
+          new String(status, 0, Math.max(0, in.read(status)), StandardCharsets.ISO_8859_1);
+      int mask = text.indexOf(PENDING) + PENDING.length();
+      return mask >= PENDING.length()
+          && (HexFormat.fromHexDigitsToLong(text, mask, mask + MASK_DIGITS) & SIGKILL) != 0;
+    } catch (IOException | IllegalArgumentException | IndexOutOfBoundsException unknown) {
+      return false;
+    }
+  }
+}
