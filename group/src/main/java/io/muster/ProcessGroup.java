@@ -14,6 +14,7 @@ import io.muster.group.node.Collective;
 import io.muster.group.node.Node;
 import java.util.List;
 import java.util.concurrent.locks.ReentrantLock;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One rank's end of a group of processes.
@@ -54,6 +55,7 @@ public final class ProcessGroup implements AutoCloseable {
    */
   private volatile Session session;
 
+  private volatile @Nullable Session successor;
   private volatile boolean closed;
 
   private ProcessGroup(Session session) {
@@ -229,12 +231,15 @@ public final class ProcessGroup implements AutoCloseable {
     rejoining.lock();
     try {
       if (session.node().isEvicted()) {
-        Session former = session;
-        session = former.successor();
-        former.close();
+        Session next = session.successor();
+        successor = next;
         if (closed) {
-          session.close();
+          next.close();
         }
+        next.connectOrClose();
+        Session former = session;
+        session = next;
+        former.close();
       }
     } finally {
       rejoining.unlock();
@@ -258,7 +263,11 @@ public final class ProcessGroup implements AutoCloseable {
   @Override
   public void close() {
     closed = true;
+    Session next = successor;
     session.close();
+    if (next != null) {
+      next.close();
+    }
   }
 
   @Override

@@ -1,9 +1,16 @@
 package io.muster.elastic;
 
+import io.muster.core.internal.Ranks;
+import io.muster.transport.Contact;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.WireException;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Set;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.stream.IntStream;
 
 /**
  * Whom a collective asks to admit.
@@ -30,15 +37,52 @@ public record Admission(Kind kind, List<Integer> slots) {
     return slots.getLast() + 1;
   }
 
+  /** Returns whether it would admit a candidate. */
   boolean covers(Candidate candidate) {
     return switch (kind) {
       case NOBODY -> false;
       case WAITING -> candidate.isWaiting();
-      case LISTED -> candidate.isWaiting() && slots.contains(candidate.rank());
-      case EXTENSION ->
-          (candidate.isWaiting() || candidate.newSize() == size())
-              && slots.contains(candidate.rank());
+      case LISTED ->
+          candidate.isWaiting()
+              && (candidate.rank() == Candidate.ANY_RANK || slots.contains(candidate.rank()));
+      case EXTENSION -> candidate.newSize() == size() && slots.contains(candidate.rank());
     };
+  }
+
+  /** Gives slots to the candidates that it covers: first to those that name one. */
+  SortedMap<Integer, Contact> seat(List<Candidate> candidates, Set<Integer> filled) {
+    SortedMap<Integer, Contact> seats = new TreeMap<>();
+    for (Candidate candidate : candidates) {
+      if (covers(candidate)
+          && candidate.rank() != Candidate.ANY_RANK
+          && !filled.contains(candidate.rank())) {
+        seats.putIfAbsent(candidate.rank(), candidate.contact());
+      }
+    }
+    for (Candidate candidate : candidates) {
+      if (covers(candidate) && candidate.rank() == Candidate.ANY_RANK) {
+        (kind == Kind.LISTED ? slots.stream() : IntStream.range(0, Ranks.MAX_SIZE).boxed())
+            .filter(slot -> !filled.contains(slot) && !seats.containsKey(slot))
+            .findFirst()
+            .ifPresent(slot -> seats.put(slot, candidate.contact()));
+      }
+    }
+    return seats;
+  }
+
+  /**
+   * Returns the slots that it must still wait for. An extension does not wait for a newcomer where
+   * a joiner wants the slot: that one is for the members to admit.
+   */
+  List<Integer> missing(List<Candidate> candidates, Set<Integer> filled) {
+    List<Integer> missing = new ArrayList<>(slots);
+    missing.removeAll(filled);
+    missing.removeAll(seat(candidates, filled).keySet());
+    if (kind == Kind.EXTENSION) {
+      missing.removeAll(
+          candidates.stream().filter(each -> each.newSize() == 0).map(Candidate::rank).toList());
+    }
+    return missing;
   }
 
   void encode(Encoder out) {

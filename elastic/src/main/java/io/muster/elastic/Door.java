@@ -3,7 +3,6 @@ package io.muster.elastic;
 import io.muster.transport.Network;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
-import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -49,15 +48,9 @@ public final class Door {
 
   /** Returns the slots that an admission must wait for: those with neither member nor candidate. */
   public List<Integer> missingFor(Admission admission, Roster roster) {
-    if (admission.slots().isEmpty()) {
-      return List.of();
-    }
-    List<Integer> missing = new ArrayList<>(admission.slots());
-    missing.removeAll(roster.members().keySet());
-    candidates().stream()
-        .filter(admission::covers)
-        .forEach(candidate -> missing.remove((Integer) candidate.rank()));
-    return missing;
+    return admission.slots().isEmpty()
+        ? List.of()
+        : admission.missing(candidates(), roster.members().keySet());
   }
 
   /** Forgets those admitted. After an admission, turns away those whose slot is another's. */

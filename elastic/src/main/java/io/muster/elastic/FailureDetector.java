@@ -54,6 +54,9 @@ public final class FailureDetector implements Network.Watcher {
     /** When this rank last answered it. */
     long answeredNs;
 
+    /** Its own failure timeout, for which it relies on an answer. */
+    long timeoutNs;
+
     /** For how long this rank has been running without an answer. */
     long silenceNs;
   }
@@ -123,7 +126,7 @@ public final class FailureDetector implements Network.Watcher {
       peer.shunned = true;
       publish(nowNs);
     }
-    return peer.crashed || nowNs - peer.answeredNs >= timeoutNs;
+    return peer.crashed || nowNs - peer.answeredNs >= Math.max(timeoutNs, peer.timeoutNs);
   }
 
   /** Notes that a member has said that it will never act again. */
@@ -219,6 +222,7 @@ public final class FailureDetector implements Network.Watcher {
           network.sendBeat(incarnation, Encoder.of(Beat.EVICTED));
         } else if (!peer.shunned && !stopped) {
           peer.answeredNs = nowNs;
+          peer.timeoutNs = beat.getLong();
           network.sendBeat(incarnation, Encoder.of(Beat.PONG).putLong(beat.getLong()));
         }
       }
@@ -246,7 +250,7 @@ public final class FailureDetector implements Network.Watcher {
 
   private void ping(long incarnation, Peer peer, long nowNs) {
     if (!peer.dropped && !stopped) {
-      network.sendBeat(incarnation, Encoder.of(Beat.PING).putLong(nowNs));
+      network.sendBeat(incarnation, Encoder.of(Beat.PING).putLong(timeoutNs).putLong(nowNs));
     }
   }
 

@@ -5,7 +5,6 @@ import static java.util.Objects.requireNonNull;
 import io.muster.core.internal.Ranks;
 import io.muster.transport.Contact;
 import java.util.ArrayList;
-import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -98,11 +97,11 @@ final class Judge {
 
   private Decision admit(Call call, boolean overdue) {
     Admission admission = call.admission();
-    SortedMap<Integer, Contact> entrants = entrants(admission);
-    List<Integer> missing =
-        admission.slots().stream()
-            .filter(slot -> !members.containsKey(slot) && !entrants.containsKey(slot))
-            .toList();
+    List<Candidate> knownToAll =
+        new ArrayList<>(requireNonNull(reports.get(reports.firstKey())).candidates());
+    reports.values().forEach(report -> knownToAll.retainAll(report.candidates()));
+    SortedMap<Integer, Contact> entrants = admission.seat(knownToAll, members.keySet());
+    List<Integer> missing = admission.missing(knownToAll, members.keySet());
     boolean extension = admission.kind() == Admission.Kind.EXTENSION;
     if (missing.isEmpty() || (overdue && extension)) {
       members.putAll(entrants);
@@ -113,28 +112,6 @@ final class Judge {
       return decision(Decision.Verdict.ADMITTED, "", List.of());
     }
     return overdue ? timeOut(call, missing) : rerun();
-  }
-
-  /** Gives slots to the candidates that every member knows: first those that name one. */
-  private SortedMap<Integer, Contact> entrants(Admission admission) {
-    List<Candidate> known =
-        new ArrayList<>(requireNonNull(reports.get(reports.firstKey())).candidates());
-    reports.values().forEach(report -> known.retainAll(report.candidates()));
-    known.removeIf(candidate -> !admission.covers(candidate));
-    known.sort(Comparator.comparing(candidate -> candidate.rank() == Candidate.ANY_RANK));
-
-    SortedMap<Integer, Contact> entrants = new TreeMap<>();
-    for (Candidate candidate : known) {
-      int slot = Math.max(0, candidate.rank());
-      while (candidate.rank() == Candidate.ANY_RANK
-          && (members.containsKey(slot) || entrants.containsKey(slot))) {
-        slot++;
-      }
-      if (slot < Ranks.MAX_SIZE && !members.containsKey(slot)) {
-        entrants.putIfAbsent(slot, candidate.contact());
-      }
-    }
-    return entrants;
   }
 
   private List<Integer> absent() {

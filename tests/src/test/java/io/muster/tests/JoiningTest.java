@@ -146,6 +146,22 @@ class JoiningTest {
   }
 
   @Test
+  void joinersMayFillAnExtensionAndRecoverRanksSeatsOneWithoutARank() {
+    List<ProcessGroup> members = found(2);
+    members.removeLast().close();
+    List<ProcessGroup> joiners =
+        List.of(
+            connect(options -> options.joining(true)).join(),
+            connect(options -> options.rank(2).size(3).joining(true)).join());
+    var joins = joiners.stream().map(joiner -> onThread(joiner::join)).toList();
+    members.getFirst().extendTo(3);
+    members.getFirst().recoverRanks(1, 2);
+    assertThat(joins).allSatisfy(joined -> assertThat(joined.join()).containsExactly(1, 2));
+    members.addAll(joiners);
+    assertThat(contributors(members)).isEqualTo(List.of(0, 1, 2));
+  }
+
+  @Test
   void aSecondClaimantIsRefused() throws Exception {
     List<ProcessGroup> members = found(2);
     var joined = onThread(connect(options -> options.rank(1).size(2).joining(true)).join()::join);

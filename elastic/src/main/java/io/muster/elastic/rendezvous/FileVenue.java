@@ -80,6 +80,11 @@ final class FileVenue implements Venue {
   }
 
   @Override
+  public boolean hasMoved() {
+    return !file.update(notice -> notice).equals(lastNotice);
+  }
+
+  @Override
   public String adviceWhenAbsent() {
     return "The process named in the file does not answer. Delete the file if its job is over.";
   }

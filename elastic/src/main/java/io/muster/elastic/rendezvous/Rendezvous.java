@@ -188,6 +188,7 @@ public final class Rendezvous implements AutoCloseable {
   private void attend(Visit current, Venue.Whereabouts whereabouts) {
     Connection server = null;
     Identity claimed = null;
+    boolean answerDue = false;
     while (!closed) {
       Identity own = identity;
       if (server != null && !own.equals(claimed)) {
@@ -204,6 +205,7 @@ public final class Rendezvous implements AutoCloseable {
       switch (current.next(Math.min(leftNs(), GREETING_NS))) {
         case Visit.Opened(Connection connection) -> server = connection;
         case Visit.Replied(Decoder message) -> {
+          answerDue = false;
           if (!onReply(message)) {
             venue.onAbsent(whereabouts, true);
             return;
@@ -222,8 +224,18 @@ public final class Rendezvous implements AutoCloseable {
             onAbsent(whereabouts, true);
             return;
           }
-          if (leftNs() <= 0) {
+          if (leftNs() <= 0 || venue.hasMoved()) {
             return;
+          }
+          if (answerDue) {
+            onAbsent(whereabouts, false);
+            return;
+          }
+          // A host that is stopped or cut off closes nothing, so a member claims again to hear from
+          // it.
+          if (isMember()) {
+            answerDue = true;
+            claimed = null;
           }
         }
       }

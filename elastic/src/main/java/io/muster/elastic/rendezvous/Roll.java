@@ -45,6 +45,7 @@ final class Roll {
     if (claim.role() != Claim.Role.FOUNDER) {
       contested.remove(claimant);
       claims.put(claimant, claim);
+      claimant.send(waiting(List.of(), ""));
     } else if (isHeld(claim.rank())) {
       contested.put(claimant, claim);
       claimant.send(waiting(List.of(), " Another process holds rank " + claim.rank() + "."));

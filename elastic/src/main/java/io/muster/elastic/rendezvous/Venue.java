@@ -22,6 +22,11 @@ interface Venue extends AutoCloseable {
    */
   void onAbsent(Whereabouts tried, boolean occupied);
 
+  /** Returns whether the server is now somewhere else than {@link #locate} last said. */
+  default boolean hasMoved() {
+    return false;
+  }
+
   /** Returns advice for a rank that never found the server. */
   String adviceWhenAbsent();
 

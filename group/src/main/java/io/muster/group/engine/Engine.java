@@ -225,6 +225,14 @@ public final class Engine {
     }
   }
 
+  private int drain() {
+    try {
+      return node.drain();
+    } catch (RuntimeException | Error e) {
+      return abort(e);
+    }
+  }
+
   private void idle(int work, long sleepNs) {
     try {
       idler.idle(work, sleepNs);
@@ -311,7 +319,7 @@ public final class Engine {
       int work = 0;
       if (hasNews) {
         hasNews = false;
-        work = callerDrives ? 0 : node.drain(); // The news may be a peer's nudge.
+        work = callerDrives ? 0 : drain(); // The news may be a peer's nudge.
         hasNews |= work > 0;
       }
       work += tick() + cycle();

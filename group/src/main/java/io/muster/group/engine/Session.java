@@ -69,23 +69,38 @@ public final class Session implements AutoCloseable {
       throw new MusterException("The transport is ipc, but " + obstacle + ".");
     }
     Session session = new Session(settings);
+    session.connectOrClose();
+    return session;
+  }
+
+  /** Returns a joiner for the same slot, which has yet to {@link #connectOrClose}. */
+  public Session successor() {
+    NodeSettings node = settings.node.rejoiningAs(node().rank(), node().view().size());
+    return new Session(
+        new Settings(node, settings.rendezvous, settings.links, settings.bindAddress));
+  }
+
+  /** Blocks as {@link #open} does, or until another thread closes the session. */
+  public void connectOrClose() {
     try {
-      session.connect();
-      return session;
+      connect();
     } catch (RuntimeException | Error e) {
-      session.close();
+      close();
       throw e;
     }
   }
 
-  /** Connects again, as a joiner for the same slot. */
-  public Session successor() {
-    NodeSettings node = settings.node.rejoiningAs(node().rank(), node().view().size());
-    return open(new Settings(node, settings.rendezvous, settings.links, settings.bindAddress));
-  }
-
   private void connect() {
-    rendezvous.start(settings.node.timeoutNs());
+    closing.lock();
+    try {
+      if (closed) {
+        throw closedWhileConnecting();
+      }
+      Runtime.getRuntime().addShutdownHook(shutdownHook);
+      rendezvous.start(settings.node.timeoutNs());
+    } finally {
+      closing.unlock();
+    }
     if (settings.node.size() != 1 && !REHEARSED.getAndSet(true)) {
       Rehearsal.run();
     }
@@ -96,8 +111,11 @@ public final class Session implements AutoCloseable {
           ? (RendezvousException) refusal.fillInStackTrace()
           : e;
     }
-    Runtime.getRuntime().addShutdownHook(shutdownHook);
     engine().await(Node::connecting, Durations.FOREVER_NS);
+  }
+
+  private static RendezvousException closedWhileConnecting() {
+    return new RendezvousException("The group was closed while it was connecting.");
   }
 
   public Engine engine() {
@@ -125,8 +143,12 @@ public final class Session implements AutoCloseable {
 
   private void release() {
     try {
-      if (parts != null) {
-        parts.engine.close();
+      if (!listening.isDone()) {
+        rendezvous.close(); // Its thread may be making the engine at this moment.
+        listening.completeExceptionally(closedWhileConnecting());
+      }
+      if (!listening.isCompletedExceptionally()) {
+        listening.join().engine.close();
       }
     } finally {
       rendezvous.close();

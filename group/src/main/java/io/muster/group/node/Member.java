@@ -101,6 +101,10 @@ final class Member implements Agreement.Host, AutoCloseable {
     return eviction;
   }
 
+  void evict(String reason) {
+    eviction = reason;
+  }
+
   void extendTo(int size) {
     extending = true;
     messenger.growTo(size);
@@ -188,7 +192,9 @@ final class Member implements Agreement.Host, AutoCloseable {
       }
     }
     for (Candidate candidate : door.candidates()) {
-      present.add(candidate.rank());
+      if (candidate.rank() != Candidate.ANY_RANK) {
+        present.add(candidate.rank());
+      }
     }
     ranksOnThisMachine = neighbours;
     presentRanks = present;

@@ -63,6 +63,7 @@ public final class Node implements AutoCloseable {
   private long stateSinceNs;
   private @Nullable Operation<List<Integer>> joining;
   private List<Integer> admittedWith = List.of();
+  private @Nullable RendezvousException refusal;
   private boolean extendedLast;
 
   private IntConsumer onEntry = _ -> {};
@@ -121,8 +122,13 @@ public final class Node implements AutoCloseable {
     }
   }
 
-  /** This process cannot get in. It means nothing to one that has. */
+  /** The rendezvous has given up on this process, for good. It means nothing to one that is in. */
   public void onRefused(RendezvousException reason) {
+    refusal = reason;
+    turnAway(reason);
+  }
+
+  private void turnAway(RendezvousException reason) {
     if (state == State.OUTSIDE) {
       if (!connecting.isDone()) {
         connecting.fail(reason);
@@ -137,6 +143,8 @@ public final class Node implements AutoCloseable {
     if (state != State.OUTSIDE) {
       requireMember();
       operation.succeed(admittedWith);
+    } else if (refusal != null) {
+      operation.fail(refusal);
     } else if (joining == null) {
       joining = operation;
       stateSinceNs = clock.getAsLong();
@@ -162,6 +170,10 @@ public final class Node implements AutoCloseable {
     if (joining != null) {
       joining.succeed(admittedWith);
       joining = null;
+    } else if (!isFounder()) {
+      // The program believes that it is outside, so the others must not wait for it.
+      entered.evict("it was admitted only after its join() had given up");
+      stop(State.EVICTED, _ -> evicted());
     }
   }
 
@@ -175,15 +187,20 @@ public final class Node implements AutoCloseable {
       case MEMBER -> requireNonNull(member);
       case EVICTED -> throw evicted();
       case OUTSIDE ->
-          throw new IllegalStateException(
-              "This process is a joiner, and not a member yet. Call group.join() first, as in: if (!group.isMember()) group.join();");
+          throw settings.entry() == NodeSettings.Entry.REJOINER
+              ? new EvictedException(
+                  "Rank "
+                      + settings.rank()
+                      + " was dropped, and has not been admitted again. Call join().")
+              : new IllegalStateException(
+                  "This process is a joiner, and not a member yet. Call group.join() first, as in: if (!group.isMember()) group.join();");
       case FLUSHING, LINGERING, CLOSED ->
           throw new IllegalStateException("The group is closed. Connect a new one.");
     };
   }
 
   /** Returns what the operations of a rank that was dropped throw. */
-  public EvictedException evicted() {
+  private EvictedException evicted() {
     Member former = requireNonNull(member);
     return new EvictedException(
         "Rank "
@@ -290,7 +307,7 @@ public final class Node implements AutoCloseable {
     } else if (state == State.OUTSIDE && topic == Topic.AGREEMENT) {
       network.send(peer, Agreement.requestForWelcome());
     } else if (topic == Topic.REFUSAL) {
-      onRefused(
+      turnAway(
           new RendezvousException(
               "Rank "
                   + settings.rank()

@@ -20,11 +20,14 @@ public record NodeSettings(
     /** By {@code join()}. Before that, collectives throw. */
     JOINER,
     /** By {@code join()}. Before that, collectives run over this rank alone. */
-    LOCAL_JOINER
+    LOCAL_JOINER,
+    /** By {@code join()}, after an eviction. */
+    REJOINER
   }
 
   /** Returns the settings with which a rank that was dropped comes back. */
   public NodeSettings rejoiningAs(int rank, int size) {
-    return new NodeSettings(rank, size, Entry.JOINER, timeoutNs, failureTimeoutNs, throwsOnFailure);
+    return new NodeSettings(
+        rank, size, Entry.REJOINER, timeoutNs, failureTimeoutNs, throwsOnFailure);
   }
 }

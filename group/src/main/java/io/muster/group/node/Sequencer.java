@@ -167,7 +167,12 @@ final class Sequencer implements AutoCloseable {
       return false;
     }
     if (collective.admits()) {
-      collective.input.segment().fill((byte) (door.hasCandidateFor(collective.admission) ? 1 : 0));
+      collective
+          .input
+          .segment()
+          .fill(
+              (byte)
+                  (collective.isExtension() || door.hasCandidateFor(collective.admission) ? 1 : 0));
     }
     attempt.start(collective, sequence, fingerprint);
     return true;
@@ -179,8 +184,8 @@ final class Sequencer implements AutoCloseable {
     if (collective.isExtension() && failure != null) {
       deferred = deferred != null ? deferred : failure;
       if (decision.verdict() == Decision.Verdict.MISMATCH) {
-        extendedSize = 0;
-      } else if (isExtending()) {
+        extendedSize = extendedSize == collective.admission.size() ? 0 : extendedSize;
+      } else if (collective.admission.size() > attempt.roster().size()) {
         unfinishedExtension = collective.admission;
       }
     }

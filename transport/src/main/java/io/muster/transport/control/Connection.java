@@ -33,6 +33,7 @@ public final class Connection {
   Connection(Channel channel, Listener listener) {
     this.channel = channel;
     this.listener = listener;
+    channel.config().setAutoClose(false);
     channel.pipeline().addLast(new Reader());
   }
 
@@ -61,8 +62,8 @@ public final class Connection {
 
   private void write(ByteBuf bytes) {
     if (channel.isOpen()) {
-      // A failed write closes the channel, which the listener hears of.
-      var _ = channel.writeAndFlush(bytes, channel.voidPromise());
+      // A failed write must not close the channel: what the peer sent last may still be unread.
+      var _ = channel.writeAndFlush(bytes);
     }
   }
 

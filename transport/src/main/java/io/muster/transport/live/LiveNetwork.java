@@ -223,7 +223,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
   }
 
   private void freeRetired() {
-    for (Route route : retired) {
+    for (Route route : List.copyOf(retired)) {
       route.free();
       retired.remove(route);
     }
