@@ -160,7 +160,10 @@ final class SimNetwork implements Network {
       world.checker.onControlMessage(bytes);
     }
     End end = connections.get(peer);
-    if (end != null && owner.maySend(bytes[0] <= Topic.DECISION.ordinal())) {
+    boolean isVote = bytes[0] <= Topic.DECISION.ordinal();
+ if (end != null && owner.maySend(isVote)) {
+ if (isVote && world.stallsVotes && world.oneIn(8)) { // Long enough for another leader to step in.
+ end.lastArrivalNs = Math.max(end.lastArrivalNs, world.nowNs + world.random.nextLong(World.FAILURE_TIMEOUT_NS * 3 / 4)); }
       if (world.trace != null) {
         world.log(
             owner,
