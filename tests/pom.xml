@@ -13,6 +13,10 @@
   <artifactId>muster-tests</artifactId>
   <description>Tests of the whole: on threads, on real processes and in simulation.</description>
 
+  <properties>
+    <maven.install.skip>true</maven.install.skip>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.muster</groupId>

@@ -9,7 +9,7 @@ import io.muster.core.memory.Memory;
 import io.muster.core.memory.Tensors;
 import io.muster.core.reduce.Reducer;
 import io.muster.elastic.Admission;
-import io.muster.group.engine.Session;
+import io.muster.group.engine.Incarnation;
 import io.muster.group.node.Collective;
 import io.muster.p2p.Transfer;
 import java.util.Arrays;
@@ -18,11 +18,11 @@ import org.jspecify.annotations.Nullable;
 
 /** Checks a call's arguments, and turns it into an operation. */
 final class Calls {
-  private final Supplier<Session> session;
+  private final Supplier<Incarnation> incarnation;
   private final @Nullable Signature[] recent = new Signature[64];
 
-  Calls(Supplier<Session> session) {
-    this.session = session;
+  Calls(Supplier<Incarnation> incarnation) {
+    this.incarnation = incarnation;
   }
 
   /** Takes a checked collective: runs it, or starts it. */
@@ -73,7 +73,7 @@ final class Calls {
     try {
       checkRank("root", root);
       memory =
-          root == session.get().node().rank() ? Tensors.readable(data) : Tensors.writable(data);
+          root == incarnation.get().node().rank() ? Tensors.readable(data) : Tensors.writable(data);
     } catch (IllegalArgumentException e) {
       throw refuse("broadcast", e);
     }
@@ -100,7 +100,7 @@ final class Calls {
   }
 
   private IllegalArgumentException refuse(String name, IllegalArgumentException reason) {
-    var _ = session.get().engine().start(Collective.refused(name, reason));
+    var _ = incarnation.get().engine().start(Collective.refused(name, reason));
     return reason;
   }
 
@@ -129,7 +129,7 @@ final class Calls {
   }
 
   private void checkRank(String role, int value) {
-    int size = session.get().node().view().size();
+    int size = incarnation.get().node().view().size();
     if (value < 0 || value >= size) {
       throw new IllegalArgumentException(
           "The %s is %d, but this group has only ranks 0 to %d.".formatted(role, value, size - 1));

@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.rendezvous.Rendezvous;
-import io.muster.group.engine.Session;
+import io.muster.group.engine.Incarnation;
 import io.muster.group.node.NodeSettings;
 import io.muster.transport.link.LinkPolicy;
 import java.net.InetAddress;
@@ -112,7 +112,7 @@ public final class GroupOptions {
     return entry != NodeSettings.Entry.FOUNDER;
   }
 
-  Session.Settings settings() {
+  Incarnation.Settings settings() {
     LinkPolicy links =
         switch (transport) {
           case AUTO -> LinkPolicy.PREFER_IPC;
@@ -127,7 +127,7 @@ public final class GroupOptions {
             Durations.toNanos(timeout),
             Durations.toNanos(failureTimeout),
             onFailure == FailurePolicy.THROW);
-    return new Session.Settings(node, rendezvous, links, bindAddress);
+    return new Incarnation.Settings(node, rendezvous, links, bindAddress);
   }
 
   @Override

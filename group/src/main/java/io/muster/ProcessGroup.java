@@ -9,7 +9,7 @@ import io.muster.core.Work;
 import io.muster.core.internal.Durations;
 import io.muster.elastic.Admission;
 import io.muster.group.engine.Engine;
-import io.muster.group.engine.Session;
+import io.muster.group.engine.Incarnation;
 import io.muster.group.node.Collective;
 import io.muster.group.node.Node;
 import java.util.List;
@@ -43,7 +43,7 @@ public final class ProcessGroup implements AutoCloseable {
   /** As the peer of a receive: take the first message with the tag from any rank. */
   public static final int ANY_SOURCE = -1;
 
-  private final Calls calls = new Calls(() -> this.session);
+  private final Calls calls = new Calls(() -> this.incarnation);
   private final Calls.Runner<Outcome> blocking =
       (signature, input, output) -> engine().run(signature, input, output);
   private final AsyncCollectives async = new AsyncCollectives(this::engine, calls);
@@ -53,17 +53,17 @@ public final class ProcessGroup implements AutoCloseable {
    * A rank that was dropped comes back as a new incarnation, so that nothing of its past can follow
    * it.
    */
-  private volatile Session session;
+  private volatile Incarnation incarnation;
 
-  private volatile @Nullable Session successor;
+  private volatile @Nullable Incarnation successor;
   private volatile boolean closed;
 
-  private ProcessGroup(Session session) {
-    this.session = session;
+  private ProcessGroup(Incarnation incarnation) {
+    this.incarnation = incarnation;
   }
 
   private Engine engine() {
-    return session.engine();
+    return incarnation.engine();
   }
 
   /** Connects with {@link GroupOptions#fromEnvironment}, and blocks until all ranks have. */
@@ -78,14 +78,14 @@ public final class ProcessGroup implements AutoCloseable {
    * @throws io.muster.core.RendezvousException if they do not, or disagree about the group
    */
   public static ProcessGroup connect(GroupOptions options) {
-    return new ProcessGroup(Session.open(options.settings()));
+    return new ProcessGroup(Incarnation.open(options.settings()));
   }
 
   /**
    * Returns this rank's number, from 0. A joiner that was given none has -1 until it has joined.
    */
   public int rank() {
-    return session.node().rank();
+    return incarnation.node().rank();
   }
 
   /** Returns the number of slots. */
@@ -95,7 +95,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Returns which slots are filled. Between the same two collectives, all members see the same. */
   public View view() {
-    return session.node().view();
+    return incarnation.node().view();
   }
 
   /** Replaces {@code data} with the reduction of all ranks' data. Every rank gets the same bits. */
@@ -196,12 +196,12 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Returns how many members of the view this rank has shaken hands with, itself included. */
   public int syncedRanks() {
-    return session.node().syncedRanks();
+    return incarnation.node().syncedRanks();
   }
 
   /** Returns whether a rank is a live member, or is connected and able to join. Never blocks. */
   public boolean peerState(int rank) {
-    return session.node().isPresent(rank);
+    return incarnation.node().isPresent(rank);
   }
 
   /** Admits the joiners for these slots, waiting for each to call {@link #join}. A collective. */
@@ -230,15 +230,15 @@ public final class ProcessGroup implements AutoCloseable {
   public List<Integer> join() {
     rejoining.lock();
     try {
-      if (session.node().isEvicted()) {
-        Session next = session.successor();
+      if (incarnation.node().isEvicted()) {
+        Incarnation next = incarnation.successor();
         successor = next;
         if (closed) {
           next.close();
         }
         next.connectOrClose();
-        Session former = session;
-        session = next;
+        Incarnation former = incarnation;
+        incarnation = next;
         former.close();
       }
     } finally {
@@ -251,7 +251,7 @@ public final class ProcessGroup implements AutoCloseable {
    * Returns whether this rank takes part: false before it has joined, and once evicted or closed.
    */
   public boolean isMember() {
-    return session.node().isMember();
+    return incarnation.node().isMember();
   }
 
   /**
@@ -263,8 +263,8 @@ public final class ProcessGroup implements AutoCloseable {
   @Override
   public void close() {
     closed = true;
-    Session next = successor;
-    session.close();
+    Incarnation next = successor;
+    incarnation.close();
     if (next != null) {
       next.close();
     }

@@ -4,14 +4,10 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.core.EvictedException;
 import io.muster.core.MusterException;
-import io.muster.core.OperationTimeoutException;
 import io.muster.core.RendezvousException;
 import io.muster.core.View;
-import io.muster.core.internal.Durations;
 import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
-import io.muster.elastic.Agreement;
-import io.muster.elastic.Applicant;
 import io.muster.elastic.Decision;
 import io.muster.elastic.FailureDetector;
 import io.muster.elastic.Roster;
@@ -34,8 +30,8 @@ public final class Node implements AutoCloseable {
   /** How often {@link #tick} must be called while the node is not idle. */
   public static final long TICK_NS = TimeUnit.MILLISECONDS.toNanos(25);
 
-  /** Lingering may have to outlast a peer's silence and the agreement on it. */
-  private static final int LINGER_IN_FAILURE_TIMEOUTS = 3;
+  /** Connecting and lingering may have to outlast a peer's silence and the agreement on it. */
+  private static final int PATIENCE_IN_FAILURE_TIMEOUTS = 3;
 
   private enum State {
     OUTSIDE,
@@ -53,17 +49,14 @@ public final class Node implements AutoCloseable {
   private final Consumer<String> warnings;
   private final NodeSettings settings;
   private final FailureDetector detector;
-  private final Applicant applicant;
+  private final Entrance entrance;
   private final View outsideView;
-  private final Operation<Boolean> connecting = new Operation<>() {};
+
   private final Operation<Boolean> leaving = new Operation<>() {};
 
   private volatile State state = State.OUTSIDE;
   private volatile @Nullable Member member;
   private long stateSinceNs;
-  private @Nullable Operation<List<Integer>> joining;
-  private List<Integer> admittedWith = List.of();
-  private @Nullable RendezvousException refusal;
   private boolean extendedLast;
 
   private IntConsumer onEntry = _ -> {};
@@ -76,23 +69,13 @@ public final class Node implements AutoCloseable {
     this.clock = clock;
     this.settings = settings;
     detector = new FailureDetector(network, settings.failureTimeoutNs(), clock.getAsLong());
-    applicant =
-        new Applicant(
-            network,
-            detector,
-            settings.failureTimeoutNs(),
-            settings.rank(),
-            isFounder() ? settings.size() : 0);
+    entrance = new Entrance(network, detector, settings);
     outsideView =
         new View(
             0,
             Math.max(settings.size(), Math.max(0, settings.rank()) + 1),
             List.of(Math.max(0, settings.rank())));
     network.watch(detector);
-  }
-
-  private boolean isFounder() {
-    return settings.entry() == NodeSettings.Entry.FOUNDER;
   }
 
   /** Sets who is told this rank's number when it becomes a member. */
@@ -104,7 +87,7 @@ public final class Node implements AutoCloseable {
    * Returns an operation that ends when a founder can reach its group, or a joiner has found one.
    */
   public Operation<Boolean> connecting() {
-    return connecting;
+    return entrance.connecting;
   }
 
   /** The rendezvous has founded a group with this rank in it. */
@@ -116,61 +99,30 @@ public final class Node implements AutoCloseable {
 
   /** The rendezvous knows of these members of a running group. */
   public void onDirectory(List<Contact> members) {
-    applicant.onDirectory(members);
-    if (!isFounder() && !connecting.isDone()) {
-      connecting.succeed(true);
-    }
+    entrance.onDirectory(members);
   }
 
-  /** The rendezvous has given up on this process, for good. It means nothing to one that is in. */
+  /** The rendezvous has given up on this process. It means nothing to one that is in. */
   public void onRefused(RendezvousException reason) {
-    refusal = reason;
-    turnAway(reason);
-  }
-
-  private void turnAway(RendezvousException reason) {
     if (state == State.OUTSIDE) {
-      if (!connecting.isDone()) {
-        connecting.fail(reason);
-      }
-      stopJoining(reason);
+      entrance.onRefused(reason);
     }
   }
 
   /** Asks to be admitted. The operation gives the ranks that were admitted together. */
   public Operation<List<Integer>> join() {
-    Operation<List<Integer>> operation = joining != null ? joining : new Operation<>() {};
     if (state != State.OUTSIDE) {
       requireMember();
-      operation.succeed(admittedWith);
-    } else if (refusal != null) {
-      operation.fail(refusal);
-    } else if (joining == null) {
-      joining = operation;
-      stateSinceNs = clock.getAsLong();
-      applicant.setWaiting(true);
     }
-    return operation;
-  }
-
-  private void stopJoining(RuntimeException reason) {
-    if (joining != null) {
-      joining.fail(reason);
-      joining = null;
-      applicant.setWaiting(false);
-    }
+    return entrance.join(clock.getAsLong());
   }
 
   private void enter(Roster roster, @Nullable Decision welcome) {
     Member entered = new Member(network, detector, clock, warnings, settings, roster, welcome);
     member = entered;
-    admittedWith = welcome == null ? List.of() : welcome.admitted();
     moveTo(State.MEMBER);
     onEntry.accept(entered.rank);
-    if (joining != null) {
-      joining.succeed(admittedWith);
-      joining = null;
-    } else if (!isFounder()) {
+    if (!entrance.onEntered(welcome == null ? List.of() : welcome.admitted())) {
       // The program believes that it is outside, so the others must not wait for it.
       entered.evict("it was admitted only after its join() had given up");
       stop(State.EVICTED, _ -> evicted());
@@ -282,15 +234,7 @@ public final class Node implements AutoCloseable {
     if (own != null) {
       work += own.tick(nowNs) + tickMember(own, nowNs);
     } else if (state == State.OUTSIDE) {
-      if (joining != null && nowNs - stateSinceNs >= settings.timeoutNs()) {
-        stopJoining(
-            new OperationTimeoutException(
-                "join() timed out after "
-                    + Durations.format(settings.timeoutNs())
-                    + ". The members must call admitWaiting() or recoverRanks(..).",
-                List.of()));
-      }
-      applicant.tick(nowNs);
+      entrance.tick(nowNs);
     }
     return work;
   }
@@ -299,30 +243,23 @@ public final class Node implements AutoCloseable {
     Member own = active();
     if (own != null && own.eviction() == null) {
       own.onMessage(peer, topic, message, nowNs);
-    } else if (state == State.OUTSIDE && topic == Topic.DECISION) {
-      Decision decision = Decision.decode(message);
-      if (decision.admitted().contains(decision.roster().rankOf(network.self().incarnation()))) {
-        enter(decision.roster(), decision);
+    } else if (state == State.OUTSIDE) {
+      Decision welcome = entrance.onMessage(peer, topic, message);
+      if (welcome != null) {
+        enter(welcome.roster(), welcome);
       }
-    } else if (state == State.OUTSIDE && topic == Topic.AGREEMENT) {
-      network.send(peer, Agreement.requestForWelcome());
-    } else if (topic == Topic.REFUSAL) {
-      turnAway(
-          new RendezvousException(
-              "Rank "
-                  + settings.rank()
-                  + " is a duplicate: another process has that slot. Join without a rank to be given a free one."));
     }
   }
 
   private int tickMember(Member own, long nowNs) {
     own.departures.release(state == State.MEMBER ? own.sequencer.sequence() : Long.MAX_VALUE);
     long stateNs = nowNs - stateSinceNs;
+    boolean outOfTime = stateNs / PATIENCE_IN_FAILURE_TIMEOUTS >= settings.failureTimeoutNs();
     if (own.eviction() != null) {
       stop(state == State.MEMBER ? State.EVICTED : State.CLOSED, _ -> evicted());
     } else if (state == State.MEMBER) {
 
-      return connecting.isDone() ? 0 : checkReady(own, stateNs);
+      return !entrance.connecting.isDone() && entrance.checkReady(own, outOfTime) ? 1 : 0;
     } else if (state == State.FLUSHING
         && (stateNs >= settings.failureTimeoutNs()
             || (own.messenger.isIdle() && own.links.isIdle()))) {
@@ -336,28 +273,12 @@ public final class Node implements AutoCloseable {
     } else if (state == State.LINGERING
         && (own.departures.linger(
                 own.roster(), detector.health(), own.sequencer.lastFinished(), nowNs)
-            || stateNs / LINGER_IN_FAILURE_TIMEOUTS >= settings.failureTimeoutNs())) {
+            || outOfTime)) {
       stop(State.CLOSED, Node::closedUnder);
     } else {
       return 0;
     }
     return 1;
-  }
-
-  private int checkReady(Member own, long waitedNs) {
-    try {
-      List<Integer> unready = own.links.unready();
-      if (unready.isEmpty()) {
-        connecting.succeed(true);
-      } else if (waitedNs / LINGER_IN_FAILURE_TIMEOUTS >= settings.failureTimeoutNs()) {
-        throw new RendezvousException(
-            "Rank %d met %s at the rendezvous, but could not connect. Check that they are alive, and that MUSTER_BIND_ADDRESS is reachable."
-                .formatted(own.rank, Ranks.name(unready)));
-      }
-    } catch (RendezvousException e) {
-      connecting.fail(e);
-    }
-    return connecting.isDone() ? 1 : 0;
   }
 
   /** Starts to leave the group, unless it has. The operation ends when the node may be closed. */
@@ -393,10 +314,7 @@ public final class Node implements AutoCloseable {
     if (own != null) {
       own.abandon(failure);
     }
-    stopJoining(failure.apply("join()"));
-    if (!connecting.isDone()) {
-      connecting.fail(failure.apply("connect()"));
-    }
+    entrance.fail(failure);
     if (last == State.CLOSED && !leaving.isDone()) {
       leaving.succeed(true);
     }

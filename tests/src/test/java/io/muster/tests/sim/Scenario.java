@@ -52,7 +52,7 @@ final class Scenario {
     throwsOnFailure = world.oneIn(4);
     losesHosts = weather == Weather.STORM && world.oneIn(3);
     world.stallsVotes = weather == Weather.STORM && world.oneIn(2);
- maxThinkNs = world.oneIn(2) ? MS : 80 * MS;
+    maxThinkNs = world.oneIn(2) ? MS : 80 * MS;
     world.maxLatencyNs = world.oneIn(2) ? MS : weather == Weather.STORM ? 120 * MS : 20 * MS;
     for (int i = 4 + random.nextInt(10); i > 0; i--) {
       Step step = Step.random(random);

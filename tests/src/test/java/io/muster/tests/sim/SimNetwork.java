@@ -161,9 +161,15 @@ final class SimNetwork implements Network {
     }
     End end = connections.get(peer);
     boolean isVote = bytes[0] <= Topic.DECISION.ordinal();
- if (end != null && owner.maySend(isVote)) {
- if (isVote && world.stallsVotes && world.oneIn(8)) { // Long enough for another leader to step in.
- end.lastArrivalNs = Math.max(end.lastArrivalNs, world.nowNs + world.random.nextLong(World.FAILURE_TIMEOUT_NS * 3 / 4)); }
+    if (end != null && owner.maySend(isVote)) {
+      if (isVote
+          && world.stallsVotes
+          && world.oneIn(8)) { // Long enough for another leader to step in.
+        end.lastArrivalNs =
+            Math.max(
+                end.lastArrivalNs,
+                world.nowNs + world.random.nextLong(World.FAILURE_TIMEOUT_NS * 3 / 4));
+      }
       if (world.trace != null) {
         world.log(
             owner,

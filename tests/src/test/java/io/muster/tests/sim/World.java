@@ -32,7 +32,7 @@ final class World {
 
   long nowNs;
   long maxLatencyNs;
- boolean stallsVotes;
+  boolean stallsVotes;
 
   private final PriorityQueue<Event> events = new PriorityQueue<>();
   private long order;

@@ -26,8 +26,8 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.ReentrantLock;
 import org.jspecify.annotations.Nullable;
 
-/** One incarnation of a rank: its rendezvous, its connections and its engine, from start to end. */
-public final class Session implements AutoCloseable {
+/** One life of a rank: its rendezvous, its connections and its engine, from start to end. */
+public final class Incarnation implements AutoCloseable {
   /** What a connect needs to know. */
   public record Settings(
       NodeSettings node, URI rendezvous, LinkPolicy links, @Nullable InetAddress bindAddress) {}
@@ -48,7 +48,7 @@ public final class Session implements AutoCloseable {
   private @Nullable Parts parts;
   private boolean closed;
 
-  private Session(Settings settings) {
+  private Incarnation(Settings settings) {
     this.settings = settings;
     NodeSettings node = settings.node;
     rendezvous =
@@ -63,24 +63,24 @@ public final class Session implements AutoCloseable {
   }
 
   /** Blocks until this process is in a group or, for a joiner, has found one. */
-  public static Session open(Settings settings) {
+  public static Incarnation open(Settings settings) {
     String obstacle = SharedMemory.obstacle();
     if (settings.links == LinkPolicy.ONLY_IPC && obstacle != null) {
       throw new MusterException("The transport is ipc, but " + obstacle + ".");
     }
-    Session session = new Session(settings);
-    session.connectOrClose();
-    return session;
+    Incarnation incarnation = new Incarnation(settings);
+    incarnation.connectOrClose();
+    return incarnation;
   }
 
   /** Returns a joiner for the same slot, which has yet to {@link #connectOrClose}. */
-  public Session successor() {
+  public Incarnation successor() {
     NodeSettings node = settings.node.rejoiningAs(node().rank(), node().view().size());
-    return new Session(
+    return new Incarnation(
         new Settings(node, settings.rendezvous, settings.links, settings.bindAddress));
   }
 
-  /** Blocks as {@link #open} does, or until another thread closes the session. */
+  /** Blocks as {@link #open} does, or until another thread closes the incarnation. */
   public void connectOrClose() {
     try {
       connect();
