@@ -37,7 +37,9 @@
     <maven.compiler.release>25</maven.compiler.release>
     <aeron.version>1.49.3</aeron.version>
     <archunit.version>1.5.1</archunit.version>
+    <jqwik.version>1.9.3</jqwik.version>
     <netty.version>4.2.21.Final</netty.version>
+    <gson.version>2.15.0</gson.version>
     <picocli.version>4.7.7</picocli.version>
     <excludedGroups>slow</excludedGroups>
   </properties>

@@ -14,6 +14,9 @@ HERE = Path(__file__).resolve().parent
 MUSTER = HERE.parent / "bin" / "muster"
 MPIRUN = [Path(sys.executable).parent / "mpirun", "--allow-run-as-root", "--oversubscribe"]
 CSV_LINE = re.compile(r"[\w.]+(,[\w.]+)+")
+COLLECTIVES = ["all_reduce", "all_reduce_all", "reduce", "broadcast", "all_gather", "reduce_scatter", "gather", "scatter",
+               "all_to_all", "all_to_all_v", "broadcast_bytes", "all_gather_bytes", "barrier"]
+GLOO_OPS = ["all_reduce", "send_recv", "batch_ring"]
 UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
 
@@ -30,11 +33,11 @@ def commands(args, ranks):
     """Each prints CSV with at least the columns op, bytes and time_us."""
     sizes = [str(each) for each in args.sizes]
     return {
-        "muster": [MUSTER, "bench", args.op, "-n", ranks, "--transport", args.transport, "--csv",
+        "muster": [MUSTER, "bench", *args.ops, "-n", ranks, "--transport", args.transport, "--csv",
                    "--sizes", ",".join(sizes)],
         "mpi": [*MPIRUN, *mpi_links(args), "-n", ranks,
-                HERE / "target" / "mpi_bench", args.op, *sizes],
-        "gloo": [sys.executable, HERE / "gloo_bench.py", ranks, args.op, *sizes],
+                HERE / "target" / "mpi_bench", ",".join(args.ops), *sizes],
+        "gloo": [sys.executable, HERE / "gloo_bench.py", ranks, args.ops[0], *sizes],
     }
 
 
@@ -53,17 +56,19 @@ def compare(args, ranks):
         print(f"{ranks} ranks: run {turn + 1} of {args.runs}", file=sys.stderr)
         for library in ["muster", *args.peers]:
             for row in run(commands(args, ranks)[library]):
-                times[library, int(row["bytes"])].append(float(row["time_us"]))
+                times[library, row["op"], int(row["bytes"])].append(float(row["time_us"]))
     median = {key: statistics.median(values) for key, values in times.items()}
-    ratios = {peer: [median[peer, each] / median["muster", each] for each in args.sizes] for peer in args.peers}
-
-    print(f"\n{args.op}, {ranks} ranks, {args.transport}: microseconds, median of {args.runs} interleaved runs.")
+    print(f"\n{ranks} ranks, {args.transport}: microseconds, median of {args.runs} interleaved runs.")
     print("A ratio above 1 means that Muster is faster.")
-    print(f"{'bytes':>10}{'muster':>12}" + "".join(f"{peer:>12}{'ratio':>9}" for peer in args.peers))
-    for i, each in enumerate(args.sizes):
-        print(f"{each:>10}{median['muster', each]:>12.2f}"
-              + "".join(f"{median[peer, each]:>12.2f}{ratios[peer][i]:>9.2f}" for peer in args.peers))
-    print(f"{'geometric mean':>22}" + "".join(f"{statistics.geometric_mean(ratios[peer]):>21.2f}" for peer in args.peers))
+    print(f"{'':16}{'bytes':>10}{'muster':>12}" + "".join(f"{peer:>12}{'ratio':>9}" for peer in args.peers))
+    for op in args.ops:
+        sizes = [0] if op == "barrier" else args.sizes
+        ratios = {peer: [median[peer, op, each] / median["muster", op, each] for each in sizes] for peer in args.peers}
+        for i, each in enumerate(sizes):
+            print(f"{op:16}{each:>10}{median['muster', op, each]:>12.2f}"
+                  + "".join(f"{median[peer, op, each]:>12.2f}{ratios[peer][i]:>9.2f}" for peer in args.peers))
+        print(f"{'geometric mean':>38}"
+              + "".join(f"{statistics.geometric_mean(ratios[peer]):>21.2f}" for peer in args.peers))
 
 
 def recovery(args):
@@ -88,15 +93,22 @@ def recovery(args):
 
 def main():
     parser = argparse.ArgumentParser(prog="benchmarks/compare", description=__doc__)
-    parser.add_argument("op", nargs="?", default="all_reduce", choices=["all_reduce", "send_recv", "batch_ring", "recovery"])
+    parser.add_argument("ops", nargs="*", default="all_reduce", metavar="OP",
+                        choices=[*COLLECTIVES, "send_recv", "batch_ring", "collectives", "recovery"],
+                        help="operations of `muster bench`, or collectives for all of those, or recovery")
     parser.add_argument("-n", "--ranks", type=int, nargs="+", default=[2, 4])
     parser.add_argument("--sizes", type=lambda text: [size(each) for each in text.split(",")],
                         default="8,1k,64k,1m,16m,64m")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--transport", default="ipc", choices=["ipc", "tcp"], help="for Muster and Open MPI")
-    parser.add_argument("--peers", nargs="+", default=["mpi", "gloo"], choices=["mpi", "gloo"])
+    parser.add_argument("--peers", nargs="+", choices=["mpi", "gloo"], help="by default, those that can")
     args = parser.parse_args()
-    if args.op == "recovery":
+    args.ops = [args.ops] if isinstance(args.ops, str) else COLLECTIVES if "collectives" in args.ops else args.ops
+    gloo_can = len(args.ops) == 1 and args.ops[0] in GLOO_OPS
+    args.peers = args.peers or (["mpi", "gloo"] if gloo_can else ["mpi"])
+    if "gloo" in args.peers and not gloo_can:
+        parser.error(f"Gloo's driver takes one operation of: {', '.join(GLOO_OPS)}.")
+    if "recovery" in args.ops:
         recovery(args)
     else:
         for ranks in args.ranks:

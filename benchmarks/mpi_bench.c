@@ -1,10 +1,10 @@
-// Open MPI, measured as `muster bench` measures Muster. Usage: mpi_bench OPERATION BYTES...
+// Open MPI, measured as `muster bench` measures Muster. Usage: mpi_bench OPERATION[,OPERATION...] BYTES...
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MIN_ROUNDS = 5, MAX_ROUNDS = 1 << 16, PAGE = 4096 };
+enum { MIN_ROUNDS = 5, MAX_ROUNDS = 1 << 16, PAGE = 4096, FUSED_TENSORS = 16, MAX_RANKS = 4096 };
 static const double SPELL_SECONDS = 0.5;
 static int rank, ranks;
 
@@ -13,6 +13,68 @@ typedef void operation(float *data, float *out, int count);
 static void all_reduce(float *data, float *out, int count) {
   MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
 }
+
+// MPI cannot fuse separate tensors, so it takes a call for each.
+static void all_reduce_all(float *data, float *out, int count) {
+  for (long i = 0; i < FUSED_TENSORS; i++) {
+    long from = count * i / FUSED_TENSORS;
+    all_reduce(data + from, out, count * (i + 1) / FUSED_TENSORS - from);
+  }
+}
+
+static int block(int count) { return (count + ranks - 1) / ranks; }
+
+static void reduce(float *data, float *out, int count) {
+  MPI_Reduce(rank ? data : MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, 0, MPI_COMM_WORLD);
+}
+
+static void broadcast(float *data, float *out, int count) { MPI_Bcast(data, count, MPI_FLOAT, 0, MPI_COMM_WORLD); }
+
+static void all_gather(float *data, float *out, int count) {
+  MPI_Allgather(data, block(count), MPI_FLOAT, out, block(count), MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+static void reduce_scatter(float *data, float *out, int count) {
+  MPI_Reduce_scatter_block(data, out, block(count), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static void gather(float *data, float *out, int count) {
+  MPI_Gather(data, block(count), MPI_FLOAT, out, block(count), MPI_FLOAT, 0, MPI_COMM_WORLD);
+}
+
+static void scatter(float *data, float *out, int count) {
+  MPI_Scatter(data, block(count), MPI_FLOAT, out, block(count), MPI_FLOAT, 0, MPI_COMM_WORLD);
+}
+
+static void all_to_all(float *data, float *out, int count) {
+  MPI_Alltoall(data, block(count), MPI_FLOAT, out, block(count), MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+static int counts[MAX_RANKS], starts[MAX_RANKS];
+
+static void all_to_all_v(float *data, float *out, int count) {
+  for (int i = 0; i < ranks; i++) starts[i] = i * (counts[i] = block(count));
+  MPI_Alltoallv(data, counts, starts, MPI_FLOAT, out, counts, starts, MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+// These two send the lengths first, and receive into new memory.
+static void broadcast_bytes(float *data, float *out, int count) {
+  MPI_Bcast(&count, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  float *result = rank ? malloc(4L * count) : data;
+  broadcast(result, out, count);
+  if (rank) free(result);
+}
+
+static void all_gather_bytes(float *data, float *out, int count) {
+  int own = block(count), total = 0;
+  MPI_Allgather(&own, 1, MPI_INT, counts, 1, MPI_INT, MPI_COMM_WORLD);
+  for (int i = 0; i < ranks; total += counts[i++]) starts[i] = total;
+  float *result = malloc(4L * total);
+  MPI_Allgatherv(data, own, MPI_FLOAT, result, counts, starts, MPI_FLOAT, MPI_COMM_WORLD);
+  free(result);
+}
+
+static void barrier(float *data, float *out, int count) { MPI_Barrier(MPI_COMM_WORLD); }
 
 static void send_recv(float *data, float *out, int count) {
   if (rank == 0) {
@@ -62,8 +124,8 @@ static double spell(operation *run, float *data, float *out, int count) {
 }
 
 static double median_seconds(operation *run, long bytes) {
-  float *data = aligned_alloc(PAGE, (bytes / PAGE + 1) * PAGE);
-  float *out = aligned_alloc(PAGE, (bytes / PAGE + 1) * PAGE);
+  float *data = aligned_alloc(PAGE, ((bytes + 4 * ranks) / PAGE + 1) * PAGE);
+  float *out = aligned_alloc(PAGE, ((bytes + 4 * ranks) / PAGE + 1) * PAGE);
   spell(run, data, out, bytes / 4);  // A warm-up.
   double seconds = spell(run, data, out, bytes / 4);
   free(data);
@@ -71,16 +133,27 @@ static double median_seconds(operation *run, long bytes) {
   return seconds;
 }
 
+static operation *named(const char *name) {
+#define TRY(op) if (!strcmp(name, #op)) return op
+  TRY(all_reduce); TRY(all_reduce_all); TRY(reduce); TRY(broadcast); TRY(all_gather); TRY(reduce_scatter);
+  TRY(gather); TRY(scatter); TRY(all_to_all); TRY(all_to_all_v); TRY(broadcast_bytes); TRY(all_gather_bytes);
+  TRY(barrier); TRY(send_recv); TRY(batch_ring);
+  fprintf(stderr, "mpi_bench: no operation %s\n", name);
+  exit(2);
+}
+
 int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  const char *name = argv[1];
-  operation *run = !strcmp(name, "send_recv") ? send_recv : !strcmp(name, "batch_ring") ? batch_ring : all_reduce;
   if (rank == 0) puts("op,bytes,time_us");
-  for (int i = 2; i < argc; i++) {
-    double seconds = median_seconds(run, atol(argv[i])) / (run == send_recv ? 2 : 1);
-    if (rank == 0) printf("%s,%s,%.3f\n", name, argv[i], seconds * 1e6);
+  for (char *name = strtok(argv[1], ","); name; name = strtok(NULL, ",")) {
+    operation *run = named(name);
+    for (int i = 2; i < (run == barrier ? 3 : argc); i++) {
+      long bytes = run == barrier ? 0 : atol(argv[i]);
+      double seconds = median_seconds(run, bytes) / (run == send_recv ? 2 : 1);
+      if (rank == 0) printf("%s,%ld,%.3f\n", name, bytes, seconds * 1e6);
+    }
   }
   return MPI_Finalize();
 }

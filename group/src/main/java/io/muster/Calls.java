@@ -1,33 +1,60 @@
 package io.muster;
 
+import static java.util.Objects.requireNonNull;
+
+import io.muster.collectives.Blocks;
 import io.muster.collectives.Signature;
+import io.muster.collectives.Signature.Kind;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
+import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Tensors;
 import io.muster.core.reduce.Reducer;
 import io.muster.elastic.Admission;
-import io.muster.group.engine.Incarnation;
+import io.muster.group.node.ByteExchange;
 import io.muster.group.node.Collective;
 import io.muster.p2p.Transfer;
 import java.util.Arrays;
+import java.util.List;
+import java.util.SortedMap;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
-/** Checks a call's arguments, and turns it into an operation. */
+/**
+ * Checks a call's arguments, and turns it into an operation. A collective that is refused still
+ * takes its turn, so that this rank stays in step with the others.
+ */
 final class Calls {
-  private final Supplier<Incarnation> incarnation;
-  private final @Nullable Signature[] recent = new Signature[64];
+  /** As the counts: all blocks are alike. */
+  static final long[] EVEN = new long[0];
 
-  Calls(Supplier<Incarnation> incarnation) {
-    this.incarnation = incarnation;
+  private final Supplier<Handle> handle;
+  private final Signatures signatures = new Signatures();
+
+  Calls(Supplier<Handle> handle) {
+    this.handle = handle;
   }
 
   /** Takes a checked collective: runs it, or starts it. */
   interface Runner<R> {
     R run(Signature signature, Memory input, Memory output);
+  }
+
+  private int size() {
+    return handle.get().seat().view().size();
+  }
+
+  /** A joiner that has no rank yet is rank 0 of its local-only collectives. */
+  private int rank() {
+    return Math.max(0, handle.get().seat().rank());
+  }
+
+  private IllegalArgumentException refuse(String method, IllegalArgumentException reason) {
+    var _ = handle.get().start(Collective.refused(method, reason));
+    return reason;
   }
 
   <R> R barrier(Runner<R> runner) {
@@ -39,100 +66,194 @@ final class Calls {
     Memory output;
     try {
       output = Tensors.writable(out);
-      input = in == out ? output : inputFor(in, out, output);
+      input = in == out ? output : Arguments.inputFor(in, out, output);
       Reducer.check(in.dtype(), op);
     } catch (IllegalArgumentException e) {
       throw refuse("allReduce", e);
     }
     return runner.run(
-        signature(Signature.Kind.ALL_REDUCE, in, op, Signature.NO_ROOT), input, output);
+        signatures.of(Kind.ALL_REDUCE, in.dtype(), in.count(), 0, op, Signature.NO_ROOT),
+        input,
+        output);
   }
 
-  private static Memory inputFor(Tensor in, Tensor out, Memory output) {
-    Memory input = Tensors.readable(in);
-    if (in.dtype() != out.dtype() || in.count() != out.count()) {
-      throw new IllegalArgumentException(
-          "The input is "
-              + in
-              + " but the output is "
-              + out
-              + ". Give them the same dtype and count.");
-    }
-    if (input.coincides(output)) {
-      return output;
-    }
-    if (input.overlaps(output)) {
-      throw new IllegalArgumentException(
-          "The input and the output partly overlap. Pass the same tensor twice, or two separate ones.");
-    }
-    return input;
-  }
-
-  <R> R broadcast(Tensor data, int root, Runner<R> runner) {
+  /** A broadcast or a reduce, which work in place on the ranks that get a result. */
+  <R> R rooted(Kind kind, Tensor data, ReduceOp op, int root, Runner<R> runner) {
     Memory memory;
     try {
-      checkRank("root", root);
+      Arguments.checkRank("root", root, size());
       memory =
-          root == incarnation.get().node().rank() ? Tensors.readable(data) : Tensors.writable(data);
+          (root == rank()) == kind.isToRoot() ? Tensors.writable(data) : Tensors.readable(data);
+      Reducer.check(data.dtype(), op);
     } catch (IllegalArgumentException e) {
-      throw refuse("broadcast", e);
+      throw refuse(kind.method(), e);
     }
-    return runner.run(
-        signature(Signature.Kind.BROADCAST, data, ReduceOp.SUM, root), memory, memory);
+    return runner.run(signatures.of(kind, data.dtype(), data.count(), 0, op, root), memory, memory);
   }
 
-  /** Programs repeat their calls, so most signatures need not be made. Races only cost a miss. */
-  private Signature signature(Signature.Kind kind, Tensor data, ReduceOp op, int root) {
-    int slot =
-        (int) (((data.count() * 0x9e3779b97f4a7c15L) >>> 58) + root + op.ordinal())
-            & (recent.length - 1);
-    Signature known = recent[slot];
-    if (known == null
-        || known.kind() != kind
-        || known.dtype() != data.dtype()
-        || known.count() != data.count()
-        || known.op() != op
-        || known.root() != root) {
-      known = new Signature(kind, data.dtype(), data.count(), op, root);
-      recent[slot] = known;
+  /** An all-gather or a gather. */
+  <R> R gather(
+      Kind kind, Tensor in, @Nullable Tensor out, int root, long[] counts, Runner<R> runner) {
+    Memory input;
+    Memory output = HostMemory.EMPTY;
+    Signature signature;
+    try {
+      input = Tensors.readable(in);
+      signature = divided(kind, "input", in, ReduceOp.SUM, root, counts);
+      if (!kind.isToRoot() || root == rank()) {
+        output = Tensors.writable(out);
+        Arguments.checkSameDtype(in, requireNonNull(out));
+        checkWhole("output", out, output, input, requireNonNull(signature.output()));
+      }
+    } catch (IllegalArgumentException e) {
+      throw refuse(kind.method(), e);
     }
-    return known;
+    return runner.run(signature, input, output);
   }
 
-  private IllegalArgumentException refuse(String name, IllegalArgumentException reason) {
-    var _ = incarnation.get().engine().start(Collective.refused(name, reason));
-    return reason;
+  /** A reduce-scatter or a scatter. */
+  <R> R scatter(
+      Kind kind,
+      @Nullable Tensor in,
+      Tensor out,
+      ReduceOp op,
+      int root,
+      long[] counts,
+      Runner<R> runner) {
+    Memory input = HostMemory.EMPTY;
+    Memory output;
+    Signature signature;
+    try {
+      output = Tensors.writable(out);
+      Reducer.check(out.dtype(), op);
+      signature = divided(kind, "output", out, op, root, counts);
+      if (!kind.isFromRoot() || root == rank()) {
+        input = Tensors.readable(in);
+        Arguments.checkSameDtype(requireNonNull(in), out);
+        checkWhole("input", in, input, output, requireNonNull(signature.input()));
+      }
+    } catch (IllegalArgumentException e) {
+      throw refuse(kind.method(), e);
+    }
+    return runner.run(signature, input, output);
+  }
+
+  /** Returns the signature of a call in which {@code block} is this rank's part of a whole. */
+  private Signature divided(
+      Kind kind, String role, Tensor block, ReduceOp op, int root, long[] counts) {
+    int size = size();
+    if (kind.isFromRoot() || kind.isToRoot()) {
+      Arguments.checkRank("root", root, size);
+    }
+    if (counts == EVEN) {
+      return signatures.of(kind, block.dtype(), block.count() * size, size, op, root);
+    }
+    Blocks blocks = Arguments.blocks("counts", counts, size);
+    Arguments.checkCount(role, block, blocks.count(rank()), "this rank's count");
+    return Signature.divided(kind, block.dtype(), blocks, op, root);
+  }
+
+  private void checkWhole(String role, Tensor tensor, Memory whole, Memory block, Blocks blocks) {
+    Arguments.checkCount(role, tensor, blocks.total(), "a block for each slot, empty ones too");
+    Arguments.checkApartOrOwn(block, whole, blocks.start(rank()) * tensor.dtype().byteSize());
+  }
+
+  <R> R allToAll(Tensor in, long[] sendCounts, Tensor out, long[] recvCounts, Runner<R> runner) {
+    Memory input;
+    Memory output;
+    Signature signature;
+    try {
+      input = Tensors.readable(in);
+      output = Tensors.writable(out);
+      Arguments.checkSameDtype(in, out);
+      Arguments.checkApart(input, output);
+      signature =
+          sendCounts == EVEN
+              ? evenAllToAll(in, out)
+              : unevenAllToAll(in, sendCounts, out, recvCounts);
+    } catch (IllegalArgumentException e) {
+      throw refuse("allToAll", e);
+    }
+    return runner.run(signature, input, output);
+  }
+
+  private Signature evenAllToAll(Tensor in, Tensor out) {
+    int size = size();
+    if (in.count() % size != 0) {
+      throw new IllegalArgumentException(
+          "The input is %s, which does not divide among %d slots. Pad it, or give counts."
+              .formatted(in, size));
+    }
+    Arguments.checkCount("output", out, in.count(), "as many as the input");
+    return signatures.of(
+        Kind.ALL_TO_ALL, in.dtype(), in.count(), size, ReduceOp.SUM, Signature.NO_ROOT);
+  }
+
+  private Signature unevenAllToAll(Tensor in, long[] sendCounts, Tensor out, long[] recvCounts) {
+    int size = size();
+    Blocks sent = Arguments.blocks("send counts", sendCounts, size);
+    Blocks received = Arguments.blocks("receive counts", recvCounts, size);
+    Arguments.checkCount("input", in, sent.total(), "the sum of the send counts");
+    Arguments.checkCount("output", out, received.total(), "the sum of the receive counts");
+    if (sent.count(rank()) != received.count(rank())) {
+      throw new IllegalArgumentException(
+          "Rank %d sends %d elements to itself, but expects %d. Make those two counts equal."
+              .formatted(rank(), sent.count(rank()), received.count(rank())));
+    }
+    return Signature.unevenAllToAll(in.dtype(), sent, received);
+  }
+
+  Collective allReduceAll(List<Tensor> data, ReduceOp op) {
+    return checked("allReduceAll", () -> Fusion.allReduce(data, op));
+  }
+
+  Operation<byte[]> broadcastBytes(byte @Nullable [] data, int root) {
+    return checked(
+        "broadcastBytes",
+        () -> {
+          Arguments.checkRank("root", root, size());
+          return ByteExchange.broadcast(root == rank() ? present(data) : null, root);
+        });
+  }
+
+  Operation<SortedMap<Integer, byte[]>> allGatherBytes(byte[] data) {
+    return checked("allGatherBytes", () -> ByteExchange.allGather(present(data), size()));
+  }
+
+  private static byte[] present(byte @Nullable [] data) {
+    if (data == null) {
+      throw new IllegalArgumentException("The array is null. Pass an empty one to send nothing.");
+    }
+    return data;
   }
 
   Collective recoverRanks(int[] ranks) {
+    return checked(
+        "recoverRanks",
+        () -> {
+          List<Integer> slots = Ranks.sorted(Arrays.stream(ranks).boxed().toList());
+          slots.forEach(slot -> Arguments.checkRank("rank to recover", slot, size()));
+          return Collective.admitting(new Admission(Admission.Kind.LISTED, slots));
+        });
+  }
+
+  private <T> T checked(String method, Supplier<T> call) {
     try {
-      for (int rank : ranks) {
-        checkRank("rank to recover", rank);
-      }
+      return call.get();
     } catch (IllegalArgumentException e) {
-      throw refuse("recoverRanks", e);
+      throw refuse(method, e);
     }
-    return Collective.admitting(
-        new Admission(Admission.Kind.LISTED, Ranks.sorted(Arrays.stream(ranks).boxed().toList())));
   }
 
   Transfer send(Tensor data, int peer, int tag) {
-    checkRank("peer", peer);
+    Arguments.checkRank("peer", peer, size());
     return new Transfer(true, Tensors.readable(data), data.dtype(), peer, tag);
   }
 
   Transfer recv(Tensor data, int peer, int tag) {
     if (peer != ProcessGroup.ANY_SOURCE) {
-      checkRank("peer", peer);
+      Arguments.checkRank("peer", peer, size());
     }
     return new Transfer(false, Tensors.writable(data), data.dtype(), peer, tag);
-  }
-
-  private void checkRank(String role, int value) {
-    int size = incarnation.get().node().view().size();
-    if (value < 0 || value >= size) {
-      throw new IllegalArgumentException(
-          "The %s is %d, but this group has only ranks 0 to %d.".formatted(role, value, size - 1));
-    }
   }
 }

@@ -26,20 +26,24 @@ final class Environment {
             builder.joiningUnawares();
           }
         });
-    BiConsumer<String, Consumer<String>> identity =
-        flag(get("MUSTER_JOINING")) ? this::read : this::require;
-    identity.accept("RANK", value -> builder.rank(number(value)));
-    identity.accept("WORLD_SIZE", value -> builder.size(number(value)));
-    if (!read(
-        "MUSTER_RENDEZVOUS", value -> builder.rendezvous(URI.create(value.replace(" ", "%20"))))) {
-      require("MASTER_ADDR", _ -> {});
-      require("MASTER_PORT", value -> builder.rendezvous(tcp(get("MASTER_ADDR"), number(value))));
-    }
     read("MUSTER_TRANSPORT", builder::transport);
     read("MUSTER_TIMEOUT", value -> builder.timeout(Durations.parse(value)));
     read("MUSTER_FAILURE_TIMEOUT", value -> builder.failureTimeout(Durations.parse(value)));
     read("MUSTER_ON_FAILURE", value -> builder.onFailure(choice(FailurePolicy.class, value)));
     read("MUSTER_BIND_ADDRESS", builder::bindAddress);
+    boolean hasRendezvous =
+        read(
+            "MUSTER_RENDEZVOUS",
+            value -> builder.rendezvous(URI.create(value.replace(" ", "%20"))));
+    // What is malformed is reported before what is missing: `muster doctor` runs without a rank.
+    BiConsumer<String, Consumer<String>> identity =
+        flag(get("MUSTER_JOINING")) ? this::read : this::require;
+    identity.accept("RANK", value -> builder.rank(number(value)));
+    identity.accept("WORLD_SIZE", value -> builder.size(number(value)));
+    if (!hasRendezvous) {
+      require("MASTER_ADDR", _ -> {});
+      require("MASTER_PORT", value -> builder.rendezvous(tcp(get("MASTER_ADDR"), number(value))));
+    }
     try {
       return builder.build();
     } catch (IllegalArgumentException e) {

@@ -1,19 +1,22 @@
 package io.muster;
 
+import static java.util.Objects.requireNonNull;
+
+import io.muster.collectives.Signature;
+import io.muster.collectives.Signature.Kind;
 import io.muster.core.Message;
 import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.View;
 import io.muster.core.Work;
-import io.muster.core.internal.Durations;
 import io.muster.elastic.Admission;
-import io.muster.group.engine.Engine;
 import io.muster.group.engine.Incarnation;
 import io.muster.group.node.Collective;
-import io.muster.group.node.Node;
+import io.muster.group.node.Seat;
 import java.util.List;
-import java.util.concurrent.locks.ReentrantLock;
+import java.util.SortedMap;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -31,6 +34,10 @@ import org.jspecify.annotations.Nullable;
  * for a bad argument still takes its turn: the caller gets {@link IllegalArgumentException}, and
  * the other ranks {@link io.muster.core.CollectiveMismatchException}.
  *
+ * <p>A tensor that is divided has one <em>block</em> for each slot, in rank order. An empty slot's
+ * block is not sent, and is zero-filled in an output. A collective whose root has gone throws
+ * {@link io.muster.core.RankFailedException}.
+ *
  * <p>A collective ends the same way on every rank that stays a member, even if others die in it. By
  * default it is then finished over the survivors; see {@link FailurePolicy}.
  *
@@ -43,27 +50,28 @@ public final class ProcessGroup implements AutoCloseable {
   /** As the peer of a receive: take the first message with the tag from any rank. */
   public static final int ANY_SOURCE = -1;
 
-  private final Calls calls = new Calls(() -> this.incarnation);
-  private final Calls.Runner<Outcome> blocking =
-      (signature, input, output) -> engine().run(signature, input, output);
-  private final AsyncCollectives async = new AsyncCollectives(this::engine, calls);
-  private final ReentrantLock rejoining = new ReentrantLock();
+  /** Null in a subgroup, which never outlives its rank's incarnation. */
+  private final @Nullable Lives lives;
 
-  /**
-   * A rank that was dropped comes back as a new incarnation, so that nothing of its past can follow
-   * it.
-   */
-  private volatile Incarnation incarnation;
+  private final Supplier<Handle> handle;
+  private final Calls calls;
+  private final Calls.Runner<Outcome> blocking;
+  private final AsyncCollectives async;
 
-  private volatile @Nullable Incarnation successor;
-  private volatile boolean closed;
-
-  private ProcessGroup(Incarnation incarnation) {
-    this.incarnation = incarnation;
+  private ProcessGroup(@Nullable Lives lives, Supplier<Handle> handle) {
+    this.lives = lives;
+    this.handle = handle;
+    calls = new Calls(handle);
+    blocking =
+        (signature, input, output) -> {
+          Handle own = handle.get();
+          return own.engine().run(own.seat(), signature, input, output);
+        };
+    async = new AsyncCollectives(handle, calls);
   }
 
-  private Engine engine() {
-    return incarnation.engine();
+  private Seat seat() {
+    return handle.get().seat();
   }
 
   /** Connects with {@link GroupOptions#fromEnvironment}, and blocks until all ranks have. */
@@ -78,14 +86,15 @@ public final class ProcessGroup implements AutoCloseable {
    * @throws io.muster.core.RendezvousException if they do not, or disagree about the group
    */
   public static ProcessGroup connect(GroupOptions options) {
-    return new ProcessGroup(Incarnation.open(options.settings()));
+    Lives lives = new Lives(Incarnation.open(options.settings()));
+    return new ProcessGroup(lives, lives);
   }
 
   /**
    * Returns this rank's number, from 0. A joiner that was given none has -1 until it has joined.
    */
   public int rank() {
-    return incarnation.node().rank();
+    return seat().rank();
   }
 
   /** Returns the number of slots. */
@@ -95,7 +104,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Returns which slots are filled. Between the same two collectives, all members see the same. */
   public View view() {
-    return incarnation.node().view();
+    return seat().view();
   }
 
   /** Replaces {@code data} with the reduction of all ranks' data. Every rank gets the same bits. */
@@ -111,9 +120,94 @@ public final class ProcessGroup implements AutoCloseable {
     return calls.allReduce(in, out, op, blocking);
   }
 
+  /** All-reduces many tensors, of any dtypes, in place and as one collective. */
+  public Outcome allReduceAll(List<Tensor> data, ReduceOp op) {
+    return handle.get().run(calls.allReduceAll(data, op));
+  }
+
+  /**
+   * Replaces the root's {@code data} with the reduction of all ranks'. The others' is not changed.
+   */
+  public Outcome reduce(Tensor data, ReduceOp op, int root) {
+    return calls.rooted(Kind.REDUCE, data, op, root, blocking);
+  }
+
   /** Replaces {@code data} with the root's. */
   public Outcome broadcast(Tensor data, int root) {
-    return calls.broadcast(data, root, blocking);
+    return calls.rooted(Kind.BROADCAST, data, ReduceOp.SUM, root, blocking);
+  }
+
+  /** Writes each rank's {@code in} to its block of {@code out}. It may be that block itself. */
+  public Outcome allGather(Tensor in, Tensor out) {
+    return calls.gather(Kind.ALL_GATHER, in, out, Signature.NO_ROOT, Calls.EVEN, blocking);
+  }
+
+  /** All-gathers blocks with these counts, which are the same on every rank. */
+  public Outcome allGather(Tensor in, Tensor out, long[] counts) {
+    return calls.gather(Kind.ALL_GATHER, in, out, Signature.NO_ROOT, counts, blocking);
+  }
+
+  /**
+   * Writes the reduction of this rank's block of all ranks' {@code in} to {@code out}. It may be
+   * that block itself.
+   */
+  public Outcome reduceScatter(Tensor in, Tensor out, ReduceOp op) {
+    return calls.scatter(Kind.REDUCE_SCATTER, in, out, op, Signature.NO_ROOT, Calls.EVEN, blocking);
+  }
+
+  /** Reduce-scatters blocks with these counts, which are the same on every rank. */
+  public Outcome reduceScatter(Tensor in, Tensor out, ReduceOp op, long[] counts) {
+    return calls.scatter(Kind.REDUCE_SCATTER, in, out, op, Signature.NO_ROOT, counts, blocking);
+  }
+
+  /**
+   * Writes each rank's {@code in} to its block of the root's {@code out}. The others' is ignored.
+   */
+  public Outcome gather(Tensor in, @Nullable Tensor out, int root) {
+    return calls.gather(Kind.GATHER, in, out, root, Calls.EVEN, blocking);
+  }
+
+  /** Gathers blocks with these counts, which are the same on every rank. */
+  public Outcome gather(Tensor in, @Nullable Tensor out, int root, long[] counts) {
+    return calls.gather(Kind.GATHER, in, out, root, counts, blocking);
+  }
+
+  /** Writes this rank's block of the root's {@code in} to {@code out}. The others' is ignored. */
+  public Outcome scatter(@Nullable Tensor in, Tensor out, int root) {
+    return calls.scatter(Kind.SCATTER, in, out, ReduceOp.SUM, root, Calls.EVEN, blocking);
+  }
+
+  /** Scatters blocks with these counts, which are the same on every rank. */
+  public Outcome scatter(@Nullable Tensor in, Tensor out, int root, long[] counts) {
+    return calls.scatter(Kind.SCATTER, in, out, ReduceOp.SUM, root, counts, blocking);
+  }
+
+  /**
+   * Writes block {@code j} of rank {@code i}'s {@code in} to block {@code i} of rank {@code j}'s
+   * {@code out}. The two must not overlap.
+   */
+  public Outcome allToAll(Tensor in, Tensor out) {
+    return calls.allToAll(in, Calls.EVEN, out, Calls.EVEN, blocking);
+  }
+
+  /**
+   * Exchanges blocks with this rank's own counts. What it sends to a rank must be what that rank
+   * expects from it.
+   */
+  public Outcome allToAll(Tensor in, long[] sendCounts, Tensor out, long[] recvCounts) {
+    return calls.allToAll(in, sendCounts, out, recvCounts, blocking);
+  }
+
+  /**
+   * Returns the root's bytes, whose number the others need not know. Their {@code data} is ignored.
+   */
+  public byte[] broadcastBytes(byte @Nullable [] data, int root) {
+    return handle.get().run(calls.broadcastBytes(data, root));
+  }
+
+  /** Returns the bytes of every rank that took part, by rank. Their lengths may differ. */
+  public SortedMap<Integer, byte[]> allGatherBytes(byte[] data) {
+    return handle.get().run(calls.allGatherBytes(data));
   }
 
   /** Returns when every rank has called it. */
@@ -126,6 +220,57 @@ public final class ProcessGroup implements AutoCloseable {
     return async;
   }
 
+  /**
+   * Returns a group of the listed ranks, numbered by their places in the list, with this group's
+   * failure policy. Only they call it, between the same two collectives of this group, and none
+   * waits for the others. It shares this group's links, and has a call order of its own.
+   *
+   * <p>A subgroup loses the ranks that the top group loses, and never readmits one: close it and
+   * make it again.
+   */
+  public ProcessGroup subgroup(List<Integer> ranks) {
+    return makeSubgroup(ranks, null);
+  }
+
+  /** Returns a {@link #subgroup(List) subgroup} with a failure policy of its own. */
+  public ProcessGroup subgroup(List<Integer> ranks, FailurePolicy onFailure) {
+    return makeSubgroup(ranks, requireNonNull(onFailure, "onFailure") == FailurePolicy.THROW);
+  }
+
+  private ProcessGroup makeSubgroup(List<Integer> ranks, @Nullable Boolean throwsOnFailure) {
+    Handle own = handle.get();
+    List<Integer> members = Arguments.members(ranks, rank(), size());
+    Handle child =
+        new Handle(
+            own.incarnation(), own.await(() -> own.seat().subgroup(members, throwsOnFailure)));
+    return new ProcessGroup(null, () -> child);
+  }
+
+  /**
+   * Makes the operations of this group and its subgroups throw {@link
+   * io.muster.core.RevokedException} on every rank, those that wait too, until {@link #resume}. Any
+   * one member may call it, from any thread. It returns when the others have been told.
+   */
+  public void revoke(String reason) {
+    Handle own = handle.get();
+    own.await(() -> own.seat().revoke(String.valueOf(reason)));
+  }
+
+  /**
+   * Reopens a revoked group and its subgroups, with no message left undelivered. A collective,
+   * whatever calls each member made or missed since the revocation. A group that is not revoked is
+   * revoked first.
+   */
+  public Outcome resume() {
+    return handle.get().run(Collective.resuming());
+  }
+
+  /** Returns this rank's counters for this group. */
+  public GroupStats stats() {
+    Handle own = handle.get();
+    return own.engine().read(() -> new GroupStats(own.seat().tally()));
+  }
+
   /** Sends with tag 0. */
   public void send(Tensor data, int peer) {
     send(data, peer, 0);
@@ -136,7 +281,7 @@ public final class ProcessGroup implements AutoCloseable {
    * behind, that is not before the peer receives it.
    */
   public void send(Tensor data, int peer, int tag) {
-    engine().run(calls.send(data, peer, tag));
+    handle.get().run(calls.send(data, peer, tag));
   }
 
   /** Receives with tag 0. */
@@ -153,7 +298,7 @@ public final class ProcessGroup implements AutoCloseable {
    *     dropped, and later messages are not affected.
    */
   public Message recv(Tensor data, int peer, int tag) {
-    return engine().run(calls.recv(data, peer, tag));
+    return handle.get().run(calls.recv(data, peer, tag));
   }
 
   /** Starts a send with tag 0. */
@@ -163,7 +308,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Starts a {@link #send(Tensor, int, int) send}. */
   public Work<Message> isend(Tensor data, int peer, int tag) {
-    return engine().start(calls.send(data, peer, tag));
+    return handle.get().start(calls.send(data, peer, tag));
   }
 
   /** Starts a receive with tag 0. */
@@ -173,7 +318,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Starts a {@link #recv(Tensor, int, int) receive}. */
   public Work<Message> irecv(Tensor data, int peer, int tag) {
-    return engine().start(calls.recv(data, peer, tag));
+    return handle.get().start(calls.recv(data, peer, tag));
   }
 
   /**
@@ -181,7 +326,8 @@ public final class ProcessGroup implements AutoCloseable {
    * argument, none is started. Only the ranks involved need to take part.
    */
   public List<Work<Message>> batch(List<P2pOp> ops) {
-    return engine().start(ops.stream().map(op -> op.toTransfer(calls)).toList());
+    Handle own = handle.get();
+    return own.engine().start(own.seat(), ops.stream().map(op -> op.toTransfer(calls)).toList());
   }
 
   /**
@@ -191,22 +337,22 @@ public final class ProcessGroup implements AutoCloseable {
    * stay empty.
    */
   public void extendTo(int size) {
-    engine().tell(node -> node.extendTo(size));
+    top("extendTo").engine().tell(node -> node.extendTo(size));
   }
 
   /** Returns how many members of the view this rank has shaken hands with, itself included. */
   public int syncedRanks() {
-    return incarnation.node().syncedRanks();
+    return seat().syncedRanks();
   }
 
   /** Returns whether a rank is a live member, or is connected and able to join. Never blocks. */
   public boolean peerState(int rank) {
-    return incarnation.node().isPresent(rank);
+    return seat().isPresent(rank);
   }
 
   /** Admits the joiners for these slots, waiting for each to call {@link #join}. A collective. */
   public void recoverRanks(int... ranks) {
-    engine().run(calls.recoverRanks(ranks));
+    top("recoverRanks").run(calls.recoverRanks(ranks));
   }
 
   /**
@@ -215,7 +361,7 @@ public final class ProcessGroup implements AutoCloseable {
    */
   public List<Integer> admitWaiting() {
     Collective collective = Collective.admitting(Admission.WAITING);
-    engine().run(collective);
+    top("admitWaiting").run(collective);
     return collective.admitted();
   }
 
@@ -228,45 +374,42 @@ public final class ProcessGroup implements AutoCloseable {
    * @throws io.muster.core.OperationTimeoutException if nobody admits it in time
    */
   public List<Integer> join() {
-    rejoining.lock();
-    try {
-      if (incarnation.node().isEvicted()) {
-        Incarnation next = incarnation.successor();
-        successor = next;
-        if (closed) {
-          next.close();
-        }
-        next.connectOrClose();
-        Incarnation former = incarnation;
-        incarnation = next;
-        former.close();
-      }
-    } finally {
-      rejoining.unlock();
+    return lives("join").join();
+  }
+
+  private Handle top(String method) {
+    return lives(method).get();
+  }
+
+  private Lives lives(String method) {
+    if (lives == null) {
+      throw new IllegalStateException(
+          "A subgroup admits nobody. Call "
+              + method
+              + " on the top group, then close the subgroup and make it again.");
     }
-    return engine().await(Node::join, Durations.FOREVER_NS);
+    return lives;
   }
 
   /**
    * Returns whether this rank takes part: false before it has joined, and once evicted or closed.
    */
   public boolean isMember() {
-    return incarnation.node().isMember();
+    return seat().isMember();
   }
 
   /**
-   * Leaves the group, without waiting for the other ranks to. Unfinished collectives and receives
-   * fail; sends get up to {@link GroupOptions#failureTimeout} to be received. What this rank has
-   * finished still finishes on the others. Closing twice is harmless, and a JVM that exits closes
-   * its groups.
+   * Leaves the group and its subgroups, without waiting for the other ranks to. Unfinished
+   * collectives and receives fail; sends get up to {@link GroupOptions#failureTimeout} to be
+   * received. What this rank has finished still finishes on the others. Closing twice is harmless,
+   * and a JVM that exits closes its groups.
    */
   @Override
   public void close() {
-    closed = true;
-    Incarnation next = successor;
-    incarnation.close();
-    if (next != null) {
-      next.close();
+    if (lives != null) {
+      lives.close();
+    } else {
+      handle.get().await(seat()::leave);
     }
   }
 

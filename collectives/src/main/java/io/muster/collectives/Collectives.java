@@ -1,65 +1,99 @@
 package io.muster.collectives;
 
+import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Picks an algorithm for each collective and runs it, followed by the {@link HoldRound}. When a
  * rank is done, therefore, every rank holds its result.
  *
- * <p>The one exception is a <em>one-round</em> all-reduce, which is too small to be worth a second
- * round. A rank that is done then knows only that all made the same call, and keeps its result for
- * any that lack it.
+ * <p>The exception is a <em>one-round</em> collective, which is too small to be worth a second
+ * round. A rank that is done then knows only that all made the same call, and has a
+ * <em>keepsake</em> from which any other can complete its output.
  */
 public final class Collectives {
-  /** The largest tensor that takes one round. */
-  public static final int MAX_ONE_ROUND_BYTES = 8 * 1024;
+  /** The largest all-reduce whose result is its keepsake. */
+  private static final int MAX_ONE_ROUND_BYTES = 8 * 1024;
 
   /** Up to this much sent per rank, one hop beats moving the least data. */
-  private static final long MAX_EXCHANGED_BYTES = 64 * 1024;
+  private static final long MAX_DIRECT_BYTES = 64 * 1024;
+
+  /** The root of a reduce among so few would not be spared much by a second hop. */
+  private static final int MAX_DIRECT_REDUCE_RANKS = 3;
 
   private final Peers peers;
-  private final Algorithm exchange;
-  private final Algorithm scatter;
+  private final Plan plan;
+  private final Pooling pooling;
+  private final Algorithm directReduction;
+  private final Algorithm scatteredReduction;
+  private final Algorithm directCopy;
   private final Algorithm broadcast;
   private final HoldRound hold;
 
   /** Null once this rank holds its result. */
   private @Nullable Algorithm running;
 
+  private boolean pooled;
   private boolean oneRound;
+  private boolean rootless;
 
-  /** Creates the algorithms for one list of peers. */
-  public Collectives(Peers peers) {
+  /** Creates the algorithms for one list of peers, who fill these slots. */
+  public Collectives(Peers peers, List<Integer> slots) {
     this.peers = peers;
-    exchange = new ExchangeAllReduce(peers);
-    scatter = new ScatterAllReduce(peers);
-    broadcast = new TreeBroadcast(peers);
+    plan = new Plan(slots, peers.self());
+    pooling = new Pooling(peers, plan);
+    directReduction = new DirectReduction(peers, plan);
+    scatteredReduction = new ScatteredReduction(peers, plan);
+    directCopy = new DirectCopy(peers, plan);
+    broadcast = new TreeBroadcast(peers, plan);
     hold = new HoldRound(peers);
   }
 
-  /**
-   * Starts a collective, and abandons the last one if that is unfinished.
-   *
-   * @param root the place among the peers of the signature's root, if it has one
-   */
-  public void begin(Signature signature, int root) {
-    Algorithm chosen =
-        switch (signature.kind()) {
-          case BARRIER -> null;
-          case BROADCAST -> broadcast;
-          case ALL_REDUCE -> suitsExchange(signature.byteSize()) ? exchange : scatter;
-        };
+  /** Starts a collective, and abandons the last one if that is unfinished. */
+  public void begin(Signature signature) {
+    plan.begin(signature);
+    // Without its root a call can only fail, but the ranks must still find that it is one call.
+    rootless = signature.root() != Signature.NO_ROOT && plan.root() < 0;
+    Algorithm chosen = rootless || plan.kind() == Signature.Kind.BARRIER ? null : choose();
     if (chosen != null) {
-      chosen.begin(signature, root);
+      chosen.begin();
     }
     running = chosen;
-    oneRound = chosen == exchange && signature.byteSize() <= MAX_ONE_ROUND_BYTES;
+    pooled = chosen == pooling;
+    oneRound = pooled || isOneRoundAllReduce();
     hold.begin();
   }
 
-  private boolean suitsExchange(long bytes) {
-    return peers.size() <= HoldRound.RADIX && bytes * (peers.size() - 1) <= MAX_EXCHANGED_BYTES;
+  private Algorithm choose() {
+    if (isOneRoundAllReduce()) {
+      return directReduction;
+    }
+    if (pooling.suits()) {
+      return pooling;
+    }
+    return switch (plan.kind()) {
+      case BROADCAST -> broadcast;
+      case REDUCE_SCATTER -> directReduction;
+      case ALL_REDUCE -> suitsOneHop() ? directReduction : scatteredReduction;
+      case REDUCE ->
+          suitsOneHop() || peers.size() <= MAX_DIRECT_REDUCE_RANKS
+              ? directReduction
+              : scatteredReduction;
+      default -> directCopy;
+    };
+  }
+
+  private boolean isOneRoundAllReduce() {
+    return plan.kind() == Signature.Kind.ALL_REDUCE
+        && plan.byteSize() <= MAX_ONE_ROUND_BYTES
+        && peers.size() <= HoldRound.RADIX;
+  }
+
+  private boolean suitsOneHop() {
+    return peers.size() <= HoldRound.RADIX
+        && plan.byteSize() * (peers.size() - 1) <= MAX_DIRECT_BYTES;
   }
 
   /** Moves a few frames, and returns how many. */
@@ -75,18 +109,49 @@ public final class Collectives {
     return isDone() ? work : work + hold.doWork();
   }
 
+  /** Returns whether the collective's root is not among the peers, so that it is only a barrier. */
+  public boolean isRootless() {
+    return rootless;
+  }
+
   /** Returns whether the collective skips the hold round. */
   public boolean isOneRound() {
     return oneRound;
   }
 
-  /** Returns whether the output is complete. */
-  public boolean holdsResult() {
-    return running == null;
-  }
-
   /** Returns whether the collective may return. */
   public boolean isDone() {
-    return holdsResult() && (oneRound || hold.isDone());
+    return running == null && (oneRound || hold.isDone());
+  }
+
+  /** Copies the keepsake of a collective that is done. It fits a frame, and may be empty. */
+  public void keep(Workspace workspace, Span keepsake) {
+    keepsake.resize(keepsakeBytes());
+    if (pooled) {
+      keepsake.copyFrom(pooling.pool().segment(), 0);
+    } else if (oneRound) {
+      workspace.readOutput(0, keepsake);
+    }
+  }
+
+  private int keepsakeBytes() {
+    return pooled ? pooling.pool().length() : oneRound ? (int) plan.byteSize() : 0;
+  }
+
+  /** Completes the output of a collective that another rank has finished. */
+  public void adopt(Workspace workspace, Span keepsake) {
+    if (running == null) {
+      return;
+    }
+    if (!oneRound || keepsake.length() != keepsakeBytes()) {
+      throw new AssertionError(
+          "A collective stands whose result this rank neither holds nor is given.");
+    }
+    if (pooled) {
+      keepsake.copyTo(pooling.pool().segment(), 0);
+      pooling.writeOutput(workspace);
+    } else {
+      workspace.writeOutput(0, keepsake);
+    }
   }
 }

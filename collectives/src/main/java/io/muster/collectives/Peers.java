@@ -2,7 +2,8 @@ package io.muster.collectives;
 
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
-import io.muster.transport.Port;
+import io.muster.transport.Lane;
+import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -11,30 +12,43 @@ import org.jspecify.annotations.Nullable;
  * of the current collective. Frames left over from earlier ones are dropped here.
  */
 public final class Peers {
-  private final Port[] ports;
+  private final Lane[] lanes;
+  private final long[] salts;
   private final int self;
-  private final int group;
-  private final int epoch;
+  private final int round;
 
-  private long sequence;
+  private int sequence;
   private long fingerprint;
+  private boolean salted;
   private boolean mismatched;
   private int awaited;
 
-  /** Creates the list. The port at {@code self} is never used. */
-  public Peers(List<Port> ports, int self, int group, int epoch) {
-    this.ports = ports.toArray(Port[]::new);
+  /** Creates the list. The lane at {@code self} is never used. */
+  public Peers(List<Lane> lanes, int self, int round) {
+    this.lanes = lanes.toArray(Lane[]::new);
     this.self = self;
-    this.group = group;
-    this.epoch = epoch;
+    this.round = round;
+    salts = new long[lanes.size()];
   }
 
   /** Moves on to another collective. */
   public void begin(long sequence, long fingerprint) {
-    this.sequence = sequence;
+    this.sequence = (int) sequence;
     this.fingerprint = fingerprint;
     mismatched = false;
     awaited = self;
+    if (salted) {
+      salted = false;
+      Arrays.fill(salts, 0);
+    }
+  }
+
+  /**
+   * Adds something that this rank and one peer must agree on to the fingerprint of their frames.
+   */
+  void salt(int peer, long salt) {
+    salts[peer] = salt;
+    salted = true;
   }
 
   /** Returns whether a peer has sent a frame of a different call. */
@@ -48,7 +62,7 @@ public final class Peers {
   }
 
   int size() {
-    return ports.length;
+    return lanes.length;
   }
 
   int self() {
@@ -58,22 +72,20 @@ public final class Peers {
   /** Returns the peer {@code distance} places on, in a circle; negative goes back. */
   int around(int distance) {
     int peer = self + distance;
-    return peer < 0 ? peer + ports.length : peer >= ports.length ? peer - ports.length : peer;
+    return peer < 0 ? peer + lanes.length : peer >= lanes.length ? peer - lanes.length : peer;
   }
 
   /** Returns a frame to fill and {@link #commit}, or null if there is no room yet. */
   @Nullable Frame claim(int peer, FrameType type, int length) {
-    Frame frame = ports[peer].claim(type, length);
+    Frame frame = lanes[peer].claim(type, length, round, sequence, fingerprint + salts[peer]);
     if (frame == null) {
       awaited = peer;
-    } else {
-      frame.address(group, epoch, sequence, fingerprint);
     }
     return frame;
   }
 
   void commit(int peer) {
-    ports[peer].commit();
+    lanes[peer].commit();
   }
 
   /** Sends a frame without a payload, or returns false if there is no room yet. */
@@ -93,14 +105,14 @@ public final class Peers {
       return null;
     }
     if (frame.length() != length) {
-      ports[peer].fail("%s with %d bytes, not %d".formatted(type, frame.length(), length));
+      lanes[peer].fail("%s with %d bytes, not %d".formatted(type, frame.length(), length));
       return null;
     }
     return frame;
   }
 
   void release(int peer) {
-    ports[peer].release();
+    lanes[peer].release();
   }
 
   /** Consumes a frame without a payload, or returns false if it has not come. */
@@ -113,13 +125,13 @@ public final class Peers {
   }
 
   private @Nullable Frame current(int peer) {
-    for (Frame frame; (frame = ports[peer].peek()) != null; ports[peer].release()) {
-      long age = frame.epoch() != epoch ? epoch - frame.epoch() : sequence - frame.sequence();
+    for (Frame frame; (frame = lanes[peer].peek()) != null; lanes[peer].release()) {
+      int age = frame.round() != round ? round - frame.round() : sequence - frame.sequence();
       if (age < 0) {
         return null;
       }
       if (age == 0) {
-        mismatched |= frame.key() != fingerprint;
+        mismatched |= frame.key() != fingerprint + salts[peer];
         return mismatched ? null : frame;
       }
     }

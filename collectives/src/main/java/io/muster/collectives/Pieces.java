@@ -38,4 +38,9 @@ final class Pieces {
   int length(long piece) {
     return (int) Math.min(pieceBytes, totalBytes - offset(piece));
   }
+
+  /** Returns the length of a piece of a shorter tensor that is cut in the same places. */
+  int length(long piece, long shorterBytes) {
+    return Math.clamp(shorterBytes - offset(piece), 0, pieceBytes);
+  }
 }

@@ -1,6 +1,5 @@
 package io.muster.collectives;
 
-import io.muster.core.ReduceOp;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
@@ -8,33 +7,16 @@ import io.muster.transport.FrameType;
 
 /** An algorithm in which a rank combines whole sets of contributions, straight out of its links. */
 abstract class Reduction extends Algorithm {
-  private final Span[] operands;
-  private ReduceOp op = ReduceOp.SUM;
+  /** One piece from each peer, once {@link #collectOperands} has said so. */
+  final Span[] operands;
 
-  Reduction(Peers peers) {
-    super(peers);
+  Reduction(Peers peers, Plan plan) {
+    super(peers, plan);
     operands = new Span[peers.size()];
   }
 
-  @Override
-  void begin(Signature signature, int root) {
-    op = signature.op();
-  }
-
-  /** Sends this rank's input for a piece, or returns false if there is no room yet. */
-  final boolean contribute(Workspace workspace, long piece, int peer) {
-    Frame frame = peers.claim(peer, FrameType.CONTRIBUTION, pieces.length(piece));
-    if (frame == null) {
-      return false;
-    }
-    workspace.readInput(pieces.offset(piece), frame);
-    peers.commit(peer);
-    return true;
-  }
-
-  /** Reduces a piece into the output, or returns false if a contribution has not come. */
-  final boolean fold(Workspace workspace, long piece) {
-    int length = pieces.length(piece);
+  /** Finds every peer's next contribution, or returns false if one has not come. */
+  final boolean collectOperands(int length) {
     for (int distance = 1; distance < peers.size(); distance++) {
       int peer = peers.around(-distance);
       Frame frame = peers.peek(peer, FrameType.CONTRIBUTION, length);
@@ -43,10 +25,24 @@ abstract class Reduction extends Algorithm {
       }
       operands[peer] = frame;
     }
-    workspace.reduce(op, pieces.offset(piece), length, operands, peers.size(), peers.self());
+    return true;
+  }
+
+  final void releaseOperands() {
     for (int distance = 1; distance < peers.size(); distance++) {
       peers.release(peers.around(-distance));
     }
+  }
+
+  /** Reduces a piece into the output, or returns false if a contribution has not come. */
+  final boolean fold(Workspace workspace, long inputOffset, long outputOffset, int length) {
+    if (!collectOperands(length)) {
+      return false;
+    }
+    if (length > 0) {
+      workspace.reduce(inputOffset, outputOffset, length, operands, peers.self());
+    }
+    releaseOperands();
     return true;
   }
 }

@@ -8,13 +8,15 @@ import java.util.Arrays;
 /**
  * Broadcast down a tree, a piece at a time. Places are counted from the root, and the children of
  * place {@code p} are {@code p * fanOut + 1} and on. One piece takes a wide tree, for few hops;
- * more take a narrow one, so that no rank copies much more than the others.
+ * more take a narrow one; and so many that filling it is soon done take a chain, in which no rank
+ * sends the tensor twice.
  *
  * <p>Nothing flows back by itself, so children acknowledge: a parent runs at most a window ahead.
  */
 final class TreeBroadcast extends Algorithm {
   private static final int WIDE = 7;
   private static final int NARROW = 2;
+  private static final int CHAIN_PIECES_PER_RANK = 4;
   private static final int WINDOW = 16;
   private static final int PIECES_PER_ACK = WINDOW / 2;
 
@@ -23,23 +25,24 @@ final class TreeBroadcast extends Algorithm {
 
   private final long[] allowed = new long[WIDE];
 
-  private int root;
   private int parent;
   private int firstChildPlace;
   private int children;
   private long held;
   private long allowedToParent;
 
-  TreeBroadcast(Peers peers) {
-    super(peers);
+  TreeBroadcast(Peers peers, Plan plan) {
+    super(peers, plan);
   }
 
   @Override
-  void begin(Signature signature, int root) {
-    pieces.cut(signature.byteSize(), 1, Frame.MAX_PAYLOAD_BYTES);
-    this.root = root;
-    int fanOut = pieces.count() == 1 ? WIDE : NARROW;
-    int place = Math.floorMod(peers.self() - root, peers.size());
+  void begin() {
+    pieces.cut(plan.byteSize(), 1, Frame.MAX_PAYLOAD_BYTES);
+    int fanOut =
+        pieces.count() == 1
+            ? WIDE
+            : pieces.count() < (long) CHAIN_PIECES_PER_RANK * peers.size() ? NARROW : 1;
+    int place = Math.floorMod(peers.self() - plan.root(), peers.size());
     parent = peerAt((place - 1) / fanOut);
     firstChildPlace = place * fanOut + 1;
     children = Math.clamp((long) peers.size() - firstChildPlace, 0, fanOut);
@@ -50,7 +53,7 @@ final class TreeBroadcast extends Algorithm {
   }
 
   private int peerAt(int place) {
-    return (root + place) % peers.size();
+    return (plan.root() + place) % peers.size();
   }
 
   @Override

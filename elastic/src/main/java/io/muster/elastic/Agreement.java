@@ -1,7 +1,7 @@
 package io.muster.elastic;
 
 import io.muster.transport.Contact;
-import io.muster.transport.Network;
+import io.muster.transport.Post;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.util.concurrent.TimeUnit;
@@ -31,8 +31,8 @@ public final class Agreement {
     void onDecision(Decision decision, long nowNs);
   }
 
-  private final Network network;
-  private final FailureDetector detector;
+  private final Post post;
+  private final Witness witness;
   private final long failureTimeoutNs;
   private final Host host;
 
@@ -46,18 +46,18 @@ public final class Agreement {
 
   /** Starts with a roster that includes this rank, and the decision that made it, if any. */
   public Agreement(
-      Network network,
-      FailureDetector detector,
+      Post post,
+      Witness witness,
       long failureTimeoutNs,
       Roster roster,
       @Nullable Decision last,
       Host host) {
-    this.network = network;
-    this.detector = detector;
+    this.post = post;
+    this.witness = witness;
     this.failureTimeoutNs = failureTimeoutNs;
     this.last = last;
     this.host = host;
-    round = new Round(roster, network, detector, failureTimeoutNs);
+    round = new Round(roster, post, witness, failureTimeoutNs);
     voter = new Voter(round, host::report);
   }
 
@@ -69,11 +69,6 @@ public final class Agreement {
   /** Returns what a process that has not been welcomed yet answers to a member. */
   public static Encoder requestForWelcome() {
     return Round.message(Round.Kind.BEHIND, -1, 0);
-  }
-
-  /** Returns the members of the current round. */
-  public Roster roster() {
-    return round.roster;
   }
 
   /** Returns whether this rank has reported, and so must finish no collective. */
@@ -110,7 +105,7 @@ public final class Agreement {
   /** Sends the last decision to a member that may lack it. */
   public void repeatDecision(long peer) {
     if (last != null) {
-      network.send(peer, last.encode(Encoder.of(Topic.DECISION)));
+      post.send(peer, last.encode(Encoder.of(Topic.DECISION)));
     }
   }
 
@@ -133,7 +128,7 @@ public final class Agreement {
     switch (kind) {
       case PREPARE -> voter.onPrepare(from, ballot, nowNs);
       case ACCEPT -> voter.onAccept(from, ballot, Ballot.Proposal.decode(message), nowNs);
-      case PROMISE -> own.onPromise(from, ballot, Promise.decode(message));
+      case PROMISE -> own.onPromise(from, ballot, Promise.decode(message), nowNs);
       case ACCEPTED -> own.onAccepted(from, ballot);
       case OUTBID -> own.onOutbid(ballot);
       case ALARM, BEHIND -> {}
@@ -147,8 +142,8 @@ public final class Agreement {
     }
     last = decision;
     leader = null;
-    if (decision.roster().rankOf(network.self().incarnation()) >= 0) {
-      round = new Round(decision.roster(), network, detector, failureTimeoutNs);
+    if (decision.roster().rankOf(post.self().incarnation()) >= 0) {
+      round = new Round(decision.roster(), post, witness, failureTimeoutNs);
       voter = new Voter(round, host::report);
     }
     host.onDecision(decision, nowNs);
@@ -184,8 +179,8 @@ public final class Agreement {
 
   private void announce(Roster roster, Encoder message) {
     for (Contact member : roster.members().values()) {
-      if (member.incarnation() != network.self().incarnation()) {
-        network.send(member.incarnation(), message);
+      if (member.incarnation() != post.self().incarnation()) {
+        post.send(member.incarnation(), message);
       }
     }
   }

@@ -5,7 +5,9 @@ import static java.util.Objects.requireNonNull;
 import io.muster.core.internal.Ranks;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
+import java.util.HashMap;
 import java.util.HashSet;
+import java.util.Map;
 import java.util.Set;
 import java.util.SortedMap;
 import java.util.TreeMap;
@@ -29,11 +31,26 @@ final class Ballot {
 
   final long number;
   final SortedMap<Integer, Promise> promises = new TreeMap<>();
+  private final Map<Integer, Long> promisedNs = new HashMap<>();
   final Set<Integer> acceptances = new HashSet<>();
   @Nullable Proposal proposal;
 
   Ballot(long above, int leader) {
     number = (((above >> RANK_BITS) + 1) << RANK_BITS) | leader;
+  }
+
+  void onPromise(int from, Promise promise, long nowNs) {
+    promises.put(from, promise);
+    promisedNs.put(from, nowNs);
+  }
+
+  /** Forgets the promises that were last repeated before a time. */
+  void forgetBefore(long timeNs) {
+    for (Map.Entry<Integer, Long> promised : promisedNs.entrySet()) {
+      if (promised.getValue() - timeNs < 0) {
+        promises.remove(promised.getKey());
+      }
+    }
   }
 
   static int leaderOf(long number) {

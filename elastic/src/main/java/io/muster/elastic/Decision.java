@@ -14,18 +14,21 @@ import org.jspecify.annotations.Nullable;
  * How a round ends. Collectives before the cut stand, with the old roster. The one at the cut gets
  * the verdict. Later ones run with the new roster.
  *
- * @param result of the collective before the cut, if that took one round: some member may lack it
+ * @param keepsake of the collective before the cut, if that took one round: some member may lack
+ *     its result
  * @param blamed the ranks that failed or were missing
+ * @param revocation if the verdict is that
  */
 @SuppressWarnings("ArrayRecordComponent") // Never compared.
 public record Decision(
     Roster roster,
     long cut,
-    byte[] result,
+    byte[] keepsake,
     Verdict verdict,
     String message,
     List<Integer> blamed,
-    List<Integer> admitted) {
+    List<Integer> admitted,
+    @Nullable Revocation revocation) {
   /** What becomes of the collective at the cut. */
   public enum Verdict {
     /** It is undone, and runs with the new roster. */
@@ -34,32 +37,41 @@ public record Decision(
     ADMITTED,
     RANK_FAILED,
     MISMATCH,
-    TIMED_OUT
+    TIMED_OUT,
+    /** It takes no turn, unless it is the {@code resume()}, which is run. */
+    REVOKED
   }
 
   /** Returns the first collective that runs in the new round. */
   public long floor() {
-    return verdict == Verdict.RERUN ? cut : cut + 1;
+    return verdict == Verdict.RERUN || verdict == Verdict.REVOKED ? cut : cut + 1;
   }
 
-  /** Returns what the collective at the cut throws, if anything. */
-  public @Nullable MusterException failure() {
+  /**
+   * Returns what the collective at the cut throws, if it takes its turn and fails.
+   *
+   * @param subgroup the name of the group, unless it is the top group
+   */
+  public @Nullable MusterException failure(String subgroup) {
+    String text = subgroup.isEmpty() ? message : "In " + subgroup + ": " + message;
     return switch (verdict) {
-      case RERUN, ADMITTED -> null;
-      case RANK_FAILED -> new RankFailedException(message, blamed);
-      case MISMATCH -> new CollectiveMismatchException(message);
-      case TIMED_OUT -> new OperationTimeoutException(message, blamed);
+      case RERUN, ADMITTED, REVOKED -> null;
+      case RANK_FAILED -> new RankFailedException(text, blamed);
+      case MISMATCH -> new CollectiveMismatchException(text);
+      case TIMED_OUT -> new OperationTimeoutException(text, blamed);
     };
   }
 
   Encoder encode(Encoder out) {
     roster.encode(out);
-    return out.putLong(cut)
-        .putBytes(result)
+    out.putLong(cut)
+        .putBytes(keepsake)
         .putEnum(verdict)
         .putString(message)
         .putRanks(blamed)
         .putRanks(admitted);
+    Revocation.encode(revocation, out);
+    return out;
   }
 
   /** Reads a decision. */
@@ -71,6 +83,7 @@ public record Decision(
         in.getEnum(Verdict.class),
         in.getString(Decoder.MAX_TEXT_BYTES),
         in.getRanks(),
-        in.getRanks());
+        in.getRanks(),
+        Revocation.decode(in));
   }
 }

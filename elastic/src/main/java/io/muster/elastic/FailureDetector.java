@@ -22,7 +22,7 @@ import org.jspecify.annotations.Nullable;
  * safe. Without that rule, a paused rank that wakes after the others have finished would carry on
  * alone.
  */
-public final class FailureDetector implements Network.Watcher {
+public final class FailureDetector implements Network.Watcher, Witness {
   private enum Beat {
     PING,
     PONG,
@@ -81,7 +81,7 @@ public final class FailureDetector implements Network.Watcher {
     leasedUntilNs = nowNs + Durations.FOREVER_NS;
   }
 
-  /** Returns what is known. It is a new object only when something has changed. */
+  @Override
   public Health health() {
     return health;
   }
@@ -119,8 +119,8 @@ public final class FailureDetector implements Network.Watcher {
     publish(nowNs);
   }
 
-  /** Stops answering a member, for good. Returns whether the last lease given to it has run out. */
-  synchronized boolean shun(Contact member, long nowNs) {
+  @Override
+  public synchronized boolean shun(Contact member, long nowNs) {
     Peer peer = peer(member.incarnation());
     if (!peer.shunned) {
       peer.shunned = true;

@@ -4,7 +4,7 @@ import io.muster.transport.Contact;
 import java.util.Set;
 
 /**
- * What the {@link FailureDetector} knows, by incarnation.
+ * What a {@link Witness} knows, by incarnation.
  *
  * @param crashed will never act again
  * @param unreachable may be alive, but is silent, shunned or behind a broken link
@@ -18,6 +18,11 @@ public record Health(
     Set<Long> connected,
     Set<Long> greeted,
     boolean evicted) {
+  /** Returns the health of peers that have either crashed or are usable. */
+  public static Health withCrashed(Set<Long> crashed) {
+    return new Health(crashed, Set.of(), Set.of(), Set.of(), false);
+  }
+
   public boolean hasCrashed(Contact peer) {
     return crashed.contains(peer.incarnation());
   }

@@ -5,16 +5,16 @@ import static java.util.Objects.requireNonNull;
 import io.muster.core.internal.Ranks;
 import io.muster.transport.Contact;
 import java.util.ArrayList;
-import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.SortedMap;
-import java.util.StringJoiner;
 import java.util.TreeMap;
+import org.jspecify.annotations.Nullable;
 
 /** Works out a round's decision from the reports of the members that stay. */
 final class Judge {
   private static final int MAX_MESSAGE_CHARS = 8000;
+  private static final int MAX_RANKS_DESCRIBED = 8;
 
   private final Roster roster;
   private final SortedMap<Integer, Report> reports;
@@ -26,7 +26,8 @@ final class Judge {
   private final SortedMap<Integer, Call> calls = new TreeMap<>();
 
   private long cut;
-  private byte[] result = new byte[0];
+  private byte[] keepsake = new byte[0];
+  private @Nullable Revocation revocation;
   private int size;
 
   private Judge(Roster roster, SortedMap<Integer, Report> reports) {
@@ -54,7 +55,11 @@ final class Judge {
       anyThrows |= report.throwsOnFailure();
       if (report.position() > cut) {
         cut = report.position();
-        result = report.result();
+        keepsake = report.keepsake();
+      }
+      Revocation asked = report.revocation();
+      if (asked != null && (revocation == null || !revocation.covers(asked))) {
+        revocation = asked;
       }
     }
     for (Map.Entry<Integer, Report> entry : reports.entrySet()) {
@@ -62,6 +67,9 @@ final class Judge {
       if (entry.getValue().position() == cut && call != null) {
         calls.put(entry.getKey(), call);
       }
+    }
+    if (revocation != null) {
+      return decision(Decision.Verdict.REVOKED, "", List.of());
     }
     if (anyThrows && !dropped.isEmpty()) {
       return decision(
@@ -76,17 +84,18 @@ final class Judge {
 
   private Decision judgeCalls(Call first) {
     boolean all = calls.size() == reports.size();
-    boolean mismatch = false;
+
     boolean overdue = false;
     boolean ripe = false;
     for (Call call : calls.values()) {
-      mismatch |= call.unable() || call.fingerprint() != first.fingerprint();
+
       overdue |= call.overdue() && dropped.isEmpty(); // Waiting for a lost rank is nobody's fault.
       ripe |= call.ripe();
     }
-    if (mismatch) {
+    String mismatch = Disagreement.among(calls, reports.keySet());
+    if (mismatch != null) {
       // Not before all have called, so that the message can say what each did.
-      return all || overdue ? mismatch() : rerun();
+      return all || overdue ? decision(Decision.Verdict.MISMATCH, mismatch, List.of()) : rerun();
     }
     Admission admission = first.admission();
     if (all && admission.kind() != Admission.Kind.NOBODY && (ripe || overdue)) {
@@ -127,33 +136,16 @@ final class Judge {
         calls.size() == reports.size() && call.admission().kind() != Admission.Kind.NOBODY
             ? "Check that those processes were started"
             : "Check that every rank makes this call";
-    return decision(
-        Decision.Verdict.TIMED_OUT,
-        call.words()
-            + " timed out waiting for "
-            + Ranks.name(missing)
-            + ". "
-            + mend
-            + ", or raise MUSTER_TIMEOUT.",
-        missing);
-  }
-
-  private Decision mismatch() {
-    Map<String, List<Integer>> callers = new LinkedHashMap<>();
-    for (int rank : reports.keySet()) {
-      Call call = calls.get(rank);
-      callers
-          .computeIfAbsent(call == null ? "nothing yet" : call.words(), _ -> new ArrayList<>())
-          .add(rank);
+    StringBuilder message = new StringBuilder(call.terms().words());
+    message.append(" timed out waiting for ").append(Ranks.name(missing)).append(". ");
+    for (int rank : missing.subList(0, Math.min(missing.size(), MAX_RANKS_DESCRIBED))) {
+      Report report = reports.get(rank);
+      if (report != null) {
+        message.append("Rank ").append(rank).append(' ').append(report.doing()).append(". ");
+      }
     }
-    StringJoiner who = new StringJoiner("; ");
-    callers.forEach((words, ranks) -> who.add(Ranks.name(ranks) + " called " + words));
     return decision(
-        Decision.Verdict.MISMATCH,
-        "The ranks disagree: "
-            + who
-            + ". Every rank must make the same collective calls in the same order.",
-        List.of());
+        Decision.Verdict.TIMED_OUT, message + mend + ", or raise MUSTER_TIMEOUT.", missing);
   }
 
   private Decision rerun() {
@@ -162,14 +154,22 @@ final class Judge {
 
   private Decision decision(Decision.Verdict verdict, String message, List<Integer> blamed) {
     boolean changed = !dropped.isEmpty() || !admitted.isEmpty() || size != roster.size();
-    Roster next = new Roster(roster.round() + 1, roster.epoch() + (changed ? 1 : 0), size, members);
+    int round = roster.round() + 1;
+    Roster next =
+        new Roster(
+            round,
+            roster.epoch() + (changed ? 1 : 0),
+            revocation != null ? round : roster.generation(),
+            size,
+            members);
     return new Decision(
         next,
         cut,
-        result,
+        keepsake,
         verdict,
         message.substring(0, Math.min(message.length(), MAX_MESSAGE_CHARS)),
         blamed,
-        admitted);
+        admitted,
+        revocation);
   }
 }

@@ -26,9 +26,9 @@ final class Leader {
     quietFromNs = nowNs;
   }
 
-  void onPromise(int from, long number, Promise promise) {
+  void onPromise(int from, long number, Promise promise, long nowNs) {
     if (ballot != null && ballot.number == number && ballot.proposal == null) {
-      ballot.promises.put(from, promise);
+      ballot.onPromise(from, promise, nowNs);
     }
   }
 
@@ -60,8 +60,13 @@ final class Leader {
       resendNs = nowNs;
     }
     ballot = own;
-    if (own != null && own.proposal == null && awaitedPromises(own).isEmpty()) {
-      propose(own, nowNs);
+    if (own != null && own.proposal == null) {
+      // Members behind one partition time out a moment apart. To go on with some of them and have
+      // those shun the rest would split the side that has the majority.
+      own.forgetBefore(nowNs - round.failureTimeoutNs / 2);
+      if (awaitedPromises(own).isEmpty()) {
+        propose(own, nowNs);
+      }
     }
     if (ballot != null && nowNs - resendNs >= 0) {
       resendNs = nowNs + round.retryNs;

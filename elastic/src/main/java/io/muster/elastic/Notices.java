@@ -1,9 +1,12 @@
 package io.muster.elastic;
 
-import io.muster.transport.Network;
+import io.muster.transport.Contact;
+import io.muster.transport.Post;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
@@ -17,14 +20,14 @@ public final class Notices {
 
   private record Notice(long sequence, long fingerprint, boolean unable) {}
 
-  private final Network network;
+  private final Post post;
   private final Map<Long, Notice> latest = new HashMap<>();
   private long highestSequence = -1;
   private long givenSequence = -1;
   private long givenNs;
 
-  public Notices(Network network) {
-    this.network = network;
+  public Notices(Post post) {
+    this.post = post;
   }
 
   /** Takes a {@link Topic#NOTICE} message from a member. */
@@ -68,8 +71,21 @@ public final class Notices {
       givenNs = nowNs;
       Encoder notice =
           Encoder.of(Topic.NOTICE).putLong(sequence).putLong(fingerprint).putBoolean(unable);
-      roster.members().values().forEach(member -> network.send(member.incarnation(), notice));
+      roster.members().values().forEach(member -> post.send(member.incarnation(), notice));
     }
     return differs && heard >= roster.members().size();
+  }
+
+  /** Returns the members that have given no notice of a collective, once they would have. */
+  public List<Integer> absent(Roster roster, long sequence) {
+    List<Integer> absent = new ArrayList<>();
+    for (Map.Entry<Integer, Contact> member : roster.members().entrySet()) {
+      long peer = member.getValue().incarnation();
+      Notice notice = latest.get(peer);
+      if (peer != post.self().incarnation() && (notice == null || notice.sequence < sequence)) {
+        absent.add(member.getKey());
+      }
+    }
+    return givenSequence == sequence ? absent : List.of();
   }
 }

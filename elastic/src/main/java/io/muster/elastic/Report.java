@@ -11,22 +11,28 @@ import org.jspecify.annotations.Nullable;
  *
  * @param position the first collective of this round that it has not finished
  * @param call null if it has not called that one yet
- * @param result of the one before, if it finished that in one round
+ * @param keepsake of the one before, if it finished that in one round
  * @param throwsOnFailure whether its policy is to throw when a rank is lost
+ * @param revocation that it asks for
+ * @param doing what it is doing or last did, as the end of a sentence about it
  */
 @SuppressWarnings("ArrayRecordComponent") // Never compared.
 public record Report(
     long position,
     @Nullable Call call,
-    byte[] result,
+    byte[] keepsake,
     boolean throwsOnFailure,
-    List<Candidate> candidates) {
+    List<Candidate> candidates,
+    @Nullable Revocation revocation,
+    String doing) {
   void encode(Encoder out) {
     out.putLong(position).putBoolean(call != null);
     if (call != null) {
       call.encode(out);
     }
-    out.putBytes(result).putBoolean(throwsOnFailure).putList(candidates, Candidate::encode);
+    out.putBytes(keepsake).putBoolean(throwsOnFailure).putList(candidates, Candidate::encode);
+    Revocation.encode(revocation, out);
+    out.putString(doing);
   }
 
   static Report decode(Decoder in) {
@@ -35,6 +41,8 @@ public record Report(
         in.getBoolean() ? Call.decode(in) : null,
         in.getBytes(Frame.MAX_PAYLOAD_BYTES),
         in.getBoolean(),
-        in.getList(Candidate::decode));
+        in.getList(Candidate::decode),
+        Revocation.decode(in),
+        in.getString(Decoder.MAX_TEXT_BYTES));
   }
 }

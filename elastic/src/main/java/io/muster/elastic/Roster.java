@@ -17,13 +17,15 @@ import java.util.TreeMap;
  *
  * @param round counts decisions, and is what frames carry
  * @param epoch counts only those that changed the view
+ * @param generation the round that the last revocation began, or zero
  */
-public record Roster(int round, long epoch, int size, SortedMap<Integer, Contact> members) {
+public record Roster(
+    int round, long epoch, int generation, int size, SortedMap<Integer, Contact> members) {
   /** Returns the first roster of a group, from contacts in rank order. */
   public static Roster founding(List<Contact> founders) {
     SortedMap<Integer, Contact> members = new TreeMap<>();
     founders.forEach(contact -> members.put(members.size(), contact));
-    return new Roster(0, 0, founders.size(), members);
+    return new Roster(0, 0, 0, founders.size(), members);
   }
 
   /** Returns the filled slots, in ascending order. */
@@ -45,17 +47,21 @@ public record Roster(int round, long epoch, int size, SortedMap<Integer, Contact
     return -1;
   }
 
-  void encode(Encoder out) {
+  /** Writes the roster. */
+  public void encode(Encoder out) {
     out.putInt(round)
         .putLong(epoch)
+        .putInt(generation)
         .putInt(size)
         .putRanks(members.keySet())
         .putList(members.values(), Contact::encode);
   }
 
-  static Roster decode(Decoder in) {
+  /** Reads a roster. */
+  public static Roster decode(Decoder in) {
     int round = in.getInt(0, Integer.MAX_VALUE);
     long epoch = in.getLong();
+    int generation = in.getInt(0, round);
     int size = in.getInt(1, Ranks.MAX_SIZE);
     List<Integer> ranks = in.getRanks();
     List<Contact> contacts = in.getList(Contact::decode);
@@ -66,6 +72,6 @@ public record Roster(int round, long epoch, int size, SortedMap<Integer, Contact
     if (members.isEmpty() || members.size() != contacts.size() || members.lastKey() >= size) {
       throw new WireException("a roster whose ranks and contacts do not match");
     }
-    return new Roster(round, epoch, size, members);
+    return new Roster(round, epoch, generation, size, members);
   }
 }

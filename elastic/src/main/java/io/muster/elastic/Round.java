@@ -1,7 +1,7 @@
 package io.muster.elastic;
 
 import io.muster.transport.Contact;
-import io.muster.transport.Network;
+import io.muster.transport.Post;
 import io.muster.transport.wire.Encoder;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -28,7 +28,7 @@ final class Round {
 
   final Roster roster;
   final int self;
-  final FailureDetector detector;
+  final Witness witness;
   final long failureTimeoutNs;
 
   /** How often what may have been lost is sent again. */
@@ -37,14 +37,14 @@ final class Round {
   /** This rank's messages to itself. */
   final Queue<Encoder> loopback = new ArrayDeque<>();
 
-  private final Network network;
+  private final Post post;
 
-  Round(Roster roster, Network network, FailureDetector detector, long failureTimeoutNs) {
+  Round(Roster roster, Post post, Witness witness, long failureTimeoutNs) {
     this.roster = roster;
-    this.network = network;
-    this.detector = detector;
+    this.post = post;
+    this.witness = witness;
     this.failureTimeoutNs = failureTimeoutNs;
-    self = roster.rankOf(network.self().incarnation());
+    self = roster.rankOf(post.self().incarnation());
     retryNs = Agreement.retryNs(failureTimeoutNs);
   }
 
@@ -60,12 +60,12 @@ final class Round {
     if (rank == self) {
       loopback.add(message);
     } else {
-      network.send(roster.contact(rank).incarnation(), message);
+      post.send(roster.contact(rank).incarnation(), message);
     }
   }
 
   boolean isUsable(int rank) {
-    return detector.health().isUsable(roster.contact(rank));
+    return witness.health().isUsable(roster.contact(rank));
   }
 
   List<Integer> ranksIn(Set<Long> incarnations) {
@@ -80,7 +80,7 @@ final class Round {
 
   /** Returns whether the members that this rank can reach would be enough. */
   boolean seesMajority() {
-    Health health = detector.health();
+    Health health = witness.health();
     List<Integer> crashed = ranksIn(health.crashed());
     List<Integer> usable = new ArrayList<>(roster.ranks());
     usable.removeAll(crashed);

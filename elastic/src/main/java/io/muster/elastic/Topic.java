@@ -17,5 +17,17 @@ public enum Topic {
   /** The answer to that. */
   PASSED,
   /** "I will never act again." As good as a crash. */
-  GONE
+  GONE,
+  /** A subgroup's key, and then a message of that subgroup. */
+  SUBGROUP,
+  /** "I have this subgroup, and you are in it." */
+  CHARTER,
+  /** The answer to that. */
+  CHARTERED,
+  /** "I have waited long for you. What are you doing?" */
+  QUESTION,
+  ANSWER,
+  /** From {@code muster status}. */
+  INQUIRY,
+  STATUS
 }

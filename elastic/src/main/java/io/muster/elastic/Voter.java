@@ -40,7 +40,7 @@ final class Voter {
     Report report = reporter.get();
     promised = ballot;
     heardNs = nowNs;
-    Health health = round.detector.health();
+    Health health = round.witness.health();
     Promise promise =
         new Promise(
             acceptedBallot,
@@ -81,7 +81,7 @@ final class Voter {
     for (int rank : round.roster.ranks()) {
       if (!accepted.quorum().voters().contains(rank)
           && !accepted.quorum().crashed().contains(rank)) {
-        leasesOver &= round.detector.shun(round.roster.contact(rank), nowNs);
+        leasesOver &= round.witness.shun(round.roster.contact(rank), nowNs);
       }
     }
     if (leasesOver) {

@@ -110,10 +110,7 @@ public final class Demo {
     double[] loss = {model.backward(shard, random.ints(32, 0, shard.size()).toArray())};
     Thread.sleep(15); // Stands in for a larger model.
     if (++step[0] == KILL_AT_STEP && group.size() > 1 && group.rank() == group.size() / 2) {
-      System.out.println("step " + step[0] + ": sending myself SIGKILL");
-      new ProcessBuilder("/bin/sh", "-c", "kill -KILL " + ProcessHandle.current().pid())
-          .start()
-          .waitFor();
+      Kill.thisProcess("step " + step[0]);
     }
     Outcome outcome = group.allReduce(Tensor.of(model.gradient), ReduceOp.AVG);
     model.step(0.1f);

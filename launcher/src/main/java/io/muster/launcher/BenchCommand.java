@@ -28,7 +28,8 @@ final class BenchCommand implements Callable<Integer> {
 
   @Parameters(
       paramLabel = "OPERATION",
-      description = "all_reduce (the default), broadcast, barrier, send_recv or batch_ring.")
+      description =
+          "all_reduce (the default), all_reduce_all, reduce, broadcast, all_gather, reduce_scatter, gather, scatter, all_to_all, all_to_all_v, broadcast_bytes, all_gather_bytes, barrier, send_recv or batch_ring.")
   List<Benchmark> benchmarks = new ArrayList<>();
 
   @Option(
@@ -73,7 +74,10 @@ final class BenchCommand implements Callable<Integer> {
     }
     int shift = parts.group(2) == null ? 0 : 10 * (1 + "kmg".indexOf(parts.group(2)));
     long number = Long.parseLong(parts.group(1));
-    long limit = heap ? 4L << 30 : 1L << 40;
+    boolean arrays =
+        benchmarks.contains(Benchmark.BROADCAST_BYTES)
+            || benchmarks.contains(Benchmark.ALL_GATHER_BYTES);
+    long limit = arrays ? 1L << 30 : heap ? 4L << 30 : 1L << 40;
     if (number > limit >> shift) {
       throw job.usage("The size " + size + " is too large. The limit is " + (limit >> 30) + "g.");
     }

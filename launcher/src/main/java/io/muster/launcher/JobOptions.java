@@ -12,7 +12,9 @@ import io.muster.spawn.RankProcess;
 import io.muster.spawn.Supervisor;
 import java.io.IOException;
 import java.net.URI;
+import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
@@ -41,6 +43,12 @@ final class JobOptions {
       description = "A flag for each rank's JVM, such as -J-Xmx4g. May be repeated.")
   List<String> jvmOptions = new ArrayList<>();
 
+  @Option(
+      names = "--trace",
+      paramLabel = "FILE",
+      description = "Write a timeline of all ranks' operations, for Perfetto or chrome://tracing.")
+  @Nullable Path trace;
+
   private volatile boolean stopping;
 
   /** Returns the number of ranks, which is required if there is no default. */
@@ -67,11 +75,15 @@ final class JobOptions {
   int run(
       int count, Policy policy, String classPath, String main, List<String> args, boolean prefixed)
       throws IOException, InterruptedException {
-    Map<String, String> environment =
-        transport == null ? Map.of() : Map.of("MUSTER_TRANSPORT", transport.name());
-    try (LocalRendezvous hosted = host(policy);
+    try (Timeline timeline = trace == null ? null : new Timeline(trace);
+        LocalRendezvous hosted = host(policy);
         Job job = new Job()) {
-      Runtime.getRuntime().addShutdownHook(new Thread(() -> onSignal(job)));
+      Runtime.getRuntime().addShutdownHook(new Thread(() -> onSignal(job, timeline)));
+      Map<String, String> environment =
+          new HashMap<>(timeline == null ? Map.of() : timeline.environment());
+      if (transport != null) {
+        environment.put("MUSTER_TRANSPORT", transport.name());
+      }
       URI rendezvous = hosted != null ? hosted.uri() : requireNonNull(policy.rendezvous);
       Launch launch =
           new Launch(
@@ -103,8 +115,15 @@ final class JobOptions {
     }
   }
 
-  private void onSignal(Job job) {
+  private void onSignal(Job job, @Nullable Timeline timeline) {
     stopping = true;
     job.close();
+    try {
+      if (timeline != null) {
+        timeline.close();
+      }
+    } catch (IOException e) {
+      System.err.println("muster: the trace is incomplete: " + e);
+    }
   }
 }

@@ -20,10 +20,16 @@ import picocli.CommandLine.UnmatchedArgumentException;
 @Command(
     name = "muster",
     description = "Collectives and point-to-point messages between JVM processes.",
-    subcommands = {RunCommand.class, BenchCommand.class, DemoCommand.class})
+    subcommands = {
+      RunCommand.class,
+      BenchCommand.class,
+      DemoCommand.class,
+      StatusCommand.class,
+      DoctorCommand.class
+    })
 public final class Muster {
   private static final List<String> LAUNCHER_ONLY_JARS =
-      List.of("muster-launcher", "muster-examples", "picocli");
+      List.of("muster-launcher", "muster-examples", "picocli", "gson");
 
   @Option(
       names = {"-h", "--help"},

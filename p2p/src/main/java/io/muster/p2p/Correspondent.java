@@ -3,7 +3,7 @@ package io.muster.p2p;
 import io.muster.core.RankFailedException;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
-import io.muster.transport.Port;
+import io.muster.transport.Lane;
 import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -18,7 +18,7 @@ final class Correspondent {
   final Outbox outbox;
 
   private final int rank;
-  private final Port port;
+  private final Lane lane;
   private final Matching matching;
   private final Signals signals;
 
@@ -29,19 +29,14 @@ final class Correspondent {
   private boolean hasSent;
 
   Correspondent(
-      int self,
-      int rank,
-      Port port,
-      Matching matching,
-      int group,
-      int share,
-      Consumer<Transfer> rematch) {
+      int self, int rank, Lane lane, Matching matching, int share, Consumer<Transfer> rematch) {
+
     this.rank = rank;
-    this.port = port;
+    this.lane = lane;
     this.matching = matching;
-    signals = new Signals(port, group);
+    signals = new Signals(lane);
     inbox = new Inbox(rank, signals, matching, share, rematch);
-    outbox = new Outbox(self, port, signals, share);
+    outbox = new Outbox(self, lane, signals, share);
   }
 
   void send(Transfer send) {
@@ -77,7 +72,7 @@ final class Correspondent {
     }
     int work = outbox.doWork();
     // Frames that nobody waits for stay in the link, where they cost no copy.
-    for (int i = 0; i < MAX_FRAMES_PER_CYCLE && isListening() && port.poll(mayStash); i++) {
+    for (int i = 0; i < MAX_FRAMES_PER_CYCLE && isListening() && lane.poll(mayStash); i++) {
       work++;
     }
     return work + signals.doWork();
@@ -93,7 +88,7 @@ final class Correspondent {
 
   /** Tells the peer not to wait for receives that will never be posted. */
   void sayClosing() {
-    if (port.isOpen()) {
+    if (lane.isOpen()) {
       signals.add(FrameType.CLOSING, 0, 0);
     }
   }

@@ -18,5 +18,5 @@ record Envelope(
     DType dtype,
     long count,
     int slots,
-    long id,
+    int id,
     byte @Nullable [] payload) {}

@@ -22,7 +22,7 @@ final class Inbox {
   private final Signals signals;
   private final Matching matching;
   private final int share;
-  private final Map<Long, Transfer> flowing = new HashMap<>();
+  private final Map<Integer, Transfer> flowing = new HashMap<>();
   private final Set<Integer> askedTags = new HashSet<>();
   private final Consumer<Transfer> rematch;
 
@@ -145,7 +145,7 @@ final class Inbox {
     }
   }
 
-  void onWithdraw(long id, int tag) {
+  void onWithdraw(int id, int tag) {
     Envelope envelope = matching.takeAnnounced(source, tag, id);
     if (envelope != null) {
       free(envelope.slots());

@@ -73,7 +73,7 @@ final class Matching {
         : envelopes.take(receive.tag, envelope -> receive.accepts(envelope.source()));
   }
 
-  @Nullable Envelope takeAnnounced(int source, int tag, long id) {
+  @Nullable Envelope takeAnnounced(int source, int tag, int id) {
     return envelopes.take(tag, envelope -> envelope.source() == source && envelope.id() == id);
   }
 

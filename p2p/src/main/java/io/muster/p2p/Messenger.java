@@ -1,10 +1,9 @@
 package io.muster.p2p;
 
-import io.muster.core.OperationTimeoutException;
 import io.muster.core.RankFailedException;
-import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
-import io.muster.transport.Port;
+import io.muster.transport.Lane;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
@@ -15,8 +14,7 @@ import java.util.function.Predicate;
 /** One rank's sends and receives, as a state machine that never blocks. */
 public final class Messenger {
   private final int self;
-  private final long timeoutNs;
-  private final int group;
+  private final int generation;
   private final Matching matching = new Matching();
   private final Set<Integer> emptySlots = new TreeSet<>();
   private Correspondent[] peers = new Correspondent[0];
@@ -29,11 +27,14 @@ public final class Messenger {
   /** Where the next cycle starts. It goes round, so that no source starves a receive from any. */
   private int first;
 
-  /** Creates a messenger for a group that has no slots yet. */
-  public Messenger(int self, int group, long timeoutNs) {
+  /**
+   * Creates a messenger for a group that has no slots yet.
+   *
+   * @param generation the same on all ranks. Frames for an earlier messenger are dropped.
+   */
+  public Messenger(int self, int generation) {
     this.self = self;
-    this.group = group;
-    this.timeoutNs = timeoutNs;
+    this.generation = generation;
   }
 
   /** Adds slots. Transfers that name one wait for its member, or for {@link #closeEmptySlots}. */
@@ -43,36 +44,37 @@ public final class Messenger {
       matching.growTo(size);
       peers = Arrays.copyOf(peers, size);
       for (int rank = before; rank < size; rank++) {
-        peers[rank] = correspondent(rank, Port.unused(), size);
+        peers[rank] = correspondent(rank, Lane.unused(), size);
         emptySlots.add(rank);
       }
     }
   }
 
   /**
-   * Fills a slot that is new, or whose last member has gone. This rank's own port must lead back to
+   * Fills a slot that is new, or whose last member has gone. This rank's own lane must lead back to
    * it.
    *
    * @param size of the group when the two first were members together, which both therefore agree
    *     on
    */
-  public void admit(int rank, Port port, int size) {
-    Correspondent peer = correspondent(rank, port, size);
+  public void admit(int rank, Lane lane, int size) {
+    Correspondent peer = correspondent(rank, lane, size);
     if (emptySlots.remove(rank)) {
       peers[rank].outbox.takeBacklog().forEach(peer::send);
     }
     peers[rank] = peer;
     active = true;
-    port.deliverTo(
+    lane.deliverTo(
         frame -> {
           active = true;
           peer.onFrame(frame);
-        });
+        },
+        generation);
   }
 
-  private Correspondent correspondent(int rank, Port port, int size) {
+  private Correspondent correspondent(int rank, Lane lane, int size) {
     return new Correspondent(
-        self, rank, port, matching, group, Slots.perSender(size), receive -> match(receive, true));
+        self, rank, lane, matching, Slots.perSender(size), receive -> match(receive, true));
   }
 
   /** Stops waiting for members for the new slots. */
@@ -136,21 +138,20 @@ public final class Messenger {
     return !active;
   }
 
-  /** Fails the transfers that have waited too long. It visits them all, so call it sparingly. */
-  public void expire(long nowNs) {
+  /** Returns the transfers that have not ended. It visits them all, so call it sparingly. */
+  public List<Transfer> pending() {
+    List<Transfer> pending = new ArrayList<>();
     if (active) {
-      removeIf(transfer -> transfer.isOverdue(nowNs, timeoutNs) && timeOut(transfer));
+      removeIf(transfer -> !pending.add(transfer));
     }
+    return pending;
   }
 
-  private boolean timeOut(Transfer transfer) {
-    transfer.fail(
-        new OperationTimeoutException(
-            "The %s timed out after %s. Check that the other side %s with this tag, or raise MUSTER_TIMEOUT."
-                .formatted(
-                    transfer, Durations.format(timeoutNs), transfer.isSend ? "receives" : "sends"),
-            awaitedBy(transfer)));
-    return true;
+  /** Fails the transfers that were started at or before a time. It too visits them all. */
+  public void expire(long startedNs, Function<Transfer, RuntimeException> failure) {
+    if (active) {
+      removeIf(transfer -> transfer.startNs() - startedNs <= 0 && fail(transfer, failure));
+    }
   }
 
   /** Returns the ranks that could end a transfer. */

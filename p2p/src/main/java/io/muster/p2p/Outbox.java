@@ -2,7 +2,7 @@ package io.muster.p2p;
 
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
-import io.muster.transport.Port;
+import io.muster.transport.Lane;
 import java.util.ArrayDeque;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -17,21 +17,21 @@ final class Outbox {
   private static final int MAX_FRAMES_PER_CYCLE = 16;
 
   private final int self;
-  private final Port port;
+  private final Lane lane;
   private final Signals signals;
   private final ArrayDeque<Transfer> backlog = new ArrayDeque<>();
-  private final Map<Long, Transfer> announced = new HashMap<>();
+  private final Map<Integer, Transfer> announced = new HashMap<>();
   private final ArrayDeque<Transfer> flowing = new ArrayDeque<>();
   private final Set<Integer> wantedTags = new HashSet<>();
 
   private long credit;
-  private long lastId;
+  private int lastId;
   private boolean stalled;
   private boolean mayHaveWanted;
 
-  Outbox(int self, Port port, Signals signals, int credit) {
+  Outbox(int self, Lane lane, Signals signals, int credit) {
     this.self = self;
-    this.port = port;
+    this.lane = lane;
     this.signals = signals;
     this.credit = credit;
   }
@@ -95,24 +95,26 @@ final class Outbox {
   }
 
   private boolean sendWhole(Transfer send) {
-    Frame frame = signals.claim(FrameType.EAGER, (int) send.totalBytes, 0, send.tag);
+    Frame frame = lane.claim(FrameType.EAGER, (int) send.totalBytes, 0, send.tag);
     if (frame != null && send.read(frame)) {
       frame.dtype(send.dtype);
-      port.commit();
+      lane.commit();
       send.finish(self);
     }
     return frame != null;
   }
 
   private boolean announce(Transfer send, FrameType type) {
-    Frame frame = signals.claim(type, Long.BYTES, lastId + 1, send.tag);
+    int id = lastId % Integer.MAX_VALUE + 1; // Never zero, which is that of whole messages.
+    Frame frame = lane.claim(type, Long.BYTES, id, send.tag);
     if (frame == null) {
       return false;
     }
     frame.dtype(send.dtype);
     frame.number(send.count());
-    port.commit();
-    send.id = ++lastId;
+    lane.commit();
+    lastId = id;
+    send.id = id;
     announced.put(send.id, send);
     return true;
   }
@@ -144,7 +146,7 @@ final class Outbox {
       return false;
     }
     int length = (int) Math.min(Frame.MAX_PAYLOAD_BYTES, send.totalBytes - send.movedBytes);
-    Frame frame = signals.claim(FrameType.CHUNK, length, send.id, send.tag);
+    Frame frame = lane.claim(FrameType.CHUNK, length, send.id, send.tag);
     if (frame == null) {
       return false;
     }
@@ -152,7 +154,7 @@ final class Outbox {
       withdraw(flowing.remove());
       return true;
     }
-    port.commit();
+    lane.commit();
     if (send.movedBytes == send.totalBytes) {
       flowing.remove().finish(self);
     }
@@ -171,7 +173,7 @@ final class Outbox {
   }
 
   /** The receiver has matched a message. It may have been withdrawn meanwhile. */
-  void onMatched(long id, boolean granted) {
+  void onMatched(int id, boolean granted) {
     Transfer send = announced.remove(id);
     if (send != null && granted) {
       flowing.add(send);

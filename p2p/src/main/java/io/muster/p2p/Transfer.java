@@ -3,6 +3,7 @@ package io.muster.p2p;
 import io.muster.core.DType;
 import io.muster.core.Message;
 import io.muster.core.internal.Operation;
+import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
 
@@ -12,7 +13,6 @@ public final class Transfer extends Operation<Message> {
   public static final int ANY_SOURCE = -1;
 
   final boolean isSend;
-  final Memory memory;
   final DType dtype;
   final int tag;
 
@@ -22,13 +22,12 @@ public final class Transfer extends Operation<Message> {
   private final int postedPeer;
 
   /** The message's number among those announced by its sender to its receiver. */
-  long id;
+  int id;
 
   long totalBytes;
   long movedBytes;
 
-  private boolean timed;
-  private long sinceNs;
+  private Memory memory;
 
   /** Creates a transfer. Its arguments have been checked. */
   public Transfer(boolean isSend, Memory memory, DType dtype, int peer, int tag) {
@@ -96,15 +95,18 @@ public final class Transfer extends Operation<Message> {
     succeed(new Message(source, tag, count()));
   }
 
-  /**
-   * Returns whether it has waited too long. The first call starts its clock, so posting reads none.
-   */
-  boolean isOverdue(long nowNs, long timeoutNs) {
-    if (!timed) {
-      timed = true;
-      sinceNs = nowNs;
-    }
-    return nowNs - sinceNs >= timeoutNs;
+  public boolean isSend() {
+    return isSend;
+  }
+
+  /** Returns the bytes that have been sent or received. */
+  public long movedBytes() {
+    return movedBytes;
+  }
+
+  @Override
+  protected void forgetTensors() {
+    memory = HostMemory.EMPTY;
   }
 
   @Override

@@ -8,6 +8,7 @@ import io.muster.ProcessGroup;
 import io.muster.Transport;
 import io.muster.core.EvictedException;
 import io.muster.core.Outcome;
+import io.muster.core.RankFailedException;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.testing.LocalRanks;
@@ -18,6 +19,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.List;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
@@ -136,5 +138,61 @@ class FaultsTest {
   @Test
   void aShortRunOfChaos() throws Exception {
     assertThat(new Chaos(1).run(15)).contains("15 kills", "no wrong result");
+  }
+
+  /** Rank 0 dies between the two halves of the state that it gives to rank 2's replacement. */
+  static final class Donor {
+    public static void main(String[] args) {
+      try (ProcessGroup group = ProcessGroup.connect()) {
+        boolean hasState = group.isMember();
+        int[][] state = {new int[200_000], new int[200_000]};
+        if (hasState) {
+          Arrays.setAll(state, half -> Fixtures.pattern(200_000, half));
+          group.barrier();
+          if (group.rank() == 2) {
+            Runtime.getRuntime().halt(9);
+          }
+          group.barrier();
+          group.recoverRanks(2);
+        } else {
+          group.join();
+        }
+        while (!share(group, hasState, state)) {
+          System.out.println("starting over");
+        }
+        assertThat(state[1]).isEqualTo(Fixtures.pattern(200_000, 1));
+        System.out.println("going on with " + group.barrier().contributors());
+      }
+    }
+
+    private static boolean share(ProcessGroup group, boolean hasState, int[][] state) {
+      int[] holder = {hasState ? group.rank() : Integer.MAX_VALUE};
+      group.allReduce(Tensor.of(holder), ReduceOp.MIN);
+      try {
+        for (int[] half : state) {
+          group.broadcast(Tensor.of(half), holder[0]);
+          if (group.rank() == 0) {
+            Runtime.getRuntime().halt(9);
+          }
+        }
+        return true;
+      } catch (RankFailedException e) {
+        return false;
+      }
+    }
+  }
+
+  @Test
+  void aDeathWhileAJoinerIsGivenTheStateStartsTheTransferOver() {
+    try (RunningRanks ranks = LocalRanks.start(3)) {
+      ranks.runAll(Donor.class);
+      ranks.awaitExit(2);
+      ranks.replace(2);
+      ranks.awaitOutput(2, "starting over");
+      for (int rank : List.of(1, 2)) {
+        assertThat(ranks.awaitOutput(rank, "going on")).endsWith("[1, 2]");
+        assertThat(ranks.awaitExit(rank)).isZero();
+      }
+    }
   }
 }

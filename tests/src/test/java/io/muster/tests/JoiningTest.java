@@ -162,6 +162,44 @@ class JoiningTest {
   }
 
   @Test
+  void beforeItJoinsAJoinersCollectivesCoverItAlone() {
+    found(1);
+    ProcessGroup joiner = connect(options -> options.joining(true).rank(1).size(3)).join();
+    int[] all = {9, 9, 9};
+    assertThat(joiner.allGather(Tensor.of(new int[] {5}), Tensor.of(all)).contributors())
+        .containsExactly(1);
+    assertThat(all).containsExactly(0, 5, 0);
+    int[] own = new int[1];
+    joiner.reduceScatter(Tensor.of(all), Tensor.of(own), ReduceOp.AVG);
+    assertThat(own).containsExactly(5);
+    assertThat(joiner.allGatherBytes(new byte[] {4})).containsOnlyKeys(1);
+    assertThatThrownBy(() -> joiner.subgroup(List.of(1))).hasMessageContaining("join()");
+  }
+
+  @Test
+  void aSubgroupNeverReadmitsButCanBeMadeAgain() throws Exception {
+    List<ProcessGroup> members = found(3);
+    List<ProcessGroup> old =
+        members.stream().map(group -> group.subgroup(List.of(0, 1, 2))).toList();
+    members.removeLast().close();
+    CompletableFuture<ProcessGroup> joining =
+        connect(options -> options.joining(true).rank(2))
+            .thenApplyAsync(
+                group -> {
+                  group.join();
+                  return group;
+                });
+    assertThat(contributors(members)).isEqualTo(List.of(0, 1));
+    admitUntil(members, List.of(2));
+    members.add(joining.join());
+
+    assertThat(contributors(old.subList(0, 2))).isEqualTo(List.of(0, 1));
+    assertThat(
+            contributors(members.stream().map(group -> group.subgroup(List.of(0, 1, 2))).toList()))
+        .isEqualTo(List.of(0, 1, 2));
+  }
+
+  @Test
   void aSecondClaimantIsRefused() throws Exception {
     List<ProcessGroup> members = found(2);
     var joined = onThread(connect(options -> options.rank(1).size(2).joining(true)).join()::join);

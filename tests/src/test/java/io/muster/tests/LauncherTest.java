@@ -1,6 +1,7 @@
 package io.muster.tests;
 
 import static io.muster.tests.Fixtures.eventually;
+import static io.muster.tests.Shell.all;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
@@ -16,7 +17,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.function.IntFunction;
-import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -49,10 +49,6 @@ class LauncherTest {
   @BeforeEach
   void writeProgram() throws IOException {
     Files.writeString(folder.resolve("Sum.java"), PROGRAM);
-  }
-
-  private static List<String> all(String regex, String text) {
-    return Pattern.compile(regex).matcher(text).results().map(match -> match.group(1)).toList();
   }
 
   @Test
@@ -291,6 +287,7 @@ class LauncherTest {
 
   @ParameterizedTest
   @CsvSource({
+    "status, --rendezvous",
     "run Sum.java, -n N",
     "run -n 2 Nope.java, no source file",
     "bench --sizes 1x, like 8",

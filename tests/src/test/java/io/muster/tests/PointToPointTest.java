@@ -305,4 +305,42 @@ class PointToPointTest {
           assertThat(data).containsExactly(2);
         });
   }
+
+  @Test
+  void aReceivePostedAMinuteAfterItsSendIsDeliveredAndNobodyIsSuspected() {
+    LocalRanks.threads(
+        2,
+        group -> {
+          for (int count : new int[] {1, 1 << 20}) {
+            int[] data = pattern(count, group.rank());
+            if (group.rank() == 0) {
+              group.send(Tensor.of(data), 1);
+            } else {
+              Thread.sleep(Duration.ofSeconds(count == 1 ? 60 : 0));
+              group.recv(Tensor.of(data), 0);
+              assertThat(data).isEqualTo(pattern(count, 0));
+            }
+          }
+          assertThat(group.barrier()).isEqualTo(new Outcome(0, List.of(0, 1)));
+        });
+  }
+
+  @Test
+  void aBatchToOneselfIsALocalCopyAndMayBeEmpty() {
+    LocalRanks.threads(
+        2,
+        group -> {
+          for (int count : new int[] {0, 3, 1 << 20}) {
+            int[] copy = new int[count];
+            int rank = group.rank();
+            group
+                .batch(
+                    List.of(
+                        P2pOp.send(Tensor.of(pattern(count, rank)), rank),
+                        P2pOp.recv(Tensor.of(copy), rank)))
+                .forEach(Work::await);
+            assertThat(copy).isEqualTo(pattern(count, rank));
+          }
+        });
+  }
 }

@@ -8,8 +8,11 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import io.muster.GroupOptions;
 import io.muster.ProcessGroup;
 import io.muster.core.Outcome;
+import io.muster.core.ReduceOp;
 import io.muster.core.RendezvousException;
+import io.muster.core.Tensor;
 import io.muster.core.Work;
+import io.muster.testing.LocalRanks;
 import io.muster.transport.wire.Wire;
 import java.io.DataOutputStream;
 import java.io.IOException;
@@ -25,8 +28,10 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.function.IntFunction;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -181,5 +186,28 @@ class RendezvousTest {
     assertOneGroup(connect(uri, 0, 2), connect(uri, 1, 2));
     assertThat(failureOf(connect(folder.resolve("no/such").toUri(), 0, 1)))
         .contains("folder that exists");
+  }
+
+  @Test
+  void twoJobsOnOneHostNeverMix() {
+    CyclicBarrier allRunning = new CyclicBarrier(6);
+    IntFunction<CompletableFuture<Boolean>> job =
+        value ->
+            Fixtures.onThread(
+                () -> {
+                  LocalRanks.threads(
+                      3,
+                      group -> {
+                        allRunning.await();
+                        for (int i = 0; i < 100; i++) {
+                          int[] data = {value};
+                          group.allReduce(Tensor.of(data), ReduceOp.SUM);
+                          assertThat(data).containsExactly(3 * value);
+                        }
+                        allRunning.await();
+                      });
+                  return true;
+                });
+    CompletableFuture.allOf(job.apply(1), job.apply(100)).join();
   }
 }

@@ -6,7 +6,9 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.List;
 import java.util.Map;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /**
@@ -38,6 +40,11 @@ final class Shell implements AutoCloseable {
             Stream.concat(Stream.of(MUSTER), Stream.of(args)).toArray(String[]::new))) {
       return shell.finish(status);
     }
+  }
+
+  /** Returns the first group of every match. */
+  static List<String> all(String regex, String text) {
+    return Pattern.compile(regex).matcher(text).results().map(match -> match.group(1)).toList();
   }
 
   String output() throws IOException {

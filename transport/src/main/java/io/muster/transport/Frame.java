@@ -16,9 +16,9 @@ import java.nio.ByteOrder;
  *   1  u8   dtype     of a point-to-point message
  *   2  u16  length    of the payload
  *   4  i32  counter   of frames on this link, so that a lost one cannot go unseen
- *   8  i32  group
- *  12  i32  epoch     the round of the membership in which a collective runs
- *  16  i64  sequence  of the collective, or of the message
+ *   8  i64  group
+ *  16  i32  round     in which a collective runs, or in which the group's messages began
+ *  20  i32  sequence  of the collective, or of the message; it wraps around
  *  24  i64  key       the collective's fingerprint, or the message's tag
  * </pre>
  */
@@ -40,8 +40,8 @@ public final class Frame extends Span {
   private static final int LENGTH = 2 - HEADER_BYTES;
   private static final int COUNTER = 4 - HEADER_BYTES;
   private static final int GROUP = 8 - HEADER_BYTES;
-  private static final int EPOCH = 12 - HEADER_BYTES;
-  private static final int SEQUENCE = 16 - HEADER_BYTES;
+  private static final int ROUND = 16 - HEADER_BYTES;
+  private static final int SEQUENCE = 20 - HEADER_BYTES;
   private static final int KEY = 24 - HEADER_BYTES;
 
   private static final DType[] DTYPES = DType.values();
@@ -85,10 +85,9 @@ public final class Frame extends Span {
   }
 
   /** Writes the fields that say which operation the frame belongs to. */
-  public void address(int group, int epoch, long sequence, long key) {
-    segment().set(INT, offset() + GROUP, group);
-    segment().set(INT, offset() + EPOCH, epoch);
-    segment().set(LONG, offset() + SEQUENCE, sequence);
+  void address(long group, int round, int sequence, long key) {
+    segment().set(LONG, offset() + GROUP, group);
+    segment().set(LONG, offset() + ROUND, Integer.toUnsignedLong(round) | (long) sequence << 32);
     segment().set(LONG, offset() + KEY, key);
   }
 
@@ -112,12 +111,16 @@ public final class Frame extends Span {
     return segment().get(INT, offset() + COUNTER);
   }
 
-  public int epoch() {
-    return segment().get(INT, offset() + EPOCH);
+  long group() {
+    return segment().get(LONG, offset() + GROUP);
   }
 
-  public long sequence() {
-    return segment().get(LONG, offset() + SEQUENCE);
+  public int round() {
+    return segment().get(INT, offset() + ROUND);
+  }
+
+  public int sequence() {
+    return segment().get(INT, offset() + SEQUENCE);
   }
 
   public long key() {

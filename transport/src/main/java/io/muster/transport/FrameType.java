@@ -4,7 +4,7 @@ import io.muster.transport.wire.WireException;
 
 /** What a frame carries. The ordinal is its code on the wire. */
 public enum FrameType {
-  /** A piece of a rank's input to a reduction. */
+  /** A piece of a rank's input. */
   CONTRIBUTION,
   /** A piece of a collective's result. */
   RESULT,

@@ -1,5 +1,7 @@
 package io.muster.transport;
 
+import io.muster.transport.wire.WireException;
+
 /**
  * Frames to and from one peer, in order and without loss. They are written and read in place. No
  * method blocks, and one thread calls them at a time. Any may throw {@link WireException}.
@@ -20,8 +22,10 @@ public interface Link extends AutoCloseable {
   /** Lets the peer see what was committed and released. Returns false if some of it must wait. */
   boolean flush();
 
-  /** Tells the peer that no more frames follow. */
-  default void finishSending() {}
+  /** Returns the name of the transport, as users know it. */
+  default String transport() {
+    return "memory";
+  }
 
   /** Returns whether frames of a peer that has gone may still be on their way to {@link #peek}. */
   default boolean hasFramesInFlight() {

@@ -6,9 +6,9 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * All that a rank's protocols can see of the world. A simulation supplies its own. No method
- * blocks. Control messages can be lost or reordered when a connection is replaced.
+ * blocks.
  */
-public interface Network {
+public interface Network extends Post {
   /** A control message, and the incarnation that sent it. */
   record Received(long peer, Decoder message) {}
 
@@ -35,9 +35,6 @@ public interface Network {
     void onBeat(long peer, Decoder beat, long nowNs);
   }
 
-  /** Returns how peers reach this rank. */
-  Contact self();
-
   /** Sets the watcher. */
   void watch(Watcher watcher);
 
@@ -49,9 +46,6 @@ public interface Network {
 
   /** Has this rank's node ticked soon. From any thread. */
   void signal();
-
-  /** Sends a message to the peer's node, if it is connected. */
-  void send(long peer, Encoder message);
 
   /** Returns the next message for the node, or null. */
   @Nullable Received poll();

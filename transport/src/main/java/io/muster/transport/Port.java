@@ -3,33 +3,27 @@ package io.muster.transport;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.transport.wire.WireException;
-import java.util.function.Consumer;
+import org.agrona.collections.Long2ObjectHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The link to one peer, as collectives and point-to-point messages share it.
- *
- * <p>Collectives <em>pull</em>: their frames stay in the link until an algorithm wants them, so
- * they are reduced straight out of it. Point-to-point frames are <em>pushed</em> to a receiver that
- * can always take them. Neither kind holds up the other: {@link #peek} delivers the messages in its
- * way, and {@link #poll} can stash the collective frames in its way.
+ * The link to one peer, as groups share it. Each has a {@link Lane}, and none holds up another:
+ * whoever finds another's frame in its way hands that frame over.
  *
  * <p>A port has no link until one is first needed. Until then, and once it is broken or closed, it
  * is merely full and empty.
  */
 public final class Port {
-  private static final int MAX_DELIVERIES_PER_PEEK = 16;
-
   private final Runnable requestLink;
   private final Frame outgoing = new Frame();
   private final Frame incoming = new Frame();
-  private final Stash stash = new Stash();
+  private final Long2ObjectHashMap<Lane> lanes = new Long2ObjectHashMap<>();
 
   private @Nullable Link link;
-  private @Nullable Consumer<Frame> receiver;
   private @Nullable String fault;
   private int sentFrames;
   private int receivedFrames;
+  private int handedOver;
   private boolean peeked;
   private boolean dirty;
   private boolean wasFull;
@@ -41,7 +35,7 @@ public final class Port {
 
   /** Returns a port on a link that is already open. */
   public static Port on(Link link) {
-    Port port = new Port(() -> {});
+    Port port = unused();
     port.attach(link);
     return port;
   }
@@ -61,13 +55,23 @@ public final class Port {
     return link != null;
   }
 
-  /** Sets who is given point-to-point frames. They wait in the link until someone is. */
-  public void deliverTo(Consumer<Frame> receiver) {
-    this.receiver = receiver;
+  /** Returns the name of the link's transport, if there is a link. */
+  public @Nullable String transport() {
+    return link == null ? null : link.transport();
   }
 
-  /** Returns a frame to address, fill and {@link #commit}, or null if there is no room yet. */
-  public @Nullable Frame claim(FrameType type, int payloadBytes) {
+  /** Opens a group's lane. Frames of a group that has none are dropped. */
+  public Lane openLane(long group, Traffic traffic) {
+    Lane lane = new Lane(this, group, traffic);
+    lanes.put(group, lane);
+    return lane;
+  }
+
+  void closeLane(long group) {
+    lanes.remove(group);
+  }
+
+  @Nullable Frame claim(FrameType type, int payloadBytes) {
     if (link == null) {
       requestLink.run();
       return null;
@@ -80,68 +84,16 @@ public final class Port {
     return outgoing;
   }
 
-  /** Sends the claimed frame. */
-  public void commit() {
+  /** Sends the claimed frame, and returns the length of its payload. */
+  int commit() {
     requireNonNull(link).commit();
     sentFrames++;
     dirty = true;
+    return outgoing.length();
   }
 
-  /** Returns the next collective frame, the same one until {@link #release}, or null. */
-  public @Nullable Frame peek() {
-    Frame stashed = stash.peek();
-    if (stashed != null) {
-      return stashed;
-    }
-    for (int i = 0; i < MAX_DELIVERIES_PER_PEEK && peekLink(); i++) {
-      if (incoming.type().isCollective()) {
-        return incoming;
-      }
-      deliver();
-    }
-    return null;
-  }
-
-  /** Drops the frame that {@link #peek} returned. */
-  public void release() {
-    if (!stash.release()) {
-      releaseLink();
-    }
-  }
-
-  /**
-   * Takes one frame out of the link, and returns whether it did.
-   *
-   * @param mayStash whether that may be a collective's, which costs a copy
-   */
-  public boolean poll(boolean mayStash) {
-    if (!peekLink()) {
-      return false;
-    }
-    if (!incoming.type().isCollective()) {
-      return deliver();
-    }
-    if (!mayStash || !stash.offer(incoming)) {
-      return false;
-    }
-    releaseLink();
-    return true;
-  }
-
-  private boolean deliver() {
-    if (receiver == null) {
-      return false;
-    }
-    try {
-      receiver.accept(incoming);
-      releaseLink();
-    } catch (WireException e) {
-      fail(e.getMessage());
-    }
-    return true;
-  }
-
-  private boolean peekLink() {
+  /** Returns the link's next frame, the same one until {@link #release}, or null. */
+  @Nullable Frame head() {
     if (!peeked && link != null) {
       try {
         peeked = link.peek(incoming) && isNext(incoming);
@@ -149,7 +101,7 @@ public final class Port {
         fail(e.getMessage());
       }
     }
-    return peeked;
+    return peeked ? incoming : null;
   }
 
   private boolean isNext(Frame frame) {
@@ -161,20 +113,58 @@ public final class Port {
     return true;
   }
 
-  private void releaseLink() {
-    if (peeked) {
-      requireNonNull(link).release();
-      receivedFrames++;
-      peeked = false;
-      dirty = true;
+  /** Drops the head, and returns the length of its payload. */
+  int release() {
+    if (!peeked) {
+      return 0;
     }
+    requireNonNull(link).release();
+    receivedFrames++;
+    peeked = false;
+    dirty = true;
+    return incoming.length();
   }
 
-  /** Lets the peer see what was committed and released. Ends every duty cycle. */
-  public void flush() {
-    if (dirty && link != null) {
-      dirty = !link.flush();
+  /** Hands the link's next frame to its lane, and returns whether it did. */
+  public boolean poll() {
+    Frame frame = head();
+    if (frame == null) {
+      return false;
     }
+    Lane lane = lanes.get(frame.group());
+    try {
+      if (lane != null && !lane.take(frame)) {
+        return false;
+      }
+      release();
+    } catch (WireException e) {
+      fail(e.getMessage());
+    }
+    handedOver++;
+    return true;
+  }
+
+  /** Hands over all the frames that have come, and returns how many. */
+  public int empty() {
+    int frames = 0;
+    while (poll()) {
+      frames++;
+    }
+    return frames;
+  }
+
+  /**
+   * Lets the peer see what was committed and released, which ends every duty cycle. Returns how
+   * many frames were handed over in it: their lanes may have had their turn already.
+   */
+  public int flush() {
+    if (!dirty || link == null) {
+      return 0;
+    }
+    dirty = !link.flush();
+    int frames = handedOver;
+    handedOver = 0;
+    return frames;
   }
 
   /** Returns whether everything committed has left this process. */
@@ -189,11 +179,14 @@ public final class Port {
     return result;
   }
 
-  /** Tells the peer that no more frames follow. */
-  public void finishSending() {
-    if (link != null) {
-      link.finishSending();
-    }
+  /** Returns a mark after the last frame sent, for the peer's {@link #hasRead}. */
+  public int mark() {
+    return sentFrames;
+  }
+
+  /** Returns whether every frame before the peer's mark has left the link. */
+  public boolean hasRead(int mark) {
+    return receivedFrames - mark >= 0;
   }
 
   /** Returns whether frames of a peer that has gone may still arrive. */
@@ -212,7 +205,7 @@ public final class Port {
     return fault;
   }
 
-  /** Stops using the link. Stashed frames stay readable. */
+  /** Stops using the link. Frames that lanes have stashed stay readable. */
   public void detach() {
     link = null;
     peeked = false;

@@ -5,17 +5,22 @@ import static org.assertj.core.api.Assertions.assertThat;
 import java.lang.foreign.ValueLayout;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.stream.LongStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
 class PortTest {
   private final MemoryLink link = new MemoryLink();
   private final Port port = Port.on(link);
+  private final Lane lane = port.openLane(0, new Traffic());
+  private final Lane other = port.openLane(7, new Traffic());
   private final List<Long> delivered = new ArrayList<>();
 
   @BeforeEach
   void listen() {
-    port.deliverTo(frame -> delivered.add(frame.number()));
+    lane.deliverTo(frame -> delivered.add(frame.number()), 0);
+    lane.clearToSend();
+    other.clearToSend();
   }
 
   @Test
@@ -25,15 +30,53 @@ class PortTest {
     send(FrameType.EAGER, 3);
     send(FrameType.RESULT, 4);
 
-    assertThat(port.peek().number()).isEqualTo(2);
-    assertThat(port.poll(false)).isFalse();
+    assertThat(lane.peek().number()).isEqualTo(2);
+    assertThat(lane.poll(false)).isFalse();
     assertThat(delivered).containsExactly(1L);
-    assertThat(port.poll(true) && port.poll(false)).isTrue();
+    assertThat(lane.poll(true) && lane.poll(false)).isTrue();
     assertThat(delivered).containsExactly(1L, 3L);
 
-    assertThat(port.peek().number()).isEqualTo(2);
-    port.release();
-    assertThat(port.peek().number()).isEqualTo(4);
+    assertThat(lane.peek().number()).isEqualTo(2);
+    lane.release();
+    assertThat(lane.peek().number()).isEqualTo(4);
+  }
+
+  @Test
+  void noGroupHoldsUpAnotherAndAClosedOnesFramesAreDropped() {
+    send(other, FrameType.RESULT, 0, 1);
+    send(FrameType.RESULT, 2);
+    assertThat(lane.peek().number()).isEqualTo(2);
+    lane.release();
+    assertThat(other.peek().number()).isEqualTo(1);
+    other.release();
+
+    send(other, FrameType.RESULT, 0, 3);
+    send(FrameType.RESULT, 4);
+    other.close();
+    assertThat(lane.peek().number()).isEqualTo(4);
+    assertThat(other.peek()).isNull();
+  }
+
+  @Test
+  void framesOfAbandonedRoundsCannotFillTheStash() {
+    for (int round = 0; round < 1000; round++) {
+      other.beginRound(round);
+      send(other, FrameType.RESULT, round, round);
+      assertThat(port.poll()).isTrue();
+    }
+    assertThat(other.peek().number()).isEqualTo(999);
+  }
+
+  @Test
+  void messagesOfAnEarlierGenerationAreDroppedAndThoseOfALaterOneWait() {
+    lane.deliverTo(frame -> delivered.add(frame.number()), 2);
+    LongStream.of(1, 2, 3).forEach(round -> send(lane, FrameType.EAGER, (int) round, round));
+    port.empty();
+    assertThat(delivered).containsExactly(2L);
+
+    lane.deliverTo(frame -> delivered.add(frame.number()), 3);
+    port.empty();
+    assertThat(delivered).containsExactly(2L, 3L);
   }
 
   @Test
@@ -43,7 +86,7 @@ class PortTest {
     assertThat(link.peek(new Frame())).isTrue();
     link.release();
 
-    assertThat(port.peek()).isNull();
+    assertThat(lane.peek()).isNull();
     assertThat(port.fault()).contains("frame 1 came where 0 was due");
   }
 
@@ -53,12 +96,16 @@ class PortTest {
     frame.segment().set(ValueLayout.JAVA_SHORT_UNALIGNED, 2, (short) -1);
     port.commit();
 
-    assertThat(port.peek()).isNull();
+    assertThat(lane.peek()).isNull();
     assertThat(port.fault()).contains("65535 bytes; the limit is");
   }
 
   private void send(FrameType type, long number) {
-    port.claim(type, Long.BYTES).number(number);
-    port.commit();
+    send(lane, type, 0, number);
+  }
+
+  private static void send(Lane lane, FrameType type, int round, long number) {
+    lane.claim(type, Long.BYTES, round, 0, 0).number(number);
+    lane.commit();
   }
 }

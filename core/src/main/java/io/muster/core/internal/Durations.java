@@ -42,6 +42,14 @@ public final class Durations {
     return ms % 60_000 == 0 ? ms / 60_000 + "m" : ms / 1000 + "s";
   }
 
+  /** Returns a measured duration, with the digits that a reader cares about. */
+  public static String approximate(long durationNs) {
+    long seconds = TimeUnit.NANOSECONDS.toSeconds(durationNs);
+    return seconds < 10
+        ? durationNs / 1_000_000 + "ms"
+        : seconds < 600 ? seconds + "s" : seconds / 60 + "m";
+  }
+
   /** Returns nanoseconds, between zero and {@link #FOREVER_NS}. */
   public static long toNanos(Duration duration) {
     return Math.clamp(TimeUnit.NANOSECONDS.convert(duration), 0, FOREVER_NS);

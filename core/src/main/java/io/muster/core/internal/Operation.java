@@ -13,6 +13,11 @@ import org.jspecify.annotations.Nullable;
  * @param <T> its result
  */
 public abstract class Operation<T> {
+  /** Hears of the end of the operations that were started for it, just before anyone else. */
+  public interface Recorder {
+    void onEnded(Operation<?> operation);
+  }
+
   private static final VarHandle DONE;
 
   static {
@@ -29,6 +34,19 @@ public abstract class Operation<T> {
   private @Nullable T result;
   private @Nullable RuntimeException failure;
   private @Nullable Runnable listener;
+
+  private @Nullable Recorder recorder;
+  private long startNs;
+
+  /** Notes that the program has asked for it. */
+  public final void start(long nowNs, Recorder recorder) {
+    this.recorder = recorder;
+    startNs = nowNs;
+  }
+
+  public final long startNs() {
+    return startNs;
+  }
 
   /** Returns whether it has ended. */
   public final boolean isDone() {
@@ -47,7 +65,14 @@ public abstract class Operation<T> {
     end();
   }
 
+  /** Is called as it ends, so that a record of it keeps no tensor alive. */
+  protected void forgetTensors() {}
+
   private void end() {
+    forgetTensors();
+    if (recorder != null) {
+      recorder.onEnded(this);
+    }
     DONE.setRelease(this, true);
     if (listener != null) {
       listener.run();
@@ -59,6 +84,7 @@ public abstract class Operation<T> {
     done = false;
     result = null;
     failure = null;
+    listener = null;
   }
 
   /** Adds something brief to run when it ends. It must not have ended yet. */

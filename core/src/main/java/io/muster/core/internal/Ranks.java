@@ -24,8 +24,11 @@ public final class Ranks {
     return IntStream.range(0, size).filter(test).boxed().toList();
   }
 
-  /** Returns "rank 2" or "ranks 1, 3". */
+  /** Returns "rank 2" or "ranks 1, 3"; or "the others" if none can be named. */
   public static String name(Collection<Integer> ranks) {
+    if (ranks.isEmpty()) {
+      return "the others";
+    }
     return sorted(ranks).stream()
         .map(String::valueOf)
         .collect(Collectors.joining(", ", ranks.size() == 1 ? "rank " : "ranks ", ""));

@@ -53,6 +53,13 @@ public record HostMemory(MemorySegment segment) implements Memory {
   }
 
   @Override
+  public void restore(MemorySegment saved) {
+    if (isAlive()) {
+      segment.copyFrom(saved);
+    }
+  }
+
+  @Override
   public Device device() {
     return Device.HOST;
   }

@@ -11,89 +11,139 @@ import java.lang.foreign.MemorySegment;
  *
  * <p>Kernels never see the heap: a vector loop that has met both heap and native segments runs
  * several times slower on both. A piece of an array passes through scratch space instead, which is
- * small enough to stay in cache.
+ * small enough to stay in cache. So does a piece of a {@link Concatenation}.
  */
 final class HostWorkspace implements Workspace {
   private final UndoCopy undo = new UndoCopy();
   private final Span own = new Span();
   private final Span result = new Span();
+  private final int maxPieceBytes;
   private final Span inputScratch;
   private final Span outputScratch;
   private final Reducer reducer;
 
-  private MemorySegment input = MemorySegment.NULL;
-  private MemorySegment output = MemorySegment.NULL;
+  private Memory input = HostMemory.EMPTY;
+  private Memory output = HostMemory.EMPTY;
   private DType dtype = DType.INT8;
+  private ReduceOp op = ReduceOp.SUM;
   private boolean inPlace;
 
   HostWorkspace(int maxPieceBytes) {
+    this.maxPieceBytes = maxPieceBytes;
     inputScratch = Span.allocate(maxPieceBytes);
     outputScratch = Span.allocate(maxPieceBytes);
     reducer = new Reducer(Kernels.best());
   }
 
   @Override
-  public void begin(Memory input, Memory output, DType dtype) {
-    this.input = input.segment();
-    this.output = output.segment();
+  public void begin(Memory input, Memory output, DType dtype, ReduceOp op, boolean inPlace) {
+    this.input = input;
+    this.output = output;
     this.dtype = dtype;
-    inPlace = input == output;
+    this.op = op;
+    this.inPlace = inPlace;
   }
 
   @Override
   public void readInput(long offset, Span target) {
-    target.copyFrom(input, offset);
+    input.read(offset, target);
   }
 
   @Override
   public void readOutput(long offset, Span target) {
-    target.copyFrom(output, offset);
+    output.read(offset, target);
   }
 
   @Override
   public void writeOutput(long offset, Span source) {
     if (inPlace) {
-      undo.saveUpTo(input, offset + source.length());
+      undo.saveUpTo(output, offset + source.length());
     }
-    source.copyTo(output, offset);
+    output.write(offset, source);
   }
 
   @Override
-  public void reduce(ReduceOp op, long offset, int length, Span[] operands, int count, int self) {
-    operands[self] = ownOperand(offset, length);
-    if (output.isNative()) {
-      reducer.fold(dtype, op, operands, count, result.point(output, offset, length));
-    } else {
-      reducer.fold(dtype, op, operands, count, outputScratch.resize(length));
-      outputScratch.copyTo(output, offset);
+  public void copy(long inputOffset, long outputOffset, int length) {
+    if (input != output && !input.overlaps(output)) {
+      output.write(outputOffset, own.point(input.segment(), inputOffset, length));
     }
   }
 
-  private Span ownOperand(long offset, int length) {
+  @Override
+  public void clear(long offset, long length) {
+    outputScratch.segment().fill((byte) 0);
+    for (long done = 0; done < length; done += maxPieceBytes) {
+      writeOutput(
+          offset + done, outputScratch.resize((int) Math.min(maxPieceBytes, length - done)));
+    }
+  }
+
+  @Override
+  public void reduce(long inputOffset, long outputOffset, int length, Span[] operands, int self) {
     if (inPlace) {
       // The saved piece is native, in cache, and out of the result's way.
-      undo.saveUpTo(input, offset + length);
-      return own.point(undo.saved(), offset, length);
+      undo.saveUpTo(output, outputOffset + length);
+      operands[self] = own.point(undo.saved(), outputOffset, length);
+    } else {
+      operands[self] = inputPiece(inputOffset, length);
     }
-    if (input.isNative()) {
-      return own.point(input, offset, length);
+    if (isNative(output)) {
+      fold(inputOffset, operands, result.point(output.segment(), outputOffset, length));
+    } else {
+      fold(inputOffset, operands, outputScratch.resize(length));
+      output.write(outputOffset, outputScratch);
     }
-    inputScratch.resize(length).copyFrom(input, offset);
+  }
+
+  @Override
+  public void reduceInto(Span target, long inputOffset, Span[] operands, int self) {
+    operands[self] = inputPiece(inputOffset, target.length());
+    fold(inputOffset, operands, target);
+  }
+
+  private static boolean isNative(Memory memory) {
+    return memory instanceof HostMemory host && host.segment().isNative();
+  }
+
+  private Span inputPiece(long offset, int length) {
+    if (isNative(input)) {
+      return own.point(input.segment(), offset, length);
+    }
+    input.read(offset, inputScratch.resize(length));
     return inputScratch;
+  }
+
+  private void fold(long offset, Span[] operands, Span target) {
+    if (input instanceof Concatenation fused) {
+      foldByDtype(fused, offset, operands, target);
+    } else {
+      reducer.fold(dtype, op, operands, operands.length, target);
+    }
+  }
+
+  private void foldByDtype(Concatenation fused, long offset, Span[] operands, Span target) {
+    for (int done = 0, length; done < target.length(); done += length) {
+      length = (int) Math.min(target.length() - done, fused.bytesOfOneDtype(offset + done));
+      Span[] parts = new Span[operands.length];
+      for (int i = 0; i < parts.length; i++) {
+        parts[i] = operands[i].part(done, length);
+      }
+      reducer.fold(
+          fused.dtypeAt(offset + done), op, parts, parts.length, target.part(done, length));
+    }
   }
 
   @Override
   public void undo() {
-    if (input.scope().isAlive()) {
-      undo.restore(input);
-    }
+    undo.restore(output);
   }
 
   @Override
   public void end() {
     undo.forget();
-    input = MemorySegment.NULL;
-    output = MemorySegment.NULL;
+    input = HostMemory.EMPTY;
+    output = HostMemory.EMPTY;
+    own.point(MemorySegment.NULL, 0, 0);
   }
 
   @Override

@@ -31,6 +31,9 @@ public interface Memory {
   /** Overwrites the bytes at {@code offset} with {@code source}. */
   void write(long offset, Span source);
 
+  /** Overwrites the first bytes with a saved copy, unless they have been freed. */
+  void restore(MemorySegment saved);
+
   /** Returns the device that the bytes are on. */
   Device device();
 }

@@ -34,6 +34,11 @@ public class Span {
     return this;
   }
 
+  /** Returns a new window on a part of this one. */
+  final Span part(int from, int length) {
+    return new Span().point(segment, offset + from, length);
+  }
+
   /** Returns the memory that the window is on. */
   public final MemorySegment segment() {
     return segment;

@@ -12,17 +12,18 @@ import org.jspecify.annotations.Nullable;
 final class UndoCopy implements AutoCloseable {
   private static final long GRANULE_BYTES = 1 << 16;
 
+  private final Span window = new Span();
   private @Nullable Arena arena;
   private MemorySegment buffer = MemorySegment.NULL;
   private long savedBytes;
 
   /** Makes sure that the first {@code end} bytes of {@code source} are saved. */
-  void saveUpTo(MemorySegment source, long end) {
+  void saveUpTo(Memory source, long end) {
     if (end > savedBytes) {
       if (buffer.byteSize() < source.byteSize()) {
         grow(source.byteSize());
       }
-      MemorySegment.copy(source, savedBytes, buffer, savedBytes, end - savedBytes);
+      source.read(savedBytes, window.point(buffer, savedBytes, Math.toIntExact(end - savedBytes)));
       savedBytes = end;
     }
   }
@@ -38,9 +39,9 @@ final class UndoCopy implements AutoCloseable {
     return buffer;
   }
 
-  void restore(MemorySegment target) {
+  void restore(Memory target) {
     if (savedBytes > 0) {
-      MemorySegment.copy(buffer, 0, target, 0, savedBytes);
+      target.restore(buffer.asSlice(0, savedBytes));
     }
   }
 

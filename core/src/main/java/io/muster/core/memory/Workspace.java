@@ -4,13 +4,17 @@ import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 
 /**
- * A collective's access to its tensors, a piece at a time. When the output is the input, the
+ * A collective's access to its tensors, a piece at a time. When the output lies in the input, the
  * workspace saves each byte before it is first overwritten, so that an algorithm need not know that
  * it can be undone. One workspace serves one collective after another.
  */
 public interface Workspace extends AutoCloseable {
-  /** Starts a collective. To work in place, pass the same object twice. */
-  void begin(Memory input, Memory output, DType dtype);
+  /**
+   * Starts a collective.
+   *
+   * @param inPlace whether the output is the part of the input that this rank would send to itself
+   */
+  void begin(Memory input, Memory output, DType dtype, ReduceOp op, boolean inPlace);
 
   /** Fills {@code target} from a part of the input that has not been overwritten. */
   void readInput(long offset, Span target);
@@ -21,12 +25,21 @@ public interface Workspace extends AutoCloseable {
   /** Writes {@code source} to the output. */
   void writeOutput(long offset, Span source);
 
+  /** Copies a piece of the input to the output, unless they are the same bytes. */
+  void copy(long inputOffset, long outputOffset, int length);
+
+  /** Fills a part of the output with zeros. */
+  void clear(long offset, long length);
+
   /**
-   * Combines the first {@code count} operands in order, and writes the result to the output.
+   * Combines the operands in order, and writes the result to the output.
    *
    * @param operands one piece from each rank; the workspace puts the input's piece at {@code self}
    */
-  void reduce(ReduceOp op, long offset, int length, Span[] operands, int count, int self);
+  void reduce(long inputOffset, long outputOffset, int length, Span[] operands, int self);
+
+  /** Combines likewise, but into {@code target}, which is a frame. */
+  void reduceInto(Span target, long inputOffset, Span[] operands, int self);
 
   /** Restores the input to what it was at {@link #begin}. */
   void undo();

@@ -36,6 +36,9 @@ public final class Rendezvous implements AutoCloseable {
     /** A group that this process may enter is running, with these members. */
     void onDirectory(List<Contact> members);
 
+    /** A joiner has found the rendezvous, but no group yet. The remark starts with a space. */
+    default void onNoGroup(String remark) {}
+
     /** This process cannot get in. Nothing follows. */
     void onFailure(RendezvousException failure);
   }
@@ -253,6 +256,7 @@ public final class Rendezvous implements AutoCloseable {
         foundGroup |= identity.role == Claim.Role.JOINER;
         listener.onDirectory(message.getList(Contact::decode));
       }
+      case NO_GROUP -> listener.onNoGroup(message.getString(Decoder.MAX_TEXT_BYTES));
       case REFUSED ->
           throw new RendezvousException(
               "The rendezvous "

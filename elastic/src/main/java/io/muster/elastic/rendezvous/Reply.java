@@ -8,6 +8,8 @@ enum Reply {
   FOUNDED,
   /** The contacts of a running group's members, for those who would enter it. */
   DIRECTORY,
+  /** For a joiner: no group is running, and a remark on those who wait to found one. */
+  NO_GROUP,
   /** Why the claim cannot stand. */
   REFUSED,
   /** The claim was meant for a server that had this port before. */

@@ -2,6 +2,7 @@ package io.muster.elastic.rendezvous;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.internal.Ranks;
 import io.muster.transport.Contact;
 import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
@@ -153,6 +154,8 @@ final class Roll {
         joiner.send(directory);
       } else if (hasFounded && founders.isEmpty()) {
         refuse(joiner, "the group has ended: none of its members is left to admit a joiner.");
+      } else {
+        joiner.send(Encoder.of(Reply.NO_GROUP).putString(progressOf(founders.values())));
       }
     }
     founders.forEach(
@@ -167,6 +170,17 @@ final class Roll {
             founder.send(directory);
           }
         });
+  }
+
+  private static String progressOf(Collection<Claim> founders) {
+    List<Integer> present = founders.stream().map(Claim::rank).toList();
+    int size = founders.stream().mapToInt(Claim::size).min().orElse(0);
+    return present.isEmpty()
+        ? " No rank has come."
+        : " Waiting to found one: %s. Missing: %s."
+            .formatted(
+                Ranks.name(present),
+                Ranks.name(Ranks.where(size, rank -> !present.contains(rank))));
   }
 
   private String otherSizes(Claim own) {

@@ -11,6 +11,7 @@ import io.muster.core.internal.Threads;
 import io.muster.core.memory.Memory;
 import io.muster.group.node.Collective;
 import io.muster.group.node.Node;
+import io.muster.group.node.Seat;
 import io.muster.transport.live.LiveNetwork;
 import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
@@ -23,7 +24,7 @@ import java.util.concurrent.locks.Condition;
 import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
-import java.util.function.Function;
+import java.util.function.Supplier;
 
 /**
  * Decides which thread runs the {@link Node}. All of the node is behind one lock, and at most one
@@ -67,10 +68,10 @@ public final class Engine {
   }
 
   /** Starts an operation and waits for its result. */
-  public <T> T run(Operation<T> operation) {
+  public <T> T run(Seat seat, Operation<T> operation) {
     lock.lock();
     try {
-      node.submit(operation);
+      seat.submit(operation);
       cycle();
       finish(operation, Durations.FOREVER_NS);
     } finally {
@@ -80,11 +81,11 @@ public final class Engine {
   }
 
   /** Runs a collective to its end. In the steady state this leaves no garbage. */
-  public Outcome run(Signature signature, Memory input, Memory output) {
+  public Outcome run(Seat seat, Signature signature, Memory input, Memory output) {
     lock.lock();
     try {
       Collective collective = spareInUse ? new Collective() : spare;
-      node.submit(collective.set(signature, input, output));
+      seat.submit(collective.set(signature, input, output));
       spareInUse = true;
       cycle();
       finish(collective, Durations.FOREVER_NS);
@@ -95,19 +96,14 @@ public final class Engine {
     }
   }
 
-  /** Starts an operation. */
-  public <T> Work<T> start(Operation<T> operation) {
-    return start(List.of(operation)).getFirst();
-  }
-
   /** Starts operations, with no other thread's between them. */
-  public <T> List<Work<T>> start(List<? extends Operation<T>> operations) {
+  public <T> List<Work<T>> start(Seat seat, List<? extends Operation<T>> operations) {
     List<Work<T>> works = new ArrayList<>(operations.size());
     lock.lock();
     try {
       for (Operation<T> operation : operations) {
-        node.submit(operation);
-        works.add(new EngineWork<>(this, operation));
+        seat.submit(operation);
+        works.add(new EngineWork<>(this, seat, operation));
       }
       cycle();
     } finally {
@@ -128,14 +124,14 @@ public final class Engine {
   }
 
   /** Has the node start something, and waits for its result. */
-  public <T> T await(Function<Node, Operation<T>> starter, long limitNs) {
+  public <T> T await(Seat seat, Supplier<Operation<T>> starter, long limitNs) {
     Operation<T> operation;
     lock.lock();
     try {
-      operation = starter.apply(node);
+      operation = starter.get();
       finish(operation, limitNs);
       if (!operation.isDone()) {
-        List<Integer> missing = node.awaitedBy(operation);
+        List<Integer> missing = seat.awaitedBy(operation);
         throw new OperationTimeoutException(
             "Waited %s for the %s, which still waits for %s. It goes on, and can be awaited again."
                 .formatted(Durations.format(limitNs), operation, Ranks.name(missing)),
@@ -147,13 +143,18 @@ public final class Engine {
     return operation.result();
   }
 
-  <T> CompletableFuture<T> future(Operation<T> operation) {
+  /** Returns something of the node's that needs its lock. */
+  public <T> T read(Supplier<T> reader) {
     lock.lock();
     try {
-      return completions.futureOf(operation);
+      return reader.get();
     } finally {
       lock.unlock();
     }
+  }
+
+  <T> CompletableFuture<T> future(Operation<T> operation) {
+    return read(() -> completions.futureOf(operation));
   }
 
   /** Returns when the operation is done or the limit has passed. */
@@ -338,9 +339,9 @@ public final class Engine {
     }
   }
 
-  /** Leaves the group in good order, then ends the threads and frees the node. */
+  /** Leaves the group in good order, then ends the threads and closes the links. */
   public void close() {
-    await(Node::leave, Durations.FOREVER_NS);
+    await(node, node::leave, Durations.FOREVER_NS);
     stopped = true;
     idler.wakeSleeper();
     LockSupport.unpark(background);
@@ -348,7 +349,7 @@ public final class Engine {
     lock.lock();
     try {
       idler.awaitNoSleeper();
-      node.close();
+
       network.close();
     } finally {
       lock.unlock();

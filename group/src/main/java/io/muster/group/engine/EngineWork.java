@@ -3,16 +3,19 @@ package io.muster.group.engine;
 import io.muster.core.Work;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Operation;
+import io.muster.group.node.Seat;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 
 /** An operation, as its caller sees it. */
 final class EngineWork<T> implements Work<T> {
   private final Engine engine;
+  private final Seat seat;
   private final Operation<T> operation;
 
-  EngineWork(Engine engine, Operation<T> operation) {
+  EngineWork(Engine engine, Seat seat, Operation<T> operation) {
     this.engine = engine;
+    this.seat = seat;
     this.operation = operation;
   }
 
@@ -27,7 +30,7 @@ final class EngineWork<T> implements Work<T> {
   }
 
   private T await(long limitNs) {
-    return operation.isDone() ? operation.result() : engine.await(_ -> operation, limitNs);
+    return operation.isDone() ? operation.result() : engine.await(seat, () -> operation, limitNs);
   }
 
   @Override

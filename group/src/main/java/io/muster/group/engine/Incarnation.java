@@ -10,6 +10,7 @@ import io.muster.elastic.rendezvous.Rendezvous;
 import io.muster.group.node.Node;
 import io.muster.group.node.NodeSettings;
 import io.muster.group.node.Rehearsal;
+import io.muster.group.telemetry.Telemetry;
 import io.muster.transport.Contact;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.link.LinkPolicy;
@@ -39,7 +40,7 @@ public final class Incarnation implements AutoCloseable {
 
   private final Settings settings;
   private final EventLoop loop = new EventLoop();
-  private final Warnings warnings = new Warnings();
+  private final Telemetry telemetry;
   private final Rendezvous rendezvous;
   private final CompletableFuture<Parts> listening = new CompletableFuture<>();
   private final Thread shutdownHook = Threads.daemon("shutdown", this::close);
@@ -50,6 +51,7 @@ public final class Incarnation implements AutoCloseable {
 
   private Incarnation(Settings settings) {
     this.settings = settings;
+    telemetry = new Telemetry(settings.rendezvous);
     NodeSettings node = settings.node;
     rendezvous =
         new Rendezvous(
@@ -111,7 +113,7 @@ public final class Incarnation implements AutoCloseable {
           ? (RendezvousException) refusal.fillInStackTrace()
           : e;
     }
-    engine().await(Node::connecting, Durations.FOREVER_NS);
+    engine().await(node(), node()::connecting, Durations.FOREVER_NS);
   }
 
   private static RendezvousException closedWhileConnecting() {
@@ -153,7 +155,7 @@ public final class Incarnation implements AutoCloseable {
     } finally {
       rendezvous.close();
       loop.close();
-      warnings.close();
+      telemetry.close();
       try {
         Runtime.getRuntime().removeShutdownHook(shutdownHook);
       } catch (IllegalStateException shuttingDown) {
@@ -170,8 +172,12 @@ public final class Incarnation implements AutoCloseable {
         InetAddress address = Objects.requireNonNullElse(settings.bindAddress, reachesRendezvous);
         try {
           LiveNetwork network = new LiveNetwork(loop, address, settings.links);
-          Node node = new Node(network, System::nanoTime, warnings, settings.node);
-          node.onEntry(rank -> rendezvous.becomeMember(rank, node.view().size()));
+          Node node = new Node(network, System::nanoTime, telemetry, settings.node);
+          node.onEntry(
+              rank -> {
+                telemetry.onEntry(rank);
+                rendezvous.becomeMember(rank, node.view().size());
+              });
           listening.complete(new Parts(network, node, new Engine(node, network)));
         } catch (IOException e) {
           throw new RendezvousException(

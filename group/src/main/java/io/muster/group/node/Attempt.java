@@ -15,22 +15,19 @@ import java.lang.foreign.MemorySegment;
 final class Attempt implements AutoCloseable {
   private final Workspace workspace = Device.HOST.newWorkspace(Frame.MAX_PAYLOAD_BYTES);
 
-  /** The output of the last finished collective, if it took one round. */
-  private final Span lastResult = Span.allocate(Collectives.MAX_ONE_ROUND_BYTES).resize(0);
+  /** That of the last finished collective, for ranks that may turn out to lack its result. */
+  private final Span keepsake = Span.allocate(Frame.MAX_PAYLOAD_BYTES).resize(0);
 
-  private final Links links;
+  private final Lanes lanes;
   private final int self;
-
   private Roster roster;
   private Outcome outcome;
   private Peers peers;
   private Collectives collectives;
-  private long resultBytes;
   private boolean started;
-  private boolean rootless;
 
-  Attempt(Links links, Roster roster, int self) {
-    this.links = links;
+  Attempt(Lanes lanes, Roster roster, int self) {
+    this.lanes = lanes;
     this.self = self;
     install(roster);
   }
@@ -39,13 +36,8 @@ final class Attempt implements AutoCloseable {
   void install(Roster next) {
     roster = next;
     outcome = new Outcome(next.epoch(), next.ranks());
-    peers =
-        new Peers(
-            links.portsOf(next),
-            outcome.contributors().indexOf(self),
-            Links.TOP_GROUP,
-            next.round());
-    collectives = new Collectives(peers);
+    peers = new Peers(lanes.of(next), outcome.contributors().indexOf(self), next.round());
+    collectives = new Collectives(peers, outcome.contributors());
   }
 
   Roster roster() {
@@ -58,18 +50,15 @@ final class Attempt implements AutoCloseable {
 
   void start(Collective collective, long sequence, long fingerprint) {
     Signature signature = collective.signature;
-    int root =
-        signature.root() == Signature.NO_ROOT
-            ? 0
-            : outcome.contributors().indexOf(signature.root());
-    // Without its root a call can only fail, but the ranks must still find that they made the same
-    // one.
-    rootless = root < 0;
     started = true;
-    resultBytes = signature.byteSize();
     peers.begin(sequence, fingerprint);
-    workspace.begin(collective.input, collective.output, signature.dtype());
-    collectives.begin(rootless ? Signature.BARRIER : signature, root);
+    workspace.begin(
+        collective.input,
+        collective.output,
+        signature.dtype(),
+        signature.op(),
+        collective.isInPlace());
+    collectives.begin(signature);
   }
 
   boolean isStarted() {
@@ -77,7 +66,7 @@ final class Attempt implements AutoCloseable {
   }
 
   boolean isRootless() {
-    return rootless;
+    return collectives.isRootless();
   }
 
   int doWork() {
@@ -100,29 +89,19 @@ final class Attempt implements AutoCloseable {
     return outcome.contributors().get(peers.awaited());
   }
 
-  /** Completes the output of a collective that another rank has finished. */
-  void adopt(byte[] result) {
-    if (!collectives.holdsResult()) {
-      if (!collectives.isOneRound() || result.length != resultBytes) {
-        throw new AssertionError(
-            "A collective stands whose result this rank neither holds nor is given.");
-      }
-      workspace.writeOutput(0, new Span().point(MemorySegment.ofArray(result), 0, result.length));
-    }
+  /** Completes the output of a collective that another rank has finished, from its keepsake. */
+  void adopt(byte[] theirs) {
+    keepsake.resize(theirs.length).copyFrom(MemorySegment.ofArray(theirs), 0);
+    collectives.adopt(workspace, keepsake);
   }
 
-  /** Keeps the result for ranks that may turn out to lack it. */
-  void keepResult() {
-    workspace.readOutput(0, lastResult.resize(collectives.isOneRound() ? (int) resultBytes : 0));
+  /** Keeps the keepsake of a collective that is done. */
+  void keep() {
+    collectives.keep(workspace, keepsake);
   }
 
-  /** Keeps a result that this rank could not write to its own tensor. */
-  void keepResult(byte[] result) {
-    lastResult.resize(result.length).copyFrom(MemorySegment.ofArray(result), 0);
-  }
-
-  byte[] keptResult() {
-    return lastResult.toByteArray();
+  byte[] keepsake() {
+    return keepsake.toByteArray();
   }
 
   /** Restores the input, and ends the attempt. */

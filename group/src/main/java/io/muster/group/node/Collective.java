@@ -1,45 +1,59 @@
 package io.muster.group.node;
 
+import static java.util.Objects.requireNonNull;
+
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
+import io.muster.core.internal.Fingerprints;
 import io.muster.core.internal.Operation;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.elastic.Admission;
+import io.muster.elastic.Terms;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** One call of a collective. */
 public final class Collective extends Operation<Outcome> {
+  /** How a call differs from one that only moves data. */
+  enum Role {
+    PLAIN,
+    /** Takes no turn, and so no other rank takes part. It ends when all before it have. */
+    FENCE,
+    RESUME
+  }
+
+  /** The second turn of a call whose tensors depend on the result of its first. */
+  interface Sequel {
+    /** Calls {@link #goOnWith}. */
+    void prepare(Collective collective);
+  }
+
+  private static final Alias RESUME = Alias.of("resume()");
+
   Signature signature = Signature.BARRIER;
   Memory input = HostMemory.EMPTY;
   Memory output = HostMemory.EMPTY;
-
-  final Admission admission;
+  Role role = Role.PLAIN;
+  Admission admission = Admission.NOBODY;
+  @Nullable Sequel sequel;
 
   /** If this rank cannot take part: what it called and why not, in words for the others. */
-  final @Nullable String refusal;
+  @Nullable String refusal;
 
   List<Integer> admitted = List.of();
   long sequence;
 
-  /** Creates a call that must still be {@link #set}. */
-  public Collective() {
-    this(Admission.NOBODY, null);
-  }
-
-  private Collective(Admission admission, @Nullable String refusal) {
-    this.admission = admission;
-    this.refusal = refusal;
-  }
+  private @Nullable Alias alias;
 
   /** Returns a call that only takes its turn, so that this rank stays in step with the others. */
   public static Collective refused(String name, IllegalArgumentException reason) {
-    return new Collective(
-        Admission.NOBODY, name + " with a bad argument (" + reason.getMessage() + ")");
+    Collective collective = new Collective();
+    collective.refusal = name + " with a bad argument (" + reason.getMessage() + ")";
+    return collective;
   }
 
   /**
@@ -48,12 +62,25 @@ public final class Collective extends Operation<Outcome> {
    */
   public static Collective admitting(Admission admission) {
     Memory flag = new HostMemory(MemorySegment.ofArray(new byte[1]));
-    return new Collective(admission, null)
-        .set(
-            new Signature(
-                Signature.Kind.ALL_REDUCE, DType.BOOL, 1, ReduceOp.MAX, Signature.NO_ROOT),
-            flag,
-            flag);
+    Collective collective = new Collective();
+    collective.admission = admission;
+    return collective.set(
+        Signature.whole(Signature.Kind.ALL_REDUCE, DType.BOOL, 1, ReduceOp.MAX, Signature.NO_ROOT),
+        flag,
+        flag);
+  }
+
+  /** Returns a call that reopens a revoked group. On the data path it is a barrier. */
+  public static Collective resuming() {
+    Collective collective = new Collective().as(RESUME);
+    collective.role = Role.RESUME;
+    return collective;
+  }
+
+  static Collective fence() {
+    Collective collective = new Collective();
+    collective.role = Role.FENCE;
+    return collective;
   }
 
   /**
@@ -61,9 +88,19 @@ public final class Collective extends Operation<Outcome> {
    */
   public Collective set(Signature signature, Memory input, Memory output) {
     reset();
+    goOnWith(signature, input, output);
+    return this;
+  }
+
+  void goOnWith(Signature signature, Memory input, Memory output) {
     this.signature = signature;
     this.input = input;
     this.output = output;
+  }
+
+  /** Says what the program has called. */
+  public Collective as(Alias alias) {
+    this.alias = alias;
     return this;
   }
 
@@ -72,10 +109,7 @@ public final class Collective extends Operation<Outcome> {
     return admitted;
   }
 
-  /**
-   * Returns the number of a call that has ended, which is the same on every rank; -1 if it took no
-   * turn.
-   */
+  /** Returns the number of a call that has ended, the same on every rank; -1 if it took no turn. */
   public long sequence() {
     return sequence;
   }
@@ -89,25 +123,46 @@ public final class Collective extends Operation<Outcome> {
     return admission.kind() == Admission.Kind.EXTENSION;
   }
 
+  /** Returns whether the output overwrites a part of the input. */
+  boolean isInPlace() {
+    return input == output
+        || (signature.kind() == Signature.Kind.REDUCE_SCATTER && input.overlaps(output));
+  }
+
   long fingerprint() {
     long fingerprint = signature.fingerprint();
     if (admits()) {
-      fingerprint = ~fingerprint + admission.kind().ordinal();
+      fingerprint = Fingerprints.mix(fingerprint, admission.kind().ordinal());
       for (int slot : admission.slots()) {
-        fingerprint = fingerprint * 0x9e3779b97f4a7c15L + slot + 1;
+        fingerprint = Fingerprints.mix(fingerprint, slot);
       }
     }
-    return fingerprint;
+    return alias == null ? fingerprint : Fingerprints.mix(fingerprint, alias.fingerprint());
   }
 
-  /** Lets go of the tensors of a call that has ended. */
-  void forgetTensors() {
+  Terms terms(String words) {
+    return signature.kind() == Signature.Kind.UNEVEN_ALL_TO_ALL
+        ? new Terms(
+            fingerprint(),
+            words,
+            requireNonNull(signature.input()).counts(),
+            requireNonNull(signature.output()).counts())
+        : new Terms(fingerprint(), words, List.of(), List.of());
+  }
+
+  /** Returns something that never changes, and whose text is this call's. */
+  Object subject() {
+    return refusal != null ? refusal : alias != null ? alias : admits() ? admission : signature;
+  }
+
+  @Override
+  protected void forgetTensors() {
     input = HostMemory.EMPTY;
     output = HostMemory.EMPTY;
   }
 
   @Override
   public String toString() {
-    return refusal != null ? refusal : admits() ? admission.toString() : signature.toString();
+    return subject().toString();
   }
 }

@@ -129,7 +129,7 @@ final class Entrance {
    */
   boolean checkReady(Member member, boolean outOfTime) {
     try {
-      List<Integer> unready = member.links.unready();
+      List<Integer> unready = member.base.links().unready();
       if (unready.isEmpty()) {
         connecting.succeed(true);
       } else if (outOfTime) {

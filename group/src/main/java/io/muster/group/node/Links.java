@@ -1,11 +1,8 @@
 package io.muster.group.node;
 
-import static java.util.Objects.requireNonNull;
-
 import io.muster.core.RendezvousException;
 import io.muster.elastic.FailureDetector;
 import io.muster.elastic.Roster;
-import io.muster.p2p.Messenger;
 import io.muster.transport.Contact;
 import io.muster.transport.MemoryLink;
 import io.muster.transport.Network;
@@ -14,21 +11,21 @@ import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The ports to the members, and the ending of each: frames are read to the last before a peer
- * counts as gone.
+ * The ports to the members of the top group, which all groups share, and the ending of each: frames
+ * are read to the last before a peer counts as gone.
  */
 final class Links {
-  static final int TOP_GROUP = 0;
-
   /** In a group up to this size every collective uses every link, so waiting saves nothing. */
   private static final int MAX_MEMBERS_LINKED_AT_ONCE = 8;
 
   private static final int MAX_FRAMES_PER_DRAIN = 64;
 
-  private static final class Peer {
+  /** The way to one member. */
+  static final class Line {
     final int rank;
     final Contact contact;
     final Port port;
@@ -36,10 +33,13 @@ final class Links {
     /** Why it sends no more, as the end of a sentence about it. */
     @Nullable String fate;
 
+    /** Whether its last frame has been read. */
     boolean retired;
-    boolean faultReported;
 
-    Peer(int rank, Contact contact, Port port) {
+    private boolean ending;
+    private boolean faultReported;
+
+    private Line(int rank, Contact contact, Port port) {
       this.rank = rank;
       this.contact = contact;
       this.port = port;
@@ -48,49 +48,39 @@ final class Links {
 
   private final Network network;
   private final FailureDetector detector;
-  private final Messenger messenger;
-  private final Map<Long, Peer> byIncarnation = new LinkedHashMap<>();
-  private Peer[] peers = new Peer[0];
+  private final Map<Long, Line> byIncarnation = new LinkedHashMap<>();
+  private Line[] lines = new Line[0];
+  private int retirements;
 
-  Links(Network network, FailureDetector detector, Messenger messenger) {
+  Links(Network network, FailureDetector detector) {
     this.network = network;
     this.detector = detector;
-    this.messenger = messenger;
   }
 
-  /**
-   * Takes on those who are new on a roster, and drops those who are not on it. Says what became of
-   * each of those.
-   */
-  List<String> follow(Roster roster, long nowNs) {
-    List<String> losses = new ArrayList<>();
-    for (Peer peer : peers) {
-      if (roster.rankOf(peer.contact.incarnation()) < 0) {
-        peer.fate =
-            peer.fate != null
-                ? peer.fate
-                : detector.health().hasCrashed(peer.contact) ? "has died" : "could not be reached";
-        losses.add("rank " + peer.rank + " " + peer.fate);
-        retire(peer);
-        byIncarnation.remove(peer.contact.incarnation());
-        detector.drop(peer.contact, nowNs);
+  /** Takes on those who are new on the top group's roster, and drops those who are not on it. */
+  void follow(Roster roster, long nowNs) {
+    for (Line line : lines) {
+      if (roster.rankOf(line.contact.incarnation()) < 0) {
+        onEnding(
+            line.contact,
+            detector.health().hasCrashed(line.contact) ? "has died" : "could not be reached");
+        retire(line);
+        byIncarnation.remove(line.contact.incarnation());
+        detector.drop(line.contact, nowNs);
       }
     }
-    messenger.growTo(roster.size());
     for (Map.Entry<Integer, Contact> member : roster.members().entrySet()) {
       if (!byIncarnation.containsKey(member.getValue().incarnation())) {
         add(member.getKey(), member.getValue(), roster, nowNs);
       }
     }
-    peers = byIncarnation.values().toArray(new Peer[0]);
-    return losses;
+    lines = byIncarnation.values().toArray(new Line[0]);
   }
 
   private void add(int rank, Contact contact, Roster roster, long nowNs) {
     boolean self = contact.incarnation() == network.self().incarnation();
     Port port = self ? Port.on(new MemoryLink()) : network.port(contact);
-    byIncarnation.put(contact.incarnation(), new Peer(rank, contact, port));
-    messenger.admit(rank, port, roster.size());
+    byIncarnation.put(contact.incarnation(), new Line(rank, contact, port));
     if (!self) {
       detector.watch(contact, nowNs);
       if (roster.members().size() <= MAX_MEMBERS_LINKED_AT_ONCE) {
@@ -99,107 +89,99 @@ final class Links {
     }
   }
 
-  /**
-   * Returns the ports of a roster's members, in rank order. One that has since gone gets a dead
-   * port.
-   */
-  List<Port> portsOf(Roster roster) {
-    List<Port> ports = new ArrayList<>();
-    for (Contact member : roster.members().values()) {
-      Peer peer = byIncarnation.get(member.incarnation());
-      ports.add(peer != null ? peer.port : Port.unused());
+  /** Returns the line to a process. One that has been dropped gets a line that is retired. */
+  Line to(Contact contact) {
+    Line line = byIncarnation.get(contact.incarnation());
+    if (line == null) {
+      line = new Line(-1, contact, Port.unused());
+      line.fate = "is no longer a member";
+      line.retired = true;
     }
-    return ports;
+    return line;
   }
 
-  /** Notes that a member sends no more frames. */
+  /** Notes that a member is leaving in good order, so that its link may close at any time. */
+  void onLeaving(Contact member, String fate) {
+    Line line = to(member);
+    line.fate = line.fate != null ? line.fate : fate;
+  }
+
+  /** Notes that a member will never act again. */
   void onEnding(Contact member, String fate) {
-    Peer peer = byIncarnation.get(member.incarnation());
-    if (peer != null && peer.fate == null) {
-      peer.fate = fate;
-    }
+    onLeaving(member, fate);
+    to(member).ending = true;
   }
 
-  /** Returns what has become of a member, if it is ending. */
-  @Nullable String fateOf(Contact member) {
-    Peer peer = byIncarnation.get(member.incarnation());
-    return peer == null ? null : peer.fate;
+  /** Returns a number that changes whenever a line is retired. */
+  int retirements() {
+    return retirements;
   }
 
-  /** Returns whether a member's last frame has been read. */
-  boolean isRetired(Contact member) {
-    Peer peer = byIncarnation.get(member.incarnation());
-    return peer == null || peer.retired;
-  }
-
-  /**
-   * Retires the peers whose last frames have come, and reports broken links. Returns the work done.
-   */
+  /** Retires the lines whose last frames have come, and reports broken links. Returns the work. */
   int tick(long nowNs) {
     int work = 0;
-    for (Peer peer : peers) {
-      if (peer.fate != null && !peer.retired) {
-        work += empty(peer.port);
-        if (!peer.port.hasFramesInFlight() && !network.isOpening(peer.contact)) {
-          retire(peer);
+    for (Line line : lines) {
+      if (line.ending && !line.retired) {
+        work += line.port.empty();
+        if (!line.port.hasFramesInFlight() && !network.isOpening(line.contact)) {
+          retire(line);
           work++;
         }
-      } else if (peer.fate == null && peer.port.fault() != null && !peer.faultReported) {
-        peer.faultReported = true;
-        detector.onLinkBroken(peer.contact, nowNs);
+      } else if (line.fate == null && line.port.fault() != null && !line.faultReported) {
+        line.faultReported = true;
+        detector.onLinkBroken(line.contact, nowNs);
       }
     }
     return work;
   }
 
-  private void retire(Peer peer) {
-    if (!peer.retired) {
-      peer.retired = true;
-      empty(peer.port);
-      network.closeLink(peer.contact);
-      messenger.onGone(peer.rank, requireNonNull(peer.fate));
+  private void retire(Line line) {
+    if (!line.retired) {
+      line.retired = true;
+      retirements++;
+      line.port.empty();
+      network.closeLink(line.contact);
     }
-  }
-
-  private static int empty(Port port) {
-    int frames = 0;
-    while (port.poll(true)) {
-      frames++;
-    }
-    return frames;
   }
 
   /** Takes frames out of every link, at the cost of copies. */
   int drain() {
     int work = 0;
-    for (Peer peer : peers) {
-      for (int i = 0; i < MAX_FRAMES_PER_DRAIN && peer.port.poll(true); i++) {
+    for (Line line : lines) {
+      for (int i = 0; i < MAX_FRAMES_PER_DRAIN && line.port.poll(); i++) {
         work++;
       }
     }
     return work;
   }
 
-  void flush() {
-    for (Peer peer : peers) {
-      peer.port.flush();
+  /** Ends a duty cycle. Returns how many frames were handed to their lanes in it. */
+  int flush() {
+    int work = 0;
+    for (Line line : lines) {
+      work += line.port.flush();
     }
+    return work;
   }
 
-  void finishSending() {
-    for (Peer peer : peers) {
-      peer.port.finishSending();
-    }
-  }
-
-  /** Returns whether all that was sent has left, and no peer is being retired. */
+  /** Returns whether all that was sent has left, and no line is being retired. */
   boolean isIdle() {
-    for (Peer peer : peers) {
-      if (!peer.port.isFlushed() || (peer.fate != null && !peer.retired)) {
+    for (Line line : lines) {
+      if (!line.port.isFlushed() || (line.ending && !line.retired)) {
         return false;
       }
     }
     return true;
+  }
+
+  /** Returns the transports of the links to other ranks that are open. */
+  List<String> transports() {
+    return Stream.of(lines)
+        .filter(line -> line.contact.incarnation() != network.self().incarnation())
+        .flatMap(line -> Stream.ofNullable(line.port.transport()))
+        .distinct()
+        .sorted()
+        .toList();
   }
 
   /**
@@ -209,17 +191,17 @@ final class Links {
    */
   List<Integer> unready() {
     List<Integer> ranks = new ArrayList<>();
-    for (Peer peer : peers) {
-      if (peer.fate != null || peer.contact.incarnation() == network.self().incarnation()) {
+    for (Line line : lines) {
+      if (line.fate != null || line.contact.incarnation() == network.self().incarnation()) {
         continue;
       }
-      if (peer.port.fault() != null) {
+      if (line.port.fault() != null) {
         throw new RendezvousException(
-            "Cannot open a link to rank " + peer.rank + ": " + peer.port.fault() + ".");
+            "Cannot open a link to rank " + line.rank + ": " + line.port.fault() + ".");
       }
-      if (!detector.health().greeted().contains(peer.contact.incarnation())
-          || (peers.length <= MAX_MEMBERS_LINKED_AT_ONCE && !peer.port.isOpen())) {
-        ranks.add(peer.rank);
+      if (!detector.health().greeted().contains(line.contact.incarnation())
+          || (lines.length <= MAX_MEMBERS_LINKED_AT_ONCE && !line.port.isOpen())) {
+        ranks.add(line.rank);
       }
     }
     return ranks;

@@ -1,25 +1,48 @@
 package io.muster.group.node;
 
+import io.muster.collectives.Collectives;
+import io.muster.collectives.Peers;
+import io.muster.collectives.Signature;
 import io.muster.core.Outcome;
 import io.muster.core.View;
-import io.muster.core.memory.Span;
+import io.muster.core.memory.Device;
+import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
+import io.muster.transport.Lane;
+import java.util.List;
 
 /** The collectives of a joiner that has not joined: it is a group of one. */
 final class LocalOnly {
   private LocalOnly() {}
 
   static void run(Collective collective, View view) {
-    if (collective.input != collective.output) {
-      Span piece = Span.allocate(Frame.MAX_PAYLOAD_BYTES);
-      long bytes = collective.input.byteSize();
-      for (long at = 0; at < bytes; at += piece.length()) {
-        collective.input.read(
-            at, piece.resize((int) Math.min(Frame.MAX_PAYLOAD_BYTES, bytes - at)));
-        collective.output.write(at, piece);
+    Collectives collectives =
+        new Collectives(new Peers(List.of(Lane.unused()), 0, 0), view.active());
+    try (Workspace workspace = Device.HOST.newWorkspace(Frame.MAX_PAYLOAD_BYTES)) {
+      takeTurn(collective, collectives, workspace);
+      if (collective.sequel != null) {
+        collective.sequel.prepare(collective);
+        takeTurn(collective, collectives, workspace);
       }
     }
-    collective.forgetTensors();
     collective.succeed(new Outcome(view.epoch(), view.active()));
+  }
+
+  private static void takeTurn(
+      Collective collective, Collectives collectives, Workspace workspace) {
+    if (collective.input != collective.output) { // Else it is its own result.
+      Signature signature = collective.signature;
+      workspace.begin(
+          collective.input,
+          collective.output,
+          signature.dtype(),
+          signature.op(),
+          collective.isInPlace());
+      collectives.begin(signature);
+      while (!collectives.isDone()) {
+        collectives.doWork(workspace);
+      }
+      workspace.end();
+    }
   }
 }

@@ -1,62 +1,36 @@
 package io.muster.group.node;
 
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
-import io.muster.elastic.Agreement;
 import io.muster.elastic.Candidate;
 import io.muster.elastic.Decision;
-import io.muster.elastic.Door;
-import io.muster.elastic.FailureDetector;
 import io.muster.elastic.Health;
-import io.muster.elastic.Notices;
-import io.muster.elastic.Report;
 import io.muster.elastic.Roster;
 import io.muster.elastic.Topic;
-import io.muster.p2p.Messenger;
+import io.muster.p2p.Transfer;
 import io.muster.transport.Contact;
-import io.muster.transport.Network;
 import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
 import java.util.HashSet;
-import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.function.Consumer;
 import java.util.function.Function;
-import java.util.function.LongSupplier;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
-/** A rank while it is in a group: its collectives and messages, and its part in the agreement. */
-final class Member implements Agreement.Host, AutoCloseable {
-  /** An agreement takes at most a silence and a lease for each failure. This allows for three. */
-  private static final int PATIENCE_IN_FAILURE_TIMEOUTS = 6;
+/** A rank in the top group, which alone admits and evicts. */
+final class Member extends Team {
+  static final long TOP_GROUP = 0;
 
-  private static final int MAX_CYCLES_BEFORE_REPORT = 32;
+  final Subgroups subgroups;
+  final Vigil vigil;
 
-  final int rank;
-  final Links links;
-  final Sequencer sequencer;
-  final Messenger messenger;
-  final Departures departures;
-
-  private final Network network;
-  private final FailureDetector detector;
-  private final Consumer<String> warnings;
-  private final NodeSettings settings;
-  private final Door door;
-  private final Notices notices;
-  private final Agreement agreement;
-
-  private Roster roster;
   private @Nullable Health health;
   private boolean anyCrashed;
   private boolean anyUnreachable;
-
-  /** The last collective that was found past its deadline, and when that was. */
-  private long overdueSequence = -1;
-
-  private long overdueSinceNs;
-  private long lastExpiryNs;
   private boolean extending;
+  private boolean extendedLast;
   private int ranksOnThisMachine;
   private @Nullable String eviction;
 
@@ -65,35 +39,17 @@ final class Member implements Agreement.Host, AutoCloseable {
   private volatile Set<Integer> ungreetedRanks = Set.of();
 
   /** Enters a group: as a founder, or by a decision that welcomes this rank. */
-  Member(
-      Network network,
-      FailureDetector detector,
-      LongSupplier clock,
-      Consumer<String> warnings,
-      NodeSettings settings,
-      Roster roster,
-      @Nullable Decision welcome) {
-    this.warnings = warnings;
-    this.network = network;
-    this.detector = detector;
-    this.settings = settings;
-    this.roster = roster;
-    lastExpiryNs = clock.getAsLong();
-    rank = roster.rankOf(network.self().incarnation());
-    messenger = new Messenger(rank, Links.TOP_GROUP, settings.timeoutNs());
-    links = new Links(network, detector, messenger);
-    links.follow(roster, lastExpiryNs);
-    messenger.closeEmptySlots();
-    door = new Door(network, detector);
-    notices = new Notices(network);
-    departures = new Departures(network, links, Agreement.retryNs(settings.failureTimeoutNs()));
-    sequencer = new Sequencer(new Attempt(links, roster, rank), door, detector, clock, welcome);
-    agreement =
-        new Agreement(network, detector, settings.failureTimeoutNs(), roster, welcome, this);
+  Member(Base base, Roster roster, @Nullable Decision welcome) {
+    base.links().follow(roster, base.clock().getAsLong());
+    super(base, new Identity(TOP_GROUP, "", 0), base.network(), base.detector(), roster, welcome);
+    throwsOnFailure = base.settings().throwsOnFailure();
+    subgroups = new Subgroups(this);
+    vigil = new Vigil(this);
   }
 
-  Roster roster() {
-    return roster;
+  @Override
+  Member top() {
+    return this;
   }
 
   /** Returns why this rank is no longer a member, if it is not. */
@@ -105,69 +61,87 @@ final class Member implements Agreement.Host, AutoCloseable {
     eviction = reason;
   }
 
+  @Override
+  public void submit(Operation<?> operation) {
+    super.submit(operation);
+    extendedLast &= operation instanceof Transfer;
+  }
+
+  /** Adds slots, and starts to wait for their newcomers. */
   void extendTo(int size) {
-    extending = true;
-    messenger.growTo(size);
-    sequencer.extendTo(size);
+    requireOpen();
+    if (revocations.isRevokedOrWanted()) {
+      throw revocations.failure();
+    }
+    int now = view().size();
+    if (size < now || size > Ranks.MAX_SIZE) {
+      throw new IllegalArgumentException(
+          "Cannot extend a group of size %d to %d. Give %d to %d."
+              .formatted(now, size, now, Ranks.MAX_SIZE));
+    }
+    if (size > now) {
+      if (extendedLast) {
+        throw new IllegalStateException(
+            "extendTo was called twice with no collective between. Call it once with the final size, or put a barrier() between.");
+      }
+      extendedLast = true;
+      extending = true;
+      lanes.messenger().growTo(size);
+      sequencer.extendTo(size);
+    }
   }
 
-  int doWork() {
-    // While frozen, collectives' frames must not stand in the way of messages.
-    boolean frozen = agreement.isFrozen();
-    int work = (frozen ? 0 : sequencer.doWork()) + messenger.doWork(frozen || sequencer.isIdle());
-    links.flush();
-    return work;
+  /** Runs one duty cycle of every group's data path. */
+  int doAllWork() {
+    return doWork() + subgroups.doWork() + base.links().flush();
   }
 
+  @Override
   void onMessage(long peer, Topic topic, Decoder message, long nowNs) {
-    int from = roster.rankOf(peer);
-    if (topic == Topic.DECISION) {
-      agreement.onDecision(Decision.decode(message), nowNs); // Its sender may be new to this rank.
-    } else if (from < 0) {
-      if (topic == Topic.KNOCK) {
-        door.onKnock(peer, message);
-        health = null;
-      }
-    } else {
+    int from = roster().rankOf(peer);
+    if (topic == Topic.INQUIRY) {
+      post.send(peer, vigil.status().encode(Encoder.of(Topic.STATUS)));
+    } else if (from < 0 && topic == Topic.KNOCK) {
+      door.onKnock(peer, message);
+      health = null;
+    } else if (from >= 0) {
       switch (topic) {
-        case AGREEMENT -> agreement.onMessage(from, message, nowNs);
-        case NOTICE -> notices.onMessage(peer, message);
         case KNOCK -> agreement.repeatDecision(peer);
-        case LEAVING -> departures.onLeaving(roster.contact(from), message.getLong());
-        case PASSED -> departures.onPassed(roster.contact(from));
-        case GONE -> {
-          links.onEnding(roster.contact(from), "has left the group");
-          detector.onGone(roster.contact(from), nowNs);
-        }
-        case DECISION, REFUSAL -> {}
+        case LEAVING -> base.links().onLeaving(roster().contact(from), Exit.FATE);
+        case SUBGROUP -> subgroups.onMessage(peer, message, nowNs);
+        case QUESTION, ANSWER -> vigil.onMessage(peer, topic, message, nowNs);
+        default -> {}
       }
     }
+    super.onMessage(peer, topic, message, nowNs);
   }
 
-  /** Minds the peers' health and all deadlines. Returns zero if nothing happened. */
+  @Override
+  void onGone(Contact member, long nowNs) {
+    base.links().onEnding(member, "has left the group");
+    base.detector().onGone(member, nowNs);
+  }
+
+  @Override
+  void onLeft() {
+    stop(Exit::closedUnder, null);
+  }
+
+  /** Minds the peers' health, and every group. Returns zero if nothing happened. */
   @SuppressWarnings("ReferenceEquality")
-  int tick(long nowNs) {
-    if (health != detector.health()) {
-      onHealth(detector.health());
+  int tickAll(long nowNs) {
+    if (health != witness.health()) {
+      onHealth(witness.health());
     }
-    int work = links.tick(nowNs) + (sequencer.tick(nowNs) ? 1 : 0);
-    if (nowNs - lastExpiryNs >= Node.TICK_NS) {
-      lastExpiryNs = nowNs;
-      messenger.expire(nowNs);
-    }
+    int work = base.links().tick(nowNs) + subgroups.tick(nowNs);
+    vigil.tick(nowNs);
     if (extending && !sequencer.isExtending()) {
       extending = false;
-      messenger.closeEmptySlots();
+      lanes.messenger().closeEmptySlots();
     }
-    mindDeadline(nowNs);
     // A crash matters only to a collective, and most are ranks that leave at the end of a job.
-    if (anyUnreachable
-        || isOverdue()
-        || (anyCrashed && !sequencer.isIdle())
-        || sequencer.needsDecision(notices, nowNs)) {
-      agreement.raiseAlarm(nowNs);
-    }
-    return work + (eviction == null && agreement.tick(nowNs) ? 1 : 0);
+    boolean missed = anyCrashed && (!sequencer.isIdle() || subgroups.missCrashedMember());
+    return work + tick(nowNs, anyUnreachable || missed);
   }
 
   private void onHealth(Health next) {
@@ -177,15 +151,15 @@ final class Member implements Agreement.Host, AutoCloseable {
     int neighbours = 0;
     Set<Integer> present = new HashSet<>();
     Set<Integer> ungreeted = new HashSet<>();
-    for (Map.Entry<Integer, Contact> member : roster.members().entrySet()) {
+    for (Map.Entry<Integer, Contact> member : roster().members().entrySet()) {
       Contact contact = member.getValue();
       if (next.hasCrashed(contact)) {
         anyCrashed = true;
-        links.onEnding(contact, "has died");
+        base.links().onEnding(contact, "has died");
       } else {
         anyUnreachable |= next.isUnreachable(contact);
         present.add(member.getKey());
-        neighbours += contact.machine() == network.self().machine() ? 1 : 0;
+        neighbours += contact.machine() == post.self().machine() ? 1 : 0;
       }
       if (member.getKey() != rank && !next.greeted().contains(contact.incarnation())) {
         ungreeted.add(member.getKey());
@@ -200,108 +174,54 @@ final class Member implements Agreement.Host, AutoCloseable {
     presentRanks = present;
     ungreetedRanks = ungreeted;
     if (next.evicted()) {
-      eviction =
-          "the others could not reach it for " + Durations.format(settings.failureTimeoutNs());
+      evict(
+          "the others could not reach it for "
+              + Durations.format(base.settings().failureTimeoutNs()));
     }
-  }
-
-  /**
-   * A deadline only asks the agreement to abort. A rank that can get no answer gives up its place.
-   */
-  private void mindDeadline(long nowNs) {
-    boolean overdue = sequencer.waitedNs(nowNs) >= settings.timeoutNs();
-    if (overdue && !isOverdue()) {
-      overdueSequence = sequencer.sequence();
-      overdueSinceNs = nowNs;
-    }
-    if (overdue
-        && (!agreement.seesMajority()
-            || (nowNs - overdueSinceNs) / PATIENCE_IN_FAILURE_TIMEOUTS
-                > settings.failureTimeoutNs())) {
-      eviction = "it could not reach most of the group by its deadline";
-    }
-  }
-
-  private boolean isOverdue() {
-    return overdueSequence == sequencer.sequence() && !sequencer.isIdle();
-  }
-
-  @Override
-  public Report report() {
-    // Frames that have already come may finish the collective, which then need not be undone.
-    long sequence = sequencer.sequence();
-    int cycles = 0;
-    while (cycles < MAX_CYCLES_BEFORE_REPORT && sequencer.sequence() == sequence && doWork() > 0) {
-      cycles++;
-    }
-    return sequencer.report(isOverdue(), settings.throwsOnFailure());
   }
 
   @Override
   public void onDecision(Decision decision, long nowNs) {
-    Roster next = decision.roster();
-    if (next.rankOf(network.self().incarnation()) < 0) {
-      eviction = "the others dropped it";
-      return;
+    if (decision.roster().rankOf(post.self().incarnation()) >= 0) {
+      base.links().follow(decision.roster(), nowNs);
     }
-    List<String> losses = links.follow(next, nowNs);
-    notices.keepOnly(next);
-    roster = next;
+    super.onDecision(decision, nowNs);
     if (!extending) {
-      messenger.closeEmptySlots();
+      lanes.messenger().closeEmptySlots();
     }
-    door.onDecision(decision);
-    sequencer.onDecision(decision);
-    overdueSequence = -1;
-    onHealth(detector.health());
-    if (!losses.isEmpty() && !settings.throwsOnFailure()) {
-      warnings.accept(
-          "Rank "
-              + rank
-              + " goes on with "
-              + Ranks.name(next.ranks())
-              + ": "
-              + String.join(", and ", losses)
-              + ".");
-    }
+    subgroups.onTopDecision();
+    onHealth(witness.health());
   }
 
-  /** Returns whether a rank is a live member, or is connected and able to join. From any thread. */
-  boolean isPresent(int rank) {
+  @Override
+  public boolean isPresent(int rank) {
     return presentRanks.contains(rank);
   }
 
-  /** Returns how many members of the view this rank has shaken hands with. From any thread. */
-  int syncedRanks() {
+  @Override
+  public int syncedRanks() {
     Set<Integer> ungreeted = ungreetedRanks;
-    return (int)
-        sequencer.view().active().stream().filter(member -> !ungreeted.contains(member)).count();
+    return (int) view().active().stream().filter(member -> !ungreeted.contains(member)).count();
   }
 
   boolean isDeciding() {
-    return agreement.isUnderWay();
+    return agreement.isUnderWay() || subgroups.anyDeciding();
   }
 
   int ranksOnThisMachine() {
     return ranksOnThisMachine;
   }
 
+  @Override
   boolean isIdle() {
-    return sequencer.isIdle()
-        && messenger.isIdle()
-        && links.isIdle()
-        && departures.isIdle()
-        && !agreement.isUnderWay();
-  }
-
-  /** Fails everything that is under way. */
-  void abandon(Function<Object, RuntimeException> failure) {
-    sequencer.abandon(failure);
-    messenger.failAll(failure::apply);
+    return super.isIdle() && base.links().isIdle() && subgroups.isIdle();
   }
 
   @Override
-  public void close() {
-    sequencer.close();
+  void stop(
+      Function<Object, RuntimeException> failure, @Nullable Supplier<RuntimeException> later) {
+    base.detector().stop();
+    subgroups.all().forEach(subgroup -> subgroup.stop(failure, later));
+    super.stop(failure, later);
   }
 }

@@ -49,7 +49,7 @@ public final class Rehearsal {
     try {
       return rehearsal.play();
     } finally {
-      rehearsal.nodes.forEach(Node::close);
+      rehearsal.nodes.forEach(node -> node.abort(new IllegalStateException("It is over.")));
     }
   }
 
@@ -78,7 +78,7 @@ public final class Rehearsal {
       calls.add(
           new Collective()
               .set(
-                  new Signature(
+                  Signature.whole(
                       Signature.Kind.ALL_REDUCE, DType.INT32, 1, ReduceOp.SUM, Signature.NO_ROOT),
                   data,
                   data));

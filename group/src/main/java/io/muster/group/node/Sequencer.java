@@ -2,21 +2,12 @@ package io.muster.group.node;
 
 import io.muster.core.MusterException;
 import io.muster.core.Outcome;
-import io.muster.core.RankFailedException;
 import io.muster.core.View;
-import io.muster.elastic.Admission;
-import io.muster.elastic.Call;
 import io.muster.elastic.Decision;
-import io.muster.elastic.Door;
-import io.muster.elastic.FailureDetector;
-import io.muster.elastic.Notices;
-import io.muster.elastic.Report;
-import java.lang.foreign.ValueLayout;
+import io.muster.elastic.Revocation;
+import io.muster.elastic.Roster;
 import java.util.ArrayDeque;
-import java.util.List;
 import java.util.function.Function;
-import java.util.function.LongSupplier;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -25,10 +16,11 @@ import org.jspecify.annotations.Nullable;
  * the same verdicts as the others did.
  */
 final class Sequencer implements AutoCloseable {
+  final Turn turn;
+
+  private final Team team;
   private final Attempt attempt;
-  private final Door door;
-  private final FailureDetector detector;
-  private final LongSupplier clock;
+  private final Extension extension;
   private final ArrayDeque<Collective> queue = new ArrayDeque<>();
   private final ArrayDeque<Decision> unapplied = new ArrayDeque<>();
 
@@ -40,46 +32,35 @@ final class Sequencer implements AutoCloseable {
 
   private long lastFinished = -1;
   private @Nullable Collective current;
-  private long fingerprint;
-  private @Nullable Throwable fault;
-  private boolean leased;
-  private boolean ripe;
-  private boolean timed;
-  private long sinceNs;
 
-  /** What the next collective throws, because the extension before it failed. */
-  private @Nullable MusterException deferred;
+  /** Whether a revocation has been reached. Calls then take no turn, so their number is free. */
+  private boolean halted;
 
-  /**
-   * An extension to try again after that, because it failed for another reason than its newcomers.
-   */
-  private @Nullable Admission unfinishedExtension;
-
-  private int extendedSize;
   private volatile View view;
 
   /** Starts at a group's first collective, or after the one that admitted this rank. */
-  Sequencer(
-      Attempt attempt,
-      Door door,
-      FailureDetector detector,
-      LongSupplier clock,
-      @Nullable Decision welcome) {
-    this.attempt = attempt;
-    this.door = door;
-    this.detector = detector;
-    this.clock = clock;
-    if (welcome != null) {
-      sequence = welcome.floor();
-      floor = sequence;
-      deferred = welcome.failure();
-    }
+  Sequencer(Team team, Roster roster, @Nullable Decision welcome) {
+    this.team = team;
+    attempt = new Attempt(team.lanes, roster, team.rank);
+    turn = new Turn(team.base, attempt, team.door, team.revocations);
+    extension = new Extension(welcome == null ? null : welcome.failure(""));
+    sequence = welcome == null ? 0 : welcome.floor();
+    floor = sequence;
     view = currentView();
   }
 
   /** From any thread. */
   View view() {
     return view;
+  }
+
+  /** Returns the members as of the last collective that has ended here. */
+  Roster roster() {
+    return attempt.roster();
+  }
+
+  @Nullable Collective current() {
+    return current;
   }
 
   boolean isIdle() {
@@ -90,23 +71,30 @@ final class Sequencer implements AutoCloseable {
     return sequence;
   }
 
+  /** Returns the first collective of the latest round that has not ended here. */
+  long position() {
+    return Math.max(sequence, floor);
+  }
+
   long lastFinished() {
     return lastFinished;
   }
 
+  byte[] keepsake() {
+    return attempt.keepsake();
+  }
+
   /** Returns whether an extension is under way, whose newcomers may still come. */
   boolean isExtending() {
-    return extendedSize > attempt.roster().size();
+    return extension.size() > attempt.roster().size();
   }
 
   /** Grows the size at once, and waits for the newcomers in the background. */
   void extendTo(int size) {
-    Admission extension =
-        new Admission(
-            Admission.Kind.EXTENSION, IntStream.range(view.size(), size).boxed().toList());
-    extendedSize = size;
+    Collective waiting = extension.begin(view.size(), size);
     view = new View(view.epoch(), size, view.active());
-    submit(Collective.admitting(extension));
+    team.tally.onStart(waiting);
+    submit(waiting);
   }
 
   void submit(Collective collective) {
@@ -125,106 +113,102 @@ final class Sequencer implements AutoCloseable {
   }
 
   private void begin(Collective collective) {
-    if (deferred != null && !collective.isExtension()) {
+    if (isResumption(collective)) {
+      skipToRevocation();
+    } else if (halted) {
+      refuse(collective, team.revocations.failure());
+      return;
+    } else if (collective.role == Collective.Role.FENCE) {
+      collective.succeed(attempt.outcome());
+      return;
+    }
+    if (extension.hasFailed() && !collective.isExtension()) {
       view = currentView();
-      collective.sequence = -1;
-      collective.fail(deferred);
-      deferred = null;
-      if (unfinishedExtension != null) {
-        queue.addFirst(Collective.admitting(unfinishedExtension));
-        unfinishedExtension = null;
+      refuse(collective, extension.takeFailure());
+      Collective again = extension.takeUnfinished();
+      if (again != null) {
+        team.tally.onStart(again);
+        queue.addFirst(again);
       }
       return;
     }
+    takeTurn(collective, null);
+  }
+
+  private boolean isResumption(Collective collective) {
+    return collective.role == Collective.Role.RESUME && team.revocations.mayResume();
+  }
+
+  private static void refuse(Collective collective, RuntimeException failure) {
+    collective.sequence = -1;
+    collective.fail(failure);
+  }
+
+  private void takeTurn(Collective collective, Collective.@Nullable Sequel sequel) {
     current = collective;
-    fingerprint = collective.fingerprint();
-    fault = null;
-    timed = false;
+    turn.begin(collective, sequence, sequel);
     run(collective);
   }
 
   /** Applies the decisions that cut here, and starts the collective unless one of them ends it. */
   private void run(Collective collective) {
     for (Decision decision; (decision = unapplied.peek()) != null && decision.cut() == sequence; ) {
-      unapplied.remove();
-      timed &=
-          decision.roster().epoch() == attempt.roster().epoch(); // A loss earns a new deadline.
+      if (decision.roster().epoch() != attempt.roster().epoch()) {
+        turn.restartClock();
+      }
       Outcome before = attempt.outcome();
-      attempt.install(decision.roster());
-      if (decision.verdict() != Decision.Verdict.RERUN) {
+      apply(unapplied.remove());
+      if (halted && !isResumption(collective)) {
+        current = null;
+        refuse(collective, team.revocations.failure());
+        return;
+      }
+      if (decision.floor() > sequence) {
         conclude(collective, decision, before);
         return;
       }
     }
-    leased = false;
-    ripe = false;
-    startIfReady(collective);
+    turn.startIfReady();
   }
 
-  private boolean startIfReady(Collective collective) {
-    if (isUnable(collective)
-        || !door.missingFor(collective.admission, attempt.roster()).isEmpty()) {
-      return false;
+  private void apply(Decision decision) {
+    attempt.install(decision.roster());
+    if (decision.revocation() != null) {
+      halted = true;
+      extension.cancel();
     }
-    if (collective.admits()) {
-      collective
-          .input
-          .segment()
-          .fill(
-              (byte)
-                  (collective.isExtension() || door.hasCandidateFor(collective.admission) ? 1 : 0));
+  }
+
+  /** Passes over the verdicts on collectives that this rank will now never call. */
+  private void skipToRevocation() {
+    while (!unapplied.isEmpty() && unapplied.stream().anyMatch(next -> next.revocation() != null)) {
+      sequence = unapplied.element().cut();
+      apply(unapplied.remove());
     }
-    attempt.start(collective, sequence, fingerprint);
-    return true;
+  }
+
+  /** Ends a revocation. A {@code resume()} has shown that all members have reached it. */
+  void reopen() {
+    skipToRevocation();
+    halted = false;
+    updateView();
   }
 
   private void conclude(Collective collective, Decision decision, Outcome before) {
-    MusterException failure = decision.failure();
+    MusterException failure = decision.failure(team.name);
     collective.admitted = decision.admitted();
     if (collective.isExtension() && failure != null) {
-      deferred = deferred != null ? deferred : failure;
-      if (decision.verdict() == Decision.Verdict.MISMATCH) {
-        extendedSize = extendedSize == collective.admission.size() ? 0 : extendedSize;
-      } else if (collective.admission.size() > attempt.roster().size()) {
-        unfinishedExtension = collective.admission;
-      }
+      extension.onFailed(collective.admission, decision, failure);
     }
-    end(collective, fault == null ? failure : faultOf(collective), before);
-  }
-
-  private MusterException faultOf(Collective collective) {
-    return new MusterException(collective + " failed on this rank: " + fault, fault);
-  }
-
-  private boolean isUnable(Collective collective) {
-    return collective.refusal != null || fault != null;
+    end(collective, turn.failureOr(failure), before);
   }
 
   /** Runs one duty cycle. It must not be called while this rank is frozen. */
   int doWork() {
     Collective collective = current;
-    if (collective == null || !attempt.isStarted() || fault != null || ripe) {
-      return 0;
-    }
-    try {
-      int work = attempt.doWork();
-      // A rank that was paused and dropped could otherwise finish on frames that its peers have
-      // since undone. A one-round call looks just after it has sent, while it would wait anyway.
-      boolean done = attempt.isDone();
-      if (!leased && (done || attempt.isOneRound())) {
-        leased = detector.isLeased(clock.getAsLong());
-      }
-      if (!done || !leased) {
-        return work;
-      }
-      ripe = collective.admits() && collective.output.segment().get(ValueLayout.JAVA_BYTE, 0) != 0;
-      if (ripe) {
-        return 1;
-      }
-      attempt.keepResult();
-    } catch (IllegalStateException | OutOfMemoryError e) {
-      fault = e; // The tensor was closed, or there is no room for its undo copy.
-      return 1;
+    int work = collective == null ? 0 : turn.doWork();
+    if (collective == null || work >= 0) {
+      return work;
     }
     finish(collective);
     beginQueued();
@@ -233,28 +217,26 @@ final class Sequencer implements AutoCloseable {
 
   private void finish(Collective collective) {
     lastFinished = sequence;
-    MusterException failure = fault == null ? null : faultOf(collective);
-    if (attempt.isRootless()) {
-      int root = collective.signature.root();
-      failure =
-          new RankFailedException(
-              collective
-                  + " failed: its root, rank "
-                  + root
-                  + ", is not a member. Choose a root from view().active().",
-              List.of(root));
-    }
+    MusterException failure = turn.failure();
     attempt.end();
-    end(collective, failure, attempt.outcome());
+    if (collective.role == Collective.Role.RESUME) {
+      team.revocations.onResumed(team.depth);
+    }
+    Collective.Sequel sequel = collective.sequel;
+    if (sequel != null && failure == null) {
+      collective.sequel = null;
+      sequence++;
+      takeTurn(collective, sequel);
+    } else {
+      end(collective, failure, attempt.outcome());
+    }
   }
 
   private void end(Collective collective, @Nullable MusterException failure, Outcome outcome) {
     collective.sequence = sequence++;
     current = null;
-    collective.forgetTensors();
-    if (!collective.isExtension()
-        && (view.epoch() != attempt.roster().epoch() || view.size() != currentSize())) {
-      view = currentView();
+    if (!collective.isExtension()) {
+      updateView();
     }
     if (failure == null) {
       collective.succeed(outcome);
@@ -263,8 +245,14 @@ final class Sequencer implements AutoCloseable {
     }
   }
 
+  private void updateView() {
+    if (view.epoch() != attempt.roster().epoch() || view.size() != currentSize()) {
+      view = currentView();
+    }
+  }
+
   private int currentSize() {
-    return Math.max(attempt.roster().size(), extendedSize);
+    return Math.max(attempt.roster().size(), extension.size());
   }
 
   private View currentView() {
@@ -272,103 +260,47 @@ final class Sequencer implements AutoCloseable {
   }
 
   /** Takes the decision that ends the latest round. */
-  void onDecision(Decision decision) {
-    boolean inRound = sequence >= floor;
+  void onDecision(Decision decision, long nowNs) {
+    Collective collective = current;
+    if (collective != null && sequence >= floor && sequence < decision.cut()) {
+      turn.adopt(decision.keepsake());
+      finish(collective);
+    } else if (collective != null && decision.verdict() == Decision.Verdict.RERUN) {
+      team.tally.reruns++;
+    }
     floor = decision.floor();
     unapplied.add(decision);
-    Collective collective = current;
-    if (collective != null && inRound && sequence < decision.cut()) {
-      try {
-        attempt.adopt(decision.result());
-      } catch (IllegalStateException | OutOfMemoryError e) {
-        fault = e;
-      }
-      attempt.keepResult(decision.result());
-      finish(collective);
-    } else if (collective != null) {
+    Revocation revocation = decision.revocation();
+    if (revocation != null) {
+      team.revocations.onDecided(revocation, nowNs);
+    }
+    collective = current;
+    if (collective != null) {
       attempt.undo();
       run(collective);
     }
     beginQueued();
   }
 
-  /**
-   * Starts an admission whose ranks have come, and the current call's clock. Returns whether it
-   * started one.
-   */
+  /** Minds the current call's clock, and starts it if it was waiting. Returns whether it did. */
   boolean tick(long nowNs) {
     Collective collective = current;
-    if (collective == null) {
-      return false;
+    if (collective != null && collective.isExtension() && queue.isEmpty()) {
+      turn.restartClock(); // Its deadline is that of the next call.
     }
-    // Only now, so that a quick collective need not. An extension's deadline is that of the next
-    // call.
-    if (!timed || (collective.isExtension() && queue.isEmpty())) {
-      timed = true;
-      sinceNs = nowNs;
-    }
-    return !attempt.isStarted() && startIfReady(collective);
+    return collective != null && turn.tick(nowNs);
   }
 
   /** Returns for how long the current call has waited. */
   long waitedNs(long nowNs) {
-    return current != null && timed ? nowNs - sinceNs : 0;
-  }
-
-  /** Returns whether the current call is known to need a decision, whatever its deadline. */
-  boolean needsDecision(Notices notices, long nowNs) {
-    Collective collective = current;
-    return collective != null
-        && (ripe
-            || notices.compare(
-                attempt.roster(),
-                sequence,
-                fingerprint,
-                isUnable(collective),
-                attempt.sawMismatch(),
-                waitedNs(nowNs),
-                nowNs));
-  }
-
-  /** Returns the ranks that the current call is waiting for, as far as this rank knows. */
-  List<Integer> awaited() {
-    Collective collective = current;
-    if (collective == null) {
-      return List.of();
-    }
-    return attempt.isStarted()
-        ? List.of(attempt.awaitedRank())
-        : door.missingFor(collective.admission, attempt.roster());
-  }
-
-  Report report(boolean overdue, boolean throwsOnFailure) {
-    Collective collective = current;
-    Call call = null;
-    if (collective != null) {
-      String words =
-          fault == null
-              ? collective.toString()
-              : collective + ", which failed there (" + fault + ")";
-      call =
-          new Call(
-              fingerprint,
-              words,
-              isUnable(collective),
-              overdue,
-              collective.admission,
-              ripe,
-              awaited());
-    }
-    return new Report(
-        Math.max(sequence, floor), call, attempt.keptResult(), throwsOnFailure, door.candidates());
+    return current == null ? 0 : turn.waitedNs(nowNs);
   }
 
   /** Fails every collective, on this rank alone. None takes its turn, so reports stay true. */
   void abandon(Function<Object, RuntimeException> failure) {
     attempt.undo();
     for (Collective collective = current; collective != null; collective = queue.poll()) {
-      collective.sequence = -1;
-      collective.fail(failure.apply(collective));
+      refuse(collective, failure.apply(collective));
     }
     current = null;
   }

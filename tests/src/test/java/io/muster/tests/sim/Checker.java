@@ -6,21 +6,29 @@ import io.muster.transport.wire.Decoder;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.function.LongSupplier;
 
 /** Checks the promises that no single rank can see. */
 final class Checker {
-  private record Ending(
-      SimProcess process, long sequence, String summary, RuntimeException failure) {}
+  private record Ending(SimProcess process, int order, String call, String summary) {}
 
   final Map<String, Long> tally = new TreeMap<>();
 
-  private final Map<Integer, byte[]> decisions = new HashMap<>();
+  final List<Long> admissionsNs = new ArrayList<>();
+  private final Map<String, byte[]> decisions = new HashMap<>();
   private final List<Ending> endings = new ArrayList<>();
-  private final Map<SimProcess, Long> lastSuccess = new HashMap<>();
+  private final Map<SimProcess, Integer> memberAfter = new HashMap<>();
   private final List<Runnable> finalChecks = new ArrayList<>();
+
+  private final LongSupplier clock;
+
+  Checker(LongSupplier clock) {
+    this.clock = clock;
+  }
 
   static void require(boolean condition, String violation) {
     if (!condition) {
@@ -34,27 +42,40 @@ final class Checker {
 
   /** One group: no round is ever decided in two ways. */
   void onControlMessage(byte[] message) {
-    if (message[0] == Topic.DECISION.ordinal()) {
+    int start = topicIndex(message);
+    if (message[start] == Topic.DECISION.ordinal()) {
       Decision decision =
-          Decision.decode(new Decoder(Arrays.copyOfRange(message, 1, message.length)));
-      byte[] first = decisions.putIfAbsent(decision.roster().round(), message);
-      require(
-          first == null || Arrays.equals(first, message),
-          "round " + decision.roster().round() + " was decided in two ways");
+          Decision.decode(new Decoder(Arrays.copyOfRange(message, start + 1, message.length)));
+      String round =
+          "round " + decision.roster().round() + " " + HexFormat.of().formatHex(message, 0, start);
+      byte[] first = decisions.putIfAbsent(round, message);
+      require(first == null || Arrays.equals(first, message), round + " was decided in two ways");
+      if (first == null && !decision.admitted().isEmpty()) {
+        admissionsNs.add(clock.getAsLong());
+      }
       if (first == null) {
-        count("decisions " + decision.verdict());
+        count((start == 0 ? "decisions " : "subgroup decisions ") + decision.verdict());
       }
     }
   }
 
-  void onEnded(SimProcess process, long sequence, String summary, RuntimeException failure) {
-    count("collectives");
-    if (sequence >= 0) {
-      endings.add(new Ending(process, sequence, summary, failure));
-      if (failure == null) {
-        lastSuccess.put(process, sequence);
-      }
-    }
+  /** Returns where a message's own topic is: after the key, if it is a subgroup's. */
+  static int topicIndex(byte[] message) {
+    return message[0] == Topic.SUBGROUP.ordinal() ? 1 + Long.BYTES + Integer.BYTES : 0;
+  }
+
+  void onEnded(SimProcess process, String call, String summary) {
+    endings.add(new Ending(process, endings.size(), call, summary));
+  }
+
+  /** Returns how many calls have ended so far, in all processes. */
+  int endings() {
+    return endings.size();
+  }
+
+  /** A collective of the top group has succeeded that was started after this many endings. */
+  void onMemberAfter(SimProcess process, int endings) {
+    memberAfter.put(process, endings);
   }
 
   void atEnd(Runnable check) {
@@ -68,20 +89,16 @@ final class Checker {
    */
   void finish(boolean leaversStayed) {
     finalChecks.forEach(Runnable::run);
-    Map<Long, Ending> first = new HashMap<>();
+    Map<String, Ending> first = new HashMap<>();
     for (Ending ending : endings) {
-      if (lastSuccess.getOrDefault(ending.process, -1L) > ending.sequence
+      if (memberAfter.getOrDefault(ending.process, 0) > ending.order
           || (leaversStayed && ending.process.program.left)) {
-        Ending other = first.computeIfAbsent(ending.sequence, _ -> ending);
+        Ending other = first.computeIfAbsent(ending.call, _ -> ending);
         if (!other.summary.equals(ending.summary)) {
           throw new AssertionError(
-              "collective %d ended in two ways:%n  %s: %s%n  %s: %s"
+              "%s ended in two ways:%n  %s: %s%n  %s: %s"
                   .formatted(
-                      ending.sequence,
-                      other.process,
-                      other.summary,
-                      ending.process,
-                      ending.summary));
+                      ending.call, other.process, other.summary, ending.process, ending.summary));
         }
       }
     }

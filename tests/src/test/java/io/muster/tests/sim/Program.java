@@ -3,21 +3,22 @@ package io.muster.tests.sim;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.EvictedException;
-import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
+import io.muster.core.RevokedException;
 import io.muster.core.View;
 import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
-import io.muster.core.memory.HostMemory;
-import io.muster.core.memory.Memory;
 import io.muster.elastic.Admission;
 import io.muster.group.node.Collective;
 import io.muster.group.node.Node;
-import io.muster.p2p.Transfer;
-import java.lang.foreign.MemorySegment;
-import java.util.Arrays;
+import io.muster.group.node.Seat;
+import io.muster.tests.Exercise;
+import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
-import java.util.function.Function;
+import java.util.Objects;
+import java.util.Random;
+import java.util.stream.Stream;
 
 /**
  * The elastic loop that a user would write, as a state machine. It checks each result as it comes.
@@ -28,7 +29,10 @@ final class Program {
   private final SimProcess process;
   private final Node node;
 
-  private Operation<?> awaited;
+  private final Caller top;
+  private Caller first;
+  private List<Caller> subgroups = List.of();
+  private List<Operation<?>> awaited = List.of();
   private Runnable then;
   private long notBeforeNs;
 
@@ -46,6 +50,7 @@ final class Program {
     this.scenario = scenario;
     this.process = process;
     node = process.node;
+    top = new Caller(world, process, node, "top");
     await(
         node.connecting(),
         () -> {
@@ -59,7 +64,9 @@ final class Program {
   }
 
   boolean isReady() {
-    return then != null && world.nowNs >= notBeforeNs && (awaited == null || awaited.isDone());
+    return then != null
+        && world.nowNs >= notBeforeNs
+        && awaited.stream().allMatch(Operation::isDone);
   }
 
   boolean advance() {
@@ -80,21 +87,34 @@ final class Program {
   }
 
   private void await(Operation<?> operation, Runnable next) {
-    awaited = operation;
+    awaited = List.of(operation);
     then = next;
+  }
+
+  private void check(Caller.Pending call, Runnable next) {
+    check(List.of(call), next);
+  }
+
+  private void check(List<Caller.Pending> calls, Runnable next) {
+    awaited = calls.stream().<Operation<?>>map(Caller.Pending::operation).toList();
+    then =
+        () -> {
+          calls.forEach(call -> call.check().run());
+          next.run();
+        };
   }
 
   private void after(long delayNs, Runnable next) {
     notBeforeNs = world.nowNs + delayNs;
-    await(null, next);
+    check(List.of(), next);
     process.at(notBeforeNs, process::wake);
   }
 
   private void unlessFailed(Runnable next) {
-    if (awaited.failure() == null) {
+    if (awaited.getFirst().failure() == null) {
       next.run();
     } else {
-      world.log(process, awaited.failure());
+      world.log(process, awaited.getFirst().failure());
       leave();
     }
   }
@@ -115,7 +135,7 @@ final class Program {
       return;
     }
     Step next = scenario.steps.get(step);
-    boolean late = next.kind() == Step.Kind.LATE && isSpecial(next);
+    boolean late = next.kind() == Step.Kind.LATE && top.isSpecial(next);
     after(
         late ? World.TIMEOUT_NS * 3 / 2 : scenario.thinkNs(),
         () -> {
@@ -124,20 +144,16 @@ final class Program {
         });
   }
 
-  private boolean isSpecial(Step next) {
-    List<Integer> active = node.view().active();
-    return active.get(next.special() % active.size()) == node.rank();
-  }
-
   private void run(Step next, int index) {
     View view = node.view();
+    String label = "step " + index;
+    Exercise sum = Exercise.allReduce(next.count(), index);
     switch (next.kind()) {
-      case ALL_REDUCE, LATE -> allReduce(next, index, next.count());
-      case MISMATCH ->
-          allReduce(next, index, isSpecial(next) ? 3000 - next.count() % 2999 : next.count());
-      case BROADCAST -> broadcast(next, index, next.special() % view.size());
-      case BARRIER ->
-          call(new Collective(), new int[0], new int[0], _ -> new int[0], this::nextStep);
+      case ALL_REDUCE, LATE -> check(top.run(sum, next, label), this::nextStep);
+      case COLLECTIVE -> check(top.any(next, label), this::nextStep);
+      case BYTES -> check(top.bytes(next, label), this::nextStep);
+      case MISMATCH -> mismatch(next, label);
+      case BARRIER -> check(top.call(new Collective(), label), this::nextStep);
       case ADMIT_WAITING -> admit(Admission.WAITING);
       case RECOVER ->
           admit(
@@ -150,73 +166,170 @@ final class Program {
         scenario.onExtension(index, view.size(), size);
         shareStep();
       }
-      case RING -> ring(next, index, view.active());
+      case RING -> {
+        List<Caller.Pending> transfers = new ArrayList<>(top.ring(sum, index));
+        subgroups.forEach(
+            group ->
+                transfers.addAll(group.ring(Exercise.allReduce(next.count(), index + 1), index)));
+        check(transfers, this::nextStep);
+      }
+      case NEW_SUBGROUPS ->
+          closeSubgroups(
+              () -> {
+                makeSubgroups(next, index);
+                inEveryGroup(next, label);
+              });
+      case IN_EVERY_GROUP -> inEveryGroup(next, label);
+      case REVOKE -> revoke(next.inPlace() ? top : first, next, index);
     }
   }
 
-  private static Memory memory(int[] values) {
-    return new HostMemory(MemorySegment.ofArray(values));
+  /** The special rank has other counts: in an all-to-all, only some of the others can tell. */
+  private void mismatch(Step next, String label) {
+    boolean special = top.isSpecial(next);
+    int count = special ? 3000 - next.count() % 2999 : next.count();
+    Exercise exercise =
+        next.inPlace()
+            ? Exercise.allReduce(count, 0)
+            : new Exercise(
+                Signature.Kind.UNEVEN_ALL_TO_ALL,
+                node.view().size(),
+                count,
+                true,
+                Signature.NO_ROOT,
+                1);
+    check(top.run(exercise, next, label), this::nextStep);
   }
 
-  private static Collective allReduceOf(int[] in, int[] out, ReduceOp op) {
-    Memory input = memory(in);
-    return new Collective()
-        .set(
-            new Signature(Signature.Kind.ALL_REDUCE, DType.INT32, in.length, op, Signature.NO_ROOT),
-            input,
-            in == out ? input : memory(out));
+  private void closeSubgroups(Runnable next) {
+    check(
+        subgroups.stream().map(old -> new Caller.Pending(old.seat.leave(), () -> {})).toList(),
+        next);
+    subgroups = List.of();
+    first = null;
   }
 
-  private void allReduce(Step next, int index, int count) {
-    int[] in = Step.input(index, node.rank(), count);
-    int[] out = next.inPlace() ? in : new int[count];
-    call(
-        allReduceOf(in, out, ReduceOp.SUM),
-        in,
-        out,
-        outcome -> {
-          int ranks = outcome.contributors().stream().mapToInt(rank -> 1 << rank).sum();
-          return Arrays.stream(Step.input(index, 0, count)).map(value -> value * ranks).toArray();
-        },
-        this::nextStep);
+  private void makeSubgroups(Step next, int index) {
+    Random random = new Random(next.special());
+    first = subgroupOf(top, random.nextLong(), "first of step " + index);
+    long seed = random.nextLong();
+    Caller second =
+        subgroupOf(random.nextInt(3) == 0 ? first : top, seed, "second of step " + index);
+    subgroups = Stream.of(first, second).filter(Objects::nonNull).toList();
   }
 
-  private void broadcast(Step next, int index, int root) {
-    int[] data = Step.input(index, node.rank(), next.count());
-    Memory memory = memory(data);
-    Signature signature =
-        new Signature(Signature.Kind.BROADCAST, DType.INT32, data.length, ReduceOp.SUM, root);
-    call(
-        new Collective().set(signature, memory, memory),
-        data,
-        data,
-        _ -> Step.input(index, root, data.length),
-        this::nextStep);
+  /** Returns a subgroup of some slots, filled or not, in any order; or null if this is not one. */
+  private Caller subgroupOf(Caller parent, long seed, String name) {
+    if (parent == null) {
+      return null;
+    }
+    Random random = new Random(seed);
+    List<Integer> ranks =
+        new ArrayList<>(Ranks.where(parent.seat.view().size(), _ -> random.nextInt(3) > 0));
+    Collections.shuffle(ranks, random);
+    if (!ranks.contains(parent.seat.rank())) {
+      return null;
+    }
+    Operation<Seat> making = parent.seat.subgroup(ranks, random.nextInt(4) == 0);
+    return making.failure() instanceof RevokedException
+        ? null
+        : new Caller(world, process, making.result(), name);
+  }
+
+  private void inEveryGroup(Step next, String label) {
+    List<Caller> groups = new ArrayList<>(subgroups);
+    if (next.inPlace()) {
+      groups.add(top);
+    }
+    Collections.shuffle(groups, world.random);
+    check(groups.stream().map(group -> group.any(next, label)).toList(), this::nextStep);
+  }
+
+  /**
+   * The special rank revokes a group during a collective in it and in each of its subgroups. The
+   * others make further calls, and all leave a message behind, which must never be received.
+   */
+  private void revoke(Caller group, Step next, int index) {
+    if (group == null) {
+      nextStep();
+      return;
+    }
+    int tag = 1000 + index;
+    boolean special = group.isSpecial(next);
+    group.sendToNext(Exercise.allReduce(3, 0), tag);
+    List<Caller.Pending> calls = new ArrayList<>(List.of(group.any(next, "step " + index)));
+    if (group == top) {
+      subgroups.forEach(subgroup -> calls.add(subgroup.any(next, "step " + index)));
+    }
+    Runnable resume =
+        () ->
+            resume(
+                group, 3, () -> check(group.ring(Exercise.allReduce(3, 1), tag), this::nextStep));
+    if (special) {
+      after(
+          scenario.thinkNs() / 8,
+          () -> {
+            calls.add(new Caller.Pending(group.seat.revoke("a test"), () -> {}));
+            check(calls, resume);
+          });
+    } else {
+      check(calls, () -> callUntilBored(group, resume));
+    }
+  }
+
+  private void callUntilBored(Caller group, Runnable next) {
+    Collective barrier = new Collective();
+    check(
+        group.call(barrier, null),
+        () -> {
+          if (barrier.failure() instanceof RevokedException && world.oneIn(2)) {
+            callUntilBored(group, next);
+          } else {
+            next.run();
+          }
+        });
+  }
+
+  /** A subgroup is given up in the end: a rank that is ahead may have revoked the top group. */
+  private void resume(Caller group, int tries, Runnable next) {
+    Collective resuming = Collective.resuming();
+    check(
+        group.call(resuming, null),
+        () -> {
+          if (resuming.failure() == null) {
+            next.run();
+          } else if (group == top || tries > 1) {
+            after(scenario.thinkNs(), () -> resume(group, tries - 1, next));
+          } else {
+            closeSubgroups(this::nextStep);
+          }
+        });
   }
 
   private void admit(Admission admission) {
     Collective collective = Collective.admitting(admission);
-    call(
-        collective,
-        new int[0],
-        new int[0],
-        _ -> new int[0],
-        () ->
-            (collective.admitted().isEmpty()
-                    ? (Runnable) this::nextStep
-                    : (Runnable) this::shareStep)
-                .run());
+    check(
+        top.call(collective, null),
+        () -> {
+          if (collective.admitted().isEmpty()) {
+            nextStep();
+          } else {
+            shareStep();
+          }
+        });
   }
 
   /** Tells those who were just admitted where the job is. */
   private void shareStep() {
     int[] shared = {step};
-    Collective collective = allReduceOf(shared, shared, ReduceOp.MAX);
-    call(
-        collective,
-        shared,
-        shared,
-        _ -> step < 0 ? shared : new int[] {step},
+    Collective collective =
+        Caller.collective(
+            Signature.whole(
+                Signature.Kind.ALL_REDUCE, DType.INT32, 1, ReduceOp.MAX, Signature.NO_ROOT),
+            shared,
+            shared);
+    check(
+        top.call(collective, null, shared, shared, _ -> step < 0 ? shared : new int[] {step}),
         () -> {
           if (collective.failure() != null) {
             shareStep();
@@ -226,78 +339,6 @@ final class Program {
             step = shared[0];
             nextStep();
           }
-        });
-  }
-
-  private void call(
-      Collective collective,
-      int[] in,
-      int[] out,
-      Function<Outcome, int[]> expected,
-      Runnable next) {
-    int[] before = in.clone();
-    node.submit(collective);
-    world.log(process, "step " + step + " calls " + collective);
-    await(
-        collective,
-        () -> {
-          RuntimeException failure = collective.failure();
-          String summary;
-          if (failure == null) {
-            Checker.require(
-                Arrays.equals(out, expected.apply(collective.result())),
-                process + " got a wrong result from " + collective);
-            summary =
-                collective.result()
-                    + " "
-                    + Arrays.hashCode(out)
-                    + " admitted "
-                    + collective.admitted();
-          } else {
-            summary = failure.toString();
-          }
-          Checker.require(
-              (failure == null && in == out) || Arrays.equals(in, before),
-              process + " lost its input to " + collective);
-          if (failure instanceof EvictedException) {
-            throw failure;
-          }
-          world.log(process, "#" + collective.sequence() + " " + summary);
-          world.checker.onEnded(
-              process, collective.sequence(), summary + " " + node.view(), failure);
-          // Whoever has returned must not be touched again.
-          int[] after = out.clone();
-          world.checker.atEnd(
-              () ->
-                  Checker.require(
-                      Arrays.equals(out, after),
-                      process + "'s buffer was written after " + collective));
-          next.run();
-        });
-  }
-
-  private void ring(Step next, int index, List<Integer> active) {
-    int place = active.indexOf(node.rank());
-    int source = active.get(Math.floorMod(place - 1, active.size()));
-    int[] received = new int[next.count()];
-    Transfer send =
-        new Transfer(
-            true,
-            memory(Step.input(index, node.rank(), next.count())),
-            DType.INT32,
-            active.get((place + 1) % active.size()),
-            index);
-    Transfer receive = new Transfer(false, memory(received), DType.INT32, source, index);
-    node.submit(send);
-    node.submit(receive);
-    await(
-        receive,
-        () -> {
-          Checker.require(
-              receive.failure() != null
-                  || Arrays.equals(received, Step.input(index, source, next.count())),
-              process + " received a wrong message");
-          await(send, this::nextStep);
         });
   }
 }

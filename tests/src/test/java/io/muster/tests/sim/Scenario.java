@@ -93,7 +93,11 @@ final class Scenario {
     publishDirectory();
     runWhile(() -> !allEnded);
 
-    world.processes.values().forEach(process -> process.node.close());
+    world
+        .processes
+        .values()
+        .forEach(
+            process -> process.node.abort(new IllegalStateException("The simulation is over.")));
     world.checker.finish(weather == Weather.MILD);
     checkProgress();
   }
@@ -112,7 +116,9 @@ final class Scenario {
   private void checkProgress() {
     boolean done = world.processes.values().stream().anyMatch(process -> process.program.finished);
     world.checker.count(weather + (done ? " jobs finished" : " jobs lost"));
-    Checker.require(done || weather == Weather.STORM, "no rank finished the job");
+    Checker.require(
+        done || weather == Weather.STORM || world.cuts.stream().anyMatch(this::splitsAnAdmission),
+        "no rank finished the job");
     for (SimProcess process : world.processes.values()) {
       if (process.program.evicted) {
         world.checker.count("evictions");
@@ -120,6 +126,19 @@ final class Scenario {
             weather != Weather.MILD, process + " was evicted, though it was never silent");
       }
     }
+  }
+
+  /**
+   * An admission can move the majority to the side that has not heard of it. If such a partition
+   * outlasts the deadline, neither side may go on.
+   */
+  private boolean splitsAnAdmission(World.Cut cut) {
+    return cut.endNs() - cut.startNs() > World.TIMEOUT_NS - World.FAILURE_TIMEOUT_NS
+        && world.checker.admissionsNs.stream()
+            .anyMatch(
+                atNs ->
+                    atNs >= cut.startNs() - world.maxLatencyNs
+                        && atNs <= cut.startNs() + 2 * World.FAILURE_TIMEOUT_NS);
   }
 
   private void planFaults() {

@@ -160,7 +160,8 @@ final class SimNetwork implements Network {
       world.checker.onControlMessage(bytes);
     }
     End end = connections.get(peer);
-    boolean isVote = bytes[0] <= Topic.DECISION.ordinal();
+    int start = Checker.topicIndex(bytes);
+    boolean isVote = bytes[start] <= Topic.DECISION.ordinal();
     if (end != null && owner.maySend(isVote)) {
       if (isVote
           && world.stallsVotes
@@ -176,8 +177,10 @@ final class SimNetwork implements Network {
             "-> "
                 + end.peer
                 + " "
-                + Topic.values()[bytes[0]]
-                + (bytes[0] == 0 ? " " + HexFormat.of().formatHex(bytes, 1, 14) : ""));
+                + Topic.values()[bytes[start]]
+                + " "
+                + HexFormat.of()
+                    .formatHex(bytes, 1, bytes[start] == 0 ? start + 14 : Math.max(1, start)));
       }
       post(
           end,

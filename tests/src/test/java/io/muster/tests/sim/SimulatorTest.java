@@ -15,7 +15,11 @@ class SimulatorTest {
             "decisions ADMITTED",
             "decisions RANK_FAILED",
             "decisions MISMATCH",
-            "decisions TIMED_OUT");
+            "decisions TIMED_OUT",
+            "decisions REVOKED",
+            "subgroup decisions RERUN",
+            "subgroup decisions RANK_FAILED",
+            "subgroup decisions REVOKED");
   }
 
   @Test

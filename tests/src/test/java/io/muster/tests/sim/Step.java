@@ -1,46 +1,52 @@
 package io.muster.tests.sim;
 
-import java.util.Arrays;
 import java.util.Random;
 
 /**
  * One step of the job that every rank runs.
  *
- * @param special picks the root, or the rank that misbehaves
+ * @param special picks the collective, the subgroups, or the rank that misbehaves
  */
 record Step(Kind kind, int count, int special, boolean inPlace) {
   enum Kind {
-    ALL_REDUCE,
-    BROADCAST,
-    BARRIER,
-    ADMIT_WAITING,
-    RECOVER,
-    EXTEND,
-    RING,
-    MISMATCH,
-    LATE
-  }
+    ALL_REDUCE(16),
+    /** Of any other kind, but for those on byte arrays. */
+    COLLECTIVE(26),
+    BYTES(4),
+    BARRIER(3),
+    ADMIT_WAITING(18),
+    RECOVER(2),
+    EXTEND(3),
+    RING(6),
+    MISMATCH(3),
+    LATE(1),
+    /** Closes the last two subgroups, and makes two that may overlap or nest. */
+    NEW_SUBGROUPS(8),
+    /** A collective in the top group and in each subgroup, all at once. */
+    IN_EVERY_GROUP(5),
+    REVOKE(5);
 
-  private static final int[] WEIGHTS = {36, 12, 6, 24, 3, 4, 10, 4, 1};
+    private final int percent;
+
+    Kind(int percent) {
+      this.percent = percent;
+    }
+  }
 
   static Step random(Random random) {
     int kind = 0;
-    for (int pick = random.nextInt(100); pick >= WEIGHTS[kind]; kind++) {
-      pick -= WEIGHTS[kind];
+    for (int pick = random.nextInt(100); pick >= Kind.values()[kind].percent; kind++) {
+      pick -= Kind.values()[kind].percent;
     }
     return of(Kind.values()[kind], random);
   }
 
-  /** Most counts take one round, some the hold round too, and a few the scatter algorithm. */
+  /** Most counts take one round, some the hold round too, and a few take several pieces. */
   static Step of(Kind kind, Random random) {
-    int count = random.nextInt(5) > 0 ? random.nextInt(9) : random.nextInt(4) > 0 ? 2100 : 17_000;
-    return new Step(kind, count, random.nextInt(100), random.nextInt(4) > 0);
-  }
-
-  /** Returns a rank's input. Each rank has a bit of its own, so a sum shows who is in it. */
-  static int[] input(int step, int rank, int count) {
-    int[] values = new int[count];
-    Arrays.setAll(values, i -> (1 + (step + i) % 7) << rank);
-    return values;
+    int count =
+        random.nextInt(4) > 0
+            ? random.nextInt(9)
+            : random.nextInt(4) > 0 ? 2100 : random.nextInt(6) > 0 ? 17_000 : 90_000;
+    return new Step(kind, count, random.nextInt(1_000_000), random.nextInt(4) > 0);
   }
 }

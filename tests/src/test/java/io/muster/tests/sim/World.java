@@ -27,7 +27,7 @@ final class World {
   final Random random;
   final Map<Long, SimProcess> processes = new LinkedHashMap<>();
   final List<Cut> cuts = new ArrayList<>();
-  final Checker checker = new Checker();
+  final Checker checker = new Checker(() -> this.nowNs);
   final StringBuilder trace;
 
   long nowNs;

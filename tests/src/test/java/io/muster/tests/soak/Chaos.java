@@ -24,8 +24,8 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /**
- * Kills, pauses and replaces real processes at random, under checked all-reduces. Usage: {@code
- * [KILLS [SEED]]}.
+ * Kills, pauses and replaces real processes at random, under checked collectives of every kind.
+ * Usage: {@code [KILLS [SEED]]}.
  */
 public final class Chaos {
   private static final int SIZE = 5;

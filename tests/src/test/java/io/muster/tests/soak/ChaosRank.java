@@ -6,25 +6,30 @@ import io.muster.core.Outcome;
 import io.muster.core.RankFailedException;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
+import io.muster.core.internal.Ranks;
+import io.muster.tests.Exercise;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.Collection;
 import java.util.SplittableRandom;
 
 /**
- * One process of {@link Chaos}. It checks every result against its contributors, and every step
- * compares a digest of all outcomes so far with the other ranks'.
+ * One process of {@link Chaos}. It checks every result against its contributors, in the group and
+ * in a subgroup, and every step compares a digest of all outcomes so far with the other ranks'.
  */
 public final class ChaosRank {
   private static final int[] COUNTS = {1, 2, 256, 2048, 2049, 16_384, 100_000, 1 << 20};
-  private static final int PERIOD = 97;
 
   private final ProcessGroup group;
-  private final int[] data = new int[1 << 20];
 
   /** The step and the digest. */
   private final long[] state = new long[2];
 
   private long printedEpoch = -1;
+  private ProcessGroup subgroup;
 
   private ChaosRank(ProcessGroup group) {
     this.group = group;
@@ -33,6 +38,9 @@ public final class ChaosRank {
   public static void main(String[] args) throws InterruptedException {
     try (ProcessGroup group = ProcessGroup.connect()) {
       ChaosRank rank = new ChaosRank(group);
+      if (group.isMember()) {
+        rank.remakeSubgroup();
+      }
       for (boolean stop = false; !stop; ) {
         try {
           if (!group.isMember()) {
@@ -50,18 +58,11 @@ public final class ChaosRank {
 
   private boolean step(boolean wantsToStop) throws InterruptedException {
     long step = state[0]++;
-    int count = COUNTS[new SplittableRandom(step).nextInt(COUNTS.length)];
-    for (int i = 0; i < count; i++) {
-      data[i] = base(step, i) << group.rank();
-    }
-    Outcome outcome = group.allReduce(Tensor.of(data).slice(0, count), ReduceOp.SUM);
-    int ranks = outcome.contributors().stream().mapToInt(rank -> 1 << rank).sum();
-    for (int i = 0; i < count; i++) {
-      if (data[i] != base(step, i) * ranks) {
-        throw new AssertionError(
-            "step " + step + ", element " + i + " is " + data[i] + " in " + outcome);
-      }
-    }
+    SplittableRandom random = new SplittableRandom(step);
+    int count = COUNTS[random.nextInt(COUNTS.length)];
+    Outcome outcome = check(group, Exercise.allReduce(count, (int) step));
+    state[1] = state[1] * 1_000_003 + digestOfAny(group, random, count / 4);
+    checkSubgroup(random, count / 16);
     state[1] = state[1] * 1_000_003 + outcome.hashCode();
 
     long[] extremes = {state[0], ~state[0], state[1], ~state[1], wantsToStop ? 1 : 0};
@@ -82,8 +83,48 @@ public final class ChaosRank {
     return extremes[4] != 0;
   }
 
-  private static int base(long step, int index) {
-    return ((int) step + index) % PERIOD + 1;
+  private void checkSubgroup(SplittableRandom random, int count) {
+    long digest = digestOfAny(subgroup, random, count);
+    Collection<byte[]> all =
+        subgroup.allGatherBytes(Long.toString(digest).getBytes(StandardCharsets.UTF_8)).values();
+    if (all.stream().map(ByteBuffer::wrap).distinct().count() != 1) {
+      throw new AssertionError("a subgroup has had different outcomes");
+    }
+  }
+
+  private static long digestOfAny(ProcessGroup group, SplittableRandom random, int count) {
+    Exercise exercise = Exercise.random(random, group.size(), count);
+    try {
+      return check(group, exercise).hashCode();
+    } catch (RankFailedException rootHasGone) {
+      return rootHasGone.ranks().hashCode();
+    }
+  }
+
+  private static Outcome check(ProcessGroup group, Exercise exercise) {
+    int[] input = exercise.input(group.rank());
+    int[] output = exercise.output(group.rank(), input);
+    Outcome outcome;
+    try {
+      outcome = exercise.run(group, input, output);
+    } catch (RankFailedException e) {
+      if (!Arrays.equals(input, exercise.input(group.rank()))) {
+        throw new AssertionError(exercise + " lost its input", e);
+      }
+      throw e;
+    }
+    if (!Arrays.equals(output, exercise.expected(group.rank(), outcome.contributors()))) {
+      throw new AssertionError(exercise + " gave a wrong result in " + outcome);
+    }
+    return outcome;
+  }
+
+  /** Puts the even ranks in one subgroup, and the odd ones in another. */
+  private void remakeSubgroup() {
+    if (subgroup != null) {
+      subgroup.close();
+    }
+    subgroup = group.subgroup(Ranks.where(group.size(), rank -> rank % 2 == group.rank() % 2));
   }
 
   private void shareState(boolean hasState) {
@@ -92,6 +133,7 @@ public final class ChaosRank {
       group.allReduce(Tensor.of(holder), ReduceOp.MIN);
       try {
         group.broadcast(Tensor.of(state), holder[0]);
+        remakeSubgroup();
         return;
       } catch (RankFailedException e) {
         System.out.println("the transfer starts over");

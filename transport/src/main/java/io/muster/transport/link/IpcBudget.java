@@ -26,6 +26,11 @@ public final class IpcBudget {
     shareBytes = (freeBytes - SPARE_BYTES) / ranks;
   }
 
+  /** Returns the free bytes with which this many ranks of one host all get links to each other. */
+  public static long bytesFor(int ranks) {
+    return SPARE_BYTES + ranks * (DRIVER_BYTES + (ranks - 1) * LINK_BYTES);
+  }
+
   /** Counts the bytes as used, or throws with the mend. */
   synchronized void reserve(long bytes) throws IOException {
     long free = SharedMemory.freeBytes();

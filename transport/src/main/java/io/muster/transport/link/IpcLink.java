@@ -113,6 +113,11 @@ final class IpcLink implements SocketLink {
   }
 
   @Override
+  public String transport() {
+    return "ipc";
+  }
+
+  @Override
   public SocketChannel socket() {
     return doorbell;
   }

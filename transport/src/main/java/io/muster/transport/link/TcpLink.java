@@ -100,12 +100,8 @@ final class TcpLink implements SocketLink {
   }
 
   @Override
-  public void finishSending() {
-    try {
-      socket.shutdownOutput();
-    } catch (IOException peerGone) {
-      // Nobody is left to tell.
-    }
+  public String transport() {
+    return "tcp";
   }
 
   @Override

@@ -63,6 +63,10 @@ public final class Decoder {
     return getList(Decoder::getRank);
   }
 
+  public List<Long> getLongs() {
+    return getList(Decoder::getLong);
+  }
+
   private ByteBuffer need(int bytes) {
     if (buffer.remaining() < bytes) {
       throw new WireException("a message that ends too soon");

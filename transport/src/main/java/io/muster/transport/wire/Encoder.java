@@ -55,6 +55,10 @@ public final class Encoder {
     return putList(ranks, (rank, out) -> out.putInt(rank));
   }
 
+  public Encoder putLongs(Collection<Long> values) {
+    return putList(values, (value, out) -> out.putLong(value));
+  }
+
   /** Writes all of another message. */
   public Encoder append(Encoder rest) {
     room(rest.buffer.position()).put(rest.buffer.array(), 0, rest.buffer.position());

@@ -1,4 +1,4 @@
-package io.muster.group.engine;
+package io.muster.group.telemetry;
 
 import io.muster.core.internal.Threads;
 import java.lang.System.Logger.Level;

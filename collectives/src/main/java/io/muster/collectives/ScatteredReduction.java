@@ -6,7 +6,8 @@ import io.muster.transport.FrameType;
 import java.util.Arrays;
 
 /**
- * All-reduce in two hops, which moves the least data: a reduce-scatter and an all-gather.
+ * An all-reduce or a reduce in two hops, which moves the least data: a reduce-scatter, then an
+ * all-gather or a gather.
  *
  * <p>A <em>block</em> is {@code n} pieces in a row, and rank {@code r} <em>owns</em> the r-th of
  * each. Ranks <em>contribute</em> a piece to its owner, who <em>folds</em> it and <em>shares</em>
@@ -14,7 +15,7 @@ import java.util.Arrays;
  * is still in cache when its result comes back. A tensor too small for {@code n} pieces has fewer
  * owners.
  */
-final class ScatterAllReduce extends Reduction {
+final class ScatteredReduction extends Reduction {
   /** How many blocks a rank may contribute beyond those it has folded. */
   private static final int WINDOW = 2;
 
@@ -30,30 +31,34 @@ final class ScatterAllReduce extends Reduction {
   private int sharedWithPeers;
   private long unfinishedPieces;
 
-  ScatterAllReduce(Peers peers) {
-    super(peers);
+  /** Whether this rank has an output. */
+  private boolean collects;
+
+  ScatteredReduction(Peers peers, Plan plan) {
+    super(peers, plan);
     nextToCollect = new long[peers.size()];
   }
 
   @Override
-  void begin(Signature signature, int root) {
-    super.begin(signature, root);
-    pieces.cut(signature.byteSize(), peers.size(), MIN_PIECE_BYTES);
+  void begin() {
+    pieces.cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES);
     Arrays.setAll(nextToCollect, owner -> owner);
     contributedBlocks = 0;
     contributedToPeers = 0;
     foldedBlocks = 0;
     sharedBlocks = 0;
     sharedWithPeers = 0;
-    unfinishedPieces = pieces.count();
+    collects = plan.flows(peers.self(), peers.self());
+    unfinishedPieces =
+        collects ? pieces.count() : Math.ceilDiv(pieces.count() - peers.self(), peers.size());
   }
 
   @Override
   int doWork(Workspace workspace) {
-    return contributeBlock(workspace)
-        + foldBlock(workspace)
-        + shareBlock(workspace)
-        + collect(workspace);
+    int work = contributeBlock(workspace);
+    return collects
+        ? work + foldBlock(workspace) + shareBlock(workspace) + collect(workspace)
+        : work + foldForRoot(workspace);
   }
 
   private long piece(long block, int owner) {
@@ -69,21 +74,41 @@ final class ScatterAllReduce extends Reduction {
     for (; contributedToPeers < peers.size() - 1; contributedToPeers++, work++) {
       int owner = peers.around(contributedToPeers + 1);
       long piece = piece(contributedBlocks, owner);
-      if (piece < pieces.count() && !contribute(workspace, piece, owner)) {
+      if (piece < pieces.count()
+          && !contribute(workspace, owner, pieces.offset(piece), pieces.length(piece))) {
         return work;
       }
     }
     contributedToPeers = 0;
     contributedBlocks++;
-    return work;
+    return work + 1;
   }
 
   private int foldBlock(Workspace workspace) {
     long piece = piece(foldedBlocks, peers.self());
-    if (piece >= pieces.count() || !fold(workspace, piece)) {
+    long offset = pieces.offset(piece);
+    if (piece >= pieces.count() || !fold(workspace, offset, offset, pieces.length(piece))) {
       return 0;
     }
     foldedBlocks++;
+    return 1;
+  }
+
+  /** Folds straight into the link, because this rank's tensor must stay as it is. */
+  private int foldForRoot(Workspace workspace) {
+    long piece = piece(foldedBlocks, peers.self());
+    Frame frame =
+        piece < pieces.count() && collectOperands(pieces.length(piece))
+            ? peers.claim(plan.root(), FrameType.RESULT, pieces.length(piece))
+            : null;
+    if (frame == null) {
+      return 0;
+    }
+    workspace.reduceInto(frame, pieces.offset(piece), operands, peers.self());
+    peers.commit(plan.root());
+    releaseOperands();
+    foldedBlocks++;
+    unfinishedPieces--;
     return 1;
   }
 
@@ -93,7 +118,7 @@ final class ScatterAllReduce extends Reduction {
     }
     long piece = piece(sharedBlocks, peers.self());
     int work = 0;
-    for (; sharedWithPeers < peers.size() - 1; sharedWithPeers++, work++) {
+    for (; plan.root() < 0 && sharedWithPeers < peers.size() - 1; sharedWithPeers++, work++) {
       int peer = peers.around(sharedWithPeers + 1);
       Frame frame = peers.claim(peer, FrameType.RESULT, pieces.length(piece));
       if (frame == null) {
@@ -105,7 +130,7 @@ final class ScatterAllReduce extends Reduction {
     sharedWithPeers = 0;
     sharedBlocks++;
     unfinishedPieces--;
-    return work;
+    return work + 1;
   }
 
   private int collect(Workspace workspace) {
@@ -128,6 +153,6 @@ final class ScatterAllReduce extends Reduction {
 
   @Override
   boolean isDone() {
-    return unfinishedPieces == 0;
+    return unfinishedPieces == 0 && piece(contributedBlocks, 0) >= pieces.count();
   }
 }

@@ -1,0 +1,81 @@
+package io.muster.collectives;
+
+import io.muster.core.memory.Workspace;
+import io.muster.transport.FrameType;
+
+/**
+ * A reduction in one hop: each rank is sent everything that its output depends on. That is the
+ * least data for a reduce-scatter. For an all-reduce or a reduce it is {@code n - 1} times the
+ * input, which suits small tensors and few ranks.
+ *
+ * <p>Partners send each other the same number of pieces, if need be empty ones. So a rank that runs
+ * only a window ahead of what it has been sent cannot flood anyone.
+ */
+final class DirectReduction extends Reduction {
+  private static final int WINDOW = 2;
+  private static final int MIN_PIECE_BYTES = 16 * 1024;
+
+  private long sent;
+  private int sentToPeers;
+  private long folded;
+
+  DirectReduction(Peers peers, Plan plan) {
+    super(peers, plan);
+  }
+
+  @Override
+  void begin() {
+    pieces.cut(plan.mostReducedBytes(), 1, MIN_PIECE_BYTES);
+    sent = 0;
+    sentToPeers = 0;
+    folded = 0;
+  }
+
+  @Override
+  int doWork(Workspace workspace) {
+    int work = 0;
+    if (sent < pieces.count() && sent < folded + WINDOW) {
+      while (sentToPeers < peers.size() - 1 && send(workspace, peers.around(sentToPeers + 1))) {
+        sentToPeers++;
+        work++;
+      }
+      if (sentToPeers == peers.size() - 1) {
+        sentToPeers = 0;
+        sent++;
+      }
+    }
+    // In place, reducing a piece overwrites it, so it must have been sent to all.
+    if (folded < sent && receive(workspace)) {
+      folded++;
+      work++;
+    }
+    return work;
+  }
+
+  private boolean send(Workspace workspace, int peer) {
+    return !plan.isPartner(peer)
+        || contribute(
+            workspace,
+            peer,
+            plan.inputOffset(peer) + pieces.offset(sent),
+            pieces.length(sent, plan.bytes(peers.self(), peer)));
+  }
+
+  private boolean receive(Workspace workspace) {
+    int self = peers.self();
+    if (!plan.flows(self, self)) {
+      return peers.takeSignal(plan.root(), FrameType.CONTRIBUTION);
+    }
+    long offset = pieces.offset(folded);
+    return fold(
+        workspace,
+        plan.inputOffset(self) + offset,
+        offset,
+        pieces.length(folded, plan.bytes(self, self)));
+  }
+
+  @Override
+  boolean isDone() {
+    return folded == pieces.count();
+  }
+}

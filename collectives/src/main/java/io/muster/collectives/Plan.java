@@ -1,0 +1,112 @@
+package io.muster.collectives;
+
+import io.muster.core.memory.Workspace;
+import java.util.Arrays;
+import java.util.List;
+
+/**
+ * A collective as bytes that go from one peer's input to another's output. Algorithms ask this, and
+ * so need not know which collective they run. Layouts are by slot, and peers are the filled slots.
+ */
+final class Plan {
+  private final int[] slots;
+  private final int self;
+  private Signature signature = Signature.BARRIER;
+  private int root;
+
+  Plan(List<Integer> slots, int self) {
+    this.slots = slots.stream().mapToInt(slot -> slot).toArray();
+    this.self = self;
+  }
+
+  void begin(Signature signature) {
+    this.signature = signature;
+    root =
+        signature.root() == Signature.NO_ROOT ? -1 : Arrays.binarySearch(slots, signature.root());
+  }
+
+  Signature.Kind kind() {
+    return signature.kind();
+  }
+
+  /** Returns the root among the peers. It is negative if there is none, or its slot is empty. */
+  int root() {
+    return root;
+  }
+
+  long byteSize() {
+    return signature.byteSize();
+  }
+
+  /** Returns whether one peer's input reaches another's output, be it with no bytes. */
+  boolean flows(int from, int to) {
+    return root < 0 || (kind().isFromRoot() ? from : to) == root;
+  }
+
+  /** Returns whether this rank and a peer have anything to say to each other. */
+  boolean isPartner(int peer) {
+    return root < 0 || peer == root || self == root;
+  }
+
+  /** Returns the bytes from one peer to another, of whom one must be this rank. */
+  long bytes(int from, int to) {
+    Blocks input = signature.input();
+    Blocks output = signature.output();
+    if (!flows(from, to)) {
+      return 0;
+    }
+    if (output != null && (input == null || to == self)) {
+      return toBytes(output.count(slots[from]));
+    }
+    return input != null ? toBytes(input.count(slots[to])) : byteSize();
+  }
+
+  /** Returns the most bytes that any peer's reduction covers. */
+  long mostReducedBytes() {
+    Blocks input = signature.input();
+    return input != null ? toBytes(input.most()) : byteSize();
+  }
+
+  /** Returns the length of a peer's input, unless it is an uneven all-to-all's. */
+  long inputBytes(int peer) {
+    Blocks output = signature.output();
+    if (kind().isFromRoot() && peer != root) {
+      return 0;
+    }
+    return output != null && signature.input() == null
+        ? toBytes(output.count(slots[peer]))
+        : byteSize();
+  }
+
+  /** Returns where in an input the bytes for a peer start. */
+  long inputOffset(int to) {
+    Blocks input = signature.input();
+    return input == null ? 0 : toBytes(input.start(slots[to]));
+  }
+
+  /** Returns where in the output the bytes from a peer start. */
+  long outputOffset(int from) {
+    Blocks output = signature.output();
+    return output == null ? 0 : toBytes(output.start(slots[from]));
+  }
+
+  private long toBytes(long count) {
+    return count * signature.dtype().byteSize();
+  }
+
+  /** Zeroes the blocks of this rank's output that belong to empty slots. */
+  void clearEmptySlots(Workspace workspace) {
+    Blocks output = signature.output();
+    if (output == null || !flows(self, self)) {
+      return;
+    }
+    for (int peer = 0, next = 0; peer <= slots.length; peer++) {
+      int filled = peer < slots.length ? slots[peer] : output.slots();
+      if (filled > next) {
+        long start = output.start(next);
+        workspace.clear(toBytes(start), toBytes(output.start(filled) - start));
+      }
+      next = filled + 1;
+    }
+  }
+}

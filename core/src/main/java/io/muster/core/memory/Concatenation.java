@@ -1,0 +1,151 @@
+package io.muster.core.memory;
+
+import io.muster.core.DType;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.IdentityHashMap;
+import java.util.List;
+import java.util.stream.Stream;
+
+/** Several tensors as one memory, end to end, without a copy. */
+public final class Concatenation implements Memory {
+  /** One tensor. */
+  public record Part(Memory memory, DType dtype) {}
+
+  private final Part[] parts;
+
+  /** Where each part starts, and then where the last one ends. */
+  private final long[] starts;
+
+  /** For each part, where the run of parts with its dtype ends. */
+  private final long[] runEnds;
+
+  private final Span window = new Span();
+
+  /** Joins the parts in this order. */
+  public Concatenation(List<Part> all) {
+    parts = all.stream().filter(part -> part.memory.byteSize() > 0).toArray(Part[]::new);
+    starts = new long[parts.length + 1];
+    runEnds = new long[parts.length];
+    for (int i = 0; i < parts.length; i++) {
+      starts[i + 1] = starts[i] + parts[i].memory.byteSize();
+    }
+    for (int i = parts.length - 1; i >= 0; i--) {
+      boolean runGoesOn = i + 1 < parts.length && parts[i + 1].dtype == parts[i].dtype;
+      runEnds[i] = runGoesOn ? runEnds[i + 1] : starts[i + 1];
+    }
+  }
+
+  /** Joins the parts with the widest elements first, so that no cut can fall within an element. */
+  public static Concatenation aligning(List<Part> parts) {
+    List<Part> sorted = new ArrayList<>(parts);
+    sorted.sort(
+        Comparator.comparingInt((Part part) -> -part.dtype.byteSize()).thenComparing(Part::dtype));
+    return new Concatenation(sorted);
+  }
+
+  /** Returns whether two of the parts have a byte in common. */
+  public boolean overlapsItself() {
+    IdentityHashMap<Object, List<Memory>> byArray = new IdentityHashMap<>();
+    for (Part part : parts) {
+      Object array = part.memory.segment().heapBase().orElse(this);
+      byArray.computeIfAbsent(array, _ -> new ArrayList<>()).add(part.memory);
+    }
+    for (List<Memory> neighbours : byArray.values()) {
+      neighbours.sort(Comparator.comparingLong(memory -> memory.segment().address()));
+      for (int i = 1; i < neighbours.size(); i++) {
+        if (neighbours.get(i - 1).overlaps(neighbours.get(i))) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  DType dtypeAt(long offset) {
+    return parts[partAt(offset)].dtype;
+  }
+
+  /** Returns for how many bytes from the offset the dtype stays the same. */
+  long bytesOfOneDtype(long offset) {
+    return runEnds[partAt(offset)] - offset;
+  }
+
+  private int partAt(long offset) {
+    int found = Arrays.binarySearch(starts, offset);
+    return found >= 0 ? found : -found - 2;
+  }
+
+  @Override
+  public long byteSize() {
+    return starts[parts.length];
+  }
+
+  @Override
+  public void read(long offset, Span target) {
+    move(offset, target, false);
+  }
+
+  @Override
+  public void write(long offset, Span source) {
+    move(offset, source, true);
+  }
+
+  private void move(long offset, Span span, boolean write) {
+    for (int done = 0, i = partAt(offset); done < span.length(); done += window.length(), i++) {
+      long at = offset + done;
+      int length = (int) Math.min(span.length() - done, starts[i + 1] - at);
+      window.point(span.segment(), span.offset() + done, length);
+      if (write) {
+        parts[i].memory.write(at - starts[i], window);
+      } else {
+        parts[i].memory.read(at - starts[i], window);
+      }
+    }
+  }
+
+  @Override
+  public void restore(MemorySegment saved) {
+    for (int i = 0; i < parts.length && starts[i] < saved.byteSize(); i++) {
+      long end = Math.min(starts[i + 1], saved.byteSize());
+      parts[i].memory.restore(saved.asSlice(starts[i], end - starts[i]));
+    }
+  }
+
+  @Override
+  public boolean isAlive() {
+    return Stream.of(parts).allMatch(part -> part.memory.isAlive());
+  }
+
+  @Override
+  public boolean isReadOnly() {
+    return Stream.of(parts).anyMatch(part -> part.memory.isReadOnly());
+  }
+
+  @Override
+  public boolean overlaps(Memory other) {
+    return Stream.of(parts).anyMatch(part -> part.memory.overlaps(other));
+  }
+
+  @Override
+  public boolean coincides(Memory other) {
+    return this == other;
+  }
+
+  @Override
+  public Device device() {
+    return parts.length == 0 ? Device.HOST : parts[0].memory.device();
+  }
+
+  @Override
+  public Memory slice(long offset, long length) {
+    throw new UnsupportedOperationException("No tensor is made of a concatenation.");
+  }
+
+  @Override
+  public MemorySegment segment() {
+    throw new UnsupportedOperationException("A concatenation is not contiguous.");
+  }
+}

@@ -1,0 +1,12 @@
+package io.muster.elastic;
+
+import io.muster.transport.Contact;
+
+/** Tells an {@link Agreement} who is alive. */
+public interface Witness {
+  /** Returns what is known. It is a new object only when something has changed. */
+  Health health();
+
+  /** Stops answering a member, for good. Returns whether the last lease given to it has run out. */
+  boolean shun(Contact member, long nowNs);
+}

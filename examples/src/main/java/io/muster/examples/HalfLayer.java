@@ -1,0 +1,101 @@
+package io.muster.examples;
+
+import java.util.Arrays;
+import java.util.Random;
+
+/**
+ * Half the outputs of a square linear layer, for one step. Activations are laid out by feature,
+ * then by sample, so that all-gathering two halves gives the whole.
+ */
+final class HalfLayer {
+  static final int WIDTH = 32;
+  static final int BATCH = 16;
+  static final int ACTIVATIONS = WIDTH * BATCH;
+
+  private static final int ROWS = WIDTH / 2;
+  private static final int WEIGHTS = ROWS * WIDTH;
+  private static final float LEARNING_RATE = 0.03f;
+
+  private final int firstRow;
+  private final float[] weights;
+  private final float[] gradient = new float[WEIGHTS];
+
+  /** Takes a rank's weights from all ranks'. Even ranks have first halves. */
+  HalfLayer(float[] all, int rank) {
+    firstRow = rank % 2 * ROWS;
+    weights = Arrays.copyOfRange(all, rank * WEIGHTS, (rank + 1) * WEIGHTS);
+  }
+
+  static float[] initialWeights(int ranks) {
+    Random random = new Random(0);
+    float[] all = new float[ranks * WEIGHTS];
+    for (int i = 0; i < all.length; i++) {
+      all[i] = (float) (random.nextGaussian() / Math.sqrt(WIDTH));
+    }
+    return all;
+  }
+
+  static float[] features(Dataset data, int firstSample) {
+    float[] input = new float[ACTIVATIONS];
+    for (int i = 0; i < ACTIVATIONS; i++) {
+      input[i] = data.rows[firstSample + i % BATCH][i / BATCH];
+    }
+    return input;
+  }
+
+  /** Returns this half of the layer's output. */
+  float[] forward(float[] input) {
+    float[] output = new float[ROWS * BATCH];
+    for (int w = 0; w < WEIGHTS; w++) {
+      for (int sample = 0; sample < BATCH; sample++) {
+        output[w / WIDTH * BATCH + sample] += weights[w] * input[w % WIDTH * BATCH + sample];
+      }
+    }
+    return output;
+  }
+
+  /** Takes the gradient of the whole output, and returns this half's share of the input's. */
+  float[] backward(float[] input, float[] outputGradient) {
+    float[] inputGradient = new float[ACTIVATIONS];
+    for (int w = 0; w < WEIGHTS; w++) {
+      for (int sample = 0; sample < BATCH; sample++) {
+        float downstream = outputGradient[(firstRow + w / WIDTH) * BATCH + sample];
+        gradient[w] += downstream * input[w % WIDTH * BATCH + sample];
+        inputGradient[w % WIDTH * BATCH + sample] += downstream * weights[w];
+      }
+    }
+    return inputGradient;
+  }
+
+  float[] updatedWeights() {
+    float[] updated = weights.clone();
+    for (int w = 0; w < WEIGHTS; w++) {
+      updated[w] -= LEARNING_RATE * gradient[w];
+    }
+    return updated;
+  }
+
+  /** Zeroes the values wherever the gate is not positive: a ReLU, forwards or backwards. */
+  static void rectify(float[] values, float[] gate) {
+    for (int i = 0; i < values.length; i++) {
+      values[i] = gate[i] > 0 ? values[i] : 0;
+    }
+  }
+
+  /** Replaces logits with the gradient of their mean cross-entropy, and returns that loss. */
+  static double toLossGradient(float[] logits, Dataset data, int firstSample) {
+    double loss = 0;
+    for (int sample = 0; sample < BATCH; sample++) {
+      double total = 0;
+      for (int i = sample; i < ACTIVATIONS; i += BATCH) {
+        total += StrictMath.exp(logits[i]);
+      }
+      int right = data.labels[firstSample + sample] * BATCH + sample;
+      loss += (Math.log(total) - logits[right]) / BATCH;
+      for (int i = sample; i < ACTIVATIONS; i += BATCH) {
+        logits[i] = (float) (StrictMath.exp(logits[i]) / total - (i == right ? 1 : 0)) / BATCH;
+      }
+    }
+    return loss;
+  }
+}

@@ -1,0 +1,109 @@
+package io.muster.examples;
+
+import io.muster.ProcessGroup;
+import io.muster.core.ReduceOp;
+import io.muster.core.Tensor;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Random;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+
+/**
+ * The exchange of an expert-parallel layer. Each rank has one expert, and a gate sends each token
+ * to one of them; popular experts get many, and some get none. Run it with {@code muster run -n 4
+ * io.muster.examples.MixtureOfExperts}.
+ */
+public final class MixtureOfExperts {
+  private static final int WIDTH = 64;
+  private static final int STEPS = 20;
+
+  private final ProcessGroup group;
+  private final Random random;
+  private long served;
+
+  private MixtureOfExperts(ProcessGroup group) {
+    this.group = group;
+    random = new Random(group.rank());
+  }
+
+  /** Runs one rank, and fails if a token comes back wrong. */
+  public static void main(String[] args) {
+    try (ProcessGroup group = ProcessGroup.connect()) {
+      new MixtureOfExperts(group).run();
+    }
+  }
+
+  private void run() {
+    long[] checked = {0};
+    for (int step = 0; step < STEPS; step++) {
+      float[][] tokens = new float[random.nextInt(step % 5 == 0 ? 3 : 600)][WIDTH];
+      for (float[] token : tokens) {
+        for (int i = 0; i < WIDTH; i++) {
+          token[i] = (float) random.nextGaussian();
+        }
+      }
+      float[][] results = layer(tokens);
+      for (int i = 0; i < tokens.length; i++, checked[0]++) {
+        float[] expected = tokens[i].clone();
+        applyExpert(gate(tokens[i]), expected);
+        if (!Arrays.equals(results[i], expected)) {
+          throw new IllegalStateException("Token " + i + " of step " + step + " came back wrong.");
+        }
+      }
+    }
+    long[] loads = new long[group.size()];
+    group.gather(Tensor.of(new long[] {served}), Tensor.of(loads), 0);
+    group.reduce(Tensor.of(checked), ReduceOp.SUM, 0);
+    if (group.rank() == 0) {
+      System.out.println(
+          checked[0] + " tokens came back right; the experts served " + Arrays.toString(loads));
+    }
+  }
+
+  /** Returns every token as its expert has transformed it. */
+  private float[][] layer(float[][] tokens) {
+    List<Integer> byExpert =
+        IntStream.range(0, tokens.length)
+            .boxed()
+            .sorted(Comparator.comparingInt(i -> gate(tokens[i])))
+            .toList();
+    float[] packed = new float[tokens.length * WIDTH];
+    long[] sendCounts = new long[group.size()];
+    for (int place = 0; place < tokens.length; place++) {
+      float[] token = tokens[byExpert.get(place)];
+      System.arraycopy(token, 0, packed, place * WIDTH, WIDTH);
+      sendCounts[gate(token)] += WIDTH;
+    }
+
+    // Each expert first learns how much is coming. The way back has the same counts, swapped.
+    long[] recvCounts = new long[group.size()];
+    group.allToAll(Tensor.of(sendCounts), Tensor.of(recvCounts));
+    float[] guests = new float[(int) LongStream.of(recvCounts).sum()];
+    group.allToAll(Tensor.of(packed), sendCounts, Tensor.of(guests), recvCounts);
+    applyExpert(group.rank(), guests);
+    served += guests.length / WIDTH;
+    group.allToAll(Tensor.of(guests), recvCounts, Tensor.of(packed), sendCounts);
+
+    float[][] results = new float[tokens.length][];
+    for (int place = 0; place < tokens.length; place++) {
+      results[byExpert.get(place)] = Arrays.copyOfRange(packed, place * WIDTH, (place + 1) * WIDTH);
+    }
+    return results;
+  }
+
+  /** Picks the expert with the best score. Lower ranks are favoured, so that loads are uneven. */
+  private int gate(float[] token) {
+    return IntStream.range(0, group.size())
+        .boxed()
+        .max(Comparator.comparingDouble(expert -> token[expert % WIDTH] - 0.7 * expert))
+        .orElseThrow();
+  }
+
+  private static void applyExpert(int expert, float[] tokens) {
+    for (int i = 0; i < tokens.length; i++) {
+      tokens[i] = (float) Math.tanh(tokens[i] * (expert + 1.0) + (double) (i % WIDTH) / WIDTH);
+    }
+  }
+}

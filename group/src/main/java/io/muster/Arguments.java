@@ -1,0 +1,103 @@
+package io.muster;
+
+import io.muster.collectives.Blocks;
+import io.muster.core.Tensor;
+import io.muster.core.memory.Memory;
+import io.muster.core.memory.Tensors;
+import java.util.List;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/** Checks of arguments. Each throws {@link IllegalArgumentException}, with the mend. */
+final class Arguments {
+  private Arguments() {}
+
+  static void checkRank(String role, int value, int size) {
+    if (value < 0 || value >= size) {
+      throw new IllegalArgumentException(
+          "The %s is %d, but this group has only ranks 0 to %d.".formatted(role, value, size - 1));
+    }
+  }
+
+  /** Returns the ranks of a subgroup that this rank makes. */
+  static List<Integer> members(List<Integer> listed, int self, int size) {
+    List<Integer> ranks = List.copyOf(listed);
+    ranks.forEach(rank -> checkRank("listed rank", rank, size));
+    if (Set.copyOf(ranks).size() < ranks.size()) {
+      throw new IllegalArgumentException(
+          "The list " + ranks + " has a rank twice. List each once.");
+    }
+    if (!ranks.contains(self)) {
+      throw new IllegalArgumentException(
+          "Rank %d is not in the list %s. Only the listed ranks call subgroup."
+              .formatted(self, ranks));
+    }
+    return ranks;
+  }
+
+  static Blocks blocks(String name, long @Nullable [] counts, int size) {
+    if (counts == null || counts.length != size) {
+      throw new IllegalArgumentException(
+          "The %s are %s. Give one count for each of the %d slots, empty ones too."
+              .formatted(name, counts == null ? "null" : counts.length + " numbers", size));
+    }
+    long total = 0;
+    for (long count : counts) {
+      total += count;
+      if (count < 0 || total < 0 || total > Long.MAX_VALUE / Long.BYTES) {
+        throw new IllegalArgumentException(
+            "The %s include %d, which is %s. Give numbers of elements."
+                .formatted(name, count, count < 0 ? "negative" : "too large"));
+      }
+    }
+    return Blocks.of(counts);
+  }
+
+  /** Checks a tensor's count, and says what the right one stands for. */
+  static void checkCount(String role, Tensor tensor, long count, String reason) {
+    if (tensor.count() != count) {
+      throw new IllegalArgumentException(
+          "The %s is %s, but must have %d elements: %s.".formatted(role, tensor, count, reason));
+    }
+  }
+
+  static void checkSameDtype(Tensor in, Tensor out) {
+    if (in.dtype() != out.dtype()) {
+      throw new IllegalArgumentException(
+          "The input is %s but the output is %s. Give them the same dtype.".formatted(in, out));
+    }
+  }
+
+  /** Returns an all-reduce's input, which is the output's own object if they are the same bytes. */
+  static Memory inputFor(Tensor in, Tensor out, Memory output) {
+    Memory input = Tensors.readable(in);
+    if (in.dtype() != out.dtype() || in.count() != out.count()) {
+      throw new IllegalArgumentException(
+          "The input is %s but the output is %s. Give them the same dtype and count."
+              .formatted(in, out));
+    }
+    if (input.coincides(output)) {
+      return output;
+    }
+    if (input.overlaps(output)) {
+      throw new IllegalArgumentException(
+          "The input and the output partly overlap. Pass the same tensor twice, or two separate ones.");
+    }
+    return input;
+  }
+
+  /** Checks that a block is apart from the whole, or is exactly this rank's part of it. */
+  static void checkApartOrOwn(Memory block, Memory whole, long ownOffset) {
+    if (block.overlaps(whole) && !block.coincides(whole.slice(ownOffset, block.byteSize()))) {
+      throw new IllegalArgumentException(
+          "The input and the output overlap. Pass separate tensors, or let the smaller be exactly this rank's block of the larger.");
+    }
+  }
+
+  static void checkApart(Memory input, Memory output) {
+    if (input.overlaps(output)) {
+      throw new IllegalArgumentException(
+          "The input and the output overlap, and allToAll cannot work in place. Pass separate tensors.");
+    }
+  }
+}

@@ -1,0 +1,126 @@
+package io.muster.group.node;
+
+import io.muster.collectives.Blocks;
+import io.muster.collectives.Signature;
+import io.muster.core.DType;
+import io.muster.core.Outcome;
+import io.muster.core.ReduceOp;
+import io.muster.core.internal.Operation;
+import io.muster.core.memory.Concatenation;
+import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Memory;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A collective on byte arrays of lengths that not all ranks know. It takes two turns with none
+ * between: one for the lengths, and one for the bytes.
+ *
+ * @param <T> what it returns
+ */
+public final class ByteExchange<T> extends Operation<T> {
+  /** The longest array that every JVM can make. */
+  private static final int MAX_BYTES = Integer.MAX_VALUE - 8;
+
+  private final Collective collective;
+
+  private ByteExchange(Collective first, Collective.Sequel second, Function<Outcome, T> result) {
+    collective = first;
+    collective.sequel = second;
+    collective.whenDone(
+        () -> {
+          RuntimeException failure = first.failure();
+          if (failure != null) {
+            fail(failure);
+          } else {
+            succeed(result.apply(first.result()));
+          }
+        });
+  }
+
+  /** Returns a broadcast. Only the root has data, and gets that same array back. */
+  public static ByteExchange<byte[]> broadcast(byte @Nullable [] data, int root) {
+    long[] length = {data == null ? 0 : data.length};
+    byte[][] result = {data == null ? new byte[0] : data};
+    Memory shared = new HostMemory(MemorySegment.ofArray(length));
+    return new ByteExchange<>(
+        new Collective()
+            .set(broadcastOf(DType.INT64, 1, root), shared, shared)
+            .as(Alias.of("broadcastBytes(root " + root + ")")),
+        second -> {
+          result[0] = data == null ? allocate(length[0]) : data;
+          Memory bytes = memoryOf(result[0]);
+          // A new array needs no undo copy, so it is not passed as an input.
+          second.goOnWith(
+              broadcastOf(DType.INT8, length[0], root),
+              data == null ? HostMemory.EMPTY : bytes,
+              bytes);
+        },
+        _ -> result[0]);
+  }
+
+  private static Signature broadcastOf(DType dtype, long count, int root) {
+    return Signature.whole(Signature.Kind.BROADCAST, dtype, count, ReduceOp.SUM, root);
+  }
+
+  /** Returns an all-gather in a group with this many slots. */
+  public static ByteExchange<SortedMap<Integer, byte[]>> allGather(byte[] data, int slots) {
+    long[] lengths = new long[slots];
+    List<byte[]> arrays = new ArrayList<>();
+    return new ByteExchange<>(
+        new Collective()
+            .set(
+                allGatherOf(DType.INT64, Blocks.even(slots, 1)),
+                new HostMemory(MemorySegment.ofArray(new long[] {data.length})),
+                new HostMemory(MemorySegment.ofArray(lengths)))
+            .as(Alias.of("allGatherBytes()")),
+        second -> {
+          List<Concatenation.Part> parts = new ArrayList<>();
+          for (long length : lengths) {
+            arrays.add(allocate(length));
+            parts.add(new Concatenation.Part(memoryOf(arrays.getLast()), DType.INT8));
+          }
+          second.goOnWith(
+              allGatherOf(DType.INT8, Blocks.of(lengths)),
+              memoryOf(data),
+              new Concatenation(parts));
+        },
+        outcome -> {
+          SortedMap<Integer, byte[]> byRank = new TreeMap<>();
+          outcome.contributors().forEach(rank -> byRank.put(rank, arrays.get(rank)));
+          return Collections.unmodifiableSortedMap(byRank);
+        });
+  }
+
+  private static Signature allGatherOf(DType dtype, Blocks blocks) {
+    return Signature.divided(
+        Signature.Kind.ALL_GATHER, dtype, blocks, ReduceOp.SUM, Signature.NO_ROOT);
+  }
+
+  private static byte[] allocate(long length) {
+    if (length < 0 || length > MAX_BYTES) {
+      throw new IllegalStateException("a peer has " + length + " bytes; the limit is " + MAX_BYTES);
+    }
+    return new byte[(int) length];
+  }
+
+  private static Memory memoryOf(byte[] bytes) {
+    return new HostMemory(MemorySegment.ofArray(bytes));
+  }
+
+  /** Returns the call that takes the turns. */
+  public Collective collective() {
+    return collective;
+  }
+
+  @Override
+  public String toString() {
+    return collective.toString();
+  }
+}

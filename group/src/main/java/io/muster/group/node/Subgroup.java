@@ -1,0 +1,212 @@
+package io.muster.group.node;
+
+import io.muster.elastic.Decision;
+import io.muster.elastic.Health;
+import io.muster.elastic.Topic;
+import io.muster.elastic.Witness;
+import io.muster.transport.Contact;
+import io.muster.transport.Network;
+import io.muster.transport.Post;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.HashSet;
+import java.util.LinkedHashSet;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Some of the top group's ranks as a group of their own.
+ *
+ * <p>It agrees by itself, but suspects nobody: to it, a member has crashed when the top group has
+ * dropped it or it has closed the subgroup, and every other member must vote. So that a member can
+ * vote before its program has made the subgroup, the first to make it sends the others its {@link
+ * Charter}. Their nodes then keep it until it is <em>claimed</em>.
+ */
+final class Subgroup extends Team {
+  /** Wraps the subgroup's control messages, and knows who has gone. */
+  private static final class Channel implements Post, Witness {
+    private final Network network;
+    private final Charter.Key key;
+    private volatile Health health = Health.withCrashed(Set.of());
+
+    Channel(Network network, Charter.Key key) {
+      this.network = network;
+      this.key = key;
+    }
+
+    @Override
+    public Contact self() {
+      return network.self();
+    }
+
+    @Override
+    public void send(long peer, Encoder message) {
+      network.send(peer, key.wrap(message));
+    }
+
+    @Override
+    public Health health() {
+      return health;
+    }
+
+    @Override
+    public boolean shun(Contact member, long nowNs) {
+      return true; // Only one that has gone is ever left out, and its leases are the top group's.
+    }
+
+    void onGone(Contact member) {
+      if (!health.hasCrashed(member)) {
+        Set<Long> gone = new HashSet<>(health.crashed());
+        gone.add(member.incarnation());
+        health = Health.withCrashed(gone);
+      }
+    }
+  }
+
+  private final Member top;
+  private final Charter charter;
+  private final Channel channel;
+
+  /** The members that are not yet known to have the subgroup, and so cannot be sent frames. */
+  private final Set<Contact> strangers = new LinkedHashSet<>();
+
+  private long greetNs;
+  private @Nullable Team parent;
+  private boolean anyGone;
+
+  Subgroup(Member top, Charter charter) {
+    Channel own = new Channel(top.base.network(), charter.key());
+    Identity identity = new Identity(charter.key().id(), charter.name(), charter.depth());
+    super(top.base, identity, own, own, charter.roster(), null);
+    this.top = top;
+    this.charter = charter;
+    channel = own;
+    charter.roster().members().values().stream()
+        .filter(member -> !base.isSelf(member))
+        .forEach(strangers::add);
+    onTopDecision();
+    greet(base.clock().getAsLong());
+  }
+
+  Charter.Key key() {
+    return charter.key();
+  }
+
+  void claimFor(Team parent) {
+    this.parent = parent;
+    parent.children.add(this);
+  }
+
+  @Override
+  boolean isClaimed() {
+    return parent != null;
+  }
+
+  @Override
+  Member top() {
+    return top;
+  }
+
+  private void greet(long nowNs) {
+    greetNs = nowNs + base.retryNs();
+    strangers.removeIf(
+        member -> !witness.health().isUsable(member) || base.links().to(member).retired);
+    Encoder greeting = charter.encode(Encoder.of(Topic.CHARTER));
+    strangers.forEach(member -> post.send(member.incarnation(), greeting));
+  }
+
+  @Override
+  void onMessage(long peer, Topic topic, Decoder message, long nowNs) {
+    int from = roster().rankOf(peer);
+    if (from >= 0 && topic != Topic.GONE && strangers.remove(roster().contact(from))) {
+      lanes.clearToSend(roster().contact(from));
+    }
+    if (topic == Topic.CHARTER) {
+      post.send(peer, Encoder.of(Topic.CHARTERED));
+    }
+    super.onMessage(peer, topic, message, nowNs);
+  }
+
+  @Override
+  void onGone(Contact member, long nowNs) {
+    lanes.onGone(member);
+    channel.onGone(member);
+    anyGone = true;
+  }
+
+  /** Notes the members that the top group has dropped. */
+  void onTopDecision() {
+    for (Contact member : roster().members().values()) {
+      if (top.roster().rankOf(member.incarnation()) < 0) {
+        channel.onGone(member);
+        anyGone = true;
+      }
+    }
+  }
+
+  @Override
+  public void onDecision(Decision decision, long nowNs) {
+    super.onDecision(decision, nowNs);
+    anyGone = !roster().members().values().stream().allMatch(witness.health()::isUsable);
+    strangers.retainAll(roster().members().values());
+  }
+
+  /** Returns whether it is waiting for a member that the top group has yet to drop. */
+  boolean missesCrashedMember() {
+    if (sequencer.isIdle() && !agreement.isUnderWay()) {
+      return false;
+    }
+    for (Contact member : roster().members().values()) {
+      if (top.witness.health().hasCrashed(member) && witness.health().isUsable(member)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  int tick(long nowNs) {
+    if (!strangers.isEmpty() && nowNs - greetNs >= 0) {
+      greet(nowNs);
+    }
+    return tick(nowNs, anyGone && !sequencer.isIdle());
+  }
+
+  /** Returns whether it is unclaimed, deserted, and holds nothing that a claim could want. */
+  boolean isAbandoned() {
+    return parent == null
+        && anyGone
+        && (revocations.isRevoked() || tally.receivedBytes() == 0)
+        && roster().members().values().stream()
+            .allMatch(member -> base.isSelf(member) || !witness.health().isUsable(member));
+  }
+
+  @Override
+  boolean isIdle() {
+    return super.isIdle() && strangers.isEmpty();
+  }
+
+  @Override
+  void onLeft() {
+    for (Contact member : roster().members().values()) {
+      post.send(member.incarnation(), Encoder.of(Topic.GONE));
+    }
+    if (parent != null) {
+      parent.children.remove(this);
+    }
+    stop(Exit::closedUnder, null);
+  }
+
+  @Override
+  public boolean isPresent(int rank) {
+    Contact member = charter.roster().members().get(rank);
+    return member != null
+        && view().active().contains(rank)
+        && witness.health().isUsable(member)
+        && !base.detector().health().hasCrashed(member);
+  }
+
+  @Override
+  public int syncedRanks() {
+    return view().active().size();
+  }
+}

@@ -1,0 +1,145 @@
+package io.muster.group.node;
+
+import io.muster.core.internal.Fingerprints;
+import io.muster.elastic.Roster;
+import io.muster.elastic.Topic;
+import io.muster.transport.Contact;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
+
+/** A rank's subgroups, of every depth. */
+final class Subgroups {
+  private final Member top;
+  private final Map<Charter.Key, Subgroup> byKey = new LinkedHashMap<>();
+
+  /** How many of each family the program has made. Those that are not open have been closed. */
+  private final Map<Long, Integer> made = new HashMap<>();
+
+  private Subgroup[] open = new Subgroup[0];
+
+  Subgroups(Member top) {
+    this.top = top;
+  }
+
+  List<Subgroup> all() {
+    return Stream.of(open).filter(subgroup -> !subgroup.exit.isOut()).toList();
+  }
+
+  /** Returns the next subgroup of these ranks of a parent. An empty slot stays empty in it. */
+  Subgroup claim(Team parent, List<Integer> ranks) {
+    Roster roster = parent.sequencer.roster();
+    // A revocation may have kept some members from making what others made, so all count anew.
+    long family = Fingerprints.mix(parent.id, roster.generation());
+    SortedMap<Integer, Contact> members = new TreeMap<>();
+    for (int place = 0; place < ranks.size(); place++) {
+      Contact member = roster.members().get(ranks.get(place));
+      family = Fingerprints.mix(family, member == null ? ranks.get(place) : member.incarnation());
+      if (member != null) {
+        members.put(place, member);
+      }
+    }
+    Charter.Key key = new Charter.Key(family, made.merge(family, 1, Integer::sum) - 1);
+    Subgroup subgroup = byKey.get(key);
+    if (subgroup == null) {
+      String name = "subgroup " + ranks + (parent == top ? "" : " of " + parent.name);
+      subgroup =
+          add(
+              new Charter(
+                  key,
+                  Journal.abbreviate(name),
+                  parent.depth + 1,
+                  top.roster().round(),
+                  new Roster(0, 0, 0, ranks.size(), members)));
+    }
+    subgroup.claimFor(parent);
+    return subgroup;
+  }
+
+  private Subgroup add(Charter charter) {
+    Subgroup subgroup = new Subgroup(top, charter);
+    byKey.put(charter.key(), subgroup);
+    open = byKey.values().toArray(new Subgroup[0]);
+    return subgroup;
+  }
+
+  /** Takes a {@link Topic#SUBGROUP} message from a member of the top group. */
+  void onMessage(long peer, Decoder message, long nowNs) {
+    Charter.Key key = Charter.Key.decode(message);
+    Topic topic = message.getEnum(Topic.class);
+    Subgroup subgroup = byKey.get(key);
+    if (subgroup == null
+        && (key.serial() < made.getOrDefault(key.family(), 0) || !top.isMember())) {
+      if (topic != Topic.GONE) {
+        top.post.send(peer, key.wrap(Encoder.of(Topic.GONE)));
+      }
+    } else if (subgroup == null && topic == Topic.CHARTER) {
+      Charter charter = Charter.decode(key, message);
+      // A rank that is a decision behind would take the newest members for dropped ones.
+      if (charter.topRound() <= top.roster().round()
+          && charter.roster().rankOf(top.post.self().incarnation()) >= 0) {
+        subgroup = add(charter);
+      }
+    }
+    if (subgroup != null) {
+      subgroup.onMessage(peer, topic, message, nowNs);
+    }
+  }
+
+  void onTopDecision() {
+    for (Subgroup subgroup : open) {
+      subgroup.onTopDecision();
+    }
+  }
+
+  int doWork() {
+    int work = 0;
+    for (Subgroup subgroup : open) {
+      work += subgroup.doWork();
+    }
+    return work;
+  }
+
+  int tick(long nowNs) {
+    int work = 0;
+    for (Subgroup subgroup : open) {
+      work += subgroup.tick(nowNs);
+      if (subgroup.isAbandoned()) {
+        subgroup.stop(Exit::closedUnder, null);
+      }
+      if (subgroup.exit.isOut()) {
+        byKey.remove(subgroup.key());
+        open = byKey.values().toArray(new Subgroup[0]);
+      }
+    }
+    return work;
+  }
+
+  boolean missCrashedMember() {
+    return any(Subgroup::missesCrashedMember);
+  }
+
+  boolean anyDeciding() {
+    return any(subgroup -> subgroup.agreement.isUnderWay());
+  }
+
+  boolean isIdle() {
+    return !any(subgroup -> !subgroup.isIdle());
+  }
+
+  private boolean any(Predicate<Subgroup> test) {
+    for (Subgroup subgroup : open) {
+      if (test.test(subgroup)) {
+        return true;
+      }
+    }
+    return false;
+  }
+}

@@ -1,0 +1,93 @@
+package io.muster.group.node;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.internal.Operation;
+import io.muster.p2p.Transfer;
+import io.muster.transport.Traffic;
+import java.util.function.Consumer;
+
+/** Counts one group's operations on this rank, and enters them in the {@link Journal}. */
+public final class Tally implements Operation.Recorder {
+  final Traffic traffic = new Traffic();
+  long reruns;
+  long viewChanges;
+
+  private final Base base;
+  private final String group;
+  private final int rank;
+  private long collectives;
+  private long sends;
+  private long receives;
+  private long failures;
+
+  Tally(Base base, String group, int rank) {
+    this.base = base;
+    this.group = group;
+    this.rank = rank;
+  }
+
+  void onStart(Operation<?> operation) {
+    operation.start(base.clock().getAsLong(), this);
+    Consumer<Journal.Entry> onEnd = base.observer().onStart();
+    if (onEnd != null) {
+      operation.whenDone(() -> onEnd.accept(requireNonNull(base.journal().last())));
+    }
+  }
+
+  @Override
+  public void onEnded(Operation<?> operation) {
+    RuntimeException failure = operation.failure();
+    int success = failure == null ? 1 : 0;
+    failures += 1 - success;
+    Journal.Entry entry = base.journal().next();
+    entry.group = group;
+    entry.rank = rank;
+    entry.startNs = operation.startNs();
+    entry.failure = failure == null ? null : failure.getClass();
+    if (operation instanceof Collective collective) {
+      collectives += success;
+      entry.subject = collective.subject();
+      entry.sequence = collective.sequence;
+      entry.bytes = collective.signature.byteSize();
+    } else if (operation instanceof Transfer transfer) {
+      sends += transfer.isSend() ? success : 0;
+      receives += transfer.isSend() ? 0 : success;
+      entry.subject = transfer;
+      entry.sequence = -1;
+      entry.bytes = transfer.movedBytes();
+    }
+  }
+
+  public long collectives() {
+    return collectives;
+  }
+
+  public long sends() {
+    return sends;
+  }
+
+  public long receives() {
+    return receives;
+  }
+
+  public long failures() {
+    return failures;
+  }
+
+  public long reruns() {
+    return reruns;
+  }
+
+  public long viewChanges() {
+    return viewChanges;
+  }
+
+  public long sentBytes() {
+    return traffic.sentBytes();
+  }
+
+  public long receivedBytes() {
+    return traffic.receivedBytes();
+  }
+}

@@ -1,0 +1,69 @@
+package io.muster.group.telemetry;
+
+import io.muster.core.View;
+import io.muster.group.node.Journal;
+import io.muster.group.node.Observer;
+import java.net.URI;
+import java.util.function.Consumer;
+import jdk.jfr.FlightRecorder;
+import org.jspecify.annotations.Nullable;
+
+/** A live node's observer. Until somebody records, an operation costs it two field reads. */
+public final class Telemetry implements Observer, AutoCloseable {
+  private static final boolean HAS_JFR = ModuleLayer.boot().findModule("jdk.jfr").isPresent();
+
+  private final URI rendezvous;
+  private final Warnings warnings = new Warnings();
+  private final @Nullable TraceFile trace = TraceFile.ifWanted(warnings);
+
+  /** Creates the observer of a node that meets its group at a rendezvous. */
+  public Telemetry(URI rendezvous) {
+    this.rendezvous = rendezvous;
+  }
+
+  /** Loading an event class would start JFR's machinery, so that waits until someone else has. */
+  private static boolean isJfrInUse() {
+    return HAS_JFR && FlightRecorder.isInitialized();
+  }
+
+  /** The node has become a member of its top group. */
+  public void onEntry(int rank) {
+    if (trace != null) {
+      trace.onEntry(rank);
+    }
+  }
+
+  @Override
+  public void onWarning(String message) {
+    warnings.accept(message);
+  }
+
+  @Override
+  public void onStall(String message) {
+    onWarning(message + " `muster status --rendezvous " + rendezvous + "` shows every rank.");
+  }
+
+  @Override
+  public @Nullable Consumer<Journal.Entry> onStart() {
+    Consumer<Journal.Entry> event = isJfrInUse() ? OperationEvent.start() : null;
+    return event == null ? trace : trace == null ? event : event.andThen(trace);
+  }
+
+  @Override
+  public void onView(String group, int rank, View view, String cause) {
+    if (isJfrInUse()) {
+      ViewChangeEvent.emit(group, rank, view, cause);
+    }
+    if (trace != null) {
+      trace.onView(group, view, cause);
+    }
+  }
+
+  @Override
+  public void close() {
+    if (trace != null) {
+      trace.close();
+    }
+    warnings.close();
+  }
+}

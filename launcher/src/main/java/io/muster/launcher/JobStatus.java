@@ -1,0 +1,148 @@
+package io.muster.launcher;
+
+import com.google.gson.GsonBuilder;
+import io.muster.core.internal.Durations;
+import io.muster.core.internal.Ranks;
+import io.muster.elastic.Roster;
+import io.muster.group.node.Status;
+import io.muster.transport.Contact;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.concurrent.TimeUnit;
+
+/** The answers of a job's members, put together. */
+final class JobStatus {
+  /** In a healthy job ranks wait for each other all the time, but not for this long. */
+  private static final long STUCK_NS = TimeUnit.MILLISECONDS.toNanos(500);
+
+  private final Roster roster;
+  private final SortedMap<Integer, Status> answers = new TreeMap<>();
+
+  JobStatus(List<Status> all) {
+    roster =
+        all.stream().map(Status::roster).max(Comparator.comparingInt(Roster::round)).orElseThrow();
+    for (Status status : all) {
+      if (status.roster().contact(status.rank()).equals(roster.members().get(status.rank()))) {
+        answers.put(status.rank(), status);
+      }
+    }
+  }
+
+  private boolean isRevoked() {
+    return answers.values().stream().anyMatch(Status::revoked);
+  }
+
+  private List<Integer> awaitedBy(int rank) {
+    Status status = answers.get(rank);
+    return status == null
+        ? List.of()
+        : Ranks.sorted(
+            status.waits().stream()
+                .filter(wait -> wait.waitedNs() >= STUCK_NS)
+                .flatMap(wait -> wait.missing().stream())
+                .toList());
+  }
+
+  private List<Integer> awaited() {
+    return Ranks.sorted(
+        answers.keySet().stream().flatMap(rank -> awaitedBy(rank).stream()).toList());
+  }
+
+  /** Returns the ranks that are waited for, and themselves wait for nobody. */
+  private List<Integer> stragglers() {
+    return awaited().stream().filter(rank -> awaitedBy(rank).isEmpty()).toList();
+  }
+
+  /** Returns the ranks that are waited for, if every one of them waits too. */
+  private List<Integer> deadlocked() {
+    return stragglers().isEmpty() ? awaited() : List.of();
+  }
+
+  String toText() {
+    List<String> lines = new ArrayList<>();
+    List<Integer> empty = Ranks.where(roster.size(), rank -> !roster.members().containsKey(rank));
+    lines.add(
+        "epoch %d: %d of %d slots filled%s%s"
+            .formatted(
+                roster.epoch(),
+                roster.members().size(),
+                roster.size(),
+                empty.isEmpty() ? "" : "; empty: " + Ranks.name(empty),
+                isRevoked() ? "; revoked" : ""));
+    roster.members().forEach((rank, contact) -> describe(rank, contact, lines));
+    lines.add(
+        !stragglers().isEmpty()
+            ? "straggler: " + Ranks.name(stragglers())
+            : deadlocked().isEmpty()
+                ? "no straggler"
+                : "no straggler: " + Ranks.name(deadlocked()) + " wait for each other");
+    return String.join("\n", lines);
+  }
+
+  private void describe(int rank, Contact contact, List<String> lines) {
+    Status status = answers.get(rank);
+    String who = "rank " + rank + " at " + contact.address().getHostAddress();
+    if (status == null) {
+      lines.add(who + " does not answer");
+      return;
+    }
+    lines.add(
+        who
+            + (status.transports().isEmpty()
+                ? ""
+                : ", over " + String.join(" and ", status.transports())));
+    for (Status.Wait wait : status.waits()) {
+      lines.add(
+          "  now:  %s, waiting %s for %s"
+              .formatted(
+                  wait.operation(),
+                  Durations.approximate(wait.waitedNs()),
+                  Ranks.name(wait.missing())));
+    }
+    if (status.waits().isEmpty()) {
+      lines.add("  now:  in no operation");
+    }
+    if (!status.history().isEmpty()) {
+      lines.add("  last: " + status.history().getLast());
+    }
+  }
+
+  String toJson() {
+    Map<String, Object> job = new LinkedHashMap<>();
+    job.put("epoch", roster.epoch());
+    job.put("size", roster.size());
+    job.put("members", roster.ranks());
+    job.put("revoked", isRevoked());
+    job.put("stragglers", stragglers());
+    job.put("deadlocked", deadlocked());
+    job.put("ranks", roster.ranks().stream().map(this::toMap).toList());
+    return new GsonBuilder().setPrettyPrinting().disableHtmlEscaping().create().toJson(job);
+  }
+
+  private Map<String, Object> toMap(int rank) {
+    Status status = answers.get(rank);
+    Map<String, Object> fields = new LinkedHashMap<>();
+    fields.put("rank", rank);
+    fields.put("address", roster.contact(rank).address().getHostAddress());
+    fields.put("answers", status != null);
+    if (status != null) {
+      fields.put("transports", status.transports());
+      fields.put("current", status.waits().stream().map(JobStatus::toMap).toList());
+      fields.put("history", status.history());
+    }
+    return fields;
+  }
+
+  private static Map<String, Object> toMap(Status.Wait wait) {
+    return new TreeMap<>(
+        Map.of(
+            "operation", wait.operation(),
+            "waitedMs", wait.waitedNs() / 1_000_000,
+            "missing", wait.missing()));
+  }
+}

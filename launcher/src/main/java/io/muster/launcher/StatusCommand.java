@@ -1,0 +1,53 @@
+package io.muster.launcher;
+
+import io.muster.elastic.rendezvous.Rendezvous;
+import io.muster.group.telemetry.Inquiry;
+import java.net.URI;
+import java.time.Duration;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.Spec;
+
+/** {@code muster status}. */
+@Command(
+    name = "status",
+    description = "Show what each rank of a running job is doing, and who holds it up.")
+final class StatusCommand implements Callable<Integer> {
+  private static final Duration PATIENCE = Duration.ofSeconds(4);
+
+  @Spec CommandSpec spec;
+
+  @Option(
+      names = "--rendezvous",
+      paramLabel = "URI",
+      defaultValue = "${env:MUSTER_RENDEZVOUS}",
+      description = "Where the job's ranks met. The default is MUSTER_RENDEZVOUS.")
+  @Nullable URI rendezvous;
+
+  @Option(names = "--json", description = "Print JSON, with each rank's last 32 operations.")
+  boolean json;
+
+  @Override
+  public Integer call() {
+    JobStatus status = new JobStatus(Inquiry.ask(checkedRendezvous(), PATIENCE));
+    System.out.println(json ? status.toJson() : status.toText());
+    return 0;
+  }
+
+  private URI checkedRendezvous() {
+    if (rendezvous == null) {
+      throw new ParameterException(
+          spec.commandLine(),
+          "Give the job's --rendezvous: what `muster run` was given, or its ranks' MUSTER_RENDEZVOUS.");
+    }
+    try {
+      return Rendezvous.check(rendezvous);
+    } catch (IllegalArgumentException e) {
+      throw new ParameterException(spec.commandLine(), String.valueOf(e.getMessage()));
+    }
+  }
+}

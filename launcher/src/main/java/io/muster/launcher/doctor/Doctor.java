@@ -1,0 +1,152 @@
+package io.muster.launcher.doctor;
+
+import io.muster.GroupOptions;
+import io.muster.spawn.Jvm;
+import io.muster.transport.link.IpcBudget;
+import io.muster.transport.link.SharedMemory;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.NetworkInterface;
+import java.net.ServerSocket;
+import java.net.Socket;
+import java.net.SocketException;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/** Checks whether this host can run ranks. */
+public record Doctor(Map<String, String> environment, int ranks) {
+  private static final Pattern VERSION = Pattern.compile("version \"(?:1\\.)?(\\d+)");
+
+  /** Runs every check. */
+  public List<Finding> examine() throws IOException, InterruptedException {
+    return List.of(java(), flags(), sharedMemory(), cores(), variables(), addresses(), gpu());
+  }
+
+  /** Returns the end of a command's output, or what kept it from giving any. */
+  private static String outputOf(List<String> command) throws InterruptedException {
+    try {
+      Process process = new ProcessBuilder(command).redirectErrorStream(true).start();
+      if (!process.waitFor(Duration.ofSeconds(20))) {
+        process.destroyForcibly();
+        return "it did not end";
+      }
+      return new String(process.getInputStream().readAllBytes(), StandardCharsets.UTF_8).strip();
+    } catch (IOException e) {
+      return String.valueOf(e.getMessage());
+    }
+  }
+
+  private Finding java() throws InterruptedException {
+    String home = System.getProperty("java.home");
+    String fact = "Muster runs on " + Runtime.version() + " in " + home;
+    Matcher onPath = VERSION.matcher(outputOf(List.of("java", "-version")));
+    boolean found = onPath.find();
+    return found && Integer.parseInt(onPath.group(1)) >= 25
+        ? Finding.ok("Java", fact)
+        : Finding.warn(
+            "Java",
+            fact
+                + ", but `java` on the PATH is "
+                + (found ? "version " + onPath.group(1) : "missing"),
+            "to start ranks without `muster run`, put "
+                + Path.of(home, "bin")
+                + " first on the PATH");
+  }
+
+  private Finding flags() throws InterruptedException {
+    String output =
+        outputOf(Jvm.command(List.of(), Jvm.classPath(), Trial.class.getName(), List.of()));
+    String options = String.join(" ", Jvm.OPTIONS);
+    if (output.endsWith(Trial.GOOD)) {
+      return Finding.ok("flags", Trial.GOOD + " with " + options + ", which `muster run` passes");
+    }
+    return Finding.warn(
+        "flags",
+        "with " + options + ": " + output.lines().reduce("", (_, last) -> last),
+        "use a full JDK 25, and check JDK_JAVA_OPTIONS and JAVA_TOOL_OPTIONS");
+  }
+
+  private Finding sharedMemory() {
+    long free = SharedMemory.freeBytes();
+    long needed = IpcBudget.bytesFor(ranks);
+    String fact =
+        "/dev/shm has %d MiB free, and %d ranks need %d MiB"
+            .formatted(free >> 20, ranks, Math.ceilDiv(needed, 1 << 20));
+    return free >= needed
+        ? Finding.ok("shared memory", fact)
+        : Finding.warn(
+            "shared memory",
+            fact + ", so they would use TCP",
+            "enlarge /dev/shm: `docker run --shm-size`, or `mount -o remount,size=.. /dev/shm`");
+  }
+
+  private Finding cores() {
+    int cores = Runtime.getRuntime().availableProcessors();
+    String fact = cores + " for " + ranks + " ranks";
+    return cores >= ranks
+        ? Finding.ok("cores", fact)
+        : Finding.warn(
+            "cores",
+            fact + ", so small operations wait for the scheduler",
+            "for speed, run at most one rank to a core");
+  }
+
+  /** Reads the variables as a rank would, but for those that a launcher sets. */
+  private Finding variables() {
+    try {
+      GroupOptions.fromEnvironment();
+    } catch (IllegalArgumentException e) {
+      String message = String.valueOf(e.getMessage());
+      if (!message.contains(" is not set.")) {
+        return Finding.fail("variables", message, "correct or unset it");
+      }
+    }
+    List<String> names =
+        environment.keySet().stream().filter(name -> name.startsWith("MUSTER_")).sorted().toList();
+    return Finding.ok(
+        "variables",
+        names.isEmpty() ? "no MUSTER_ variable is set" : "valid: " + String.join(", ", names));
+  }
+
+  private Finding addresses() throws SocketException {
+    String bind = environment.getOrDefault("MUSTER_BIND_ADDRESS", "").strip();
+    String host = bind.isEmpty() ? InetAddress.getLoopbackAddress().getHostAddress() : bind;
+    List<String> others =
+        NetworkInterface.networkInterfaces()
+            .flatMap(NetworkInterface::inetAddresses)
+            .filter(address -> !address.isLoopbackAddress() && !address.isLinkLocalAddress())
+            .map(InetAddress::getHostAddress)
+            .toList();
+    String known =
+        others.isEmpty()
+            ? "this host has only loopback"
+            : "this host also has " + String.join(", ", others);
+    try (ServerSocket server = new ServerSocket(0, 1, InetAddress.getByName(host));
+        Socket client = new Socket()) {
+      client.connect(server.getLocalSocketAddress(), 2000);
+      return Finding.ok("addresses", "ranks can listen and connect on " + host + "; " + known);
+    } catch (IOException e) {
+      return Finding.fail(
+          "addresses",
+          "ranks cannot listen and connect on " + host + " (" + e.getMessage() + "); " + known,
+          bind.isEmpty()
+              ? "bring loopback up (`ip link set lo up`), and let the firewall pass it"
+              : "set MUSTER_BIND_ADDRESS to an address of this host, or unset it");
+    }
+  }
+
+  private Finding gpu() {
+    return Files.exists(Path.of("/dev/nvidiactl"))
+        ? Finding.warn(
+            "GPU",
+            "there is an NVIDIA driver, but this release takes only host tensors",
+            "copy tensors to host memory around each call")
+        : Finding.ok("GPU", "no NVIDIA driver, and host tensors need none");
+  }
+}

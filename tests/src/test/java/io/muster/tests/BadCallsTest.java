@@ -1,0 +1,128 @@
+package io.muster.tests;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.muster.ProcessGroup;
+import io.muster.core.CollectiveMismatchException;
+import io.muster.core.ReduceOp;
+import io.muster.core.Tensor;
+import io.muster.testing.LocalRanks;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Consumer;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Calls of the divided and fused collectives that are refused, or that differ between ranks. */
+class BadCallsTest {
+  private static Tensor ints(int count) {
+    return Tensor.of(new int[count]);
+  }
+
+  @Test
+  void aRefusalNamesTheMendAndTakesItsTurn() {
+    Tensor six = ints(6);
+    Map<String, Consumer<ProcessGroup>> calls = new LinkedHashMap<>();
+    calls.put(
+        "must have 4 elements: a block for each slot", group -> group.allGather(ints(2), ints(2)));
+    calls.put("same dtype", group -> group.allGather(ints(1), Tensor.of(new float[2])));
+    calls.put(
+        "one count for each of the 2 slots",
+        group -> group.allGather(ints(1), ints(1), new long[] {1}));
+    calls.put("counts are null", group -> group.gather(ints(1), ints(2), 0, null));
+    calls.put("which is negative", group -> group.scatter(ints(1), ints(2), 0, new long[] {2, -1}));
+    calls.put(
+        "this rank's count",
+        group -> group.reduceScatter(ints(3), ints(2), ReduceOp.SUM, new long[] {1, 2}));
+    calls.put("exactly this rank's block", group -> group.allGather(six.slice(3, 3), six));
+    calls.put("The root is -1", group -> group.gather(ints(1), ints(2), -1));
+    calls.put("The tensor is null", group -> group.scatter(null, ints(1), 0));
+    calls.put("does not divide among 2 slots", group -> group.allToAll(ints(3), ints(3)));
+    calls.put("cannot work in place", group -> group.allToAll(six, six));
+    calls.put(
+        "to itself",
+        group -> group.allToAll(ints(3), new long[] {1, 2}, ints(3), new long[] {2, 1}));
+    calls.put(
+        "tensors overlap",
+        group ->
+            group.allReduceAll(List.of(six.slice(2, 2), ints(1), six.slice(0, 3)), ReduceOp.SUM));
+    calls.put(
+        "not defined on FLOAT32",
+        group -> group.allReduceAll(List.of(six, Tensor.of(new float[1])), ReduceOp.BOR));
+    calls.put("The array is null", group -> group.broadcastBytes(null, 0));
+    LocalRanks.threads(
+        2,
+        group ->
+            calls.forEach(
+                (mend, call) -> {
+                  if (group.rank() == 0) {
+                    assertThatThrownBy(() -> call.accept(group))
+                        .isInstanceOf(IllegalArgumentException.class)
+                        .hasMessageContaining(mend);
+                  } else {
+                    assertThatThrownBy(group::barrier)
+                        .isInstanceOf(CollectiveMismatchException.class)
+                        .hasMessageContaining(mend);
+                  }
+                  assertThat(group.barrier().contributors()).hasSize(2);
+                }));
+  }
+
+  private static void assertMismatch(ProcessGroup group, Runnable call, String... words) {
+    assertThatThrownBy(call::run)
+        .isInstanceOf(CollectiveMismatchException.class)
+        .hasMessageContainingAll(words);
+    assertThat(group.barrier().contributors()).hasSize(group.size());
+  }
+
+  @Test
+  void differencesAreNamedOnEveryRank() {
+    LocalRanks.threads(
+        3,
+        group -> {
+          boolean odd = group.rank() == 2;
+          long[] counts = odd ? new long[] {2, 1, 3} : new long[] {1, 2, 3};
+          assertMismatch(
+              group,
+              () -> group.allGather(ints(group.rank() + 1), ints(6), counts),
+              "ranks 0, 1 called allGather([1, 2, 3] x INT32)",
+              "rank 2 called allGather([2, 1, 3]");
+          assertMismatch(
+              group, () -> group.gather(ints(1), ints(3), odd ? 1 : 0), "root 0", "root 1");
+          assertMismatch(
+              group,
+              () -> group.allReduceAll(List.of(ints(odd ? 2 : 1), ints(odd ? 1 : 2)), ReduceOp.SUM),
+              "rank 2 called allReduceAll([2 x INT32, 1 x INT32], SUM)");
+          assertMismatch(
+              group,
+              odd
+                  ? () -> group.broadcast(Tensor.of(new long[1]), 0)
+                  : () -> group.broadcastBytes(new byte[3], 0),
+              "ranks 0, 1 called broadcastBytes(root 0)");
+        });
+  }
+
+  /**
+   * Only two of the ranks can tell, and with 70,000 elements not by their first frames' lengths.
+   */
+  @ParameterizedTest
+  @ValueSource(ints = {0, 5, 70_000})
+  void oneWrongCountInAnAllToAllIsNamedOnEveryRank(int count) {
+    LocalRanks.threads(
+        3,
+        group -> {
+          long[] sends = {count, count, count};
+          long[] receives = {count, count + (group.rank() == 2 ? 1 : 0), count};
+          assertMismatch(
+              group,
+              () ->
+                  group.allToAll(
+                      ints(3 * count), sends, ints((int) LongStream.of(receives).sum()), receives),
+              "rank 1 sends %d elements to rank 2, which expects %d".formatted(count, count + 1));
+        });
+  }
+}

@@ -1,0 +1,208 @@
+package io.muster.tests.sim;
+
+import io.muster.collectives.Signature;
+import io.muster.core.DType;
+import io.muster.core.EvictedException;
+import io.muster.core.Outcome;
+import io.muster.core.RevokedException;
+import io.muster.core.internal.Operation;
+import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Memory;
+import io.muster.group.node.ByteExchange;
+import io.muster.group.node.Collective;
+import io.muster.group.node.Seat;
+import io.muster.p2p.Transfer;
+import io.muster.tests.Exercise;
+import java.lang.foreign.MemorySegment;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Random;
+import java.util.SortedMap;
+import java.util.function.Function;
+import java.util.function.IntFunction;
+import java.util.function.Predicate;
+
+/** Makes one process's calls in one group, and checks each as it ends. */
+final class Caller {
+  /** A call under way, and what to check once it has ended. */
+  record Pending(Operation<?> operation, Runnable check) {}
+
+  final Seat seat;
+  private final World world;
+  private final SimProcess process;
+  private final String name;
+
+  Caller(World world, SimProcess process, Seat seat, String name) {
+    this.world = world;
+    this.process = process;
+    this.seat = seat;
+    this.name = name;
+  }
+
+  boolean isSpecial(Step step) {
+    List<Integer> active = seat.view().active();
+    return active.get(step.special() % active.size()) == seat.rank();
+  }
+
+  private static Memory memory(int[] values) {
+    return new HostMemory(MemorySegment.ofArray(values));
+  }
+
+  static Collective collective(Signature signature, int[] in, int[] out) {
+    Memory input = memory(in);
+    return new Collective().set(signature, input, in == out ? input : memory(out));
+  }
+
+  Pending any(Step step, String label) {
+    return run(
+        Exercise.random(new Random(step.special()), seat.view().size(), step.count()), step, label);
+  }
+
+  Pending run(Exercise exercise, Step step, String label) {
+    int rank = seat.rank();
+    int[] in = exercise.input(rank);
+    boolean apart = exercise.kind() == Signature.Kind.ALL_REDUCE && !step.inPlace();
+    int[] out = apart ? new int[in.length] : exercise.output(rank, in);
+    return call(
+        collective(exercise.signature(rank), in, out),
+        label,
+        in,
+        out,
+        outcome -> exercise.expected(rank, outcome.contributors()));
+  }
+
+  Pending call(Collective collective, String label) {
+    return call(collective, label, new int[0], new int[0], _ -> new int[0]);
+  }
+
+  /**
+   * Starts a collective.
+   *
+   * @param label the same on all ranks for one call, or null if only its sequence number says that
+   */
+  Pending call(
+      Collective collective, String label, int[] in, int[] out, Function<Outcome, int[]> expected) {
+    int[] before = in.clone();
+    Pending pending = submit(collective, collective, label);
+    return new Pending(
+        collective,
+        () -> {
+          boolean succeeded = collective.failure() == null;
+          Checker.require(
+              !succeeded || Arrays.equals(out, expected.apply(collective.result())),
+              process + " got a wrong result from " + collective);
+          Checker.require(
+              (succeeded && in == out) || Arrays.equals(in, before),
+              process + " lost its input to " + collective);
+          int[] after = out.clone();
+          world.checker.atEnd(
+              () ->
+                  Checker.require(
+                      Arrays.equals(out, after),
+                      process + "'s buffer was written after " + collective));
+          pending.check.run();
+        });
+  }
+
+  Pending bytes(Step step, String label) {
+    IntFunction<byte[]> of =
+        rank ->
+            ("rank " + rank).repeat(step.count() * (rank % 3) / 8).getBytes(StandardCharsets.UTF_8);
+    int root = step.special() % seat.view().size();
+    if (step.inPlace()) {
+      ByteExchange<SortedMap<Integer, byte[]>> all =
+          ByteExchange.allGather(of.apply(seat.rank()), seat.view().size());
+      return exchange(
+          all,
+          label,
+          got ->
+              List.copyOf(got.keySet()).equals(all.collective().result().contributors())
+                  && got.keySet().stream()
+                      .allMatch(rank -> Arrays.equals(got.get(rank), of.apply(rank))));
+    }
+    return exchange(
+        ByteExchange.broadcast(root == seat.rank() ? of.apply(root) : null, root),
+        label,
+        got -> Arrays.equals(got, of.apply(root)));
+  }
+
+  private <T> Pending exchange(ByteExchange<T> exchange, String label, Predicate<T> isRight) {
+    Pending pending = submit(exchange, exchange.collective(), label);
+    return new Pending(
+        exchange,
+        () -> {
+          Checker.require(
+              exchange.failure() != null || isRight.test(exchange.result()),
+              process + " got wrong bytes from " + exchange);
+          pending.check.run();
+        });
+  }
+
+  private Pending submit(Operation<?> operation, Collective collective, String label) {
+    int endings = world.checker.endings();
+    seat.submit(operation);
+    world.log(process, name + " " + label + " calls " + collective);
+    return new Pending(
+        operation,
+        () -> {
+          RuntimeException failure = collective.failure();
+          if (failure instanceof EvictedException) {
+            throw failure;
+          }
+          // Concurrent revocations of a group and its parent may reach a rank in either order.
+          String summary =
+              failure instanceof RevokedException
+                  ? "revoked"
+                  : (failure != null
+                          ? failure
+                          : collective.result() + " admitted " + collective.admitted())
+                      + " "
+                      + seat.view();
+          world.log(process, name + " #" + collective.sequence() + " " + summary);
+          world.checker.count(
+              failure instanceof RevokedException
+                  ? "revoked collectives"
+                  : seat == process.node ? "collectives" : "subgroup collectives");
+          if (collective.sequence() >= 0) {
+            world.checker.onEnded(process, name + " #" + collective.sequence(), summary);
+          }
+          if (label != null) {
+            world.checker.onEnded(process, name + " " + label, summary);
+          }
+          if (failure == null && seat == process.node) {
+            world.checker.onMemberAfter(process, endings);
+          }
+        });
+  }
+
+  private int neighbour(int distance) {
+    List<Integer> active = seat.view().active();
+    return active.get(Math.floorMod(active.indexOf(seat.rank()) + distance, active.size()));
+  }
+
+  Pending sendToNext(Exercise exercise, int tag) {
+    Transfer send =
+        new Transfer(true, memory(exercise.input(seat.rank())), DType.INT32, neighbour(1), tag);
+    seat.submit(send);
+    return new Pending(send, () -> {});
+  }
+
+  List<Pending> ring(Exercise exercise, int tag) {
+    int source = neighbour(-1);
+    int[] received = new int[exercise.count()];
+    Transfer receive = new Transfer(false, memory(received), DType.INT32, source, tag);
+    Pending send = sendToNext(exercise, tag);
+    seat.submit(receive);
+    return List.of(
+        send,
+        new Pending(
+            receive,
+            () -> {
+              world.checker.count(receive.failure() == null ? "messages" : "failed receives");
+              Checker.require(
+                  receive.failure() != null || Arrays.equals(received, exercise.input(source)),
+                  process + " received a wrong message");
+            }));
+  }
+}

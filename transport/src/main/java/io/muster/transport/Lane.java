@@ -1,0 +1,141 @@
+package io.muster.transport;
+
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One group's frames to and from one peer.
+ *
+ * <p>Collectives <em>pull</em>: their frames stay in the link until an algorithm wants them, so
+ * they are reduced straight out of it, and are stashed only if they stand in the way of others.
+ * Point-to-point frames are <em>pushed</em> to a receiver that can always take them.
+ */
+public final class Lane {
+  private static final int MAX_HANDOVERS_PER_PEEK = 16;
+
+  private final Port port;
+  private final long group;
+  private final Traffic traffic;
+  private final Stash stash = new Stash();
+
+  private @Nullable Consumer<Frame> receiver;
+  private int generation;
+  private int round;
+  private boolean cleared;
+
+  Lane(Port port, long group, Traffic traffic) {
+    this.port = port;
+    this.group = group;
+    this.traffic = traffic;
+  }
+
+  /** Returns a lane that leads nowhere. */
+  public static Lane unused() {
+    return Port.unused().openLane(0, new Traffic());
+  }
+
+  /** Lets frames be sent. The peer must have opened its end, or it would drop them. */
+  public void clearToSend() {
+    cleared = true;
+  }
+
+  /** Returns whether a frame could be sent without waiting for a link, or for the peer's end. */
+  public boolean isOpen() {
+    return cleared && port.isOpen();
+  }
+
+  /** Sets who is given point-to-point frames. Those of earlier generations are dropped. */
+  public void deliverTo(Consumer<Frame> receiver, int generation) {
+    this.receiver = receiver;
+    this.generation = generation;
+  }
+
+  /** Drops the frames of collectives in earlier rounds, so that they cannot fill the stash. */
+  public void beginRound(int round) {
+    this.round = round;
+    for (Frame frame; (frame = stash.peek()) != null && frame.round() < round; ) {
+      stash.release();
+    }
+  }
+
+  /** Returns a collective's frame to fill and {@link #commit}, or null if there is no room yet. */
+  public @Nullable Frame claim(FrameType type, int length, int round, int sequence, long key) {
+    Frame frame = cleared ? port.claim(type, length) : null;
+    if (frame != null) {
+      frame.address(group, round, sequence, key);
+    }
+    return frame;
+  }
+
+  /** Likewise, for a point-to-point frame. */
+  public @Nullable Frame claim(FrameType type, int length, int id, long key) {
+    return claim(type, length, generation, id, key);
+  }
+
+  /** Sends the claimed frame. */
+  public void commit() {
+    traffic.sentBytes += port.commit();
+  }
+
+  /** Returns the next collective frame, the same one until {@link #release}, or null. */
+  public @Nullable Frame peek() {
+    Frame frame = stash.peek();
+    for (int i = 0; frame == null && i < MAX_HANDOVERS_PER_PEEK; i++) {
+      frame = port.head();
+      if (frame == null || isPulled(frame)) {
+        break;
+      }
+      frame = null;
+      port.poll();
+    }
+    return frame;
+  }
+
+  private boolean isPulled(Frame frame) {
+    return frame.group() == group && frame.type().isCollective();
+  }
+
+  /** Drops the frame that {@link #peek} returned. */
+  public void release() {
+    if (!stash.release()) {
+      traffic.receivedBytes += port.release();
+    }
+  }
+
+  /**
+   * Takes one frame out of the link, and returns whether it did.
+   *
+   * @param mayStash whether that may be one of this group's collective, which costs a copy
+   */
+  public boolean poll(boolean mayStash) {
+    Frame frame = port.head();
+    return frame != null && (mayStash || !isPulled(frame)) && port.poll();
+  }
+
+  /** Takes a frame that is about to be released, or returns false if it must stay in the link. */
+  boolean take(Frame frame) {
+    int length = frame.length();
+    if (frame.type().isCollective()) {
+      if (frame.round() >= round && !stash.offer(frame)) {
+        return false;
+      }
+    } else if (receiver == null || frame.round() > generation) {
+      return false;
+    } else if (frame.round() == generation) {
+      receiver.accept(frame);
+    }
+    traffic.receivedBytes += length;
+    return true;
+  }
+
+  /** Gives up the whole link, on which the peer has broken the protocol. */
+  public void fail(String reason) {
+    port.fail(reason);
+  }
+
+  /** Sends no more, and drops whatever still comes. */
+  public void close() {
+    cleared = false;
+    port.closeLane(group);
+  }
+}
