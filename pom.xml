@@ -134,7 +134,7 @@
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.4</version>
         <configuration>
-          <argLine>--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED --add-modules=jdk.incubator.vector</argLine>
+          <argLine>--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED --add-modules=jdk.incubator.vector --enable-native-access=ALL-UNNAMED</argLine>
           <!-- Tests start ranks with their own class path. -->
           <useManifestOnlyJar>false</useManifestOnlyJar>
           <failIfNoSpecifiedTests>false</failIfNoSpecifiedTests>

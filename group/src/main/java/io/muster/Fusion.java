@@ -25,8 +25,13 @@ final class Fusion implements Alias {
   private final ReduceOp op;
 
   private Fusion(List<Tensor> tensors, ReduceOp op) {
-    dtypes = tensors.stream().map(Tensor::dtype).toArray(DType[]::new);
-    counts = tensors.stream().mapToLong(Tensor::count).toArray();
+    dtypes = new DType[tensors.size()];
+    counts = new long[tensors.size()];
+    int i = 0;
+    for (Tensor tensor : tensors) {
+      dtypes[i] = tensor.dtype();
+      counts[i++] = tensor.count();
+    }
     this.op = op;
   }
 

@@ -57,12 +57,12 @@ public final class GroupStats {
     return viewChanges;
   }
 
-  /** Returns the payload bytes put into links, by algorithms and messages alike. */
+  /** Returns the payload bytes sent, by algorithms and messages alike. */
   public long bytesSent() {
     return bytesSent;
   }
 
-  /** Returns the payload bytes taken out of links. */
+  /** Returns the payload bytes received. */
   public long bytesReceived() {
     return bytesReceived;
   }

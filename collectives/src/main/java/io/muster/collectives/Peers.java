@@ -69,6 +69,10 @@ public final class Peers {
     return self;
   }
 
+  Lane lane(int peer) {
+    return lanes[peer];
+  }
+
   /** Returns the peer {@code distance} places on, in a circle; negative goes back. */
   int around(int distance) {
     int peer = self + distance;

@@ -7,12 +7,27 @@ import io.muster.transport.FrameType;
 
 /** An algorithm in which a rank combines whole sets of contributions, straight out of its links. */
 abstract class Reduction extends Algorithm {
+  final Pieces pieces = new Pieces();
+
   /** One piece from each peer, once {@link #collectOperands} has said so. */
   final Span[] operands;
 
   Reduction(Peers peers, Plan plan) {
     super(peers, plan);
     operands = new Span[peers.size()];
+  }
+
+  /** Sends a piece of the input, or returns false if there is no room yet. */
+  final boolean contribute(Workspace workspace, int peer, long offset, int length) {
+    Frame frame = peers.claim(peer, FrameType.CONTRIBUTION, length);
+    if (frame == null) {
+      return false;
+    }
+    if (length > 0) {
+      workspace.readInput(offset, frame);
+    }
+    peers.commit(peer);
+    return true;
   }
 
   /** Finds every peer's next contribution, or returns false if one has not come. */

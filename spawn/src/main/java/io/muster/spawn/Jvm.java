@@ -6,11 +6,14 @@ import java.util.List;
 
 /** The command line of a rank's JVM. */
 public final class Jvm {
-  /** The flags that Aeron and the vector kernels need. Muster runs without them, more slowly. */
+  /**
+   * The flags that Aeron, the vector kernels and loans need. Muster runs without them, more slowly.
+   */
   public static final List<String> OPTIONS =
       List.of(
           "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
-          "--add-modules=jdk.incubator.vector");
+          "--add-modules=jdk.incubator.vector",
+          "--enable-native-access=ALL-UNNAMED");
 
   /** What the second flag makes every JVM print. */
   static final String INCUBATOR_WARNING = "WARNING: Using incubator modules: jdk.incubator.vector";

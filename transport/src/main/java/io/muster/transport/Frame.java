@@ -139,4 +139,15 @@ public final class Frame extends Span {
   public void number(long value) {
     segment().set(LONG, offset(), value);
   }
+
+  /** Reads one of a payload's numbers. Its length must have been checked. */
+  public long numberAt(int index) {
+    return segment().get(LONG, offset() + (long) index * Long.BYTES);
+  }
+
+  /** Writes a payload that is two numbers. */
+  public void numbers(long first, long second) {
+    segment().set(LONG, offset(), first);
+    segment().set(LONG, offset() + Long.BYTES, second);
+  }
 }

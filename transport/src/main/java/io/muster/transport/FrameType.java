@@ -8,7 +8,11 @@ public enum FrameType {
   CONTRIBUTION,
   /** A piece of a collective's result. */
   RESULT,
-  /** Lets a rank's parent in a tree send further pieces. */
+  /** The address and length of bytes that the receiver may read from the sender's memory. */
+  LOAN,
+  /** The receiver cannot read those, and has this many bytes so far. */
+  REFUSAL,
+  /** Lets the sender go on: a loan has been read, or half a window of pieces. */
   ACK,
   /** "I hold my result." */
   HOLD,

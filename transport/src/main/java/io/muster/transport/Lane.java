@@ -1,5 +1,6 @@
 package io.muster.transport;
 
+import io.muster.core.memory.Span;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -126,6 +127,28 @@ public final class Lane {
     }
     traffic.receivedBytes += length;
     return true;
+  }
+
+  /** Returns whether it is worth offering the peer memory to read in place. */
+  public boolean mayLend() {
+    return port.mayLend();
+  }
+
+  /** Notes that the peer has refused such a loan, and so will refuse others. */
+  public void stopLending() {
+    port.stopLending();
+  }
+
+  /** Counts bytes that the peer reads in place as sent. */
+  public void onLent(long bytes) {
+    traffic.sentBytes += bytes;
+  }
+
+  /** Fills a span of native memory straight from the peer's, or returns false if it cannot. */
+  public boolean borrow(long address, Span target) {
+    boolean read = port.borrow(address, target);
+    traffic.receivedBytes += read ? target.length() : 0;
+    return read;
   }
 
   /** Gives up the whole link, on which the peer has broken the protocol. */

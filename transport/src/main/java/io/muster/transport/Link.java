@@ -1,5 +1,6 @@
 package io.muster.transport;
 
+import io.muster.core.memory.Span;
 import io.muster.transport.wire.WireException;
 
 /**
@@ -21,6 +22,16 @@ public interface Link extends AutoCloseable {
 
   /** Lets the peer see what was committed and released. Returns false if some of it must wait. */
   boolean flush();
+
+  /** Returns whether the peer might be able to {@link #borrow} from this process. */
+  default boolean isNear() {
+    return false;
+  }
+
+  /** Fills a span of native memory straight from the peer's, or returns false if it cannot. */
+  default boolean borrow(long address, Span target) {
+    return false;
+  }
 
   /** Returns the name of the transport, as users know it. */
   default String transport() {

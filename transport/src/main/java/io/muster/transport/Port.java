@@ -2,6 +2,7 @@ package io.muster.transport;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.memory.Span;
 import io.muster.transport.wire.WireException;
 import org.agrona.collections.Long2ObjectHashMap;
 import org.jspecify.annotations.Nullable;
@@ -27,6 +28,7 @@ public final class Port {
   private boolean peeked;
   private boolean dirty;
   private boolean wasFull;
+  private boolean loansRefused;
 
   /** Creates a port that runs {@code requestLink} whenever it would send but has no link. */
   public Port(Runnable requestLink) {
@@ -65,6 +67,18 @@ public final class Port {
     Lane lane = new Lane(this, group, traffic);
     lanes.put(group, lane);
     return lane;
+  }
+
+  boolean mayLend() {
+    return link != null && link.isNear() && !loansRefused;
+  }
+
+  void stopLending() {
+    loansRefused = true;
+  }
+
+  boolean borrow(long address, Span target) {
+    return link != null && link.borrow(address, target);
   }
 
   void closeLane(long group) {

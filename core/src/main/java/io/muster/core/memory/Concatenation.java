@@ -14,6 +14,12 @@ public final class Concatenation implements Memory {
   /** One tensor. */
   public record Part(Memory memory, DType dtype) {}
 
+  private static final Comparator<Part> WIDEST_FIRST =
+      (one, other) ->
+          one.dtype.byteSize() != other.dtype.byteSize()
+              ? other.dtype.byteSize() - one.dtype.byteSize()
+              : one.dtype.compareTo(other.dtype);
+
   private final Part[] parts;
 
   /** Where each part starts, and then where the last one ends. */
@@ -26,7 +32,9 @@ public final class Concatenation implements Memory {
 
   /** Joins the parts in this order. */
   public Concatenation(List<Part> all) {
-    parts = all.stream().filter(part -> part.memory.byteSize() > 0).toArray(Part[]::new);
+    List<Part> filled = new ArrayList<>(all);
+    filled.removeIf(part -> part.memory.byteSize() == 0);
+    parts = filled.toArray(new Part[0]);
     starts = new long[parts.length + 1];
     runEnds = new long[parts.length];
     for (int i = 0; i < parts.length; i++) {
@@ -41,8 +49,7 @@ public final class Concatenation implements Memory {
   /** Joins the parts with the widest elements first, so that no cut can fall within an element. */
   public static Concatenation aligning(List<Part> parts) {
     List<Part> sorted = new ArrayList<>(parts);
-    sorted.sort(
-        Comparator.comparingInt((Part part) -> -part.dtype.byteSize()).thenComparing(Part::dtype));
+    sorted.sort(WIDEST_FIRST);
     return new Concatenation(sorted);
   }
 

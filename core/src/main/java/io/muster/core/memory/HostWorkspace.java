@@ -63,6 +63,41 @@ final class HostWorkspace implements Workspace {
   }
 
   @Override
+  public boolean fillOutput(long offset, int length, Source source) {
+    if (inPlace) {
+      undo.saveUpTo(output, offset + length);
+    }
+    if (isNative(output)) {
+      return source.read(offset, result.point(output.segment(), offset, length));
+    }
+    for (int done = 0; done < length; done += maxPieceBytes) {
+      if (!source.read(
+          offset + done, outputScratch.resize(Math.min(maxPieceBytes, length - done)))) {
+        return false;
+      }
+      output.write(offset + done, outputScratch);
+    }
+    return true;
+  }
+
+  @Override
+  public long inputAddress() {
+    return addressOf(input);
+  }
+
+  @Override
+  public long outputAddress() {
+    return addressOf(output);
+  }
+
+  private static long addressOf(Memory memory) {
+    if (!memory.isAlive()) {
+      throw new IllegalStateException("Already closed");
+    }
+    return isNative(memory) ? memory.segment().address() : 0;
+  }
+
+  @Override
   public void copy(long inputOffset, long outputOffset, int length) {
     if (input != output && !input.overlaps(output)) {
       output.write(outputOffset, own.point(input.segment(), inputOffset, length));

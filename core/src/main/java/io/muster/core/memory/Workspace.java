@@ -9,6 +9,12 @@ import io.muster.core.ReduceOp;
  * it can be undone. One workspace serves one collective after another.
  */
 public interface Workspace extends AutoCloseable {
+  /** Bytes that can be read only into native memory. */
+  interface Source {
+    /** Fills {@code target} with what belongs at an offset of the output, or returns false. */
+    boolean read(long outputOffset, Span target);
+  }
+
   /**
    * Starts a collective.
    *
@@ -24,6 +30,15 @@ public interface Workspace extends AutoCloseable {
 
   /** Writes {@code source} to the output. */
   void writeOutput(long offset, Span source);
+
+  /** Fills a part of the output, or returns false, having spoilt it, if the source fails. */
+  boolean fillOutput(long offset, int length, Source source);
+
+  /** Returns where other processes of this host can read the input, or zero if they cannot. */
+  long inputAddress();
+
+  /** Likewise for the output. */
+  long outputAddress();
 
   /** Copies a piece of the input to the output, unless they are the same bytes. */
   void copy(long inputOffset, long outputOffset, int length);

@@ -36,6 +36,7 @@ public final class Chaos {
   private static final List<String> JVM =
       List.of(
           "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
+          "--enable-native-access=ALL-UNNAMED",
           "-XX:TieredStopAtLevel=1",
           "-XX:+UseSerialGC",
           "-Xmx256m");

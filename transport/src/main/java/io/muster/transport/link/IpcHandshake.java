@@ -56,7 +56,8 @@ final class IpcHandshake implements AutoCloseable {
     if (receive(2) == 0 || driver == null || publication == null || reader == null) {
       return null;
     }
-    SocketLink link = new IpcLink(driver, publication, reader, socket);
+    SocketLink link =
+        new IpcLink(driver, publication, reader, socket, new PeerMemory(SharedMemory.pidOf(peer)));
     publication = null;
     reader = null;
     return link;

@@ -3,6 +3,7 @@ package io.muster.transport.link;
 import io.aeron.ExclusivePublication;
 import io.aeron.Publication;
 import io.aeron.logbuffer.BufferClaim;
+import io.muster.core.memory.Span;
 import io.muster.transport.Frame;
 import java.io.IOException;
 import java.lang.invoke.VarHandle;
@@ -28,6 +29,7 @@ final class IpcLink implements SocketLink {
   private final ExclusivePublication publication;
   private final IpcReader reader;
   private final SocketChannel doorbell;
+  private final PeerMemory peerMemory;
   private final BufferClaim claim = new BufferClaim();
   private final Terms terms = new Terms();
   private final ByteBuffer rings = ByteBuffer.allocateDirect(64);
@@ -41,7 +43,9 @@ final class IpcLink implements SocketLink {
       IpcDriver driver,
       ExclusivePublication publication,
       IpcReader reader,
-      SocketChannel doorbell) {
+      SocketChannel doorbell,
+      PeerMemory peerMemory) {
+    this.peerMemory = peerMemory;
     this.driver = driver;
     this.publication = publication;
     this.reader = reader;
@@ -110,6 +114,16 @@ final class IpcLink implements SocketLink {
       }
     }
     return true;
+  }
+
+  @Override
+  public boolean isNear() {
+    return peerMemory.isNear();
+  }
+
+  @Override
+  public boolean borrow(long address, Span target) {
+    return peerMemory.read(address, target);
   }
 
   @Override

@@ -84,12 +84,16 @@ public final class SharedMemory {
    * Returns the status file of a process that has this one's kernel and pid namespace, else null.
    */
   public static @Nullable File statusFileOf(Contact peer, Contact self) {
+    int pid = peer.machine() == self.machine() ? pidOf(peer) : 0;
+    return pid == 0 ? null : new File("/proc/" + pid + "/status");
+  }
+
+  /** Returns the id of a process on this kernel, or zero if it is in another pid namespace. */
+  static int pidOf(Contact peer) {
     Matcher parts = FOLDER.matcher(peer.folder());
-    return peer.machine() == self.machine()
-            && parts.matches()
-            && parts.group(1).equals(PID_NAMESPACE)
-        ? new File("/proc/" + parts.group(2) + "/status")
-        : null;
+    return parts.matches() && parts.group(1).equals(PID_NAMESPACE)
+        ? (int) Long.parseLong(parts.group(2))
+        : 0;
   }
 
   /** Removes the folders of dead processes. Those of other pid namespaces cannot be judged. */

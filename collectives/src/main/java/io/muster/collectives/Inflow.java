@@ -1,0 +1,142 @@
+package io.muster.collectives;
+
+import io.muster.core.memory.Span;
+import io.muster.core.memory.Workspace;
+import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
+import org.jspecify.annotations.Nullable;
+
+/** A run of bytes on its way from one peer's {@link Outflow} into the output. */
+final class Inflow implements Workspace.Source {
+  /** Enough to pay for a system call, and little enough for its undo copy to stay in cache. */
+  private static final int BORROWED_BYTES_PER_CYCLE = 256 * 1024;
+
+  private final Peers peers;
+  private int peer;
+  private long offset;
+  private long length;
+  private long received;
+  private long allowed;
+  private boolean begun = true;
+
+  /** Where the open loan ends in the flow, and the peer's address of the flow's first byte. */
+  private long loanEnd;
+
+  private long loanBase;
+  private boolean refusing;
+  private @Nullable FrameType owed;
+
+  Inflow(Peers peers) {
+    this.peers = peers;
+  }
+
+  void begin(int peer, long offset, long length) {
+    skip();
+    this.peer = peer;
+    this.offset = offset;
+    this.length = length;
+    allowed = Outflow.WINDOW_BYTES;
+    begun = false;
+  }
+
+  /** Makes it a flow that is done. */
+  void skip() {
+    length = 0;
+    received = 0;
+    loanEnd = 0;
+    refusing = false;
+    owed = null;
+    begun = true;
+  }
+
+  long received() {
+    return received;
+  }
+
+  boolean isDone() {
+    return begun && received == length && owed == null;
+  }
+
+  /** Moves a few bytes, and returns zero if it could not. */
+  int doWork(Workspace workspace) {
+    if (owed != null) {
+      return answer(owed);
+    }
+    if (isDone()) {
+      return 0;
+    }
+    int work = received < loanEnd ? borrow(workspace) : takePiece(workspace) + takeLoan();
+    return owed == null ? work : work + answer(owed);
+  }
+
+  private int takePiece(Workspace workspace) {
+    int piece = (int) Math.min(Outflow.PIECE_BYTES, length - received);
+    Frame frame = peers.peek(peer, FrameType.RESULT, piece);
+    if (frame == null) {
+      return 0;
+    }
+    workspace.writeOutput(offset + received, frame);
+    peers.release(peer);
+    received += piece;
+    begun = true;
+    // Only the acknowledgements that the sender will need, so that none is left unread.
+    if (allowed < length && allowed - received <= Outflow.WINDOW_BYTES - Outflow.BYTES_PER_ACK) {
+      allowed += Outflow.BYTES_PER_ACK;
+      owed = FrameType.ACK;
+    }
+    return 1;
+  }
+
+  private int takeLoan() {
+    Frame frame = received < length ? peers.peek(peer, FrameType.LOAN, Outflow.LOAN_BYTES) : null;
+    if (frame == null) {
+      return 0;
+    }
+    long lent = frame.numberAt(1);
+    if (!refusing && (lent <= 0 || lent > length - received)) {
+      peers
+          .lane(peer)
+          .fail("a loan of " + lent + " bytes where " + (length - received) + " are due");
+      return 0;
+    }
+    if (!refusing) { // Else it was sent before the refusal came.
+      loanBase = frame.numberAt(0) - received;
+      loanEnd = received + lent;
+    }
+    peers.release(peer);
+    begun = true;
+    return 1;
+  }
+
+  private int borrow(Workspace workspace) {
+    int bytes = (int) Math.min(BORROWED_BYTES_PER_CYCLE, loanEnd - received);
+    if (workspace.fillOutput(offset + received, bytes, this)) {
+      received += bytes;
+      owed = received == loanEnd ? FrameType.ACK : null;
+    } else {
+      loanEnd = received;
+      allowed = received + Outflow.WINDOW_BYTES;
+      refusing = true;
+      owed = FrameType.REFUSAL;
+    }
+    return 1;
+  }
+
+  @Override
+  public boolean read(long outputOffset, Span target) {
+    return peers.lane(peer).borrow(loanBase + outputOffset - offset, target);
+  }
+
+  private int answer(FrameType type) {
+    Frame frame = peers.claim(peer, type, type == FrameType.ACK ? 0 : Long.BYTES);
+    if (frame == null) {
+      return 0;
+    }
+    if (type == FrameType.REFUSAL) {
+      frame.number(received);
+    }
+    peers.commit(peer);
+    owed = null;
+    return 1;
+  }
+}

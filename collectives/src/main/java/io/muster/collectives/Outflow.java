@@ -1,0 +1,142 @@
+package io.muster.collectives;
+
+import io.muster.core.memory.Workspace;
+import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
+
+/**
+ * A run of bytes on its way to one peer, whose {@link Inflow} takes it.
+ *
+ * <p>It is copied through the link in pieces, at most a window ahead of the peer's
+ * acknowledgements. But a long run of native memory is first offered as a <em>loan</em>: a peer on
+ * this host reads it in place. The flow then ends only when every loan has been acknowledged, so
+ * this rank's "I hold" also says that its bytes stayed as they were while they were read.
+ */
+final class Outflow {
+  static final int PIECE_BYTES = Frame.MAX_PAYLOAD_BYTES;
+  static final int WINDOW_BYTES = 16 * PIECE_BYTES;
+  static final int BYTES_PER_ACK = WINDOW_BYTES / 2;
+  static final int LOAN_BYTES = 2 * Long.BYTES;
+
+  private static final int MIN_LENT_BYTES = 64 * 1024;
+  private static final int MAX_OPEN_LOANS = 8;
+
+  private final Peers peers;
+  private int peer;
+  private boolean ofOutput;
+  private long offset;
+  private long length;
+  private long sent;
+  private long allowed;
+  private int openLoans;
+  private boolean lending;
+  private boolean begun = true;
+
+  Outflow(Peers peers) {
+    this.peers = peers;
+  }
+
+  /** Starts a flow of a part of the input, or of the output. An empty one takes one frame. */
+  void begin(int peer, boolean ofOutput, long offset, long length) {
+    this.peer = peer;
+    this.ofOutput = ofOutput;
+    this.offset = offset;
+    this.length = length;
+    sent = 0;
+    allowed = WINDOW_BYTES;
+    openLoans = 0;
+    lending = length >= MIN_LENT_BYTES && peers.lane(peer).mayLend();
+    begun = false;
+  }
+
+  /** Makes it a flow that is done. */
+  void skip() {
+    length = 0;
+    sent = 0;
+    openLoans = 0;
+    begun = true;
+  }
+
+  boolean isDone() {
+    return begun && sent == length && openLoans == 0;
+  }
+
+  /** Moves a frame or two, given how many of the bytes are ready. */
+  int doWork(Workspace workspace, long ready) {
+    if (isDone()) {
+      return 0;
+    }
+    // Asked every time, because it throws if the tensor has been closed.
+    long address = !lending ? 0 : ofOutput ? workspace.outputAddress() : workspace.inputAddress();
+    lending = address != 0;
+    return lending
+        ? lend(address + offset, Math.min(ready, length)) + settle()
+        : widenWindow() + copy(workspace, ready);
+  }
+
+  private int lend(long address, long ready) {
+    Frame frame =
+        sent < ready && openLoans < MAX_OPEN_LOANS
+            ? peers.claim(peer, FrameType.LOAN, LOAN_BYTES)
+            : null;
+    if (frame == null) {
+      return 0;
+    }
+    frame.numbers(address + sent, ready - sent);
+    peers.commit(peer);
+    peers.lane(peer).onLent(ready - sent);
+    sent = ready;
+    begun = true;
+    openLoans++;
+    return 1;
+  }
+
+  private int settle() {
+    if (openLoans > 0 && peers.takeSignal(peer, FrameType.ACK)) {
+      openLoans--;
+      return 1;
+    }
+    Frame refusal = openLoans > 0 ? peers.peek(peer, FrameType.REFUSAL, Long.BYTES) : null;
+    if (refusal == null) {
+      return 0;
+    }
+    long read = Math.clamp(refusal.number(), 0, sent);
+    peers.lane(peer).onLent(read - sent);
+    sent = read;
+    peers.release(peer);
+    peers.lane(peer).stopLending();
+    allowed = sent + WINDOW_BYTES;
+    openLoans = 0;
+    lending = false;
+    return 1;
+  }
+
+  private int copy(Workspace workspace, long ready) {
+    int piece = (int) Math.min(PIECE_BYTES, length - sent);
+    if (sent + piece > ready || sent == allowed) {
+      return 0;
+    }
+    Frame frame = peers.claim(peer, FrameType.RESULT, piece);
+    if (frame == null) {
+      return 0;
+    }
+    if (ofOutput) {
+      workspace.readOutput(offset + sent, frame);
+    } else {
+      workspace.readInput(offset + sent, frame);
+    }
+    peers.commit(peer);
+    sent += piece;
+    begun = true;
+    return 1;
+  }
+
+  /** Takes an acknowledgement as soon as it comes, since the peer's own bytes may be behind it. */
+  private int widenWindow() {
+    if (allowed >= length || !peers.takeSignal(peer, FrameType.ACK)) {
+      return 0;
+    }
+    allowed += BYTES_PER_ACK;
+    return 1;
+  }
+}
