@@ -222,8 +222,9 @@ public final class ProcessGroup implements AutoCloseable {
 
   /**
    * Returns a group of the listed ranks, numbered by their places in the list, with this group's
-   * failure policy. Only they call it, between the same two collectives of this group, and none
-   * waits for the others. It shares this group's links, and has a call order of its own.
+   * failure policy. Only they call it, between the same two collectives of this group. It waits for
+   * this rank's earlier collectives, but not for the other ranks to call it. The subgroup shares
+   * this group's links, and has a call order of its own.
    *
    * <p>A subgroup loses the ranks that the top group loses, and never readmits one: close it and
    * make it again.
@@ -259,7 +260,7 @@ public final class ProcessGroup implements AutoCloseable {
   /**
    * Reopens a revoked group and its subgroups, with no message left undelivered. A collective,
    * whatever calls each member made or missed since the revocation. A group that is not revoked is
-   * revoked first.
+   * revoked once all have called, and then reopened.
    */
   public Outcome resume() {
     return handle.get().run(Collective.resuming());
@@ -334,7 +335,7 @@ public final class ProcessGroup implements AutoCloseable {
    * Adds slots, and returns at once. All members call it at the same point. The newcomers connect
    * like founders, with the new size, and the next collective waits for them. If some are missing
    * at its deadline it throws {@link io.muster.core.OperationTimeoutException}, and their slots
-   * stay empty.
+   * stay empty. A revocation cancels an extension that is still waiting.
    */
   public void extendTo(int size) {
     top("extendTo").engine().tell(node -> node.extendTo(size));

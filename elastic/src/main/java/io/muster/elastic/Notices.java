@@ -18,12 +18,17 @@ public final class Notices {
   private static final long FIRST_AFTER_NS = TimeUnit.MILLISECONDS.toNanos(100);
   private static final long REPEAT_NS = TimeUnit.SECONDS.toNanos(1);
 
-  private record Notice(long sequence, long fingerprint, boolean unable) {}
+  /** A revocation frees a sequence number for another call, so that alone does not name one. */
+  private record Notice(int generation, long sequence, long fingerprint, boolean unable) {
+    boolean isOf(Roster roster, long sequence) {
+      return generation == roster.generation() && this.sequence == sequence;
+    }
+  }
 
   private final Post post;
   private final Map<Long, Notice> latest = new HashMap<>();
   private long highestSequence = -1;
-  private long givenSequence = -1;
+  private Notice given = new Notice(0, -1, 0, false);
   private long givenNs;
 
   public Notices(Post post) {
@@ -32,7 +37,12 @@ public final class Notices {
 
   /** Takes a {@link Topic#NOTICE} message from a member. */
   public void onMessage(long peer, Decoder message) {
-    Notice notice = new Notice(message.getLong(), message.getLong(), message.getBoolean());
+    Notice notice =
+        new Notice(
+            message.getInt(0, Integer.MAX_VALUE),
+            message.getLong(),
+            message.getLong(),
+            message.getBoolean());
     latest.put(peer, notice);
     highestSequence = Math.max(highestSequence, notice.sequence);
   }
@@ -60,17 +70,21 @@ public final class Notices {
     }
     int heard = 1;
     for (Notice notice : latest.values()) {
-      if (notice.sequence == sequence) {
+      if (notice.isOf(roster, sequence)) {
         heard++;
         differs |= notice.unable || notice.fingerprint != fingerprint;
       }
     }
     if ((differs || waitedNs >= FIRST_AFTER_NS)
-        && (givenSequence != sequence || nowNs - givenNs >= REPEAT_NS)) {
-      givenSequence = sequence;
+        && (!given.isOf(roster, sequence) || nowNs - givenNs >= REPEAT_NS)) {
+      given = new Notice(roster.generation(), sequence, fingerprint, unable);
       givenNs = nowNs;
       Encoder notice =
-          Encoder.of(Topic.NOTICE).putLong(sequence).putLong(fingerprint).putBoolean(unable);
+          Encoder.of(Topic.NOTICE)
+              .putInt(roster.generation())
+              .putLong(sequence)
+              .putLong(fingerprint)
+              .putBoolean(unable);
       roster.members().values().forEach(member -> post.send(member.incarnation(), notice));
     }
     return differs && heard >= roster.members().size();
@@ -82,10 +96,13 @@ public final class Notices {
     for (Map.Entry<Integer, Contact> member : roster.members().entrySet()) {
       long peer = member.getValue().incarnation();
       Notice notice = latest.get(peer);
-      if (peer != post.self().incarnation() && (notice == null || notice.sequence < sequence)) {
+      if (peer != post.self().incarnation()
+          && (notice == null
+              || notice.generation < roster.generation()
+              || notice.sequence < sequence)) {
         absent.add(member.getKey());
       }
     }
-    return givenSequence == sequence ? absent : List.of();
+    return given.isOf(roster, sequence) ? absent : List.of();
   }
 }

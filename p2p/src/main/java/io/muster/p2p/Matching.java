@@ -63,6 +63,10 @@ final class Matching {
         });
   }
 
+  boolean holdsMessages() {
+    return !envelopes.isEmpty();
+  }
+
   void hold(Envelope envelope) {
     envelopes.of(envelope.tag()).addLast(envelope);
   }

@@ -138,6 +138,11 @@ public final class Messenger {
     return !active;
   }
 
+  /** Returns whether a message has come that no receive has taken. */
+  public boolean holdsMessages() {
+    return matching.holdsMessages();
+  }
+
   /** Returns the transfers that have not ended. It visits them all, so call it sparingly. */
   public List<Transfer> pending() {
     List<Transfer> pending = new ArrayList<>();

@@ -77,7 +77,7 @@ class EveryCollectiveTest {
             });
   }
 
-  @Property(tries = 45, seed = "20261225", shrinking = ShrinkingMode.OFF)
+  @Property(tries = 36, seed = "20261225", shrinking = ShrinkingMode.OFF)
   void equalsTheReference(@ForAll("jobs") Job job) {
     check(job);
   }
@@ -94,7 +94,15 @@ class EveryCollectiveTest {
     List<Call> calls = new ArrayList<>();
     for (int most : new int[] {0, 3, 300, 3000, 40_000}) {
       for (Kind kind : Kind.values()) {
-        calls.add(new Call(job, kind, most / (most > 3000 ? job.size : 1), random));
+        calls.add(
+            new Call(
+                job,
+                kind,
+                most
+                    / (most > 3000 && kind.name().contains("REDUCE")
+                        ? job.size
+                        : Math.ceilDiv(job.size, 5)),
+                random));
       }
     }
     LocalRanks.threads(

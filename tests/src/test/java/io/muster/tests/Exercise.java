@@ -7,6 +7,9 @@ import io.muster.core.DType;
 import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
 import java.util.Arrays;
 import java.util.List;
 import java.util.random.RandomGenerator;
@@ -116,17 +119,31 @@ public record Exercise(
     return kind.dividesInput() ? sendCounts(0) : recvCounts(0);
   }
 
-  /** Runs it as a program would. */
+  /** Runs it as a program would: on the heap, or off it, where peers may read it in place. */
   public Outcome run(ProcessGroup group, int[] input, int[] output) {
-    Tensor in = Tensor.of(input);
-    Tensor out = Tensor.of(output);
-    int third = input.length / 3;
+    if (salt % 2 == 0) {
+      return run(group, Tensor.of(input), Tensor.of(output));
+    }
+    try (Arena arena = Arena.ofShared()) {
+      MemorySegment in = arena.allocateFrom(ValueLayout.JAVA_INT, input);
+      MemorySegment out = input == output ? in : arena.allocateFrom(ValueLayout.JAVA_INT, output);
+      try {
+        return run(group, Tensor.wrap(in, DType.INT32), Tensor.wrap(out, DType.INT32));
+      } finally {
+        MemorySegment.ofArray(input).copyFrom(in);
+        MemorySegment.ofArray(output).copyFrom(out);
+      }
+    }
+  }
+
+  private Outcome run(ProcessGroup group, Tensor in, Tensor out) {
+    long third = in.count() / 3;
     return switch (kind) {
       case BARRIER -> group.barrier();
       case ALL_REDUCE ->
           uneven
               ? group.allReduceAll(
-                  List.of(in.slice(third, input.length - third), in.slice(0, third)), ReduceOp.SUM)
+                  List.of(in.slice(third, in.count() - third), in.slice(0, third)), ReduceOp.SUM)
               : group.allReduce(in, ReduceOp.SUM);
       case BROADCAST -> group.broadcast(in, root);
       case REDUCE -> group.reduce(in, ReduceOp.SUM, root);

@@ -39,7 +39,10 @@ class RevokeTest {
             case 0 -> assertRevoked(() -> world.allReduce(Tensor.of(data), ReduceOp.SUM));
             case 1 -> assertRevoked(() -> child.recv(Tensor.of(data), 0, 5));
             case 2 -> assertRevoked(() -> grandchild.send(Tensor.of(data), 0, 5));
-            default -> world.revoke("bad batch");
+            default -> {
+              world.revoke("bad batch");
+              assertRevoked(() -> grandchild.send(Tensor.of(new int[1]), 0));
+            }
           }
           assertThat(data).isEqualTo(pattern(500_000, rank));
           for (int i = 0; i <= rank; i++) { // The ranks need not make the same calls meanwhile.
@@ -124,6 +127,23 @@ class RevokeTest {
             world.allGather(Tensor.of(finished), Tensor.of(all));
             assertThat(all).containsOnly(finished[0]);
           }
+        });
+  }
+
+  @Test
+  void waitingForASlowRankToResumeTakesNoAgreements() {
+    LocalRanks.threads(
+        2,
+        world -> {
+          if (world.rank() == 0) {
+            Thread.sleep(300); // Long enough for rank 1 to tell all what it waits in.
+            world.revoke("bad batch");
+          } else {
+            assertRevoked(world::barrier);
+            Thread.sleep(300);
+          }
+          world.resume();
+          assertThat(world.stats().reruns()).isLessThan(2);
         });
   }
 }

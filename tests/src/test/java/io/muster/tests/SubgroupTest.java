@@ -14,6 +14,7 @@ import io.muster.core.OperationTimeoutException;
 import io.muster.core.Outcome;
 import io.muster.core.RankFailedException;
 import io.muster.core.ReduceOp;
+import io.muster.core.RevokedException;
 import io.muster.core.Tensor;
 import io.muster.core.Work;
 import io.muster.testing.LocalRanks;
@@ -28,6 +29,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class SubgroupTest {
   /** Sums a bit for each rank of the top group, and returns the sum. */
@@ -132,26 +134,28 @@ class SubgroupTest {
         });
   }
 
-  @Test
-  void aMessageWaitsForARankThatMakesTheSubgroupAfterItsSenderHasClosedIt() {
+  @ParameterizedTest
+  @ValueSource(ints = {0, 3})
+  void aMessageWaitsForARankThatMakesTheSubgroupAfterItsSenderHasClosedIt(int count) {
     LocalRanks.threads(
         2,
         world -> {
-          int[] data = {world.rank() == 0 ? 7 : 0};
+          int[] data = pattern(count, world.rank());
           if (world.rank() == 0) {
             try (ProcessGroup pair = world.subgroup(List.of(0, 1))) {
               pair.send(Tensor.of(data), 1);
             }
-            world.send(Tensor.of(new int[0]), 1);
-          } else {
-            world.recv(Tensor.of(new int[0]), 0);
+          }
+          handOver(world);
+          awaitDeparture(world);
+          if (world.rank() == 1) {
             ProcessGroup pair = world.subgroup(List.of(0, 1));
             pair.recv(Tensor.of(data), 0);
             assertThatThrownBy(() -> pair.recv(Tensor.of(data), 0))
                 .isInstanceOf(RankFailedException.class)
                 .hasMessageContaining("closed");
           }
-          assertThat(data).containsExactly(7);
+          assertThat(data).isEqualTo(pattern(count, 0));
           world.barrier();
         });
   }
@@ -214,6 +218,76 @@ class SubgroupTest {
               assertThat(bits(group, world.rank(), i % 2 == 0 ? 1 : 20_000)).isEqualTo(0b111);
             }
           }
+        });
+  }
+
+  /** Lets rank 1 go on only when rank 0 is past this point. */
+  private static void handOver(ProcessGroup world) {
+    if (world.rank() == 0) {
+      world.send(Tensor.of(new int[0]), 1);
+    } else {
+      world.recv(Tensor.of(new int[0]), 0);
+    }
+  }
+
+  @Test
+  void aRevocationWaitsForARankThatMakesTheSubgroupLate() {
+    LocalRanks.threads(
+        2,
+        world -> {
+          if (world.rank() == 0) {
+            try (ProcessGroup pair = world.subgroup(List.of(0, 1))) {
+              pair.revoke("bad batch");
+            }
+          }
+          handOver(world);
+          awaitDeparture(world);
+          if (world.rank() == 1) {
+            assertThatThrownBy(world.subgroup(List.of(0, 1))::barrier)
+                .isInstanceOf(RevokedException.class);
+          }
+          world.barrier();
+        });
+  }
+
+  /** A subgroup that is made and closed later takes as many messages to be left. */
+  private static void awaitDeparture(ProcessGroup world) {
+    ProcessGroup later = world.subgroup(List.of(1, 0));
+    if (world.rank() == 0) {
+      later.close();
+    } else {
+      assertThat(later.barrier().contributors()).containsExactly(0);
+    }
+  }
+
+  @Test
+  void closingAParentLeavesTheSubgroupsThatThisRankNeverMade() {
+    LocalRanks.threads(
+        2,
+        world -> {
+          ProcessGroup parent = world.subgroup(List.of(0, 1));
+          if (world.rank() == 0) {
+            parent.close();
+          } else {
+            assertThat(parent.subgroup(List.of(0, 1)).barrier().contributors()).containsExactly(1);
+          }
+          world.barrier();
+        });
+  }
+
+  @Test
+  void aSubgroupThatARevocationKeptOthersFromMakingIsLeftByThem() {
+    LocalRanks.threads(
+        2,
+        world -> {
+          ProcessGroup half =
+              world.rank() == 0 ? world.subgroup(List.of(0, 1), FailurePolicy.THROW) : null;
+          world.resume();
+          if (half != null) {
+            assertThatThrownBy(() -> half.recv(Tensor.of(new int[1]), 1))
+                .isInstanceOf(RankFailedException.class);
+          }
+          assertThat(world.subgroup(List.of(0, 1)).barrier().contributors()).hasSize(2);
         });
   }
 }

@@ -21,6 +21,7 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.CyclicBarrier;
+import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -173,6 +174,31 @@ class TroubleTest {
           timedOut.countDown();
           assertThat(data).isEqualTo(pattern(count, group.rank()));
           together.await();
+          assertUsable(group);
+        });
+  }
+
+  @Test
+  void aTensorClosedWhileItIsLentFailsOnlyThatCollective() {
+    CountDownLatch closed = new CountDownLatch(1);
+    LocalRanks.threads(
+        2,
+        group -> {
+          Tensor data = Tensor.allocate(DType.INT8, 64 << 20);
+          data.segment().fill((byte) (group.rank() + 1));
+          if (group.rank() == 0) {
+            Work<Outcome> work = group.async().broadcast(data, 0);
+            data.close();
+            closed.countDown();
+            assertThatThrownBy(work::await).hasMessageContaining("failed on this rank");
+          } else {
+            closed.await();
+            assertThatThrownBy(() -> group.broadcast(data, 0))
+                .isInstanceOf(CollectiveMismatchException.class);
+            assertThat(LongStream.range(0, data.count()).allMatch(i -> data.getLong(i) == 2))
+                .isTrue();
+            data.close();
+          }
           assertUsable(group);
         });
   }

@@ -5,13 +5,23 @@ import io.muster.elastic.Roster;
 import io.muster.elastic.Topic;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
+import org.jspecify.annotations.Nullable;
 
 /**
  * All that a node needs to take part in a subgroup.
  *
+ * @param parent null for the top group
+ * @param parentGeneration in which it was made
  * @param topRound a round of the top group in or before which all the members were admitted
  */
-record Charter(Key key, String name, int depth, int topRound, Roster roster) {
+record Charter(
+    Key key,
+    @Nullable Key parent,
+    int parentGeneration,
+    String name,
+    int depth,
+    int topRound,
+    Roster roster) {
   /**
    * Names a subgroup alike on all its members, with no need to ask.
    *
@@ -24,7 +34,11 @@ record Charter(Key key, String name, int depth, int topRound, Roster roster) {
     }
 
     Encoder wrap(Encoder message) {
-      return Encoder.of(Topic.SUBGROUP).putLong(family).putInt(serial).append(message);
+      return encode(Encoder.of(Topic.SUBGROUP)).append(message);
+    }
+
+    Encoder encode(Encoder out) {
+      return out.putLong(family).putInt(serial);
     }
 
     static Key decode(Decoder in) {
@@ -33,13 +47,19 @@ record Charter(Key key, String name, int depth, int topRound, Roster roster) {
   }
 
   Encoder encode(Encoder out) {
-    roster.encode(out.putString(name).putInt(depth).putInt(topRound));
+    out.putBoolean(parent != null);
+    if (parent != null) {
+      parent.encode(out);
+    }
+    roster.encode(out.putInt(parentGeneration).putString(name).putInt(depth).putInt(topRound));
     return out;
   }
 
   static Charter decode(Key key, Decoder in) {
     return new Charter(
         key,
+        in.getBoolean() ? Key.decode(in) : null,
+        in.getInt(0, Integer.MAX_VALUE),
         in.getString(Decoder.MAX_TEXT_BYTES),
         in.getInt(1, Integer.MAX_VALUE),
         in.getInt(0, Integer.MAX_VALUE),

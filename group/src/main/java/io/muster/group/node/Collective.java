@@ -32,6 +32,7 @@ public final class Collective extends Operation<Outcome> {
     void prepare(Collective collective);
   }
 
+  private static final Alias SUBGROUP = Alias.of("subgroup()");
   private static final Alias RESUME = Alias.of("resume()");
 
   Signature signature = Signature.BARRIER;
@@ -78,7 +79,7 @@ public final class Collective extends Operation<Outcome> {
   }
 
   static Collective fence() {
-    Collective collective = new Collective();
+    Collective collective = new Collective().as(SUBGROUP);
     collective.role = Role.FENCE;
     return collective;
   }

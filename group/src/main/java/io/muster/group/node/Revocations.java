@@ -84,9 +84,16 @@ final class Revocations {
     if (wanted != null && revocation.covers(wanted)) {
       wanted = null;
     }
-    team.children.forEach(child -> child.revocations.want(revocation, nowNs));
+    wantInDescendants(revocation, nowNs);
     revoking.forEach(operation -> operation.succeed(true));
     revoking.clear();
+  }
+
+  private void wantInDescendants(Revocation revocation, long nowNs) {
+    for (Team child : team.children) {
+      child.revocations.want(revocation, nowNs);
+      child.revocations.wantInDescendants(revocation, nowNs);
+    }
   }
 
   /** Returns whether this rank may enter the barrier of a {@code resume()}. */

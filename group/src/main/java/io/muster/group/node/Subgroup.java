@@ -88,8 +88,8 @@ final class Subgroup extends Team {
     greet(base.clock().getAsLong());
   }
 
-  Charter.Key key() {
-    return charter.key();
+  Charter charter() {
+    return charter;
   }
 
   void claimFor(Team parent) {
@@ -175,7 +175,9 @@ final class Subgroup extends Team {
   boolean isAbandoned() {
     return parent == null
         && anyGone
-        && (revocations.isRevoked() || tally.receivedBytes() == 0)
+        && exit.isStaying()
+        && !revocations.isRevoked()
+        && !lanes.messenger().holdsMessages()
         && roster().members().values().stream()
             .allMatch(member -> base.isSelf(member) || !witness.health().isUsable(member));
   }

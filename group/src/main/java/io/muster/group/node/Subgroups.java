@@ -7,9 +7,11 @@ import io.muster.transport.Contact;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.function.Predicate;
@@ -22,6 +24,9 @@ final class Subgroups {
 
   /** How many of each family the program has made. Those that are not open have been closed. */
   private final Map<Long, Integer> made = new HashMap<>();
+
+  /** Those that this rank has left without ever claiming them. */
+  private final Set<Charter.Key> forsaken = new HashSet<>();
 
   private Subgroup[] open = new Subgroup[0];
 
@@ -54,6 +59,8 @@ final class Subgroups {
           add(
               new Charter(
                   key,
+                  parent instanceof Subgroup above ? above.charter().key() : null,
+                  roster.generation(),
                   Journal.abbreviate(name),
                   parent.depth + 1,
                   top.roster().round(),
@@ -75,8 +82,7 @@ final class Subgroups {
     Charter.Key key = Charter.Key.decode(message);
     Topic topic = message.getEnum(Topic.class);
     Subgroup subgroup = byKey.get(key);
-    if (subgroup == null
-        && (key.serial() < made.getOrDefault(key.family(), 0) || !top.isMember())) {
+    if (subgroup == null && (hasLeft(key) || !top.isMember())) {
       if (topic != Topic.GONE) {
         top.post.send(peer, key.wrap(Encoder.of(Topic.GONE)));
       }
@@ -91,6 +97,21 @@ final class Subgroups {
     if (subgroup != null) {
       subgroup.onMessage(peer, topic, message, nowNs);
     }
+  }
+
+  private boolean hasLeft(Charter.Key key) {
+    Subgroup subgroup = byKey.get(key);
+    return subgroup != null
+        ? !subgroup.isMember()
+        : key.serial() < made.getOrDefault(key.family(), 0) || forsaken.contains(key);
+  }
+
+  /** Returns whether the program can no longer claim it: the parent was closed or revoked first. */
+  private boolean isOrphan(Charter charter) {
+    Charter.Key key = charter.parent();
+    Team parent = key == null ? top : byKey.get(key);
+    return (key == null ? !top.isMember() : hasLeft(key))
+        || (parent != null && parent.roster().generation() > charter.parentGeneration());
   }
 
   void onTopDecision() {
@@ -111,11 +132,15 @@ final class Subgroups {
     int work = 0;
     for (Subgroup subgroup : open) {
       work += subgroup.tick(nowNs);
-      if (subgroup.isAbandoned()) {
+      if (!subgroup.isClaimed() && subgroup.isMember() && isOrphan(subgroup.charter())) {
+        forsaken.add(subgroup.charter().key());
+        subgroup.leave();
+        work++;
+      } else if (subgroup.isAbandoned()) {
         subgroup.stop(Exit::closedUnder, null);
       }
       if (subgroup.exit.isOut()) {
-        byKey.remove(subgroup.key());
+        byKey.remove(subgroup.charter().key());
         open = byKey.values().toArray(new Subgroup[0]);
       }
     }

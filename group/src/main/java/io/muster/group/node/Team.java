@@ -262,11 +262,12 @@ abstract class Team implements Seat, Agreement.Host {
     sequencer.onDecision(decision, nowNs);
     overdueSequence = -1;
     if (changed) {
-      announce(losses, decision.admitted());
+      announce(losses, decision);
     }
   }
 
-  private void announce(List<String> losses, List<Integer> admitted) {
+  private void announce(List<String> losses, Decision decision) {
+    List<Integer> admitted = decision.admitted();
     List<String> causes = new ArrayList<>(losses);
     if (!admitted.isEmpty()) {
       causes.add(Ranks.name(admitted) + " joined");
@@ -275,7 +276,7 @@ abstract class Team implements Seat, Agreement.Host {
     tally.viewChanges++;
     base.observer()
         .onView(name, rank, new View(roster.epoch(), roster.size(), roster.ranks()), cause);
-    if (!losses.isEmpty() && !throwsOnFailure && isClaimed()) {
+    if (!losses.isEmpty() && decision.verdict() != Decision.Verdict.RANK_FAILED && isClaimed()) {
       String who = "Rank " + rank + (name.isEmpty() ? "" : " of " + name);
       base.observer()
           .onWarning(who + " goes on with " + Ranks.name(roster.ranks()) + ": " + cause + ".");

@@ -64,12 +64,32 @@ final class Caller {
     int[] in = exercise.input(rank);
     boolean apart = exercise.kind() == Signature.Kind.ALL_REDUCE && !step.inPlace();
     int[] out = apart ? new int[in.length] : exercise.output(rank, in);
-    return call(
-        collective(exercise.signature(rank), in, out),
-        label,
-        in,
-        out,
-        outcome -> exercise.expected(rank, outcome.contributors()));
+    Function<Outcome, int[]> expected = outcome -> exercise.expected(rank, outcome.contributors());
+    if (in.length < 1000 || out.length == 0 || world.oneIn(3)) {
+      return call(collective(exercise.signature(rank), in, out), label, in, out, expected);
+    }
+    Memory input = new HostMemory(world.toNative(in));
+    Memory output = in == out ? input : new HostMemory(world.toNative(out));
+    Pending pending =
+        call(
+            new Collective().set(exercise.signature(rank), input, output),
+            label,
+            in,
+            out,
+            expected);
+    // The program reuses its memory at once, so a peer that still reads it gets garbage.
+    Runnable takeBack =
+        () -> {
+          MemorySegment.ofArray(in).copyFrom(input.segment());
+          MemorySegment.ofArray(out).copyFrom(output.segment());
+          input.segment().fill((byte) 0x5a);
+        };
+    if (pending.operation.isDone()) {
+      takeBack.run();
+    } else {
+      pending.operation.whenDone(takeBack);
+    }
+    return pending;
   }
 
   Pending call(Collective collective, String label) {

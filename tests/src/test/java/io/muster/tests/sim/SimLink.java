@@ -1,5 +1,6 @@
 package io.muster.tests.sim;
 
+import io.muster.core.memory.Span;
 import io.muster.transport.Frame;
 import io.muster.transport.Link;
 import java.lang.foreign.MemorySegment;
@@ -63,6 +64,23 @@ final class SimLink implements Link {
   @Override
   public boolean flush() {
     return true;
+  }
+
+  @Override
+  public boolean isNear() {
+    return true;
+  }
+
+  /** What a dead process held may be anything by now, and a read can be forbidden at any time. */
+  @Override
+  public boolean borrow(long address, Span target) {
+    MemorySegment lent = world.nativeMemory.floorEntry(address).getValue();
+    target.copyFrom(
+        peer.isAlive() ? lent : MemorySegment.ofArray(new byte[(int) lent.byteSize()]),
+        address - lent.address());
+    boolean read = !world.oneIn(6);
+    world.checker.count(read ? "loans read" : "loans refused");
+    return read;
   }
 
   @Override

@@ -1,5 +1,6 @@
 package io.muster.tests.sim;
 
+import java.lang.foreign.Arena;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
@@ -39,7 +40,7 @@ public final class Simulator {
 
   static Map<String, Long> run(long seed, StringBuilder trace) {
     World world = new World(seed, trace);
-    try {
+    try (Arena _ = world.arena) {
       new Scenario(world).run();
       return world.checker.tally;
     } catch (RuntimeException | AssertionError e) {

@@ -11,6 +11,8 @@ class SimulatorTest {
         .containsKeys(
             "crashes",
             "evictions",
+            "loans read",
+            "loans refused",
             "decisions RERUN",
             "decisions ADMITTED",
             "decisions RANK_FAILED",

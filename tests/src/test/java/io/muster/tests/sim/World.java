@@ -1,12 +1,17 @@
 package io.muster.tests.sim;
 
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableMap;
 import java.util.PriorityQueue;
 import java.util.Random;
 import java.util.SplittableRandom;
+import java.util.TreeMap;
 
 /** The simulated clock, the order of events, and what the network does to packets. */
 final class World {
@@ -28,6 +33,8 @@ final class World {
   final Map<Long, SimProcess> processes = new LinkedHashMap<>();
   final List<Cut> cuts = new ArrayList<>();
   final Checker checker = new Checker(() -> this.nowNs);
+  final Arena arena = Arena.ofConfined();
+  final NavigableMap<Long, MemorySegment> nativeMemory = new TreeMap<>();
   final StringBuilder trace;
 
   long nowNs;
@@ -66,6 +73,13 @@ final class World {
       }
     }
     return atNs;
+  }
+
+  /** Returns a copy that other processes could borrow. */
+  MemorySegment toNative(int[] values) {
+    MemorySegment copy = arena.allocateFrom(ValueLayout.JAVA_INT, values);
+    nativeMemory.put(copy.address(), copy);
+    return copy;
   }
 
   boolean oneIn(int chances) {
