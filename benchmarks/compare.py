@@ -83,9 +83,10 @@ def recovery(args):
     for _ in range(args.runs):
         for library, command in libraries.items():
             # ULFM sometimes never ends. SIGTERM lets either launcher take its ranks along.
-            done = subprocess.run(["timeout", "12", *map(str, command)], capture_output=True, text=True)
+            done = subprocess.run(["timeout", "12", *map(str, command), str(args.after)], capture_output=True, text=True)
             times[library] += map(float, re.findall(r"recovery,3,([\d.]+)", done.stdout))
-    print(f"From SIGKILL to the survivors' all-reduce, 4 ranks: milliseconds, over {args.runs} interleaved runs.")
+    print(f"From SIGKILL to the survivors' all-reduce, 4 ranks, after {args.after} all-reduces:")
+    print(f"milliseconds, over {args.runs} interleaved runs.")
     for library, values in times.items():
         spread = f"median {statistics.median(values):.1f}, from {min(values)} to {max(values)}; " if values else ""
         print(f"{library:>8}: {spread}{len(values)} runs recovered")
@@ -99,6 +100,7 @@ def main():
     parser.add_argument("-n", "--ranks", type=int, nargs="+", default=[2, 4])
     parser.add_argument("--sizes", type=lambda text: [size(each) for each in text.split(",")],
                         default="8,1k,64k,1m,16m,64m")
+    parser.add_argument("--after", type=int, default=0, help="for recovery: the all-reduces before the kill")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--transport", default="ipc", choices=["ipc", "tcp"], help="for Muster and Open MPI")
     parser.add_argument("--peers", nargs="+", choices=["mpi", "gloo"], help="by default, those that can")

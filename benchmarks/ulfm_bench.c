@@ -5,6 +5,7 @@
 #include <mpi-ext.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static int count_survivors(MPI_Comm *group) {
@@ -20,7 +21,7 @@ int main(int argc, char **argv) {
   MPI_Comm_set_errhandler(group, MPI_ERRORS_RETURN);
   int rank;
   MPI_Comm_rank(group, &rank);
-  count_survivors(&group);
+  for (int i = atoi(argv[1]); i >= 0; i--) count_survivors(&group);
   sleep(1);
 
   MPI_Barrier(group);

@@ -12,14 +12,18 @@ final class Plan {
   private final int[] slots;
   private final int self;
   private Signature signature = Signature.BARRIER;
-  private int root;
+  private int root = -1;
 
   Plan(List<Integer> slots, int self) {
     this.slots = slots.stream().mapToInt(slot -> slot).toArray();
     this.self = self;
   }
 
+  @SuppressWarnings("ReferenceEquality")
   void begin(Signature signature) {
+    if (signature == this.signature) {
+      return;
+    }
     this.signature = signature;
     root =
         signature.root() == Signature.NO_ROOT ? -1 : Arrays.binarySearch(slots, signature.root());

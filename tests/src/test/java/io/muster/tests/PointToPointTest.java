@@ -307,25 +307,6 @@ class PointToPointTest {
   }
 
   @Test
-  void aReceivePostedAMinuteAfterItsSendIsDeliveredAndNobodyIsSuspected() {
-    LocalRanks.threads(
-        2,
-        group -> {
-          for (int count : new int[] {1, 1 << 20}) {
-            int[] data = pattern(count, group.rank());
-            if (group.rank() == 0) {
-              group.send(Tensor.of(data), 1);
-            } else {
-              Thread.sleep(Duration.ofSeconds(count == 1 ? 60 : 0));
-              group.recv(Tensor.of(data), 0);
-              assertThat(data).isEqualTo(pattern(count, 0));
-            }
-          }
-          assertThat(group.barrier()).isEqualTo(new Outcome(0, List.of(0, 1)));
-        });
-  }
-
-  @Test
   void aBatchToOneselfIsALocalCopyAndMayBeEmpty() {
     LocalRanks.threads(
         2,

@@ -95,7 +95,8 @@ class ToolsTest {
     assertThat(Shell.muster(folder, 0, "doctor", "-n", "2"))
         .contains(" Java ", "ok    flags", "ok    shared memory", "ok    addresses", " GPU ");
     // An address that is reserved for documentation, and so is not this host's: binding fails.
-    Map<String, String> bad = Map.of("MUSTER_BIND_ADDRESS", "192.0.2.1", "MUSTER_TIMEOUT", "soon");
+    Map<String, String> bad =
+        Map.of("MUSTER_BIND_ADDRESS", "203.0.113.7", "MUSTER_TIMEOUT", "soon");
     try (Shell shell = new Shell(folder, bad, Shell.MUSTER, "doctor", "-n", "4096")) {
       assertThat(shell.finish(1))
           .contains(

@@ -36,12 +36,27 @@ public abstract class Operation<T> {
   private @Nullable Runnable listener;
 
   private @Nullable Recorder recorder;
+  private boolean stamped;
   private long startNs;
 
   /** Notes that the program has asked for it. */
-  public final void start(long nowNs, Recorder recorder) {
-    this.recorder = recorder;
-    startNs = nowNs;
+  public final void start(Recorder recorder) {
+    if (this.recorder != recorder) {
+      this.recorder = recorder;
+    }
+    stamped = false;
+  }
+
+  /** Gives it its start time, unless it has one. */
+  public final void stamp(long nowNs) {
+    if (!stamped) {
+      stamped = true;
+      startNs = nowNs;
+    }
+  }
+
+  public final boolean isStamped() {
+    return stamped;
   }
 
   public final long startNs() {

@@ -39,8 +39,10 @@ final class HostWorkspace implements Workspace {
   public void begin(Memory input, Memory output, DType dtype, ReduceOp op, boolean inPlace) {
     this.input = input;
     this.output = output;
-    this.dtype = dtype;
-    this.op = op;
+    if (this.dtype != dtype || this.op != op) {
+      this.dtype = dtype;
+      this.op = op;
+    }
     this.inPlace = inPlace;
   }
 
@@ -101,6 +103,7 @@ final class HostWorkspace implements Workspace {
   public void copy(long inputOffset, long outputOffset, int length) {
     if (input != output && !input.overlaps(output)) {
       output.write(outputOffset, own.point(input.segment(), inputOffset, length));
+      own.point(MemorySegment.NULL, 0, 0); // It may be an array, which must not be kept alive.
     }
   }
 
@@ -178,7 +181,6 @@ final class HostWorkspace implements Workspace {
     undo.forget();
     input = HostMemory.EMPTY;
     output = HostMemory.EMPTY;
-    own.point(MemorySegment.NULL, 0, 0);
   }
 
   @Override

@@ -9,20 +9,30 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The flight recorder: a rank's last operations that have ended, in all its groups. It is always
- * on, so recording reads no clock, builds no text and leaves no garbage.
+ * on, so recording builds no text and leaves no garbage.
  */
 public final class Journal {
   private static final int CAPACITY = 32;
 
   /** One operation. It is reused, so read it at once. */
   public static final class Entry {
-    String group = "";
-    int rank;
-    Object subject = "";
+    private String group = "";
+    private int rank;
+    private Object subject = "";
     long sequence;
     long bytes;
     long startNs;
     @Nullable Class<?> failure;
+
+    /** Storing a reference costs a collector barrier, and loops repeat their calls. */
+    @SuppressWarnings("ReferenceEquality")
+    void identify(Tally tally, Object subject) {
+      if (group != tally.group || this.subject != subject) {
+        group = tally.group;
+        this.subject = subject;
+      }
+      rank = tally.rank;
+    }
 
     /** Returns the name of the subgroup, or nothing for the top group. */
     public String group() {

@@ -14,8 +14,8 @@ public final class Tally implements Operation.Recorder {
   long viewChanges;
 
   private final Base base;
-  private final String group;
-  private final int rank;
+  final String group;
+  final int rank;
   private long collectives;
   private long sends;
   private long receives;
@@ -28,8 +28,12 @@ public final class Tally implements Operation.Recorder {
   }
 
   void onStart(Operation<?> operation) {
-    operation.start(base.clock().getAsLong(), this);
+    operation.start(this);
     Consumer<Journal.Entry> onEnd = base.observer().onStart();
+    // A collective gets its time from the first reading that it needs anyway, after it has sent.
+    if (onEnd != null || operation instanceof Transfer) {
+      operation.stamp(base.clock().getAsLong());
+    }
     if (onEnd != null) {
       operation.whenDone(() -> onEnd.accept(requireNonNull(base.journal().last())));
     }
@@ -37,23 +41,25 @@ public final class Tally implements Operation.Recorder {
 
   @Override
   public void onEnded(Operation<?> operation) {
+    if (!operation.isStamped()) {
+      operation.stamp(base.clock().getAsLong());
+    }
     RuntimeException failure = operation.failure();
     int success = failure == null ? 1 : 0;
     failures += 1 - success;
     Journal.Entry entry = base.journal().next();
-    entry.group = group;
-    entry.rank = rank;
+
     entry.startNs = operation.startNs();
     entry.failure = failure == null ? null : failure.getClass();
     if (operation instanceof Collective collective) {
       collectives += success;
-      entry.subject = collective.subject();
+      entry.identify(this, collective.subject());
       entry.sequence = collective.sequence;
       entry.bytes = collective.signature.byteSize();
     } else if (operation instanceof Transfer transfer) {
       sends += transfer.isSend() ? success : 0;
       receives += transfer.isSend() ? 0 : success;
-      entry.subject = transfer;
+      entry.identify(this, transfer);
       entry.sequence = -1;
       entry.bytes = transfer.movedBytes();
     }

@@ -33,7 +33,9 @@ final class Turn {
   }
 
   void begin(Collective next, long sequence, Collective.@Nullable Sequel sequel) {
-    collective = next;
+    if (collective != next) {
+      collective = next;
+    }
     this.sequence = sequence;
     fault = null;
     timed = false;
@@ -79,7 +81,9 @@ final class Turn {
       // since undone. A one-round call looks just after it has sent, while it would wait anyway.
       boolean done = attempt.isDone();
       if (!leased && (done || attempt.isOneRound())) {
-        leased = base.detector().isLeased(base.clock().getAsLong());
+        long nowNs = base.clock().getAsLong();
+        collective.stamp(nowNs);
+        leased = base.detector().isLeased(nowNs);
       }
       if (!done || !leased) {
         return work;
@@ -144,6 +148,7 @@ final class Turn {
     if (!timed) {
       timed = true;
       sinceNs = nowNs;
+      collective.stamp(nowNs);
     }
     return !attempt.isStarted() && startIfReady();
   }

@@ -57,14 +57,14 @@ final class Vigil {
   /** Holds start times too, because the operation of blocking collectives is reused. */
   private Map<Operation<?>, Long> warned = Map.of();
 
-  private long lookedNs;
+  private long lookNs;
 
   Vigil(Member top) {
     this.top = top;
     base = top.base;
     patienceNs = Math.min(base.settings().timeoutNs() / 2, MAX_PATIENCE_NS);
     answerNs = Math.min(patienceNs / 4, MAX_ANSWER_NS);
-    lookedNs = base.clock().getAsLong();
+    lookNs = base.clock().getAsLong();
   }
 
   private List<Team> teams() {
@@ -90,11 +90,13 @@ final class Vigil {
   }
 
   void tick(long nowNs) {
-    if (nowNs - lookedNs < Node.TICK_NS) {
+    if (nowNs - lookNs < 0) {
       return;
     }
-    lookedNs = nowNs;
     List<Wait> stalled = waits(nowNs);
+    // Nothing is due before the longest wait so far has become a long one.
+    long longestNs = stalled.isEmpty() ? 0 : stalled.getFirst().waitedNs;
+    lookNs = nowNs + Math.max(Node.TICK_NS, patienceNs - answerNs - longestNs);
     stalled.removeIf(wait -> wait.waitedNs < patienceNs - answerNs);
     if (stalled.isEmpty()) {
       answers.clear();

@@ -121,7 +121,7 @@ public record Doctor(Map<String, String> environment, int ranks) {
         NetworkInterface.networkInterfaces()
             .flatMap(NetworkInterface::inetAddresses)
             .filter(address -> !address.isLoopbackAddress() && !address.isLinkLocalAddress())
-            .map(InetAddress::getHostAddress)
+            .map(address -> address.getHostAddress().replaceFirst("%.*", ""))
             .toList();
     String known =
         others.isEmpty()

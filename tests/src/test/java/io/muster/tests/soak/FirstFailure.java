@@ -11,7 +11,8 @@ import java.util.Locale;
 
 /**
  * Rank 1 sends itself SIGKILL after a barrier, and rank 0 prints the milliseconds until its next
- * all-reduce has finished. It is the first failure that these JVMs see.
+ * all-reduce has finished. It is the first failure that these JVMs see. The argument is how many
+ * all-reduces they have done by then.
  */
 public final class FirstFailure {
   private static final int SIGKILL = 9;
@@ -30,6 +31,9 @@ public final class FirstFailure {
     try (ProcessGroup group = ProcessGroup.connect()) {
       int[] ones = {1};
       Tensor tensor = Tensor.of(ones);
+      for (int i = Integer.parseInt(args[0]); i > 0; i--) {
+        group.allReduce(tensor, ReduceOp.SUM);
+      }
       for (int round = 0; round < 2; round++) {
         // The first round harms nobody. The pause lets the start of four JVMs die down, as in the
         // peer's driver.
