@@ -4,7 +4,6 @@ import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
-import org.jspecify.annotations.Nullable;
 
 /** A run of bytes on its way from one peer's {@link Outflow} into the output. */
 final class Inflow implements Workspace.Source {
@@ -24,7 +23,8 @@ final class Inflow implements Workspace.Source {
 
   private long loanBase;
   private boolean refusing;
-  private @Nullable FrameType owed;
+  private int acksOwed;
+  private boolean refusalOwed;
 
   Inflow(Peers peers) {
     this.peers = peers;
@@ -45,7 +45,8 @@ final class Inflow implements Workspace.Source {
     received = 0;
     loanEnd = 0;
     refusing = false;
-    owed = null;
+    acksOwed = 0;
+    refusalOwed = false;
     begun = true;
   }
 
@@ -54,19 +55,19 @@ final class Inflow implements Workspace.Source {
   }
 
   boolean isDone() {
-    return begun && received == length && owed == null;
+    return begun && received == length && acksOwed == 0;
   }
 
   /** Moves a few bytes, and returns zero if it could not. */
   int doWork(Workspace workspace) {
-    if (owed != null) {
-      return answer(owed);
+    int work = 0;
+    if (received < loanEnd) {
+      work = borrow(workspace);
+    } else if (received < length || !begun) {
+      // Even while an answer finds no room: the peer may need this link to make some.
+      work = takePiece(workspace) + takeLoan();
     }
-    if (isDone()) {
-      return 0;
-    }
-    int work = received < loanEnd ? borrow(workspace) : takePiece(workspace) + takeLoan();
-    return owed == null ? work : work + answer(owed);
+    return acksOwed > 0 || refusalOwed ? work + answer() : work;
   }
 
   private int takePiece(Workspace workspace) {
@@ -82,7 +83,7 @@ final class Inflow implements Workspace.Source {
     // Only the acknowledgements that the sender will need, so that none is left unread.
     if (allowed < length && allowed - received <= Outflow.WINDOW_BYTES - Outflow.BYTES_PER_ACK) {
       allowed += Outflow.BYTES_PER_ACK;
-      owed = FrameType.ACK;
+      acksOwed++;
     }
     return 1;
   }
@@ -112,12 +113,12 @@ final class Inflow implements Workspace.Source {
     int bytes = (int) Math.min(BORROWED_BYTES_PER_CYCLE, loanEnd - received);
     if (workspace.fillOutput(offset + received, bytes, this)) {
       received += bytes;
-      owed = received == loanEnd ? FrameType.ACK : null;
+      acksOwed += received == loanEnd ? 1 : 0;
     } else {
       loanEnd = received;
       allowed = received + Outflow.WINDOW_BYTES;
       refusing = true;
-      owed = FrameType.REFUSAL;
+      refusalOwed = true;
     }
     return 1;
   }
@@ -127,16 +128,19 @@ final class Inflow implements Workspace.Source {
     return peers.lane(peer).borrow(loanBase + outputOffset - offset, target);
   }
 
-  private int answer(FrameType type) {
-    Frame frame = peers.claim(peer, type, type == FrameType.ACK ? 0 : Long.BYTES);
+  private int answer() {
+    if (acksOwed > 0) {
+      int sent = peers.signal(peer, FrameType.ACK) ? 1 : 0;
+      acksOwed -= sent;
+      return sent;
+    }
+    Frame frame = peers.claim(peer, FrameType.REFUSAL, Long.BYTES);
     if (frame == null) {
       return 0;
     }
-    if (type == FrameType.REFUSAL) {
-      frame.number(received);
-    }
+    frame.number(received);
     peers.commit(peer);
-    owed = null;
+    refusalOwed = false;
     return 1;
   }
 }
