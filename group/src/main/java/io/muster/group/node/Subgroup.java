@@ -171,12 +171,13 @@ final class Subgroup extends Team {
     return tick(nowNs, anyGone && !sequencer.isIdle());
   }
 
-  /** Returns whether it is unclaimed, deserted, and holds nothing that a claim could want. */
+  /** Returns whether it is unclaimed, deserted, and holds no verdict or message for a claim. */
   boolean isAbandoned() {
     return parent == null
         && anyGone
         && exit.isStaying()
-        && !revocations.isRevoked()
+        && roster().round() == 0
+        && !agreement.isUnderWay()
         && !lanes.messenger().holdsMessages()
         && roster().members().values().stream()
             .allMatch(member -> base.isSelf(member) || !witness.health().isUsable(member));

@@ -24,6 +24,12 @@ class SimulatorTest {
             "subgroup decisions REVOKED");
   }
 
+  /** A rank makes a subgroup only after the others have had a verdict in it, and closed it. */
+  @Test
+  void aLateClaimMeetsTheVerdictsOfThoseWhoHaveLeft() {
+    assertThat(Simulator.run(27_924, null)).containsKey("subgroup decisions RANK_FAILED");
+  }
+
   @Test
   void aSeedAlwaysRunsTheSame() {
     for (long seed = 0; seed < 20; seed++) {
