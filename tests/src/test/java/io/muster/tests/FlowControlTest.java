@@ -13,15 +13,21 @@ import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
+import io.muster.transport.Link;
 import io.muster.transport.MemoryLink;
 import io.muster.transport.Port;
 import io.muster.transport.Traffic;
+import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
@@ -39,6 +45,35 @@ class FlowControlTest {
       boolean uneven = seed >= 4 && kind != Signature.Kind.ALL_TO_ALL;
       run(new Exercise(kind, size, 300_000 * size, uneven, root, seed), new Random(seed));
     }
+  }
+
+  /** Else a root that gave up could reuse its tensor, and its peer finish with the new bytes. */
+  @Test
+  void aLenderDoesNotSayThatItHoldsUntilItsLoanHasBeenRead() {
+    MemoryLink out = new MemoryLink();
+    Link both = MemoryLink.joining(out, new MemoryLink());
+    Link near =
+        (Link)
+            java.lang.reflect.Proxy.newProxyInstance(
+                Link.class.getClassLoader(),
+                new Class<?>[] {Link.class},
+                (_, method, args) ->
+                    method.getName().equals("isNear") ? true : method.invoke(both, args));
+    Lane lane = Port.on(near).openLane(0, new Traffic());
+    lane.clearToSend();
+    Collectives root =
+        new Collectives(new Peers(List.of(Lane.unused(), lane), 0, 0), List.of(0, 1));
+    Memory data = new HostMemory(Arena.ofAuto().allocate(1 << 20));
+    try (Workspace workspace = Device.HOST.newWorkspace(Frame.MAX_PAYLOAD_BYTES)) {
+      workspace.begin(data, data, DType.INT8, ReduceOp.SUM, true);
+      root.begin(Signature.whole(Signature.Kind.BROADCAST, DType.INT8, 1 << 20, ReduceOp.SUM, 0));
+      IntStream.range(0, 10).forEach(_ -> root.doWork(workspace));
+    }
+    List<FrameType> sent = new ArrayList<>();
+    for (Frame frame = new Frame(); out.peek(frame); out.release()) {
+      sent.add(frame.type());
+    }
+    assertThat(sent).containsExactly(FrameType.LOAN);
   }
 
   private static void run(Exercise exercise, Random random) {

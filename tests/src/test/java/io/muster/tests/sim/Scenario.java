@@ -130,7 +130,8 @@ final class Scenario {
 
   /**
    * An admission can move the majority to the side that has not heard of it. If such a partition
-   * outlasts the deadline, neither side may go on.
+   * outlasts the deadline, neither side may go on. The decision comes a silence and a lease after
+   * the cut.
    */
   private boolean splitsAnAdmission(World.Cut cut) {
     return cut.endNs() - cut.startNs() > World.TIMEOUT_NS - World.FAILURE_TIMEOUT_NS
@@ -138,7 +139,7 @@ final class Scenario {
             .anyMatch(
                 atNs ->
                     atNs >= cut.startNs() - world.maxLatencyNs
-                        && atNs <= cut.startNs() + 2 * World.FAILURE_TIMEOUT_NS);
+                        && atNs <= cut.startNs() + 3 * World.FAILURE_TIMEOUT_NS);
   }
 
   private void planFaults() {
