@@ -12,7 +12,10 @@ import java.io.IOException;
 import java.time.Duration;
 import java.util.concurrent.CountDownLatch;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.Isolated;
 
+/** It looks for processes that are left, so no other test may have any running. */
+@Isolated
 class LocalRanksTest {
   @Test
   void threadsRethrowTheFirstFailureAndStopTheRest() {
