@@ -27,8 +27,10 @@
     <module>group</module>
     <module>spawn</module>
     <module>integrations/testing</module>
+    <module>integrations/hazelcast</module>
     <module>launcher</module>
     <module>examples</module>
+    <module>integrations/spark</module>
     <module>tests</module>
   </modules>
 
@@ -40,6 +42,8 @@
     <jqwik.version>1.9.3</jqwik.version>
     <netty.version>4.2.21.Final</netty.version>
     <gson.version>2.15.0</gson.version>
+    <hazelcast.version>5.7.0</hazelcast.version>
+    <spark.version>4.3.0</spark.version>
     <picocli.version>4.7.7</picocli.version>
     <excludedGroups>slow</excludedGroups>
   </properties>

@@ -26,6 +26,12 @@
       <scope>runtime</scope>
     </dependency>
     <dependency>
+      <groupId>io.muster</groupId>
+      <artifactId>muster-hazelcast</artifactId>
+      <version>${project.version}</version>
+      <scope>runtime</scope>
+    </dependency>
+    <dependency>
       <groupId>info.picocli</groupId>
       <artifactId>picocli</artifactId>
       <version>${picocli.version}</version>

@@ -1,24 +1,26 @@
 package io.muster;
 
 import io.muster.core.internal.Durations;
-import io.muster.transport.link.Sockets;
+import io.muster.transport.wire.Secret;
 import java.net.URI;
 import java.util.Locale;
 import java.util.Map;
 import java.util.StringJoiner;
 import java.util.function.BiConsumer;
 import java.util.function.Consumer;
+import java.util.stream.Stream;
 
 /** Reads options from environment variables. A variable that is empty counts as unset. */
 final class Environment {
   private final Map<String, String> variables;
+  private final Launchers launchers = new Launchers(this::get);
 
   Environment(Map<String, String> variables) {
     this.variables = variables;
   }
 
   GroupOptions options() {
-    GroupOptions.Builder builder = GroupOptions.builder();
+    GroupOptions.Builder builder = new GroupOptions.Builder(Secret.from(variables));
     read(
         "MUSTER_JOINING",
         value -> {
@@ -31,24 +33,46 @@ final class Environment {
     read("MUSTER_FAILURE_TIMEOUT", value -> builder.failureTimeout(Durations.parse(value)));
     read("MUSTER_ON_FAILURE", value -> builder.onFailure(choice(FailurePolicy.class, value)));
     read("MUSTER_BIND_ADDRESS", builder::bindAddress);
+    read("MUSTER_PORT_RANGE", value -> portRange(builder, value));
+    read("MUSTER_INSECURE", Environment::flag); // Only to report a bad one.
     boolean hasRendezvous =
         read(
             "MUSTER_RENDEZVOUS",
             value -> builder.rendezvous(URI.create(value.replace(" ", "%20"))));
     // What is malformed is reported before what is missing: `muster doctor` runs without a rank.
-    BiConsumer<String, Consumer<String>> identity =
-        flag(get("MUSTER_JOINING")) ? this::read : this::require;
-    identity.accept("RANK", value -> builder.rank(number(value)));
-    identity.accept("WORLD_SIZE", value -> builder.size(number(value)));
+    boolean joining = flag(get("MUSTER_JOINING"));
+    // Another launcher's numbers would be those of the joiners among themselves.
+    Launchers.Identity names = joining ? Launchers.TORCH : launchers.identity();
+    BiConsumer<String, Consumer<String>> identity = joining ? this::read : this::require;
+    identity.accept(names.rank(), value -> builder.rank(number(value)));
+    identity.accept(names.size(), value -> builder.size(number(value)));
     if (!hasRendezvous) {
-      require("MASTER_ADDR", _ -> {});
-      require("MASTER_PORT", value -> builder.rendezvous(tcp(get("MASTER_ADDR"), number(value))));
+      findRendezvous(builder);
     }
     try {
       return builder.build();
     } catch (IllegalArgumentException e) {
-      throw new IllegalArgumentException(e.getMessage() + " Check RANK and WORLD_SIZE.", e);
+      throw new IllegalArgumentException(
+          e.getMessage() + " Check " + names.rank() + " and " + names.size() + ".", e);
     }
+  }
+
+  private void findRendezvous(GroupOptions.Builder builder) {
+    if (!launchers.implyRendezvous()) {
+      require("MASTER_ADDR", _ -> {});
+      require("MASTER_PORT", value -> builder.rendezvous(launchers.rendezvous(number(value))));
+    } else if (!read(
+        "MASTER_PORT", value -> builder.rendezvous(launchers.rendezvous(number(value))))) {
+      builder.rendezvous(launchers.rendezvous(launchers.portOfJob()));
+    }
+  }
+
+  private static void portRange(GroupOptions.Builder builder, String text) {
+    String[] ends = text.split("\\s*[-:\\u2013]\\s*", -1);
+    if (ends.length != 2 || !Stream.of(ends).allMatch(end -> end.matches("\\d{1,6}"))) {
+      throw new IllegalArgumentException("Give the first and the last port, like 40000-40099.");
+    }
+    builder.portRange(number(ends[0]), number(ends[1]));
   }
 
   private String get(String name) {
@@ -72,12 +96,8 @@ final class Environment {
     if (!read(name, use)) {
       throw new IllegalArgumentException(
           name
-              + " is not set. Start the program with `muster run -n N`, or set RANK, WORLD_SIZE, and either MUSTER_RENDEZVOUS or MASTER_ADDR and MASTER_PORT.");
+              + " is not set. Start the program with `muster run -n N`, or set RANK, WORLD_SIZE, and either MUSTER_RENDEZVOUS or MASTER_ADDR and MASTER_PORT. With mpirun on several hosts, add `-x MASTER_ADDR=<the host of rank 0>`.");
     }
-  }
-
-  private static URI tcp(String host, int port) {
-    return URI.create("tcp://" + Sockets.format(host, port));
   }
 
   private static boolean flag(String text) {

@@ -4,14 +4,19 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
-import io.muster.elastic.rendezvous.Rendezvous;
+import io.muster.elastic.rendezvous.Venues;
 import io.muster.group.engine.Incarnation;
 import io.muster.group.node.NodeSettings;
+import io.muster.transport.Addresses;
+import io.muster.transport.Binding;
+import io.muster.transport.PortRange;
 import io.muster.transport.link.LinkPolicy;
+import io.muster.transport.wire.Secret;
 import java.net.InetAddress;
 import java.net.URI;
-import java.net.UnknownHostException;
 import java.time.Duration;
+import java.util.Map;
+import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,7 +32,8 @@ public final class GroupOptions {
   private final Duration failureTimeout;
   private final FailurePolicy onFailure;
   private final NodeSettings.Entry entry;
-  private final @Nullable InetAddress bindAddress;
+  private final Binding binding;
+  private final Secret secret;
 
   private GroupOptions(Builder builder, int rank, int size, URI rendezvous) {
     this.rank = rank;
@@ -38,28 +44,37 @@ public final class GroupOptions {
     failureTimeout = builder.failureTimeout;
     onFailure = builder.onFailure;
     entry = builder.entry;
-    bindAddress = builder.bindAddress;
+    binding = builder.binding;
+    secret = builder.secret;
   }
 
-  /** Returns a builder with the defaults. It does not read the environment. */
+  /**
+   * Returns a builder with the defaults. Of the environment it reads only {@code MUSTER_SECRET} and
+   * {@code MUSTER_INSECURE}.
+   */
   public static Builder builder() {
-    return new Builder();
+    return new Builder(Secret.fromEnvironment());
   }
 
   /**
    * Returns the options in {@code RANK}, {@code WORLD_SIZE}, {@code MASTER_ADDR}, {@code
-   * MASTER_PORT} and the {@code MUSTER_} variables, which launchers set.
+   * MASTER_PORT} and the {@code MUSTER_} variables, or in those that torchrun, mpirun and srun set.
    *
    * @throws IllegalArgumentException naming a variable that is missing or malformed
    */
   public static GroupOptions fromEnvironment() {
-    return new Environment(System.getenv()).options();
+    return fromEnvironment(System.getenv());
+  }
+
+  /** Returns the options in these variables, for programs that are launchers themselves. */
+  public static GroupOptions fromEnvironment(Map<String, String> variables) {
+    return new Environment(variables).options();
   }
 
   /** Returns a builder that starts from these options. */
   public Builder toBuilder() {
     Builder builder =
-        builder()
+        new Builder(secret)
             .rendezvous(rendezvous)
             .transport(transport)
             .timeout(timeout)
@@ -68,7 +83,7 @@ public final class GroupOptions {
     builder.rank = rank < 0 ? null : rank;
     builder.size = size == 0 ? null : size;
     builder.entry = entry;
-    builder.bindAddress = bindAddress;
+    builder.binding = binding;
     return builder;
   }
 
@@ -112,11 +127,17 @@ public final class GroupOptions {
     return entry != NodeSettings.Entry.FOUNDER;
   }
 
+  /** See {@link Builder#secret}. */
+  public Optional<String> secret() {
+    return Optional.of(secret.reveal()).filter(text -> !text.isEmpty());
+  }
+
   Incarnation.Settings settings() {
     LinkPolicy links =
         switch (transport) {
           case AUTO -> LinkPolicy.PREFER_IPC;
           case IPC -> LinkPolicy.ONLY_IPC;
+          case UDP -> LinkPolicy.UDP;
           case TCP -> LinkPolicy.ONLY_TCP;
         };
     NodeSettings node =
@@ -127,7 +148,7 @@ public final class GroupOptions {
             Durations.toNanos(timeout),
             Durations.toNanos(failureTimeout),
             onFailure == FailurePolicy.THROW);
-    return new Incarnation.Settings(node, rendezvous, links, bindAddress);
+    return new Incarnation.Settings(node, rendezvous, links, binding, secret);
   }
 
   @Override
@@ -146,9 +167,12 @@ public final class GroupOptions {
     private Duration failureTimeout = Duration.ofSeconds(10);
     private FailurePolicy onFailure = FailurePolicy.CONTINUE;
     private NodeSettings.Entry entry = NodeSettings.Entry.FOUNDER;
-    private @Nullable InetAddress bindAddress;
+    private Binding binding = Binding.DEFAULT;
+    private Secret secret;
 
-    private Builder() {}
+    Builder(Secret secret) {
+      this.secret = secret;
+    }
 
     /** Sets this process's number in the group, from 0. */
     public Builder rank(int rank) {
@@ -170,9 +194,12 @@ public final class GroupOptions {
       return this;
     }
 
-    /** Sets where the ranks meet: {@code tcp://host:port} or {@code file:///path}. */
+    /**
+     * Sets where the ranks meet: {@code tcp://host:port}, {@code file:///path} or {@code
+     * hazelcast://host:port/job}.
+     */
     public Builder rendezvous(URI rendezvous) {
-      this.rendezvous = Rendezvous.check(rendezvous);
+      this.rendezvous = Venues.check(rendezvous);
       return this;
     }
 
@@ -237,18 +264,45 @@ public final class GroupOptions {
                 + address.getHostAddress()
                 + ". Give the address of one interface.");
       }
-      this.bindAddress = address;
+      if (Addresses.isScoped(address)) {
+        throw new IllegalArgumentException(
+            "Peers cannot use the link-local address "
+                + address.getHostAddress()
+                + ". Give a global or unique local one.");
+      }
+      binding = new Binding(address, binding.ports());
       return this;
     }
 
-    /** Sets the address to listen on, by host name or literal. */
-    public Builder bindAddress(String host) {
-      try {
-        return bindAddress(InetAddress.getByName(host));
-      } catch (UnknownHostException e) {
+    /**
+     * Sets the address to listen on: by literal, host name, interface ({@code eth0}) or subnet
+     * ({@code 10.1.0.0/16}).
+     */
+    public Builder bindAddress(String name) {
+      return bindAddress(Addresses.named(name));
+    }
+
+    /** Sets the ports to listen on, inclusive. By default the system picks them. */
+    public Builder portRange(int first, int last) {
+      if (first < 1 || last < first || last > 65535) {
         throw new IllegalArgumentException(
-            "Cannot resolve " + host + ". Give an address of this host.", e);
+            "The port range is %d-%d. Give two ports from 1 to 65535, the lower first."
+                .formatted(first, last));
       }
+      binding = new Binding(binding.address(), new PortRange(first, last));
+      return this;
+    }
+
+    /**
+     * Sets what every connection must prove that it knows. It is needed to listen beyond loopback,
+     * and should be long and random. The default is {@code MUSTER_SECRET}. Data is not encrypted.
+     */
+    public Builder secret(String secret) {
+      if (secret.isBlank()) {
+        throw new IllegalArgumentException("The secret is empty. Give a long random text.");
+      }
+      this.secret = this.secret.with(secret);
+      return this;
     }
 
     /** Returns the options. */

@@ -6,6 +6,8 @@ public enum Transport {
   AUTO,
   /** Shared memory, through Aeron IPC. Connecting fails where that cannot be had. */
   IPC,
-  /** TCP. */
+  /** Aeron's reliable UDP, within hosts too. */
+  UDP,
+  /** TCP, within hosts too. */
   TCP
 }

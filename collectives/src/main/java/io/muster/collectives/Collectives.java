@@ -31,6 +31,10 @@ public final class Collectives {
   private final Algorithm directCopy;
   private final Algorithm broadcast;
   private final HoldRound hold;
+  private final List<Long> hostIds;
+
+  /** Made when first wanted, which is never during the recovery of a small collective. */
+  private @Nullable HierarchicalReduction hierarchical;
 
   /** Null once this rank holds its result. */
   private @Nullable Algorithm running;
@@ -39,8 +43,9 @@ public final class Collectives {
   private boolean oneRound;
   private boolean rootless;
 
-  /** Creates the algorithms for one list of peers, who fill these slots. */
-  public Collectives(Peers peers, List<Integer> slots) {
+  /** Creates the algorithms for one list of peers, who fill these slots on these hosts. */
+  public Collectives(Peers peers, List<Integer> slots, List<Long> hostIds) {
+    this.hostIds = hostIds;
     this.peers = peers;
     plan = new Plan(slots, peers.self());
     pooling = new Pooling(peers, plan);
@@ -52,11 +57,11 @@ public final class Collectives {
   }
 
   /** Starts a collective, and abandons the last one if that is unfinished. */
-  public void begin(Signature signature) {
+  public void begin(Signature signature, Workspace workspace) {
     plan.begin(signature);
     // Without its root a call can only fail, but the ranks must still find that it is one call.
     rootless = signature.root() != Signature.NO_ROOT && plan.root() < 0;
-    Algorithm chosen = rootless || plan.kind() == Signature.Kind.BARRIER ? null : choose();
+    Algorithm chosen = rootless || plan.kind() == Signature.Kind.BARRIER ? null : choose(workspace);
     if (chosen != null) {
       chosen.begin();
     }
@@ -66,7 +71,7 @@ public final class Collectives {
     hold.begin();
   }
 
-  private Algorithm choose() {
+  private Algorithm choose(Workspace workspace) {
     if (isOneRoundAllReduce()) {
       return directReduction;
     }
@@ -76,13 +81,20 @@ public final class Collectives {
     return switch (plan.kind()) {
       case BROADCAST -> broadcast;
       case REDUCE_SCATTER -> directReduction;
-      case ALL_REDUCE -> suitsOneHop() ? directReduction : scatteredReduction;
+      case ALL_REDUCE -> suitsOneHop() ? directReduction : chooseLargeAllReduce(workspace);
       case REDUCE ->
           suitsOneHop() || peers.size() <= MAX_DIRECT_REDUCE_RANKS
               ? directReduction
               : scatteredReduction;
       default -> directCopy;
     };
+  }
+
+  private Algorithm chooseLargeAllReduce(Workspace workspace) {
+    if (hierarchical == null) {
+      hierarchical = new HierarchicalReduction(peers, plan, new Hosts(hostIds, peers.self()));
+    }
+    return hierarchical.suits(workspace.partialWidth()) ? hierarchical : scatteredReduction;
   }
 
   private boolean isOneRoundAllReduce() {

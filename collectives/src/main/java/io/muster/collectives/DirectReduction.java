@@ -1,6 +1,7 @@
 package io.muster.collectives;
 
 import io.muster.core.memory.Workspace;
+import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 
 /**
@@ -25,7 +26,7 @@ final class DirectReduction extends Reduction {
 
   @Override
   void begin() {
-    pieces.cut(plan.mostReducedBytes(), 1, MIN_PIECE_BYTES);
+    pieces.cut(plan.mostReducedBytes(), 1, MIN_PIECE_BYTES, Frame.MAX_PAYLOAD_BYTES);
     sent = 0;
     sentToPeers = 0;
     folded = 0;

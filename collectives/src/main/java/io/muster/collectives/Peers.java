@@ -1,5 +1,6 @@
 package io.muster.collectives;
 
+import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
@@ -99,6 +100,16 @@ public final class Peers {
       commit(peer);
     }
     return claimed;
+  }
+
+  /** Sends a piece of the output, or returns false if there is no room yet. */
+  boolean sendResult(Workspace workspace, int peer, long offset, int length) {
+    Frame frame = claim(peer, FrameType.RESULT, length);
+    if (frame != null) {
+      workspace.readOutput(offset, frame);
+      commit(peer);
+    }
+    return frame != null;
   }
 
   /** Returns the peer's next frame if it has come and is of this type, to be read and released. */

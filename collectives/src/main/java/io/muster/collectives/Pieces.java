@@ -1,7 +1,5 @@
 package io.muster.collectives;
 
-import io.muster.transport.Frame;
-
 /** A tensor cut into pieces that each fit a frame. All but the last are of one length. */
 final class Pieces {
   private static final int CACHE_LINE = 64;
@@ -14,14 +12,14 @@ final class Pieces {
    * Cuts evenly, into a multiple of {@code ways} pieces if they can be at least {@code minBytes}
    * long. An empty tensor is one empty piece.
    */
-  void cut(long totalBytes, int ways, int minBytes) {
+  void cut(long totalBytes, int ways, int minBytes, int maxBytes) {
     this.totalBytes = totalBytes;
     if (totalBytes <= minBytes) {
       pieceBytes = minBytes;
       count = 1;
       return;
     }
-    long wanted = Math.ceilDiv(totalBytes, (long) ways * Frame.MAX_PAYLOAD_BYTES) * ways;
+    long wanted = Math.ceilDiv(totalBytes, (long) ways * (maxBytes & -CACHE_LINE)) * ways;
     pieceBytes =
         (int) Math.max(minBytes, (Math.ceilDiv(totalBytes, wanted) + CACHE_LINE - 1) & -CACHE_LINE);
     count = Math.ceilDiv(totalBytes, pieceBytes);

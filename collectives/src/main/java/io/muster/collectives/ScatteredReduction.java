@@ -41,7 +41,7 @@ final class ScatteredReduction extends Reduction {
 
   @Override
   void begin() {
-    pieces.cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES);
+    pieces.cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES, Frame.MAX_PAYLOAD_BYTES);
     Arrays.setAll(nextToCollect, owner -> owner);
     contributedBlocks = 0;
     contributedToPeers = 0;
@@ -120,12 +120,9 @@ final class ScatteredReduction extends Reduction {
     int work = 0;
     for (; plan.root() < 0 && sharedWithPeers < peers.size() - 1; sharedWithPeers++, work++) {
       int peer = peers.around(sharedWithPeers + 1);
-      Frame frame = peers.claim(peer, FrameType.RESULT, pieces.length(piece));
-      if (frame == null) {
+      if (!peers.sendResult(workspace, peer, pieces.offset(piece), pieces.length(piece))) {
         return work;
       }
-      workspace.readOutput(pieces.offset(piece), frame);
-      peers.commit(peer);
     }
     sharedWithPeers = 0;
     sharedBlocks++;

@@ -33,6 +33,11 @@ public record Roster(
     return List.copyOf(members.keySet());
   }
 
+  /** Returns the members' hosts, in rank order. */
+  public List<Long> hosts() {
+    return members.values().stream().map(Contact::host).toList();
+  }
+
   public Contact contact(int rank) {
     return requireNonNull(members.get(rank));
   }

@@ -24,6 +24,7 @@ public final class Demo {
   private static final int KILL_AT_STEP = 75;
 
   private final ProcessGroup group;
+  private final boolean kills;
   private final Dataset shard;
   private final Random random = new Random();
 
@@ -31,19 +32,25 @@ public final class Demo {
   private final SoftmaxModel model = new SoftmaxModel(FEATURES, CLASSES);
   private final long[] step = {0};
 
-  private Demo(ProcessGroup group) {
+  private Demo(ProcessGroup group, boolean kills) {
     this.group = group;
+    this.kills = kills;
     shard = Dataset.clusters(2000, FEATURES, CLASSES, 1 + group.rank());
   }
 
-  /** Runs one rank, or its replacement. */
+  /** Runs one rank, or its replacement. With {@code --kill}, the launcher must restart a rank. */
   public static void main(String[] args) throws Exception {
     try (ProcessGroup group = ProcessGroup.connect()) {
-      if (group.isMember()) {
-        passRoundTheRing(group);
-      }
-      new Demo(group).train();
+      run(group, List.of(args).contains("--kill"));
     }
+  }
+
+  /** Does one rank's part, and returns the model's test accuracy. */
+  public static double run(ProcessGroup group, boolean kills) throws Exception {
+    if (group.isMember()) {
+      passRoundTheRing(group);
+    }
+    return new Demo(group, kills).train();
   }
 
   private static void passRoundTheRing(ProcessGroup group) {
@@ -62,9 +69,11 @@ public final class Demo {
         sent[0], next, received[0], previous);
   }
 
-  private void train() throws Exception {
+  private double train() throws Exception {
     // The demo goes on until the replacement has come; a real job would stop at its last step.
-    while (!group.isMember() || step[0] < STEPS || group.view().active().size() < group.size()) {
+    while (!group.isMember()
+        || step[0] < STEPS
+        || (kills && group.view().active().size() < group.size())) {
       try {
         if (!group.isMember()) {
           group.join();
@@ -86,6 +95,7 @@ public final class Demo {
         "test accuracy %.3f, identical weights %s%n",
         accuracy,
         model.checkIdentical(group, 0));
+    return accuracy;
   }
 
   /** Gives everyone the state of the lowest rank that has it. If that rank dies, it starts over. */
@@ -109,7 +119,10 @@ public final class Demo {
   private void trainOneStep() throws Exception {
     double[] loss = {model.backward(shard, random.ints(32, 0, shard.size()).toArray())};
     Thread.sleep(15); // Stands in for a larger model.
-    if (++step[0] == KILL_AT_STEP && group.size() > 1 && group.rank() == group.size() / 2) {
+    if (++step[0] == KILL_AT_STEP
+        && kills
+        && group.size() > 1
+        && group.rank() == group.size() / 2) {
       Kill.thisProcess("step " + step[0]);
     }
     Outcome outcome = group.allReduce(Tensor.of(model.gradient), ReduceOp.AVG);

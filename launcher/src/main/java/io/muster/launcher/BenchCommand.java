@@ -49,7 +49,7 @@ final class BenchCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException, InterruptedException {
     int ranks = job.ranks(2);
-    if (ranks < 2 && benchmarks.contains(Benchmark.SEND_RECV)) {
+    if (ranks < 2 && job.placement.nodes < 2 && benchmarks.contains(Benchmark.SEND_RECV)) {
       throw job.usage("send_recv needs at least 2 ranks.");
     }
     BenchPlan plan =
@@ -60,7 +60,7 @@ final class BenchCommand implements Callable<Integer> {
             csv);
     return job.run(
         ranks,
-        new JobOptions.Policy(null, false, 0, true),
+        new JobOptions.Policy(false, 0, true),
         Jvm.classPath(),
         BenchRank.class.getName(),
         plan.toArgs(),

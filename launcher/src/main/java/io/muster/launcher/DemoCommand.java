@@ -18,10 +18,10 @@ final class DemoCommand implements Callable<Integer> {
   public Integer call() throws IOException, InterruptedException {
     return job.run(
         job.ranks(4),
-        new JobOptions.Policy(null, false, 1, false),
+        new JobOptions.Policy(false, 1, false),
         Jvm.classPath(),
         "io.muster.examples.Demo",
-        List.of(),
+        List.of("--kill"),
         true);
   }
 }

@@ -1,23 +1,21 @@
 package io.muster.launcher;
 
-import static java.util.Objects.requireNonNull;
-
 import io.muster.Transport;
 import io.muster.core.internal.Ranks;
 import io.muster.spawn.Job;
 import io.muster.spawn.Jvm;
 import io.muster.spawn.Launch;
-import io.muster.spawn.LocalRendezvous;
 import io.muster.spawn.RankProcess;
 import io.muster.spawn.Supervisor;
+import io.muster.transport.wire.Secret;
 import java.io.IOException;
-import java.net.URI;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
@@ -34,7 +32,10 @@ final class JobOptions {
       description = "The number of processes.")
   @Nullable Integer ranks;
 
-  @Option(names = "--transport", paramLabel = "T", description = "auto (the default), ipc or tcp.")
+  @Option(
+      names = "--transport",
+      paramLabel = "T",
+      description = "auto (the default), ipc, udp or tcp.")
   @Nullable Transport transport;
 
   @Option(
@@ -48,6 +49,8 @@ final class JobOptions {
       paramLabel = "FILE",
       description = "Write a timeline of all ranks' operations, for Perfetto or chrome://tracing.")
   @Nullable Path trace;
+
+  @Mixin Placement placement;
 
   private volatile boolean stopping;
 
@@ -64,19 +67,16 @@ final class JobOptions {
     return new ParameterException(spec.commandLine(), message);
   }
 
-  /**
-   * How a job starts and what it does about failures.
-   *
-   * @param rendezvous null for a private one
-   */
-  record Policy(@Nullable URI rendezvous, boolean join, int maxRestarts, boolean failFast) {}
+  /** How a job starts, and what it does about failures. */
+  record Policy(boolean join, int maxRestarts, boolean failFast) {}
 
   /** Runs the ranks to their end, and returns the command's exit status. */
   int run(
       int count, Policy policy, String classPath, String main, List<String> args, boolean prefixed)
       throws IOException, InterruptedException {
+    Launch.Slots slots = slots(count, policy.join);
     try (Timeline timeline = trace == null ? null : new Timeline(trace);
-        LocalRendezvous hosted = host(policy);
+        Meeting meeting = new Meeting(placement.rendezvous, slots);
         Job job = new Job()) {
       Runtime.getRuntime().addShutdownHook(new Thread(() -> onSignal(job, timeline)));
       Map<String, String> environment =
@@ -84,29 +84,28 @@ final class JobOptions {
       if (transport != null) {
         environment.put("MUSTER_TRANSPORT", transport.name());
       }
-      URI rendezvous = hosted != null ? hosted.uri() : requireNonNull(policy.rendezvous);
+      environment.put(Secret.VARIABLE, meeting.secret.reveal());
       Launch launch =
           new Launch(
               Jvm.command(jvmOptions, classPath, main, args),
-              policy.join ? 0 : count,
-              rendezvous,
+              slots,
+              meeting.uri,
               environment,
               prefixed);
-      return new Supervisor(job, launch, hosted, policy.maxRestarts, policy.failFast, this::tell)
-          .run(count)
+      return new Supervisor(
+              job, launch, meeting.hosted, policy.maxRestarts, policy.failFast, this::tell)
+          .run()
           .map(RankProcess::status)
           .orElse(0);
     }
   }
 
-  private static @Nullable LocalRendezvous host(Policy policy) {
-    URI uri = policy.rendezvous;
-    if (uri == null) {
-      return new LocalRendezvous();
+  private Launch.Slots slots(int count, boolean join) {
+    try {
+      return placement.slots(count, join);
+    } catch (IllegalArgumentException e) {
+      throw usage(String.valueOf(e.getMessage()));
     }
-    return policy.join || uri.getHost() == null
-        ? null
-        : new LocalRendezvous(uri.getHost(), uri.getPort());
   }
 
   private void tell(String news) {

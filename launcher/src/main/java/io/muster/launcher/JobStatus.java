@@ -86,7 +86,13 @@ final class JobStatus {
 
   private void describe(int rank, Contact contact, List<String> lines) {
     Status status = answers.get(rank);
-    String who = "rank " + rank + " at " + contact.address().getHostAddress();
+    String who =
+        "rank "
+            + rank
+            + " at "
+            + (contact.address().isAnyLocalAddress()
+                ? "the rendezvous's host"
+                : contact.address().getHostAddress());
     if (status == null) {
       lines.add(who + " does not answer");
       return;

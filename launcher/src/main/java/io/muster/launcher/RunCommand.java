@@ -1,23 +1,22 @@
 package io.muster.launcher;
 
-import io.muster.elastic.rendezvous.Rendezvous;
 import io.muster.spawn.Jvm;
 import java.io.File;
 import java.io.IOException;
-import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Callable;
-import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 
 /** {@code muster run}. */
-@Command(name = "run", description = "Run a program as the ranks of one group on this host.")
+@Command(
+    name = "run",
+    description = "Run a program as the ranks of one group, or as this host's share of them.")
 final class RunCommand implements Callable<Integer> {
   @Mixin JobOptions job;
 
@@ -37,13 +36,6 @@ final class RunCommand implements Callable<Integer> {
       names = "--fail-fast",
       description = "Stop all ranks when one fails. By default the others go on.")
   boolean failFast;
-
-  @Option(
-      names = "--rendezvous",
-      paramLabel = "URI",
-      description =
-          "Where the ranks meet: tcp://host:port or file:///path. The default is a free loopback port.")
-  @Nullable URI rendezvous;
 
   @Option(
       names = "--join",
@@ -74,17 +66,9 @@ final class RunCommand implements Callable<Integer> {
   }
 
   private JobOptions.Policy policy() {
-    if (join && rendezvous == null) {
-      throw job.usage("--join needs the --rendezvous that the running job was started with.");
-    }
     if (maxRestarts < 0 || (maxRestarts > 0 && failFast)) {
       throw job.usage("Give either --fail-fast, or --max-restarts with a number from 0.");
     }
-    try {
-      return new JobOptions.Policy(
-          rendezvous == null ? null : Rendezvous.check(rendezvous), join, maxRestarts, failFast);
-    } catch (IllegalArgumentException e) {
-      throw job.usage(String.valueOf(e.getMessage()));
-    }
+    return new JobOptions.Policy(join, maxRestarts, failFast);
   }
 }

@@ -1,7 +1,8 @@
 package io.muster.launcher;
 
-import io.muster.elastic.rendezvous.Rendezvous;
+import io.muster.elastic.rendezvous.Venues;
 import io.muster.group.telemetry.Inquiry;
+import java.io.IOException;
 import java.net.URI;
 import java.time.Duration;
 import java.util.concurrent.Callable;
@@ -32,8 +33,9 @@ final class StatusCommand implements Callable<Integer> {
   boolean json;
 
   @Override
-  public Integer call() {
-    JobStatus status = new JobStatus(Inquiry.ask(checkedRendezvous(), PATIENCE));
+  public Integer call() throws IOException {
+    URI uri = checkedRendezvous();
+    JobStatus status = new JobStatus(Inquiry.ask(uri, Keyring.find(uri), PATIENCE));
     System.out.println(json ? status.toJson() : status.toText());
     return 0;
   }
@@ -45,7 +47,7 @@ final class StatusCommand implements Callable<Integer> {
           "Give the job's --rendezvous: what `muster run` was given, or its ranks' MUSTER_RENDEZVOUS.");
     }
     try {
-      return Rendezvous.check(rendezvous);
+      return Venues.check(rendezvous);
     } catch (IllegalArgumentException e) {
       throw new ParameterException(spec.commandLine(), String.valueOf(e.getMessage()));
     }

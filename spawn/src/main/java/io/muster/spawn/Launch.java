@@ -1,25 +1,41 @@
 package io.muster.spawn;
 
+import io.muster.elastic.rendezvous.Venues;
 import java.net.URI;
 import java.util.List;
 import java.util.Map;
 
 /**
- * How to start the processes of a job.
+ * How to start the processes of a job on this host.
  *
- * @param size the number of slots, or zero for joiners that are given theirs by the group
  * @param environment variables for every process, beside those that say who it is
  * @param prefixed whether standard output gets the rank before each line, as standard error does
  */
 public record Launch(
     List<String> command,
-    int size,
+    Slots slots,
     URI rendezvous,
     Map<String, String> environment,
     boolean prefixed) {
+  /**
+   * The slots that this host fills.
+   *
+   * @param size that of the group, or zero for joiners that are given their slots by the group
+   */
+  public record Slots(int first, int count, int size) {
+    public static Slots all(int size) {
+      return new Slots(0, size, size);
+    }
+
+    /** Returns whether the group has members that this host does not start. */
+    boolean isPart() {
+      return count != size;
+    }
+  }
+
   /** Returns what the process with this local index is called in messages. */
   String name(int index) {
-    return (size == 0 ? "joiner " : "rank ") + index;
+    return (slots.size == 0 ? "joiner " : "rank ") + (slots.first + index);
   }
 
   ProcessBuilder builder(int index, boolean joining) {
@@ -29,15 +45,16 @@ public record Launch(
     variables.putAll(environment);
     variables.put("LOCAL_RANK", "" + index);
     variables.put("MUSTER_RENDEZVOUS", rendezvous.toString());
-    if (rendezvous.getHost() != null) {
+    if (Venues.schemeOf(rendezvous).equals("tcp")) {
       variables.put("MASTER_ADDR", rendezvous.getHost());
       variables.put("MASTER_PORT", "" + rendezvous.getPort());
     }
-    if (size > 0) {
-      variables.putAll(
-          Map.of("RANK", "" + index, "WORLD_SIZE", "" + size, "LOCAL_WORLD_SIZE", "" + size));
+    if (slots.size > 0) {
+      variables.put("RANK", "" + (slots.first + index));
+      variables.put("WORLD_SIZE", "" + slots.size);
+      variables.put("LOCAL_WORLD_SIZE", "" + slots.count);
     }
-    if (joining || size == 0) {
+    if (joining || slots.size == 0) {
       variables.put("MUSTER_JOINING", "1");
     }
     return builder;

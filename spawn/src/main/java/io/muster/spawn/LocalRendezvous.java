@@ -1,9 +1,12 @@
 package io.muster.spawn;
 
 import io.muster.core.RendezvousException;
+import io.muster.elastic.rendezvous.NamedHost;
 import io.muster.elastic.rendezvous.RendezvousServer;
+import io.muster.transport.PortRange;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.link.Sockets;
+import io.muster.transport.wire.Secret;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.URI;
@@ -11,27 +14,29 @@ import java.util.List;
 
 /** A rendezvous server in the process that starts the ranks. */
 public final class LocalRendezvous implements AutoCloseable {
-  private final EventLoop loop = new EventLoop();
+  private final EventLoop loop;
   private final RendezvousServer server;
   private final URI uri;
 
   /** Starts a server on a free loopback port, so that jobs on one host can never meet. */
-  public LocalRendezvous() {
-    this("127.0.0.1", 0);
+  public LocalRendezvous(Secret secret) {
+    this(URI.create("tcp://127.0.0.1:0"), secret);
   }
 
-  /** Starts a server at an address. */
-  public LocalRendezvous(String host, int port) {
+  /** Starts a server at a {@code tcp://} address. Port 0 picks a free one. */
+  public LocalRendezvous(URI wanted, Secret secret) {
+    List<InetAddress> addresses = new NamedHost(wanted, secret).listeningAddresses();
+    loop = new EventLoop(secret);
     try {
-      server = RendezvousServer.start(loop, List.of(InetAddress.getAllByName(host)), port);
+      server = RendezvousServer.start(loop, addresses, PortRange.only(wanted.getPort()));
     } catch (IOException e) {
       loop.close();
       throw new RendezvousException(
           "Cannot host the rendezvous on port %d of %s (%s). Choose a free port on an address of this host."
-              .formatted(port, host, e.getMessage()),
+              .formatted(wanted.getPort(), wanted.getHost(), e.getMessage()),
           e);
     }
-    uri = URI.create("tcp://" + Sockets.format(host, server.port()));
+    uri = URI.create("tcp://" + Sockets.format(wanted.getHost(), server.port()));
   }
 
   public URI uri() {

@@ -22,7 +22,8 @@ public record Supervisor(
    * Returns the earliest failure that was not made good by a restart. The caller stops what still
    * runs.
    */
-  public Optional<RankProcess> run(int processes) throws IOException, InterruptedException {
+  public Optional<RankProcess> run() throws IOException, InterruptedException {
+    int processes = launch.slots().count();
     for (int index = 0; index < processes; index++) {
       job.start(launch, index, false);
     }
@@ -40,10 +41,8 @@ public record Supervisor(
         news.accept(ended.describeExit() + (running > 0 ? "; stopping the others." : "."));
         return Optional.of(ended);
       }
-      if (restarts < maxRestarts
-          && (hosted == null
-              ? running > 0 || launch.size() == 0
-              : running > 0 && hosted.hasRunningGroup())) {
+      boolean othersMayRun = running > 0 || launch.slots().isPart();
+      if (restarts < maxRestarts && othersMayRun && (hosted == null || hosted.hasRunningGroup())) {
         news.accept(
             ended.describeExit()
                 + "; restarting it as a joiner ("
@@ -54,7 +53,7 @@ public record Supervisor(
         job.start(launch, ended.rank(), true);
         running++;
       } else {
-        news.accept(ended.describeExit() + (running > 0 ? "; the others go on." : "."));
+        news.accept(ended.describeExit() + (othersMayRun ? "; the others go on." : "."));
         firstLoss = firstLoss != null ? firstLoss : ended;
       }
     }

@@ -25,6 +25,7 @@ class ArchitectureTest {
           "io.muster io.muster.group..",
           "io.muster.spawn..",
           "io.muster.testing..",
+          "io.muster.hazelcast..",
           "io.muster.launcher..",
           "io.muster.examples..");
 
@@ -50,7 +51,7 @@ class ArchitectureTest {
   void librariesStayWhereTheyAreNeeded() {
     noClasses()
         .that()
-        .haveSimpleNameNotStartingWith("Ipc")
+        .haveNameNotMatching(".*[.](Aeron|Ipc|Udp)[^.]+")
         .should()
         .dependOnClassesThat()
         .resideInAPackage("io.aeron..")

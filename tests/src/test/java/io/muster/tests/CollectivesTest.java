@@ -81,7 +81,7 @@ class CollectivesTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "TCP"})
+  @EnumSource(names = {"IPC", "UDP", "TCP"})
   void asyncWorkFinishesUnattended(Transport transport) {
     LocalRanks.threads(
         2,
@@ -147,7 +147,7 @@ class CollectivesTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "TCP"})
+  @EnumSource(names = {"IPC", "UDP", "TCP"})
   void interruptsDoNoHarmAndAreKept(Transport transport) {
     LocalRanks.threads(
         2,

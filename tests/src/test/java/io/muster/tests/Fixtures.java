@@ -19,10 +19,23 @@ import java.util.function.Supplier;
 import java.util.stream.Stream;
 
 /** Small things that many tests need. */
-final class Fixtures {
-  static final Path CHECKOUT = Path.of(System.getProperty("muster.checkout", ".."));
+public final class Fixtures {
+  public static final Path CHECKOUT = Path.of(System.getProperty("muster.checkout", ".."));
+
+  /**
+   * For {@code muster run}. Ranks that live for seconds gain nothing from the optimizing compiler.
+   */
+  public static final String QUICK_JVM = "-J-XX:TieredStopAtLevel=1";
 
   private Fixtures() {}
+
+  public static boolean isCi() {
+    return "true".equals(System.getenv("CI"));
+  }
+
+  public static String testClasses() {
+    return Fixtures.class.getProtectionDomain().getCodeSource().getLocation().getPath();
+  }
 
   /** Returns numbers that differ with the seed and with the place. */
   static int[] pattern(int count, int seed) {
@@ -32,7 +45,7 @@ final class Fixtures {
   }
 
   /** Waits for something that has no notification. */
-  static void eventually(String what, Callable<Boolean> condition) throws Exception {
+  public static void eventually(String what, Callable<Boolean> condition) throws Exception {
     long deadlineNs = System.nanoTime() + TimeUnit.SECONDS.toNanos(60);
     while (!condition.call()) {
       assertThat(System.nanoTime() - deadlineNs).as("waiting until " + what).isNegative();
@@ -40,7 +53,7 @@ final class Fixtures {
     }
   }
 
-  static int freePort() throws IOException {
+  public static int freePort() throws IOException {
     // Below the range that the kernel hands out, so nothing takes it by chance meanwhile.
     for (int port = 20_000 + new Random().nextInt(10_000); ; port++) {
       try (ServerSocket socket = new ServerSocket(port, 1, InetAddress.getLoopbackAddress())) {
@@ -51,7 +64,7 @@ final class Fixtures {
     }
   }
 
-  static <T> CompletableFuture<T> onThread(Supplier<T> task) {
+  public static <T> CompletableFuture<T> onThread(Supplier<T> task) {
     return CompletableFuture.supplyAsync(
         task, runnable -> Thread.ofPlatform().daemon().start(runnable));
   }

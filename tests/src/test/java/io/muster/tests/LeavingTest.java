@@ -36,7 +36,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 class LeavingTest {
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "TCP"})
+  @EnumSource(names = {"IPC", "UDP", "TCP"})
   void whatWasSentOutlivesItsSender(Transport transport) {
     CountDownLatch closed = new CountDownLatch(1);
     LocalRanks.threads(
@@ -95,7 +95,7 @@ class LeavingTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"ipc", "tcp"})
+  @ValueSource(strings = {"ipc", "udp", "tcp"})
   void returningFromMainRightAfterACollectiveHarmsNobody(String transport) {
     LocalRanks.processes(3, Map.of("MUSTER_TRANSPORT", transport), NeverCloses.class);
   }
@@ -110,7 +110,7 @@ class LeavingTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"ipc", "tcp"})
+  @ValueSource(strings = {"ipc", "udp", "tcp"})
   void aDeathEndsWaitsAtOnce(String transport) {
     LocalRanks.processes(3, Map.of("MUSTER_TRANSPORT", transport), OneDies.class);
   }

@@ -42,7 +42,7 @@ class PointToPointTest {
   private static final int LONG = 10 * FRAME;
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "TCP"})
+  @EnumSource(names = {"IPC", "UDP", "TCP"})
   void messagesOfEveryLengthKeepTheirOrder(Transport transport) {
     int[] counts = {LONG, 0, 1, FRAME + 1, FRAME - 1, FRAME, 2 * FRAME, 2 * FRAME + 1, 3};
     LocalRanks.threads(
@@ -128,7 +128,7 @@ class PointToPointTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "TCP"})
+  @EnumSource(names = {"IPC", "UDP", "TCP"})
   void aSlowReceiverHoldsTheSenderBackButBlocksNothingElse(Transport transport) {
     int messages = 5000;
     LocalRanks.threads(
@@ -188,7 +188,7 @@ class PointToPointTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "TCP"})
+  @EnumSource(names = {"IPC", "UDP", "TCP"})
   void messagesPassACollectiveThatOnlyOneRankHasBegun(Transport transport) {
     LocalRanks.threads(
         2,
@@ -225,7 +225,7 @@ class PointToPointTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "TCP"})
+  @EnumSource(names = {"IPC", "UDP", "TCP"})
   void threadsShareAGroup(Transport transport) {
     LocalRanks.threads(
         2,

@@ -8,19 +8,22 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /**
  * A command that a test has started, with its output in a file. Closing kills what is left of it.
  */
-final class Shell implements AutoCloseable {
-  static final String MUSTER = Fixtures.CHECKOUT.resolve("bin/muster").toAbsolutePath().toString();
+public final class Shell implements AutoCloseable {
+  public static final String MUSTER =
+      Fixtures.CHECKOUT.resolve("bin/muster").toAbsolutePath().toString();
 
   final Process process;
   private final Path log;
 
-  Shell(Path folder, Map<String, String> environment, String... command) throws IOException {
+  public Shell(Path folder, Map<String, String> environment, String... command) throws IOException {
     log = Files.createTempFile(folder, "output", ".log");
     ProcessBuilder builder =
         new ProcessBuilder(command)
@@ -43,15 +46,24 @@ final class Shell implements AutoCloseable {
   }
 
   /** Returns the first group of every match. */
-  static List<String> all(String regex, String text) {
+  public static List<String> all(String regex, String text) {
     return Pattern.compile(regex).matcher(text).results().map(match -> match.group(1)).toList();
   }
 
-  String output() throws IOException {
+  public String output() throws IOException {
     return Files.readString(log);
   }
 
-  String finish(int status) throws Exception {
+  /** Waits until the output so far passes a test. */
+  public void await(Predicate<String> test) throws Exception {
+    long deadlineNs = System.nanoTime() + TimeUnit.MINUTES.toNanos(2);
+    for (boolean alive = true; !test.test(output()); alive = process.isAlive()) {
+      assertThat(alive && System.nanoTime() - deadlineNs < 0).as(output()).isTrue();
+      Thread.sleep(20);
+    }
+  }
+
+  public String finish(int status) throws Exception {
     assertThat(process.waitFor(Duration.ofMinutes(4))).as(output()).isTrue();
     assertThat(process.exitValue()).as(output()).isEqualTo(status);
     return output();

@@ -70,7 +70,7 @@ class SubgroupTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "TCP"})
+  @EnumSource(names = {"IPC", "UDP", "TCP"})
   void overlappingSubgroupsRunOnSeveralThreadsAtOnce(Transport transport) {
     List<List<Integer>> lists =
         List.of(

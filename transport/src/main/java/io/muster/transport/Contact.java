@@ -11,24 +11,39 @@ import java.net.UnknownHostException;
  *
  * @param incarnation random for each connect, so that no other process or job can be mistaken for
  *     it
+ * @param address see {@link Site}
  * @param machine equal for processes that share processors
- * @param sharedMemory equal for processes that can map each other's files; zero if it will not
- * @param folder the name of its folder in that shared memory
+ * @param host equal for those of them that can map each other's files, unlike two containers
+ * @param medium what its links are to be made of, where the peer can do the same
+ * @param folder the name of its folder in the host's shared memory
  */
 public record Contact(
     long incarnation,
     InetAddress address,
-    int controlPort,
-    int dataPort,
+    int port,
     long machine,
-    long sharedMemory,
+    long host,
+    Medium medium,
     String folder) {
+  /** What links are made of. */
+  public enum Medium {
+    IPC,
+    UDP,
+    TCP
+  }
+
   private static final int MAX_FOLDER_BYTES = 80;
+
+  /** Returns the contact of a process that exists only in memory. */
+  public static Contact imagined(long incarnation, long host) {
+    return new Contact(
+        incarnation, InetAddress.getLoopbackAddress(), 1, host, host, Medium.TCP, "");
+  }
 
   /** Writes the contact. */
   public void encode(Encoder out) {
-    out.putLong(incarnation).putBytes(address.getAddress()).putInt(controlPort).putInt(dataPort);
-    out.putLong(machine).putLong(sharedMemory).putString(folder);
+    out.putLong(incarnation).putBytes(address.getAddress()).putInt(port);
+    out.putLong(machine).putLong(host).putEnum(medium).putString(folder);
   }
 
   /** Reads a contact. */
@@ -38,9 +53,9 @@ public record Contact(
           in.getLong(),
           InetAddress.getByAddress(in.getBytes(16)),
           in.getInt(1, 65535),
-          in.getInt(1, 65535),
           in.getLong(),
           in.getLong(),
+          in.getEnum(Medium.class),
           in.getString(MAX_FOLDER_BYTES));
     } catch (UnknownHostException e) {
       throw new WireException("an address that is neither IPv4 nor IPv6");

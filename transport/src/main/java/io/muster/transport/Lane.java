@@ -129,6 +129,11 @@ public final class Lane {
     return true;
   }
 
+  /** Returns whether frames take so long to cross that many must be on their way at once. */
+  public boolean isDeep() {
+    return port.isDeep();
+  }
+
   /** Returns whether it is worth offering the peer memory to read in place. */
   public boolean mayLend() {
     return port.mayLend();

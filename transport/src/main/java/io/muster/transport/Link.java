@@ -33,6 +33,16 @@ public interface Link extends AutoCloseable {
     return false;
   }
 
+  /** Returns whether frames take so long to cross that many must be on their way at once. */
+  default boolean isDeep() {
+    return false;
+  }
+
+  /** Returns whether the connection under the link has ended. */
+  default boolean isSevered() {
+    return false;
+  }
+
   /** Returns the name of the transport, as users know it. */
   default String transport() {
     return "memory";

@@ -73,6 +73,10 @@ public final class Port {
     return link != null && link.isNear() && !loansRefused;
   }
 
+  boolean isDeep() {
+    return link != null && link.isDeep();
+  }
+
   void stopLending() {
     loansRefused = true;
   }
@@ -206,6 +210,11 @@ public final class Port {
   /** Returns whether frames of a peer that has gone may still arrive. */
   public boolean hasFramesInFlight() {
     return link != null && link.hasFramesInFlight();
+  }
+
+  /** Returns whether the connection under the link has ended. */
+  public boolean isSevered() {
+    return link != null && link.isSevered();
   }
 
   /** Stops using a link that cannot be trusted. Whoever opened the link still closes it. */

@@ -33,7 +33,8 @@ class WireTest {
 
   @Test
   void aContactSurvivesTheWireAndNoPartOfOneDoes() {
-    Contact contact = new Contact(-5, InetAddress.ofLiteral("::1"), 1, 65535, 7, 9, "folder");
+    Contact contact =
+        new Contact(-5, InetAddress.ofLiteral("::1"), 65535, 7, 9, Contact.Medium.UDP, "folder");
     Encoder out = new Encoder();
     contact.encode(out);
     byte[] bytes = out.toByteArray();

@@ -139,6 +139,30 @@ final class HostWorkspace implements Workspace {
     fold(inputOffset, operands, target);
   }
 
+  @Override
+  public int partialWidth() {
+    boolean mixed =
+        input instanceof Concatenation fused && fused.bytesOfOneDtype(0) < fused.byteSize();
+    return mixed ? 0 : Reducer.partialWidth(firstDtype(), op);
+  }
+
+  private DType firstDtype() {
+    return input instanceof Concatenation fused ? fused.dtypeAt(0) : dtype;
+  }
+
+  @Override
+  public void reducePartly(Span target, long inputOffset, Span[] operands, int self) {
+    operands[self] = inputPiece(inputOffset, target.length() / partialWidth());
+    reducer.foldPartly(firstDtype(), op, operands, target);
+  }
+
+  @Override
+  public void reducePartials(long outputOffset, Span[] partials, int ranks) {
+    outputScratch.resize(partials[0].length() / partialWidth());
+    reducer.foldPartials(firstDtype(), op, partials, ranks, outputScratch);
+    writeOutput(outputOffset, outputScratch);
+  }
+
   private static boolean isNative(Memory memory) {
     return memory instanceof HostMemory host && host.segment().isNative();
   }

@@ -56,6 +56,20 @@ public interface Workspace extends AutoCloseable {
   /** Combines likewise, but into {@code target}, which is a frame. */
   void reduceInto(Span target, long inputOffset, Span[] operands, int self);
 
+  /**
+   * Returns how many times wider than the tensor a reduction over only some of the ranks is, or
+   * zero if this one cannot be done in two steps.
+   */
+  int partialWidth();
+
+  /**
+   * Combines like {@link #reduceInto}, but only some of the ranks' pieces, into a partial result.
+   */
+  void reducePartly(Span target, long inputOffset, Span[] operands, int self);
+
+  /** Combines partial results that cover all the {@code ranks}, and writes them to the output. */
+  void reducePartials(long outputOffset, Span[] partials, int ranks);
+
   /** Restores the input to what it was at {@link #begin}. */
   void undo();
 

@@ -19,6 +19,8 @@ public final class Reducer {
   private final Span accumulator = Span.allocate(HALVES_PER_PASS * Float.BYTES);
   private final Span widened = Span.allocate(HALVES_PER_PASS * Float.BYTES);
 
+  private final Span window = new Span();
+
   /** Creates a reducer. */
   public Reducer(Kernels kernels) {
     this.kernels = kernels;
@@ -44,33 +46,83 @@ public final class Reducer {
   public void fold(DType dtype, ReduceOp op, Span[] operands, int count, Span out) {
     if (count == 1) {
       out.copyFrom(operands[0].segment(), operands[0].offset());
-    } else if (dtype == DType.FLOAT16 || dtype == DType.BFLOAT16) {
-      foldHalves(dtype, op, operands, count, out);
+    } else if (isHalf(dtype)) {
+      for (int first = 0; first < out.length() / Short.BYTES; first += HALVES_PER_PASS) {
+        accumulate(dtype, op, operands, count, first, out.length() / Short.BYTES);
+        narrow(dtype, op, count, out, first);
+      }
     } else if (op == ReduceOp.AVG && !dtype.isFloatingPoint()) {
       averageIntegers(dtype, operands, count, out);
     } else {
-      for (int i = 1; i < count; i++) {
-        kernels.combine(dtype, op, i == 1 ? operands[0] : out, operands[i], out);
-      }
+      combineAll(dtype, op, operands, count, out);
       if (op == ReduceOp.AVG) {
         kernels.divide(dtype, out, count);
       }
     }
   }
 
-  private void foldHalves(DType dtype, ReduceOp op, Span[] operands, int count, Span out) {
-    int total = out.length() / Short.BYTES;
-    for (int first = 0; first < total; first += HALVES_PER_PASS) {
-      int halves = Math.min(HALVES_PER_PASS, total - first);
-      widen(dtype, operands[0], first, halves, accumulator);
-      for (int i = 1; i < count; i++) {
-        widen(dtype, operands[i], first, halves, widened);
-        kernels.combine(DType.FLOAT32, op, accumulator, widened, accumulator);
-      }
+  /**
+   * Returns how many times wider than its operands a result over some of the ranks must be, for
+   * nothing to be lost; or zero for an average of integers, which could overflow any.
+   */
+  public static int partialWidth(DType dtype, ReduceOp op) {
+    return isHalf(dtype) ? 2 : op == ReduceOp.AVG && !dtype.isFloatingPoint() ? 0 : 1;
+  }
+
+  /** Combines some ranks' pieces into a partial result. */
+  public void foldPartly(DType dtype, ReduceOp op, Span[] operands, Span partial) {
+    if (!isHalf(dtype)) {
+      combineAll(dtype, op, operands, operands.length, partial);
+      return;
+    }
+    for (int first = 0; first < partial.length() / Float.BYTES; first += HALVES_PER_PASS) {
+      accumulate(dtype, op, operands, operands.length, first, partial.length() / Float.BYTES);
+      accumulator.copyTo(partial.segment(), partial.offset() + (long) first * Float.BYTES);
+    }
+  }
+
+  /** Combines two or more partial results, which cover all the {@code ranks}. */
+  public void foldPartials(DType dtype, ReduceOp op, Span[] partials, int ranks, Span out) {
+    if (!isHalf(dtype)) {
+      combineAll(dtype, op, partials, partials.length, out);
       if (op == ReduceOp.AVG) {
-        kernels.divide(DType.FLOAT32, accumulator, count);
+        kernels.divide(dtype, out, ranks);
       }
-      narrow(dtype, accumulator, out, first, halves);
+      return;
+    }
+    for (int first = 0; first < out.length() / Short.BYTES; first += HALVES_PER_PASS) {
+      int bytes = Math.min(HALVES_PER_PASS, out.length() / Short.BYTES - first) * Float.BYTES;
+      long start = (long) first * Float.BYTES;
+      accumulator.resize(bytes).copyFrom(partials[0].segment(), partials[0].offset() + start);
+      for (int i = 1; i < partials.length; i++) {
+        window.point(partials[i].segment(), partials[i].offset() + start, bytes);
+        kernels.combine(DType.FLOAT32, op, accumulator, window, accumulator);
+      }
+      narrow(dtype, op, ranks, out, first);
+    }
+  }
+
+  private static boolean isHalf(DType dtype) {
+    return dtype == DType.FLOAT16 || dtype == DType.BFLOAT16;
+  }
+
+  private void combineAll(DType dtype, ReduceOp op, Span[] operands, int count, Span out) {
+    if (count == 1) {
+      out.copyFrom(operands[0].segment(), operands[0].offset());
+    }
+    for (int i = 1; i < count; i++) {
+      kernels.combine(dtype, op, i == 1 ? operands[0] : out, operands[i], out);
+    }
+  }
+
+  /** Combines one pass of half floats into the accumulator. */
+  private void accumulate(
+      DType dtype, ReduceOp op, Span[] operands, int count, int first, int total) {
+    int halves = Math.min(HALVES_PER_PASS, total - first);
+    widen(dtype, operands[0], first, halves, accumulator);
+    for (int i = 1; i < count; i++) {
+      widen(dtype, operands[i], first, halves, widened);
+      kernels.combine(DType.FLOAT32, op, accumulator, widened, accumulator);
     }
   }
 
@@ -83,9 +135,14 @@ public final class Reducer {
     }
   }
 
-  private static void narrow(DType dtype, Span floats, Span target, long first, int halves) {
-    for (int i = 0; i < halves; i++) {
-      short bits = Elements.narrow(dtype, floats.segment().getAtIndex(JAVA_FLOAT_UNALIGNED, i));
+  /** Ends a pass: divides an average, and rounds the accumulator into the target. */
+  private void narrow(DType dtype, ReduceOp op, int ranks, Span target, long first) {
+    if (op == ReduceOp.AVG) {
+      kernels.divide(DType.FLOAT32, accumulator, ranks);
+    }
+    for (int i = 0; i < accumulator.length() / Float.BYTES; i++) {
+      short bits =
+          Elements.narrow(dtype, accumulator.segment().getAtIndex(JAVA_FLOAT_UNALIGNED, i));
       target.segment().set(JAVA_SHORT_UNALIGNED, target.offset() + (first + i) * Short.BYTES, bits);
     }
   }

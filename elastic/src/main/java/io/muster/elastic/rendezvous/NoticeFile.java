@@ -2,8 +2,10 @@ package io.muster.elastic.rendezvous;
 
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.Threads;
+import io.muster.transport.Site;
 import java.io.IOException;
 import java.io.RandomAccessFile;
+import java.net.InetAddress;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
@@ -11,13 +13,11 @@ import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.time.Duration;
 import java.util.Objects;
-import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
-/** A file that holds one short notice, and that processes change atomically. */
-final class NoticeFile {
+/** {@code file:///path}: a file that processes change under a lock. No file is the empty text. */
+final class NoticeFile implements Noticeboard {
   private static final String PREFIX = "muster-rendezvous ";
-  private static final int MAX_BYTES = 256;
 
   /** File locks belong to a process, and closing any descriptor of the file drops them all. */
   private static final Object PROCESS_LOCK = new Object();
@@ -25,16 +25,22 @@ final class NoticeFile {
   private final Path path;
 
   NoticeFile(Path path) {
-    this.path = path.toAbsolutePath();
+    this.path =
+        (Files.isDirectory(path) ? path.resolve("muster.rendezvous") : path).toAbsolutePath();
   }
 
-  /** Changes the notice and returns the new one. No file is the empty notice, and the reverse. */
-  String update(UnaryOperator<String> change) {
+  @Override
+  public Site site() {
+    return new Site(InetAddress.getLoopbackAddress(), InetAddress.getLoopbackAddress());
+  }
+
+  @Override
+  public String compareAndSet(String expected, String next) {
     synchronized (PROCESS_LOCK) {
       try {
         String notice;
         do {
-          notice = tryUpdate(change);
+          notice = tryUpdate(expected, next);
         } while (notice == null);
         return notice;
       } catch (IOException e) {
@@ -50,7 +56,7 @@ final class NoticeFile {
   }
 
   /** Returns null if the file was made or removed while this call opened and locked it. */
-  private @Nullable String tryUpdate(UnaryOperator<String> change) throws IOException {
+  private @Nullable String tryUpdate(String expected, String next) throws IOException {
     Object identity = identity();
     // Unlike a FileChannel's, these reads and writes are not ended by an interrupt.
     try (RandomAccessFile file = new RandomAccessFile(path.toFile(), "rw")) {
@@ -61,7 +67,7 @@ final class NoticeFile {
         return null;
       }
       String before = read(file);
-      String after = change.apply(before);
+      String after = before.equals(expected) ? next : before;
       if (after.isEmpty()) {
         Files.delete(path);
       } else if (!after.equals(before)) {

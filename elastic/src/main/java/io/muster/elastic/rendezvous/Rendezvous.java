@@ -3,18 +3,19 @@ package io.muster.elastic.rendezvous;
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Threads;
+import io.muster.transport.Binding;
 import io.muster.transport.Contact;
+import io.muster.transport.Site;
 import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.WireException;
+import java.io.IOException;
 import java.lang.System.Logger.Level;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.URI;
-import java.nio.file.Path;
 import java.util.List;
-import java.util.Objects;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
@@ -27,8 +28,8 @@ import org.jspecify.annotations.Nullable;
 public final class Rendezvous implements AutoCloseable {
   /** Is called on the rendezvous's thread. */
   public interface Listener {
-    /** Returns this rank's contact, given the local address that reaches the rendezvous. */
-    Contact listen(InetAddress reachesRendezvous);
+    /** Returns this rank's contact. The first call says where it is to listen. */
+    Contact listen(Site site);
 
     /** All founders have come. They are in rank order. */
     void onFounded(List<Contact> founders);
@@ -48,8 +49,16 @@ public final class Rendezvous implements AutoCloseable {
   private static final long RETRY_NS = TimeUnit.MILLISECONDS.toNanos(25);
   private static final long MEMBER_RETRY_NS = TimeUnit.MILLISECONDS.toNanos(200);
 
+  /** Silence is counted in these, so that time in which this process is paused is not. */
+  private static final long POLL_NS = TimeUnit.SECONDS.toNanos(1);
+
   /** A server greets at once, even while its process is busy. */
-  private static final long GREETING_NS = TimeUnit.SECONDS.toNanos(10);
+  private static final int POLLS_FOR_GREETING = 10;
+
+  /** A host that is stopped or cut off closes nothing, so a member claims again to hear from it. */
+  private static final int POLLS_PER_CLAIM = 3;
+
+  private static final long SUSPICION_NS = TimeUnit.SECONDS.toNanos(5);
 
   private final EventLoop loop;
   private final URI uri;
@@ -64,49 +73,31 @@ public final class Rendezvous implements AutoCloseable {
   private long timeoutNs;
   private long deadlineNs;
   private boolean foundGroup;
+  private boolean warned;
 
-  /** Prepares to meet at a URI that has passed {@link #check}. */
+  /** Prepares to meet at a URI that has passed {@link Venues#check}. */
   public Rendezvous(
       EventLoop loop,
       URI uri,
       int rank,
       int size,
       boolean joining,
-      @Nullable InetAddress bindAddress,
+      Binding binding,
       Listener listener) {
     this.loop = loop;
     this.uri = uri;
     this.listener = listener;
     identity = new Identity(joining ? Claim.Role.JOINER : Claim.Role.FOUNDER, rank, size);
     absentees = new Absentees(rank, size);
-    venue =
-        "file".equalsIgnoreCase(uri.getScheme())
-            ? new FileVenue(
-                loop,
-                Path.of(uri),
-                Objects.requireNonNullElse(bindAddress, InetAddress.getLoopbackAddress()))
-            : new TcpVenue(loop, uri, rank == 0, bindAddress);
+    venue = Venues.open(loop, uri, rank == 0, binding);
   }
 
-  /** Throws {@link IllegalArgumentException} unless the URI names a rendezvous. */
-  public static URI check(URI uri) {
-    boolean valid =
-        "file".equalsIgnoreCase(uri.getScheme())
-            ? !uri.isOpaque()
-                && uri.getAuthority() == null
-                && uri.getQuery() == null
-                && uri.getFragment() == null
-            : "tcp".equalsIgnoreCase(uri.getScheme())
-                && uri.getHost() != null
-                && uri.getPort() > 0
-                && uri.getPort() <= 65535;
-    if (!valid) {
-      throw new IllegalArgumentException(
-          "The rendezvous "
-              + uri
-              + " is neither tcp://host:port, with a port from 1 to 65535, nor file:///absolute/path.");
-    }
-    return uri;
+  /** Returns what to throw when a rank, or its server, cannot listen. */
+  public static RendezvousException cannotListen(InetAddress address, IOException cause) {
+    return new RendezvousException(
+        "Cannot listen on %s (%s). Check that MUSTER_BIND_ADDRESS is an address of this host."
+            .formatted(address.getHostAddress(), cause.getMessage()),
+        cause);
   }
 
   /** Starts to look for the group. */
@@ -144,6 +135,7 @@ public final class Rendezvous implements AutoCloseable {
         if (leftNs() <= 0) {
           throw timedOut();
         }
+        warnOfSuspicion();
       } catch (RuntimeException e) {
         if (!isMember()) {
           listener.onFailure(
@@ -170,8 +162,17 @@ public final class Rendezvous implements AutoCloseable {
             ? "No group is running there, and a joiner never founds one."
             : absentees.describe(venue.adviceWhenAbsent());
     return new RendezvousException(
-        "%s timed out after %s at the rendezvous %s. %s"
-            .formatted(who, Durations.format(timeoutNs), uri, why));
+        "%s timed out after %s at the rendezvous %s. %s%s"
+            .formatted(who, Durations.format(timeoutNs), uri, why, venue.suspicion()));
+  }
+
+  /** Spares the user the wait for a time-out that would say the same. */
+  private void warnOfSuspicion() {
+    if (!warned && timeoutNs - leftNs() > SUSPICION_NS && !venue.suspicion().isEmpty()) {
+      warned = true;
+      System.getLogger("io.muster")
+          .log(Level.WARNING, "Still waiting at the rendezvous " + uri + "." + venue.suspicion());
+    }
   }
 
   private void visitAll() {
@@ -191,58 +192,62 @@ public final class Rendezvous implements AutoCloseable {
   private void attend(Visit current, Venue.Whereabouts whereabouts) {
     Connection server = null;
     Identity claimed = null;
-    boolean answerDue = false;
+    int silentPolls = 0;
     while (!closed) {
       Identity own = identity;
       if (server != null && !own.equals(claimed)) {
         claimed = own;
-        server.send(
-            new Claim(
-                    whereabouts.serverId(),
-                    own.role,
-                    own.rank,
-                    own.size,
-                    listener.listen(server.localAddress()))
-                .encode());
+        Contact self = listener.listen(venue.site(server));
+        server.send(new Claim(whereabouts.serverId(), own.role, own.rank, own.size, self).encode());
       }
-      switch (current.next(Math.min(leftNs(), GREETING_NS))) {
+      switch (current.next(Math.min(leftNs(), POLL_NS))) {
         case Visit.Opened(Connection connection) -> server = connection;
         case Visit.Replied(Decoder message) -> {
-          answerDue = false;
+          silentPolls = 0;
           if (!onReply(message)) {
-            venue.onAbsent(whereabouts, true);
             return;
           }
         }
         case Visit.Ended(Throwable cause) -> {
-          if (cause instanceof WireException.WrongVersion wrongVersion) {
-            throw wrongVersion;
-          }
-          onAbsent(whereabouts, cause instanceof WireException);
+          onEnded(cause, server != null);
           return;
         }
         case Visit.Prodded() -> {}
         case null -> {
-          if (current.isWithStranger()) {
-            onAbsent(whereabouts, true);
+          if (givesUp(current, ++silentPolls)) {
             return;
           }
-          if (leftNs() <= 0 || venue.hasMoved()) {
-            return;
-          }
-          if (answerDue) {
-            onAbsent(whereabouts, false);
-            return;
-          }
-          // A host that is stopped or cut off closes nothing, so a member claims again to hear from
-          // it.
-          if (isMember()) {
-            answerDue = true;
+          if (isMember() && silentPolls % POLLS_PER_CLAIM == 0) {
             claimed = null;
           }
         }
       }
     }
+  }
+
+  private void onEnded(@Nullable Throwable cause, boolean wasProven) {
+    if (cause instanceof WireException.WrongVersion
+        || (cause instanceof WireException.WrongSecret && venue.isFixed())) {
+      throw (WireException) cause;
+    }
+    if (!wasProven) { // Else the next dial will tell.
+      onAbsent(cause instanceof WireException);
+    }
+  }
+
+  private boolean givesUp(Visit current, int silentPolls) {
+    if (current.isWithStranger() && silentPolls >= POLLS_FOR_GREETING) {
+      onAbsent(true);
+      return true;
+    }
+    // Leaving a fixed server would gain nothing, and once a partition has healed it could take the
+    // ends of all its members' connections for the end of the group.
+    if (isMember() && !venue.isFixed() && silentPolls >= 2 * POLLS_PER_CLAIM) {
+      onAbsent(false);
+      return true;
+    }
+    warnOfSuspicion();
+    return leftNs() <= 0 || venue.hasMoved();
   }
 
   /** Returns false if this is not the server that was meant. */
@@ -257,15 +262,19 @@ public final class Rendezvous implements AutoCloseable {
         listener.onDirectory(message.getList(Contact::decode));
       }
       case NO_GROUP -> listener.onNoGroup(message.getString(Decoder.MAX_TEXT_BYTES));
-      case REFUSED ->
-          throw new RendezvousException(
-              "The rendezvous "
-                  + uri
-                  + " refused "
-                  + (identity.rank < 0 ? "a joiner" : "rank " + identity.rank)
-                  + ": "
-                  + message.getString(Decoder.MAX_TEXT_BYTES));
-      case WRONG_SERVER -> {}
+      case REFUSED -> {
+        // A server that its members have left for another believes that the group has ended.
+        if (venue.hasMoved()) {
+          return false;
+        }
+        throw new RendezvousException(
+            "The rendezvous %s refused %s: %s"
+                .formatted(
+                    uri,
+                    identity.rank < 0 ? "a joiner" : "rank " + identity.rank,
+                    message.getString(Decoder.MAX_TEXT_BYTES)));
+      }
+      case WRONG_SERVER -> venue.onAbsent(true);
     }
     return reply != Reply.WRONG_SERVER;
   }
@@ -278,11 +287,11 @@ public final class Rendezvous implements AutoCloseable {
     return founders;
   }
 
-  private void onAbsent(Venue.Whereabouts whereabouts, boolean occupied) {
+  private void onAbsent(boolean occupied) {
     if (occupied) {
       absentees.remark(" A program that is not Muster holds its port.");
     }
-    venue.onAbsent(whereabouts, occupied);
+    venue.onAbsent(occupied);
   }
 
   /** Gives up the rank, and stops the server if it runs here. */

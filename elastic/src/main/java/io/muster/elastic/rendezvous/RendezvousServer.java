@@ -1,12 +1,13 @@
 package io.muster.elastic.rendezvous;
 
+import io.muster.transport.PortRange;
 import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
+import io.muster.transport.wire.WireException;
 import java.io.IOException;
 import java.net.InetAddress;
-import java.net.InetSocketAddress;
 import java.security.SecureRandom;
 import java.util.ArrayList;
 import java.util.Collection;
@@ -32,20 +33,20 @@ public final class RendezvousServer implements AutoCloseable {
   /**
    * Listens on the first address, and on those of the others that it can. One loopback address
    * stands for both families, so that ranks may spell it as they like.
-   *
-   * @param port 0 picks a free one
    */
-  public static RendezvousServer start(EventLoop loop, Collection<InetAddress> addresses, int port)
-      throws IOException {
+  public static RendezvousServer start(
+      EventLoop loop, Collection<InetAddress> addresses, PortRange range) throws IOException {
     Set<InetAddress> all = new LinkedHashSet<>(addresses);
-    if (port != 0 && addresses.stream().anyMatch(InetAddress::isLoopbackAddress)) {
+    if (range.first() != 0
+        && range.first() == range.last()
+        && addresses.stream().anyMatch(InetAddress::isLoopbackAddress)) {
       all.addAll(List.of(InetAddress.ofLiteral("127.0.0.1"), InetAddress.ofLiteral("::1")));
     }
     RendezvousServer server = new RendezvousServer(loop);
     Connection.Listener listener = server.new Claimants();
     for (InetAddress address : all) {
       try {
-        server.ports.add(loop.listen(new InetSocketAddress(address, port), listener));
+        server.ports.add(loop.listen(address, range, listener));
       } catch (IOException e) {
         if (server.ports.isEmpty()) {
           throw e;
@@ -93,6 +94,9 @@ public final class RendezvousServer implements AutoCloseable {
 
     @Override
     public void onClosed(Connection connection, @Nullable Throwable cause) {
+      if (cause instanceof WireException.WrongSecret) {
+        roll.onWrongSecret();
+      }
       roll.onLeft(connection);
     }
   }

@@ -23,6 +23,9 @@ final class Roll {
   /** A rank that closes and connects again can be heard in the wrong order. */
   private static final Duration HANDOVER = Duration.ofSeconds(2);
 
+  private static final String WRONG_SECRET =
+      " A process with another MUSTER_SECRET was turned away.";
+
   private final EventLoop loop;
   private final Map<Connection, Claim> claims = new LinkedHashMap<>();
   private final Map<Connection, Claim> contested = new LinkedHashMap<>();
@@ -45,8 +48,10 @@ final class Roll {
   void onClaim(Connection claimant, Claim claim) {
     if (claim.role() != Claim.Role.FOUNDER) {
       contested.remove(claimant);
-      claims.put(claimant, claim);
       claimant.send(waiting(List.of(), ""));
+      if (claim.equals(claims.put(claimant, claim))) {
+        return; // It only asks whether this server lives.
+      }
     } else if (isHeld(claim.rank())) {
       contested.put(claimant, claim);
       claimant.send(waiting(List.of(), " Another process holds rank " + claim.rank() + "."));
@@ -55,6 +60,13 @@ final class Roll {
       addFounder(claimant, claim);
     }
     announce();
+  }
+
+  void onWrongSecret() {
+    if (!remark.equals(WRONG_SECRET)) {
+      remark = WRONG_SECRET;
+      announce();
+    }
   }
 
   void onLeft(Connection claimant) {

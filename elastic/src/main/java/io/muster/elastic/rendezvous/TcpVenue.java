@@ -1,12 +1,16 @@
 package io.muster.elastic.rendezvous;
 
 import io.muster.core.RendezvousException;
+import io.muster.transport.Binding;
+import io.muster.transport.PortRange;
+import io.muster.transport.Site;
+import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.URI;
-import java.net.UnknownHostException;
+import java.util.Collections;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
@@ -19,55 +23,41 @@ import org.jspecify.annotations.Nullable;
 final class TcpVenue implements Venue {
   private final EventLoop loop;
   private final URI uri;
+  private final NamedHost host;
   private final boolean isRankZero;
-  private final @Nullable InetAddress bindAddress;
-
+  private final Binding binding;
+  private List<InetAddress> located = List.of();
   private @Nullable RendezvousServer server;
   private @Nullable IOException bindFailure;
   private int absencesSinceBindFailure;
 
-  TcpVenue(EventLoop loop, URI uri, boolean isRankZero, @Nullable InetAddress bindAddress) {
+  TcpVenue(EventLoop loop, URI uri, boolean isRankZero, Binding binding) {
     this.loop = loop;
     this.uri = uri;
     this.isRankZero = isRankZero;
-    this.bindAddress = bindAddress;
+    this.binding = binding;
+    host = new NamedHost(uri, loop.secret());
   }
 
   @Override
   public Whereabouts locate(Claim.Role role) {
-    List<InetAddress> addresses = resolve();
+    located = host.addresses();
     if (server == null
         && (role == Claim.Role.MEMBER || (role == Claim.Role.FOUNDER && isRankZero))) {
-      host(addresses);
+      host();
     }
     return new Whereabouts(
-        addresses.stream().map(address -> new InetSocketAddress(address, uri.getPort())).toList(),
+        located.stream().map(address -> new InetSocketAddress(address, uri.getPort())).toList(),
         RendezvousServer.ANY);
   }
 
-  private List<InetAddress> resolve() {
-    try {
-      Set<InetAddress> addresses = new LinkedHashSet<>();
-      for (InetAddress address : InetAddress.getAllByName(uri.getHost())) {
-        addresses.add(address.isAnyLocalAddress() ? InetAddress.getLoopbackAddress() : address);
-      }
-      return List.copyOf(addresses);
-    } catch (UnknownHostException e) {
-      throw new RendezvousException(
-          "Cannot resolve the host of the rendezvous "
-              + uri
-              + ". Check MASTER_ADDR or MUSTER_RENDEZVOUS.",
-          e);
-    }
-  }
-
-  private void host(List<InetAddress> addresses) {
-    Set<InetAddress> all = new LinkedHashSet<>(addresses);
-    if (bindAddress != null) {
-      all.add(bindAddress);
+  private void host() {
+    Set<InetAddress> all = new LinkedHashSet<>(host.listeningAddresses());
+    if (binding.address() != null) {
+      all.add(binding.address());
     }
     try {
-      server = RendezvousServer.start(loop, all, uri.getPort());
+      server = RendezvousServer.start(loop, all, PortRange.only(uri.getPort()));
       bindFailure = null;
     } catch (IOException e) {
       bindFailure = e; // Fine if it is a launcher that holds the port.
@@ -75,13 +65,32 @@ final class TcpVenue implements Venue {
   }
 
   @Override
-  public void onAbsent(Whereabouts tried, boolean occupied) {
+  public Site site(Connection server) {
+    return binding.site(host.site(server.localAddress(), server.remoteAddress()));
+  }
+
+  @Override
+  public void onAbsent(boolean occupied) {
     // A port can be held for a moment by a server that is closing, or by an outgoing connection.
     if (bindFailure != null && (occupied || ++absencesSinceBindFailure > 40)) {
       throw new RendezvousException(
           "Rank 0 cannot host the rendezvous %s: port %d is taken by another program, or the address is not this host's (%s). Choose another with MASTER_PORT or MUSTER_RENDEZVOUS."
               .formatted(uri, uri.getPort(), bindFailure.getMessage()),
           bindFailure);
+    }
+  }
+
+  @Override
+  public boolean isFixed() {
+    return true;
+  }
+
+  @Override
+  public boolean hasMoved() {
+    try {
+      return Collections.disjoint(located, host.addresses());
+    } catch (RendezvousException unresolved) {
+      return false;
     }
   }
 

@@ -29,7 +29,7 @@ final class Visit implements Connection.Listener {
   private volatile boolean abandoned;
 
   Visit(EventLoop loop, InetSocketAddress address) {
-    loop.dial(address, this, this::onOpened);
+    loop.dial(address, this);
   }
 
   /** Returns the next news, or null if none comes in time. */
@@ -40,7 +40,7 @@ final class Visit implements Connection.Listener {
   /** Returns whether a connection was made, but the other end has not shown that it is Muster. */
   boolean isWithStranger() {
     Connection open = connection;
-    return open != null && !open.isGreeted();
+    return open != null && !open.isProven();
   }
 
   void prod() {
@@ -55,12 +55,17 @@ final class Visit implements Connection.Listener {
     }
   }
 
-  private void onOpened(Connection opened) {
-    connection = opened;
-    news.add(new Opened(opened));
+  @Override
+  public void onReached(Connection reached) {
+    connection = reached;
     if (abandoned) {
-      opened.close();
+      reached.close();
     }
+  }
+
+  @Override
+  public void onProven(Connection proven) {
+    news.add(new Opened(proven));
   }
 
   @Override

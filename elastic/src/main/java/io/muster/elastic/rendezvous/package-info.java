@@ -1,6 +1,6 @@
 /**
- * Internal. How the ranks of a new group find each other. One process runs a server that takes the
- * roll; a {@link io.muster.elastic.rendezvous.Venue} says which process, and where.
+ * Internal. How ranks find each other. One process runs a server that takes the roll; a {@link
+ * io.muster.elastic.rendezvous.Venue} says which process, and where.
  */
 @NullMarked
 package io.muster.elastic.rendezvous;

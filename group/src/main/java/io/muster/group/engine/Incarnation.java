@@ -11,16 +11,18 @@ import io.muster.group.node.Node;
 import io.muster.group.node.NodeSettings;
 import io.muster.group.node.Rehearsal;
 import io.muster.group.telemetry.Telemetry;
+import io.muster.transport.Binding;
 import io.muster.transport.Contact;
+import io.muster.transport.Site;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.link.LinkPolicy;
 import io.muster.transport.link.SharedMemory;
 import io.muster.transport.live.LiveNetwork;
+import io.muster.transport.wire.Secret;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.URI;
 import java.util.List;
-import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -31,7 +33,7 @@ import org.jspecify.annotations.Nullable;
 public final class Incarnation implements AutoCloseable {
   /** What a connect needs to know. */
   public record Settings(
-      NodeSettings node, URI rendezvous, LinkPolicy links, @Nullable InetAddress bindAddress) {}
+      NodeSettings node, URI rendezvous, LinkPolicy links, Binding binding, Secret secret) {}
 
   /** What exists once the rendezvous has shown which address to listen on. */
   private record Parts(LiveNetwork network, Node node, Engine engine) {}
@@ -39,7 +41,7 @@ public final class Incarnation implements AutoCloseable {
   private static final AtomicBoolean REHEARSED = new AtomicBoolean();
 
   private final Settings settings;
-  private final EventLoop loop = new EventLoop();
+  private final EventLoop loop;
   private final Telemetry telemetry;
   private final Rendezvous rendezvous;
   private final CompletableFuture<Parts> listening = new CompletableFuture<>();
@@ -51,6 +53,7 @@ public final class Incarnation implements AutoCloseable {
 
   private Incarnation(Settings settings) {
     this.settings = settings;
+    loop = new EventLoop(settings.secret);
     telemetry = new Telemetry(settings.rendezvous);
     NodeSettings node = settings.node;
     rendezvous =
@@ -60,15 +63,20 @@ public final class Incarnation implements AutoCloseable {
             node.rank(),
             node.size(),
             node.entry() != NodeSettings.Entry.FOUNDER,
-            settings.bindAddress,
+            settings.binding,
             new News());
   }
 
   /** Blocks until this process is in a group or, for a joiner, has found one. */
   public static Incarnation open(Settings settings) {
     String obstacle = SharedMemory.obstacle();
-    if (settings.links == LinkPolicy.ONLY_IPC && obstacle != null) {
-      throw new MusterException("The transport is ipc, but " + obstacle + ".");
+    if (settings.links.needsAeron() && obstacle != null) {
+      String name = settings.links == LinkPolicy.UDP ? "udp" : "ipc";
+      throw new MusterException("The transport is " + name + ", but " + obstacle + ".");
+    }
+    InetAddress bindAddress = settings.binding.address();
+    if (bindAddress != null) {
+      settings.secret.checkMayUse(bindAddress);
     }
     Incarnation incarnation = new Incarnation(settings);
     incarnation.connectOrClose();
@@ -79,7 +87,7 @@ public final class Incarnation implements AutoCloseable {
   public Incarnation successor() {
     NodeSettings node = settings.node.rejoiningAs(node().rank(), node().view().size());
     return new Incarnation(
-        new Settings(node, settings.rendezvous, settings.links, settings.bindAddress));
+        new Settings(node, settings.rendezvous, settings.links, settings.binding, settings.secret));
   }
 
   /** Blocks as {@link #open} does, or until another thread closes the incarnation. */
@@ -167,11 +175,12 @@ public final class Incarnation implements AutoCloseable {
   /** Passes what the rendezvous's thread learns on to the node. */
   private final class News implements Rendezvous.Listener {
     @Override
-    public Contact listen(InetAddress reachesRendezvous) {
+    public Contact listen(Site site) {
       if (!listening.isDone()) {
-        InetAddress address = Objects.requireNonNullElse(settings.bindAddress, reachesRendezvous);
+
         try {
-          LiveNetwork network = new LiveNetwork(loop, address, settings.links);
+          LiveNetwork network =
+              new LiveNetwork(loop, site, settings.binding.ports(), settings.links);
           Node node = new Node(network, System::nanoTime, telemetry, settings.node);
           node.onEntry(
               rank -> {
@@ -180,10 +189,7 @@ public final class Incarnation implements AutoCloseable {
               });
           listening.complete(new Parts(network, node, new Engine(node, network)));
         } catch (IOException e) {
-          throw new RendezvousException(
-              "Cannot listen on %s (%s). Set MUSTER_BIND_ADDRESS to an address of this host."
-                  .formatted(address.getHostAddress(), e.getMessage()),
-              e);
+          throw Rendezvous.cannotListen(site.address(), e);
         }
       }
       return listening.join().network.self();

@@ -2,7 +2,6 @@ package io.muster.group.node;
 
 import io.muster.collectives.Collectives;
 import io.muster.collectives.Peers;
-import io.muster.collectives.Signature;
 import io.muster.core.Outcome;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.Span;
@@ -37,7 +36,7 @@ final class Attempt implements AutoCloseable {
     roster = next;
     outcome = new Outcome(next.epoch(), next.ranks());
     peers = new Peers(lanes.of(next), outcome.contributors().indexOf(self), next.round());
-    collectives = new Collectives(peers, outcome.contributors());
+    collectives = new Collectives(peers, outcome.contributors(), next.hosts());
   }
 
   Roster roster() {
@@ -49,16 +48,9 @@ final class Attempt implements AutoCloseable {
   }
 
   void start(Collective collective, long sequence, long fingerprint) {
-    Signature signature = collective.signature;
     started = true;
     peers.begin(sequence, fingerprint);
-    workspace.begin(
-        collective.input,
-        collective.output,
-        signature.dtype(),
-        signature.op(),
-        collective.isInPlace());
-    collectives.begin(signature);
+    collective.begin(collectives, workspace);
   }
 
   boolean isStarted() {

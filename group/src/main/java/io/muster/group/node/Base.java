@@ -19,7 +19,13 @@ record Base(
     FailureDetector detector =
         new FailureDetector(network, settings.failureTimeoutNs(), clock.getAsLong());
     return new Base(
-        network, detector, new Links(network, detector), new Journal(), clock, observer, settings);
+        network,
+        detector,
+        new Links(network, detector, settings.failureTimeoutNs()),
+        new Journal(),
+        clock,
+        observer,
+        settings);
   }
 
   boolean isSelf(Contact contact) {

@@ -2,6 +2,7 @@ package io.muster.group.node;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.collectives.Collectives;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.Outcome;
@@ -10,6 +11,7 @@ import io.muster.core.internal.Fingerprints;
 import io.muster.core.internal.Operation;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
+import io.muster.core.memory.Workspace;
 import io.muster.elastic.Admission;
 import io.muster.elastic.Terms;
 import java.lang.foreign.MemorySegment;
@@ -124,10 +126,13 @@ public final class Collective extends Operation<Outcome> {
     return admission.kind() == Admission.Kind.EXTENSION;
   }
 
-  /** Returns whether the output overwrites a part of the input. */
-  boolean isInPlace() {
-    return input == output
-        || (signature.kind() == Signature.Kind.REDUCE_SCATTER && input.overlaps(output));
+  /** Has the algorithms start on this call's tensors. */
+  void begin(Collectives collectives, Workspace workspace) {
+    boolean inPlace =
+        input == output
+            || (signature.kind() == Signature.Kind.REDUCE_SCATTER && input.overlaps(output));
+    workspace.begin(input, output, signature.dtype(), signature.op(), inPlace);
+    collectives.begin(signature, workspace);
   }
 
   long fingerprint() {

@@ -38,6 +38,7 @@ final class Links {
 
     private boolean ending;
     private boolean faultReported;
+    private @Nullable Long severedNs;
 
     private Line(int rank, Contact contact, Port port) {
       this.rank = rank;
@@ -48,11 +49,13 @@ final class Links {
 
   private final Network network;
   private final FailureDetector detector;
+  private final long failureTimeoutNs;
   private final Map<Long, Line> byIncarnation = new LinkedHashMap<>();
   private Line[] lines = new Line[0];
   private int retirements;
 
-  Links(Network network, FailureDetector detector) {
+  Links(Network network, FailureDetector detector, long failureTimeoutNs) {
+    this.failureTimeoutNs = failureTimeoutNs;
     this.network = network;
     this.detector = detector;
   }
@@ -127,12 +130,21 @@ final class Links {
           retire(line);
           work++;
         }
-      } else if (line.fate == null && line.port.fault() != null && !line.faultReported) {
+      } else if (line.fate == null && !line.faultReported && isBroken(line, nowNs)) {
         line.faultReported = true;
         detector.onLinkBroken(line.contact, nowNs);
       }
     }
     return work;
+  }
+
+  /** A connection also ends when its peer dies or leaves, which is given time to become known. */
+  private boolean isBroken(Line line, long nowNs) {
+    if (line.severedNs == null && line.port.isSevered()) {
+      line.severedNs = nowNs;
+    }
+    return line.port.fault() != null
+        || (line.severedNs != null && nowNs - line.severedNs >= failureTimeoutNs);
   }
 
   private void retire(Line line) {

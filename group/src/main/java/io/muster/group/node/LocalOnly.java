@@ -2,7 +2,6 @@ package io.muster.group.node;
 
 import io.muster.collectives.Collectives;
 import io.muster.collectives.Peers;
-import io.muster.collectives.Signature;
 import io.muster.core.Outcome;
 import io.muster.core.View;
 import io.muster.core.memory.Device;
@@ -17,7 +16,7 @@ final class LocalOnly {
 
   static void run(Collective collective, View view) {
     Collectives collectives =
-        new Collectives(new Peers(List.of(Lane.unused()), 0, 0), view.active());
+        new Collectives(new Peers(List.of(Lane.unused()), 0, 0), view.active(), List.of(0L));
     try (Workspace workspace = Device.HOST.newWorkspace(Frame.MAX_PAYLOAD_BYTES)) {
       takeTurn(collective, collectives, workspace);
       if (collective.sequel != null) {
@@ -31,14 +30,7 @@ final class LocalOnly {
   private static void takeTurn(
       Collective collective, Collectives collectives, Workspace workspace) {
     if (collective.input != collective.output) { // Else it is its own result.
-      Signature signature = collective.signature;
-      workspace.begin(
-          collective.input,
-          collective.output,
-          signature.dtype(),
-          signature.op(),
-          collective.isInPlace());
-      collectives.begin(signature);
+      collective.begin(collectives, workspace);
       while (!collectives.isDone()) {
         collectives.doWork(workspace);
       }

@@ -15,7 +15,6 @@ import io.muster.transport.Port;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.lang.foreign.MemorySegment;
-import java.net.InetAddress;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -110,7 +109,7 @@ public final class Rehearsal {
 
     Stage(int rank) {
       this.rank = rank;
-      self = new Contact(rank, InetAddress.getLoopbackAddress(), 1, 1, 0, 0, "");
+      self = Contact.imagined(rank, 0);
     }
 
     Watcher watcher() {

@@ -25,6 +25,8 @@ import org.jspecify.annotations.Nullable;
 
 /** One group as this rank runs it: its collectives and messages, and its own agreement. */
 abstract class Team implements Seat, Agreement.Host {
+  static final String NO_MAJORITY = "it could not reach most of the group by its deadline";
+
   /** An agreement takes at most a silence and a lease for each failure. This allows for three. */
   private static final int PATIENCE_IN_FAILURE_TIMEOUTS = 6;
 
@@ -216,7 +218,7 @@ abstract class Team implements Seat, Agreement.Host {
     if (lateNs >= 0
         && (!top().agreement.seesMajority()
             || lateNs / PATIENCE_IN_FAILURE_TIMEOUTS > base.settings().failureTimeoutNs())) {
-      top().evict("it could not reach most of the group by its deadline");
+      top().evict(NO_MAJORITY);
     }
   }
 

@@ -106,6 +106,12 @@ final class Vigil {
     }
     stalled.forEach(wait -> ask(wait, nowNs));
     warn(stalled, nowNs);
+    // As at a collective's deadline. Else a rank that only sends would never learn to rejoin.
+    if (stalled.getFirst().waitedNs >= base.settings().timeoutNs()
+        && !top.agreement.seesMajority()) {
+      top.evict(Team.NO_MAJORITY);
+      return;
+    }
     for (Team team : teams()) {
       team.lanes
           .messenger()

@@ -9,17 +9,20 @@ import io.muster.elastic.Candidate;
 import io.muster.elastic.Topic;
 import io.muster.elastic.rendezvous.Rendezvous;
 import io.muster.group.node.Status;
+import io.muster.transport.Binding;
 import io.muster.transport.Contact;
 import io.muster.transport.Network;
+import io.muster.transport.PortRange;
+import io.muster.transport.Site;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.link.LinkPolicy;
 import io.muster.transport.live.LiveNetwork;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
+import io.muster.transport.wire.Secret;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
 import java.io.UncheckedIOException;
-import java.net.InetAddress;
 import java.net.URI;
 import java.time.Duration;
 import java.util.Collection;
@@ -37,7 +40,7 @@ import org.jspecify.annotations.Nullable;
  * never knocks, so the job does not change.
  */
 public final class Inquiry implements Rendezvous.Listener, Network.Watcher {
-  private final EventLoop loop = new EventLoop();
+  private final EventLoop loop;
   private final URI uri;
   private final Semaphore news = new Semaphore(0);
   private final Set<Long> asked = ConcurrentHashMap.newKeySet();
@@ -47,8 +50,9 @@ public final class Inquiry implements Rendezvous.Listener, Network.Watcher {
   private volatile @Nullable LiveNetwork network;
   private volatile @Nullable RendezvousException failure;
 
-  private Inquiry(URI uri) {
+  private Inquiry(URI uri, Secret secret) {
     this.uri = uri;
+    loop = new EventLoop(secret);
   }
 
   /**
@@ -56,10 +60,10 @@ public final class Inquiry implements Rendezvous.Listener, Network.Watcher {
    *
    * @throws RendezvousException if there are none
    */
-  public static List<Status> ask(URI uri, Duration patience) {
-    Inquiry inquiry = new Inquiry(uri);
+  public static List<Status> ask(URI uri, Secret secret, Duration patience) {
+    Inquiry inquiry = new Inquiry(uri, secret);
     try (Rendezvous rendezvous =
-        new Rendezvous(inquiry.loop, uri, Candidate.ANY_RANK, 0, true, null, inquiry)) {
+        new Rendezvous(inquiry.loop, uri, Candidate.ANY_RANK, 0, true, Binding.DEFAULT, inquiry)) {
       rendezvous.start(Durations.FOREVER_NS);
       return inquiry.collect(System.nanoTime() + Durations.toNanos(patience));
     } finally {
@@ -94,7 +98,7 @@ public final class Inquiry implements Rendezvous.Listener, Network.Watcher {
               asked.isEmpty()
                   ? "Nothing answers at "
                       + uri
-                      + ". Give the --rendezvous that the job was started with."
+                      + ". Give the --rendezvous that the job was started with, and its MUSTER_SECRET."
                   : "None of the job's "
                       + asked.size()
                       + " ranks answers. They may be stopped, or behind a firewall.");
@@ -109,11 +113,11 @@ public final class Inquiry implements Rendezvous.Listener, Network.Watcher {
   }
 
   @Override
-  public Contact listen(InetAddress reachesRendezvous) {
+  public Contact listen(Site site) {
     LiveNetwork open = network;
     if (open == null) {
       try {
-        open = new LiveNetwork(loop, reachesRendezvous, LinkPolicy.ONLY_TCP);
+        open = new LiveNetwork(loop, site, PortRange.ANY, LinkPolicy.ONLY_TCP);
       } catch (IOException e) {
         throw new UncheckedIOException(e);
       }

@@ -10,7 +10,10 @@ import io.muster.spawn.Launch;
 import io.muster.spawn.LocalRendezvous;
 import io.muster.spawn.RankProcess;
 import io.muster.spawn.Supervisor;
+import io.muster.transport.wire.Secret;
 import java.io.IOException;
+import java.net.URI;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
@@ -52,12 +55,19 @@ public final class LocalRanks {
   /** Runs JVMs that have further environment variables, such as {@code MUSTER_TRANSPORT}. */
   public static void processes(
       int size, Map<String, String> environment, Class<?> mainClass, String... args) {
-    try (LocalRendezvous rendezvous = new LocalRendezvous();
+    Map<String, String> all = new HashMap<>(System.getenv());
+    all.putAll(environment);
+    try (LocalRendezvous rendezvous = new LocalRendezvous(Secret.from(all));
         Job job = new Job()) {
       Launch launch =
-          new Launch(command(mainClass, args), checked(size), rendezvous.uri(), environment, true);
+          new Launch(
+              command(mainClass, args),
+              Launch.Slots.all(checked(size)),
+              rendezvous.uri(),
+              environment,
+              true);
       RankProcess failed =
-          new Supervisor(job, launch, rendezvous, 0, true, _ -> {}).run(size).orElse(null);
+          new Supervisor(job, launch, rendezvous, 0, true, _ -> {}).run().orElse(null);
       if (failed != null) {
         throw failureOf(failed);
       }
@@ -72,7 +82,8 @@ public final class LocalRanks {
   /**
    * Prepares a group of processes that the test starts, kills, pauses and replaces itself.
    *
-   * @param options sets the transport, the timeouts and the failure policy of every rank
+   * @param options sets the transport, the secret, the timeouts and the failure policy of every
+   *     rank
    */
   public static RunningRanks start(int size, Consumer<GroupOptions.Builder> options) {
     return new RunningRanks(size, options);
@@ -81,6 +92,18 @@ public final class LocalRanks {
   /** Prepares a group of processes with the default options. */
   public static RunningRanks start(int size) {
     return start(size, _ -> {});
+  }
+
+  /** Returns the options that a test wants, for a rank and at a rendezvous that are yet to come. */
+  static GroupOptions sample(int size, Consumer<GroupOptions.Builder> change) {
+    GroupOptions.Builder builder =
+        GroupOptions.builder().rank(0).size(size).rendezvous(URI.create("tcp://127.0.0.1:1"));
+    change.accept(builder);
+    return builder.build();
+  }
+
+  static LocalRendezvous rendezvousFor(GroupOptions options) {
+    return new LocalRendezvous(Secret.fromEnvironment().with(options.secret().orElse("")));
   }
 
   static List<String> command(Class<?> mainClass, String[] args) {

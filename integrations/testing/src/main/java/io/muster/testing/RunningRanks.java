@@ -9,6 +9,7 @@ import io.muster.spawn.Job;
 import io.muster.spawn.Launch;
 import io.muster.spawn.LocalRendezvous;
 import io.muster.spawn.RankProcess;
+import io.muster.transport.wire.Secret;
 import java.net.URI;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -54,18 +55,21 @@ public final class RunningRanks implements AutoCloseable {
 
   RunningRanks(int size, Consumer<GroupOptions.Builder> change) {
     this.size = size;
-    GroupOptions.Builder builder =
-        GroupOptions.builder().rank(0).size(size).rendezvous(URI.create("tcp://127.0.0.1:1"));
-    change.accept(builder);
-    GroupOptions options = builder.build();
+    GroupOptions options = LocalRanks.sample(size, change);
     environment =
         Map.of(
-            "MUSTER_TRANSPORT", options.transport().name(),
-            "MUSTER_TIMEOUT", Durations.format(Durations.toNanos(options.timeout())),
-            "MUSTER_FAILURE_TIMEOUT", Durations.format(Durations.toNanos(options.failureTimeout())),
-            "MUSTER_ON_FAILURE", options.onFailure().name());
+            Secret.VARIABLE,
+            options.secret().orElse(""),
+            "MUSTER_TRANSPORT",
+            options.transport().name(),
+            "MUSTER_TIMEOUT",
+            Durations.format(Durations.toNanos(options.timeout())),
+            "MUSTER_FAILURE_TIMEOUT",
+            Durations.format(Durations.toNanos(options.failureTimeout())),
+            "MUSTER_ON_FAILURE",
+            options.onFailure().name());
     job = LocalRanks.io(Job::new);
-    rendezvous = new LocalRendezvous();
+    rendezvous = LocalRanks.rendezvousFor(options);
   }
 
   /** Returns the group's rendezvous, so that the test itself can connect as a rank. */
@@ -99,12 +103,16 @@ public final class RunningRanks implements AutoCloseable {
   /** Replaces a rank like {@link #replace(int)}, with another program. */
   public void replace(int rank, Class<?> mainClass, String... args) {
     kill(rank);
-    start(launch(life(rank).launch.size(), mainClass, args), rank, true);
+    start(launch(life(rank).launch.slots().size(), mainClass, args), rank, true);
   }
 
   private Launch launch(int size, Class<?> mainClass, String[] args) {
     return new Launch(
-        LocalRanks.command(mainClass, args), size, rendezvous.uri(), environment, true);
+        LocalRanks.command(mainClass, args),
+        Launch.Slots.all(size),
+        rendezvous.uri(),
+        environment,
+        true);
   }
 
   private void start(Launch launch, int rank, boolean joining) {

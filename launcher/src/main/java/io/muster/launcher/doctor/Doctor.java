@@ -1,12 +1,14 @@
 package io.muster.launcher.doctor;
 
 import io.muster.GroupOptions;
+import io.muster.core.RendezvousException;
 import io.muster.spawn.Jvm;
-import io.muster.transport.link.IpcBudget;
+import io.muster.transport.Addresses;
 import io.muster.transport.link.SharedMemory;
+import io.muster.transport.link.ShmBudget;
+import io.muster.transport.wire.Secret;
 import java.io.IOException;
 import java.net.InetAddress;
-import java.net.NetworkInterface;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.net.SocketException;
@@ -74,7 +76,7 @@ public record Doctor(Map<String, String> environment, int ranks) {
 
   private Finding sharedMemory() {
     long free = SharedMemory.freeBytes();
-    long needed = IpcBudget.bytesFor(ranks);
+    long needed = ShmBudget.bytesFor(ranks);
     String fact =
         "/dev/shm has %d MiB free, and %d ranks need %d MiB"
             .formatted(free >> 20, ranks, Math.ceilDiv(needed, 1 << 20));
@@ -116,25 +118,26 @@ public record Doctor(Map<String, String> environment, int ranks) {
 
   private Finding addresses() throws SocketException {
     String bind = environment.getOrDefault("MUSTER_BIND_ADDRESS", "").strip();
-    String host = bind.isEmpty() ? InetAddress.getLoopbackAddress().getHostAddress() : bind;
-    List<String> others =
-        NetworkInterface.networkInterfaces()
-            .flatMap(NetworkInterface::inetAddresses)
-            .filter(address -> !address.isLoopbackAddress() && !address.isLinkLocalAddress())
-            .map(address -> address.getHostAddress().replaceFirst("%.*", ""))
-            .toList();
-    String known =
-        others.isEmpty()
-            ? "this host has only loopback"
-            : "this host also has " + String.join(", ", others);
-    try (ServerSocket server = new ServerSocket(0, 1, InetAddress.getByName(host));
-        Socket client = new Socket()) {
-      client.connect(server.getLocalSocketAddress(), 2000);
-      return Finding.ok("addresses", "ranks can listen and connect on " + host + "; " + known);
-    } catch (IOException e) {
+    String known = "this host's outward addresses: " + Addresses.describeOutward();
+    try {
+      InetAddress address =
+          bind.isEmpty() ? InetAddress.getLoopbackAddress() : Addresses.named(bind);
+      try (ServerSocket server = new ServerSocket(0, 1, address);
+          Socket client = new Socket()) {
+        Secret.from(environment).checkMayUse(address);
+        client.connect(server.getLocalSocketAddress(), 2000);
+      }
+      return Finding.ok(
+          "addresses",
+          "ranks can listen and connect on " + Addresses.literal(address) + "; " + known);
+    } catch (RendezvousException e) {
+      return Finding.fail(
+          "addresses", bind + " is beyond loopback, and there is no secret", "set MUSTER_SECRET");
+    } catch (IOException | IllegalArgumentException e) {
       return Finding.fail(
           "addresses",
-          "ranks cannot listen and connect on " + host + " (" + e.getMessage() + "); " + known,
+          "ranks cannot listen and connect on %s (%s); %s"
+              .formatted(bind.isEmpty() ? "loopback" : bind, e.getMessage(), known),
           bind.isEmpty()
               ? "bring loopback up (`ip link set lo up`), and let the firewall pass it"
               : "set MUSTER_BIND_ADDRESS to an address of this host, or unset it");

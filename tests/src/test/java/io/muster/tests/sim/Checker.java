@@ -19,6 +19,11 @@ final class Checker {
   final Map<String, Long> tally = new TreeMap<>();
 
   final List<Long> admissionsNs = new ArrayList<>();
+  final Map<Integer, Long> framesBySequence = new HashMap<>();
+
+  /** The messages of agreements, and the decisions. */
+  long votes;
+
   private final Map<String, byte[]> decisions = new HashMap<>();
   private final List<Ending> endings = new ArrayList<>();
   private final Map<SimProcess, Integer> memberAfter = new HashMap<>();
@@ -43,6 +48,7 @@ final class Checker {
   /** One group: no round is ever decided in two ways. */
   void onControlMessage(byte[] message) {
     int start = topicIndex(message);
+    votes += message[start] <= Topic.DECISION.ordinal() ? 1 : 0;
     if (message[start] == Topic.DECISION.ordinal()) {
       Decision decision =
           Decision.decode(new Decoder(Arrays.copyOfRange(message, start + 1, message.length)));
@@ -62,6 +68,10 @@ final class Checker {
   /** Returns where a message's own topic is: after the key, if it is a subgroup's. */
   static int topicIndex(byte[] message) {
     return message[0] == Topic.SUBGROUP.ordinal() ? 1 + Long.BYTES + Integer.BYTES : 0;
+  }
+
+  int decisions() {
+    return decisions.size();
   }
 
   void onEnded(SimProcess process, String call, String summary) {

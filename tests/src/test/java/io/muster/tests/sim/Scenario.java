@@ -38,6 +38,7 @@ final class Scenario {
   private final Weather weather;
   private final int size;
   private final boolean throwsOnFailure;
+  private final boolean scripted;
   private final List<SimProcess> founders = new ArrayList<>();
   private final Map<SimProcess, Integer> crashSteps = new HashMap<>();
   private final Set<Integer> extensions = new HashSet<>();
@@ -47,6 +48,7 @@ final class Scenario {
   Scenario(World world) {
     this.world = world;
     random = world.random;
+    scripted = false;
     weather = Weather.values()[random.nextInt(3)];
     size = 2 + random.nextInt(8);
     throwsOnFailure = world.oneIn(4);
@@ -63,6 +65,20 @@ final class Scenario {
     }
     steps.add(Step.of(Step.Kind.ALL_REDUCE, random));
     world.log("scenario", weather + " " + size + " ranks, throws " + throwsOnFailure + " " + steps);
+  }
+
+  /** A job whose one fault is that a rank crashes, for good, as it starts the last step but one. */
+  Scenario(World world, int size, List<Step> script) {
+    this.world = world;
+    this.size = size;
+    random = world.random;
+    scripted = true;
+    weather = Weather.MILD;
+    throwsOnFailure = false;
+    losesHosts = false;
+    maxThinkNs = MS;
+    world.maxLatencyNs = MS;
+    steps.addAll(script);
   }
 
   long thinkNs() {
@@ -89,7 +105,9 @@ final class Scenario {
         () ->
             weather != Weather.STORM
                 && !founders.stream().allMatch(founder -> founder.node.connecting().isDone()));
-    planFaults();
+    if (!scripted) {
+      planFaults();
+    }
     publishDirectory();
     runWhile(() -> !allEnded);
 
@@ -209,14 +227,16 @@ final class Scenario {
   }
 
   void onStep(SimProcess process, int step) {
-    if (crashSteps.getOrDefault(process, -1) == step) {
+    if (scripted && step == steps.size() - 2 && process == founders.get(size / 2)) {
+      process.sendsUntilCrash = 1;
+    } else if (crashSteps.getOrDefault(process, -1) == step) {
       process.sendsUntilCrash = 1 + random.nextInt(2 * size);
     }
   }
 
   void onLoss(SimProcess lost) {
     world.checker.count(lost.program.evicted ? "rejoins tried" : "crashes");
-    if (!world.oneIn(4)) {
+    if (!scripted && !world.oneIn(4)) {
       world.at(
           world.nowNs + thinkNs(),
           () -> spawnJoiner(world.oneIn(4) ? Candidate.ANY_RANK : lost.node.rank()));

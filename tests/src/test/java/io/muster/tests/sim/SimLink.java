@@ -39,6 +39,10 @@ final class SimLink implements Link {
   @Override
   public void commit() {
     if (owner.maySend(false)) {
+      Frame frame = new Frame();
+      frame.pointAtFrame(claimed, 0);
+      world.checker.framesBySequence.merge(
+          frame.sequence(), frame.type().isCollective() ? 1L : 0L, Long::sum);
       lastArrivalNs = world.arrivalNs(owner, peer, lastArrivalNs);
       peer.network.linkTo(owner).incoming.add(new InFlight(lastArrivalNs, claimed));
       world.at(lastArrivalNs, peer::wake);

@@ -6,8 +6,8 @@ import io.muster.transport.Network;
 import io.muster.transport.Port;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
-import java.net.InetAddress;
 import java.util.ArrayDeque;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.HexFormat;
@@ -45,9 +45,7 @@ final class SimNetwork implements Network {
   SimNetwork(World world, SimProcess owner) {
     this.world = world;
     this.owner = owner;
-    self =
-        new Contact(
-            world.random.nextLong(), InetAddress.getLoopbackAddress(), 1, 1, owner.host, 0, "");
+    self = Contact.imagined(world.random.nextLong(), owner.host / world.ranksPerHost);
   }
 
   @Override
@@ -158,6 +156,7 @@ final class SimNetwork implements Network {
     byte[] bytes = message.toByteArray();
     if (owner.isAlive()) {
       world.checker.onControlMessage(bytes);
+      world.onMessage.accept(bytes);
     }
     End end = connections.get(peer);
     int start = Checker.topicIndex(bytes);
@@ -186,6 +185,10 @@ final class SimNetwork implements Network {
           end,
           () -> {
             if (end.peer.network.connections.containsKey(self.incarnation())) {
+              if (world.addsCutMessages) {
+                byte[] cut = Arrays.copyOf(bytes, world.random.nextInt(bytes.length));
+                end.peer.network.inbox.add(new Received(self.incarnation(), new Decoder(cut)));
+              }
               end.peer.network.inbox.add(new Received(self.incarnation(), new Decoder(bytes)));
               end.peer.wake();
             }

@@ -42,9 +42,17 @@ final class SimProcess {
     this.host = host;
     name = "p" + world.processes.size() + "(wants " + settings.rank() + ")";
     network = new SimNetwork(world, this);
-    node = new Node(network, () -> world.nowNs, warning -> world.log(name, warning), settings);
+    node = new Node(network, () -> world.nowNs, this::onWarning, settings);
     program = new Program(world, scenario, this, settings.entry() != NodeSettings.Entry.FOUNDER);
     world.processes.put(id(), this);
+  }
+
+  private void onWarning(String warning) {
+    world.log(name, warning);
+    if (warning.startsWith("Ignored a control message")) {
+      Checker.require(world.addsCutMessages, warning);
+      world.checker.count("messages refused");
+    }
   }
 
   long id() {

@@ -39,7 +39,10 @@ public final class Simulator {
   }
 
   static Map<String, Long> run(long seed, StringBuilder trace) {
-    World world = new World(seed, trace);
+    return run(new World(seed, 1 + Math.floorMod(seed, 3), trace), seed);
+  }
+
+  static Map<String, Long> run(World world, long seed) {
     try (Arena _ = world.arena) {
       new Scenario(world).run();
       return world.checker.tally;

@@ -40,4 +40,12 @@ class SimulatorTest {
       assertThat(second.toString()).as("seed " + seed).isNotEmpty().isEqualTo(first.toString());
     }
   }
+
+  /** A small all-reduce takes two steps of seven partners each. */
+  @Test
+  void aLargeGroupFinishesThroughACrash() {
+    Scale.Counts counts = Scale.count(64, 4);
+    assertThat(counts.small()).isEqualTo(64 * 14);
+    assertThat(counts.large()).isLessThan(64 * 64);
+  }
 }

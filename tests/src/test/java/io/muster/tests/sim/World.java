@@ -12,6 +12,7 @@ import java.util.PriorityQueue;
 import java.util.Random;
 import java.util.SplittableRandom;
 import java.util.TreeMap;
+import java.util.function.Consumer;
 
 /** The simulated clock, the order of events, and what the network does to packets. */
 final class World {
@@ -37,16 +38,25 @@ final class World {
   final NavigableMap<Long, MemorySegment> nativeMemory = new TreeMap<>();
   final StringBuilder trace;
 
+  /** As the algorithms see it. Faults still strike ranks one by one. */
+  final int ranksPerHost;
+
   long nowNs;
   long maxLatencyNs;
   boolean stallsVotes;
 
+  /** Whether each control message comes after a copy that is cut short. */
+  boolean addsCutMessages;
+
+  Consumer<byte[]> onMessage = _ -> {};
+
   private final PriorityQueue<Event> events = new PriorityQueue<>();
   private long order;
 
-  World(long seed, StringBuilder trace) {
+  World(long seed, int ranksPerHost, StringBuilder trace) {
     random = new Random(new SplittableRandom(seed).nextLong());
     this.trace = trace;
+    this.ranksPerHost = ranksPerHost;
   }
 
   void at(long atNs, Runnable action) {

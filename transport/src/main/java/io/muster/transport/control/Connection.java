@@ -1,23 +1,42 @@
 package io.muster.transport.control;
 
+import static java.util.Objects.requireNonNull;
+
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
+import io.muster.transport.wire.Handshake;
+import io.muster.transport.wire.Secret;
+import io.muster.transport.wire.Session;
+import io.muster.transport.wire.Signer;
 import io.muster.transport.wire.Wire;
+import io.muster.transport.wire.WireException;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
 import io.netty.channel.Channel;
 import io.netty.channel.ChannelHandlerContext;
 import io.netty.handler.codec.ByteToMessageDecoder;
 import io.netty.handler.codec.DecoderException;
+import io.netty.handler.codec.MessageToByteEncoder;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
+import java.nio.channels.SocketChannel;
 import java.util.List;
+import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
-/** A TCP connection that carries a greeting each way, then messages behind 32-bit lengths. */
+/**
+ * A TCP connection that carries a {@link Handshake}, then messages: each a 32-bit length, the
+ * bytes, and their tag.
+ */
 public final class Connection {
   /** Is called on the event loop. Throwing {@link WireException} closes the connection. */
   public interface Listener {
+    /** Something has answered a dial. It may be anybody. */
+    default void onReached(Connection connection) {}
+
+    /** The other end has proven the secret. Messages may be sent from now on. */
+    default void onProven(Connection connection) {}
+
     /** The other end sent a message. */
     void onMessage(Connection connection, Decoder message);
 
@@ -27,20 +46,31 @@ public final class Connection {
 
   private final Channel channel;
   private final Listener listener;
-  private volatile boolean greeted;
+  private volatile @Nullable Session session;
+  private @Nullable Handshake handshake;
   private @Nullable Throwable cause;
 
   Connection(Channel channel, Listener listener) {
     this.channel = channel;
     this.listener = listener;
     channel.config().setAutoClose(false);
-    channel.pipeline().addLast(new Reader());
+    channel.pipeline().addLast(new Reader(), new Writer());
+  }
+
+  void greet(Secret secret, boolean dialled) {
+    handshake = new Handshake(secret, dialled, bytes -> write(Unpooled.wrappedBuffer(bytes)));
   }
 
   /** Sends a message, from any thread, unless the connection has ended. */
   public void send(Encoder message) {
-    byte[] bytes = message.toByteArray();
-    write(Unpooled.buffer(Integer.BYTES + bytes.length).writeInt(bytes.length).writeBytes(bytes));
+    write(message.toByteArray());
+  }
+
+  private void write(Object bytes) {
+    if (channel.isOpen()) {
+      // A failed write must not close the channel: what the peer sent last may still be unread.
+      var _ = channel.writeAndFlush(bytes);
+    }
   }
 
   /** Closes the connection, after the messages already sent. */
@@ -50,45 +80,86 @@ public final class Connection {
     }
   }
 
-  /** Returns whether the other end has shown that it is Muster. */
-  public boolean isGreeted() {
-    return greeted;
+  /**
+   * Takes the socket from the event loop, which must have read no more than it has delivered. The
+   * listener hears nothing further.
+   */
+  void detach(BiConsumer<SocketChannel, Session> heir) {
+    channel.config().setAutoRead(false);
+    channel
+        .deregister()
+        .addListener(
+            _ -> heir.accept(((Channels.Detachable) channel).socket(), requireNonNull(session)));
   }
 
-  /** Returns this end's address. */
+  /** Returns whether the other end has proven the secret. */
+  public boolean isProven() {
+    return session != null;
+  }
+
+  boolean isOpen() {
+    return channel.isOpen();
+  }
+
   public InetAddress localAddress() {
     return ((InetSocketAddress) channel.localAddress()).getAddress();
   }
 
-  private void write(ByteBuf bytes) {
-    if (channel.isOpen()) {
-      // A failed write must not close the channel: what the peer sent last may still be unread.
-      var _ = channel.writeAndFlush(bytes);
-    }
+  public InetAddress remoteAddress() {
+    return ((InetSocketAddress) channel.remoteAddress()).getAddress();
   }
 
-  void greet() {
-    write(Unpooled.buffer(Wire.GREETING_BYTES).writeLong(Wire.greeting()));
+  /** Signs on the event loop, where messages have the order in which they leave. */
+  private final class Writer extends MessageToByteEncoder<byte[]> {
+    Writer() {
+      super(byte[].class, false);
+    }
+
+    @Override
+    protected void encode(ChannelHandlerContext context, byte[] message, ByteBuf out) {
+      out.writeInt(message.length)
+          .writeBytes(message)
+          .writeBytes(requireNonNull(session).sign(message));
+    }
   }
 
   private final class Reader extends ByteToMessageDecoder {
     @Override
     protected void decode(ChannelHandlerContext context, ByteBuf in, List<Object> out) {
+      Session keys = session;
       if (cause != null) {
         in.skipBytes(in.readableBytes());
-      } else if (!greeted) {
-        if (in.readableBytes() >= Wire.GREETING_BYTES) {
-          Wire.checkGreeting(in.readLong());
-          greeted = true;
-        }
+      } else if (keys == null) {
+        shakeHands(requireNonNull(handshake), in);
       } else if (in.readableBytes() >= Integer.BYTES) {
-        int length = Wire.checkLength(in.getInt(in.readerIndex()));
-        if (in.readableBytes() >= Integer.BYTES + length) {
-          byte[] message = new byte[length];
-          in.skipBytes(Integer.BYTES).readBytes(message);
-          listener.onMessage(Connection.this, new Decoder(message));
+        readMessage(keys, in);
+      }
+    }
+
+    private void shakeHands(Handshake steps, ByteBuf in) {
+      if (in.readableBytes() >= steps.wantedBytes()) {
+        session = steps.take(read(in, steps.wantedBytes()));
+        if (isProven()) {
+          listener.onProven(Connection.this);
         }
       }
+    }
+
+    private void readMessage(Session keys, ByteBuf in) {
+      int length = Wire.checkLength(in.getInt(in.readerIndex()));
+      if (in.readableBytes() >= Integer.BYTES + length + Signer.TAG_BYTES) {
+        byte[] message = read(in.skipBytes(Integer.BYTES), length);
+        if (!keys.verify(message, read(in, Signer.TAG_BYTES))) {
+          throw new WireException("a message that was changed on its way");
+        }
+        listener.onMessage(Connection.this, new Decoder(message));
+      }
+    }
+
+    private static byte[] read(ByteBuf in, int length) {
+      byte[] bytes = new byte[length];
+      in.readBytes(bytes);
+      return bytes;
     }
 
     @Override

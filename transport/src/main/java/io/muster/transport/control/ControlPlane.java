@@ -3,26 +3,25 @@ package io.muster.transport.control;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.transport.Contact;
+import io.muster.transport.PortRange;
+import io.muster.transport.Site;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
+import io.muster.transport.wire.Session;
 import io.muster.transport.wire.WireException;
-import io.netty.channel.ConnectTimeoutException;
 import java.io.IOException;
-import java.net.ConnectException;
-import java.net.InetAddress;
-import java.net.InetSocketAddress;
+import java.nio.channels.SocketChannel;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The control connection to each peer. Either end may dial. Each says who it is and whom it wants,
- * so a reused port can never join two jobs. If both dial at once there are two, and either serves.
+ * A rank's one TCP port, and the control connection to each peer. Either end may dial. If both do
+ * at once there are two, and either serves. Sockets for data links come in by the same port.
  */
 public final class ControlPlane {
   /** Is called on the event loop. */
@@ -33,9 +32,13 @@ public final class ControlPlane {
 
     /** The last connection has ended, or a dial has failed. */
     void onDisconnected(long peer, boolean refused);
+
+    /** A peer has dialled for a data link. The socket is the listener's to close. */
+    void onDataSocket(Contact peer, SocketChannel socket, Session session);
   }
 
   private final EventLoop loop;
+  private final Site site;
   private final Supplier<Contact> self;
   private final Listener listener;
   private final int port;
@@ -47,14 +50,15 @@ public final class ControlPlane {
   private final Map<Connection, Contact> peers = new HashMap<>();
   private final Set<Long> dialling = new HashSet<>();
 
-  /** Listens on a free port of the address. Nobody can know of it before {@code self} is known. */
+  /** Listens on a free port. Nobody can know of it before {@code self} is known. */
   public ControlPlane(
-      EventLoop loop, InetAddress address, Supplier<Contact> self, Listener listener)
+      EventLoop loop, Site site, PortRange ports, Supplier<Contact> self, Listener listener)
       throws IOException {
     this.loop = loop;
+    this.site = site;
     this.self = self;
     this.listener = listener;
-    port = loop.listen(new InetSocketAddress(address, 0), new Handler(null)).address().getPort();
+    port = loop.listen(site.address(), ports, new Handler(null)).address().getPort();
   }
 
   /** Returns the port that peers dial. */
@@ -75,17 +79,21 @@ public final class ControlPlane {
     }
   }
 
+  /** Dials a socket for a data link. */
+  public void dialForData(Contact peer, DataDial.Listener heir) {
+    Hello hello = new Hello(true, peer.incarnation(), self.get());
+    new DataDial(loop, site.locate(peer.address(), peer.port()), hello, heir).dial();
+  }
+
   private Encoder hello(Contact peer) {
-    Encoder hello = new Encoder().putLong(peer.incarnation());
-    self.get().encode(hello);
-    return hello;
+    return new Hello(false, peer.incarnation(), self.get()).encode();
   }
 
   /**
    * Serves the accepted connections, or dials one. No lambdas: linking them would delay the first
    * recovery.
    */
-  private final class Handler implements Connection.Listener, Runnable, Consumer<Connection> {
+  private final class Handler implements Connection.Listener, Runnable {
     private final @Nullable Contact dialled;
     private boolean anotherAnswered;
 
@@ -97,13 +105,15 @@ public final class ControlPlane {
     public void run() {
       Contact peer = requireNonNull(dialled);
       if (!current.containsKey(peer.incarnation()) && dialling.add(peer.incarnation())) {
-        loop.dial(new InetSocketAddress(peer.address(), peer.controlPort()), this, this);
+        loop.dial(site.locate(peer.address(), peer.port()), this);
       }
     }
 
     @Override
-    public void accept(Connection opened) {
-      opened.send(hello(requireNonNull(dialled)));
+    public void onProven(Connection connection) {
+      if (dialled != null) {
+        connection.send(hello(dialled));
+      }
     }
 
     @Override
@@ -113,16 +123,20 @@ public final class ControlPlane {
         listener.onMessage(known, message);
         return;
       }
-      long wanted = message.getLong();
-      Contact peer = Contact.decode(message);
-      if (dialled == null) {
-        connection.send(
-            hello(peer)); // Even to a wrong number, who then knows that its peer is gone.
-      } else {
+      Hello hello = Hello.decode(message);
+      Contact peer = hello.sender();
+      if (dialled != null) {
         anotherAnswered = peer.incarnation() != dialled.incarnation();
+      } else if (!hello.forData()) {
+        // Even to a wrong number, who then knows that its peer is gone.
+        connection.send(hello(peer));
       }
-      if (anotherAnswered || wanted != self.get().incarnation()) {
+      if (anotherAnswered || hello.wanted() != self.get().incarnation()) {
         throw new WireException("a hello for another process");
+      }
+      if (dialled == null && hello.forData()) {
+        connection.detach((socket, session) -> listener.onDataSocket(peer, socket, session));
+        return;
       }
       if (dialled != null) {
         dialling.remove(peer.incarnation());
@@ -145,11 +159,7 @@ public final class ControlPlane {
         report(peer, false);
       } else if (dialled != null) {
         dialling.remove(dialled.incarnation());
-        report(
-            dialled,
-            anotherAnswered
-                || (cause instanceof ConnectException
-                    && !(cause instanceof ConnectTimeoutException)));
+        report(dialled, anotherAnswered || (!connection.isProven() && EventLoop.isRefusal(cause)));
       }
     }
 

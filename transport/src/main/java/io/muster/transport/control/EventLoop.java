@@ -1,6 +1,9 @@
 package io.muster.transport.control;
 
 import io.muster.core.internal.Threads;
+import io.muster.transport.PortRange;
+import io.muster.transport.wire.Secret;
+import io.muster.transport.wire.WireException;
 import io.netty.bootstrap.Bootstrap;
 import io.netty.bootstrap.ServerBootstrap;
 import io.netty.buffer.ByteBufAllocator;
@@ -10,16 +13,14 @@ import io.netty.channel.ChannelFactory;
 import io.netty.channel.ChannelFuture;
 import io.netty.channel.ChannelInitializer;
 import io.netty.channel.ChannelOption;
+import io.netty.channel.ConnectTimeoutException;
 import io.netty.channel.ServerChannel;
 import io.netty.channel.SingleThreadIoEventLoop;
 import io.netty.channel.nio.NioIoHandler;
-import io.netty.channel.socket.SocketProtocolFamily;
-import io.netty.channel.socket.nio.NioServerSocketChannel;
-import io.netty.channel.socket.nio.NioSocketChannel;
 import java.io.IOException;
-import java.net.Inet6Address;
+import java.net.ConnectException;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
-import java.nio.channels.spi.SelectorProvider;
 import java.time.Duration;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ThreadFactory;
@@ -42,24 +43,33 @@ public final class EventLoop implements AutoCloseable {
   /** Messages are small and rare: pools would only cost start-up time and idle memory. */
   private static final ByteBufAllocator ALLOCATOR = new UnpooledByteBufAllocator(false);
 
+  private final Secret secret;
+  private final Lobby lobby = new Lobby(this);
   private final SingleThreadIoEventLoop loop;
   private volatile @Nullable Thread thread;
 
-  /** Creates a loop. */
-  public EventLoop() {
+  /** Creates a loop, on each of whose connections both ends prove the secret. */
+  public EventLoop(Secret secret) {
+    this.secret = secret;
     // Not an event loop group: ending one starts a thread of Netty's that is no daemon.
     ThreadFactory threads = task -> thread = Threads.daemon("control", task);
     loop = new SingleThreadIoEventLoop(null, threads, NioIoHandler.newFactory());
   }
 
-  /** Listens on one address. Port 0 picks a free port. */
-  public Server listen(InetSocketAddress address, Connection.Listener listener) throws IOException {
-    SocketProtocolFamily family =
-        address.getAddress() instanceof Inet6Address
-            ? SocketProtocolFamily.INET6
-            : SocketProtocolFamily.INET;
-    ChannelFactory<ServerChannel> channels =
-        () -> new NioServerSocketChannel(SelectorProvider.provider(), family);
+  public Secret secret() {
+    return secret;
+  }
+
+  /** Listens on one address, and the first of the ports that is free. */
+  public Server listen(InetAddress address, PortRange ports, Connection.Listener listener)
+      throws IOException {
+    secret.checkMayUse(address);
+    return ports.bind(port -> listen(new InetSocketAddress(address, port), listener));
+  }
+
+  private Server listen(InetSocketAddress address, Connection.Listener listener)
+      throws IOException {
+    ChannelFactory<ServerChannel> channels = () -> new Channels.Listening(address.getAddress());
     ChannelFuture bound =
         new ServerBootstrap()
             .group(loop)
@@ -67,7 +77,7 @@ public final class EventLoop implements AutoCloseable {
             .option(ChannelOption.SO_REUSEADDR, true)
             .option(ChannelOption.ALLOCATOR, ALLOCATOR)
             .childOption(ChannelOption.ALLOCATOR, ALLOCATOR)
-            .childHandler(initializer(channel -> new Connection(channel, listener).greet()))
+            .childHandler(initializer(channel -> accept(new Connection(channel, listener))))
             .bind(address);
     await(bound);
     if (!bound.isSuccess()) {
@@ -77,15 +87,20 @@ public final class EventLoop implements AutoCloseable {
     return new Server((InetSocketAddress) channel.localAddress(), () -> await(channel.close()));
   }
 
+  private void accept(Connection connection) {
+    lobby.enter(connection);
+    connection.greet(secret, false);
+  }
+
   /** Starts to connect. The listener's {@code onClosed} hears of a failure. */
-  public void dial(
-      InetSocketAddress address, Connection.Listener listener, Consumer<Connection> onOpen) {
+  public void dial(InetSocketAddress address, Connection.Listener listener) {
+    ChannelFactory<Channel> channels = Channels.Detachable::new;
     execute(
         () -> {
           ChannelFuture connected =
               new Bootstrap()
                   .group(loop)
-                  .channel(NioSocketChannel.class)
+                  .channelFactory(channels)
                   .disableResolver()
                   .option(ChannelOption.ALLOCATOR, ALLOCATOR)
                   .option(ChannelOption.CONNECT_TIMEOUT_MILLIS, CONNECT_TIMEOUT_MS)
@@ -95,13 +110,19 @@ public final class EventLoop implements AutoCloseable {
           connected.addListener(
               _ -> {
                 if (connected.isSuccess()) {
-                  connection.greet();
-                  onOpen.accept(connection);
+                  connection.greet(secret, true);
+                  listener.onReached(connection);
                 } else {
                   listener.onClosed(connection, connected.cause());
                 }
               });
         });
+  }
+
+  /** Returns whether a dial that ended so has shown that the port is nobody's, or a stranger's. */
+  static boolean isRefusal(@Nullable Throwable cause) {
+    return cause instanceof WireException
+        || (cause instanceof ConnectException && !(cause instanceof ConnectTimeoutException));
   }
 
   /** Runs a task on the loop, unless the loop is closed. */

@@ -2,12 +2,9 @@ package io.muster.transport.link;
 
 import io.aeron.ExclusivePublication;
 import io.muster.transport.Contact;
-import java.io.EOFException;
 import java.io.IOException;
 import java.io.UncheckedIOException;
-import java.nio.ByteBuffer;
 import java.nio.channels.SocketChannel;
-import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -24,7 +21,7 @@ final class IpcHandshake implements AutoCloseable {
 
   private final SocketChannel socket;
   private final Contact peer;
-  private final ByteBuffer inbox = ByteBuffer.allocate(3 * Integer.BYTES);
+  private final Parley parley;
 
   private @Nullable IpcDriver driver;
   private @Nullable ExclusivePublication publication;
@@ -34,6 +31,7 @@ final class IpcHandshake implements AutoCloseable {
   IpcHandshake(SocketChannel socket, Contact peer) {
     this.socket = socket;
     this.peer = peer;
+    parley = new Parley(socket, 3, this::servePeer);
   }
 
   /** Returns the link, or null if either end met an {@link #obstacle}. */
@@ -44,16 +42,15 @@ final class IpcHandshake implements AutoCloseable {
     } catch (IOException e) {
       obstacle = String.valueOf(e.getMessage());
     }
-    socket.configureBlocking(false);
-    send(publication == null ? NO_LOG : publication.streamId());
-    send(driver == null ? 0 : driver.sleepCounterId());
-    int streamId = receive(0);
-    int sleepCounterId = receive(1);
+    parley.send(publication == null ? NO_LOG : publication.streamId());
+    parley.send(driver == null ? 0 : driver.sleepCounterId());
+    int streamId = parley.receive();
+    int sleepCounterId = parley.receive();
     if (publication != null && streamId != NO_LOG) {
       attach(streamId, sleepCounterId);
     }
-    send(reader == null ? 0 : 1);
-    if (receive(2) == 0 || driver == null || publication == null || reader == null) {
+    parley.send(reader == null ? 0 : 1);
+    if (parley.receive() == 0 || driver == null || publication == null || reader == null) {
       return null;
     }
     SocketLink link =
@@ -77,40 +74,19 @@ final class IpcHandshake implements AutoCloseable {
     }
   }
 
-  private void send(int value) throws IOException {
-    ByteBuffer bytes = ByteBuffer.allocate(Integer.BYTES).putInt(0, value);
-    while (bytes.hasRemaining()) {
-      socket.write(bytes);
-    }
-  }
-
-  /** Returns the peer's n-th number. */
-  private int receive(int n) throws IOException {
-    try {
-      while (inbox.position() < (n + 1) * Integer.BYTES) {
-        idle();
-      }
-    } catch (UncheckedIOException e) {
-      throw e.getCause();
-    }
-    return inbox.getInt(n * Integer.BYTES);
-  }
-
-  /**
-   * Serves the peer, who is attaching to this rank's driver, and notices if either end gives up.
-   */
   private void idle() {
-    if (driver != null) {
-      driver.pump();
-    }
     try {
-      if (socket.read(inbox) < 0) {
-        throw new EOFException("the peer hung up");
-      }
+      parley.idle();
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }
-    LockSupport.parkNanos(500_000);
+  }
+
+  /** The peer is attaching to this rank's driver. */
+  private void servePeer() {
+    if (driver != null) {
+      driver.pump();
+    }
   }
 
   /** Frees whatever did not become part of a link. */

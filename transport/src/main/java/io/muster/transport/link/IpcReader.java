@@ -41,7 +41,7 @@ final class IpcReader implements ControlledFragmentHandler, AutoCloseable {
     AtomicBoolean connecting = new AtomicBoolean(true);
     client =
         Aeron.connect(
-            IpcDriver.clientContext(folder)
+            AeronDriver.clientContext(folder)
                 .epochClock(
                     () -> {
                       if (connecting.get() && !Files.isWritable(folder.resolve("aeron/cnc.dat"))) {

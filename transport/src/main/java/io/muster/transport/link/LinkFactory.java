@@ -1,18 +1,21 @@
 package io.muster.transport.link;
 
 import io.muster.transport.Contact;
+import io.muster.transport.PortRange;
+import io.muster.transport.Site;
+import io.muster.transport.wire.Session;
 import java.io.IOException;
 import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
-import java.net.StandardSocketOptions;
+import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Turns a connected socket into a link: Aeron IPC if both ends can have it, and else the socket
- * itself.
+ * Turns a connected socket into a link: Aeron IPC or UDP if both ends can have it, and else the
+ * socket itself.
  *
  * <p>This blocks, and runs on a short-lived thread for each link. Closing the socket ends it.
  */
@@ -20,44 +23,54 @@ public final class LinkFactory implements AutoCloseable {
   private static final Logger LOG = System.getLogger("io.muster");
 
   private final Contact self;
+  private final Site site;
+  private final PortRange ports;
   private final LinkPolicy policy;
+  private final Selector selector;
   private final AtomicBoolean warned = new AtomicBoolean();
-  private final CompletableFuture<IpcBudget> budget = new CompletableFuture<>();
-  private volatile @Nullable IpcDriver driver;
+  private final CompletableFuture<ShmBudget> budget = new CompletableFuture<>();
+  private volatile @Nullable Driver driver;
 
-  /** Creates a factory. It makes no IPC link until it has a budget. */
-  public LinkFactory(Contact self, LinkPolicy policy) {
+  /** Creates a factory. It starts no Aeron driver until it has a budget. */
+  public LinkFactory(
+      Contact self, Site site, PortRange ports, LinkPolicy policy, Selector selector) {
     this.self = self;
+    this.site = site;
+    this.ports = ports;
     this.policy = policy;
+    this.selector = selector;
   }
 
   /** Sets the shared memory that links may use. */
-  public void budget(IpcBudget share) {
+  public void budget(ShmBudget share) {
     budget.complete(share);
   }
 
-  /** Agrees on a link with the peer, who is doing the same. */
-  public SocketLink open(SocketChannel socket, Contact peer) throws IOException {
-    socket.setOption(StandardSocketOptions.TCP_NODELAY, true);
-    socket.socket().setSoTimeout(0);
+  /** Agrees on a link with the peer, who is doing the same. The socket does not block. */
+  public SocketLink open(SocketChannel socket, Session session, Contact peer) throws IOException {
+    boolean alike = self.medium() == peer.medium();
+    if (alike && self.medium() == Contact.Medium.UDP) {
+      return UdpHandshake.run((UdpDriver) startDriver(), socket, session, site, peer);
+    }
     SocketLink link = null;
-    if (self.sharedMemory() != 0 && self.sharedMemory() == peer.sharedMemory()) {
+    if (alike && self.medium() == Contact.Medium.IPC && self.host() == peer.host()) {
       link = tryIpc(socket, peer);
     } else if (policy == LinkPolicy.ONLY_IPC) {
       throw new IOException(
           "the transport is ipc, but the two ranks share no memory. Run them on one host with the same transport, or use auto");
+    } else if (policy == LinkPolicy.UDP) {
+      warn("Using TCP to a rank whose transport is not udp. Give every rank the same transport.");
     } else if (policy == LinkPolicy.PREFER_IPC
-        && self.machine() == peer.machine()
-        && self.sharedMemory() == 0) {
+        && self.host() == peer.host()
+        && self.medium() == Contact.Medium.TCP) {
       fallBack(String.valueOf(SharedMemory.obstacle()));
     }
-    socket.configureBlocking(false);
     return link != null ? link : new TcpLink(socket);
   }
 
   private @Nullable SocketLink tryIpc(SocketChannel socket, Contact peer) throws IOException {
     try (IpcHandshake handshake = new IpcHandshake(socket, peer)) {
-      SocketLink link = handshake.run(this::startDriver);
+      SocketLink link = handshake.run(() -> (IpcDriver) startDriver());
       if (link == null) {
         fallBack(handshake.obstacle());
       }
@@ -65,10 +78,13 @@ public final class LinkFactory implements AutoCloseable {
     }
   }
 
-  private synchronized IpcDriver startDriver() throws IOException {
-    IpcDriver started = driver;
+  private synchronized Driver startDriver() throws IOException {
+    Driver started = driver;
     if (started == null) {
-      started = new IpcDriver(self.folder(), budget.join());
+      started =
+          self.medium() == Contact.Medium.UDP
+              ? new UdpDriver(self, ports, budget.join(), selector)
+              : new IpcDriver(self.folder(), budget.join());
       driver = started;
     }
     return started;
@@ -78,16 +94,18 @@ public final class LinkFactory implements AutoCloseable {
     if (policy == LinkPolicy.ONLY_IPC) {
       throw new IOException("the transport is ipc, but " + obstacle);
     }
+    warn("Using TCP within this host, which is slower than shared memory: " + obstacle + ".");
+  }
+
+  private void warn(String message) {
     if (!warned.getAndSet(true)) {
-      LOG.log(
-          Level.WARNING,
-          "Using TCP within this host, which is slower than shared memory: " + obstacle + ".");
+      LOG.log(Level.WARNING, message);
     }
   }
 
-  /** Tells IPC peers whether to ring when they have news. */
+  /** Says whether news on a link must end a sleep on the selector. */
   public void setAsleep(boolean asleep) {
-    IpcDriver started = driver;
+    Driver started = driver;
     if (started != null) {
       started.setAsleep(asleep);
     }
@@ -95,13 +113,13 @@ public final class LinkFactory implements AutoCloseable {
 
   /** Ends handshakes that wait for a budget. */
   public void cancel() {
-    budget.complete(new IpcBudget(0, 1));
+    budget.complete(new ShmBudget(0, 1));
   }
 
   /** Stops the driver. Every link must be closed first. */
   @Override
   public void close() {
-    IpcDriver started = driver;
+    Driver started = driver;
     if (started != null) {
       started.close();
     }

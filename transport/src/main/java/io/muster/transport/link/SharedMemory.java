@@ -8,6 +8,9 @@ import java.net.InetAddress;
 import java.nio.file.Files;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
@@ -25,7 +28,7 @@ public final class SharedMemory {
 
   private SharedMemory() {}
 
-  /** Returns why this process cannot use Aeron IPC, with the mend, or null if it can. */
+  /** Returns why this process cannot use Aeron, with the mend, or null if it can. */
   public static @Nullable String obstacle() {
     if (!Object.class.getModule().isExported("jdk.internal.misc", SharedMemory.class.getModule())) {
       return "the JVM lacks a flag that Aeron needs. Add --add-opens=java.base/jdk.internal.misc=ALL-UNNAMED (`muster jvm-options` prints every useful flag)";
@@ -45,15 +48,15 @@ public final class SharedMemory {
     }
   }
 
-  /** Returns a non-zero number that is equal for processes that can open each other's folders. */
-  public static long id(long machineId) throws IOException {
-    return hash(
-            machineId
-                + "/"
-                + Files.getAttribute(ROOT, "unix:dev")
-                + "/"
-                + System.getProperty("user.name"))
-        | 1;
+  /** Returns a number that is equal for processes that can open each other's folders. */
+  public static long hostId(long machineId) {
+    try {
+      Map<String, Object> root = Files.readAttributes(ROOT, "unix:dev,ino");
+      return hash(
+          List.of(machineId, new TreeMap<>(root), System.getProperty("user.name")).toString());
+    } catch (IOException | UnsupportedOperationException none) {
+      return machineId;
+    }
   }
 
   /** Returns the bytes that are free. */

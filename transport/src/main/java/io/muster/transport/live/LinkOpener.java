@@ -1,142 +1,100 @@
 package io.muster.transport.live;
 
 import io.muster.core.internal.Threads;
-import io.muster.transport.Contact;
+import io.muster.transport.control.ControlPlane;
+import io.muster.transport.control.DataDial;
 import io.muster.transport.link.LinkFactory;
-import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
-import io.muster.transport.wire.Decoder;
-import io.muster.transport.wire.Encoder;
-import io.muster.transport.wire.Wire;
-import io.muster.transport.wire.WireException;
-import java.io.DataInputStream;
+import io.muster.transport.wire.Session;
+import java.io.EOFException;
 import java.io.IOException;
-import java.lang.System.Logger;
-import java.lang.System.Logger.Level;
-import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
-import java.nio.channels.ServerSocketChannel;
 import java.nio.channels.SocketChannel;
-import java.time.Duration;
+import java.util.HashMap;
 import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Consumer;
 
 /**
- * Opens data links in the background. Of two processes the one with the lower incarnation dials,
- * and says who it is and whom it wants. Each handshake has a thread, which ends with it.
+ * Turns proven sockets into data links, in the background. Of two processes the one with the lower
+ * incarnation dials. Each handshake has a thread, which ends with it.
  */
 final class LinkOpener implements AutoCloseable {
-  /** Hears of handshakes, on their threads. */
-  interface Listener {
-    /** A peer has dialled. Returns whether to go on. */
-    boolean onDialled(Contact peer, SocketChannel socket);
-
-    void onOpened(Contact peer, SocketLink link);
-
-    void onFailed(Contact peer, String reason);
-  }
-
-  private static final Logger LOG = System.getLogger("io.muster");
-  private static final int HELLO_TIMEOUT_MS = 60_000;
-  private static final int MAX_HELLO_BYTES = 256;
-
-  private final ServerSocketChannel server;
-  private final Contact self;
+  private final ControlPlane control;
   private final LinkFactory factory;
-  private final Listener listener;
-  private final Thread acceptor = Threads.daemon("accept", this::accept);
-  private final Map<SocketChannel, Thread> handshakes = new ConcurrentHashMap<>();
+  private final Consumer<Route> onEnded;
+  private final Map<SocketChannel, Thread> handshakes = new HashMap<>();
+  private boolean closed;
 
-  LinkOpener(ServerSocketChannel server, Contact self, LinkFactory factory, Listener listener) {
-    this.server = server;
-    this.self = self;
+  /** Creates an opener that tells {@code onEnded}, on any thread, when a route has news. */
+  LinkOpener(ControlPlane control, LinkFactory factory, Consumer<Route> onEnded) {
+    this.control = control;
     this.factory = factory;
-    this.listener = listener;
+    this.onEnded = onEnded;
   }
 
-  void start() {
-    acceptor.start();
+  void dial(Route route) {
+    if (!route.begin()) {
+      return;
+    }
+    control.dialForData(
+        route.peer,
+        new DataDial.Listener() {
+          @Override
+          public void onSocket(SocketChannel socket, Session session) {
+            spawn(route, socket, session, true);
+          }
+
+          @Override
+          public void onFailed(String reason) {
+            route.failed(reason);
+            onEnded.accept(route);
+          }
+        });
   }
 
-  /** Starts to open a link. Closing the returned socket gives up. */
-  SocketChannel dial(Contact peer) throws IOException {
-    SocketChannel socket = SocketChannel.open();
-    spawn(socket, () -> open(socket, peer, true));
-    return socket;
-  }
-
-  private void accept() {
-    while (server.isOpen()) {
-      try {
-        SocketChannel socket = server.accept();
-        spawn(socket, () -> answer(socket));
-      } catch (IOException e) {
-        if (server.isOpen()) {
-          LOG.log(Level.WARNING, "Could not accept a data connection.", e);
-          Threads.pause(Duration.ofSeconds(1));
-        }
-      }
+  void answer(Route route, SocketChannel socket, Session session) {
+    if (route.begin()) {
+      spawn(route, socket, session, false);
+    } else {
+      Sockets.close(socket);
     }
   }
 
-  private void spawn(SocketChannel socket, Runnable handshake) {
-    handshakes.values().removeIf(thread -> thread.getState() == Thread.State.TERMINATED);
-    Thread thread = Threads.daemon("link", handshake);
+  private synchronized void spawn(
+      Route route, SocketChannel socket, Session session, boolean dialled) {
+    if (closed || !route.hold(socket)) {
+      Sockets.close(socket);
+      return;
+    }
+    handshakes.values().removeIf(thread -> !thread.isAlive());
+    Thread thread = Threads.daemon("link", () -> open(route, socket, session, dialled));
     handshakes.put(socket, thread);
     thread.start();
   }
 
-  private void answer(SocketChannel socket) {
+  private void open(Route route, SocketChannel socket, Session session, boolean dialled) {
     try {
-      Contact peer = readHello(socket);
-      if (listener.onDialled(peer, socket)) {
-        open(socket, peer, false);
-        return;
+      // The dialler says no more until the other's event loop has let go of the socket.
+      socket.configureBlocking(true);
+      ByteBuffer go = ByteBuffer.allocate(1);
+      if ((dialled ? socket.read(go) : socket.write(go)) < 0) {
+        throw new EOFException("the peer hung up");
       }
-    } catch (IOException | WireException e) {
-      LOG.log(Level.DEBUG, "Dropped a stray data connection.", e);
-    }
-    Sockets.close(socket);
-  }
-
-  private void open(SocketChannel socket, Contact peer, boolean dialling) {
-    try {
-      if (dialling) {
-        socket.connect(new InetSocketAddress(peer.address(), peer.dataPort()));
-        writeHello(socket, peer);
-      }
-      listener.onOpened(peer, factory.open(socket, peer));
+      socket.configureBlocking(false);
+      route.opened(factory.open(socket, session, route.peer));
     } catch (IOException | RuntimeException e) {
       Sockets.close(socket);
-      listener.onFailed(peer, e.getMessage() != null ? e.getMessage() : e.toString());
+      route.failed(e.getMessage() != null ? e.getMessage() : e.toString());
     }
-  }
-
-  private void writeHello(SocketChannel socket, Contact peer) throws IOException {
-    Encoder hello = new Encoder().putLong(peer.incarnation());
-    self.encode(hello);
-    socket.write(
-        ByteBuffer.wrap(
-            new Encoder().putLong(Wire.greeting()).putBytes(hello.toByteArray()).toByteArray()));
-  }
-
-  private Contact readHello(SocketChannel socket) throws IOException {
-    socket.socket().setSoTimeout(HELLO_TIMEOUT_MS);
-    DataInputStream in = new DataInputStream(socket.socket().getInputStream());
-    Wire.checkGreeting(in.readLong());
-    int length = new Decoder(in.readNBytes(Integer.BYTES)).getInt(0, MAX_HELLO_BYTES);
-    Decoder hello = new Decoder(in.readNBytes(length));
-    if (hello.getLong() != self.incarnation()) {
-      throw new WireException("a hello for another process");
-    }
-    return Contact.decode(hello);
+    onEnded.accept(route);
   }
 
   /** Ends every handshake, and waits for the threads. */
   @Override
   public void close() {
-    Sockets.close(server);
-    Threads.join(acceptor);
+    synchronized (this) {
+      closed = true;
+    }
     factory.cancel();
     handshakes.keySet().forEach(Sockets::close);
     handshakes.values().forEach(Threads::join);

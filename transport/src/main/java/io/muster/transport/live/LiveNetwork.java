@@ -2,29 +2,26 @@ package io.muster.transport.live;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.core.internal.Ranks;
 import io.muster.transport.Contact;
 import io.muster.transport.Network;
 import io.muster.transport.Port;
+import io.muster.transport.PortRange;
+import io.muster.transport.Site;
 import io.muster.transport.control.ControlPlane;
 import io.muster.transport.control.EventLoop;
-import io.muster.transport.link.IpcBudget;
 import io.muster.transport.link.LinkFactory;
 import io.muster.transport.link.LinkPolicy;
 import io.muster.transport.link.SharedMemory;
+import io.muster.transport.link.ShmBudget;
 import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
+import io.muster.transport.wire.Session;
 import java.io.IOException;
 import java.io.UncheckedIOException;
-import java.net.Inet6Address;
-import java.net.InetAddress;
-import java.net.InetSocketAddress;
-import java.net.StandardProtocolFamily;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
-import java.nio.channels.ServerSocketChannel;
 import java.nio.channels.SocketChannel;
 import java.security.SecureRandom;
 import java.time.Duration;
@@ -75,41 +72,27 @@ public final class LiveNetwork implements Network, AutoCloseable {
   private volatile Runnable onNews = () -> {};
   private volatile @Nullable Watcher watcher;
 
-  /** Listens on two free ports of the address. */
-  public LiveNetwork(EventLoop loop, InetAddress address, LinkPolicy policy) throws IOException {
+  /** Listens on a free port. */
+  public LiveNetwork(EventLoop loop, Site site, PortRange ports, LinkPolicy policy)
+      throws IOException {
     this.loop = loop;
     long incarnation = new SecureRandom().nextLong();
-    long machine = SharedMemory.machineId(address);
-    boolean ipc = policy != LinkPolicy.ONLY_TCP && SharedMemory.obstacle() == null;
+    long machine = SharedMemory.machineId(site.address());
     SharedMemory.sweep();
     freeSharedBytes = SharedMemory.freeBytes();
-    long sharedMemory = ipc ? SharedMemory.id(machine) : 0;
-
-    control = new ControlPlane(loop, address, this::self, new Controls());
-    ServerSocketChannel server =
-        ServerSocketChannel.open(
-            address instanceof Inet6Address
-                ? StandardProtocolFamily.INET6
-                : StandardProtocolFamily.INET);
-    try {
-      server.bind(new InetSocketAddress(address, 0), Ranks.MAX_SIZE);
-      selector = Selector.open();
-    } catch (IOException e) {
-      server.close();
-      throw e;
-    }
+    control = new ControlPlane(loop, site, ports, this::self, new Controls());
+    selector = Selector.open();
     self =
         new Contact(
             incarnation,
-            address,
+            site.address(),
             control.port(),
-            server.socket().getLocalPort(),
             machine,
-            sharedMemory,
+            SharedMemory.hostId(machine),
+            policy.medium(),
             SharedMemory.folderName(incarnation));
-    factory = new LinkFactory(self, policy);
-    opener = new LinkOpener(server, self, factory, new Handshakes());
-    opener.start();
+    factory = new LinkFactory(self, site, ports, policy, selector);
+    opener = new LinkOpener(control, factory, this::onHandshakeEnded);
   }
 
   @Override
@@ -128,10 +111,8 @@ public final class LiveNetwork implements Network, AutoCloseable {
    */
   public void shareMemoryAmong(List<Contact> group) {
     long others =
-        group.stream()
-            .filter(peer -> !peer.equals(self) && peer.sharedMemory() == self.sharedMemory())
-            .count();
-    factory.budget(new IpcBudget(freeSharedBytes, (int) others + 1));
+        group.stream().filter(peer -> !peer.equals(self) && peer.host() == self.host()).count();
+    factory.budget(new ShmBudget(freeSharedBytes, (int) others + 1));
   }
 
   @Override
@@ -187,13 +168,14 @@ public final class LiveNetwork implements Network, AutoCloseable {
   private void requestLink(Route route) {
     if (self.incarnation() > route.peer.incarnation()) {
       control.send(route.peer.incarnation(), Encoder.of(Kind.DIAL_ME));
-      return;
+    } else {
+      opener.dial(route);
     }
-    try {
-      route.begin(opener.dial(route.peer));
-    } catch (IOException e) {
-      route.port.fail(e.getMessage());
-    }
+  }
+
+  private void onHandshakeEnded(Route route) {
+    handshakesEnded.add(route);
+    onNews.run();
   }
 
   @Override
@@ -269,8 +251,8 @@ public final class LiveNetwork implements Network, AutoCloseable {
   public void afterSleep() {
     factory.setAsleep(false);
     for (SelectionKey key : selector.selectedKeys()) {
-      if (key.isValid()) {
-        ((SocketLink) key.attachment()).onReady();
+      if (key.isValid() && key.attachment() instanceof SocketLink link) {
+        link.onReady();
       }
     }
     selector.selectedKeys().clear();
@@ -288,8 +270,8 @@ public final class LiveNetwork implements Network, AutoCloseable {
     routes.values().forEach(Route::retire);
     routes.values().forEach(Route::free);
     retired.forEach(Route::free);
-    Sockets.close(selector);
     factory.close();
+    Sockets.close(selector);
     SharedMemory.sweep();
   }
 
@@ -326,29 +308,10 @@ public final class LiveNetwork implements Network, AutoCloseable {
         requireNonNull(watcher).onDisconnected(peer, System.nanoTime());
       }
     }
-  }
-
-  private final class Handshakes implements LinkOpener.Listener {
-    @Override
-    public boolean onDialled(Contact peer, SocketChannel socket) {
-      return route(peer).begin(socket);
-    }
 
     @Override
-    public void onOpened(Contact peer, SocketLink link) {
-      route(peer).opened(link);
-      ended(peer);
-    }
-
-    @Override
-    public void onFailed(Contact peer, String reason) {
-      route(peer).failed(reason);
-      ended(peer);
-    }
-
-    private void ended(Contact peer) {
-      handshakesEnded.add(route(peer));
-      onNews.run();
+    public void onDataSocket(Contact peer, SocketChannel socket, Session session) {
+      opener.answer(route(peer), socket, session);
     }
   }
 }

@@ -23,12 +23,14 @@ final class Route {
   final @Nullable File statusFile;
 
   private volatile boolean requested;
+  private boolean adopted;
   private @Nullable SelectionKey key;
 
   // Shared with the handshake thread.
   private @Nullable SocketChannel socket;
   private @Nullable SocketLink link;
   private @Nullable String failure;
+  private boolean begun;
   private boolean closed;
 
   Route(Contact peer, Contact self, Consumer<Route> requestLink) {
@@ -47,16 +49,20 @@ final class Route {
 
   /** Returns whether a link was asked for, and no handshake has begun. */
   synchronized boolean awaitsDial() {
-    return requested && socket == null && !closed;
+    return requested && !begun && !closed;
   }
 
-  /** Notes the socket of the route's one handshake, or returns false if it has had one. */
-  synchronized boolean begin(SocketChannel handshake) {
-    if (closed || socket != null) {
-      return false;
-    }
+  /** Begins the route's one handshake, or returns false if it has had one. */
+  synchronized boolean begin() {
+    boolean first = !closed && !begun;
+    begun = true;
+    return first;
+  }
+
+  /** Notes the handshake's socket, or returns false if it comes too late. */
+  synchronized boolean hold(SocketChannel handshake) {
     socket = handshake;
-    return true;
+    return !closed;
   }
 
   synchronized void opened(SocketLink opened) {
@@ -72,16 +78,18 @@ final class Route {
   }
 
   synchronized boolean isOpening() {
-    return socket != null && key == null && port.fault() == null && !closed;
+    return begun && !adopted && port.fault() == null && !closed;
   }
 
   /** Passes the end of the handshake on to the port. */
   synchronized void adopt(Selector selector) {
     if (failure != null) {
       port.fail(failure);
-    } else if (link != null && key == null && !closed) {
+    } else if (link != null && !adopted && !closed) {
       try {
-        key = link.socket().register(selector, 0, link);
+        SocketChannel own = link.socket();
+        key = own == null ? null : own.register(selector, 0, link);
+        adopted = true;
         port.attach(link);
       } catch (ClosedChannelException e) {
         port.fail("its socket was closed");

@@ -15,4 +15,15 @@ public class WireException extends RuntimeException {
               .formatted(theirs, Wire.VERSION));
     }
   }
+
+  /** The other end is Muster, but could not prove this process's secret. */
+  public static final class WrongSecret extends WireException {
+    WrongSecret(Secret own) {
+      super(
+          (own.reveal().isEmpty()
+                  ? "it has a secret, and this process has none"
+                  : "it does not have this process's secret")
+              + ". Give every process of the job the same MUSTER_SECRET, and each job its own port");
+    }
+  }
 }

@@ -7,7 +7,7 @@ import java.io.IOException;
  * not an exception, so space is counted before it is used. Ranks allocate at the same moment; each
  * therefore keeps to an equal share of what was free before they met.
  */
-public final class IpcBudget {
+public final class ShmBudget {
   /** An Aeron driver's command-and-control file and loss report, at their smallest. */
   static final long DRIVER_BYTES = 12 << 20;
 
@@ -22,7 +22,7 @@ public final class IpcBudget {
   private long usedBytes;
 
   /** Creates the budget of one of the {@code ranks} that share {@code freeBytes}. */
-  public IpcBudget(long freeBytes, int ranks) {
+  public ShmBudget(long freeBytes, int ranks) {
     shareBytes = (freeBytes - SPARE_BYTES) / ranks;
   }
 
@@ -31,13 +31,13 @@ public final class IpcBudget {
     return SPARE_BYTES + ranks * (DRIVER_BYTES + (ranks - 1) * LINK_BYTES);
   }
 
-  /** Counts the bytes as used, or throws with the mend. */
-  synchronized void reserve(long bytes) throws IOException {
+  /** Counts the bytes as used, or throws with the mend, for which it needs the size of a link. */
+  synchronized void reserve(long bytes, long linkBytes) throws IOException {
     long free = SharedMemory.freeBytes();
     if (usedBytes + bytes > shareBytes || bytes + SPARE_BYTES > free) {
       throw new IOException(
           "/dev/shm is too small: %d MiB are free, and each rank on this host needs %d MiB plus %d KiB for each peer. Enlarge it (with Docker, --shm-size)"
-              .formatted(free >> 20, DRIVER_BYTES >> 20, LINK_BYTES >> 10));
+              .formatted(free >> 20, DRIVER_BYTES >> 20, linkBytes >> 10));
     }
     usedBytes += bytes;
   }

@@ -1,0 +1,155 @@
+package io.muster.elastic.rendezvous;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.RendezvousException;
+import io.muster.transport.Binding;
+import io.muster.transport.Site;
+import io.muster.transport.control.Connection;
+import io.muster.transport.control.EventLoop;
+import io.muster.transport.wire.Signer;
+import java.io.IOException;
+import java.lang.System.Logger.Level;
+import java.net.InetAddress;
+import java.util.List;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A server that is found through a {@link Noticeboard}. Whichever rank comes first runs it, and
+ * posts a {@link Notice}. Any rank but a joiner replaces a server that does not answer, so the
+ * rendezvous outlives every host.
+ */
+final class NoticeVenue implements Venue {
+  private final EventLoop loop;
+  private final Noticeboard board;
+  private final Binding binding;
+  private final Signer signer;
+  private @Nullable Site site;
+  private @Nullable RendezvousServer server;
+  private @Nullable Notice own;
+  private @Nullable Notice located;
+  private @Nullable Notice stale;
+  private @Nullable IOException boardFailure;
+  private boolean sawOthers;
+
+  NoticeVenue(EventLoop loop, Noticeboard board, Binding binding) {
+    this.loop = loop;
+    this.board = board;
+    this.binding = binding;
+    signer = loop.secret().signer("notice");
+  }
+
+  @Override
+  public Whereabouts locate(Claim.Role role) {
+    try {
+      String text = board.read();
+      Site here = site != null ? site : binding.site(board.site());
+      loop.secret().checkMayUse(here.address());
+      site = here;
+      Notice.Sheet sheet = Notice.Sheet.parse(text, signer);
+      if (role != Claim.Role.JOINER && (sheet.own() == null || sheet.own().equals(stale))) {
+        sheet = post(text, sheet, here);
+      }
+      boardFailure = null;
+      sawOthers = !sheet.others().isEmpty();
+      located = sheet.own();
+      return located == null
+          ? Whereabouts.NOWHERE
+          : new Whereabouts(
+              List.of(here.locate(located.address(), located.port())), located.serverId());
+    } catch (IOException e) {
+      boardFailure = e;
+      return Whereabouts.NOWHERE;
+    }
+  }
+
+  /** Offers a server here, and returns the board as it is then. Another rank may be quicker. */
+  private Notice.Sheet post(String text, Notice.Sheet sheet, Site here) throws IOException {
+    boolean isNew = server == null;
+    RendezvousServer offered = server != null ? server : startServer(here.address());
+    server = offered;
+    Notice notice = new Notice(here.address(), offered.port(), offered.id());
+    own = notice;
+    Notice.Sheet after =
+        Notice.Sheet.parse(board.compareAndSet(text, sheet.with(notice, signer)), signer);
+    if (isNew && !notice.equals(after.own())) {
+      offered.close();
+      server = null;
+    }
+    return after;
+  }
+
+  private RendezvousServer startServer(InetAddress address) {
+    try {
+      return RendezvousServer.start(loop, List.of(address), binding.ports());
+    } catch (IOException e) {
+      throw Rendezvous.cannotListen(address, e);
+    }
+  }
+
+  @Override
+  public Site site(Connection server) {
+    return requireNonNull(site);
+  }
+
+  @Override
+  public void onAbsent(boolean occupied) {
+    stale = located;
+  }
+
+  @Override
+  public boolean isFixed() {
+    return false;
+  }
+
+  @Override
+  public boolean hasMoved() {
+    try {
+      return !Objects.equals(Notice.Sheet.parse(board.read(), signer).own(), located);
+    } catch (IOException unknown) {
+      return false;
+    }
+  }
+
+  @Override
+  public String adviceWhenAbsent() {
+    return boardFailure != null
+        ? "Check its address."
+        : "The process that it names does not answer.";
+  }
+
+  @Override
+  public String suspicion() {
+    if (boardFailure != null) {
+      return " It cannot be reached (" + boardFailure.getMessage() + ").";
+    }
+    if (sawOthers) {
+      return " It holds a notice that was signed with another secret: if that job is this one, give every process the same MUSTER_SECRET.";
+    }
+    return stale != null && stale.address().isLoopbackAddress()
+        ? " If the ranks are on several hosts, set MUSTER_BIND_ADDRESS on each."
+        : "";
+  }
+
+  @Override
+  public void close() {
+    try (board) {
+      if (server != null) {
+        server.close();
+        withdraw();
+      }
+    } catch (IOException | RendezvousException e) {
+      System.getLogger("io.muster")
+          .log(Level.DEBUG, "Could not withdraw the rendezvous's notice.", e);
+    }
+  }
+
+  private void withdraw() throws IOException {
+    String text = board.read();
+    Notice.Sheet sheet = Notice.Sheet.parse(text, signer);
+    if (Objects.equals(sheet.own(), own)) {
+      board.compareAndSet(text, sheet.with(null, signer));
+    }
+  }
+}

@@ -1,0 +1,65 @@
+package io.muster.elastic.rendezvous;
+
+import io.muster.transport.Binding;
+import io.muster.transport.control.EventLoop;
+import java.net.URI;
+import java.nio.file.Path;
+import java.util.Locale;
+import java.util.ServiceLoader;
+
+/** The kinds of rendezvous, by the schemes of their URIs. */
+public final class Venues {
+  private Venues() {}
+
+  /** Throws {@link IllegalArgumentException} unless the URI names a rendezvous. */
+  public static URI check(URI uri) {
+    boolean valid =
+        switch (schemeOf(uri)) {
+          case "file" ->
+              !uri.isOpaque()
+                  && uri.getAuthority() == null
+                  && uri.getQuery() == null
+                  && uri.getFragment() == null;
+          case "tcp", "torch" ->
+              uri.getHost() != null && uri.getPort() > 0 && uri.getPort() <= 65535;
+          case "hazelcast" -> {
+            provider(uri).check(uri);
+            yield true;
+          }
+          default -> false;
+        };
+    if (!valid) {
+      throw new IllegalArgumentException(
+          "The rendezvous "
+              + uri
+              + " is none of tcp://host:port, with a port from 1 to 65535, file:///absolute/path and hazelcast://host:port/job.");
+    }
+    return uri;
+  }
+
+  /** Returns a URI's scheme in lower case. */
+  public static String schemeOf(URI uri) {
+    return String.valueOf(uri.getScheme()).toLowerCase(Locale.ROOT);
+  }
+
+  static Venue open(EventLoop loop, URI uri, boolean isRankZero, Binding binding) {
+    return switch (schemeOf(uri)) {
+      case "tcp" -> new TcpVenue(loop, uri, isRankZero, binding);
+      case "file" -> new NoticeVenue(loop, new NoticeFile(Path.of(uri)), binding);
+      case "torch" -> new NoticeVenue(loop, new TorchStore(uri, loop.secret()), binding);
+      default -> new NoticeVenue(loop, provider(uri).open(uri), binding);
+    };
+  }
+
+  private static Noticeboard.Provider provider(URI uri) {
+    for (Noticeboard.Provider provider :
+        ServiceLoader.load(Noticeboard.Provider.class, Venues.class.getClassLoader())) {
+      if (provider.scheme().equals(schemeOf(uri))) {
+        return provider;
+      }
+    }
+    throw new IllegalArgumentException(
+        "The rendezvous %s needs the artifact io.muster:muster-%s. Add it to the class path."
+            .formatted(uri, schemeOf(uri)));
+  }
+}

@@ -1,0 +1,5 @@
+/** Internal. A rendezvous's noticeboard in a Hazelcast map. */
+@NullMarked
+package io.muster.hazelcast.internal;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,52 @@
+package io.muster.spark;
+
+import io.muster.GroupOptions;
+import io.muster.ProcessGroup;
+import io.muster.transport.wire.Secret;
+import java.util.Iterator;
+import java.util.List;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.api.java.function.Function;
+import org.apache.spark.api.java.function.Function2;
+import scala.reflect.ClassTag$;
+
+/**
+ * Runs a function on every rank of a {@link ProcessGroup}, as the tasks of one barrier stage. The
+ * cluster must have a free slot for each. If one fails, Spark runs them all again.
+ *
+ * {@snippet :
+ * List<Float> sums =
+ *     MusterSpark.run(spark, 4, group -> {
+ *       float[] value = {group.rank()};
+ *       group.allReduce(Tensor.of(value), ReduceOp.SUM);
+ *       return value[0];
+ *     });
+ * }
+ *
+ * <p>The executors' {@code MUSTER_} variables apply. Unless they have a {@code MUSTER_SECRET}, each
+ * run makes one, which Spark carries to them with the function.
+ */
+public final class MusterSpark {
+
+  private MusterSpark() {}
+
+  /** Runs {@code size} ranks, and returns their results in rank order. */
+  public static <R> List<R> run(JavaSparkContext spark, int size, Function<ProcessGroup, R> body) {
+    GroupOptions.builder().size(size);
+    return run(spark.parallelize(List.<Integer>of(), size), (group, _) -> body.call(group));
+  }
+
+  /** Runs one rank for each partition, on its rows, and returns their results in rank order. */
+  public static <T, R> List<R> run(JavaRDD<T> data, Function2<ProcessGroup, Iterator<T>, R> body) {
+    GroupOptions.builder().size(data.getNumPartitions());
+    return data.rdd()
+        .barrier()
+        .mapPartitions(
+            new RankTask<>(Secret.random().reveal(), body),
+            false,
+            ClassTag$.MODULE$.<R>apply(Object.class))
+        .toJavaRDD()
+        .collect();
+  }
+}

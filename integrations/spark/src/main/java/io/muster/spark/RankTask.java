@@ -1,0 +1,89 @@
+package io.muster.spark;
+
+import io.muster.GroupOptions;
+import io.muster.ProcessGroup;
+import io.muster.core.MusterException;
+import io.muster.core.RevokedException;
+import io.muster.spawn.LocalRendezvous;
+import io.muster.transport.Addresses;
+import io.muster.transport.link.Sockets;
+import io.muster.transport.wire.Secret;
+import java.io.Serializable;
+import java.net.URI;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.Iterator;
+import java.util.Map;
+import org.apache.spark.BarrierTaskContext;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.api.java.function.Function2;
+import scala.jdk.javaapi.CollectionConverters;
+import scala.runtime.AbstractFunction1;
+
+/** One task of the stage. The first runs the rendezvous, and Spark tells the others where. */
+final class RankTask<T, R>
+    extends AbstractFunction1<scala.collection.Iterator<T>, scala.collection.Iterator<R>>
+    implements Serializable {
+  private final String fallbackSecret;
+  private final Function2<ProcessGroup, Iterator<T>, R> body;
+
+  RankTask(String fallbackSecret, Function2<ProcessGroup, Iterator<T>, R> body) {
+    this.fallbackSecret = fallbackSecret;
+    this.body = body;
+  }
+
+  @Override
+  public scala.collection.Iterator<R> apply(scala.collection.Iterator<T> rows) {
+    BarrierTaskContext task = BarrierTaskContext.get();
+    Secret given = Secret.fromEnvironment();
+    Secret secret = given.reveal().isEmpty() ? given.with(fallbackSecret) : given;
+    try (LocalRendezvous hosted = task.partitionId() == 0 ? host(secret) : null;
+        ProcessGroup group =
+            connect(
+                task, secret, task.allGather(hosted == null ? "" : hosted.uri().toString())[0])) {
+      R result = run(group, CollectionConverters.asJava(rows));
+      return CollectionConverters.asScala(Collections.singletonList(result).iterator());
+    }
+  }
+
+  private R run(ProcessGroup group, Iterator<T> rows) {
+    try {
+      return body.call(group, rows);
+    } catch (RevokedException e) {
+      throw e;
+    } catch (Exception e) {
+      // Spark reports whichever task it hears of first, so all must name the cause.
+      MusterException failure = new MusterException("Rank " + group.rank() + " failed: " + e, e);
+      try {
+        group.revoke(String.valueOf(failure.getMessage()));
+      } catch (RuntimeException alone) {
+        failure.addSuppressed(alone);
+      }
+      throw failure;
+    }
+  }
+
+  /**
+   * Listens where other executors reach this one's blocks, unless the user has chosen an address.
+   */
+  private static LocalRendezvous host(Secret secret) {
+    String chosen = System.getenv().getOrDefault("MUSTER_BIND_ADDRESS", "").strip();
+    String host =
+        chosen.isEmpty()
+            ? SparkEnv.get().blockManager().blockManagerId().host()
+            : Addresses.literal(Addresses.named(chosen));
+    return new LocalRendezvous(URI.create("tcp://" + Sockets.format(host, 0)), secret);
+  }
+
+  private static ProcessGroup connect(BarrierTaskContext task, Secret secret, String rendezvous) {
+    Map<String, String> variables = new HashMap<>(System.getenv());
+    variables.put("RANK", "" + task.partitionId());
+    variables.put("WORLD_SIZE", "" + task.numPartitions());
+    variables.put("MUSTER_RENDEZVOUS", rendezvous);
+    variables.put(Secret.VARIABLE, secret.reveal());
+    // Spark gives up the whole stage when a task fails, so a result without a rank is never wanted.
+    variables.put("MUSTER_ON_FAILURE", "throw");
+    variables.remove("MUSTER_JOINING");
+    return ProcessGroup.connect(GroupOptions.fromEnvironment(variables));
+  }
+}

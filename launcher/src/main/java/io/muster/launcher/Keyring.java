@@ -1,0 +1,94 @@
+package io.muster.launcher;
+
+import com.sun.security.auth.module.UnixSystem;
+import io.muster.elastic.rendezvous.NamedHost;
+import io.muster.elastic.rendezvous.Venues;
+import io.muster.transport.wire.Secret;
+import java.io.Closeable;
+import java.io.IOException;
+import java.net.URI;
+import java.nio.file.DirectoryStream;
+import java.nio.file.FileAlreadyExistsException;
+import java.nio.file.Files;
+import java.nio.file.LinkOption;
+import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermission;
+import java.nio.file.attribute.PosixFilePermissions;
+import java.util.Set;
+
+/**
+ * The secrets that launchers have made for jobs on this host, so that the same user's {@code
+ * status} and {@code run --join} get in. Each is a file in a private folder, named for its
+ * rendezvous and its launcher's process.
+ */
+final class Keyring {
+  private static final Set<PosixFilePermission> PRIVATE =
+      PosixFilePermissions.fromString("rwx------");
+
+  private Keyring() {}
+
+  /** Keeps a secret until the result is closed, or this process ends. */
+  static Closeable keep(URI rendezvous, Secret secret) throws IOException {
+    Path file = folder().resolve(nameOf(rendezvous) + ProcessHandle.current().pid());
+    file.toFile().deleteOnExit();
+    Files.writeString(file, secret.reveal());
+    return () -> Files.deleteIfExists(file);
+  }
+
+  /** Returns the environment's secret or, if that has none, the one that a launcher keeps. */
+  static Secret find(URI rendezvous) throws IOException {
+    Secret given = Secret.fromEnvironment();
+    if (given.reveal().isEmpty() && isLocal(rendezvous)) {
+      try (DirectoryStream<Path> files =
+          Files.newDirectoryStream(folder(), nameOf(rendezvous) + "*")) {
+        for (Path file : files) {
+          return given.with(Files.readString(file));
+        }
+      }
+    }
+    return given;
+  }
+
+  /** Returns whether only this host's processes can meet there. */
+  static boolean isLocal(URI rendezvous) {
+    return System.getenv()
+            .getOrDefault("MUSTER_BIND_ADDRESS", "")
+            .strip()
+            .matches("|lo|localhost|127\\..*|::1")
+        && switch (Venues.schemeOf(rendezvous)) {
+          case "tcp" -> NamedHost.isSpeltAsLoopback(rendezvous);
+          case "file" -> true;
+          default -> false;
+        };
+  }
+
+  private static String nameOf(URI rendezvous) {
+    return rendezvous.getHost() != null
+        ? "port" + rendezvous.getPort() + "-"
+        : "file%08x-".formatted(Path.of(rendezvous).normalize().toString().hashCode());
+  }
+
+  /** Returns the folder, with nothing in it from launchers that were killed. */
+  private static Path folder() throws IOException {
+    long user = new UnixSystem().getUid();
+    Path folder = Path.of(System.getProperty("java.io.tmpdir"), "muster-secrets-" + user);
+    try {
+      Files.createDirectory(folder, PosixFilePermissions.asFileAttribute(PRIVATE));
+    } catch (FileAlreadyExistsException e) {
+      if (!Files.getAttribute(folder, "unix:uid", LinkOption.NOFOLLOW_LINKS).equals((int) user)
+          || !Files.getPosixFilePermissions(folder, LinkOption.NOFOLLOW_LINKS).equals(PRIVATE)) {
+        throw new IOException(
+            folder + " is not private to this user. Remove it, or set MUSTER_SECRET.", e);
+      }
+    }
+    try (DirectoryStream<Path> files = Files.newDirectoryStream(folder)) {
+      for (Path file : files) {
+        String pid = file.getFileName().toString().replaceFirst(".*-", "");
+        if (pid.matches("\\d{1,10}") && ProcessHandle.of(Long.parseLong(pid)).isEmpty()) {
+          Files.deleteIfExists(file);
+        }
+      }
+    }
+    return folder;
+  }
+}

@@ -1,0 +1,98 @@
+package io.muster.tests.hosts;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import io.muster.examples.Demo;
+import io.muster.spawn.Jvm;
+import io.muster.tests.Shell;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** The demo's program under the real torchrun and mpirun, and under srun's variables. */
+class OtherLaunchersTest {
+  private static final List<String> DEMO =
+      Jvm.command(
+          List.of("-XX:TieredStopAtLevel=1"), Jvm.classPath(), Demo.class.getName(), List.of());
+  private static final Map<String, String> SECRET = Map.of("MUSTER_SECRET", SteadyJob.SECRET);
+
+  @TempDir Path folder;
+
+  @BeforeAll
+  static void needsHosts() throws Exception {
+    Cluster.assumePossible();
+  }
+
+  /** Returns a command line that runs the demo under a launcher from {@code benchmarks/peers}. */
+  private static List<String> under(String launcher, String options) {
+    Path program =
+        Path.of(System.getenv().getOrDefault("MUSTER_PEERS", "/nowhere"), "bin", launcher);
+    assumeTrue(Files.isExecutable(program), "needs MUSTER_PEERS=$(benchmarks/peers)");
+    return Stream.of(List.of(program.toString()), List.of(options.split(" ", -1)), DEMO)
+        .flatMap(List::stream)
+        .toList();
+  }
+
+  private static void assertTrained(int ranks, List<Shell> launchers) throws Exception {
+    StringBuilder output = new StringBuilder();
+    for (Shell launcher : launchers) {
+      output.append(launcher.finish(0));
+    }
+    List<String> digests = Shell.all("identical weights (\\w{8})", output.toString());
+    assertThat(digests).as(output::toString).hasSize(ranks).containsOnly(digests.getFirst());
+  }
+
+  @Test
+  void torchrunOnTwoHosts() throws Exception {
+    try (Cluster cluster = new Cluster(folder, 2)) {
+      List<Shell> launchers = new ArrayList<>();
+      for (int host = 0; host < 2; host++) {
+        String options =
+            "--no-python --nproc-per-node 2 --nnodes 2 --master-addr host0 --node-rank " + host;
+        launchers.add(cluster.start(host, SECRET, under("torchrun", options)));
+      }
+      assertTrained(4, launchers);
+    }
+  }
+
+  @Test
+  void mpirunOnOneHost() throws Exception {
+    try (Cluster cluster = new Cluster(folder, 1)) {
+      assertTrained(
+          3,
+          List.of(
+              cluster.start(
+                  0, Map.of(), under("mpirun", "--allow-run-as-root --oversubscribe -n 3"))));
+    }
+  }
+
+  @Test
+  void srunsVariablesOnTwoHosts() throws Exception {
+    try (Cluster cluster = new Cluster(folder, 2)) {
+      List<Shell> tasks = new ArrayList<>();
+      for (int host = 0; host < 2; host++) {
+        Map<String, String> variables = new HashMap<>(SECRET);
+        variables.putAll(
+            Map.of(
+                "SLURM_PROCID",
+                "" + host,
+                "SLURM_NTASKS",
+                "2",
+                "SLURM_JOB_ID",
+                "17",
+                "SLURM_STEP_NODELIST",
+                "host[0-1]"));
+        tasks.add(cluster.start(host, variables, DEMO));
+      }
+      assertTrained(2, tasks);
+    }
+  }
+}

@@ -1,0 +1,53 @@
+package io.muster.transport.control;
+
+import io.netty.channel.Channel;
+import io.netty.channel.socket.SocketProtocolFamily;
+import io.netty.channel.socket.nio.NioServerSocketChannel;
+import io.netty.channel.socket.nio.NioSocketChannel;
+import java.io.IOException;
+import java.net.Inet4Address;
+import java.net.InetAddress;
+import java.nio.channels.SocketChannel;
+import java.nio.channels.spi.SelectorProvider;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Netty's channels, opened up so that a connection's socket can become a data link. */
+final class Channels {
+  private Channels() {}
+
+  static final class Detachable extends NioSocketChannel {
+    Detachable() {}
+
+    Detachable(Channel parent, SocketChannel socket) {
+      super(parent, socket);
+    }
+
+    SocketChannel socket() {
+      return javaChannel();
+    }
+  }
+
+  static final class Listening extends NioServerSocketChannel {
+    Listening(InetAddress address) {
+      super(SelectorProvider.provider(), familyOf(address));
+    }
+
+    /** The wildcard address stands for both families. */
+    private static @Nullable SocketProtocolFamily familyOf(InetAddress address) {
+      return address instanceof Inet4Address && !address.isAnyLocalAddress()
+          ? SocketProtocolFamily.INET
+          : null;
+    }
+
+    @Override
+    protected int doReadMessages(List<Object> accepted) throws IOException {
+      SocketChannel socket = javaChannel().accept();
+      if (socket == null) {
+        return 0;
+      }
+      accepted.add(new Detachable(this, socket));
+      return 1;
+    }
+  }
+}

@@ -1,0 +1,23 @@
+package io.muster.transport.control;
+
+import io.muster.transport.Contact;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+
+/**
+ * The first message from whoever dials a rank: who it is, and whom it wants. So a port that is used
+ * again can never join two jobs.
+ *
+ * @param forData whether the socket is to become a data link, rather than carry control messages
+ */
+record Hello(boolean forData, long wanted, Contact sender) {
+  Encoder encode() {
+    Encoder out = new Encoder().putBoolean(forData).putLong(wanted);
+    sender.encode(out);
+    return out;
+  }
+
+  static Hello decode(Decoder in) {
+    return new Hello(in.getBoolean(), in.getLong(), Contact.decode(in));
+  }
+}

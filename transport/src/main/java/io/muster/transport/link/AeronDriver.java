@@ -1,0 +1,138 @@
+package io.muster.transport.link;
+
+import io.aeron.Aeron;
+import io.aeron.driver.MediaDriver;
+import io.aeron.driver.ThreadingMode;
+import java.io.IOException;
+import java.lang.System.Logger;
+import java.lang.System.Logger.Level;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Function;
+import org.agrona.concurrent.Agent;
+
+/**
+ * This rank's embedded Aeron driver, and a client of it. A death takes no other rank's links along,
+ * and the one who waits for room is the one who can make it.
+ *
+ * <p>The driver has no thread: whoever needs it calls {@link #pump}. Aeron's liveness checks are
+ * all put out of reach, because when they fire they drop frames silently. Who is alive is for the
+ * control plane to say.
+ *
+ * <p>Aeron's client does not survive an interrupt, so only Muster's own threads may create a driver
+ * or {@link #ask} it anything.
+ */
+final class AeronDriver implements AutoCloseable {
+  private static final Logger LOG = System.getLogger("io.muster");
+  private static final long NEVER_MS = TimeUnit.DAYS.toMillis(50 * 365);
+  private static final long NEVER_NS = TimeUnit.MILLISECONDS.toNanos(NEVER_MS);
+
+  private final ReentrantLock lock = new ReentrantLock();
+  private final Path folder;
+  private final MediaDriver driver;
+  private final Agent agent;
+  private final Aeron client;
+
+  /** Starts a driver, if the budget also has room for one link. */
+  AeronDriver(String folderName, ShmBudget budget, long linkBytes, MediaDriver.Context settings)
+      throws IOException {
+    folder = SharedMemory.folder(folderName);
+    budget.reserve(ShmBudget.DRIVER_BYTES + linkBytes, linkBytes);
+    budget.refund(linkBytes);
+    // Aeron's files are readable by all; the folder around them is not.
+    Files.createDirectory(
+        folder, PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));
+    try {
+      driver = MediaDriver.launch(complete(settings, folder));
+      agent = driver.sharedAgentInvoker().agent();
+      client = Aeron.connect(clientContext(folder).driverAgentInvoker(driver.sharedAgentInvoker()));
+    } catch (RuntimeException | InternalError e) {
+      SharedMemory.delete(folder);
+      throw new IOException("Aeron could not start in " + folder + " (" + e + ")", e);
+    }
+  }
+
+  private static MediaDriver.Context complete(MediaDriver.Context settings, Path folder) {
+    return settings
+        .aeronDirectoryName(folder.resolve("aeron").toString())
+        .threadingMode(ThreadingMode.INVOKER)
+        .asyncTaskExecutorThreads(0)
+        .errorHandler(AeronDriver::onError)
+        .counterValuesBufferLength(1 << 20)
+        .termBufferSparseFile(false)
+        .performStorageChecks(false)
+        .driverTimeoutMs(NEVER_MS)
+        .clientLivenessTimeoutNs(NEVER_NS)
+        .imageLivenessTimeoutNs(NEVER_NS)
+        .publicationConnectionTimeoutNs(NEVER_NS)
+        .publicationUnblockTimeoutNs(NEVER_NS + 1);
+  }
+
+  /** Returns the settings for a client, with no thread, of the driver in a rank's folder. */
+  static Aeron.Context clientContext(Path folder) {
+    return new Aeron.Context()
+        .aeronDirectoryName(folder.resolve("aeron").toString())
+        .useConductorAgentInvoker(true)
+        .preTouchMappedMemory(true)
+        .driverTimeoutMs(NEVER_MS)
+        .errorHandler(AeronDriver::onError); // The default one exits the JVM.
+  }
+
+  private static void onError(Throwable error) {
+    LOG.log(Level.WARNING, "Aeron reported an error.", error);
+  }
+
+  /** Makes a request through the client, which runs the driver until it has answered. */
+  <T> T ask(Function<Aeron, T> request) throws IOException {
+    lock.lock();
+    try {
+      return request.apply(client);
+    } catch (RuntimeException | InternalError e) {
+      throw new IOException("Aeron failed in " + folder + " (" + e + ")", e);
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  /** Lets the client hear of new images, and unmap the logs of closed links. */
+  void tendClient() {
+    lock.lock();
+    try {
+      client.conductorAgentInvoker().invoke();
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  /** Runs one duty cycle, unless one is running. Returns whether it did anything. */
+  boolean pump() {
+    if (!lock.tryLock()) {
+      return false;
+    }
+    try {
+      // Not through the invoker: on an interrupted thread that stops the driver for good.
+      return agent.doWork() > 0;
+    } catch (Exception e) {
+      onError(e);
+      return false;
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  /** Removes the files. Peers keep their mappings, and can still read what was sent. */
+  @Override
+  public void close() {
+    lock.lock();
+    try {
+      client.close();
+      driver.close();
+    } finally {
+      lock.unlock();
+      SharedMemory.delete(folder);
+    }
+  }
+}

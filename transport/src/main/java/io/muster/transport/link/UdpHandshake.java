@@ -1,0 +1,58 @@
+package io.muster.transport.link;
+
+import io.muster.transport.Contact;
+import io.muster.transport.Site;
+import io.muster.transport.wire.Session;
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.nio.channels.SocketChannel;
+
+/**
+ * One end's attempt at a {@link UdpLink}. Both say where they listen, what they call the link and
+ * how long a datagram may be, and then that datagrams have passed. The socket has no further use.
+ */
+final class UdpHandshake {
+  private static final int MIN_DATAGRAM_BYTES = 256;
+
+  /** Counted in waits of half a millisecond, so that time in which this rank is paused is not. */
+  private static final int MAX_WAITS = 30_000;
+
+  private UdpHandshake() {}
+
+  static UdpLink run(
+      UdpDriver driver, SocketChannel socket, Session session, Site site, Contact peer)
+      throws IOException {
+    Parley parley = new Parley(socket, 4, driver::tend);
+    int number = driver.nextNumber();
+    int datagramBytes = UdpDriver.datagramBytes(socket.socket().getLocalAddress());
+    parley.send(driver.socket.port());
+    parley.send(number);
+    parley.send(datagramBytes);
+    InetSocketAddress address = site.locate(peer.address(), parley.receive());
+    UdpLink link =
+        driver.open(
+            number,
+            new UdpSocket.Peer(
+                address, parley.receive(), session.datagrams(true), session.datagrams(false)),
+            Math.max(MIN_DATAGRAM_BYTES, Math.min(datagramBytes, parley.receive()) & -32));
+    try {
+      for (int waits = 0; !link.isConnected(); waits++) {
+        if (waits == MAX_WAITS) {
+          throw new IOException(
+              "TCP reaches it, but no datagrams pass between UDP port %d here and %s. Open those ports (MUSTER_PORT_RANGE chooses them), or use the transport tcp"
+                  .formatted(
+                      driver.socket.port(),
+                      Sockets.format(address.getHostString(), address.getPort())));
+        }
+        parley.idle();
+      }
+      parley.send(1);
+      parley.receive();
+      socket.close();
+      return link;
+    } catch (IOException | RuntimeException e) {
+      link.close();
+      throw e;
+    }
+  }
+}
