@@ -13,7 +13,7 @@ import io.muster.transport.FrameType;
  * only a window ahead of what it has been sent cannot flood anyone.
  */
 final class DirectReduction extends Reduction {
-  private static final int WINDOW = 2;
+
   private static final int MIN_PIECE_BYTES = 16 * 1024;
 
   private long sent;
@@ -30,23 +30,25 @@ final class DirectReduction extends Reduction {
     sent = 0;
     sentToPeers = 0;
     folded = 0;
+    pace();
   }
 
   @Override
   int doWork(Workspace workspace) {
     int work = 0;
-    if (sent < pieces.count() && sent < folded + WINDOW) {
+    for (int i = 0; i < burst && sent < Math.min(pieces.count(), folded + window); i++) {
       while (sentToPeers < peers.size() - 1 && send(workspace, peers.around(sentToPeers + 1))) {
         sentToPeers++;
         work++;
       }
-      if (sentToPeers == peers.size() - 1) {
-        sentToPeers = 0;
-        sent++;
+      if (sentToPeers < peers.size() - 1) {
+        break;
       }
+      sentToPeers = 0;
+      sent++;
     }
     // In place, reducing a piece overwrites it, so it must have been sent to all.
-    if (folded < sent && receive(workspace)) {
+    for (int i = 0; i < burst && folded < sent && receive(workspace); i++) {
       folded++;
       work++;
     }

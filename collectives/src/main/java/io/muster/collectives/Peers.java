@@ -70,6 +70,16 @@ public final class Peers {
     return self;
   }
 
+  /** Returns whether frames take so long to reach some peer that many must be on their way. */
+  boolean isDeep() {
+    for (Lane lane : lanes) {
+      if (lane.isDeep()) {
+        return true;
+      }
+    }
+    return false;
+  }
+
   Lane lane(int peer) {
     return lanes[peer];
   }

@@ -7,14 +7,31 @@ import io.muster.transport.FrameType;
 
 /** An algorithm in which a rank combines whole sets of contributions, straight out of its links. */
 abstract class Reduction extends Algorithm {
+  private static final int WINDOW = 2;
+  private static final int DEEP_WINDOW = 16;
+  private static final int DEEP_BURST = 4;
+
   final Pieces pieces = new Pieces();
 
   /** One piece from each peer, once {@link #collectOperands} has said so. */
   final Span[] operands;
 
+  /** How many pieces a rank may send each peer beyond those that it has folded. */
+  int window;
+
+  /** How many it sends, or folds, at a time. On a socket, they share a system call. */
+  int burst;
+
   Reduction(Peers peers, Plan plan) {
     super(peers, plan);
     operands = new Span[peers.size()];
+  }
+
+  /** Suits the window and the burst to the links. */
+  final void pace() {
+    boolean deep = pieces.count() > 1 && peers.isDeep();
+    window = deep ? DEEP_WINDOW : WINDOW;
+    burst = deep ? DEEP_BURST : 1;
   }
 
   /** Sends a piece of the input, or returns false if there is no room yet. */

@@ -16,9 +16,6 @@ import java.util.Arrays;
  * owners.
  */
 final class ScatteredReduction extends Reduction {
-  /** How many blocks a rank may contribute beyond those it has folded. */
-  private static final int WINDOW = 2;
-
   private static final int MIN_PIECE_BYTES = 4096;
 
   /** For each owner, the next of its pieces to collect. */
@@ -43,6 +40,7 @@ final class ScatteredReduction extends Reduction {
   void begin() {
     pieces.cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES, Frame.MAX_PAYLOAD_BYTES);
     Arrays.setAll(nextToCollect, owner -> owner);
+    pace();
     contributedBlocks = 0;
     contributedToPeers = 0;
     foldedBlocks = 0;
@@ -55,6 +53,15 @@ final class ScatteredReduction extends Reduction {
 
   @Override
   int doWork(Workspace workspace) {
+    int work = 0;
+    for (int i = 0, moved = 1; i < burst && moved > 0; i++) {
+      moved = step(workspace);
+      work += moved;
+    }
+    return work;
+  }
+
+  private int step(Workspace workspace) {
     int work = contributeBlock(workspace);
     return collects
         ? work + foldBlock(workspace) + shareBlock(workspace) + collect(workspace)
@@ -67,7 +74,7 @@ final class ScatteredReduction extends Reduction {
 
   private int contributeBlock(Workspace workspace) {
     if (piece(contributedBlocks, 0) >= pieces.count()
-        || contributedBlocks >= foldedBlocks + WINDOW) {
+        || contributedBlocks >= foldedBlocks + window) {
       return 0;
     }
     int work = 0;
