@@ -45,6 +45,11 @@ public final class Lane {
     return cleared && port.isOpen();
   }
 
+  /** Has the link opened now, if it is not yet, rather than when the first frame is claimed. */
+  public void prepare() {
+    port.requestLink();
+  }
+
   /** Sets who is given point-to-point frames. Those of earlier generations are dropped. */
   public void deliverTo(Consumer<Frame> receiver, int generation) {
     this.receiver = receiver;

@@ -69,6 +69,12 @@ public final class Port {
     return lane;
   }
 
+  void requestLink() {
+    if (link == null) {
+      requestLink.run();
+    }
+  }
+
   boolean mayLend() {
     return link != null && link.isNear() && !loansRefused;
   }

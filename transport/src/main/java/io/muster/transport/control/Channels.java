@@ -1,5 +1,6 @@
 package io.muster.transport.control;
 
+import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
 import io.netty.channel.socket.SocketProtocolFamily;
 import io.netty.channel.socket.nio.NioServerSocketChannel;
@@ -17,14 +18,26 @@ final class Channels {
   private Channels() {}
 
   static final class Detachable extends NioSocketChannel {
+    private boolean gone;
+
     Detachable() {}
 
     Detachable(Channel parent, SocketChannel socket) {
       super(parent, socket);
     }
 
-    SocketChannel socket() {
+    /** Returns the socket, of which Netty reads no more. On the event loop. */
+    SocketChannel letGo() {
+      gone = true;
       return javaChannel();
+    }
+
+    /**
+     * Turning auto-read off is not enough: a decoder asks for more, and deregistering is queued.
+     */
+    @Override
+    protected int doReadBytes(ByteBuf target) throws Exception {
+      return gone ? 0 : super.doReadBytes(target);
     }
   }
 

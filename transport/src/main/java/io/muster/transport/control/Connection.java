@@ -85,11 +85,8 @@ public final class Connection {
    * listener hears nothing further.
    */
   void detach(BiConsumer<SocketChannel, Session> heir) {
-    channel.config().setAutoRead(false);
-    channel
-        .deregister()
-        .addListener(
-            _ -> heir.accept(((Channels.Detachable) channel).socket(), requireNonNull(session)));
+    SocketChannel socket = ((Channels.Detachable) channel).letGo();
+    channel.deregister().addListener(_ -> heir.accept(socket, requireNonNull(session)));
   }
 
   /** Returns whether the other end has proven the secret. */
