@@ -39,6 +39,7 @@ public final class Collectives {
   /** Null once this rank holds its result. */
   private @Nullable Algorithm running;
 
+  private boolean begun;
   private boolean pooled;
   private boolean oneRound;
   private boolean rootless;
@@ -58,6 +59,10 @@ public final class Collectives {
 
   /** Starts a collective, and abandons the last one if that is unfinished. */
   public void begin(Signature signature, Workspace workspace) {
+    if (!begun) {
+      begun = true;
+      hold.prepareLinks();
+    }
     plan.begin(signature);
     // Without its root a call can only fail, but the ranks must still find that it is one call.
     rootless = signature.root() != Signature.NO_ROOT && plan.root() < 0;

@@ -21,6 +21,15 @@ final class HoldRound {
     this.peers = peers;
   }
 
+  /** Asks for the links that every collective uses. On first use they would open one by one. */
+  void prepareLinks() {
+    for (int step = 1; step < peers.size(); step *= RADIX) {
+      for (int distance = step; distance < Math.min(step * RADIX, peers.size()); distance += step) {
+        peers.lane(peers.around(distance)).prepare();
+      }
+    }
+  }
+
   void begin() {
     stride = 1;
     told = 0;

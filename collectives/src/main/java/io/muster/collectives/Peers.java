@@ -80,6 +80,13 @@ public final class Peers {
     return false;
   }
 
+  /** Asks for the links to all peers at once. */
+  void prepareLinks() {
+    for (int distance = 1; distance < lanes.length; distance++) {
+      lanes[around(distance)].prepare();
+    }
+  }
+
   Lane lane(int peer) {
     return lanes[peer];
   }

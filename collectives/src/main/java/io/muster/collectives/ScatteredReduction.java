@@ -41,6 +41,9 @@ final class ScatteredReduction extends Reduction {
     pieces.cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES, Frame.MAX_PAYLOAD_BYTES);
     Arrays.setAll(nextToCollect, owner -> owner);
     pace();
+    if (pieces.count() >= peers.size()) {
+      peers.prepareLinks();
+    }
     contributedBlocks = 0;
     contributedToPeers = 0;
     foldedBlocks = 0;

@@ -97,9 +97,13 @@ public final class Agreement {
   private Leader alarmed(long nowNs) {
     if (leader == null) {
       leader = new Leader(round, voter, nowNs);
-      nextAlarmNs = nowNs + round.retryNs;
+      nextAlarmNs = nowNs + alarmIntervalNs();
     }
     return leader;
+  }
+
+  private long alarmIntervalNs() {
+    return Math.min(round.roster.intervalToAllNs(round.retryNs), failureTimeoutNs);
   }
 
   /** Sends the last decision to a member that may lack it. */
@@ -171,7 +175,7 @@ public final class Agreement {
     } while (!round.loopback.isEmpty());
     if (nowNs - nextAlarmNs >= 0) {
       // Besides waking a leader, this fetches the decision if it was missed.
-      nextAlarmNs = nowNs + round.retryNs;
+      nextAlarmNs = nowNs + alarmIntervalNs();
       announce(round.roster, round.message(Round.Kind.ALARM, 0));
     }
     return false;

@@ -76,7 +76,8 @@ public final class Notices {
       }
     }
     if ((differs || waitedNs >= FIRST_AFTER_NS)
-        && (!given.isOf(roster, sequence) || nowNs - givenNs >= REPEAT_NS)) {
+        && (!given.isOf(roster, sequence)
+            || nowNs - givenNs >= roster.intervalToAllNs(REPEAT_NS))) {
       given = new Notice(roster.generation(), sequence, fingerprint, unable);
       givenNs = nowNs;
       Encoder notice =

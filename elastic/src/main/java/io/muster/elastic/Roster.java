@@ -38,6 +38,14 @@ public record Roster(
     return members.values().stream().map(Contact::host).toList();
   }
 
+  /**
+   * Stretches the interval of a message that every member repeats to every other. At a fixed one, a
+   * large group that is slow would be made slower.
+   */
+  long intervalToAllNs(long smallGroupNs) {
+    return smallGroupNs * Math.ceilDiv(members.size(), 8);
+  }
+
   public Contact contact(int rank) {
     return requireNonNull(members.get(rank));
   }

@@ -9,6 +9,7 @@ import io.muster.core.memory.Workspace;
 import io.muster.elastic.Roster;
 import io.muster.transport.Frame;
 import java.lang.foreign.MemorySegment;
+import java.util.List;
 
 /** One run of one collective over one roster, on the data path. It is reused for the next. */
 final class Attempt implements AutoCloseable {
@@ -77,8 +78,10 @@ final class Attempt implements AutoCloseable {
     return started && peers.sawMismatch();
   }
 
-  int awaitedRank() {
-    return outcome.contributors().get(peers.awaited());
+  /** Returns nobody if it has not had to wait for a peer's frame yet. */
+  List<Integer> awaitedRanks() {
+    int rank = outcome.contributors().get(peers.awaited());
+    return rank == self ? List.of() : List.of(rank);
   }
 
   /** Completes the output of a collective that another rank has finished, from its keepsake. */

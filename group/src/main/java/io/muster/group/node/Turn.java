@@ -173,7 +173,7 @@ final class Turn {
   /** Returns the ranks that the attempt is waiting for, who may be waiting for others in turn. */
   List<Integer> awaited() {
     return attempt.isStarted()
-        ? List.of(attempt.awaitedRank())
+        ? attempt.awaitedRanks()
         : door.missingFor(collective.admission, attempt.roster());
   }
 
