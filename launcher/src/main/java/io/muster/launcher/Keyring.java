@@ -1,6 +1,11 @@
 package io.muster.launcher;
 
 import com.sun.security.auth.module.UnixSystem;
+import io.muster.GroupOptions;
+import io.muster.core.MusterException;
+import io.muster.core.RendezvousException;
+import io.muster.core.internal.Durations;
+import io.muster.core.internal.Threads;
 import io.muster.elastic.rendezvous.NamedHost;
 import io.muster.elastic.rendezvous.Venues;
 import io.muster.transport.wire.Secret;
@@ -14,6 +19,9 @@ import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermission;
 import java.nio.file.attribute.PosixFilePermissions;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.Map;
 import java.util.Set;
 
 /**
@@ -47,6 +55,33 @@ final class Keyring {
       }
     }
     return given;
+  }
+
+  /** As {@link #find}, for a job that may not have been started yet, and so has no secret yet. */
+  static Secret await(URI rendezvous) throws IOException {
+    long timeoutNs = Durations.toNanos(timeout(rendezvous));
+    long startNs = System.nanoTime();
+    while (isLocal(rendezvous)
+        && !Secret.fromEnvironment().opensToOtherHosts()
+        && !Venues.isOccupied(rendezvous)) {
+      if (System.nanoTime() - startNs > timeoutNs) {
+        throw new RendezvousException(
+            "No job was started at %s within %s, and a joiner never founds one. Check the --rendezvous."
+                .formatted(rendezvous, Durations.format(timeoutNs)));
+      }
+      Threads.pause(Duration.ofMillis(100));
+    }
+    return find(rendezvous);
+  }
+
+  private static Duration timeout(URI rendezvous) {
+    Map<String, String> variables = new HashMap<>(System.getenv());
+    variables.putAll(Map.of("MUSTER_JOINING", "1", "MUSTER_RENDEZVOUS", rendezvous.toString()));
+    try {
+      return GroupOptions.fromEnvironment(variables).timeout();
+    } catch (IllegalArgumentException e) {
+      throw new MusterException(String.valueOf(e.getMessage()), e);
+    }
   }
 
   /** Returns whether only this host's processes can meet there. */

@@ -17,12 +17,12 @@ final class Meeting implements Closeable {
   final URI uri;
   final @Nullable LocalRendezvous hosted;
 
-  private @Nullable Closeable kept;
+  private final @Nullable Closeable kept;
 
   /** Prepares for ranks to meet where the user said, or else at a private address. */
   Meeting(@Nullable URI named, Launch.Slots slots) throws IOException {
     Secret given =
-        slots.size() == 0 ? Keyring.find(requireNonNull(named)) : Secret.fromEnvironment();
+        slots.size() == 0 ? Keyring.await(requireNonNull(named)) : Secret.fromEnvironment();
     // Only a job that is wholly on this host can be handed a secret that the user does not know.
     boolean makesSecret =
         !given.opensToOtherHosts()
@@ -31,18 +31,24 @@ final class Meeting implements Closeable {
     secret = makesSecret ? Secret.random() : given;
     if (named == null) {
       hosted = new LocalRendezvous(secret);
+      uri = hosted.uri();
+      kept = makesSecret ? keep(uri, secret) : null;
     } else {
+      uri = named;
+      // First, so that whoever finds the server finds the secret too.
+      kept = makesSecret ? keep(uri, secret) : null;
       boolean hosts =
           slots.size() > 0 && slots.first() == 0 && Venues.schemeOf(named).equals("tcp");
       hosted = hosts ? new LocalRendezvous(named, secret) : null;
     }
-    uri = hosted != null ? hosted.uri() : requireNonNull(named);
-    if (makesSecret) {
-      try {
-        kept = Keyring.keep(uri, secret);
-      } catch (IOException e) {
-        System.err.println("muster: `status` and `run --join` will not get into this job: " + e);
-      }
+  }
+
+  private static @Nullable Closeable keep(URI uri, Secret secret) {
+    try {
+      return Keyring.keep(uri, secret);
+    } catch (IOException e) {
+      System.err.println("muster: `status` and `run --join` will not get into this job: " + e);
+      return null;
     }
   }
 

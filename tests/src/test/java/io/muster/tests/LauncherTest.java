@@ -109,7 +109,7 @@ class LauncherTest {
 
   private String[] counter(String options, String args) {
     return Stream.of(
-            Stream.of(Shell.MUSTER, "run", "-cp", System.getProperty("java.class.path")),
+            Stream.of(Shell.MUSTER, "run", Fixtures.QUICK_JVM, "-cp", Fixtures.testClasses()),
             Stream.of((options + " " + Counter.class.getName() + " " + args).split(" ", -1)))
         .flatMap(part -> part)
         .toArray(String[]::new);
@@ -132,8 +132,8 @@ class LauncherTest {
   @Test
   void ranksCanBeAddedToARunningJob() throws Exception {
     String rendezvous = "--rendezvous tcp://localhost:" + Fixtures.freePort();
-    try (Shell job = new Shell(folder, Map.of(), counter("-n 2 " + rendezvous, "4"));
-        Shell added = new Shell(folder, Map.of(), counter("--join -n 2 " + rendezvous, "4"))) {
+    try (Shell added = new Shell(folder, Map.of(), counter("--join -n 2 " + rendezvous, "4"));
+        Shell job = new Shell(folder, Map.of(), counter("-n 2 " + rendezvous, "4"))) {
       assertThat(added.finish(0)).contains("done as 2 of [0, 1, 2, 3]", "done as 3");
       assertThat(job.finish(0)).contains("done as 0 of [0, 1, 2, 3]");
     }
@@ -166,6 +166,39 @@ class LauncherTest {
       assertListensOnLoopbackOnly(shell.process.toHandle());
       Shell.signal(shell.process.pid(), signal);
       assertAllGone(shell.finish(Map.of("INT", 130, "TERM", 143, "KILL", 137).get(signal)));
+    }
+  }
+
+  @Test
+  void aLocalJobGetsASecretThatNoCommandLineOrLogShows() throws Exception {
+    String rendezvous = "tcp://localhost:" + Fixtures.freePort();
+    try (Shell job =
+        new Shell(
+            folder,
+            Map.of(),
+            Shell.MUSTER,
+            "run",
+            "-n",
+            "2",
+            "--rendezvous",
+            rendezvous,
+            Fixtures.QUICK_JVM,
+            "Sum.java",
+            "stay")) {
+      job.await(output -> all("pid (\\d+)\n", output).size() == 2);
+      Path environment = Path.of("/proc", all("pid (\\d+)", job.output()).getFirst(), "environ");
+      String secret = all("MUSTER_SECRET=(\\w{32,})", Files.readString(environment)).getFirst();
+      for (ProcessHandle process : job.process.descendants().toList()) {
+        assertThat(Path.of("/proc/" + process.pid() + "/cmdline")).content().doesNotContain(secret);
+      }
+      String[] status = {Shell.MUSTER, "status", "--rendezvous", rendezvous};
+      try (Shell owner = new Shell(folder, Map.of(), status);
+          Shell stranger = new Shell(folder, Map.of("MUSTER_SECRET", "a guess"), status)) {
+        assertThat(owner.finish(0)).contains("2 of 2 slots").doesNotContain(secret);
+        assertThat(stranger.finish(1)).contains("MUSTER_SECRET").doesNotContain("slots", secret);
+      }
+      job.process.destroy();
+      assertThat(job.finish(143)).doesNotContain(secret);
     }
   }
 
@@ -292,6 +325,8 @@ class LauncherTest {
     "run -n 2 Nope.java, no source file",
     "bench --sizes 1x, like 8",
     "bench --sizes 6, multiple of 4",
+    "run -n 2 --nnodes 2 --node-rank 0 Sum.java, needs a --rendezvous",
+    "run -n 2 --nnodes 2 --rendezvous tcp://localhost:1 Sum.java, its own --node-rank",
     "run -n 2 --transport rdma Sum.java, rdma"
   })
   void badUsageSaysTheMend(String args, String mend) throws Exception {

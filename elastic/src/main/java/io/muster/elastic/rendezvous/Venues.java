@@ -2,6 +2,12 @@ package io.muster.elastic.rendezvous;
 
 import io.muster.transport.Binding;
 import io.muster.transport.control.EventLoop;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.net.Proxy;
+import java.net.Socket;
+import java.net.SocketException;
 import java.net.URI;
 import java.nio.file.Path;
 import java.util.Locale;
@@ -40,6 +46,22 @@ public final class Venues {
   /** Returns a URI's scheme in lower case. */
   public static String schemeOf(URI uri) {
     return String.valueOf(uri.getScheme()).toLowerCase(Locale.ROOT);
+  }
+
+  /** Returns whether anything is at a {@code tcp://} or {@code file://} rendezvous on this host. */
+  public static boolean isOccupied(URI uri) throws IOException {
+    if (schemeOf(uri).equals("file")) {
+      return !new NoticeFile(Path.of(uri)).read().isEmpty();
+    }
+    for (InetAddress address : InetAddress.getAllByName(uri.getHost())) {
+      try (Socket socket = new Socket(Proxy.NO_PROXY)) {
+        socket.connect(new InetSocketAddress(address, uri.getPort()));
+        return true;
+      } catch (SocketException absent) {
+        // It may be at the name's next address.
+      }
+    }
+    return false;
   }
 
   static Venue open(EventLoop loop, URI uri, boolean isRankZero, Binding binding) {

@@ -103,18 +103,39 @@ class HazelcastTest {
           ProcessGroup one = groups.get(1).join()) {
         Work<Outcome> barrier = zero.async().barrier();
         assertThat(one.barrier()).isEqualTo(barrier.await());
-        assertThat(clientThreads()).isNotEmpty().allMatch(Thread::isDaemon);
+        assertThat(clientThreads()).isNotEmpty();
       }
       Fixtures.eventually("the client's threads have ended", () -> clientThreads().isEmpty());
       assertThat(member.getLifecycleService().isRunning()).isTrue();
+
+      String[] command =
+          Jvm.command(
+                  List.of("-XX:TieredStopAtLevel=1"),
+                  Jvm.classPath(),
+                  Forgetful.class.getName(),
+                  List.of("" + uris.get(1)))
+              .toArray(String[]::new);
+      try (Shell forgetful = new Shell(folder, Map.of(), command)) {
+        assertThat(forgetful.finish(0)).contains("connected").doesNotContain("Exception");
+      }
     } finally {
       member.getLifecycleService().terminate();
     }
   }
 
+  /** Returns from {@code main} with its group open. */
+  static final class Forgetful {
+    public static void main(String[] args) {
+      var _ =
+          ProcessGroup.connect(
+              GroupOptions.builder().rendezvous(URI.create(args[0])).rank(0).size(1).build());
+      System.out.println("connected");
+    }
+  }
+
   private static List<Thread> clientThreads() {
     return Thread.getAllStackTraces().keySet().stream()
-        .filter(thread -> thread.getName().startsWith("hz.client"))
+        .filter(thread -> thread.getName().matches("muster-(hazelcast|exit).*"))
         .toList();
   }
 

@@ -25,20 +25,19 @@ final class HazelcastBoard implements Noticeboard {
   private final HazelcastUri uri;
   private @Nullable HazelcastInstance instance;
 
+  /** Null unless the instance is a client of Muster's own. */
+  private @Nullable ExitWatch exitWatch;
+
   HazelcastBoard(HazelcastUri uri) {
     this.uri = uri;
   }
 
-  /**
-   * A client's threads are daemons only if the thread that starts it is one, as the rendezvous's
-   * is.
-   */
   private HazelcastInstance instance() {
-    if (instance == null) {
-      instance =
-          uri.instance() != null
-              ? find(uri.instance())
-              : HazelcastClient.newHazelcastClient(clientConfig());
+    if (instance == null && uri.instance() != null) {
+      instance = find(uri.instance());
+    } else if (instance == null) {
+      instance = HazelcastClient.newHazelcastClient(clientConfig());
+      exitWatch = new ExitWatch(instance);
     }
     return instance;
   }
@@ -59,7 +58,8 @@ final class HazelcastBoard implements Noticeboard {
    * Returns a client that calls only the cluster it is given, and fails at once while that is away.
    */
   private ClientConfig clientConfig() {
-    ClientConfig config = new ClientConfig().setClusterName(uri.cluster());
+    ClientConfig config =
+        new ClientConfig().setInstanceName(ExitWatch.newClientName()).setClusterName(uri.cluster());
     config.getNetworkConfig().setAddresses(uri.members()).setConnectionTimeout(TIMEOUT_MS);
     config.getNetworkConfig().getAutoDetectionConfig().setEnabled(false);
     config.getMetricsConfig().setEnabled(false);
@@ -140,7 +140,8 @@ final class HazelcastBoard implements Noticeboard {
 
   @Override
   public void close() {
-    if (instance != null && uri.instance() == null) {
+    if (instance != null && exitWatch != null) {
+      exitWatch.close();
       instance.shutdown();
     }
   }
