@@ -51,12 +51,12 @@ public final class Elements {
   }
 
   /** Returns the value of a {@code FLOAT16} or {@code BFLOAT16}. */
-  static float widen(DType dtype, short bits) {
+  public static float widen(DType dtype, short bits) {
     return dtype == DType.FLOAT16 ? Float.float16ToFloat(bits) : Float.intBitsToFloat(bits << 16);
   }
 
   /** Returns the nearest {@code FLOAT16} or {@code BFLOAT16}; a tie goes to the even one. */
-  static short narrow(DType dtype, float value) {
+  public static short narrow(DType dtype, float value) {
     if (Float.isNaN(value)) {
       return dtype == DType.FLOAT16 ? FLOAT16_NAN : BFLOAT16_NAN;
     }

@@ -10,10 +10,14 @@ import io.muster.core.memory.Span;
  * is free to choose differently on each rank.
  */
 public interface Kernels {
-  /** Returns the vector kernels if the JVM has their module, and else the plain ones. */
+  /**
+   * Returns the vector kernels if the JVM has their module and can optimize them, and else the
+   * plain ones.
+   */
   static Kernels best() {
     boolean hasVectors = ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
-    return hasVectors ? VectorKernels.create() : new PlainKernels();
+    boolean optimizes = !System.getProperty("java.vm.info", "").contains("emulated-client");
+    return hasVectors && optimizes ? VectorKernels.create() : new PlainKernels();
   }
 
   /**
