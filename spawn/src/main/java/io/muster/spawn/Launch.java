@@ -54,6 +54,10 @@ public record Launch(
       variables.put("WORLD_SIZE", "" + slots.size);
       variables.put("LOCAL_WORLD_SIZE", "" + slots.count);
     }
+    if (slots.count > 1) {
+      // As under torchrun. Else a numerical library in each rank would spin on every core.
+      variables.putIfAbsent("OMP_NUM_THREADS", "1");
+    }
     if (joining || slots.size == 0) {
       variables.put("MUSTER_JOINING", "1");
     }

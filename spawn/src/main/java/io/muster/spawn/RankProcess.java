@@ -134,10 +134,7 @@ public final class RankProcess {
 
   private void onOutputLine(String prefix, byte[] line) {
     print(System.out, prefix, line);
-    keep(
-        lastOutput,
-        KEPT_OUTPUT_LINES,
-        new String(line, 0, Math.min(line.length, 1000), StandardCharsets.UTF_8));
+    keep(lastOutput, KEPT_OUTPUT_LINES, textOf(line, 1000));
   }
 
   private synchronized void onOutputEnded() {
@@ -146,11 +143,16 @@ public final class RankProcess {
   }
 
   private void onErrorLine(String prefix, byte[] line) {
-    String text = new String(line, StandardCharsets.UTF_8);
+    String text = textOf(line, MAX_LINE_BYTES);
     if (!text.equals(Jvm.INCUBATOR_WARNING)) {
       keep(lastErrors, KEPT_ERROR_LINES, text);
       print(System.err, prefix, line);
     }
+  }
+
+  private static String textOf(byte[] line, int maxBytes) {
+    return new String(line, 0, Math.min(line.length, maxBytes), StandardCharsets.UTF_8)
+        .stripTrailing();
   }
 
   private synchronized void keep(Queue<String> lines, int limit, String line) {
@@ -166,7 +168,9 @@ public final class RankProcess {
     ByteArrayOutputStream whole = new ByteArrayOutputStream();
     whole.writeBytes(prefix.getBytes(StandardCharsets.US_ASCII));
     whole.writeBytes(line);
-    whole.write('\n');
+    if (line[line.length - 1] != '\n' && line[line.length - 1] != '\r') {
+      whole.write('\n');
+    }
     target.writeBytes(whole.toByteArray());
     target.flush();
   }
@@ -186,20 +190,26 @@ public final class RankProcess {
   private static void readLines(InputStream source, Consumer<byte[]> lines) {
     ByteArrayOutputStream line = new ByteArrayOutputStream();
     try (source) {
-      for (int next; (next = source.read()) >= 0; ) {
-        if (next != '\n') {
-          line.write(next);
+      for (int last = 0, next; (next = source.read()) >= 0; last = next) {
+        // A progress bar ends no line until it is full.
+        if (last == '\r' && next != '\n') {
+          pass(line, lines);
         }
+        line.write(next);
         if (next == '\n' || line.size() == MAX_LINE_BYTES) {
-          lines.accept(line.toByteArray());
-          line.reset();
+          pass(line, lines);
         }
       }
     } catch (IOException ended) {
       // The pipe went with its process.
     }
+    pass(line, lines);
+  }
+
+  private static void pass(ByteArrayOutputStream line, Consumer<byte[]> lines) {
     if (line.size() > 0) {
       lines.accept(line.toByteArray());
+      line.reset();
     }
   }
 }

@@ -37,6 +37,7 @@ class LauncherTest {
           float[] sum = new float[50_000];
           Arrays.fill(sum, group.rank() + 1);
           group.allReduce(Tensor.of(sum), ReduceOp.SUM);
+          IO.print("half\\r");
           IO.println("sum " + sum[49_999] + " " + List.of(args) + " pid " + ProcessHandle.current().pid());
           if (args[0].equals("fail") && group.rank() == 1) System.exit(3);
           if (!args[0].equals("end")) Thread.sleep(Duration.ofMinutes(4));
@@ -79,7 +80,7 @@ class LauncherTest {
   @Test
   void runsASourceFileAndPassesItsArguments() throws Exception {
     assertThat(Shell.muster(folder, 0, "run", "-n", "2", "Sum.java", "end", "-n", "--help"))
-        .contains("[rank 0] sum 3.0 [end, -n, --help]", "[rank 1] sum 3.0");
+        .contains("[rank 0] sum 3.0 [end, -n, --help]", "[rank 1] half\r", "[rank 1] sum 3.0");
   }
 
   @Test
