@@ -31,6 +31,8 @@
     <module>launcher</module>
     <module>examples</module>
     <module>integrations/spark</module>
+    <module>integrations/djl</module>
+    <module>examples/djl</module>
     <module>tests</module>
   </modules>
 
@@ -41,6 +43,9 @@
     <archunit.version>1.5.1</archunit.version>
     <jqwik.version>1.9.3</jqwik.version>
     <netty.version>4.2.21.Final</netty.version>
+    <djl.version>0.36.0</djl.version>
+    <pytorch.version>2.7.1</pytorch.version>
+    <slf4j.version>2.0.17</slf4j.version>
     <gson.version>2.15.0</gson.version>
     <hazelcast.version>5.7.0</hazelcast.version>
     <spark.version>4.3.0</spark.version>
@@ -142,6 +147,12 @@
           <!-- Tests start ranks with their own class path. -->
           <useManifestOnlyJar>false</useManifestOnlyJar>
           <failIfNoSpecifiedTests>false</failIfNoSpecifiedTests>
+          <!-- DJL would call a cloud's metadata address, and download. Ranks inherit these. -->
+          <environmentVariables>
+            <OPT_OUT_TRACKING>true</OPT_OUT_TRACKING>
+            <DJL_OFFLINE>true</DJL_OFFLINE>
+            <OMP_NUM_THREADS>1</OMP_NUM_THREADS>
+          </environmentVariables>
           <systemPropertyVariables>
             <muster.checkout>${maven.multiModuleProjectDirectory}</muster.checkout>
             <junit.jupiter.execution.timeout.default>5m</junit.jupiter.execution.timeout.default>

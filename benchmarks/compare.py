@@ -92,15 +92,44 @@ def recovery(args):
         print(f"{library:>8}: {spread}{len(values)} runs recovered")
 
 
+def training(args):
+    example = HERE.parent / "examples" / "djl" / "target"
+    subprocess.run([HERE.parent / "bin" / "mvn", "--quiet", "-Dquick", "-Dmaven.test.skip",
+                    "--projects", "launcher,examples/djl", "--also-make", "package"], check=True)
+    class_path = f"{example / 'classes'}:{(example / 'classpath').read_text()}"
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    times = defaultdict(list)
+    for _ in range(args.runs):
+        for ranks in ("1", "2"):
+            for library, command in {
+                "muster": [MUSTER, "run", "-n", ranks, "--transport", args.transport, "-cp", class_path,
+                           "io.muster.examples.DjlStepBench"],
+                "ddp": [sys.executable, HERE / "ddp_bench.py", ranks],
+            }.items():
+                output = subprocess.check_output([*command, *args.networks], text=True, env=environment, timeout=1800)
+                for network, micros in re.findall(r"step,(\w+),([\d.]+)", output):
+                    times[library, network, ranks].append(float(micros))
+    print(f"A training step: microseconds, median of {args.runs} interleaved runs.")
+    print(f"{'':24}{'1 rank':>12}{'2 ranks':>12}{'added':>12}")
+    for network in args.networks:
+        added = {}
+        for library in ("muster", "ddp"):
+            one, two = (statistics.median(times[library, network, ranks]) for ranks in ("1", "2"))
+            added[library] = two - one
+            print(f"{network:16}{library:8}{one:>12.0f}{two:>12.0f}{two - one:>12.0f}")
+        print(f"{'Muster adds this share of what DDP adds':>48}{added['muster'] / added['ddp']:>12.2f}")
+
+
 def main():
     parser = argparse.ArgumentParser(prog="benchmarks/compare", description=__doc__)
     parser.add_argument("ops", nargs="*", default="all_reduce", metavar="OP",
-                        choices=[*COLLECTIVES, "send_recv", "batch_ring", "collectives", "recovery"],
-                        help="operations of `muster bench`, or collectives for all of those, or recovery")
+                        choices=[*COLLECTIVES, "send_recv", "batch_ring", "collectives", "recovery", "training"],
+                        help="operations of `muster bench`, collectives for all of those, recovery or training")
     parser.add_argument("-n", "--ranks", type=int, nargs="+", default=[2, 4])
     parser.add_argument("--sizes", type=lambda text: [size(each) for each in text.split(",")],
                         default="8,1k,64k,1m,16m,64m")
     parser.add_argument("--after", type=int, default=0, help="for recovery: the all-reduces before the kill")
+    parser.add_argument("--networks", nargs="+", default=["256x10", "1024x1024x10"], help="for training: layer widths")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--transport", default="ipc", choices=["ipc", "tcp"], help="for Muster and Open MPI")
     parser.add_argument("--peers", nargs="+", choices=["mpi", "gloo"], help="by default, those that can")
@@ -112,6 +141,8 @@ def main():
         parser.error(f"Gloo's driver takes one operation of: {', '.join(GLOO_OPS)}.")
     if "recovery" in args.ops:
         recovery(args)
+    elif "training" in args.ops:
+        training(args)
     else:
         for ranks in args.ranks:
             compare(args, ranks)

@@ -29,7 +29,9 @@ final class ExitWatch {
 
   private static void watch(HazelcastInstance client) {
     try {
-      for (Optional<Thread> alive; (alive = anyThreadOfTheProgram()).isPresent(); ) {
+      for (Optional<Thread> alive = anyThreadOfTheProgram();
+          alive.isPresent();
+          alive = anyThreadOfTheProgram()) {
         alive.get().join();
       }
       client.shutdown();

@@ -1,0 +1,56 @@
+"""The median time of a training step with DistributedDataParallel over Gloo, measured as DjlStepBench measures.
+
+Usage: ddp_bench.py RANKS NETWORK..., where a network is the widths of its layers: 256x10.
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+
+import torch
+import torch.distributed as dist
+
+from gloo_bench import slowest
+
+BATCH_PER_RANK = 32
+STEPS_PER_ROUND = 10
+
+
+def median_seconds(network):
+    widths = [784, *map(int, network.split("x"))]
+    layers = [part for pair in zip(widths, widths[1:]) for part in (torch.nn.ReLU(), torch.nn.Linear(*pair))][1:]
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers), gradient_as_bucket_view=True)
+    optimizer = torch.optim.Adam(model.parameters())
+    images, labels = torch.randn(BATCH_PER_RANK, 784), torch.randint(10, (BATCH_PER_RANK,))
+
+    def spell(seconds):
+        rounds = []
+        while sum(rounds) < seconds or len(rounds) < 5:
+            dist.barrier()
+            began = time.perf_counter()
+            for _ in range(STEPS_PER_ROUND):
+                optimizer.zero_grad()
+                torch.nn.functional.cross_entropy(model(images), labels).backward()
+                optimizer.step()
+            rounds.append(slowest(time.perf_counter() - began))
+        return statistics.median(rounds) / STEPS_PER_ROUND
+
+    spell(1)  # A warm-up.
+    return spell(2)
+
+
+def run_rank(rank, ranks, store, networks):
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=ranks)
+    for network in networks:
+        seconds = median_seconds(network)
+        if rank == 0:
+            print(f"\nstep,{network},{seconds * 1e6:.1f}", flush=True)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        count = int(sys.argv[1])
+        torch.multiprocessing.spawn(run_rank, (count, f"{folder}/store", sys.argv[2:]), nprocs=count)

@@ -1,0 +1,91 @@
+package io.muster.examples;
+
+import ai.djl.Model;
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
+import ai.djl.training.DefaultTrainingConfig;
+import ai.djl.training.GradientCollector;
+import ai.djl.training.Trainer;
+import ai.djl.training.loss.Loss;
+import io.muster.ProcessGroup;
+import io.muster.core.ReduceOp;
+import io.muster.core.Tensor;
+import io.muster.djl.ElasticTrainer;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Locale;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
+
+/**
+ * Prints the median time of a training step, as {@code benchmarks/ddp_bench.py} does for PyTorch.
+ * Each argument is a network, as the widths of its layers: {@code 256x10}.
+ */
+public final class DjlStepBench {
+  private static final int BATCH_PER_RANK = 32;
+  private static final int STEPS_PER_ROUND = 10;
+  private static final long WARM_UP_NS = TimeUnit.SECONDS.toNanos(6);
+  private static final long SPELL_NS = TimeUnit.SECONDS.toNanos(2);
+
+  private DjlStepBench() {}
+
+  /** Runs one rank. */
+  public static void main(String[] args) {
+    Perceptrons.stayOffline();
+    try (ProcessGroup group = ProcessGroup.connect()) {
+      long warmUpNs = WARM_UP_NS;
+      for (String network : args) {
+        try (Model model =
+                Perceptrons.of(
+                    Stream.of(network.split("x", -1)).mapToInt(Integer::parseInt).toArray());
+            Trainer trainer =
+                new ElasticTrainer(
+                    group, model, new DefaultTrainingConfig(Loss.softmaxCrossEntropyLoss()))) {
+          trainer.initialize(Perceptrons.INPUT);
+          var _ = medianNs(group, trainer, warmUpNs);
+          warmUpNs = SPELL_NS / 2;
+          double micros = medianNs(group, trainer, SPELL_NS) / 1e3;
+          if (group.rank() == 0) {
+            System.out.printf(Locale.ROOT, "step,%s,%.1f%n", network, micros);
+          }
+        }
+      }
+    }
+  }
+
+  private static long medianNs(ProcessGroup group, Trainer trainer, long spellNs) {
+    NDArray images =
+        trainer.getManager().randomNormal(new Shape(BATCH_PER_RANK, Perceptrons.INPUT.tail()));
+    NDArray labels =
+        trainer.getManager().randomInteger(0, 10, new Shape(BATCH_PER_RANK), DataType.INT64);
+    List<Long> rounds = new ArrayList<>();
+    for (long spentNs = 0; spentNs < spellNs || rounds.size() < 5; ) {
+      group.barrier();
+      long startNs = System.nanoTime();
+      for (int i = 0; i < STEPS_PER_ROUND; i++) {
+        step(trainer, images, labels);
+      }
+      long[] slowestNs = {System.nanoTime() - startNs};
+      group.allReduce(Tensor.of(slowestNs), ReduceOp.MAX);
+      spentNs += slowestNs[0];
+      rounds.add(slowestNs[0] / STEPS_PER_ROUND);
+    }
+    Collections.sort(rounds);
+    return rounds.get(rounds.size() / 2);
+  }
+
+  private static void step(Trainer trainer, NDArray images, NDArray labels) {
+    try (NDManager scope = trainer.getManager().newSubManager()) {
+      scope.tempAttachAll(images, labels);
+      try (GradientCollector collector = trainer.newGradientCollector()) {
+        collector.backward(
+            trainer.getLoss().evaluate(new NDList(labels), trainer.forward(new NDList(images))));
+      }
+      trainer.step();
+    }
+  }
+}

@@ -1,0 +1,11 @@
+package io.muster.djl;
+
+/**
+ * How far a program has come. All ranks open the same passes over datasets, numbered from zero.
+ *
+ * @param position see {@link Shard}
+ * @param dataset a fingerprint of what is being read, or {@link #NO_DATASET} before that pass
+ */
+record Place(long pass, long position, long dataset) {
+  static final long NO_DATASET = Long.MIN_VALUE;
+}
