@@ -97,7 +97,9 @@ def training(args):
     subprocess.run([HERE.parent / "bin" / "mvn", "--quiet", "-Dquick", "-Dmaven.test.skip",
                     "--projects", "launcher,examples/djl", "--also-make", "package"], check=True)
     class_path = f"{example / 'classes'}:{(example / 'classpath').read_text()}"
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    # Whether malloc gives PyTorch's temporaries back to the kernel at each step is a matter of luck, and doubles its time.
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1",
+                   "MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
     times = defaultdict(list)
     for _ in range(args.runs):
         for ranks in ("1", "2"):
@@ -109,6 +111,7 @@ def training(args):
                 output = subprocess.check_output([*command, *args.networks], text=True, env=environment, timeout=1800)
                 for network, micros in re.findall(r"step,(\w+),([\d.]+)", output):
                     times[library, network, ranks].append(float(micros))
+                    print(f"{library}, {ranks} ranks, {network}: {micros}", file=sys.stderr)
     print(f"A training step: microseconds, median of {args.runs} interleaved runs.")
     print(f"{'':24}{'1 rank':>12}{'2 ranks':>12}{'added':>12}")
     for network in args.networks:

@@ -14,6 +14,8 @@ import io.muster.ProcessGroup;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.djl.ElasticTrainer;
+import java.lang.management.CompilationMXBean;
+import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -28,8 +30,11 @@ import java.util.stream.Stream;
 public final class DjlStepBench {
   private static final int BATCH_PER_RANK = 32;
   private static final int STEPS_PER_ROUND = 10;
-  private static final long WARM_UP_NS = TimeUnit.SECONDS.toNanos(6);
   private static final long SPELL_NS = TimeUnit.SECONDS.toNanos(2);
+  private static final int MAX_WARM_UP_SPELLS = 15;
+
+  /** The JIT compiler is at rest if it works for less than this in a spell. */
+  private static final long RESTING_MS = 60;
 
   private DjlStepBench() {}
 
@@ -37,7 +42,7 @@ public final class DjlStepBench {
   public static void main(String[] args) {
     Perceptrons.stayOffline();
     try (ProcessGroup group = ProcessGroup.connect()) {
-      long warmUpNs = WARM_UP_NS;
+
       for (String network : args) {
         try (Model model =
                 Perceptrons.of(
@@ -46,9 +51,7 @@ public final class DjlStepBench {
                 new ElasticTrainer(
                     group, model, new DefaultTrainingConfig(Loss.softmaxCrossEntropyLoss()))) {
           trainer.initialize(Perceptrons.INPUT);
-          var _ = medianNs(group, trainer, warmUpNs);
-          warmUpNs = SPELL_NS / 2;
-          double micros = medianNs(group, trainer, SPELL_NS) / 1e3;
+          double micros = warmMedianNs(group, trainer) / 1e3;
           if (group.rank() == 0) {
             System.out.printf(Locale.ROOT, "step,%s,%.1f%n", network, micros);
           }
@@ -57,13 +60,26 @@ public final class DjlStepBench {
     }
   }
 
-  private static long medianNs(ProcessGroup group, Trainer trainer, long spellNs) {
+  /** Compiling would take a core from two ranks, but not from one. */
+  private static long warmMedianNs(ProcessGroup group, Trainer trainer) {
+    CompilationMXBean compiler = ManagementFactory.getCompilationMXBean();
+    long[] compiledMs = {Long.MAX_VALUE};
+    for (int i = 0; i < MAX_WARM_UP_SPELLS && compiledMs[0] >= RESTING_MS; i++) {
+      long beforeMs = compiler.getTotalCompilationTime();
+      var _ = medianNs(group, trainer);
+      compiledMs[0] = compiler.getTotalCompilationTime() - beforeMs;
+      group.allReduce(Tensor.of(compiledMs), ReduceOp.MAX);
+    }
+    return medianNs(group, trainer);
+  }
+
+  private static long medianNs(ProcessGroup group, Trainer trainer) {
     NDArray images =
         trainer.getManager().randomNormal(new Shape(BATCH_PER_RANK, Perceptrons.INPUT.tail()));
     NDArray labels =
         trainer.getManager().randomInteger(0, 10, new Shape(BATCH_PER_RANK), DataType.INT64);
     List<Long> rounds = new ArrayList<>();
-    for (long spentNs = 0; spentNs < spellNs || rounds.size() < 5; ) {
+    for (long spentNs = 0; spentNs < SPELL_NS || rounds.size() < 5; ) {
       group.barrier();
       long startNs = System.nanoTime();
       for (int i = 0; i < STEPS_PER_ROUND; i++) {
