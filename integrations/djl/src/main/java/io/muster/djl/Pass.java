@@ -75,7 +75,7 @@ final class Pass implements Iterator<Batch> {
       return false;
     }
     replica.itinerary.resume(number);
-    if (!isSkipped()) {
+    while (!isSkipped()) {
       try {
         keepUp();
       } catch (IOException | TranslateException e) {
@@ -88,6 +88,9 @@ final class Pass implements Iterator<Batch> {
       position = deck() != null ? deck().size() : position;
       if (!aside) {
         replica.awaitEndOfPass(requireNonNull(place()));
+      }
+      if (!replica.itinerary.isCatchingUp()) {
+        break; // Else it was dropped as it waited, and the others may still be in this pass.
       }
     }
     discard();
@@ -118,6 +121,11 @@ final class Pass implements Iterator<Batch> {
     } else if (position > 0) {
       // A dataset that the program has divided itself cannot be taken up in the middle.
       batches = Collections.emptyIterator();
+    }
+    if (others != null && others.dataset() != dataset) {
+      replica.group.close(); // So that the others go on.
+      throw new IllegalStateException(
+          "This rank has caught up with the others, but is reading another dataset. Give it the same samples, batch size and seed, and have it call iterateDataset as they do.");
     }
   }
 

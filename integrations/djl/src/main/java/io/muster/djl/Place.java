@@ -8,4 +8,16 @@ package io.muster.djl;
  */
 record Place(long pass, long position, long dataset) {
   static final long NO_DATASET = Long.MIN_VALUE;
+
+  /**
+   * Marks a step that follows a training pass, as for gradients left over. Nobody is admitted
+   * there: a joiner could not tell whether the next such step of its program is that same one.
+   */
+  Place afterTraining() {
+    return new Place(pass, 1, NO_DATASET);
+  }
+
+  boolean isAfterTraining() {
+    return equals(afterTraining());
+  }
 }

@@ -1,5 +1,7 @@
 package io.muster.djl;
 
+import static java.util.Objects.requireNonNullElse;
+
 import ai.djl.Model;
 import ai.djl.training.dataset.Dataset;
 import ai.djl.training.optimizer.Optimizer;
@@ -112,8 +114,10 @@ final class Replica {
       onForward(1); // The program has not gone through the trainer's forward.
     }
     samples = weight.orElse(samples);
-    Place place = training == null ? null : training.place();
-    attend(Report.Intent.STEP, place != null ? place : itinerary.betweenPasses());
+    Place between = itinerary.betweenPasses();
+    attend(
+        Report.Intent.STEP,
+        training == null ? between : requireNonNullElse(training.place(), between.afterTraining()));
   }
 
   /** Steps along with those who still have batches. */
@@ -161,14 +165,20 @@ final class Replica {
     roll.checkAgreement();
     gauges.update(roll, group.rank());
     Place step = roll.stepPlace();
-    if (step == null) {
-      return roll.endingPass() == (intent == Report.Intent.FOLLOW ? -1 : place.pass());
+    if (step == null && intent == Report.Intent.FOLLOW) {
+      itinerary.follow(
+          roll.endingPass() < 0 ? place : new Place(roll.endingPass() + 1, 0, Place.NO_DATASET));
+      return true;
     }
-    if (admitsSomeone()) {
+    if (step == null) {
+      return roll.endingPass() == place.pass();
+    }
+    if (!step.isAfterTraining() && admitsSomeone()) {
       return false;
     }
     new Averaging(group, roll, compression).step(own);
     samples = 0;
+    holding = intent == Report.Intent.STEP ? Report.Holding.SHARED : holding;
     boolean behind = intent == Report.Intent.FOLLOW || step.pass() > place.pass();
     if (behind) {
       itinerary.follow(step);
@@ -192,14 +202,16 @@ final class Replica {
 
   private void share(Roll roll) {
     int holder = roll.holder();
+    boolean begun = roll.of(holder).holding() != Report.Holding.INITIAL;
     List<Integer> misfits = roll.misfits();
     if (!misfits.isEmpty()) {
-      refuse(misfits, holder, roll.of(holder).holding() == Report.Holding.SHARED);
+      refuse(misfits, holder, begun);
       return;
     }
     try {
       state().broadcast(group, holder);
-      holding = Report.Holding.SHARED;
+      holding =
+          begun && holding != Report.Holding.SHARED ? Report.Holding.GIVEN : Report.Holding.SHARED;
     } catch (RankFailedException e) {
       LOG.log(Level.INFO, "The transfer of the model starts over. " + e.getMessage());
     }

@@ -34,6 +34,8 @@ record Report(
   enum Holding {
     /** They are the group's. */
     SHARED,
+    /** Likewise, but it is new, and its program may have frozen others while it caught up. */
+    GIVEN,
     /** It was there from the start, so they would do as the first ones. */
     INITIAL,
     NOTHING

@@ -38,7 +38,13 @@ final class Roll {
   }
 
   boolean allShareState() {
-    return reports.values().stream().allMatch(report -> report.holding() == Report.Holding.SHARED);
+    long trainable = of(holder()).trainable();
+    return reports.values().stream()
+        .allMatch(
+            report ->
+                report.holding() == Report.Holding.SHARED
+                    || (report.holding() == Report.Holding.GIVEN
+                        && report.trainable() == trainable));
   }
 
   /** Returns the rank whose state all are to have. */
@@ -57,9 +63,11 @@ final class Roll {
     return ranks(report -> report.layout() != layout);
   }
 
-  /** Returns where the ranks that step are, or null if none does. */
+  /** Returns where the furthest of the ranks that step are, or null if none does. */
   @Nullable Place stepPlace() {
-    return places(Report.Intent.STEP).findFirst().orElse(null);
+    return places(Report.Intent.STEP)
+        .reduce((one, other) -> other.pass() > one.pass() ? other : one)
+        .orElse(null);
   }
 
   /** Returns the pass that is over if nobody steps: the innermost, or -1 if nobody is in one. */

@@ -35,6 +35,7 @@ import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Predicate;
+import java.util.function.Supplier;
 import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -92,6 +93,7 @@ class ElasticityTest {
         ArrayDataset training = Nets.samples(model, SAMPLES, ElasticSampler.shuffled(10, 7));
         ArrayDataset validation = Nets.samples(model, 40, ElasticSampler.inOrder(10));
         trainer.initialize(Nets.INPUT);
+        model.getBlock().getChildren().valueAt(0).freezeParameters(true);
         for (int epoch = 0; epoch < EPOCHS; epoch++) {
           for (Batch batch : trainer.iterateDataset(training)) {
             if (rank == 0 && trainer.getStepCount() == 5) {
@@ -107,6 +109,9 @@ class ElasticityTest {
             }
             trained.get(epoch).addAll(batch.getIndices());
             Nets.train(trainer, batch);
+            if (trainer.getStepCount() == 10) { // A joiner never gets here.
+              model.getBlock().getChildren().valueAt(0).freezeParameters(false);
+            }
             if (trainer.getStepCount() % 7 == 0) {
               EasyTrain.evaluateDataset(trainer, validation);
             }
@@ -140,6 +145,76 @@ class ElasticityTest {
     assertThat(folder.resolve("from0").toFile().list())
         .containsExactlyInAnyOrder("net-0002.params", "net-0003.params", "net-0004.params");
     assertThat(folder.resolve("from2")).doesNotExist();
+  }
+
+  /** A program that is given a trainer. */
+  private interface Program {
+    void run(ProcessGroup group, ElasticTrainer trainer, Model model) throws Exception;
+  }
+
+  private Future<String> start(Supplier<ProcessGroup> connector, Program program) {
+    return start(
+        () -> {
+          try (ProcessGroup group = connector.get();
+              Model model = Nets.mlp();
+              ElasticTrainer trainer = new ElasticTrainer(group, model, Nets.config("adam", 0))) {
+            trainer.initialize(Nets.INPUT);
+            program.run(group, trainer, model);
+            return trainer.getStateDigest();
+          }
+        });
+  }
+
+  @Test
+  void aNewRankZeroThatMissedABreakFollowsTheOthers() throws Exception {
+    Program program =
+        (group, trainer, model) -> {
+          ArrayDataset data = Nets.samples(model, SAMPLES, ElasticSampler.inOrder(10));
+          for (int epoch = 0; epoch < 3; epoch++) {
+            for (Batch batch : trainer.iterateDataset(data)) {
+              if (trainer.getStepCount() == 3) {
+                group.recoverRanks(0);
+              }
+              Nets.train(trainer, batch);
+              if (trainer.getStepCount() % 4 == 0) {
+                break;
+              }
+            }
+          }
+          assertThat(trainer.getStepCount()).isEqualTo(12);
+        };
+    List<Future<String>> stayers =
+        Stream.of(1, 2).map(rank -> start(() -> connect(rank, false), program)).toList();
+    start(() -> connect(0, false), (_, _, _) -> {}).get();
+    assertThat(start(() -> connect(0, true), program).get()).isEqualTo(stayers.get(0).get());
+  }
+
+  @Test
+  void aNewcomerOfAnExtensionHasItsShareOfTheNextPass() throws Exception {
+    CountDownLatch extended = new CountDownLatch(1);
+    List<Object> read = new CopyOnWriteArrayList<>();
+    Program program =
+        (group, trainer, model) -> {
+          ArrayDataset data = Nets.samples(model, 60, ElasticSampler.inOrder(10));
+          for (Batch batch : trainer.iterateDataset(data)) {
+            Nets.train(trainer, batch);
+            if (trainer.getStepCount() == 2) {
+              group.extendTo(4);
+              extended.countDown();
+            }
+          }
+          trainer.iterateDataset(data).forEach(batch -> read.addAll(batch.getIndices()));
+        };
+    List<Future<String>> founders =
+        Stream.of(0, 1, 2).map(rank -> start(() -> connect(rank, false), program)).toList();
+    extended.await();
+    GroupOptions newcomer =
+        GroupOptions.builder().rendezvous(folder.resolve("meet").toUri()).rank(3).size(4).build();
+    String digest = start(() -> ProcessGroup.connect(newcomer), program).get();
+    for (Future<String> founder : founders) {
+      assertThat(founder.get()).isEqualTo(digest);
+    }
+    assertThat(read).hasSize(60).doesNotHaveDuplicates();
   }
 
   /** Steps until told to stop, in a loop that has no dataset. Returns the digest. */
