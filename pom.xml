@@ -50,6 +50,7 @@
     <hazelcast.version>5.7.0</hazelcast.version>
     <spark.version>4.3.0</spark.version>
     <picocli.version>4.7.7</picocli.version>
+    <test.jvm.options>--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED --add-modules=jdk.incubator.vector --enable-native-access=ALL-UNNAMED</test.jvm.options>
     <excludedGroups>slow</excludedGroups>
   </properties>
 
@@ -143,7 +144,7 @@
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.4</version>
         <configuration>
-          <argLine>--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED --add-modules=jdk.incubator.vector --enable-native-access=ALL-UNNAMED</argLine>
+          <argLine>${test.jvm.options}</argLine>
           <!-- Tests start ranks with their own class path. -->
           <useManifestOnlyJar>false</useManifestOnlyJar>
           <failIfNoSpecifiedTests>false</failIfNoSpecifiedTests>

@@ -59,6 +59,16 @@
   <build>
     <plugins>
       <plugin>
+        <artifactId>maven-surefire-plugin</artifactId>
+        <configuration>
+          <!-- Ranks that live for seconds only lose by the optimizing compiler. Ranks on threads keep it. -->
+          <environmentVariables>
+            <JDK_JAVA_OPTIONS>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</JDK_JAVA_OPTIONS>
+          </environmentVariables>
+          <argLine>${test.jvm.options} -XX:TieredStopAtLevel=4</argLine>
+        </configuration>
+      </plugin>
+      <plugin>
         <artifactId>maven-jar-plugin</artifactId>
         <configuration>
           <skipIfEmpty>true</skipIfEmpty>

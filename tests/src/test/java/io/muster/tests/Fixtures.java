@@ -22,11 +22,6 @@ import java.util.stream.Stream;
 public final class Fixtures {
   public static final Path CHECKOUT = Path.of(System.getProperty("muster.checkout", ".."));
 
-  /**
-   * For {@code muster run}. Ranks that live for seconds gain nothing from the optimizing compiler.
-   */
-  public static final String QUICK_JVM = "-J-XX:TieredStopAtLevel=1";
-
   private Fixtures() {}
 
   public static boolean isCi() {

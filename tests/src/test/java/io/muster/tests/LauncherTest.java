@@ -110,7 +110,7 @@ class LauncherTest {
 
   private String[] counter(String options, String args) {
     return Stream.of(
-            Stream.of(Shell.MUSTER, "run", Fixtures.QUICK_JVM, "-cp", Fixtures.testClasses()),
+            Stream.of(Shell.MUSTER, "run", "-cp", Fixtures.testClasses()),
             Stream.of((options + " " + Counter.class.getName() + " " + args).split(" ", -1)))
         .flatMap(part -> part)
         .toArray(String[]::new);
@@ -183,7 +183,6 @@ class LauncherTest {
             "2",
             "--rendezvous",
             rendezvous,
-            Fixtures.QUICK_JVM,
             "Sum.java",
             "stay")) {
       job.await(output -> all("pid (\\d+)\n", output).size() == 2);

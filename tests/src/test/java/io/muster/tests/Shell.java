@@ -51,7 +51,7 @@ public final class Shell implements AutoCloseable {
   }
 
   public String output() throws IOException {
-    return Files.readString(log);
+    return Files.readString(log).replaceAll("(?m)^.*Picked up JDK_JAVA_OPTIONS.*\\n", "");
   }
 
   /** Waits until the output so far passes a test. */

@@ -92,8 +92,11 @@ class ToolsTest {
 
   @Test
   void doctorChecksEachThingAndGivesMends() throws Exception {
-    assertThat(Shell.muster(folder, 0, "doctor", "-n", "2"))
-        .contains(" Java ", "ok    flags", "ok    shared memory", "ok    addresses", " GPU ");
+    try (Shell shell =
+        new Shell(folder, Map.of("JDK_JAVA_OPTIONS", ""), Shell.MUSTER, "doctor", "-n", "2")) {
+      assertThat(shell.finish(0))
+          .contains(" Java ", "ok    flags", "ok    shared memory", "ok    addresses", " GPU ");
+    }
     // An address that is reserved for documentation, and so is not this host's: binding fails.
     Map<String, String> bad =
         Map.of("MUSTER_BIND_ADDRESS", "203.0.113.7", "MUSTER_TIMEOUT", "soon");

@@ -44,11 +44,7 @@ class HazelcastTest {
             cluster.start(
                 host,
                 Map.of(),
-                Jvm.command(
-                    List.of("-XX:TieredStopAtLevel=1"),
-                    Jvm.classPath(),
-                    HazelcastMember.class.getName(),
-                    args)));
+                Jvm.command(List.of(), Jvm.classPath(), HazelcastMember.class.getName(), args)));
       }
       for (Shell member : members) {
         member.await(output -> output.contains("ready"));
@@ -110,10 +106,7 @@ class HazelcastTest {
 
       String[] command =
           Jvm.command(
-                  List.of("-XX:TieredStopAtLevel=1"),
-                  Jvm.classPath(),
-                  Forgetful.class.getName(),
-                  List.of("" + uris.get(1)))
+                  List.of(), Jvm.classPath(), Forgetful.class.getName(), List.of("" + uris.get(1)))
               .toArray(String[]::new);
       try (Shell forgetful = new Shell(folder, Map.of(), command)) {
         assertThat(forgetful.finish(0)).contains("connected").doesNotContain("Exception");

@@ -20,8 +20,7 @@ import org.junit.jupiter.api.io.TempDir;
 /** The demo's program under the real torchrun and mpirun, and under srun's variables. */
 class OtherLaunchersTest {
   private static final List<String> DEMO =
-      Jvm.command(
-          List.of("-XX:TieredStopAtLevel=1"), Jvm.classPath(), Demo.class.getName(), List.of());
+      Jvm.command(List.of(), Jvm.classPath(), Demo.class.getName(), List.of());
   private static final Map<String, String> SECRET = Map.of("MUSTER_SECRET", SteadyJob.SECRET);
 
   @TempDir Path folder;

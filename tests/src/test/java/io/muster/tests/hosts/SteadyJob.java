@@ -43,8 +43,7 @@ final class SteadyJob {
 
   Shell run(int host, String... options) throws IOException {
     List<String> command =
-        new ArrayList<>(
-            List.of(Shell.MUSTER, "run", "--rendezvous", rendezvous, Fixtures.QUICK_JVM));
+        new ArrayList<>(List.of(Shell.MUSTER, "run", "--rendezvous", rendezvous));
     command.addAll(List.of(options));
     command.addAll(List.of("-cp", Fixtures.testClasses(), Steady.class.getName()));
     return cluster.start(host, environment, command);
