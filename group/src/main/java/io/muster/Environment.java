@@ -1,6 +1,7 @@
 package io.muster;
 
 import io.muster.core.internal.Durations;
+import io.muster.transport.PortRange;
 import io.muster.transport.wire.Secret;
 import java.net.URI;
 import java.util.Locale;
@@ -8,7 +9,6 @@ import java.util.Map;
 import java.util.StringJoiner;
 import java.util.function.BiConsumer;
 import java.util.function.Consumer;
-import java.util.stream.Stream;
 
 /** Reads options from environment variables. A variable that is empty counts as unset. */
 final class Environment {
@@ -68,11 +68,8 @@ final class Environment {
   }
 
   private static void portRange(GroupOptions.Builder builder, String text) {
-    String[] ends = text.split("\\s*[-:\\u2013]\\s*", -1);
-    if (ends.length != 2 || !Stream.of(ends).allMatch(end -> end.matches("\\d{1,6}"))) {
-      throw new IllegalArgumentException("Give the first and the last port, like 40000-40099.");
-    }
-    builder.portRange(number(ends[0]), number(ends[1]));
+    PortRange ports = PortRange.parse(text);
+    builder.portRange(ports.first(), ports.last());
   }
 
   private String get(String name) {

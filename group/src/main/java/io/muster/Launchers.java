@@ -53,7 +53,9 @@ final class Launchers {
 
   /** Returns whether the launcher says enough for the user to leave out the address or the port. */
   boolean implyRendezvous() {
-    return !identity().equals(TORCH) && (needsNoHost() || !host().isEmpty());
+    // PMI's variables do not tell one job from another.
+    boolean namesJob = isMpirun() || !first("SLURM_PROCID", "SLURM_JOB_ID").isEmpty();
+    return !identity().equals(TORCH) && namesJob && (needsNoHost() || !host().isEmpty());
   }
 
   /** Returns where the ranks meet, given the port if they need one. */
@@ -70,13 +72,8 @@ final class Launchers {
     if (!first("TORCHELASTIC_USE_AGENT_STORE").equalsIgnoreCase("true")) {
       return URI.create("tcp://" + address);
     }
-    // The agent holds the port, and its store outlives the workers that it restarts.
-    return URI.create(
-        "torch://%s/%s/%s"
-            .formatted(
-                address,
-                plain(first("TORCHELASTIC_RUN_ID")),
-                plain(first("TORCHELASTIC_RESTART_COUNT"))));
+    // The agent holds the port. The key is the same after a restart, which only some agents count.
+    return URI.create("torch://%s/%s".formatted(address, plain(first("TORCHELASTIC_RUN_ID"))));
   }
 
   /** Returns a port that all processes of this job work out, and that other jobs rarely do. */

@@ -46,7 +46,7 @@ final class Keyring {
   /** Returns the environment's secret or, if that has none, the one that a launcher keeps. */
   static Secret find(URI rendezvous) throws IOException {
     Secret given = Secret.fromEnvironment();
-    if (given.reveal().isEmpty() && isLocal(rendezvous)) {
+    if (given.reveal().isEmpty() && isOnThisHost(rendezvous)) {
       try (DirectoryStream<Path> files =
           Files.newDirectoryStream(folder(), nameOf(rendezvous) + "*")) {
         for (Path file : files) {
@@ -90,11 +90,15 @@ final class Keyring {
             .getOrDefault("MUSTER_BIND_ADDRESS", "")
             .strip()
             .matches("|lo|localhost|127\\..*|::1")
-        && switch (Venues.schemeOf(rendezvous)) {
-          case "tcp" -> NamedHost.isSpeltAsLoopback(rendezvous);
-          case "file" -> true;
-          default -> false;
-        };
+        && isOnThisHost(rendezvous);
+  }
+
+  private static boolean isOnThisHost(URI rendezvous) {
+    return switch (Venues.schemeOf(rendezvous)) {
+      case "tcp" -> NamedHost.isSpeltAsLoopback(rendezvous);
+      case "file" -> true;
+      default -> false;
+    };
   }
 
   private static String nameOf(URI rendezvous) {

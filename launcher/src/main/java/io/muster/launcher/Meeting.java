@@ -29,14 +29,16 @@ final class Meeting implements Closeable {
             && slots.count() == slots.size()
             && (named == null || Keyring.isLocal(named));
     secret = makesSecret ? Secret.random() : given;
+    // A joiner's launcher keeps what it was lent, since the job may outlive the first launcher.
+    boolean keeps = !secret.reveal().equals(Secret.fromEnvironment().reveal());
     if (named == null) {
       hosted = new LocalRendezvous(secret);
       uri = hosted.uri();
-      kept = makesSecret ? keep(uri, secret) : null;
+      kept = keeps ? keep(uri, secret) : null;
     } else {
       uri = named;
       // First, so that whoever finds the server finds the secret too.
-      kept = makesSecret ? keep(uri, secret) : null;
+      kept = keeps ? keep(uri, secret) : null;
       boolean hosts =
           slots.size() > 0 && slots.first() == 0 && Venues.schemeOf(named).equals("tcp");
       hosted = hosts ? new LocalRendezvous(named, secret) : null;

@@ -25,15 +25,20 @@ public final class LocalRendezvous implements AutoCloseable {
 
   /** Starts a server at a {@code tcp://} address. Port 0 picks a free one. */
   public LocalRendezvous(URI wanted, Secret secret) {
+    this(wanted, PortRange.only(wanted.getPort()), secret);
+  }
+
+  /** Starts a server on the URI's host, on one of these ports. */
+  public LocalRendezvous(URI wanted, PortRange ports, Secret secret) {
     List<InetAddress> addresses = new NamedHost(wanted, secret).listeningAddresses();
     loop = new EventLoop(secret);
     try {
-      server = RendezvousServer.start(loop, addresses, PortRange.only(wanted.getPort()));
+      server = RendezvousServer.start(loop, addresses, ports);
     } catch (IOException e) {
       loop.close();
       throw new RendezvousException(
           "Cannot host the rendezvous on port %d of %s (%s). Choose a free port on an address of this host."
-              .formatted(wanted.getPort(), wanted.getHost(), e.getMessage()),
+              .formatted(ports.first(), wanted.getHost(), e.getMessage()),
           e);
     }
     uri = URI.create("tcp://" + Sockets.format(wanted.getHost(), server.port()));

@@ -2,6 +2,7 @@ package io.muster.transport;
 
 import java.io.IOException;
 import java.net.BindException;
+import java.util.stream.Stream;
 
 /** The ports that a process may listen on. */
 public record PortRange(int first, int last) {
@@ -15,6 +16,15 @@ public record PortRange(int first, int last) {
 
   public static PortRange only(int port) {
     return new PortRange(port, port);
+  }
+
+  /** Reads two numbers, which may not be ports. */
+  public static PortRange parse(String text) {
+    String[] ends = text.strip().split("\\s*[-:\\u2013]\\s*", -1);
+    if (ends.length != 2 || !Stream.of(ends).allMatch(end -> end.matches("\\d{1,6}"))) {
+      throw new IllegalArgumentException("Give the first and the last port, like 40000-40099.");
+    }
+    return new PortRange(Integer.parseInt(ends[0]), Integer.parseInt(ends[1]));
   }
 
   /** Listens on the first port that is free. */

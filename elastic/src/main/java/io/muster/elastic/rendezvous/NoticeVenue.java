@@ -49,6 +49,7 @@ final class NoticeVenue implements Venue {
       site = here;
       Notice.Sheet sheet = Notice.Sheet.parse(text, signer);
       if (role != Claim.Role.JOINER && (sheet.own() == null || sheet.own().equals(stale))) {
+        stale = null; // If no server can be started here, the old one gets another try.
         sheet = post(text, sheet, here);
       }
       boardFailure = null;

@@ -6,6 +6,7 @@ import io.muster.core.MusterException;
 import io.muster.core.RevokedException;
 import io.muster.spawn.LocalRendezvous;
 import io.muster.transport.Addresses;
+import io.muster.transport.PortRange;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Secret;
 import java.io.Serializable;
@@ -72,7 +73,11 @@ final class RankTask<T, R>
         chosen.isEmpty()
             ? SparkEnv.get().blockManager().blockManagerId().host()
             : Addresses.literal(Addresses.named(chosen));
-    return new LocalRendezvous(URI.create("tcp://" + Sockets.format(host, 0)), secret);
+    String ports = System.getenv().getOrDefault("MUSTER_PORT_RANGE", "");
+    return new LocalRendezvous(
+        URI.create("tcp://" + Sockets.format(host, 0)),
+        ports.isBlank() ? PortRange.ANY : PortRange.parse(ports),
+        secret);
   }
 
   private static ProcessGroup connect(BarrierTaskContext task, Secret secret, String rendezvous) {

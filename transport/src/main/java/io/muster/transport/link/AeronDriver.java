@@ -123,6 +123,11 @@ final class AeronDriver implements AutoCloseable {
     }
   }
 
+  /** Returns whether some thread is running the driver at this moment. */
+  boolean isRunning() {
+    return lock.isLocked();
+  }
+
   /** Removes the files. Peers keep their mappings, and can still read what was sent. */
   @Override
   public void close() {

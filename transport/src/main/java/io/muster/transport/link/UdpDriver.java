@@ -121,7 +121,8 @@ final class UdpDriver implements Driver {
     while (cycles < MAX_CYCLES_PER_PUMP && aeron.pump()) {
       cycles++;
     }
-    if (heard) {
+    if (heard
+        && !aeron.isRunning()) { // Else it is for that thread to pass on, once it is in a log.
       heard = false;
       // The socket is empty now, but the news may be for a link that has had its last look.
       if (asleep) {
