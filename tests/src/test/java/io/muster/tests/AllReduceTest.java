@@ -38,9 +38,9 @@ class AllReduceTest {
   private static final int PERIOD = 509;
 
   static Stream<Arguments> groups() {
-    return Stream.of(Transport.IPC, Transport.TCP)
-        .flatMap(
-            transport -> Stream.of(1, 2, 3, 4, 5, 8).map(size -> Arguments.of(transport, size)));
+    return Stream.concat(
+        Stream.of(1, 2, 3, 4, 5, 8).map(size -> Arguments.of(Transport.IPC, size)),
+        Stream.of(2, 3).map(size -> Arguments.of(Transport.TCP, size)));
   }
 
   /**

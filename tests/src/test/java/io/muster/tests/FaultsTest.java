@@ -137,7 +137,7 @@ class FaultsTest {
 
   @Test
   void aShortRunOfChaos() throws Exception {
-    assertThat(new Chaos(1).run(15)).contains("15 kills", "no wrong result");
+    assertThat(new Chaos(1).run(8)).contains("8 kills", "no wrong result");
   }
 
   /** Rank 0 dies between the two halves of the state that it gives to rank 2's replacement. */

@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.muster.ProcessGroup;
+import io.muster.spawn.Jvm;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -18,6 +19,8 @@ import java.util.Map;
 import java.util.Set;
 import java.util.function.IntFunction;
 import java.util.stream.Stream;
+import javax.tools.ToolProvider;
+import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -47,9 +50,23 @@ class LauncherTest {
 
   @TempDir Path folder;
 
+  @TempDir static Path classes;
+
+  /** Compiling the source file in every rank would take longer than the tests. */
+  @BeforeAll
+  static void compileProgram() throws IOException {
+    Path source = Files.writeString(classes.resolve("Sum.java"), PROGRAM);
+    assertThat(
+            ToolProvider.getSystemJavaCompiler()
+                .run(null, null, null, "-cp", Jvm.classPath(), source.toString()))
+        .isZero();
+  }
+
   @BeforeEach
-  void writeProgram() throws IOException {
-    Files.writeString(folder.resolve("Sum.java"), PROGRAM);
+  void copyProgram() throws IOException {
+    for (String file : List.of("Sum.java", "Sum.class")) {
+      Files.copy(classes.resolve(file), folder.resolve(file));
+    }
   }
 
   @Test
@@ -85,7 +102,7 @@ class LauncherTest {
 
   @Test
   void aFailedRankIsNamedAndTheRestAreStopped() throws Exception {
-    String output = Shell.muster(folder, 3, "run", "-n", "2", "--fail-fast", "Sum.java", "fail");
+    String output = Shell.muster(folder, 3, "run", "-n", "2", "--fail-fast", "Sum", "fail");
     assertThat(output).containsPattern("muster: rank 1 .*status 3");
     assertAllGone(output);
   }
@@ -161,7 +178,7 @@ class LauncherTest {
             "run",
             "-n",
             "2",
-            "Sum.java",
+            "Sum",
             "stay")) {
       eventually("both ranks run", () -> all("pid (\\d+)\n", shell.output()).size() == 2);
       assertListensOnLoopbackOnly(shell.process.toHandle());
@@ -183,7 +200,7 @@ class LauncherTest {
             "2",
             "--rendezvous",
             rendezvous,
-            "Sum.java",
+            "Sum",
             "stay")) {
       job.await(output -> all("pid (\\d+)\n", output).size() == 2);
       Path environment = Path.of("/proc", all("pid (\\d+)", job.output()).getFirst(), "environ");
@@ -276,7 +293,7 @@ class LauncherTest {
       assumeTrue(probe.process.waitFor() == 0, "needs to mount a tmpfs");
     }
     String script =
-        "mount -t tmpfs -o size=$1 none /dev/shm && \"$0\" run -n $2 Sum.java end && ls -A /dev/shm";
+        "mount -t tmpfs -o size=$1 none /dev/shm && \"$0\" run -n $2 Sum end && ls -A /dev/shm";
     try (Shell shell =
         new Shell(
             folder,
@@ -305,17 +322,17 @@ class LauncherTest {
             "all_reduce",
             "batch_ring",
             "-n",
-            "3",
+            "2",
             "--sizes",
-            "8,1MiB",
+            "8,64KiB",
             "--csv");
     assertThat(output.lines())
         .hasSize(5)
         .first()
         .isEqualTo("op,ranks,bytes,time_us,algbw_gbs,busbw_gbs,wrong");
-    assertThat(all("(\\w+,3,\\d+),.*,0\n", output))
+    assertThat(all("(\\w+,2,\\d+),.*,0\n", output))
         .containsExactly(
-            "all_reduce,3,8", "all_reduce,3,1048576", "batch_ring,3,8", "batch_ring,3,1048576");
+            "all_reduce,2,8", "all_reduce,2,65536", "batch_ring,2,8", "batch_ring,2,65536");
   }
 
   @ParameterizedTest

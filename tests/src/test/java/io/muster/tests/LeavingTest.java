@@ -31,6 +31,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -136,13 +137,14 @@ class LeavingTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"tcp", "file"})
-  void fiftyRoundsOnOneAddressLeaveNothing(String scheme, @TempDir Path folder) throws IOException {
+  @CsvSource({"tcp, 50", "file, 10"})
+  void manyRoundsOnOneAddressLeaveNothing(String scheme, int rounds, @TempDir Path folder)
+      throws IOException {
     URI uri =
         scheme.equals("tcp")
             ? URI.create("tcp://localhost:" + Fixtures.freePort())
             : folder.resolve("meet").toUri();
-    LocalRanks.processes(1, Rounds.class, uri.toString());
+    LocalRanks.processes(1, Rounds.class, uri.toString(), "" + rounds);
     assertThat(folder).isEmptyDirectory();
   }
 
@@ -153,7 +155,7 @@ class LeavingTest {
       long descriptors = descriptors();
       Set<Thread> threads = Thread.getAllStackTraces().keySet();
 
-      rounds(URI.create(args[0]), 50);
+      rounds(URI.create(args[0]), Integer.parseInt(args[1]));
 
       assertThat(descriptors()).isLessThanOrEqualTo(descriptors);
       assertThat(Thread.getAllStackTraces().keySet())

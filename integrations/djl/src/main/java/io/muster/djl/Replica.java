@@ -40,7 +40,7 @@ final class Replica {
   private boolean started;
   private boolean admits = true;
 
-  // The batch that was handed out last, and the pass of the last one that was trained on.
+  // The pass and the size of the last batch handed out, and the pass of the last one trained on.
   private @Nullable Pass reading;
   private long unusedSamples;
   private @Nullable Pass training;

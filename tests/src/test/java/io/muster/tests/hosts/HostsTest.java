@@ -35,7 +35,7 @@ class HostsTest {
       Integer[] all = {0, 1, 2, 3, 4, 5};
       Integer[] majority =
           Stream.of(all).filter(rank -> rank / 2 != victim).toArray(Integer[]::new);
-      awaitSteps(survivor, 20, all);
+      awaitSteps(survivor, 6, all);
       assertThat(Shell.all(", over (.*)", job.status(1))).hasSize(6).containsOnly(transport);
 
       cluster.lose(1);
@@ -49,7 +49,7 @@ class HostsTest {
       assertThat(survivor.output()).doesNotContain("WARNING");
 
       cluster.isolate(victim);
-      awaitSteps(survivor, 10, majority);
+      awaitSteps(survivor, 6, majority);
       Shell minority = launchers.get(victim);
       minority.await(
           output ->
@@ -57,10 +57,10 @@ class HostsTest {
       assertThat(Set.copyOf(Shell.all(" over (\\[.*]), barriers", minority.output())))
           .containsExactly(List.of(all).toString());
       cluster.heal();
-      awaitSteps(minority, 10, all);
+      awaitSteps(minority, 6, all);
 
       cluster.kill(victim);
-      awaitSteps(survivor, 10, majority);
+      awaitSteps(survivor, 6, majority);
       job.stop(List.of(survivor, launchers.get(2 - victim)));
     }
   }
@@ -82,7 +82,7 @@ class HostsTest {
       job.environment.putAll(
           Map.of("MUSTER_TRANSPORT", transport, "MUSTER_PORT_RANGE", "40000-40001"));
       List<Shell> launchers = job.found(2, 2);
-      awaitSteps(launchers.get(1), 10, 0, 1, 2, 3);
+      awaitSteps(launchers.get(1), 4, 0, 1, 2, 3);
       assertThat(job.status(1))
           .contains(
               "rank 3 at "

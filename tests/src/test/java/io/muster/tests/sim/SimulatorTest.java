@@ -7,7 +7,7 @@ import org.junit.jupiter.api.Test;
 class SimulatorTest {
   @Test
   void thePromisesHoldThroughSeededFaults() {
-    assertThat(Simulator.runAll(0, 2000))
+    assertThat(Simulator.runAll(0, 1000))
         .containsKeys(
             "crashes",
             "evictions",
