@@ -167,7 +167,7 @@
 
   <profiles>
     <profile>
-      <!-- Adds the tests that need more than 10 GiB of memory. -->
+      <!-- Adds the tests that CI has no time or memory for. -->
       <id>slow</id>
       <properties>
         <excludedGroups>none</excludedGroups>

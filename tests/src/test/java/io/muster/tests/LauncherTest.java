@@ -323,6 +323,7 @@ class LauncherTest {
             "batch_ring",
             "-n",
             "2",
+            "-J-XX:TieredStopAtLevel=4",
             "--sizes",
             "8,64KiB",
             "--csv");

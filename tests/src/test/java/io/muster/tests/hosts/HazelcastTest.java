@@ -23,6 +23,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -32,6 +33,7 @@ class HazelcastTest {
   @TempDir Path folder;
 
   @Test
+  @Tag("slow")
   void aReplacementJoinsAfterRankZerosHostAndItsMemberWereKilled() throws Exception {
     Cluster.assumePossible();
     try (Cluster cluster = new Cluster(folder, 3)) {

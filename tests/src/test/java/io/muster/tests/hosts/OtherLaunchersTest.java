@@ -14,6 +14,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -50,6 +51,7 @@ class OtherLaunchersTest {
   }
 
   @Test
+  @Tag("slow")
   void torchrunOnTwoHosts() throws Exception {
     try (Cluster cluster = new Cluster(folder, 2)) {
       List<Shell> launchers = new ArrayList<>();
@@ -63,6 +65,7 @@ class OtherLaunchersTest {
   }
 
   @Test
+  @Tag("slow")
   void mpirunOnOneHost() throws Exception {
     try (Cluster cluster = new Cluster(folder, 1)) {
       assertTrained(
