@@ -25,6 +25,7 @@
     <module>collectives</module>
     <module>elastic</module>
     <module>group</module>
+    <module>gpu</module>
     <module>spawn</module>
     <module>integrations/testing</module>
     <module>integrations/hazelcast</module>
@@ -41,6 +42,10 @@
     <maven.compiler.release>25</maven.compiler.release>
     <aeron.version>1.49.3</aeron.version>
     <archunit.version>1.5.1</archunit.version>
+    <assertj.version>3.27.7</assertj.version>
+    <!-- JUnit is 5.x.y, and its platform 1.x.y. -->
+    <junit.release>14.5</junit.release>
+    <jcuda.version>12.6.0</jcuda.version>
     <jqwik.version>1.9.3</jqwik.version>
     <netty.version>4.2.21.Final</netty.version>
     <djl.version>0.36.0</djl.version>
@@ -59,7 +64,7 @@
       <dependency>
         <groupId>org.junit</groupId>
         <artifactId>junit-bom</artifactId>
-        <version>5.14.5</version>
+        <version>5.${junit.release}</version>
         <type>pom</type>
         <scope>import</scope>
       </dependency>
@@ -80,7 +85,7 @@
     <dependency>
       <groupId>org.assertj</groupId>
       <artifactId>assertj-core</artifactId>
-      <version>3.27.7</version>
+      <version>${assertj.version}</version>
       <scope>test</scope>
     </dependency>
   </dependencies>

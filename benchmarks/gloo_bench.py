@@ -1,6 +1,6 @@
 """Gloo, measured as `muster bench` measures Muster, but with at most 100 calls a round.
 
-Usage: gloo_bench.py RANKS OPERATION BYTES...
+Usage: gloo_bench.py [--cuda] RANKS OPERATION BYTES...
 """
 
 import statistics
@@ -35,23 +35,30 @@ def batch_ring(data, out):
         work.wait()
 
 
+def settle(device):
+    if device != "cpu":
+        torch.cuda.synchronize(device)
+
+
 def slowest(seconds):
     value = torch.tensor(seconds, dtype=torch.float64)
     dist.all_reduce(value, dist.ReduceOp.MAX)
     return value.item()
 
 
-def median_seconds(operation, size):
-    pattern = (torch.arange(size // 4) % 251 + 1).float() * (-1 if dist.get_rank() % 2 else 1)
+def median_seconds(operation, size, device):
+    pattern = (torch.arange(size // 4, device=device) % 251 + 1).float() * (-1 if dist.get_rank() % 2 else 1)
     data, out = torch.empty_like(pattern), torch.empty_like(pattern)
     calls = min(max((32 << 20) // max(size, 1), 2), 100)
 
     def one_round():
         data.copy_(pattern)
+        settle(device)
         dist.barrier()
         began = time.perf_counter()
         for _ in range(calls):
             operation(data, out)
+            settle(device)
         return slowest((time.perf_counter() - began) / calls)
 
     def spell():
@@ -64,12 +71,13 @@ def median_seconds(operation, size):
     return spell()
 
 
-def run_rank(rank, ranks, store, name, sizes):
+def run_rank(rank, ranks, store, name, sizes, cuda):
+    device = f"cuda:{rank % torch.cuda.device_count()}" if cuda else "cpu"
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=ranks)
     operation = {each.__name__: each for each in (all_reduce, send_recv, batch_ring)}[name]
     for size in sizes:
-        seconds = median_seconds(operation, size) / (2 if operation is send_recv else 1)
+        seconds = median_seconds(operation, size, device) / (2 if operation is send_recv else 1)
         if rank == 0:
             print(f"{name},{size},{seconds * 1e6:.3f}", flush=True)
     dist.destroy_process_group()
@@ -78,6 +86,7 @@ def run_rank(rank, ranks, store, name, sizes):
 if __name__ == "__main__":
     print("op,bytes,time_us", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        count = int(sys.argv[1])
-        arguments = (count, f"{folder}/store", sys.argv[2], [int(each) for each in sys.argv[3:]])
+        count, name, *sizes = [each for each in sys.argv[1:] if each != "--cuda"]
+        count = int(count)
+        arguments = (count, f"{folder}/store", name, [int(each) for each in sizes], "--cuda" in sys.argv)
         torch.multiprocessing.spawn(run_rank, arguments, nprocs=count)

@@ -32,6 +32,11 @@
       <scope>runtime</scope>
     </dependency>
     <dependency>
+      <groupId>io.muster</groupId>
+      <artifactId>muster-gpu</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
       <groupId>info.picocli</groupId>
       <artifactId>picocli</artifactId>
       <version>${picocli.version}</version>

@@ -76,4 +76,41 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <profile>
+      <!-- For bin/gpu-bundle: what runs the tests without Maven. -->
+      <id>gpu-bundle</id>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-dependency-plugin</artifactId>
+            <executions>
+              <execution>
+                <phase>package</phase>
+                <goals>
+                  <goal>copy</goal>
+                </goals>
+                <configuration>
+                  <outputDirectory>${bundle.lib}</outputDirectory>
+                  <artifactItems>
+                    <artifactItem>
+                      <groupId>org.junit.platform</groupId>
+                      <artifactId>junit-platform-console-standalone</artifactId>
+                      <version>1.${junit.release}</version>
+                    </artifactItem>
+                    <artifactItem>
+                      <groupId>org.assertj</groupId>
+                      <artifactId>assertj-core</artifactId>
+                      <version>${assertj.version}</version>
+                    </artifactItem>
+                  </artifactItems>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+  </profiles>
 </project>

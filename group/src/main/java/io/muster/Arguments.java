@@ -5,6 +5,7 @@ import io.muster.core.Tensor;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Tensors;
 import java.util.List;
+import java.util.Objects;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -61,7 +62,16 @@ final class Arguments {
     }
   }
 
-  static void checkSameDtype(Tensor in, Tensor out) {
+  static void checkSameDevice(Tensor one, Tensor other) {
+    if (!Objects.equals(Tensors.readable(one).device(), Tensors.readable(other).device())) {
+      throw new IllegalArgumentException(
+          "The call has both %s and %s. Put all its tensors on the host, or on one GPU."
+              .formatted(one, other));
+    }
+  }
+
+  static void checkAlike(Tensor in, Tensor out) {
+    checkSameDevice(in, out);
     if (in.dtype() != out.dtype()) {
       throw new IllegalArgumentException(
           "The input is %s but the output is %s. Give them the same dtype.".formatted(in, out));
@@ -71,6 +81,7 @@ final class Arguments {
   /** Returns an all-reduce's input, which is the output's own object if they are the same bytes. */
   static Memory inputFor(Tensor in, Tensor out, Memory output) {
     Memory input = Tensors.readable(in);
+    checkSameDevice(in, out);
     if (in.dtype() != out.dtype() || in.count() != out.count()) {
       throw new IllegalArgumentException(
           "The input is %s but the output is %s. Give them the same dtype and count."

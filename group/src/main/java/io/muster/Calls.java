@@ -102,7 +102,7 @@ final class Calls {
       signature = divided(kind, "input", in, ReduceOp.SUM, root, counts);
       if (!kind.isToRoot() || root == rank()) {
         output = Tensors.writable(out);
-        Arguments.checkSameDtype(in, requireNonNull(out));
+        Arguments.checkAlike(in, requireNonNull(out));
         checkWhole("output", out, output, input, requireNonNull(signature.output()));
       }
     } catch (IllegalArgumentException e) {
@@ -129,7 +129,7 @@ final class Calls {
       signature = divided(kind, "output", out, op, root, counts);
       if (!kind.isFromRoot() || root == rank()) {
         input = Tensors.readable(in);
-        Arguments.checkSameDtype(requireNonNull(in), out);
+        Arguments.checkAlike(requireNonNull(in), out);
         checkWhole("input", in, input, output, requireNonNull(signature.input()));
       }
     } catch (IllegalArgumentException e) {
@@ -165,7 +165,7 @@ final class Calls {
     try {
       input = Tensors.readable(in);
       output = Tensors.writable(out);
-      Arguments.checkSameDtype(in, out);
+      Arguments.checkAlike(in, out);
       Arguments.checkApart(input, output);
       signature =
           sendCounts == EVEN

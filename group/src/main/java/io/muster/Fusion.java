@@ -45,6 +45,7 @@ final class Fusion implements Alias {
     for (Tensor tensor : tensors) {
       parts.add(new Concatenation.Part(Tensors.writable(tensor), tensor.dtype()));
       Reducer.check(tensor.dtype(), op);
+      Arguments.checkSameDevice(tensors.getFirst(), tensor);
     }
     Concatenation all = Concatenation.aligning(parts);
     if (all.overlapsItself()) {

@@ -1,5 +1,7 @@
 package io.muster.collectives;
 
+import static java.util.Objects.requireNonNull;
+
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import java.util.List;
@@ -13,7 +15,7 @@ import org.jspecify.annotations.Nullable;
  * round. A rank that is done then knows only that all made the same call, and has a
  * <em>keepsake</em> from which any other can complete its output.
  */
-public final class Collectives {
+public final class Collectives implements AutoCloseable {
   /** The largest all-reduce whose result is its keepsake. */
   private static final int MAX_ONE_ROUND_BYTES = 8 * 1024;
 
@@ -35,6 +37,9 @@ public final class Collectives {
 
   /** Made when first wanted, which is never during the recovery of a small collective. */
   private @Nullable HierarchicalReduction hierarchical;
+
+  /** That of the device on which a collective last ran. */
+  private @Nullable DeviceExchange exchange;
 
   /** Null once this rank holds its result. */
   private @Nullable Algorithm running;
@@ -59,6 +64,22 @@ public final class Collectives {
 
   /** Starts a collective, and abandons the last one if that is unfinished. */
   public void begin(Signature signature, Workspace workspace) {
+    run(plan(signature) ? choose(workspace) : null);
+    oneRound = pooled || isOneRoundAllReduce();
+  }
+
+  /** Starts a collective on a device. It ends with {@link #endOnDevice}. */
+  public void begin(DeviceCall call) {
+    if (exchange == null || !exchange.device().equals(call.device())) {
+      close();
+      exchange = new DeviceExchange(peers, plan, call.device().newWorkspace());
+    }
+    run(plan(call.signature()) ? exchange.of(call) : null);
+    oneRound = false;
+  }
+
+  /** Returns whether the call has any bytes to move. */
+  private boolean plan(Signature signature) {
     if (!begun) {
       begun = true;
       hold.prepareLinks();
@@ -66,13 +87,15 @@ public final class Collectives {
     plan.begin(signature);
     // Without its root a call can only fail, but the ranks must still find that it is one call.
     rootless = signature.root() != Signature.NO_ROOT && plan.root() < 0;
-    Algorithm chosen = rootless || plan.kind() == Signature.Kind.BARRIER ? null : choose(workspace);
+    return !rootless && plan.kind() != Signature.Kind.BARRIER;
+  }
+
+  private void run(@Nullable Algorithm chosen) {
     if (chosen != null) {
       chosen.begin();
     }
     running = chosen;
     pooled = chosen == pooling;
-    oneRound = pooled || isOneRoundAllReduce();
     hold.begin();
   }
 
@@ -170,5 +193,24 @@ public final class Collectives {
     } else {
       workspace.writeOutput(0, keepsake);
     }
+  }
+
+  /** Restores the input of a collective on a device. */
+  public void undoOnDevice() {
+    requireNonNull(exchange).undo();
+  }
+
+  /** Ends a collective on a device that is done or undone. */
+  public void endOnDevice() {
+    requireNonNull(exchange).end();
+  }
+
+  /** Frees what it holds on a device, and unmaps the peers' memory. */
+  @Override
+  public void close() {
+    if (exchange != null) {
+      exchange.close();
+    }
+    exchange = null;
   }
 }

@@ -1,15 +1,11 @@
 package io.muster.collectives;
 
-import io.muster.core.internal.Fingerprints;
 import io.muster.core.memory.Workspace;
 import java.util.Arrays;
 
 /**
  * A gather, scatter, all-gather or all-to-all in one hop, which moves the least data: every block
  * flows straight to the rank that gets it, all at the same time.
- *
- * <p>Where only two partners know their counts, their frames are salted with those, so that they
- * are compared too.
  */
 final class DirectCopy extends Algorithm {
   private static final int OWN_BYTES_PER_CYCLE = 64 * 1024;
@@ -46,9 +42,7 @@ final class DirectCopy extends Algorithm {
       if (plan.flows(peer, self)) {
         inflows[peer].begin(peer, plan.outputOffset(peer), in);
       }
-      if (plan.kind() == Signature.Kind.UNEVEN_ALL_TO_ALL) {
-        peers.salt(peer, self < peer ? Fingerprints.mix(out, in) : Fingerprints.mix(in, out));
-      }
+      plan.salt(peers, peer);
     }
   }
 

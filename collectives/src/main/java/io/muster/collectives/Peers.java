@@ -130,13 +130,19 @@ public final class Peers {
   }
 
   /** Returns the peer's next frame if it has come and is of this type, to be read and released. */
-  @Nullable Frame peek(int peer, FrameType type, int length) {
+  @Nullable Frame peek(int peer, FrameType type) {
     Frame frame = current(peer);
     if (frame == null || frame.type() != type) {
       awaited = peer;
       return null;
     }
-    if (frame.length() != length) {
+    return frame;
+  }
+
+  /** Likewise, for a frame that must have this length. */
+  @Nullable Frame peek(int peer, FrameType type, int length) {
+    Frame frame = peek(peer, type);
+    if (frame != null && frame.length() != length) {
       lanes[peer].fail("%s with %d bytes, not %d".formatted(type, frame.length(), length));
       return null;
     }

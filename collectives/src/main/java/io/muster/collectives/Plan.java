@@ -1,5 +1,6 @@
 package io.muster.collectives;
 
+import io.muster.core.internal.Fingerprints;
 import io.muster.core.memory.Workspace;
 import java.util.Arrays;
 import java.util.List;
@@ -98,8 +99,32 @@ final class Plan {
     return count * signature.dtype().byteSize();
   }
 
+  /** Where only two partners know their counts, has their frames compare those too. */
+  void salt(Peers peers, int peer) {
+    if (kind() == Signature.Kind.UNEVEN_ALL_TO_ALL) {
+      long out = bytes(self, peer);
+      long in = bytes(peer, self);
+      peers.salt(peer, self < peer ? Fingerprints.mix(out, in) : Fingerprints.mix(in, out));
+    }
+  }
+
   /** Zeroes the blocks of this rank's output that belong to empty slots. */
   void clearEmptySlots(Workspace workspace) {
+    Blocks output = signature.output();
+    // A full group has none, and is spared the garbage.
+    if (output != null
+        && (output.slots() != slots.length || slots[slots.length - 1] >= slots.length)) {
+      forEachEmptyBlock(workspace::clear);
+    }
+  }
+
+  /** Is shown a range of bytes. */
+  interface Range {
+    void accept(long offset, long length);
+  }
+
+  /** Shows those blocks, with neighbours joined. */
+  void forEachEmptyBlock(Range range) {
     Blocks output = signature.output();
     if (output == null || !flows(self, self)) {
       return;
@@ -108,7 +133,7 @@ final class Plan {
       int filled = peer < slots.length ? slots[peer] : output.slots();
       if (filled > next) {
         long start = output.start(next);
-        workspace.clear(toBytes(start), toBytes(output.start(filled) - start));
+        range.accept(toBytes(start), toBytes(output.start(filled) - start));
       }
       next = filled + 1;
     }

@@ -1,7 +1,9 @@
 package io.muster.core;
 
 import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Marker;
 import io.muster.core.memory.Memory;
+import io.muster.core.memory.Span;
 import io.muster.core.memory.Tensors;
 import io.muster.core.reduce.Elements;
 import java.lang.foreign.Arena;
@@ -9,6 +11,7 @@ import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
@@ -27,21 +30,33 @@ public final class Tensor implements AutoCloseable {
           .unstarted(() -> {});
 
   static {
-    Tensors.grantAccess(tensor -> tensor.memory);
+    Tensors.grantAccess(
+        new Tensors.Access() {
+          @Override
+          public Memory memoryOf(Tensor tensor) {
+            return tensor.memory;
+          }
+
+          @Override
+          public Tensor create(
+              Memory memory, DType dtype, long[] shape, @Nullable Runnable release) {
+            return new Tensor(memory, dtype, shape, release);
+          }
+        });
   }
 
   private final Memory memory;
   private final DType dtype;
   private final long[] shape;
   private final long count;
-  private final @Nullable Arena owned;
+  private final @Nullable Runnable release;
 
-  private Tensor(Memory memory, DType dtype, long[] shape, @Nullable Arena owned) {
+  private Tensor(Memory memory, DType dtype, long[] shape, @Nullable Runnable release) {
     this.memory = memory;
     this.dtype = dtype;
     this.count = memory.byteSize() / dtype.byteSize();
     this.shape = shape.length == 0 ? new long[] {count} : shape.clone();
-    this.owned = owned;
+    this.release = release;
   }
 
   /** Returns a {@code FLOAT32} view of the array. */
@@ -91,10 +106,10 @@ public final class Tensor implements AutoCloseable {
           "%d bytes are not a whole number of %s elements. Wrap a multiple of %d bytes."
               .formatted(bytes, dtype, dtype.byteSize()));
     }
-    if (shape.length > 0 && byteSizeOf(dtype, shape) != bytes) {
+    if (shape.length > 0 && Tensors.byteSizeOf(dtype, shape) != bytes) {
       throw new IllegalArgumentException(
           "%s%s takes %d bytes, but the memory has %d. Change the shape, or wrap a slice."
-              .formatted(dtype, Arrays.toString(shape), byteSizeOf(dtype, shape), bytes));
+              .formatted(dtype, Arrays.toString(shape), Tensors.byteSizeOf(dtype, shape), bytes));
     }
     return new Tensor(new HostMemory(segment), dtype, shape, null);
   }
@@ -120,26 +135,9 @@ public final class Tensor implements AutoCloseable {
    * @param shape none means a single element
    */
   public static Tensor allocate(DType dtype, long... shape) {
-    long bytes = byteSizeOf(dtype, shape);
+    long bytes = Tensors.byteSizeOf(dtype, shape);
     Arena arena = Arena.ofShared();
-    return new Tensor(new HostMemory(arena.allocate(bytes, ALIGNMENT)), dtype, shape, arena);
-  }
-
-  private static long byteSizeOf(DType dtype, long[] shape) {
-    long bytes = dtype.byteSize();
-    for (long extent : shape) {
-      if (extent < 0 || (extent > 0 && bytes > Long.MAX_VALUE / extent)) {
-        throw new IllegalArgumentException(
-            "The shape %s is %s."
-                .formatted(
-                    Arrays.toString(shape),
-                    extent < 0
-                        ? "negative. Give every extent as 0 or more"
-                        : "too large to address"));
-      }
-      bytes *= extent;
-    }
-    return bytes;
+    return new Tensor(new HostMemory(arena.allocate(bytes, ALIGNMENT)), dtype, shape, arena::close);
   }
 
   /** Returns the type of the elements. */
@@ -164,46 +162,69 @@ public final class Tensor implements AutoCloseable {
     return new Tensor(memory.slice(from * width, count * width), dtype, new long[0], null);
   }
 
-  /** Returns an element, converted as by a Java cast. {@code BOOL} gives 0 or 1. */
+  /**
+   * Returns an element, converted as by a Java cast. {@code BOOL} gives 0 or 1. On a device, this
+   * waits for the tensor's stream.
+   */
   public long getLong(long index) {
+    if (isDevice()) {
+      return fetch(index).getLong(0);
+    }
     return dtype.isFloatingPoint()
         ? (long) getDouble(index)
         : Elements.integerAt(dtype, segment(), offsetOf(index));
   }
 
-  /** Returns an element, converted as by a Java cast. {@code BOOL} gives 0 or 1. */
+  /** Returns an element, like {@link #getLong}. */
   public double getDouble(long index) {
+    if (isDevice()) {
+      return fetch(index).getDouble(0);
+    }
     return dtype.isFloatingPoint()
         ? Elements.realAt(dtype, segment(), offsetOf(index))
         : (double) getLong(index);
+  }
+
+  /** Returns a copy on the host of one element on a device. */
+  private Tensor fetch(long index) {
+    MemorySegment element = MemorySegment.ofArray(new byte[dtype.byteSize()]);
+    try (Marker marker = Objects.requireNonNull(memory.device()).mark(List.of(memory))) {
+      marker.await();
+    }
+    memory.read(offsetOf(index), new Span().point(element, 0, dtype.byteSize()));
+    return wrap(element, dtype);
   }
 
   private long offsetOf(long index) {
     return Objects.checkIndex(index, count) * dtype.byteSize();
   }
 
-  /** Returns the tensor's memory, for reading and writing. */
+  /**
+   * Returns the tensor's memory, for reading and writing.
+   *
+   * @throws UnsupportedOperationException if it is on a device
+   */
   public MemorySegment segment() {
     return memory.segment();
   }
 
   /** Returns whether the memory is on an accelerator, rather than on the host. */
   public boolean isDevice() {
-    return !(memory instanceof HostMemory);
+    return memory.device() != null;
   }
 
   /**
-   * Frees the memory of a tensor from {@link #allocate}. Does nothing to a view, or a second time.
+   * Frees the memory of a tensor that Muster allocated. Does nothing to a view, or a second time.
    */
   @Override
   public synchronized void close() {
-    if (owned != null && owned.scope().isAlive()) {
-      owned.close();
+    if (release != null && memory.isAlive()) {
+      release.run();
     }
   }
 
   @Override
   public String toString() {
-    return dtype + Arrays.toString(shape);
+    return dtype + Arrays.toString(shape) + (isDevice() ? " on " + memory.device() : "");
   }
 }

@@ -1,5 +1,6 @@
 package io.muster.launcher;
 
+import io.muster.gpu.CudaTensors;
 import io.muster.launcher.bench.BenchPlan;
 import io.muster.launcher.bench.BenchRank;
 import io.muster.launcher.bench.Benchmark;
@@ -29,7 +30,7 @@ final class BenchCommand implements Callable<Integer> {
   @Parameters(
       paramLabel = "OPERATION",
       description =
-          "all_reduce (the default), all_reduce_all, reduce, broadcast, all_gather, reduce_scatter, gather, scatter, all_to_all, all_to_all_v, broadcast_bytes, all_gather_bytes, barrier, send_recv or batch_ring.")
+          "all_reduce (the default), all_reduce_all, reduce, broadcast, all_gather, reduce_scatter, gather, scatter, all_to_all, all_to_all_v, broadcast_bytes, all_gather_bytes, barrier, send_recv, batch_ring or copy.")
   List<Benchmark> benchmarks = new ArrayList<>();
 
   @Option(
@@ -42,6 +43,17 @@ final class BenchCommand implements Callable<Integer> {
 
   @Option(names = "--heap", description = "Use float[] tensors, rather than off-heap ones.")
   boolean heap;
+
+  enum Device {
+    CPU,
+    CUDA
+  }
+
+  @Option(
+      names = "--device",
+      paramLabel = "cpu|cuda",
+      description = "Where the tensors are. With cuda, each rank takes the GPU of its LOCAL_RANK.")
+  Device device = Device.CPU;
 
   @Option(names = "--csv", description = "Print comma-separated values.")
   boolean csv;
@@ -56,7 +68,7 @@ final class BenchCommand implements Callable<Integer> {
         new BenchPlan(
             benchmarks.isEmpty() ? List.of(Benchmark.ALL_REDUCE) : benchmarks,
             sizes.stream().map(this::bytes).toList(),
-            heap,
+            storage(),
             csv);
     return job.run(
         ranks,
@@ -67,6 +79,23 @@ final class BenchCommand implements Callable<Integer> {
         false);
   }
 
+  private BenchPlan.Storage storage() {
+    if (device == Device.CPU) {
+      return heap ? BenchPlan.Storage.HEAP : BenchPlan.Storage.OFF_HEAP;
+    }
+    if (heap || takesArrays()) {
+      throw job.usage(
+          "Java arrays are on the host. With --device cuda, leave out --heap and the operations on bytes.");
+    }
+    var _ = CudaTensors.deviceName(0); // If there is none, one message says why, not one a rank.
+    return BenchPlan.Storage.CUDA;
+  }
+
+  private boolean takesArrays() {
+    return benchmarks.contains(Benchmark.BROADCAST_BYTES)
+        || benchmarks.contains(Benchmark.ALL_GATHER_BYTES);
+  }
+
   private long bytes(String size) {
     Matcher parts = SIZE.matcher(size.strip().toLowerCase(Locale.ROOT));
     if (!parts.matches()) {
@@ -74,10 +103,7 @@ final class BenchCommand implements Callable<Integer> {
     }
     int shift = parts.group(2) == null ? 0 : 10 * (1 + "kmg".indexOf(parts.group(2)));
     long number = Long.parseLong(parts.group(1));
-    boolean arrays =
-        benchmarks.contains(Benchmark.BROADCAST_BYTES)
-            || benchmarks.contains(Benchmark.ALL_GATHER_BYTES);
-    long limit = arrays ? 1L << 30 : heap ? 4L << 30 : 1L << 40;
+    long limit = takesArrays() ? 1L << 30 : heap ? 4L << 30 : 1L << 40;
     if (number > limit >> shift) {
       throw job.usage("The size " + size + " is too large. The limit is " + (limit >> 30) + "g.");
     }

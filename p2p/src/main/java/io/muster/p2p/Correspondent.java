@@ -4,6 +4,7 @@ import io.muster.core.RankFailedException;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
+import io.muster.transport.parcel.Shipper;
 import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -29,14 +30,14 @@ final class Correspondent {
   private boolean hasSent;
 
   Correspondent(
-      int self, int rank, Lane lane, Matching matching, int share, Consumer<Transfer> rematch) {
+      int self, int rank, Lane lane, Matching matching, int ranks, Consumer<Transfer> rematch) {
 
     this.rank = rank;
     this.lane = lane;
     this.matching = matching;
     signals = new Signals(lane);
-    inbox = new Inbox(rank, signals, matching, share, rematch);
-    outbox = new Outbox(self, lane, signals, share);
+    inbox = new Inbox(rank, lane, signals, matching, ranks, rematch);
+    outbox = new Outbox(self, lane, signals, ranks);
   }
 
   void send(Transfer send) {
@@ -54,14 +55,23 @@ final class Correspondent {
       case ANNOUNCE -> inbox.onAnnounce(frame, false);
       case SOLICITED -> inbox.onAnnounce(frame, true);
       case CHUNK -> inbox.onChunk(frame);
+      case FREIGHT -> onFreight(frame);
       case WITHDRAW -> inbox.onWithdraw(frame.sequence(), (int) frame.key());
       case STALLED -> inbox.onStalled();
       case CREDIT -> outbox.onCredit(frame.key());
       case WANT -> outbox.onWant((int) frame.key());
-      case GRANT -> outbox.onMatched(frame.sequence(), true);
-      case DECLINE -> outbox.onMatched(frame.sequence(), false);
+      case GRANT -> outbox.onGrant(frame.sequence(), frame.key() != 0);
+      case DECLINE -> outbox.onDecline(frame.sequence());
       case CLOSING -> refuseSends("has closed its group");
       default -> throw new AssertionError(frame.type());
+    }
+  }
+
+  private void onFreight(Frame frame) {
+    if (Shipper.isAnswer(frame)) {
+      outbox.onFreight(frame);
+    } else {
+      inbox.onFreight(frame);
     }
   }
 
@@ -75,7 +85,7 @@ final class Correspondent {
     for (int i = 0; i < MAX_FRAMES_PER_CYCLE && isListening() && lane.poll(mayStash); i++) {
       work++;
     }
-    return work + signals.doWork();
+    return work + signals.doWork() + inbox.doWork();
   }
 
   private boolean isListening() {
@@ -104,6 +114,13 @@ final class Correspondent {
     refuseSends(fate);
     inbox.removeIf(this::failForLackOfPeer);
     matching.dropAnnounced(rank);
+    close();
+  }
+
+  /** Frees what it holds on a device. */
+  void close() {
+    inbox.close();
+    outbox.close();
   }
 
   boolean hasSent() {

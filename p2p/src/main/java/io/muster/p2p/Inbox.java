@@ -6,6 +6,7 @@ import io.muster.core.OperationTimeoutException;
 import io.muster.core.memory.Span;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
+import io.muster.transport.Lane;
 import io.muster.transport.wire.WireException;
 import java.lang.foreign.MemorySegment;
 import java.util.HashMap;
@@ -26,6 +27,8 @@ final class Inbox {
   private final Set<Integer> askedTags = new HashSet<>();
   private final Consumer<Transfer> rematch;
 
+  private final Freight freight;
+
   /** For each tag, the receive matched last, while none of its message has come. */
   private final Map<Integer, Transfer> untouched = new HashMap<>();
 
@@ -37,12 +40,19 @@ final class Inbox {
 
   private boolean senderStalled;
 
-  Inbox(int source, Signals signals, Matching matching, int share, Consumer<Transfer> rematch) {
+  Inbox(
+      int source,
+      Lane lane,
+      Signals signals,
+      Matching matching,
+      int ranks,
+      Consumer<Transfer> rematch) {
     this.rematch = rematch;
     this.source = source;
     this.signals = signals;
     this.matching = matching;
-    this.share = share;
+    share = Slots.perSender(ranks);
+    freight = new Freight.In(lane, source, ranks);
   }
 
   boolean isIdle() {
@@ -94,9 +104,10 @@ final class Inbox {
           envelope.count(),
           new Span().point(MemorySegment.ofArray(payload), 0, payload.length));
     } else if (fit(receive, envelope.dtype(), envelope.count())) {
+      receive.id = envelope.id();
       flowing.put(envelope.id(), receive);
       untouched.put(receive.tag, receive);
-      signals.add(FrameType.GRANT, envelope.id(), 0);
+      signals.add(FrameType.GRANT, envelope.id(), receive.device == null ? 0 : 1);
     } else {
       signals.add(FrameType.DECLINE, envelope.id(), 0);
     }
@@ -131,7 +142,7 @@ final class Inbox {
     if (receive == null) {
       return; // It has failed, and no longer owns its tensor.
     }
-    if (frame.length() > receive.totalBytes - receive.movedBytes) {
+    if (receive.isFreight || frame.length() > receive.totalBytes - receive.movedBytes) {
       throw new WireException("more of a message than was announced");
     }
     if (receive.movedBytes == 0) {
@@ -143,6 +154,57 @@ final class Inbox {
     if (receive.isDone()) {
       flowing.remove(frame.sequence());
     }
+  }
+
+  void onFreight(Frame frame) {
+    Transfer receive = flowing.get(frame.sequence());
+    if (receive == null) {
+      signals.add(FrameType.DECLINE, frame.sequence(), 0); // Or its sender would wait for answers.
+      return;
+    }
+    if (!receive.isFreight) {
+      if (receive.device == null || receive.movedBytes > 0 || freight.current() != null) {
+        throw new WireException("a shipment that was not granted");
+      }
+      receive.isFreight = true;
+      untouched.remove(receive.tag, receive);
+      freight.begin(receive);
+    }
+    freight.onFrame(frame);
+    if (receive.isDone()) {
+      forget(receive);
+    }
+  }
+
+  boolean usesDevice() {
+    return freight.current() != null;
+  }
+
+  /** Moves on a message between devices, and returns the work done. */
+  int doWork() {
+    Transfer receive = freight.current();
+    int work = receive == null ? 0 : freight.doWork();
+    if (receive != null && receive.isDone()) {
+      forget(receive);
+    }
+    return work;
+  }
+
+  private void forget(Transfer receive) {
+    flowing.remove(receive.id);
+    declineIfFailed(receive);
+  }
+
+  private boolean declineIfFailed(Transfer receive) {
+    if (receive.isFreight && receive.failure() != null) {
+      signals.add(FrameType.DECLINE, receive.id, 0);
+    }
+    return true;
+  }
+
+  /** Frees what it holds on a device, and unmaps the peer's memory. */
+  void close() {
+    freight.close();
   }
 
   void onWithdraw(int id, int tag) {
@@ -208,7 +270,7 @@ final class Inbox {
 
   /** Drops the receives that {@code failed} fails and returns true for. */
   void removeIf(Predicate<Transfer> failed) {
-    flowing.values().removeIf(failed);
+    flowing.values().removeIf(receive -> failed.test(receive) && declineIfFailed(receive));
     untouched.values().removeIf(Transfer::isDone);
   }
 }

@@ -67,6 +67,10 @@ final class Matching {
     return !envelopes.isEmpty();
   }
 
+  boolean holdsMessageFor(Transfer receive) {
+    return envelopes.has(receive.tag, envelope -> receive.accepts(envelope.source()));
+  }
+
   void hold(Envelope envelope) {
     envelopes.of(envelope.tag()).addLast(envelope);
   }

@@ -16,6 +16,7 @@ public final class Messenger {
   private final int self;
   private final int generation;
   private final Matching matching = new Matching();
+  private final Anteroom anteroom = new Anteroom();
   private final Set<Integer> emptySlots = new TreeSet<>();
   private Correspondent[] peers = new Correspondent[0];
 
@@ -73,8 +74,7 @@ public final class Messenger {
   }
 
   private Correspondent correspondent(int rank, Lane lane, int size) {
-    return new Correspondent(
-        self, rank, lane, matching, Slots.perSender(size), receive -> match(receive, true));
+    return new Correspondent(self, rank, lane, matching, size, receive -> match(receive, true));
   }
 
   /** Stops waiting for members for the new slots. */
@@ -86,6 +86,13 @@ public final class Messenger {
   /** Starts a send or a receive. */
   public void post(Transfer transfer) {
     active = true;
+    // A send to a peer that has gone must not wait until that one has been replaced.
+    if ((transfer.isSend && peers[transfer.peer].isGone()) || !anteroom.detain(transfer)) {
+      start(transfer);
+    }
+  }
+
+  private void start(Transfer transfer) {
     if (transfer.isSend) {
       peers[transfer.peer].send(transfer);
     } else {
@@ -116,8 +123,8 @@ public final class Messenger {
     if (!active) {
       return 0;
     }
-    int work = 0;
-    boolean idle = true;
+    int work = anteroom.isEmpty() ? 0 : anteroom.release(this::start);
+    boolean idle = anteroom.isEmpty();
     for (int i = 0, rank = first; i < peers.length; i++, rank = next(rank)) {
       work += peers[rank].doWork(mayStash);
       idle &= peers[rank].isIdle();
@@ -136,6 +143,15 @@ public final class Messenger {
   /** Returns whether nothing is left to do until a transfer is posted or a frame delivered. */
   public boolean isIdle() {
     return !active;
+  }
+
+  /** Returns whether a transfer may be waiting for a device. */
+  public boolean usesDevice() {
+    boolean any = !anteroom.isEmpty();
+    for (int rank = 0; active && rank < peers.length; rank++) {
+      any |= peers[rank].inbox.usesDevice() || peers[rank].outbox.usesDevice();
+    }
+    return any;
   }
 
   /** Returns whether a message has come that no receive has taken. */
@@ -174,6 +190,11 @@ public final class Messenger {
   public void onGone(int rank, String fate) {
     peers[rank].onGone(fate);
     matching.removeIf(this::failIfHopeless);
+    anteroom.removeIf(
+        transfer ->
+            transfer.peer == rank
+                && (transfer.isSend || !matching.holdsMessageFor(transfer))
+                && peers[rank].failForLackOfPeer(transfer));
   }
 
   private boolean failIfHopeless(Transfer receive) {
@@ -205,9 +226,12 @@ public final class Messenger {
     }
   }
 
-  /** Fails every transfer. */
-  public void failAll(Function<Transfer, RuntimeException> failure) {
+  /** Fails every transfer, and frees what it holds on devices. */
+  public void close(Function<Transfer, RuntimeException> failure) {
     removeIf(transfer -> fail(transfer, failure));
+    for (Correspondent peer : peers) {
+      peer.close();
+    }
   }
 
   private static boolean fail(Transfer transfer, Function<Transfer, RuntimeException> failure) {
@@ -216,6 +240,7 @@ public final class Messenger {
   }
 
   private void removeIf(Predicate<Transfer> failed) {
+    anteroom.removeIf(failed);
     matching.removeIf(failed);
     for (Correspondent peer : peers) {
       peer.inbox.removeIf(failed);

@@ -1,5 +1,7 @@
 package io.muster.p2p;
 
+import static java.util.Objects.requireNonNull;
+
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
@@ -24,16 +26,18 @@ final class Outbox {
   private final ArrayDeque<Transfer> flowing = new ArrayDeque<>();
   private final Set<Integer> wantedTags = new HashSet<>();
 
+  private final Freight freight;
   private long credit;
   private int lastId;
   private boolean stalled;
   private boolean mayHaveWanted;
 
-  Outbox(int self, Lane lane, Signals signals, int credit) {
+  Outbox(int self, Lane lane, Signals signals, int ranks) {
     this.self = self;
     this.lane = lane;
     this.signals = signals;
-    this.credit = credit;
+    credit = Slots.perSender(ranks);
+    freight = new Freight.Out(lane, self, ranks);
   }
 
   void post(Transfer send) {
@@ -54,7 +58,11 @@ final class Outbox {
 
   /** Returns whether only a frame from the receiver can move some send on. */
   boolean awaitsReceiver() {
-    return (stalled && !backlog.isEmpty()) || !announced.isEmpty();
+    return (stalled && !backlog.isEmpty()) || !announced.isEmpty() || usesDevice();
+  }
+
+  boolean usesDevice() {
+    return freight.current() != null;
   }
 
   int doWork() {
@@ -145,6 +153,9 @@ final class Outbox {
     if (send == null) {
       return false;
     }
+    if (send.isFreight) {
+      return ship(send);
+    }
     int length = (int) Math.min(Frame.MAX_PAYLOAD_BYTES, send.totalBytes - send.movedBytes);
     Frame frame = lane.claim(FrameType.CHUNK, length, send.id, send.tag);
     if (frame == null) {
@@ -161,6 +172,27 @@ final class Outbox {
     return true;
   }
 
+  private boolean ship(Transfer send) {
+    if (freight.current() == null) {
+      if (!signals.isEmpty()) {
+        return false; // The last shipment may yet have to be withdrawn.
+      }
+      freight.begin(send);
+    }
+    int work = freight.doWork();
+    if (send.isDone()) {
+      flowing.remove();
+      if (send.failure() != null) {
+        withdraw(send);
+      }
+    }
+    return work > 0;
+  }
+
+  void onFreight(Frame frame) {
+    freight.onFrame(frame);
+  }
+
   void onCredit(long slots) {
     credit += slots;
     stalled = false;
@@ -172,14 +204,30 @@ final class Outbox {
     mayHaveWanted = true;
   }
 
-  /** The receiver has matched a message. It may have been withdrawn meanwhile. */
-  void onMatched(int id, boolean granted) {
+  /** The receiver is ready for a message, which may have been withdrawn meanwhile. */
+  void onGrant(int id, boolean toDevice) {
     Transfer send = announced.remove(id);
-    if (send != null && granted) {
+    if (send != null) {
+      send.isFreight = toDevice && send.device != null;
       flowing.add(send);
-    } else if (send != null) {
-      send.finish(self);
     }
+  }
+
+  /** The receiver has no use for a message, or for the rest of it. */
+  void onDecline(int id) {
+    Transfer send = announced.remove(id);
+    Transfer shipped = freight.current();
+    if (send != null) {
+      send.finish(self);
+    } else if (shipped != null && shipped.id == id) {
+      var _ = requireNonNull(shipped.device).settle();
+      flowing.remove().finish(self);
+    }
+  }
+
+  /** Frees what it holds on a device. */
+  void close() {
+    freight.close();
   }
 
   /** Drops the sends that {@code failed} fails and returns true for. */

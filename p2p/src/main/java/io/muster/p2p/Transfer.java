@@ -2,10 +2,15 @@ package io.muster.p2p;
 
 import io.muster.core.DType;
 import io.muster.core.Message;
+import io.muster.core.MusterException;
 import io.muster.core.internal.Operation;
+import io.muster.core.memory.Device;
 import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Marker;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /** One send or receive. */
 public final class Transfer extends Operation<Message> {
@@ -15,6 +20,7 @@ public final class Transfer extends Operation<Message> {
   final boolean isSend;
   final DType dtype;
   final int tag;
+  final @Nullable Device device;
 
   /** Becomes the real source when a receive from {@link #ANY_SOURCE} is matched. */
   int peer;
@@ -27,12 +33,17 @@ public final class Transfer extends Operation<Message> {
   long totalBytes;
   long movedBytes;
 
+  /** Whether it was granted between two devices, and so goes as {@link Freight}. */
+  boolean isFreight;
+
   private Memory memory;
+  private @Nullable Marker marker;
 
   /** Creates a transfer. Its arguments have been checked. */
   public Transfer(boolean isSend, Memory memory, DType dtype, int peer, int tag) {
     this.isSend = isSend;
     this.memory = memory;
+    device = memory.device();
     this.dtype = dtype;
     this.peer = peer;
     postedPeer = peer;
@@ -43,6 +54,25 @@ public final class Transfer extends Operation<Message> {
   /** Returns the rank at the other end, or {@link #ANY_SOURCE}. */
   public int peer() {
     return peer;
+  }
+
+  Memory memory() {
+    return memory;
+  }
+
+  /** Notes what the calling thread has queued on a device's tensor, which must come first. */
+  void mark() {
+    marker = device == null ? null : device.mark(List.of(memory));
+  }
+
+  /** Returns whether that work is done, or the transfer has failed instead. */
+  boolean hasWaitedEnough() {
+    try {
+      return marker == null || marker.isPassed();
+    } catch (MusterException e) {
+      failOn(e);
+      return true;
+    }
   }
 
   /** Makes a receive as it was before it was matched. */
@@ -59,36 +89,42 @@ public final class Transfer extends Operation<Message> {
     return totalBytes / dtype.byteSize();
   }
 
-  /** Fills a frame with the next bytes. Returns false, having failed, if the tensor was closed. */
+  /**
+   * Fills a frame with the next bytes. Returns false, having failed, if the tensor cannot be used.
+   */
   boolean read(Span target) {
     try {
       memory.read(movedBytes, target);
       movedBytes += target.length();
       return true;
-    } catch (IllegalStateException closed) {
-      return failClosed(closed);
+    } catch (IllegalStateException | MusterException e) {
+      failOn(e);
+      return false;
     }
   }
 
-  /** Stores the next bytes. Returns false, having failed, if the tensor was closed. */
+  /** Stores the next bytes. Returns false, having failed, if the tensor cannot be used. */
   boolean write(Span source) {
     try {
       memory.write(movedBytes, source);
       movedBytes += source.length();
       return true;
-    } catch (IllegalStateException closed) {
-      return failClosed(closed);
+    } catch (IllegalStateException | MusterException e) {
+      failOn(e);
+      return false;
     }
   }
 
-  private boolean failClosed(IllegalStateException cause) {
+  /** Fails because the tensor was closed, or its device has failed. */
+  void failOn(RuntimeException cause) {
     fail(
-        new IllegalStateException(
-            "The tensor of the "
-                + this
-                + " was closed under it. Keep it open until the operation is done.",
-            cause));
-    return false;
+        cause instanceof MusterException
+            ? new MusterException("The " + this + " failed: " + cause.getMessage(), cause)
+            : new IllegalStateException(
+                "The tensor of the "
+                    + this
+                    + " was closed under it. Keep it open until the operation is done.",
+                cause));
   }
 
   void finish(int source) {
@@ -106,6 +142,13 @@ public final class Transfer extends Operation<Message> {
 
   @Override
   protected void forgetTensors() {
+    if (marker != null) {
+      marker.close();
+      marker = null;
+    }
+    if (device != null && failure() != null) {
+      var _ = device.settle(); // Copies may still be on their way.
+    }
     memory = HostMemory.EMPTY;
   }
 

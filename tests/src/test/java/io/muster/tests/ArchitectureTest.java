@@ -23,6 +23,7 @@ class ArchitectureTest {
           "io.muster.collectives..",
           "io.muster.elastic..",
           "io.muster io.muster.group..",
+          "io.muster.gpu..",
           "io.muster.spawn..",
           "io.muster.testing..",
           "io.muster.hazelcast..",
@@ -62,6 +63,13 @@ class ArchitectureTest {
         .should()
         .dependOnClassesThat()
         .resideInAPackage("io.netty..")
+        .check(CLASSES);
+    noClasses()
+        .that()
+        .resideOutsideOfPackage("io.muster.gpu")
+        .should()
+        .dependOnClassesThat()
+        .resideInAPackage("jcuda..")
         .check(CLASSES);
     noClasses()
         .that()
@@ -109,6 +117,7 @@ class ArchitectureTest {
             "org.jspecify..",
             "io.muster",
             "io.muster.core",
+            "io.muster.gpu",
             "io.muster.examples",
             "io.muster.launcher.bench")
         .check(CLASSES);

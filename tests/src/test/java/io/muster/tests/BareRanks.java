@@ -4,7 +4,6 @@ import io.muster.collectives.Collectives;
 import io.muster.collectives.Peers;
 import io.muster.collectives.Signature;
 import io.muster.core.internal.Ranks;
-import io.muster.core.memory.Device;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Workspace;
@@ -93,7 +92,7 @@ final class BareRanks {
     final Traffic near = new Traffic();
     final Traffic far = new Traffic();
     final List<Port> ports = new ArrayList<>();
-    final Workspace workspace = Device.HOST.newWorkspace(Frame.MAX_PAYLOAD_BYTES);
+    final Workspace workspace = Workspace.create(Frame.MAX_PAYLOAD_BYTES);
     final Collectives collectives;
 
     Rank(int rank, List<Long> hosts, MemoryLink[][] links, Call call) {

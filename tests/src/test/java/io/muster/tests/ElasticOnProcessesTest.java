@@ -20,10 +20,17 @@ import org.junit.jupiter.api.io.TempDir;
 class ElasticOnProcessesTest {
   @TempDir Path signals;
 
-  private static int sum(ProcessGroup group, int own) {
-    int[] data = {own};
-    group.allReduce(Tensor.of(data), ReduceOp.SUM);
-    return data[0];
+  /** Returns where the ranks keep their tensors, for {@link Place#named}. */
+  String place() {
+    return "host";
+  }
+
+  private static long sum(String[] args, ProcessGroup group, int own) {
+    try (Place place = Place.named(args[2], group.rank())) {
+      Tensor data = place.take(Tensor.of(new int[] {own}));
+      group.allReduce(data, ReduceOp.SUM);
+      return data.getLong(0);
+    }
   }
 
   private static void raise(String[] args, String signal) throws IOException {
@@ -45,7 +52,7 @@ class ElasticOnProcessesTest {
 
   private void spawn(int processes, Class<?> worker) throws IOException {
     LocalRanks.processes(
-        processes, worker, signals.toString(), "tcp://127.0.0.1:" + Fixtures.freePort());
+        processes, worker, signals.toString(), "tcp://127.0.0.1:" + Fixtures.freePort(), place());
   }
 
   @Test
@@ -59,7 +66,7 @@ class ElasticOnProcessesTest {
       ProcessGroup group;
       if (rank < 2) {
         group = ProcessGroup.connect(options(args, rank, 2).build());
-        assertThat(sum(group, rank + 1)).isEqualTo(3);
+        assertThat(sum(args, group, rank + 1)).isEqualTo(3);
         if (rank == 0) {
           raise(args, "extend");
         }
@@ -68,7 +75,7 @@ class ElasticOnProcessesTest {
         await(args, "extend");
         group = ProcessGroup.connect(options(args, rank, 4).build());
       }
-      assertThat(sum(group, rank + 1)).isEqualTo(10);
+      assertThat(sum(args, group, rank + 1)).isEqualTo(10);
     }
   }
 
@@ -95,26 +102,26 @@ class ElasticOnProcessesTest {
       if (rank == BROKEN) {
         return;
       }
-      assertThat(sum(group, rank)).isEqualTo(6 - BROKEN);
+      assertThat(sum(args, group, rank)).isEqualTo(6 - BROKEN);
 
       Thread.sleep(5000); // A step of the original: the group idles with an empty slot.
       raise(args, "recover");
       eventually("the replacement is connected", () -> group.peerState(BROKEN));
-      assertThat(sum(group, rank)).isEqualTo(6 - BROKEN);
+      assertThat(sum(args, group, rank)).isEqualTo(6 - BROKEN);
 
       await(args, "join_ready");
       group.recoverRanks(BROKEN);
-      assertThat(sum(group, rank)).isEqualTo(6);
+      assertThat(sum(args, group, rank)).isEqualTo(6);
     }
 
     private static void replacement(String[] args) throws Exception {
       await(args, "recover");
       ProcessGroup group = ProcessGroup.connect(options(args, BROKEN, 4).joining(true).build());
-      assertThat(sum(group, BROKEN)).isEqualTo(BROKEN);
+      assertThat(sum(args, group, BROKEN)).isEqualTo(BROKEN);
 
       raise(args, "join_ready");
       assertThat(group.join()).containsExactly(BROKEN);
-      assertThat(sum(group, BROKEN)).isEqualTo(6);
+      assertThat(sum(args, group, BROKEN)).isEqualTo(6);
     }
   }
 }

@@ -1,5 +1,7 @@
 package io.muster.tests;
 
+import static org.assertj.core.api.Assertions.assertThat;
+
 import io.muster.ProcessGroup;
 import io.muster.collectives.Blocks;
 import io.muster.collectives.Signature;
@@ -119,6 +121,21 @@ public record Exercise(
     return kind.dividesInput() ? sendCounts(0) : recvCounts(0);
   }
 
+  /** Runs it with the tensors in a place, and checks the result. */
+  void check(ProcessGroup group, Place place) {
+    int[] input = input(group.rank());
+    int[] output = output(group.rank(), input);
+    try (place) {
+      Tensor in = place.take(Tensor.of(input));
+      Tensor out = input == output ? in : place.take(Tensor.of(output));
+      List<Integer> contributors = run(group, in, out).contributors();
+      Tensor expected = Tensor.of(expected(group.rank(), contributors));
+      assertThat(Arrays.mismatch(Place.bytesOf(out), Place.bytesOf(expected)))
+          .as(toString())
+          .isEqualTo(-1);
+    }
+  }
+
   /** Runs it as a program would: on the heap, or off it, where peers may read it in place. */
   public Outcome run(ProcessGroup group, int[] input, int[] output) {
     if (salt % 2 == 0) {
@@ -136,7 +153,7 @@ public record Exercise(
     }
   }
 
-  private Outcome run(ProcessGroup group, Tensor in, Tensor out) {
+  Outcome run(ProcessGroup group, Tensor in, Tensor out) {
     long third = in.count() / 3;
     return switch (kind) {
       case BARRIER -> group.barrier();

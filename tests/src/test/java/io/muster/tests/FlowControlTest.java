@@ -8,7 +8,6 @@ import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.internal.Ranks;
-import io.muster.core.memory.Device;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Workspace;
@@ -64,7 +63,7 @@ class FlowControlTest {
         new Collectives(
             new Peers(List.of(Lane.unused(), lane), 0, 0), List.of(0, 1), List.of(0L, 0L));
     Memory data = new HostMemory(Arena.ofAuto().allocate(1 << 20));
-    try (Workspace workspace = Device.HOST.newWorkspace(Frame.MAX_PAYLOAD_BYTES)) {
+    try (Workspace workspace = Workspace.create(Frame.MAX_PAYLOAD_BYTES)) {
       workspace.begin(data, data, DType.INT8, ReduceOp.SUM, true);
       root.begin(
           Signature.whole(Signature.Kind.BROADCAST, DType.INT8, 1 << 20, ReduceOp.SUM, 0),

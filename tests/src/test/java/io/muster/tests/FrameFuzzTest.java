@@ -7,7 +7,6 @@ import io.muster.collectives.Peers;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
-import io.muster.core.memory.Device;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Workspace;
@@ -36,7 +35,7 @@ class FrameFuzzTest {
   @Test
   void aFrameIsUsedOrBreaksItsLinkWithAReason() {
     Set<String> faults = new HashSet<>();
-    try (Workspace workspace = Device.HOST.newWorkspace(Frame.MAX_PAYLOAD_BYTES)) {
+    try (Workspace workspace = Workspace.create(Frame.MAX_PAYLOAD_BYTES)) {
       for (int seed = 0; seed < 3000; seed++) {
         try {
           faults.add(

@@ -13,7 +13,7 @@ import java.nio.ByteOrder;
  *
  * <pre>
  *   0  u8   type
- *   1  u8   dtype     of a point-to-point message
+ *   1  u8   detail    a point-to-point message's dtype, or a shipment's word
  *   2  u16  length    of the payload
  *   4  i32  counter   of frames on this link, so that a lost one cannot go unseen
  *   8  i64  group
@@ -36,7 +36,7 @@ public final class Frame extends Span {
       ValueLayout.JAVA_LONG_UNALIGNED.withOrder(ByteOrder.LITTLE_ENDIAN);
 
   private static final int TYPE = -HEADER_BYTES;
-  private static final int DTYPE = 1 - HEADER_BYTES;
+  private static final int DETAIL = 1 - HEADER_BYTES;
   private static final int LENGTH = 2 - HEADER_BYTES;
   private static final int COUNTER = 4 - HEADER_BYTES;
   private static final int GROUP = 8 - HEADER_BYTES;
@@ -78,7 +78,7 @@ public final class Frame extends Span {
     resize(other.length());
   }
 
-  /** Writes the first eight bytes, and so clears the dtype. */
+  /** Writes the first eight bytes, and so clears the detail. */
   void stamp(FrameType type, int counter) {
     segment()
         .set(LONG, offset() + TYPE, type.ordinal() | (long) length() << 16 | (long) counter << 32);
@@ -95,8 +95,16 @@ public final class Frame extends Span {
     return FrameType.of(Byte.toUnsignedInt(segment().get(ValueLayout.JAVA_BYTE, offset() + TYPE)));
   }
 
+  public int detail() {
+    return Byte.toUnsignedInt(segment().get(ValueLayout.JAVA_BYTE, offset() + DETAIL));
+  }
+
+  public void detail(int code) {
+    segment().set(ValueLayout.JAVA_BYTE, offset() + DETAIL, (byte) code);
+  }
+
   public DType dtype() {
-    int code = Byte.toUnsignedInt(segment().get(ValueLayout.JAVA_BYTE, offset() + DTYPE));
+    int code = detail();
     if (code >= DTYPES.length) {
       throw new WireException("unknown dtype " + code);
     }
@@ -104,7 +112,7 @@ public final class Frame extends Span {
   }
 
   public void dtype(DType dtype) {
-    segment().set(ValueLayout.JAVA_BYTE, offset() + DTYPE, (byte) dtype.ordinal());
+    detail(dtype.ordinal());
   }
 
   int counter() {

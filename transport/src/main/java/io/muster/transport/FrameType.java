@@ -14,6 +14,8 @@ public enum FrameType {
   REFUSAL,
   /** Lets the sender go on: a loan has been read, or half a window of pieces. */
   ACK,
+  /** A word of a shipment between two devices. */
+  SHIPMENT,
   /** "I hold my result." */
   HOLD,
 
@@ -25,6 +27,8 @@ public enum FrameType {
   SOLICITED,
   /** A piece of a granted message. */
   CHUNK,
+  /** A word of the shipment that carries a granted message between two devices. */
+  FREIGHT,
   /** The sender gives up on an announced message. */
   WITHDRAW,
   /** The sender has messages but no credit. */
@@ -34,9 +38,9 @@ public enum FrameType {
   CREDIT,
   /** The receiver asks a stalled sender for its first message with a tag. */
   WANT,
-  /** The receiver is ready for an announced message. */
+  /** The receiver is ready for an announced message. The key is 1 if it is on a device. */
   GRANT,
-  /** The receiver cannot use an announced message, and counts it as delivered. */
+  /** The receiver cannot use an announced or granted message, and counts it as delivered. */
   DECLINE,
   /** The receiver is closing, and will post no more receives. */
   CLOSING;

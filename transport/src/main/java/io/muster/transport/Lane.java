@@ -139,6 +139,11 @@ public final class Lane {
     return port.isDeep();
   }
 
+  /** Returns whether the link is open, and through this host's memory. */
+  public boolean sharesHost() {
+    return port.sharesHost();
+  }
+
   /** Returns whether it is worth offering the peer memory to read in place. */
   public boolean mayLend() {
     return port.mayLend();
@@ -154,10 +159,15 @@ public final class Lane {
     traffic.sentBytes += bytes;
   }
 
+  /** Counts bytes that this rank reads in place as received. */
+  public void onBorrowed(long bytes) {
+    traffic.receivedBytes += bytes;
+  }
+
   /** Fills a span of native memory straight from the peer's, or returns false if it cannot. */
   public boolean borrow(long address, Span target) {
     boolean read = port.borrow(address, target);
-    traffic.receivedBytes += read ? target.length() : 0;
+    onBorrowed(read ? target.length() : 0);
     return read;
   }
 

@@ -23,6 +23,11 @@ public interface Link extends AutoCloseable {
   /** Lets the peer see what was committed and released. Returns false if some of it must wait. */
   boolean flush();
 
+  /** Returns whether the link is through this host's memory. */
+  default boolean sharesHost() {
+    return false;
+  }
+
   /** Returns whether the peer might be able to {@link #borrow} from this process. */
   default boolean isNear() {
     return false;

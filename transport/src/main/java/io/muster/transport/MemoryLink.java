@@ -81,4 +81,9 @@ public final class MemoryLink implements Link {
   public boolean flush() {
     return true;
   }
+
+  @Override
+  public boolean sharesHost() {
+    return true;
+  }
 }

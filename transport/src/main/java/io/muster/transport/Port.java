@@ -75,6 +75,10 @@ public final class Port {
     }
   }
 
+  boolean sharesHost() {
+    return link != null && link.sharesHost();
+  }
+
   boolean mayLend() {
     return link != null && link.isNear() && !loansRefused;
   }

@@ -8,6 +8,7 @@ import java.util.Comparator;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /** Several tensors as one memory, end to end, without a copy. */
 public final class Concatenation implements Memory {
@@ -57,11 +58,12 @@ public final class Concatenation implements Memory {
   public boolean overlapsItself() {
     IdentityHashMap<Object, List<Memory>> byArray = new IdentityHashMap<>();
     for (Part part : parts) {
-      Object array = part.memory.segment().heapBase().orElse(this);
+      Object array =
+          part.memory instanceof HostMemory host ? host.segment().heapBase().orElse(this) : this;
       byArray.computeIfAbsent(array, _ -> new ArrayList<>()).add(part.memory);
     }
     for (List<Memory> neighbours : byArray.values()) {
-      neighbours.sort(Comparator.comparingLong(memory -> memory.segment().address()));
+      neighbours.sort(Comparator.comparingLong(Memory::address));
       for (int i = 1; i < neighbours.size(); i++) {
         if (neighbours.get(i - 1).overlaps(neighbours.get(i))) {
           return true;
@@ -69,6 +71,21 @@ public final class Concatenation implements Memory {
       }
     }
     return false;
+  }
+
+  /** Is shown the stretch of one part that starts {@code done} bytes into a range. */
+  public interface Visitor {
+    void visit(Part part, long offsetInPart, long done, long length);
+  }
+
+  /** Shows the visitor a range of bytes, part by part. */
+  public void forEach(long offset, long length, Visitor visitor) {
+    long done = 0;
+    for (int i = partAt(offset); done < length; i++) {
+      long stretch = Math.min(length - done, starts[i + 1] - offset - done);
+      visitor.visit(parts[i], offset + done - starts[i], done, stretch);
+      done += stretch;
+    }
   }
 
   DType dtypeAt(long offset) {
@@ -142,13 +159,18 @@ public final class Concatenation implements Memory {
   }
 
   @Override
-  public Device device() {
-    return parts.length == 0 ? Device.HOST : parts[0].memory.device();
+  public @Nullable Device device() {
+    return parts.length == 0 ? null : parts[0].memory.device();
   }
 
   @Override
   public Memory slice(long offset, long length) {
     throw new UnsupportedOperationException("No tensor is made of a concatenation.");
+  }
+
+  @Override
+  public long address() {
+    throw new UnsupportedOperationException("A concatenation is not contiguous.");
   }
 
   @Override

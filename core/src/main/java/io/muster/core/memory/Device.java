@@ -1,10 +1,31 @@
 package io.muster.core.memory;
 
-/** A place where tensors live and are reduced. */
-public interface Device {
-  /** The host's memory and processors. */
-  Device HOST = HostWorkspace::new;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
 
-  /** Returns a workspace for pieces of at most {@code maxPieceBytes}. */
-  Workspace newWorkspace(int maxPieceBytes);
+/**
+ * An accelerator. Its work runs in the background, and is finite: none of it waits for the program
+ * or for a peer. Whatever fails on it throws {@link io.muster.core.MusterException}; closing never
+ * does.
+ */
+public interface Device {
+  /** Marks the end of the work that the program has queued so far on these memories. */
+  Marker mark(List<Memory> memories);
+
+  /** Returns a workspace for one collective after another. */
+  DeviceWorkspace newWorkspace();
+
+  /** Returns a tray in host memory. */
+  Tray.Pinned newPinnedTray(int slotBytes);
+
+  /** Returns a tray in the device's memory, or null if other processes could not map that. */
+  Tray.@Nullable Shared newSharedTray(int slotBytes);
+
+  /** Maps the shared tray of another rank on this host, or returns null if it cannot. */
+  @Nullable Tray borrowTray(byte[] handle, int slotBytes);
+
+  /**
+   * Waits for all that workspaces and trays have started. Returns false if the device is broken.
+   */
+  boolean settle();
 }

@@ -1,6 +1,7 @@
 package io.muster.core.memory;
 
 import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
 
 /** Memory on the host, on or off the Java heap. */
 public record HostMemory(MemorySegment segment) implements Memory {
@@ -15,6 +16,11 @@ public record HostMemory(MemorySegment segment) implements Memory {
   @Override
   public Memory slice(long offset, long length) {
     return new HostMemory(segment.asSlice(offset, length));
+  }
+
+  @Override
+  public long address() {
+    return segment.address();
   }
 
   @Override
@@ -53,14 +59,7 @@ public record HostMemory(MemorySegment segment) implements Memory {
   }
 
   @Override
-  public void restore(MemorySegment saved) {
-    if (isAlive()) {
-      segment.copyFrom(saved);
-    }
-  }
-
-  @Override
-  public Device device() {
-    return Device.HOST;
+  public @Nullable Device device() {
+    return null;
   }
 }

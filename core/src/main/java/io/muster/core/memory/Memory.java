@@ -1,6 +1,7 @@
 package io.muster.core.memory;
 
 import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
 
 /** The bytes of a tensor, wherever they live. Offsets and lengths are in bytes. */
 public interface Memory {
@@ -10,7 +11,10 @@ public interface Memory {
   /** Returns a view of a part. */
   Memory slice(long offset, long length);
 
-  /** Returns the bytes as the host sees them. */
+  /** Returns the address of the first byte, which for an array is its offset in that. */
+  long address();
+
+  /** Returns the bytes, or throws if the host cannot reach them. */
   MemorySegment segment();
 
   /** Returns whether the bytes have not been freed. */
@@ -25,15 +29,21 @@ public interface Memory {
   /** Returns whether the two are exactly the same bytes. */
   boolean coincides(Memory other);
 
-  /** Fills {@code target} with the bytes at {@code offset}. */
+  /**
+   * Fills {@code target} with the bytes at {@code offset}. On a device, this waits for the copy.
+   */
   void read(long offset, Span target);
 
   /** Overwrites the bytes at {@code offset} with {@code source}. */
   void write(long offset, Span source);
 
   /** Overwrites the first bytes with a saved copy, unless they have been freed. */
-  void restore(MemorySegment saved);
+  default void restore(MemorySegment saved) {
+    if (isAlive()) {
+      segment().copyFrom(saved);
+    }
+  }
 
-  /** Returns the device that the bytes are on. */
-  Device device();
+  /** Returns the device that the bytes are on, or null if they are on the host. */
+  @Nullable Device device();
 }

@@ -2,19 +2,56 @@ package io.muster.core.memory;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.DType;
 import io.muster.core.Tensor;
-import java.util.function.Function;
+import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /** Lets other modules reach a tensor's {@link Memory} without putting it in the public API. */
 public final class Tensors {
-  private static @Nullable Function<Tensor, Memory> access;
+  /** What {@link Tensor} keeps from the public. */
+  public interface Access {
+    Memory memoryOf(Tensor tensor);
+
+    Tensor create(Memory memory, DType dtype, long[] shape, @Nullable Runnable release);
+  }
+
+  private static @Nullable Access access;
 
   private Tensors() {}
 
   /** Called by {@link Tensor} as it loads, and so before any tensor exists. */
-  public static void grantAccess(Function<Tensor, Memory> memoryOf) {
-    access = memoryOf;
+  public static void grantAccess(Access granted) {
+    access = granted;
+  }
+
+  /**
+   * Returns a tensor on memory that its shape covers exactly.
+   *
+   * @param release what closing it does, once; null for a view
+   */
+  public static Tensor create(
+      Memory memory, DType dtype, long[] shape, @Nullable Runnable release) {
+    var _ = Tensor.of(new byte[0]); // Has the class loaded.
+    return requireNonNull(access).create(memory, dtype, shape, release);
+  }
+
+  /** Returns the bytes of a shape, of which none means a single element. */
+  public static long byteSizeOf(DType dtype, long[] shape) {
+    long bytes = dtype.byteSize();
+    for (long extent : shape) {
+      if (extent < 0 || (extent > 0 && bytes > Long.MAX_VALUE / extent)) {
+        throw new IllegalArgumentException(
+            "The shape %s is %s."
+                .formatted(
+                    Arrays.toString(shape),
+                    extent < 0
+                        ? "negative. Give every extent as 0 or more"
+                        : "too large to address"));
+      }
+      bytes *= extent;
+    }
+    return bytes;
   }
 
   /** Returns the memory of a tensor that an operation will read. */
@@ -22,7 +59,7 @@ public final class Tensors {
     if (tensor == null) {
       throw new IllegalArgumentException("The tensor is null.");
     }
-    Memory memory = requireNonNull(access).apply(tensor);
+    Memory memory = requireNonNull(access).memoryOf(tensor);
     if (!memory.isAlive()) {
       throw new IllegalArgumentException(
           "The tensor " + tensor + " is closed. Keep it open until its operations have ended.");

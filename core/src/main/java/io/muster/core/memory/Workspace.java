@@ -4,11 +4,16 @@ import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 
 /**
- * A collective's access to its tensors, a piece at a time. When the output lies in the input, the
- * workspace saves each byte before it is first overwritten, so that an algorithm need not know that
- * it can be undone. One workspace serves one collective after another.
+ * A collective's access to its tensors on the host, a piece at a time. When the output lies in the
+ * input, the workspace saves each byte before it is first overwritten, so that an algorithm need
+ * not know that it can be undone. One workspace serves one collective after another.
  */
 public interface Workspace extends AutoCloseable {
+  /** Returns a workspace for pieces of at most {@code maxPieceBytes}. */
+  static Workspace create(int maxPieceBytes) {
+    return new HostWorkspace(maxPieceBytes);
+  }
+
   /** Bytes that can be read only into native memory. */
   interface Source {
     /** Fills {@code target} with what belongs at an offset of the output, or returns false. */

@@ -1,7 +1,7 @@
 /**
- * Internal. The seam between operations and the place where a tensor lives. Operations see only
- * {@link io.muster.core.memory.Memory} and {@link io.muster.core.memory.Workspace}; a kind of
- * device supplies both. The host's are here.
+ * Internal. The seam between operations and the place where a tensor lives. Operations reach host
+ * memory through a {@link io.muster.core.memory.Workspace}, which is here, and an accelerator's
+ * through a {@link io.muster.core.memory.Device}, which another module supplies.
  */
 @NullMarked
 package io.muster.core.memory;

@@ -31,15 +31,18 @@ public final class Reducer {
     if (op == null) {
       throw new IllegalArgumentException("The reduce operation is null.");
     }
+    if (!isDefined(dtype, op)) {
+      throw new IllegalArgumentException(
+          op == ReduceOp.AVG
+              ? "AVG is not defined on BOOL. Use SUM for \"or\", or a numeric type."
+              : op + " is not defined on " + dtype + ". Wrap the same memory as an integer type.");
+    }
+  }
+
+  /** Returns whether the operation is defined on the type. */
+  public static boolean isDefined(DType dtype, ReduceOp op) {
     boolean bitwise = op == ReduceOp.BAND || op == ReduceOp.BOR || op == ReduceOp.BXOR;
-    if (bitwise && dtype.isFloatingPoint()) {
-      throw new IllegalArgumentException(
-          op + " is not defined on " + dtype + ". Wrap the same memory as an integer type.");
-    }
-    if (op == ReduceOp.AVG && dtype == DType.BOOL) {
-      throw new IllegalArgumentException(
-          "AVG is not defined on BOOL. Use SUM for \"or\", or a numeric type.");
-    }
+    return bitwise ? !dtype.isFloatingPoint() : op != ReduceOp.AVG || dtype != DType.BOOL;
   }
 
   /** Combines the first {@code count} operands into {@code out}, which overlaps none of them. */

@@ -21,6 +21,11 @@ final class Idler {
   private static final int CORES = Runtime.getRuntime().availableProcessors();
   private static final long YIELD_NS = TimeUnit.MILLISECONDS.toNanos(1);
 
+  /** A device must be polled: without a pause at first, as CUDA's own waits do, then this often. */
+  private static final long DEVICE_YIELD_NS = TimeUnit.MILLISECONDS.toNanos(20);
+
+  private static final long DEVICE_POLL_NS = TimeUnit.MILLISECONDS.toNanos(1);
+
   private final Node node;
   private final LiveNetwork network;
   private final ReentrantLock lock;
@@ -64,16 +69,21 @@ final class Idler {
       idleCycles++;
       yieldingSinceNs = System.nanoTime();
       Thread.yield();
-    } else if (System.nanoTime() - yieldingSinceNs < YIELD_NS && !node.isDeciding()) {
+    } else if (keepsYielding(System.nanoTime() - yieldingSinceNs)) {
       Thread.yield();
     } else if (sleeping) {
       wakeSleeper(); // The last driver, who has yet to notice that it is not one.
       giveWay();
       Thread.yield();
-    } else if (!sleep(maxSleepNs)) {
+    } else if (!sleep(node.usesDevice() ? Math.min(maxSleepNs, DEVICE_POLL_NS) : maxSleepNs)) {
       idleCycles = 0;
       afterWork.run();
     }
+  }
+
+  private boolean keepsYielding(long yieldedNs) {
+    return (yieldedNs < YIELD_NS || (yieldedNs < DEVICE_YIELD_NS && node.usesDevice()))
+        && !node.isDeciding();
   }
 
   /** Returns false if there turned out to be work. */

@@ -3,7 +3,6 @@ package io.muster.group.node;
 import io.muster.collectives.Collectives;
 import io.muster.collectives.Peers;
 import io.muster.core.Outcome;
-import io.muster.core.memory.Device;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.elastic.Roster;
@@ -13,7 +12,7 @@ import java.util.List;
 
 /** One run of one collective over one roster, on the data path. It is reused for the next. */
 final class Attempt implements AutoCloseable {
-  private final Workspace workspace = Device.HOST.newWorkspace(Frame.MAX_PAYLOAD_BYTES);
+  private final Workspace workspace = Workspace.create(Frame.MAX_PAYLOAD_BYTES);
 
   /** That of the last finished collective, for ranks that may turn out to lack its result. */
   private final Span keepsake = Span.allocate(Frame.MAX_PAYLOAD_BYTES).resize(0);
@@ -25,15 +24,21 @@ final class Attempt implements AutoCloseable {
   private Peers peers;
   private Collectives collectives;
   private boolean started;
+  private boolean onDevice;
 
   Attempt(Lanes lanes, Roster roster, int self) {
     this.lanes = lanes;
     this.self = self;
-    install(roster);
+    setUp(roster);
   }
 
   /** Moves on to a later roster. */
   void install(Roster next) {
+    collectives.close();
+    setUp(next);
+  }
+
+  private void setUp(Roster next) {
     roster = next;
     outcome = new Outcome(next.epoch(), next.ranks());
     peers = new Peers(lanes.of(next), outcome.contributors().indexOf(self), next.round());
@@ -50,6 +55,7 @@ final class Attempt implements AutoCloseable {
 
   void start(Collective collective, long sequence, long fingerprint) {
     started = true;
+    onDevice = collective.isOnDevice();
     peers.begin(sequence, fingerprint);
     collective.begin(collectives, workspace);
   }
@@ -99,19 +105,32 @@ final class Attempt implements AutoCloseable {
     return keepsake.toByteArray();
   }
 
-  /** Restores the input, and ends the attempt. */
+  /** Restores the input, and ends the attempt. That can fail only on a device. */
   void undo() {
-    workspace.undo();
-    end();
+    try {
+      if (onDevice) {
+        collectives.undoOnDevice();
+      } else {
+        workspace.undo();
+      }
+    } finally {
+      end();
+    }
   }
 
   void end() {
-    workspace.end();
+    if (onDevice) {
+      collectives.endOnDevice();
+      onDevice = false;
+    } else {
+      workspace.end();
+    }
     started = false;
   }
 
   @Override
   public void close() {
+    collectives.close();
     workspace.close();
   }
 }

@@ -3,13 +3,16 @@ package io.muster.group.node;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.collectives.Collectives;
+import io.muster.collectives.DeviceCall;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
 import io.muster.core.internal.Fingerprints;
 import io.muster.core.internal.Operation;
+import io.muster.core.memory.Device;
 import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Marker;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Workspace;
 import io.muster.elastic.Admission;
@@ -34,6 +37,13 @@ public final class Collective extends Operation<Outcome> {
     void prepare(Collective collective);
   }
 
+  private record OnDevice(Object call) {
+    @Override
+    public String toString() {
+      return call + " on a GPU";
+    }
+  }
+
   private static final Alias SUBGROUP = Alias.of("subgroup()");
   private static final Alias RESUME = Alias.of("resume()");
 
@@ -51,6 +61,8 @@ public final class Collective extends Operation<Outcome> {
   long sequence;
 
   private @Nullable Alias alias;
+  private @Nullable Device device;
+  private @Nullable Marker marker;
 
   /** Returns a call that only takes its turn, so that this rank stays in step with the others. */
   public static Collective refused(String name, IllegalArgumentException reason) {
@@ -92,6 +104,7 @@ public final class Collective extends Operation<Outcome> {
   public Collective set(Signature signature, Memory input, Memory output) {
     reset();
     goOnWith(signature, input, output);
+    device = input.device() != null ? input.device() : output.device();
     return this;
   }
 
@@ -126,17 +139,34 @@ public final class Collective extends Operation<Outcome> {
     return admission.kind() == Admission.Kind.EXTENSION;
   }
 
+  boolean isOnDevice() {
+    return device != null;
+  }
+
+  /** Notes what the calling thread has queued on a device's tensors, which must come first. */
+  void mark() {
+    if (device != null) {
+      marker = device.mark(List.of(input, output));
+    }
+  }
+
   /** Has the algorithms start on this call's tensors. */
   void begin(Collectives collectives, Workspace workspace) {
     boolean inPlace =
         input == output
             || (signature.kind() == Signature.Kind.REDUCE_SCATTER && input.overlaps(output));
+    if (device != null) {
+      collectives.begin(
+          new DeviceCall(signature, device, input, output, inPlace, requireNonNull(marker)));
+      return;
+    }
     workspace.begin(input, output, signature.dtype(), signature.op(), inPlace);
     collectives.begin(signature, workspace);
   }
 
   long fingerprint() {
-    long fingerprint = signature.fingerprint();
+    // Ranks that are not all on devices, or all on the host, would run different algorithms.
+    long fingerprint = device == null ? signature.fingerprint() : ~signature.fingerprint();
     if (admits()) {
       fingerprint = Fingerprints.mix(fingerprint, admission.kind().ordinal());
       for (int slot : admission.slots()) {
@@ -158,11 +188,17 @@ public final class Collective extends Operation<Outcome> {
 
   /** Returns something that never changes, and whose text is this call's. */
   Object subject() {
-    return refusal != null ? refusal : alias != null ? alias : admits() ? admission : signature;
+    Object call =
+        refusal != null ? refusal : alias != null ? alias : admits() ? admission : signature;
+    return device == null ? call : new OnDevice(call);
   }
 
   @Override
   protected void forgetTensors() {
+    if (marker != null) {
+      marker.close();
+      marker = null;
+    }
     input = HostMemory.EMPTY;
     output = HostMemory.EMPTY;
   }

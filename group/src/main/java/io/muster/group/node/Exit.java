@@ -85,7 +85,7 @@ final class Exit {
         || (!messenger.isIdle() && nowNs - stateSinceNs < base.settings().failureTimeoutNs())) {
       return false;
     }
-    messenger.failAll(
+    messenger.close(
         send -> {
           base.observer().onWarning("Closing, though the " + send + " was never received.");
           return closedUnder(send);

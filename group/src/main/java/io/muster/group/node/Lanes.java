@@ -101,7 +101,7 @@ final class Lanes {
 
   /** Fails every transfer and forgets every message, as all ranks do at the same decision. */
   void startOver(Roster roster, Function<Transfer, RuntimeException> failure) {
-    messenger.failAll(failure);
+    messenger.close(failure);
     messenger = new Messenger(self, roster.generation());
     messenger.growTo(roster.size());
     for (Peer peer : peers.values()) {

@@ -285,6 +285,12 @@ public final class Node implements Seat {
     return own != null && own.isDeciding();
   }
 
+  /** Returns whether an operation may be waiting for a device, which wakes nobody. */
+  public boolean usesDevice() {
+    Member own = active();
+    return own != null && (own.usesDevice() || own.subgroups.anyUsesDevice());
+  }
+
   /** Returns how many members share this rank's processors. */
   public int ranksOnThisMachine() {
     Member own = member;

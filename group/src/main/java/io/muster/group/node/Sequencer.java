@@ -98,6 +98,7 @@ final class Sequencer implements AutoCloseable {
   }
 
   void submit(Collective collective) {
+    collective.mark();
     if (current == null) {
       begin(collective);
     } else {
@@ -276,7 +277,7 @@ final class Sequencer implements AutoCloseable {
     }
     collective = current;
     if (collective != null) {
-      attempt.undo();
+      turn.undo();
       run(collective);
     }
     beginQueued();
@@ -298,7 +299,7 @@ final class Sequencer implements AutoCloseable {
 
   /** Fails every collective, on this rank alone. None takes its turn, so reports stay true. */
   void abandon(Function<Object, RuntimeException> failure) {
-    attempt.undo();
+    turn.undo();
     for (Collective collective = current; collective != null; collective = queue.poll()) {
       refuse(collective, failure.apply(collective));
     }

@@ -151,6 +151,10 @@ final class Subgroups {
     return any(Subgroup::missesCrashedMember);
   }
 
+  boolean anyUsesDevice() {
+    return any(Subgroup::usesDevice);
+  }
+
   boolean anyDeciding() {
     return any(subgroup -> subgroup.agreement.isUnderWay());
   }

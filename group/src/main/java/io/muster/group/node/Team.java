@@ -302,6 +302,12 @@ abstract class Team implements Seat, Agreement.Host {
     return absent.isEmpty() ? sequencer.turn.awaited() : absent;
   }
 
+  /** Returns whether an operation may be waiting for a device, which wakes nobody. */
+  final boolean usesDevice() {
+    Collective current = sequencer.current();
+    return (current != null && current.isOnDevice()) || lanes.messenger().usesDevice();
+  }
+
   /** Returns whether nothing is left to do until the next submission or news from the network. */
   boolean isIdle() {
     return sequencer.isIdle()
@@ -319,7 +325,7 @@ abstract class Team implements Seat, Agreement.Host {
     refusal = later != null ? later : refusal;
     sequencer.abandon(failure);
     revocations.abandon(failure);
-    lanes.messenger().failAll(failure::apply);
+    lanes.messenger().close(failure::apply);
     lanes.close();
     sequencer.close();
     exit.end();

@@ -93,8 +93,8 @@ final class Turn {
       }
       attempt.keep();
       return -1;
-    } catch (IllegalStateException | OutOfMemoryError e) {
-      fault = e; // The tensor was closed, or there is no room for its undo copy.
+    } catch (IllegalStateException | MusterException | OutOfMemoryError e) {
+      fault = e; // The tensor was closed, there is no room for its undo copy, or its device failed.
       return 1;
     }
   }
@@ -106,6 +106,15 @@ final class Turn {
     }
     ripe = collective.admits() && collective.output.segment().get(ValueLayout.JAVA_BYTE, 0) != 0;
     return ripe;
+  }
+
+  /** Restores the input, and ends the attempt. */
+  void undo() {
+    try {
+      attempt.undo();
+    } catch (MusterException e) {
+      fault = fault != null ? fault : e;
+    }
   }
 
   /** Completes the output from the keepsake of a rank that has finished. */

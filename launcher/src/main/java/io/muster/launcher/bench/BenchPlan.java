@@ -5,17 +5,25 @@ import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /** What to measure, as the launcher passes it to the ranks. */
-public record BenchPlan(List<Benchmark> benchmarks, List<Long> sizes, boolean heap, boolean csv) {
+public record BenchPlan(
+    List<Benchmark> benchmarks, List<Long> sizes, Storage storage, boolean csv) {
+  /** Where the tensors are. */
+  public enum Storage {
+    OFF_HEAP,
+    HEAP,
+    CUDA
+  }
+
   /** Returns the plan as program arguments. */
   public List<String> toArgs() {
-    return List.of(join(benchmarks), join(sizes), "" + heap, "" + csv);
+    return List.of(join(benchmarks), join(sizes), storage.name(), "" + csv);
   }
 
   static BenchPlan fromArgs(String[] args) {
     return new BenchPlan(
         Stream.of(args[0].split(",", -1)).map(Benchmark::valueOf).toList(),
         Stream.of(args[1].split(",", -1)).map(Long::valueOf).toList(),
-        Boolean.parseBoolean(args[2]),
+        Storage.valueOf(args[2]),
         Boolean.parseBoolean(args[3]));
   }
 

@@ -3,6 +3,7 @@ package io.muster.launcher.bench;
 import io.muster.ProcessGroup;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
+import io.muster.gpu.CudaTensors;
 import java.lang.management.CompilationMXBean;
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
@@ -36,6 +37,10 @@ public final class BenchRank {
   }
 
   private void run() {
+    if (plan.storage() == BenchPlan.Storage.CUDA) {
+      int device = Workload.device();
+      System.err.println("on GPU " + device + ": " + CudaTensors.deviceName(device));
+    }
     print(
         plan.csv()
             ? "op,ranks,bytes,time_us,algbw_gbs,busbw_gbs,wrong"
@@ -61,7 +66,7 @@ public final class BenchRank {
   }
 
   private void with(Benchmark benchmark, long bytes, Consumer<Workload> use) {
-    try (Workload workload = new Workload(group, benchmark, bytes, plan.heap())) {
+    try (Workload workload = new Workload(group, benchmark, bytes, plan.storage())) {
       use.accept(workload);
     }
   }

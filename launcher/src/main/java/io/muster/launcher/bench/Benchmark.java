@@ -24,7 +24,9 @@ public enum Benchmark {
   /** Ping-pong between ranks 0 and 1. The time is for one way. */
   SEND_RECV,
   /** Each rank sends to the next and receives from the previous, in one batch. */
-  BATCH_RING;
+  BATCH_RING,
+  /** Each rank copies one of its tensors to another: the limit that memory sets. */
+  COPY;
 
   static final int FUSED_TENSORS = 16;
 
@@ -44,7 +46,7 @@ public enum Benchmark {
     return switch (this) {
       case REDUCE_SCATTER, SCATTER -> block;
       case ALL_GATHER, GATHER, ALL_GATHER_BYTES, ALL_TO_ALL, ALL_TO_ALL_V -> block * ranks;
-      case BATCH_RING, BROADCAST_BYTES -> count;
+      case BATCH_RING, BROADCAST_BYTES, COPY -> count;
       default -> -1;
     };
   }
@@ -58,7 +60,7 @@ public enum Benchmark {
   double busFactor(int ranks) {
     return switch (this) {
       case ALL_REDUCE, ALL_REDUCE_ALL -> 2.0 * (ranks - 1) / ranks;
-      case REDUCE, BROADCAST, BROADCAST_BYTES, BARRIER, SEND_RECV, BATCH_RING -> 1;
+      case REDUCE, BROADCAST, BROADCAST_BYTES, BARRIER, SEND_RECV, BATCH_RING, COPY -> 1;
       default -> (ranks - 1.0) / ranks;
     };
   }

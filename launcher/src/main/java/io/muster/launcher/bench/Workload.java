@@ -6,6 +6,7 @@ import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.Work;
+import io.muster.gpu.CudaTensors;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.util.ArrayList;
@@ -24,19 +25,25 @@ final class Workload implements AutoCloseable {
   private final ProcessGroup group;
   private final Tensor in;
   private final Tensor out;
+
+  /** What {@link #in} is set to before each round, and the factor in that. */
+  private final Tensor original;
+
+  private float originalFactor;
   private final List<Tensor> parts = new ArrayList<>();
   private final long[] counts;
   private byte[] inBytes = new byte[0];
   private Collection<byte[]> outBytes = List.of();
 
-  Workload(ProcessGroup group, Benchmark benchmark, long bytes, boolean heap) {
+  Workload(ProcessGroup group, Benchmark benchmark, long bytes, BenchPlan.Storage storage) {
     this.group = group;
     this.benchmark = benchmark;
     this.bytes = bytes;
     long count = bytes / Float.BYTES;
     long outputCount = benchmark.outputCount(count, group.size());
-    in = tensor(benchmark.inputCount(count, group.size()), heap);
-    out = outputCount < 0 ? in : tensor(outputCount, heap);
+    in = tensor(benchmark.inputCount(count, group.size()), storage);
+    out = outputCount < 0 ? in : tensor(outputCount, storage);
+    original = tensor(in.count(), storage);
     counts = new long[group.size()];
     Arrays.fill(counts, Math.ceilDiv(count, group.size()));
     for (int i = 0; i < Benchmark.FUSED_TENSORS; i++) {
@@ -45,19 +52,36 @@ final class Workload implements AutoCloseable {
     }
   }
 
-  private static Tensor tensor(long count, boolean heap) {
-    return heap ? Tensor.of(new float[(int) count]) : Tensor.allocate(DType.FLOAT32, count);
+  private static Tensor tensor(long count, BenchPlan.Storage storage) {
+    return switch (storage) {
+      case HEAP -> Tensor.of(new float[(int) count]);
+      case OFF_HEAP -> Tensor.allocate(DType.FLOAT32, count);
+      case CUDA -> CudaTensors.allocate(device(), CudaTensors.DEFAULT_STREAM, DType.FLOAT32, count);
+    };
   }
 
-  /** Sets the input to a pattern, times the factor. */
+  /** Returns this rank's GPU. Ranks share one only if they outnumber them. */
+  static int device() {
+    return Integer.parseInt(System.getenv().getOrDefault("LOCAL_RANK", "0"))
+        % Math.max(1, CudaTensors.deviceCount());
+  }
+
+  /** Sets the input to a pattern, times a factor other than zero. */
   void fill(float factor) {
-    MemorySegment memory = in.segment();
-    for (long i = 0; i < in.count(); i++) {
-      memory.setAtIndex(ValueLayout.JAVA_FLOAT, i, factor * pattern(i));
+    if (factor != originalFactor) {
+      originalFactor = factor;
+      try (Tensor host = Tensor.allocate(DType.FLOAT32, in.count())) {
+        MemorySegment memory = host.segment();
+        for (long i = 0; i < in.count(); i++) {
+          memory.setAtIndex(ValueLayout.JAVA_FLOAT, i, factor * pattern(i));
+        }
+        if (benchmark == Benchmark.BROADCAST_BYTES || benchmark == Benchmark.ALL_GATHER_BYTES) {
+          inBytes = memory.toArray(ValueLayout.JAVA_BYTE);
+        }
+        CudaTensors.copy(host, original);
+      }
     }
-    if (benchmark == Benchmark.BROADCAST_BYTES || benchmark == Benchmark.ALL_GATHER_BYTES) {
-      inBytes = memory.toArray(ValueLayout.JAVA_BYTE);
-    }
+    CudaTensors.copy(original, in);
   }
 
   private static long pattern(long index) {
@@ -80,6 +104,7 @@ final class Workload implements AutoCloseable {
       case ALL_GATHER_BYTES -> outBytes = group.allGatherBytes(inBytes).values();
       case BARRIER -> group.barrier();
       case SEND_RECV -> pingPong();
+      case COPY -> CudaTensors.copy(in, out);
       case BATCH_RING ->
           group
               .batch(
@@ -106,17 +131,20 @@ final class Workload implements AutoCloseable {
 
   /** Runs once, with {@code r + 1} times the pattern on rank {@code r}, and checks the output. */
   long countWrong() {
-    out.segment().fill((byte) 0);
-    fill(group.rank() + 1);
-    run();
-    long offset = 0;
-    for (byte[] block : outBytes) {
-      MemorySegment.copy(MemorySegment.ofArray(block), 0, out.segment(), offset, block.length);
-      offset += block.length;
+    try (Tensor host = Tensor.allocate(DType.FLOAT32, out.count())) {
+      CudaTensors.copy(host, out);
+      fill(group.rank() + 1);
+      run();
+      CudaTensors.copy(out, host);
+      long offset = 0;
+      for (byte[] block : outBytes) {
+        MemorySegment.copy(MemorySegment.ofArray(block), 0, host.segment(), offset, block.length);
+        offset += block.length;
+      }
+      return LongStream.range(0, host.count())
+          .filter(i -> host.getDouble(i) != (double) expected(i))
+          .count();
     }
-    return LongStream.range(0, out.count())
-        .filter(i -> out.getDouble(i) != (double) expected(i))
-        .count();
   }
 
   private long expected(long i) {
@@ -133,6 +161,7 @@ final class Workload implements AutoCloseable {
       case SCATTER -> pattern(rank * block + i);
       case ALL_TO_ALL, ALL_TO_ALL_V -> (i / block + 1) * pattern(rank * block + i % block);
       case SEND_RECV -> (rank < 2 ? 1 : rank + 1) * pattern(i);
+      case COPY -> (rank + 1) * pattern(i);
       case BATCH_RING -> (previous() + 1) * pattern(i);
     };
   }
@@ -141,5 +170,6 @@ final class Workload implements AutoCloseable {
   public void close() {
     in.close();
     out.close();
+    original.close();
   }
 }

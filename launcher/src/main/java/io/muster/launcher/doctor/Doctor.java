@@ -1,7 +1,9 @@
 package io.muster.launcher.doctor;
 
 import io.muster.GroupOptions;
+import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
+import io.muster.gpu.CudaTensors;
 import io.muster.spawn.Jvm;
 import io.muster.transport.Addresses;
 import io.muster.transport.link.SharedMemory;
@@ -145,11 +147,16 @@ public record Doctor(Map<String, String> environment, int ranks) {
   }
 
   private Finding gpu() {
-    return Files.exists(Path.of("/dev/nvidiactl"))
-        ? Finding.warn(
-            "GPU",
-            "there is an NVIDIA driver, but this release takes only host tensors",
-            "copy tensors to host memory around each call")
-        : Finding.ok("GPU", "no NVIDIA driver, and host tensors need none");
+    try {
+      String first = CudaTensors.deviceName(0);
+      return Finding.ok("GPU", CudaTensors.deviceCount() + " found, and GPU 0 is " + first);
+    } catch (MusterException e) {
+      return Files.exists(Path.of("/dev/nvidiactl"))
+          ? Finding.warn(
+              "GPU",
+              "NVIDIA's kernel module is loaded, but only host tensors work",
+              String.valueOf(e.getMessage()))
+          : Finding.ok("GPU", "none, and host tensors need none");
+    }
   }
 }

@@ -117,6 +117,11 @@ final class IpcLink implements SocketLink {
   }
 
   @Override
+  public boolean sharesHost() {
+    return true;
+  }
+
+  @Override
   public boolean isNear() {
     return peerMemory.isNear();
   }

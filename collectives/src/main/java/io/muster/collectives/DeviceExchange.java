@@ -1,0 +1,243 @@
+package io.muster.collectives;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.memory.Device;
+import io.muster.core.memory.DeviceWorkspace;
+import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Memory;
+import io.muster.core.memory.Tray;
+import io.muster.core.memory.Workspace;
+import io.muster.transport.parcel.Parcels;
+import io.muster.transport.parcel.Run;
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Any collective on a device. Each pair of ranks has a shipment each way, which carries the first
+ * of the {@link Hops} and then the second.
+ *
+ * <p>Bytes to be copied land in the output. Operands land in a <em>row</em> for each peer, which is
+ * a ring, and are folded as far as all rows are filled. The device waits for nothing by itself: one
+ * step is started only when the host has seen the last one end.
+ *
+ * <p>In place, the tensor is saved whole before anything moves, which costs a device little. The
+ * copy then serves as the input.
+ */
+final class DeviceExchange extends Algorithm implements AutoCloseable {
+  private enum State {
+    AWAITING_STREAM,
+    PREPARING,
+    MOVING,
+    DONE
+  }
+
+  /** Keeps rows aligned for the widest loads. */
+  private static final int ROW_GRANULE_BYTES = 256;
+
+  private final DeviceWorkspace workspace;
+  private final List<DevicePeer> others = new ArrayList<>();
+  private State state = State.DONE;
+  private @Nullable DeviceCall call;
+  private Hops hops;
+  private Memory input = HostMemory.EMPTY;
+  private Memory rows = HostMemory.EMPTY;
+  private long rowBytes;
+
+  /** Where this rank keeps the result of the first hop. */
+  private Run result = Run.of(HostMemory.EMPTY, 0, 0);
+
+  // The bytes of that result whose folding has begun, and ended.
+  private long folding;
+  private long folded;
+
+  DeviceExchange(Peers peers, Plan plan, DeviceWorkspace workspace) {
+    super(peers, plan);
+    this.workspace = workspace;
+    hops = new Hops(plan, peers.size());
+    for (int distance = 1; distance < peers.size(); distance++) {
+      others.add(new DevicePeer(peers, peers.around(distance), workspace.device()));
+    }
+  }
+
+  Device device() {
+    return workspace.device();
+  }
+
+  /** Says which tensors the next {@link #begin} is about. */
+  DeviceExchange of(DeviceCall call) {
+    this.call = call;
+    return this;
+  }
+
+  @Override
+  void begin() {
+    hops = new Hops(plan, peers.size());
+    folding = 0;
+    folded = 0;
+    state = State.AWAITING_STREAM;
+    others.forEach(peer -> plan.salt(peers, peer.index));
+  }
+
+  @Override
+  int doWork(Workspace unused) {
+    return switch (state) {
+      case AWAITING_STREAM -> requireNonNull(call).marker().isPassed() ? prepare(call) : 0;
+      case PREPARING -> workspace.isIdle() ? enter(State.MOVING) : 0;
+      case MOVING -> move();
+      case DONE -> 0;
+    };
+  }
+
+  private int enter(State next) {
+    state = next;
+    return 1;
+  }
+
+  private int prepare(DeviceCall call) {
+    int self = peers.self();
+    Memory output = call.output();
+    Memory saved = call.inPlace() && hops.getsResult(self) ? workspace.save(output) : output;
+    input = call.input() == output ? saved : call.input();
+    long ownBytes = hops.first(self, self);
+    if (plan.kind().reduces()) {
+      result =
+          hops.getsResult(self)
+              ? Run.of(output, hops.target(self, self), ownBytes)
+              : Run.of(workspace.spare(ownBytes), 0, ownBytes);
+      rowBytes =
+          Math.min(
+              (long) Tray.SLOTS * Parcels.lentBytes(peers.size()),
+              Math.ceilDiv(ownBytes, ROW_GRANULE_BYTES) * ROW_GRANULE_BYTES);
+      rows = workspace.rows(rowBytes * others.size());
+    } else {
+      result = Run.of(output, hops.target(self, self), 0);
+      plan.forEachEmptyBlock((offset, length) -> workspace.clear(output, offset, length));
+      if (call.input() != output && !input.overlaps(output)) {
+        workspace.copy(input, hops.source(self), output, result.offset(), ownBytes);
+      }
+    }
+    others.forEach(peer -> beginShipments(peer, output));
+    return enter(State.PREPARING);
+  }
+
+  private void beginShipments(DevicePeer peer, Memory output) {
+    int self = peers.self();
+    int other = peer.index;
+    List<Run> out =
+        List.of(
+            Run.of(input, hops.source(other), hops.first(self, other)),
+            Run.of(result.memory(), result.offset(), hops.second(self, other)));
+    List<Run> in =
+        List.of(
+            plan.kind().reduces()
+                ? new Run(
+                    rows,
+                    (other > self ? other - 1 : other) * rowBytes,
+                    hops.first(other, self),
+                    rowBytes)
+                : Run.of(output, hops.target(other, self), hops.first(other, self)),
+            Run.of(output, hops.blockStart(other), hops.second(other, self)));
+    if (isShipped(out)) {
+      peer.shipper.begin(out);
+    }
+    if (isShipped(in)) {
+      peer.consignee.begin(in);
+    }
+  }
+
+  /** Where only two partners know their counts, even an empty shipment has those compared. */
+  private boolean isShipped(List<Run> runs) {
+    return plan.kind() == Signature.Kind.UNEVEN_ALL_TO_ALL
+        || runs.stream().anyMatch(run -> run.length() > 0);
+  }
+
+  private int move() {
+    int self = peers.self();
+    int work = plan.kind().reduces() ? fold() : 0;
+    long sharedBytes = plan.kind().reduces() ? folded : receivedFromRoot();
+    // A row has room for a turn beyond what is folded, and the second hop does not use it.
+    long room =
+        plan.kind().reduces() && folded + rowBytes < result.length()
+            ? folded + rowBytes
+            : Long.MAX_VALUE;
+    boolean done = folded == result.length();
+    for (DevicePeer peer : others) {
+      work += peer.listen();
+      work += peer.consignee.doWork(room);
+      work += peer.shipper.doWork(hops.first(self, peer.index) + sharedBytes);
+      done &= peer.isDone();
+    }
+    if (done) {
+      halt();
+    }
+    return done ? work + 1 : work;
+  }
+
+  private long receivedFromRoot() {
+    int distance = Math.floorMod(plan.root() - peers.self(), peers.size());
+    return plan.root() < 0 || distance == 0 ? 0 : others.get(distance - 1).consignee.placedBytes();
+  }
+
+  private int fold() {
+    if (folded == result.length() || (folding > folded && !workspace.isIdle())) {
+      return 0;
+    }
+    int work = folding > folded ? 1 : 0;
+    folded = folding;
+    long column = folded % rowBytes;
+    long end = Math.min(result.length(), folded - column + rowBytes);
+    for (DevicePeer peer : others) {
+      end = Math.min(end, peer.consignee.placedBytes());
+    }
+    if (end == folded) {
+      return work;
+    }
+    int self = peers.self();
+    Signature signature = requireNonNull(call).signature();
+    workspace.reduce(
+        signature.dtype(),
+        signature.op(),
+        new DeviceWorkspace.Operands(
+            rows, column, input, hops.source(self) + folded, self, peers.size()),
+        result.memory(),
+        result.offset() + folded,
+        end - folded);
+    folding = end;
+    return 1;
+  }
+
+  @Override
+  boolean isDone() {
+    return state == State.DONE;
+  }
+
+  /** Stops the collective, done or not, and restores its input. */
+  void undo() {
+    halt();
+    workspace.undo();
+  }
+
+  /** Ends a collective that is done or undone. */
+  void end() {
+    workspace.end();
+  }
+
+  private void halt() {
+    state = State.DONE;
+    call = null;
+    input = HostMemory.EMPTY;
+    result = Run.of(HostMemory.EMPTY, 0, 0);
+    for (DevicePeer peer : others) {
+      peer.shipper.end();
+      peer.consignee.end();
+    }
+  }
+
+  @Override
+  public void close() {
+    others.forEach(DevicePeer::close);
+    workspace.close();
+  }
+}

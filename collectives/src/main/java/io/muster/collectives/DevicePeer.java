@@ -1,0 +1,70 @@
+package io.muster.collectives;
+
+import io.muster.core.memory.Device;
+import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
+import io.muster.transport.Lane;
+import io.muster.transport.parcel.Channel;
+import io.muster.transport.parcel.Consignee;
+import io.muster.transport.parcel.Shipper;
+import io.muster.transport.wire.WireException;
+import org.jspecify.annotations.Nullable;
+
+/** The shipments to and from one peer in a collective on a device. */
+final class DevicePeer implements Channel, AutoCloseable {
+  private static final int MAX_FRAMES_PER_CYCLE = 8;
+
+  final Shipper shipper;
+  final Consignee consignee;
+  final int index;
+  private final Peers peers;
+
+  DevicePeer(Peers peers, int index, Device device) {
+    this.peers = peers;
+    this.index = index;
+    shipper = new Shipper(this, device, peers.size());
+    consignee = new Consignee(this, device, peers.size());
+  }
+
+  @Override
+  public Lane lane() {
+    return peers.lane(index);
+  }
+
+  @Override
+  public @Nullable Frame claim(int length) {
+    return peers.claim(index, FrameType.SHIPMENT, length);
+  }
+
+  boolean isDone() {
+    return shipper.isDone() && consignee.isDone();
+  }
+
+  /** Hands over the frames that have come, and returns how many. */
+  int listen() {
+    int work = 0;
+    for (Frame frame;
+        work < MAX_FRAMES_PER_CYCLE
+            && !isDone()
+            && (frame = peers.peek(index, FrameType.SHIPMENT)) != null;
+        work++) {
+      try {
+        if (Shipper.isAnswer(frame)) {
+          shipper.onFrame(frame);
+        } else {
+          consignee.onFrame(frame);
+        }
+      } catch (WireException e) {
+        lane().fail(String.valueOf(e.getMessage()));
+      }
+      peers.release(index);
+    }
+    return work;
+  }
+
+  @Override
+  public void close() {
+    shipper.close();
+    consignee.close();
+  }
+}

@@ -1,0 +1,111 @@
+package io.muster.gpu;
+
+import io.muster.core.DType;
+import io.muster.core.memory.Concatenation;
+import io.muster.core.memory.Memory;
+import io.muster.core.memory.Span;
+import java.lang.foreign.MemorySegment;
+import java.util.Objects;
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Bytes that a GPU can copy: its own, another process's that it has mapped, or pinned ones.
+ *
+ * @param alive shared by all views of one allocation
+ * @param stream the program's, if this is a tensor's memory
+ */
+record CudaMemory(Gpu device, long address, long byteSize, AtomicBoolean alive, long stream)
+    implements Memory {
+  /** Is shown a contiguous stretch that starts {@code done} bytes into a range. */
+  interface Visitor {
+    void visit(CudaMemory stretch, long done, @Nullable DType ownDtype);
+  }
+
+  static CudaMemory of(Gpu device, long address, long byteSize) {
+    return new CudaMemory(
+        device, address, byteSize, new AtomicBoolean(true), CudaTensors.DEFAULT_STREAM);
+  }
+
+  /** Shows the visitor a range of a memory on a GPU, which may be a {@link Concatenation}. */
+  static void forEach(Memory memory, long offset, long length, Visitor visitor) {
+    if (memory instanceof Concatenation fused) {
+      fused.forEach(
+          offset,
+          length,
+          (part, from, done, bytes) ->
+              visitor.visit(part(part.memory(), from, bytes), done, part.dtype()));
+    } else if (length > 0) {
+      visitor.visit(part(memory, offset, length), 0, null);
+    }
+  }
+
+  /** Returns a part of a contiguous memory on a GPU. */
+  static CudaMemory part(Memory memory, long offset, long length) {
+    return ((CudaMemory) memory).slice(offset, length);
+  }
+
+  CudaMemory on(long stream) {
+    return new CudaMemory(device, address, byteSize, alive, stream);
+  }
+
+  /** Returns the address, or throws if the memory has been freed. */
+  long liveAddress() {
+    if (!isAlive()) {
+      throw new IllegalStateException("Already closed");
+    }
+    return address;
+  }
+
+  @Override
+  public CudaMemory slice(long offset, long length) {
+    Objects.checkFromIndexSize(offset, length, byteSize);
+    return new CudaMemory(device, address + offset, length, alive, stream);
+  }
+
+  @Override
+  public MemorySegment segment() {
+    throw new UnsupportedOperationException(
+        "The tensor is on " + device + ", which the host cannot address. Use CudaTensors.copy.");
+  }
+
+  @Override
+  public boolean isAlive() {
+    return alive.get();
+  }
+
+  @Override
+  public boolean isReadOnly() {
+    return false;
+  }
+
+  @Override
+  public boolean overlaps(Memory other) {
+    return other instanceof CudaMemory that
+        && Math.max(address, that.address)
+            < Math.min(address + byteSize, that.address + that.byteSize);
+  }
+
+  @Override
+  public boolean coincides(Memory other) {
+    // On another stream they are the same bytes, but both streams would have to be waited for.
+    return other instanceof CudaMemory that
+        && address == that.address
+        && byteSize == that.byteSize
+        && stream == that.stream;
+  }
+
+  @Override
+  public void read(long offset, Span target) {
+    device.bounce.download(slice(offset, target.length()), bytesOf(target));
+  }
+
+  @Override
+  public void write(long offset, Span source) {
+    device.bounce.upload(bytesOf(source), slice(offset, source.length()));
+  }
+
+  private static MemorySegment bytesOf(Span span) {
+    return span.segment().asSlice(span.offset(), span.length());
+  }
+}

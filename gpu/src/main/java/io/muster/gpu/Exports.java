@@ -1,0 +1,127 @@
+package io.muster.gpu;
+
+import io.muster.core.memory.Tray;
+import java.lang.System.Logger;
+import java.lang.System.Logger.Level;
+import java.nio.ByteBuffer;
+import java.security.SecureRandom;
+import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.atomic.AtomicBoolean;
+import jcuda.driver.CUdeviceptr;
+import jcuda.driver.CUipcMemHandle;
+import jcuda.driver.CUipcMem_flags;
+import jcuda.driver.CUresult;
+import jcuda.driver.JCudaDriver;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A GPU's buffers that other ranks on the host can map, by CUDA IPC, and its mappings of theirs.
+ *
+ * <p>CUDA leaves it undefined what happens to a mapping whose buffer is freed, and promises nothing
+ * more when its exporter dies. An exporter cannot know that a silent peer has unmapped a buffer, so
+ * it never frees one, but keeps it for its next group. A mapping is only ever the source of a copy:
+ * no kernel touches it, and nothing is written to it.
+ *
+ * <p>A handle is a number that names the process, the buffer's address, and CUDA's handle.
+ */
+final class Exports {
+  private static final Logger LOG = System.getLogger("io.muster");
+  private static final long PROCESS = new SecureRandom().nextLong();
+
+  /** Those of all GPUs, by address. CUDA lets no process open its own handles. */
+  private static final Map<Long, CudaMemory> IN_THIS_PROCESS = new ConcurrentHashMap<>();
+
+  @SuppressWarnings("ArrayRecordComponent") // Never compared.
+  private record Buffer(CudaMemory memory, byte[] handle) {}
+
+  private final Gpu gpu;
+  private final Map<Long, Queue<Buffer>> idleBySize = new ConcurrentHashMap<>();
+  private final AtomicBoolean warned = new AtomicBoolean();
+  private volatile boolean unsupported;
+
+  Exports(Gpu gpu) {
+    this.gpu = gpu;
+  }
+
+  Tray.@Nullable Shared lend(long bytes) {
+    Queue<Buffer> idle = idleBySize.computeIfAbsent(bytes, _ -> new ConcurrentLinkedQueue<>());
+    Buffer kept = idle.poll();
+    Buffer buffer = kept != null || unsupported ? kept : export(bytes);
+    return buffer == null
+        ? null
+        : new CudaTray.Exported(buffer.memory, buffer.handle, () -> idle.add(buffer));
+  }
+
+  private @Nullable Buffer export(long bytes) {
+    CudaMemory memory = gpu.allocate(bytes, "a buffer for the ranks on this host");
+    CUipcMemHandle handle = new CUipcMemHandle();
+    int code =
+        gpu.context.attempt(
+            () -> JCudaDriver.cuIpcGetMemHandle(handle, Handles.pointer(memory.address())));
+    if (code != CUresult.CUDA_SUCCESS) {
+      unsupported = code != CUresult.CUDA_ERROR_OUT_OF_MEMORY;
+      gpu.discard(memory);
+      warn("share its memory (cuIpcGetMemHandle", code);
+      return null;
+    }
+    IN_THIS_PROCESS.put(memory.address(), memory);
+    ByteBuffer all = ByteBuffer.allocate(Tray.HANDLE_BYTES);
+    return new Buffer(
+        memory,
+        all.putLong(PROCESS).putLong(memory.address()).put(Handles.bytesOf(handle)).array());
+  }
+
+  @Nullable Tray borrow(byte[] handle, long bytes) {
+    ByteBuffer fields = ByteBuffer.wrap(handle);
+    boolean local = fields.getLong() == PROCESS;
+    long address = fields.getLong();
+    if (local) {
+      CudaMemory own = IN_THIS_PROCESS.get(address);
+      return own == null || own.byteSize() != bytes
+          ? null
+          : new CudaTray(CudaMemory.of(gpu, address, bytes), () -> {});
+    }
+    CUipcMemHandle theirs = new CUipcMemHandle();
+    fields.get(Handles.bytesOf(theirs));
+    return map(theirs, bytes);
+  }
+
+  private @Nullable Tray map(CUipcMemHandle handle, long bytes) {
+    CUdeviceptr pointer = new CUdeviceptr();
+    int code =
+        gpu.context.attempt(
+            () ->
+                JCudaDriver.cuIpcOpenMemHandle(
+                    pointer, handle, CUipcMem_flags.CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+    if (code != CUresult.CUDA_SUCCESS) {
+      warn("map a peer's memory (cuIpcOpenMemHandle", code);
+      return null;
+    }
+    Runnable unmap =
+        () ->
+            gpu.context.release(
+                "cuIpcCloseMemHandle", () -> JCudaDriver.cuIpcCloseMemHandle(pointer));
+    long[] mapped = new long[1];
+    code =
+        gpu.context.attempt(
+            () -> JCudaDriver.cuMemGetAddressRange(new CUdeviceptr(), mapped, pointer));
+    if (code != CUresult.CUDA_SUCCESS || mapped[0] < bytes) {
+      unmap.run();
+      warn("map all of a peer's memory (cuMemGetAddressRange", code);
+      return null;
+    }
+    return new CudaTray(CudaMemory.of(gpu, Handles.addressOf(pointer), bytes), unmap);
+  }
+
+  private void warn(String what, int code) {
+    if (!warned.getAndSet(true)) {
+      LOG.log(
+          Level.WARNING,
+          "%s cannot %s gave %s), so data goes through host memory."
+              .formatted(gpu, what, Driver.nameOf(code)));
+    }
+  }
+}

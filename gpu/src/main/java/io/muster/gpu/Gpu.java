@@ -1,0 +1,135 @@
+package io.muster.gpu;
+
+import io.muster.core.MusterException;
+import io.muster.core.memory.Device;
+import io.muster.core.memory.DeviceWorkspace;
+import io.muster.core.memory.Marker;
+import io.muster.core.memory.Memory;
+import io.muster.core.memory.Tray;
+import java.util.List;
+import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import jcuda.driver.CUdeviceptr;
+import jcuda.driver.CUresult;
+import jcuda.driver.JCudaDriver;
+import org.jspecify.annotations.Nullable;
+
+/** One GPU, as all the groups of a process share it. It lives as long as the process. */
+final class Gpu implements Device {
+  private static final Map<Integer, Gpu> ALL = new ConcurrentHashMap<>();
+
+  final Context context;
+  final FoldKernels kernels;
+
+  // Copies out, copies in and reductions each have a stream, so that they overlap.
+  final WorkQueue outbound;
+  final WorkQueue inbound;
+  final WorkQueue compute;
+
+  /** For work that its caller waits for. */
+  final WorkQueue errands;
+
+  final Bounce bounce = new Bounce(this);
+  final Queue<Event> spareEvents = new ConcurrentLinkedQueue<>();
+  private final Exports exports = new Exports(this);
+  private final Object freeing = new Object();
+
+  private Gpu(int ordinal) {
+    context = new Context(ordinal);
+    kernels = new FoldKernels(context);
+    outbound = new WorkQueue(context, freeing);
+    inbound = new WorkQueue(context, freeing);
+    compute = new WorkQueue(context, freeing);
+    errands = new WorkQueue(context, freeing);
+  }
+
+  /** Returns a GPU. Its first use loads the kernels, which the driver may have to compile. */
+  static Gpu of(int ordinal) {
+    return ALL.computeIfAbsent(ordinal, Gpu::new);
+  }
+
+  /** Returns new device memory, or throws an error that names its purpose. */
+  CudaMemory allocate(long bytes, String purpose) {
+    CUdeviceptr pointer = new CUdeviceptr();
+    int code =
+        bytes == 0
+            ? CUresult.CUDA_SUCCESS
+            : context.attempt(() -> JCudaDriver.cuMemAlloc(pointer, bytes));
+    if (code == CUresult.CUDA_ERROR_OUT_OF_MEMORY) {
+      long[] free = new long[1];
+      context.call("cuMemGetInfo", () -> JCudaDriver.cuMemGetInfo(free, new long[1]));
+      throw new MusterException(
+          "%s has %d MiB free, but %s needs %d MiB. Free some of its memory, or use smaller tensors."
+              .formatted(this, free[0] >> 20, purpose, Math.ceilDiv(bytes, 1 << 20)));
+    }
+    context.check("cuMemAlloc", code);
+    return CudaMemory.of(this, Handles.addressOf(pointer), bytes);
+  }
+
+  /** Frees a tensor's memory, which any stream may still be using. */
+  void free(CudaMemory memory) {
+    synchronized (freeing) {
+      memory.alive().set(false);
+    }
+    if (memory.byteSize() > 0) {
+      context.call("cuCtxSynchronize", JCudaDriver::cuCtxSynchronize);
+      context.call("cuMemFree", () -> JCudaDriver.cuMemFree(Handles.pointer(memory.address())));
+    }
+  }
+
+  /** Frees memory that only Muster has used. */
+  void discard(CudaMemory memory) {
+    if (memory.byteSize() > 0 && settle()) {
+      context.release("cuMemFree", () -> JCudaDriver.cuMemFree(Handles.pointer(memory.address())));
+    }
+  }
+
+  /** Waits for the streams that operations use. */
+  void awaitOperations() {
+    outbound.await();
+    inbound.await();
+    compute.await();
+  }
+
+  @Override
+  public boolean settle() {
+    try {
+      awaitOperations();
+      return true;
+    } catch (MusterException broken) {
+      return false; // The context is lost, and each further use says why.
+    }
+  }
+
+  @Override
+  public Marker mark(List<Memory> memories) {
+    return new StreamMarker(this, memories);
+  }
+
+  @Override
+  public DeviceWorkspace newWorkspace() {
+    return new CudaWorkspace(this);
+  }
+
+  @Override
+  public Tray.Pinned newPinnedTray(int slotBytes) {
+    return new CudaTray.OnHost(new PinnedBuffer(this, (long) Tray.SLOTS * slotBytes));
+  }
+
+  @Override
+  public Tray.@Nullable Shared newSharedTray(int slotBytes) {
+    return exports.lend((long) Tray.SLOTS * slotBytes);
+  }
+
+  @Override
+  public @Nullable Tray borrowTray(byte[] handle, int slotBytes) {
+    return exports.borrow(handle, (long) Tray.SLOTS * slotBytes);
+  }
+
+  @Override
+  public String toString() {
+    return context.toString();
+  }
+}

@@ -1,0 +1,105 @@
+package io.muster.tests;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.security.MessageDigest;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.regex.Pattern;
+import jcuda.JCudaVersion;
+import org.junit.jupiter.api.Assumptions;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** The shipped PTX, and the commands that use a GPU. */
+class CudaToolsTest {
+  private static final Path MODULE = Fixtures.CHECKOUT.resolve("gpu").toAbsolutePath();
+  private static final Path PTX = MODULE.resolve("src/main/resources/io/muster/gpu/fold.ptx");
+
+  @TempDir Path folder;
+
+  private String run(int status, Map<String, String> environment, String... command)
+      throws Exception {
+    try (Shell shell = new Shell(folder, environment, command)) {
+      return shell.finish(status);
+    }
+  }
+
+  private void assumeInstalled(String program) throws Exception {
+    Assumptions.assumeFalse(
+        run(0, Map.of(), "sh", "-c", "command -v " + program + " || true").isBlank(),
+        "No " + program);
+  }
+
+  @Test
+  void thePtxIsOfThisSourceAndForCuda12() throws Exception {
+    byte[] source = Files.readAllBytes(MODULE.resolve("src/main/cuda/fold.cu"));
+    String digest = HexFormat.of().formatHex(MessageDigest.getInstance("SHA-256").digest(source));
+    List<String> lines = Files.readAllLines(PTX);
+    assertThat(lines.get(1)).as("run gpu/ptx").endsWith(digest);
+    assertThat(lines.subList(2, 4)).containsExactly(".version 8.0", ".target sm_75");
+    List<String> kernels = List.of(String.join("\n", lines).split("\\.entry ", -1));
+    assertThat(kernels.subList(1, kernels.size()))
+        .hasSize(67)
+        .allMatch(
+            Pattern.compile("ld\\.global\\.(v4\\..32|v2\\..64)").asPredicate(),
+            "has 16-byte loads");
+  }
+
+  @Test
+  void thePtxIsWhatNvccMakes() throws Exception {
+    assumeInstalled("nvcc");
+    Path fresh = folder.resolve("fold.ptx");
+    run(0, Map.of(), MODULE.resolve("ptx").toString(), fresh.toString());
+    Assumptions.assumeTrue(
+        Files.readAllLines(fresh).getFirst().equals(Files.readAllLines(PTX).getFirst()),
+        "Another nvcc");
+    assertThat(Files.mismatch(fresh, PTX)).as("run gpu/ptx").isEqualTo(-1);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"sm_80", "sm_90"})
+  void thePtxAssembles(String architecture) throws Exception {
+    assumeInstalled("ptxas");
+    assertThat(
+            run(0, Map.of(), "ptxas", "-arch=" + architecture, PTX.toString(), "-o", "fold.cubin"))
+        .isEmpty();
+  }
+
+  @Test
+  void benchChecksItsResultsAndNamesTheDevice() throws Exception {
+    Map<String, String> driver = Map.of("LD_LIBRARY_PATH", StandIn.build().toString());
+    assertThat(run(0, driver, Shell.MUSTER, "bench", "--device", "cuda", "--sizes", "1m", "--csv"))
+        .contains("on GPU 1: stand-in, not a GPU")
+        .containsPattern("(?m)^all_reduce,2,1048576,.*,0$");
+  }
+
+  @Test
+  void noDeviceIsOneLine() throws Exception {
+    Map<String, String> driver =
+        Map.of("LD_LIBRARY_PATH", StandIn.build().toString(), "CUDA_VISIBLE_DEVICES", "");
+    assertThat(run(1, driver, Shell.MUSTER, "bench", "--device", "cuda").lines())
+        .containsExactly(
+            "muster: Cannot use a GPU: the NVIDIA driver sees no device. Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
+  }
+
+  /** Half of JCuda's library lies where JCuda would load it from, and is replaced. */
+  @Test
+  void noDriverIsOneLine() throws Exception {
+    Assumptions.assumeFalse(
+        run(0, Map.of(), "/sbin/ldconfig", "-p").contains("libcuda.so.1"), "There is a driver.");
+    Files.writeString(
+        folder.resolve("libJCudaDriver-" + JCudaVersion.get() + "-linux-x86_64.so"), "half");
+    Map<String, String> temporary =
+        Map.of("JDK_JAVA_OPTIONS", "-Djava.io.tmpdir=" + folder, "LD_LIBRARY_PATH", "");
+    assertThat(run(1, temporary, Shell.MUSTER, "bench", "--device", "cuda").lines())
+        .singleElement()
+        .asString()
+        .startsWith("muster: Cannot use a GPU: there is no NVIDIA driver");
+  }
+}

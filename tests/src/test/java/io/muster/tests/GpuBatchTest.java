@@ -1,0 +1,8 @@
+package io.muster.tests;
+
+class GpuBatchTest extends BatchOnProcessesTest implements WithGpu {
+  @Override
+  String place() {
+    return "gpu";
+  }
+}
