@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <mutex>
 #include <random>
 #include <utility>
@@ -115,8 +116,15 @@ static Region& addRegion(Region::Kind kind, Context* context, Export source, int
   return regions[address] = {kind, context, address, bytes, source};
 }
 
+static bool isAnyStreamHeld() {
+  std::lock_guard lock(mutex);
+  return std::ranges::any_of(stack.back()->streams, &Stream::held);
+}
+
 static Result removeRegion(Region::Kind kind, char* address) {
-  ENTER;
+  if (stack.empty()) return INVALID_CONTEXT;
+  while (isAnyStreamHeld()) usleep(1000);  // Freeing waits for the whole device.
+  std::lock_guard lock(mutex);
   auto found = regions.find(address);
   if (found == regions.end() || found->second.kind != kind) return INVALID_VALUE;
   Region& region = found->second;

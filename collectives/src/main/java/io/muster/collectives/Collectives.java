@@ -68,11 +68,11 @@ public final class Collectives implements AutoCloseable {
     oneRound = pooled || isOneRoundAllReduce();
   }
 
-  /** Starts a collective on a device. It ends with {@link #endOnDevice}. */
+  /** Starts a collective on a device. */
   public void begin(DeviceCall call) {
-    if (exchange == null || !exchange.device().equals(call.device())) {
+    if (exchange == null || !exchange.worksIn(call.workspace())) {
       close();
-      exchange = new DeviceExchange(peers, plan, call.device().newWorkspace());
+      exchange = new DeviceExchange(peers, plan, call.workspace(), call.slots());
     }
     run(plan(call.signature()) ? exchange.of(call) : null);
     oneRound = false;
@@ -195,17 +195,12 @@ public final class Collectives implements AutoCloseable {
     }
   }
 
-  /** Restores the input of a collective on a device. */
-  public void undoOnDevice() {
-    requireNonNull(exchange).undo();
+  /** Lets go of the tensors of a collective on a device that will not be finished. */
+  public void haltOnDevice() {
+    requireNonNull(exchange).halt();
   }
 
-  /** Ends a collective on a device that is done or undone. */
-  public void endOnDevice() {
-    requireNonNull(exchange).end();
-  }
-
-  /** Frees what it holds on a device, and unmaps the peers' memory. */
+  /** Frees its trays, and unmaps the peers' memory. */
   @Override
   public void close() {
     if (exchange != null) {

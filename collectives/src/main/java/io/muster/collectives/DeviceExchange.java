@@ -2,7 +2,6 @@ package io.muster.collectives;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
@@ -37,6 +36,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   private static final int ROW_GRANULE_BYTES = 256;
 
   private final DeviceWorkspace workspace;
+  private final long ringBytes;
   private final List<DevicePeer> others = new ArrayList<>();
   private State state = State.DONE;
   private @Nullable DeviceCall call;
@@ -52,17 +52,18 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   private long folding;
   private long folded;
 
-  DeviceExchange(Peers peers, Plan plan, DeviceWorkspace workspace) {
+  DeviceExchange(Peers peers, Plan plan, DeviceWorkspace workspace, int slots) {
     super(peers, plan);
     this.workspace = workspace;
+    ringBytes = (long) Tray.SLOTS * Parcels.lentBytes(slots);
     hops = new Hops(plan, peers.size());
     for (int distance = 1; distance < peers.size(); distance++) {
-      others.add(new DevicePeer(peers, peers.around(distance), workspace.device()));
+      others.add(new DevicePeer(peers, peers.around(distance), workspace.device(), slots));
     }
   }
 
-  Device device() {
-    return workspace.device();
+  boolean worksIn(DeviceWorkspace other) {
+    return workspace == other;
   }
 
   /** Says which tensors the next {@link #begin} is about. */
@@ -106,10 +107,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
           hops.getsResult(self)
               ? Run.of(output, hops.target(self, self), ownBytes)
               : Run.of(workspace.spare(ownBytes), 0, ownBytes);
-      rowBytes =
-          Math.min(
-              (long) Tray.SLOTS * Parcels.lentBytes(peers.size()),
-              Math.ceilDiv(ownBytes, ROW_GRANULE_BYTES) * ROW_GRANULE_BYTES);
+      rowBytes = Math.min(ringBytes, Math.ceilDiv(ownBytes, ROW_GRANULE_BYTES) * ROW_GRANULE_BYTES);
       rows = workspace.rows(rowBytes * others.size());
     } else {
       result = Run.of(output, hops.target(self, self), 0);
@@ -213,18 +211,8 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     return state == State.DONE;
   }
 
-  /** Stops the collective, done or not, and restores its input. */
-  void undo() {
-    halt();
-    workspace.undo();
-  }
-
-  /** Ends a collective that is done or undone. */
-  void end() {
-    workspace.end();
-  }
-
-  private void halt() {
+  /** Stops the collective, done or not, and lets go of its tensors. */
+  void halt() {
     state = State.DONE;
     call = null;
     input = HostMemory.EMPTY;
@@ -238,6 +226,5 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   @Override
   public void close() {
     others.forEach(DevicePeer::close);
-    workspace.close();
   }
 }

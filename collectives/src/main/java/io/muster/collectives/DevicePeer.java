@@ -19,11 +19,11 @@ final class DevicePeer implements Channel, AutoCloseable {
   final int index;
   private final Peers peers;
 
-  DevicePeer(Peers peers, int index, Device device) {
+  DevicePeer(Peers peers, int index, Device device, int slots) {
     this.peers = peers;
     this.index = index;
-    shipper = new Shipper(this, device, peers.size());
-    consignee = new Consignee(this, device, peers.size());
+    shipper = new Shipper(this, device, slots);
+    consignee = new Consignee(this, device, slots);
   }
 
   @Override

@@ -1,8 +1,6 @@
 package io.muster.gpu;
 
 import io.muster.core.MusterException;
-import java.lang.System.Logger;
-import java.lang.System.Logger.Level;
 import java.util.function.IntSupplier;
 import jcuda.driver.CUcontext;
 import jcuda.driver.CUdevice;
@@ -11,7 +9,6 @@ import jcuda.driver.JCudaDriver;
 
 /** A device's primary context. It is current only during each call, and is never released. */
 final class Context {
-  private static final Logger LOG = System.getLogger("io.muster");
 
   final int ordinal;
   private final CUcontext handle = new CUcontext();
@@ -41,15 +38,6 @@ final class Context {
   /** Makes a call, and throws unless it succeeds. */
   void call(String function, IntSupplier call) {
     check(function, attempt(call));
-  }
-
-  /** Makes a call that gives something back. Its failure is only logged, as nothing can mend it. */
-  void release(String function, IntSupplier call) {
-    try {
-      call(function, call);
-    } catch (MusterException e) {
-      LOG.log(Level.WARNING, e.getMessage());
-    }
   }
 
   void check(String function, int code) {

@@ -1,5 +1,6 @@
 package io.muster.gpu;
 
+import io.muster.core.MusterException;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Tray;
 import java.lang.foreign.MemorySegment;
@@ -38,7 +39,11 @@ class CudaTray implements Tray {
   @Override
   public final void unload(int slot, Memory target, long offset, int length) {
     WorkQueue queue = memory.device().inbound;
-    queue.scatter(slot(slot, length), target, offset);
+    try {
+      queue.scatter(slot(slot, length), target, offset);
+    } catch (MusterException e) {
+      throw this instanceof Imported && memory.device().settle() ? new Unreadable(e) : e;
+    }
     event(slot).record(queue.stream);
   }
 
@@ -68,6 +73,13 @@ class CudaTray implements Tray {
     @Override
     public MemorySegment slot(int slot) {
       return slots[slot];
+    }
+  }
+
+  /** One that another process owns. */
+  static final class Imported extends CudaTray {
+    Imported(CudaMemory memory, Runnable unmap) {
+      super(memory, unmap);
     }
   }
 

@@ -64,7 +64,7 @@ final class CudaWorkspace implements DeviceWorkspace {
     return rows.slice(0, bytes);
   }
 
-  /** Frees a buffer before the next is allocated, and returns an empty one, should that fail. */
+  /** Frees a buffer, and returns an empty one to stand for it should the next not be had. */
   private CudaMemory discarded(CudaMemory buffer) {
     gpu.discard(buffer);
     return CudaMemory.of(gpu, 0, 0);

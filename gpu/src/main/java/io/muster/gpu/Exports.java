@@ -102,7 +102,7 @@ final class Exports {
     }
     Runnable unmap =
         () ->
-            gpu.context.release(
+            gpu.reaper.release(
                 "cuIpcCloseMemHandle", () -> JCudaDriver.cuIpcCloseMemHandle(pointer));
     long[] mapped = new long[1];
     code =
@@ -113,7 +113,7 @@ final class Exports {
       warn("map all of a peer's memory (cuMemGetAddressRange", code);
       return null;
     }
-    return new CudaTray(CudaMemory.of(gpu, Handles.addressOf(pointer), bytes), unmap);
+    return new CudaTray.Imported(CudaMemory.of(gpu, Handles.addressOf(pointer), bytes), unmap);
   }
 
   private void warn(String what, int code) {

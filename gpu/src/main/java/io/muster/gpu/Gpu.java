@@ -11,6 +11,7 @@ import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.function.IntSupplier;
 import jcuda.driver.CUdeviceptr;
 import jcuda.driver.CUresult;
 import jcuda.driver.JCudaDriver;
@@ -22,6 +23,7 @@ final class Gpu implements Device {
 
   final Context context;
   final FoldKernels kernels;
+  final Reaper reaper;
 
   // Copies out, copies in and reductions each have a stream, so that they overlap.
   final WorkQueue outbound;
@@ -39,6 +41,7 @@ final class Gpu implements Device {
   private Gpu(int ordinal) {
     context = new Context(ordinal);
     kernels = new FoldKernels(context);
+    reaper = new Reaper(context);
     outbound = new WorkQueue(context, freeing);
     inbound = new WorkQueue(context, freeing);
     compute = new WorkQueue(context, freeing);
@@ -53,10 +56,12 @@ final class Gpu implements Device {
   /** Returns new device memory, or throws an error that names its purpose. */
   CudaMemory allocate(long bytes, String purpose) {
     CUdeviceptr pointer = new CUdeviceptr();
-    int code =
-        bytes == 0
-            ? CUresult.CUDA_SUCCESS
-            : context.attempt(() -> JCudaDriver.cuMemAlloc(pointer, bytes));
+    IntSupplier allocation = () -> JCudaDriver.cuMemAlloc(pointer, bytes);
+    int code = bytes == 0 ? CUresult.CUDA_SUCCESS : context.attempt(allocation);
+    if (code == CUresult.CUDA_ERROR_OUT_OF_MEMORY) {
+      reaper.await();
+      code = context.attempt(allocation);
+    }
     if (code == CUresult.CUDA_ERROR_OUT_OF_MEMORY) {
       long[] free = new long[1];
       context.call("cuMemGetInfo", () -> JCudaDriver.cuMemGetInfo(free, new long[1]));
@@ -82,7 +87,7 @@ final class Gpu implements Device {
   /** Frees memory that only Muster has used. */
   void discard(CudaMemory memory) {
     if (memory.byteSize() > 0 && settle()) {
-      context.release("cuMemFree", () -> JCudaDriver.cuMemFree(Handles.pointer(memory.address())));
+      reaper.release("cuMemFree", () -> JCudaDriver.cuMemFree(Handles.pointer(memory.address())));
     }
   }
 

@@ -40,10 +40,14 @@ final class Correspondent {
     outbox = new Outbox(self, lane, signals, ranks);
   }
 
+  void expectSend() {
+    hasSent = true;
+  }
+
   void send(Transfer send) {
     if (fate == null) {
       outbox.post(send);
-      hasSent = true;
+
     } else {
       failForLackOfPeer(send);
     }

@@ -86,10 +86,19 @@ public final class Messenger {
   /** Starts a send or a receive. */
   public void post(Transfer transfer) {
     active = true;
-    // A send to a peer that has gone must not wait until that one has been replaced.
-    if ((transfer.isSend && peers[transfer.peer].isGone()) || !anteroom.detain(transfer)) {
+    if (transfer.isSend) {
+      peers[transfer.peer].expectSend();
+    }
+    // What is bound to fail must not wait until its peer has been replaced.
+    if (isForNobody(transfer) || !anteroom.detain(transfer)) {
       start(transfer);
     }
+  }
+
+  private boolean isForNobody(Transfer transfer) {
+    return transfer.peer != Transfer.ANY_SOURCE
+        && peers[transfer.peer].isGone()
+        && (transfer.isSend || !matching.holdsMessageFor(transfer));
   }
 
   private void start(Transfer transfer) {
@@ -193,7 +202,7 @@ public final class Messenger {
     anteroom.removeIf(
         transfer ->
             transfer.peer == rank
-                && (transfer.isSend || !matching.holdsMessageFor(transfer))
+                && isForNobody(transfer)
                 && peers[rank].failForLackOfPeer(transfer));
   }
 

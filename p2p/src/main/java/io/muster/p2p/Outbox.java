@@ -180,17 +180,25 @@ final class Outbox {
       freight.begin(send);
     }
     int work = freight.doWork();
+    dropIfEnded(send);
+    return work > 0;
+  }
+
+  private void dropIfEnded(Transfer send) {
     if (send.isDone()) {
       flowing.remove();
       if (send.failure() != null) {
         withdraw(send);
       }
     }
-    return work > 0;
   }
 
   void onFreight(Frame frame) {
-    freight.onFrame(frame);
+    Transfer send = freight.current();
+    if (send != null) {
+      freight.onFrame(frame);
+      dropIfEnded(send);
+    }
   }
 
   void onCredit(long slots) {

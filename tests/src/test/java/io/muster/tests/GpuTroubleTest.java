@@ -67,9 +67,10 @@ class GpuTroubleTest implements WithGpu {
     StandIn.assumeInUse();
     LocalRanks.threads(
         2,
-        options -> options.timeout(Duration.ofSeconds(3)),
+        options -> options.timeout(Duration.ofSeconds(4)).transport(Transport.TCP),
         group -> {
           try (OnGpu gpu = new OnGpu(group.rank())) {
+            Exercise.allReduce(100_000, 1).check(group, gpu); // So that there are buffers to free.
             Tensor data = gpu.take(Tensor.of(Fixtures.pattern(100_000, group.rank())));
             StandIn.hold(gpu.rawStream(), group.rank() == 1);
             assertThatThrownBy(() -> group.allReduce(data, ReduceOp.SUM))
@@ -90,6 +91,7 @@ class GpuTroubleTest implements WithGpu {
           try (OnGpu gpu = new OnGpu(group.rank())) {
             Tensor data = gpu.take(Tensor.of(Fixtures.pattern(100_000, group.rank())));
             long[] free = new long[1];
+            StandIn.count(StandIn.Memory.DEVICE); // Waits for what earlier groups are freeing.
             gpu.call(() -> JCudaDriver.cuMemGetInfo(free, new long[1]));
             CUdeviceptr ballast = new CUdeviceptr();
             gpu.call(() -> JCudaDriver.cuMemAlloc(ballast, group.rank() == 0 ? 1 : free[0]));
@@ -106,14 +108,17 @@ class GpuTroubleTest implements WithGpu {
   /**
    * Rank 1's first call to CUDA fails, then its second, and so on until there is no further one.
    */
-  @Test
-  void everyFailedCallIsNoticedAndLosesNothing() {
+  @ParameterizedTest
+  @EnumSource(names = {"IPC", "TCP"})
+  void everyFailedCallIsNoticedAndLosesNothing(Transport transport) {
     StandIn.assumeInUse();
     LocalRanks.threads(
         2,
-        options -> options.transport(Transport.TCP),
+        options -> options.transport(transport),
         group -> {
           try (OnGpu gpu = new OnGpu(group.rank())) {
+            Exercise.allReduce(20_000, 1)
+                .check(group, gpu); // A failure to export is only a warning.
             Tensor data = gpu.take(Tensor.of(Fixtures.pattern(20_000, group.rank())));
             int nth = 0;
             for (boolean failed = true; failed; ) {

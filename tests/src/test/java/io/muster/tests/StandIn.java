@@ -2,6 +2,7 @@ package io.muster.tests;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.core.internal.Threads;
 import io.muster.gpu.CudaTensors;
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -92,8 +93,11 @@ final class StandIn {
     hook("KillExporter", nth, refused ? 1 : 0);
   }
 
-  /** Returns how many allocations of a kind this process has. */
+  /** Returns how many allocations of a kind this process has, once pending frees are done. */
   static long count(Memory kind) {
+    Thread.getAllStackTraces().keySet().stream()
+        .filter(thread -> thread.getName().equals("muster-gpu-free"))
+        .forEach(Threads::join);
     return hook("Count", kind.ordinal(), 0);
   }
 

@@ -1,5 +1,6 @@
 package io.muster.core.memory;
 
+import io.muster.core.MusterException;
 import java.lang.foreign.MemorySegment;
 
 /**
@@ -12,6 +13,15 @@ public interface Tray extends AutoCloseable {
 
   /** The length of a shared tray's handle. */
   int HANDLE_BYTES = 80;
+
+  /**
+   * What {@link #unload} throws if it is another process's memory that fails, and not the device.
+   */
+  final class Unreadable extends MusterException {
+    public Unreadable(MusterException cause) {
+      super(String.valueOf(cause.getMessage()), cause);
+    }
+  }
 
   /** A tray that the host can read and write. */
   interface Pinned extends Tray {

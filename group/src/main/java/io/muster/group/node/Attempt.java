@@ -3,12 +3,17 @@ package io.muster.group.node;
 import io.muster.collectives.Collectives;
 import io.muster.collectives.Peers;
 import io.muster.core.Outcome;
+import io.muster.core.memory.Device;
+import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.elastic.Roster;
 import io.muster.transport.Frame;
 import java.lang.foreign.MemorySegment;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /** One run of one collective over one roster, on the data path. It is reused for the next. */
 final class Attempt implements AutoCloseable {
@@ -24,7 +29,10 @@ final class Attempt implements AutoCloseable {
   private Peers peers;
   private Collectives collectives;
   private boolean started;
-  private boolean onDevice;
+  private final Map<Device, DeviceWorkspace> deviceWorkspaces = new HashMap<>();
+
+  /** The one in use, if the collective is on a device. */
+  private @Nullable DeviceWorkspace onDevice;
 
   Attempt(Lanes lanes, Roster roster, int self) {
     this.lanes = lanes;
@@ -55,9 +63,15 @@ final class Attempt implements AutoCloseable {
 
   void start(Collective collective, long sequence, long fingerprint) {
     started = true;
-    onDevice = collective.isOnDevice();
+
     peers.begin(sequence, fingerprint);
-    collective.begin(collectives, workspace);
+    Device device = collective.device();
+    if (device == null) {
+      collective.begin(collectives, workspace);
+    } else {
+      onDevice = deviceWorkspaces.computeIfAbsent(device, Device::newWorkspace);
+      collective.begin(collectives, onDevice, roster.size());
+    }
   }
 
   boolean isStarted() {
@@ -108,8 +122,9 @@ final class Attempt implements AutoCloseable {
   /** Restores the input, and ends the attempt. That can fail only on a device. */
   void undo() {
     try {
-      if (onDevice) {
-        collectives.undoOnDevice();
+      if (onDevice != null) {
+        collectives.haltOnDevice();
+        onDevice.undo();
       } else {
         workspace.undo();
       }
@@ -119,9 +134,9 @@ final class Attempt implements AutoCloseable {
   }
 
   void end() {
-    if (onDevice) {
-      collectives.endOnDevice();
-      onDevice = false;
+    if (onDevice != null) {
+      onDevice.end();
+      onDevice = null;
     } else {
       workspace.end();
     }
@@ -132,5 +147,6 @@ final class Attempt implements AutoCloseable {
   public void close() {
     collectives.close();
     workspace.close();
+    deviceWorkspaces.values().forEach(DeviceWorkspace::close);
   }
 }

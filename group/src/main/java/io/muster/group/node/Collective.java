@@ -11,6 +11,7 @@ import io.muster.core.ReduceOp;
 import io.muster.core.internal.Fingerprints;
 import io.muster.core.internal.Operation;
 import io.muster.core.memory.Device;
+import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Marker;
 import io.muster.core.memory.Memory;
@@ -139,8 +140,8 @@ public final class Collective extends Operation<Outcome> {
     return admission.kind() == Admission.Kind.EXTENSION;
   }
 
-  boolean isOnDevice() {
-    return device != null;
+  @Nullable Device device() {
+    return device;
   }
 
   /** Notes what the calling thread has queued on a device's tensors, which must come first. */
@@ -150,18 +151,29 @@ public final class Collective extends Operation<Outcome> {
     }
   }
 
-  /** Has the algorithms start on this call's tensors. */
-  void begin(Collectives collectives, Workspace workspace) {
-    boolean inPlace =
-        input == output
-            || (signature.kind() == Signature.Kind.REDUCE_SCATTER && input.overlaps(output));
-    if (device != null) {
-      collectives.begin(
-          new DeviceCall(signature, device, input, output, inPlace, requireNonNull(marker)));
-      return;
+  /** Waits for that work. */
+  void awaitMark() {
+    if (marker != null) {
+      marker.await();
     }
-    workspace.begin(input, output, signature.dtype(), signature.op(), inPlace);
+  }
+
+  /** Has the algorithms start on this call's tensors, which are on the host. */
+  void begin(Collectives collectives, Workspace workspace) {
+    workspace.begin(input, output, signature.dtype(), signature.op(), isInPlace());
     collectives.begin(signature, workspace);
+  }
+
+  /** Likewise on a device, in a group with this many slots. */
+  void begin(Collectives collectives, DeviceWorkspace workspace, int slots) {
+    collectives.begin(
+        new DeviceCall(
+            signature, workspace, slots, input, output, isInPlace(), requireNonNull(marker)));
+  }
+
+  private boolean isInPlace() {
+    return input == output
+        || (signature.kind() == Signature.Kind.REDUCE_SCATTER && input.overlaps(output));
   }
 
   long fingerprint() {

@@ -5,12 +5,17 @@ import io.muster.collectives.Peers;
 import io.muster.core.MusterException;
 import io.muster.core.Outcome;
 import io.muster.core.View;
+import io.muster.core.memory.Device;
+import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import java.util.List;
 
-/** The collectives of a joiner that has not joined: it is a group of one. */
+/**
+ * The collectives of a joiner that has not joined: it is a group of one. They end before the call
+ * returns, async or not.
+ */
 final class LocalOnly {
   private LocalOnly() {}
 
@@ -19,13 +24,14 @@ final class LocalOnly {
     try (Collectives collectives =
             new Collectives(new Peers(List.of(Lane.unused()), 0, 0), view.active(), List.of(0L));
         Workspace workspace = Workspace.create(Frame.MAX_PAYLOAD_BYTES)) {
+      collective.awaitMark();
       takeTurn(collective, collectives, workspace);
       if (collective.sequel != null) {
         collective.sequel.prepare(collective);
         takeTurn(collective, collectives, workspace);
       }
-    } catch (MusterException deviceFailure) {
-      collective.fail(deviceFailure);
+    } catch (IllegalStateException | MusterException e) {
+      collective.fail(e); // The tensor was closed, or its device has failed.
       return;
     }
     collective.succeed(new Outcome(view.epoch(), view.active()));
@@ -33,9 +39,16 @@ final class LocalOnly {
 
   private static void takeTurn(
       Collective collective, Collectives collectives, Workspace workspace) {
-    // Else it is its own result, and there is no stream to wait for.
-    if (collective.input != collective.output || collective.isOnDevice()) {
-      collective.begin(collectives, workspace);
+    if (collective.input == collective.output) {
+      return; // It is its own result.
+    }
+    Device device = collective.device();
+    try (DeviceWorkspace onDevice = device == null ? null : device.newWorkspace()) {
+      if (onDevice == null) {
+        collective.begin(collectives, workspace);
+      } else {
+        collective.begin(collectives, onDevice, 1);
+      }
       while (!collectives.isDone()) {
         collectives.doWork(workspace);
       }

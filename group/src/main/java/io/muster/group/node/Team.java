@@ -305,7 +305,7 @@ abstract class Team implements Seat, Agreement.Host {
   /** Returns whether an operation may be waiting for a device, which wakes nobody. */
   final boolean usesDevice() {
     Collective current = sequencer.current();
-    return (current != null && current.isOnDevice()) || lanes.messenger().usesDevice();
+    return (current != null && current.device() != null) || lanes.messenger().usesDevice();
   }
 
   /** Returns whether nothing is left to do until the next submission or news from the network. */

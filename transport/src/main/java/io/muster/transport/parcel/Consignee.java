@@ -2,7 +2,6 @@ package io.muster.transport.parcel;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.core.MusterException;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.Tray;
 import io.muster.transport.Frame;
@@ -166,12 +165,8 @@ public final class Consignee implements AutoCloseable {
   private int borrow(long roomBytes) {
     try {
       return place(requireNonNull(borrowed), roomBytes);
-    } catch (MusterException e) {
-      if (!device.settle()) {
-        throw e;
-      }
-      // This device works, so the peer has most likely died. Either way, it is the link that
-      // failed.
+    } catch (Tray.Unreadable e) {
+      // The peer has most likely died. If not, it is still the link that has failed.
       channel.lane().fail("its device memory cannot be read: " + e.getMessage());
       state = State.WAITING;
       return 0;
