@@ -26,6 +26,7 @@
     <module>elastic</module>
     <module>group</module>
     <module>gpu</module>
+    <module>store</module>
     <module>spawn</module>
     <module>integrations/testing</module>
     <module>integrations/hazelcast</module>
@@ -67,6 +68,17 @@
         <version>5.${junit.release}</version>
         <type>pom</type>
         <scope>import</scope>
+      </dependency>
+      <dependency>
+        <groupId>com.google.code.gson</groupId>
+        <artifactId>gson</artifactId>
+        <version>${gson.version}</version>
+        <exclusions>
+          <exclusion>
+            <groupId>com.google.errorprone</groupId>
+            <artifactId>error_prone_annotations</artifactId>
+          </exclusion>
+        </exclusions>
       </dependency>
     </dependencies>
   </dependencyManagement>

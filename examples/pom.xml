@@ -19,6 +19,11 @@
       <artifactId>muster</artifactId>
       <version>${project.version}</version>
     </dependency>
+    <dependency>
+      <groupId>io.muster</groupId>
+      <artifactId>muster-store</artifactId>
+      <version>${project.version}</version>
+    </dependency>
   </dependencies>
 
   <build>

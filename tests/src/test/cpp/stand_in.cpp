@@ -156,6 +156,15 @@ API cuMemHostAlloc(char** address, size_t size, unsigned) {
   ENTER;
   return give(address, addRegion(Region::PINNED, context, {.size = size}, -1).address);
 }
+API cuMemHostRegister_v2(char* address, size_t size, unsigned) {
+  ENTER;
+  if (regionOf(address) || regionOf(address + size - 1)) return INVALID_VALUE;
+  return give(&regions[address], Region{Region::PINNED, context, address, address, {.size = size}});
+}
+API cuMemHostUnregister(char* address) {
+  ENTER;
+  return regions.erase(address) ? SUCCESS : INVALID_VALUE;
+}
 API cuMemFree_v2(char* address) { return removeRegion(Region::OWN, address); }
 API cuMemFreeHost(char* address) { return removeRegion(Region::PINNED, address); }
 API cuMemGetInfo_v2(size_t* free, size_t* total) {

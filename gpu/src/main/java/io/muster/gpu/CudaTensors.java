@@ -1,6 +1,7 @@
 package io.muster.gpu;
 
 import io.muster.core.DType;
+import io.muster.core.MemoryPool;
 import io.muster.core.MusterException;
 import io.muster.core.Tensor;
 import io.muster.core.memory.Marker;
@@ -84,6 +85,13 @@ public final class CudaTensors {
   public static Tensor wrap(
       CUdeviceptr devicePointer, int device, CUstream stream, DType dtype, long... shape) {
     return wrap(Handles.addressOf(devicePointer), device, Handles.of(stream), dtype, shape);
+  }
+
+  /**
+   * Returns what page-locks a {@link MemoryPool}, so that any GPU can copy it in the background.
+   */
+  public static MemoryPool.Pinner pinner(int device) {
+    return new HostPinner(new Context(device));
   }
 
   /** Returns the address of a tensor on a GPU, for the program's own kernels. */

@@ -1,5 +1,6 @@
 package io.muster.launcher;
 
+import io.muster.core.internal.Sizes;
 import io.muster.gpu.CudaTensors;
 import io.muster.launcher.bench.BenchPlan;
 import io.muster.launcher.bench.BenchRank;
@@ -8,10 +9,7 @@ import io.muster.spawn.Jvm;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Locale;
 import java.util.concurrent.Callable;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
@@ -23,7 +21,6 @@ import picocli.CommandLine.Parameters;
     description =
         "Time operations on FLOAT32 tensors, and check their results. The default is 2 ranks.")
 final class BenchCommand implements Callable<Integer> {
-  private static final Pattern SIZE = Pattern.compile("(\\d{1,12}) *(?:([kmg])i?)?b?");
 
   @Mixin JobOptions job;
 
@@ -97,20 +94,20 @@ final class BenchCommand implements Callable<Integer> {
   }
 
   private long bytes(String size) {
-    Matcher parts = SIZE.matcher(size.strip().toLowerCase(Locale.ROOT));
-    if (!parts.matches()) {
-      throw job.usage("Cannot read the size \"" + size + "\". Write sizes like 8, 64k, 16m or 1g.");
+    long bytes;
+    try {
+      bytes = Sizes.parse(size);
+    } catch (IllegalArgumentException e) {
+      throw job.usage("Cannot use the size \"" + size + "\". " + e.getMessage());
     }
-    int shift = parts.group(2) == null ? 0 : 10 * (1 + "kmg".indexOf(parts.group(2)));
-    long number = Long.parseLong(parts.group(1));
     long limit = takesArrays() ? 1L << 30 : heap ? 4L << 30 : 1L << 40;
-    if (number > limit >> shift) {
+    if (bytes > limit) {
       throw job.usage("The size " + size + " is too large. The limit is " + (limit >> 30) + "g.");
     }
-    if ((number << shift) % Float.BYTES != 0) {
+    if (bytes % Float.BYTES != 0) {
       throw job.usage(
           "The size " + size + " is not a whole number of floats. Give a multiple of 4.");
     }
-    return number << shift;
+    return bytes;
   }
 }

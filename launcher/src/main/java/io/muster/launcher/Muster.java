@@ -25,11 +25,12 @@ import picocli.CommandLine.UnmatchedArgumentException;
       BenchCommand.class,
       DemoCommand.class,
       StatusCommand.class,
-      DoctorCommand.class
+      DoctorCommand.class,
+      StoreCommand.class
     })
 public final class Muster {
   private static final List<String> LAUNCHER_ONLY_JARS =
-      List.of("muster-launcher", "muster-examples", "picocli", "gson");
+      List.of("muster-launcher", "muster-examples", "picocli");
 
   @Option(
       names = {"-h", "--help"},

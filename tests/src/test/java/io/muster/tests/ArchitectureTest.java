@@ -24,6 +24,7 @@ class ArchitectureTest {
           "io.muster.elastic..",
           "io.muster io.muster.group..",
           "io.muster.gpu..",
+          "io.muster.store..",
           "io.muster.spawn..",
           "io.muster.testing..",
           "io.muster.hazelcast..",
@@ -118,6 +119,7 @@ class ArchitectureTest {
             "io.muster",
             "io.muster.core",
             "io.muster.gpu",
+            "io.muster.store",
             "io.muster.examples",
             "io.muster.launcher.bench")
         .check(CLASSES);

@@ -65,7 +65,7 @@ public final class Fixtures {
   }
 
   /** Returns the shared-memory folders of a process. */
-  static List<Path> sharedMemoryOf(long pid) throws IOException {
+  public static List<Path> sharedMemoryOf(long pid) throws IOException {
     try (Stream<Path> all = Files.list(Path.of("/dev/shm"))) {
       return all.filter(path -> path.toString().startsWith(SharedMemory.folderPrefix() + pid + "-"))
           .toList();

@@ -4,8 +4,11 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.muster.core.DType;
+import io.muster.core.MemoryPool;
 import io.muster.core.MusterException;
+import io.muster.core.PooledObject;
 import io.muster.core.Tensor;
+import io.muster.core.TensorLayout;
 import io.muster.gpu.CudaTensors;
 import io.muster.testing.LocalRanks;
 import jcuda.driver.CUcontext;
@@ -125,6 +128,27 @@ class GpuTensorsTest implements WithGpu {
       noMemoryIsOneClearMessage();
     } finally {
       JCudaDriver.setExceptionsEnabled(false);
+    }
+  }
+
+  /** The stand-in copies only memory that is pinned, and within one registration. */
+  @Test
+  void aPinnedPoolsObjectsCanBeCopiedInTheBackground() {
+    try (OnGpu gpu = new OnGpu(0);
+        MemoryPool pool =
+            MemoryPool.builder(1 << 24)
+                .initialSize(1 << 20)
+                .pinner(CudaTensors.pinner(0))
+                .build()) {
+      for (PooledObject object :
+          pool.allocate(TensorLayout.of(DType.INT8, 700_000), 5).orElseThrow()) {
+        Tensor target = gpu.zeros(DType.INT8, 700_000);
+        CUdeviceptr source =
+            new CUdeviceptr().withByteOffset(object.segment().fill((byte) 7).address());
+        gpu.call(
+            () -> JCudaDriver.cuMemcpyAsync(OnGpu.pointerTo(target), source, 700_000, gpu.stream));
+        assertThat(target.getLong(699_999)).isEqualTo(7);
+      }
     }
   }
 }

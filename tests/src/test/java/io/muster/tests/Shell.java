@@ -69,6 +69,10 @@ public final class Shell implements AutoCloseable {
     return output();
   }
 
+  public void signal(String name) throws Exception {
+    signal(process.pid(), name);
+  }
+
   static void signal(long pid, String name) throws Exception {
     assertThat(new ProcessBuilder("sh", "-c", "kill -" + name + " " + pid).start().waitFor())
         .isZero();

@@ -84,7 +84,7 @@ public final class Connection {
    * Takes the socket from the event loop, which must have read no more than it has delivered. The
    * listener hears nothing further.
    */
-  void detach(BiConsumer<SocketChannel, Session> heir) {
+  public void detach(BiConsumer<SocketChannel, Session> heir) {
     SocketChannel socket = ((Channels.Detachable) channel).letGo();
     channel.deregister().addListener(_ -> heir.accept(socket, requireNonNull(session)));
   }

@@ -120,7 +120,7 @@ public final class EventLoop implements AutoCloseable {
   }
 
   /** Returns whether a dial that ended so has shown that the port is nobody's, or a stranger's. */
-  static boolean isRefusal(@Nullable Throwable cause) {
+  public static boolean isRefusal(@Nullable Throwable cause) {
     return cause instanceof WireException
         || (cause instanceof ConnectException && !(cause instanceof ConnectTimeoutException));
   }

@@ -76,7 +76,7 @@ public final class SharedMemory {
   }
 
   /** Returns a folder's path. The name may have come from a socket. */
-  static Path folder(String name) {
+  public static Path folder(String name) {
     if (!FOLDER.matcher(name).matches()) {
       throw new WireException("a shared-memory folder with a name that Muster does not give");
     }
@@ -122,7 +122,7 @@ public final class SharedMemory {
   /**
    * Removes a tree, as far as it can: it may be another user's, or another sweeper may be at it.
    */
-  static void delete(Path path) {
+  public static void delete(Path path) {
     String[] children =
         Files.isDirectory(path, LinkOption.NOFOLLOW_LINKS) ? path.toFile().list() : null;
     for (String child : children == null ? new String[0] : children) {

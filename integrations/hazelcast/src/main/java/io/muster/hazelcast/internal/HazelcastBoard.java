@@ -10,6 +10,7 @@ import com.hazelcast.core.HazelcastException;
 import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.map.IMap;
 import io.muster.core.RendezvousException;
+import io.muster.core.internal.ExitWatch;
 import io.muster.elastic.rendezvous.Noticeboard;
 import io.muster.transport.Site;
 import java.io.IOException;
@@ -37,7 +38,7 @@ final class HazelcastBoard implements Noticeboard {
       instance = find(uri.instance());
     } else if (instance == null) {
       instance = HazelcastClient.newHazelcastClient(clientConfig());
-      exitWatch = new ExitWatch(instance);
+      exitWatch = new ExitWatch(instance::shutdown);
     }
     return instance;
   }
@@ -59,7 +60,9 @@ final class HazelcastBoard implements Noticeboard {
    */
   private ClientConfig clientConfig() {
     ClientConfig config =
-        new ClientConfig().setInstanceName(ExitWatch.newClientName()).setClusterName(uri.cluster());
+        new ClientConfig()
+            .setInstanceName(ExitWatch.newInstanceName())
+            .setClusterName(uri.cluster());
     config.getNetworkConfig().setAddresses(uri.members()).setConnectionTimeout(TIMEOUT_MS);
     config.getNetworkConfig().getAutoDetectionConfig().setEnabled(false);
     config.getMetricsConfig().setEnabled(false);

@@ -1,0 +1,214 @@
+package io.muster.store;
+
+import io.muster.core.Tensor;
+import java.util.Collection;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalLong;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The calls of {@link TensorStore}, which documents them, returning futures. Up to 16 run at once,
+ * in any order. Whatever a call would throw completes its future. Until then, the program must
+ * leave the call's arguments as they are.
+ */
+public final class AsyncTensorStore {
+  private final TensorStore store;
+  private final Workers workers;
+
+  AsyncTensorStore(TensorStore store, Workers workers) {
+    this.store = store;
+    this.workers = workers;
+  }
+
+  public CompletableFuture<Boolean> put(String key, byte[] value) {
+    return workers.start(() -> store.put(key, value));
+  }
+
+  public CompletableFuture<List<Boolean>> put(List<String> keys, List<byte[]> values) {
+    return workers.start(() -> store.put(keys, values));
+  }
+
+  public CompletableFuture<@Nullable Void> upsert(String key, byte[] value) {
+    return run(() -> store.upsert(key, value));
+  }
+
+  public CompletableFuture<@Nullable Void> upsert(List<String> keys, List<byte[]> values) {
+    return run(() -> store.upsert(keys, values));
+  }
+
+  public CompletableFuture<Optional<byte[]>> get(String key) {
+    return workers.start(() -> store.get(key));
+  }
+
+  public CompletableFuture<List<Optional<byte[]>>> get(List<String> keys) {
+    return workers.start(() -> store.get(keys));
+  }
+
+  public CompletableFuture<Boolean> putTensor(String key, Tensor tensor) {
+    return workers.start(() -> store.putTensor(key, tensor));
+  }
+
+  public CompletableFuture<List<Boolean>> putTensor(List<String> keys, List<Tensor> tensors) {
+    return workers.start(() -> store.putTensor(keys, tensors));
+  }
+
+  public CompletableFuture<@Nullable Void> upsertTensor(String key, Tensor tensor) {
+    return run(() -> store.upsertTensor(key, tensor));
+  }
+
+  public CompletableFuture<@Nullable Void> upsertTensor(List<String> keys, List<Tensor> tensors) {
+    return run(() -> store.upsertTensor(keys, tensors));
+  }
+
+  public CompletableFuture<Optional<Tensor>> getTensor(String key) {
+    return workers.start(() -> store.getTensor(key));
+  }
+
+  public CompletableFuture<List<Optional<Tensor>>> getTensor(List<String> keys) {
+    return workers.start(() -> store.getTensor(keys));
+  }
+
+  public CompletableFuture<OptionalLong> getInto(String key, RegisteredBuffer buffer) {
+    return workers.start(() -> store.getInto(key, buffer));
+  }
+
+  public CompletableFuture<List<OptionalLong>> getInto(
+      List<String> keys, List<RegisteredBuffer> buffers) {
+    return workers.start(() -> store.getInto(keys, buffers));
+  }
+
+  public CompletableFuture<Optional<Tensor>> getTensorInto(String key, RegisteredBuffer buffer) {
+    return workers.start(() -> store.getTensorInto(key, buffer));
+  }
+
+  public CompletableFuture<List<Optional<Tensor>>> getTensorInto(
+      List<String> keys, List<RegisteredBuffer> buffers) {
+    return workers.start(() -> store.getTensorInto(keys, buffers));
+  }
+
+  public CompletableFuture<Boolean> putFrom(String key, RegisteredBuffer buffer) {
+    return workers.start(() -> store.putFrom(key, buffer));
+  }
+
+  public CompletableFuture<List<Boolean>> putFrom(
+      List<String> keys, List<RegisteredBuffer> buffers) {
+    return workers.start(() -> store.putFrom(keys, buffers));
+  }
+
+  public CompletableFuture<Boolean> putTensorFrom(String key, RegisteredBuffer buffer) {
+    return workers.start(() -> store.putTensorFrom(key, buffer));
+  }
+
+  public CompletableFuture<List<Boolean>> putTensorFrom(
+      List<String> keys, List<RegisteredBuffer> buffers) {
+    return workers.start(() -> store.putTensorFrom(keys, buffers));
+  }
+
+  public CompletableFuture<Boolean> putShards(String key, Tensor tensor, int ranks, int dimension) {
+    return workers.start(() -> store.putShards(key, tensor, ranks, dimension));
+  }
+
+  public CompletableFuture<List<Boolean>> putShards(
+      List<String> keys, List<Tensor> tensors, int ranks, int dimension) {
+    return workers.start(() -> store.putShards(keys, tensors, ranks, dimension));
+  }
+
+  public CompletableFuture<@Nullable Void> upsertShards(
+      String key, Tensor tensor, int ranks, int dimension) {
+    return run(() -> store.upsertShards(key, tensor, ranks, dimension));
+  }
+
+  public CompletableFuture<@Nullable Void> upsertShards(
+      List<String> keys, List<Tensor> tensors, int ranks, int dimension) {
+    return run(() -> store.upsertShards(keys, tensors, ranks, dimension));
+  }
+
+  public CompletableFuture<Optional<Tensor>> getShard(String key, int rank) {
+    return workers.start(() -> store.getShard(key, rank));
+  }
+
+  public CompletableFuture<List<Optional<Tensor>>> getShard(List<String> keys, int rank) {
+    return workers.start(() -> store.getShard(keys, rank));
+  }
+
+  public CompletableFuture<Optional<Tensor>> getShardInto(
+      String key, int rank, RegisteredBuffer buffer) {
+    return workers.start(() -> store.getShardInto(key, rank, buffer));
+  }
+
+  public CompletableFuture<List<Optional<Tensor>>> getShardInto(
+      List<String> keys, int rank, List<RegisteredBuffer> buffers) {
+    return workers.start(() -> store.getShardInto(keys, rank, buffers));
+  }
+
+  public CompletableFuture<Boolean> putRows(
+      String key, List<? extends @Nullable Map<String, ?>> rows) {
+    return workers.start(() -> store.putRows(key, rows));
+  }
+
+  public CompletableFuture<@Nullable Void> upsertRows(
+      String key, List<? extends @Nullable Map<String, ?>> rows) {
+    return run(() -> store.upsertRows(key, rows));
+  }
+
+  public CompletableFuture<Optional<List<@Nullable Map<String, @Nullable Object>>>> getRows(
+      String key) {
+    return workers.start(() -> store.getRows(key));
+  }
+
+  public CompletableFuture<Optional<List<@Nullable Map<String, @Nullable Object>>>> getRows(
+      String key, @Nullable Collection<String> fields, @Nullable List<Integer> rows) {
+    return workers.start(() -> store.getRows(key, fields, rows));
+  }
+
+  public CompletableFuture<Boolean> exists(String key) {
+    return workers.start(() -> store.exists(key));
+  }
+
+  public CompletableFuture<List<Boolean>> exists(List<String> keys) {
+    return workers.start(() -> store.exists(keys));
+  }
+
+  public CompletableFuture<OptionalLong> size(String key) {
+    return workers.start(() -> store.size(key));
+  }
+
+  public CompletableFuture<List<OptionalLong>> size(List<String> keys) {
+    return workers.start(() -> store.size(keys));
+  }
+
+  public CompletableFuture<Boolean> pin(String key) {
+    return workers.start(() -> store.pin(key));
+  }
+
+  public CompletableFuture<Boolean> unpin(String key) {
+    return workers.start(() -> store.unpin(key));
+  }
+
+  public CompletableFuture<Removal> remove(String key) {
+    return workers.start(() -> store.remove(key));
+  }
+
+  public CompletableFuture<List<Removal>> remove(List<String> keys) {
+    return workers.start(() -> store.remove(keys));
+  }
+
+  public CompletableFuture<Long> removeAll() {
+    return workers.start(() -> store.removeAll());
+  }
+
+  public CompletableFuture<Long> removeMatching(String regex) {
+    return workers.start(() -> store.removeMatching(regex));
+  }
+
+  private CompletableFuture<@Nullable Void> run(Runnable call) {
+    return workers.<@Nullable Void>start(
+        () -> {
+          call.run();
+          return null;
+        });
+  }
+}

@@ -1,0 +1,126 @@
+package io.muster.store;
+
+import io.muster.store.client.Chore;
+import io.muster.store.client.Nodes;
+import io.muster.store.client.Reader;
+import io.muster.store.client.Writer;
+import io.muster.store.data.NodeLink;
+import io.muster.store.index.Grid;
+import io.muster.store.index.Index;
+import io.muster.store.node.Lender;
+import io.muster.transport.Binding;
+import io.muster.transport.control.EventLoop;
+import io.muster.transport.link.SharedMemory;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
+import java.util.OptionalLong;
+
+/** All that ties one {@link TensorStore} and its views to a store, from its start to its end. */
+final class Attachment {
+  static final String CLOSED = "The store is closed. Connect again.";
+
+  private static final Duration REFRESH = Duration.ofSeconds(1);
+
+  final Gate gate = new Gate(CLOSED);
+  final Workers workers = new Workers();
+  final Grid grid;
+  final Index index;
+  final Nodes nodes;
+  final Reader reader;
+  final Writer writer;
+
+  /** What has been started, to be closed in reverse. */
+  private final Deque<Runnable> closers = new ArrayDeque<>();
+
+  private final List<Runnable> joiners = new ArrayList<>();
+
+  /** Takes over a member or a client, and lends this many bytes, if any. */
+  Attachment(Grid grid, StoreOptions options, Binding binding, long lentBytes) {
+    this.grid = grid;
+    closers.push(grid::close);
+    try {
+      index = new Index(grid, options.timeout());
+      EventLoop loop = new EventLoop(options.secret());
+      closers.push(loop::close);
+      long host = SharedMemory.hostId(SharedMemory.machineId(InetAddress.getLoopbackAddress()));
+      nodes =
+          new Nodes(
+              index,
+              card ->
+                  new NodeLink(
+                      card,
+                      loop,
+                      options.timeout(),
+                      options.directMapping() && card.host() == host));
+      closers.push(nodes::close);
+      closers.push(index::close); // First, so that nothing that waits for it holds up the rest.
+      reader = new Reader(index, nodes, options.timeout());
+      writer = new Writer(index, nodes, options.timeout());
+      nodes.refresh();
+      greetAnyNode();
+      if (lentBytes > 0) {
+        Lender lender = new Lender(grid, nodes, index, loop, binding, host, lentBytes);
+        closers.push(lender::close);
+        joiners.add(lender::awaitClosed);
+        lender.register();
+        nodes.refresh();
+      }
+      Chore refresher = new Chore("nodes", REFRESH, nodes::refresh);
+      closers.push(refresher::stop);
+      joiners.add(refresher::close);
+    } catch (RuntimeException e) {
+      unwind();
+      throw e;
+    }
+  }
+
+  /** So that a wrong secret shows at once. A node that does not answer may just have died. */
+  private void greetAnyNode() {
+    var _ = nodes.all().stream().anyMatch(link -> usedBytesOf(link).isPresent());
+  }
+
+  private static OptionalLong usedBytesOf(NodeLink link) {
+    try {
+      return OptionalLong.of(link.hello());
+    } catch (IOException e) {
+      return OptionalLong.empty();
+    }
+  }
+
+  StoreStats stats() {
+    nodes.refresh();
+    int count = 0;
+    long usedBytes = 0;
+    long capacity = 0;
+    for (NodeLink link : nodes.all()) {
+      OptionalLong used = usedBytesOf(link);
+      if (used.isPresent()) {
+        count++;
+        usedBytes += used.getAsLong();
+        capacity += link.card().capacity();
+      }
+    }
+    return new StoreStats(count, index.size(), usedBytes, capacity);
+  }
+
+  void close() {
+    workers.close();
+    if (gate.shut()) {
+      unwind();
+    }
+  }
+
+  private void unwind() {
+    boolean interrupted = Thread.interrupted();
+    closers.forEach(Runnable::run);
+    joiners.forEach(Runnable::run);
+    if (interrupted) {
+      Thread.currentThread().interrupt();
+    }
+  }
+}

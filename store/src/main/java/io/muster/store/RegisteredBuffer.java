@@ -1,0 +1,52 @@
+package io.muster.store;
+
+import io.muster.core.DType;
+import io.muster.core.Tensor;
+import io.muster.core.memory.Tensors;
+import java.lang.foreign.MemorySegment;
+import java.util.function.Function;
+
+/**
+ * The program's memory, which the store reads values into and out of with no copy between. Closing
+ * it waits for the calls that are using it, and refuses all later ones, so the memory may then be
+ * freed.
+ */
+public final class RegisteredBuffer implements AutoCloseable {
+  private final MemorySegment segment;
+  private final Gate gate;
+  private final boolean whole;
+
+  private RegisteredBuffer(MemorySegment segment, Gate gate, boolean whole) {
+    this.segment = segment;
+    this.gate = gate;
+    this.whole = whole;
+  }
+
+  static RegisteredBuffer of(MemorySegment segment) {
+    var _ = Tensors.writable(Tensor.wrap(segment, DType.INT8));
+    return new RegisteredBuffer(
+        segment, new Gate("The buffer is no longer registered. Register its memory again."), true);
+  }
+
+  /** Returns a part, which is registered for as long as this is. */
+  public RegisteredBuffer slice(long offset, long length) {
+    return new RegisteredBuffer(segment.asSlice(offset, length), gate, false);
+  }
+
+  /** Returns the memory. */
+  public MemorySegment segment() {
+    return segment;
+  }
+
+  <T> T use(Function<MemorySegment, T> call) {
+    return gate.pass(() -> call.apply(segment));
+  }
+
+  /** Ends the registration. Does nothing to a slice, or a second time. */
+  @Override
+  public void close() {
+    if (whole) {
+      gate.shut();
+    }
+  }
+}

@@ -1,0 +1,285 @@
+package io.muster.store;
+
+import io.muster.core.internal.Durations;
+import io.muster.core.internal.Sizes;
+import io.muster.store.index.Entry;
+import io.muster.transport.PortRange;
+import io.muster.transport.wire.Secret;
+import java.net.InetAddress;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalLong;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** How a process reaches a store, and what it lends it. Immutable. */
+public final class StoreOptions {
+  private static final int DEFAULT_PORT = 5711;
+  private static final long MIN_MEMORY = 4096;
+  private static final Pattern ADDRESS =
+      Pattern.compile("(\\[[0-9a-fA-F:.]+]|[\\w.-]+)(?::(\\d{1,5}))?");
+
+  private final Builder values;
+
+  private StoreOptions(Builder values) {
+    this.values = values;
+  }
+
+  /** Starts from the defaults. Of the variables, only {@code MUSTER_SECRET} counts. */
+  public static Builder builder() {
+    return new Builder();
+  }
+
+  /**
+   * Reads the file that {@code MUSTER_STORE_CONFIG} names, if any, and then the other variables.
+   */
+  public static StoreOptions fromEnvironment() {
+    return fromEnvironment(System.getenv());
+  }
+
+  /** Likewise, with these variables. */
+  public static StoreOptions fromEnvironment(Map<String, String> variables) {
+    return Settings.fromEnvironment(variables).build();
+  }
+
+  /** Reads a JSON file, which may be one for Mooncake. */
+  public static StoreOptions fromFile(Path file) {
+    return Settings.fromFile(file).build();
+  }
+
+  /** Returns a builder that starts from these options. */
+  public Builder toBuilder() {
+    return values.copy();
+  }
+
+  /** Returns the nodes that a client calls, or that a node joins, each with its port. */
+  public List<String> addresses() {
+    return values.addresses.isEmpty() ? List.of("127.0.0.1:" + DEFAULT_PORT) : values.addresses;
+  }
+
+  /**
+   * Returns whom a node on this address joins. Beyond loopback, the default address is none of
+   * them.
+   */
+  List<String> addressesToJoin(InetAddress own) {
+    return own.isLoopbackAddress() ? addresses() : values.addresses;
+  }
+
+  /** Returns the port on which a node serves the index. */
+  public int port() {
+    String first = addresses().getFirst();
+    return values.port >= 0
+        ? values.port
+        : Integer.parseInt(first.substring(first.lastIndexOf(':') + 1));
+  }
+
+  /** Returns the bytes to lend, if they were set. */
+  public OptionalLong memory() {
+    return values.memory < 0 ? OptionalLong.empty() : OptionalLong.of(values.memory);
+  }
+
+  public int replicas() {
+    return values.replicas;
+  }
+
+  public Duration lease() {
+    return values.lease;
+  }
+
+  public Duration timeout() {
+    return values.timeout;
+  }
+
+  public boolean directMapping() {
+    return values.directMapping;
+  }
+
+  public Optional<String> bindAddress() {
+    return Optional.ofNullable(values.bindAddress);
+  }
+
+  Secret secret() {
+    return values.secret;
+  }
+
+  PortRange dataPorts() {
+    return values.dataPorts;
+  }
+
+  static int checkReplicas(int replicas) {
+    require(
+        replicas >= 1 && replicas <= Entry.MAX_REPLICAS,
+        "Give 1 to " + Entry.MAX_REPLICAS + " replicas, not " + replicas + ".");
+    return replicas;
+  }
+
+  private static void require(boolean condition, String mend) {
+    if (!condition) {
+      throw new IllegalArgumentException(mend);
+    }
+  }
+
+  @Override
+  public String toString() {
+    return "addresses=%s, port=%d, bindAddress=%s, memory=%s, replicas=%d, lease=%s, timeout=%s, directMapping=%s"
+        .formatted(
+            addresses(),
+            port(),
+            bindAddress().orElse("default"),
+            values.memory < 0 ? "default" : Sizes.format(values.memory),
+            replicas(),
+            Durations.format(Durations.toNanos(lease())),
+            Durations.format(Durations.toNanos(timeout())),
+            directMapping());
+  }
+
+  /** Each method throws {@link IllegalArgumentException} for a value that cannot be right. */
+  public static final class Builder {
+    private List<String> addresses = List.of();
+    private int port = -1;
+    private long memory = -1;
+    private int replicas = 1;
+    private Duration lease = Duration.ofSeconds(5);
+    private Duration timeout = Duration.ofSeconds(30);
+    private boolean directMapping = true;
+    private @Nullable String bindAddress;
+    private Secret secret = Secret.fromEnvironment();
+    private PortRange dataPorts = PortRange.ANY;
+
+    private Builder() {}
+
+    private Builder copy() {
+      Builder copy = new Builder();
+      copy.addresses = addresses;
+      copy.port = port;
+      copy.memory = memory;
+      copy.replicas = replicas;
+      copy.lease = lease;
+      copy.timeout = timeout;
+      copy.directMapping = directMapping;
+      copy.bindAddress = bindAddress;
+      copy.secret = secret;
+      copy.dataPorts = dataPorts;
+      return copy;
+    }
+
+    /**
+     * Sets some of the nodes, as {@code host:port,host:port}. The default is {@code
+     * 127.0.0.1:5711}.
+     */
+    public Builder addresses(String list) {
+      addresses = Stream.of(list.split(",", -1)).map(Builder::withPort).toList();
+      return this;
+    }
+
+    private static String withPort(String address) {
+      Matcher parts = ADDRESS.matcher(address.strip());
+      int port =
+          !parts.matches()
+              ? 0
+              : parts.group(2) == null ? DEFAULT_PORT : Integer.parseInt(parts.group(2));
+      require(
+          port >= 1 && port <= 65535,
+          "\"" + address + "\" is no node's address. Write them like host1:5711,host2:5711.");
+      return parts.group(1) + ":" + port;
+    }
+
+    /** Sets a node's own port; zero picks a free one. The default is that of the first address. */
+    public Builder port(int port) {
+      require(port >= 0 && port <= 65535, "Give a port from 0 to 65535, not " + port + ".");
+      this.port = port;
+      return this;
+    }
+
+    /** Sets the bytes to lend. The default is 1 GiB for a node, and none for a client. */
+    public Builder memory(long bytes) {
+      require(
+          bytes == 0 || (bytes >= MIN_MEMORY && bytes <= 1L << 48),
+          "Lend 0 bytes, or 4 KiB to 256 TiB, not "
+              + bytes
+              + " bytes. A size may have a unit, as in 16gb.");
+      memory = bytes;
+      return this;
+    }
+
+    /**
+     * Sets how many copies this process's puts make, each on a node of its own. The default is 1.
+     */
+    public Builder replicas(int replicas) {
+      this.replicas = checkReplicas(replicas);
+      return this;
+    }
+
+    /**
+     * Sets for how long this process's reads keep a value from removal and eviction. The default is
+     * 5 s.
+     */
+    public Builder lease(Duration lease) {
+      require(!lease.isNegative() && lease.toDays() < 365, "Give a lease from zero to a year.");
+      this.lease = lease;
+      return this;
+    }
+
+    /**
+     * Sets for how long a step of a call waits for a store or node that is away. The default is 30
+     * s.
+     */
+    public Builder timeout(Duration timeout) {
+      require(
+          timeout.toDays() < 365 && timeout.toMillis() > 0, "Give a timeout from 1 ms to a year.");
+      this.timeout = timeout;
+      return this;
+    }
+
+    /**
+     * Sets whether the pools of nodes on this host are mapped, or else reached by TCP. They are by
+     * default.
+     */
+    public Builder directMapping(boolean directMapping) {
+      this.directMapping = directMapping;
+      return this;
+    }
+
+    /**
+     * Sets where to listen: an address, a host name, an interface or a subnet. A node's default is
+     * loopback.
+     */
+    public Builder bindAddress(String name) {
+      require(!name.isBlank(), "Give an address, an interface or a subnet of this host.");
+      bindAddress = name.strip();
+      return this;
+    }
+
+    /**
+     * Sets the ports from which a process that lends memory takes its data port. The default is
+     * any.
+     */
+    public Builder portRange(int first, int last) {
+      require(
+          first >= 1 && first <= last && last <= 65535,
+          "Give two ports from 1 to 65535, the lower first.");
+      dataPorts = new PortRange(first, last);
+      return this;
+    }
+
+    /** Sets what data connections prove. */
+    public Builder secret(String text) {
+      secret = secret.with(text);
+      return this;
+    }
+
+    Builder secret(Secret secret) {
+      this.secret = secret;
+      return this;
+    }
+
+    public StoreOptions build() {
+      return new StoreOptions(copy());
+    }
+  }
+}

@@ -1,0 +1,94 @@
+package io.muster.store.client;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.store.data.NodeLink;
+import io.muster.store.index.Copy;
+import io.muster.store.index.Entry;
+import io.muster.store.index.Index;
+import io.muster.store.index.NodeCard;
+import java.io.IOException;
+import java.lang.System.Logger.Level;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Function;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/** The links to the nodes that the index lists. Thread-safe. */
+public final class Nodes implements AutoCloseable {
+  private final Index index;
+  private final Function<NodeCard, NodeLink> linker;
+  private final Map<Long, NodeLink> links = new ConcurrentHashMap<>();
+  private boolean closed;
+
+  public Nodes(Index index, Function<NodeCard, NodeLink> linker) {
+    this.index = index;
+    this.linker = linker;
+  }
+
+  /** Reads the list again. Calls that wait for a node which has been struck off then end. */
+  public synchronized void refresh() {
+    List<NodeCard> cards = closed ? List.of() : index.nodes();
+    Set<Long> ids = cards.stream().map(NodeCard::id).collect(Collectors.toSet());
+    for (long id : List.copyOf(links.keySet())) {
+      if (!ids.contains(id)) {
+        requireNonNull(links.remove(id)).close();
+      }
+    }
+    cards.forEach(card -> links.computeIfAbsent(card.id(), _ -> linker.apply(card)));
+  }
+
+  public List<NodeLink> all() {
+    return List.copyOf(links.values());
+  }
+
+  /** Returns the link to a copy's node, or null if that has left the store. */
+  @Nullable NodeLink holderOf(Copy copy) {
+    NodeLink link = links.get(copy.node());
+    return link != null ? link : lookUp(copy.node());
+  }
+
+  private synchronized @Nullable NodeLink lookUp(long node) {
+    if (closed) {
+      throw new IllegalStateException("The store is closed."); // Or every copy would seem lost.
+    }
+    refresh();
+    return links.get(node);
+  }
+
+  /** Returns whether a copy's node is in the store. */
+  public boolean has(Copy copy) {
+    return holderOf(copy) != null;
+  }
+
+  /** Returns how many of an entry's copies are on nodes that are in the store. */
+  public int copiesOf(@Nullable Entry entry) {
+    return entry == null ? 0 : (int) entry.copies().stream().filter(this::has).count();
+  }
+
+  /**
+   * Frees the copies of an entry that the index has given up. A node that misses this finds out
+   * later.
+   */
+  void drop(Entry entry) {
+    for (Copy copy : entry.copies()) {
+      NodeLink link = holderOf(copy);
+      try {
+        if (link != null) {
+          link.drop(copy, Math.max(0, entry.leaseEndUs() - Entry.nowUs()));
+        }
+      } catch (IOException e) {
+        System.getLogger("io.muster").log(Level.DEBUG, "Could not drop " + copy, e);
+      }
+    }
+  }
+
+  @Override
+  public synchronized void close() {
+    closed = true;
+    refresh();
+  }
+}

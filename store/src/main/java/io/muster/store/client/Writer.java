@@ -1,0 +1,117 @@
+package io.muster.store.client;
+
+import io.muster.store.Removal;
+import io.muster.store.data.Payload;
+import io.muster.store.index.Copy;
+import io.muster.store.index.Entry;
+import io.muster.store.index.Index;
+import io.muster.store.index.Patience;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.ThreadLocalRandom;
+import org.jspecify.annotations.Nullable;
+
+/** Changes what the store holds. Thread-safe. */
+public record Writer(Index index, Nodes nodes, Duration timeout) {
+  /** How a value is to be kept. */
+  public record Terms(int replicas, boolean pinned) {}
+
+  /** Returns false if the key has a value, and that is not to be replaced. */
+  public boolean put(String key, Entry.Kind kind, Payload value, Terms terms, boolean replace) {
+    Entry known = index.get(key);
+    if (!replace && nodes.copiesOf(known) > 0) {
+      return false;
+    }
+    Patience patience = new Patience(timeout);
+    // What this put may displace even so: a value that is lost, or its own last attempt.
+    for (Entry displaced = known; ; ) {
+      long nowUs = Entry.nowUs();
+      try (Placement placement = new Placement(nodes, key, value, nowUs)) {
+        List<Copy> copies = placement.fill(List.of(), terms.replicas, patience);
+        Entry entry =
+            new Entry(
+                ThreadLocalRandom.current().nextLong(),
+                kind,
+                value.size(),
+                terms.replicas,
+                terms.pinned,
+                nowUs,
+                0,
+                copies);
+        boolean named = commit(key, displaced, entry, replace);
+        if (placement.release(named) || !named) {
+          return named;
+        }
+        displaced = index.get(key);
+        if (displaced != null && !isSame(displaced, entry)) {
+          return true; // It has been replaced already.
+        }
+      }
+      patience.endure("nodes keep losing the copies of \"" + key + "\".", null);
+    }
+  }
+
+  private static boolean isSame(@Nullable Entry one, @Nullable Entry other) {
+    return one != null && other != null && one.id() == other.id();
+  }
+
+  private boolean commit(String key, @Nullable Entry displaced, Entry entry, boolean replace) {
+    Index.Change change =
+        index.update(
+            key,
+            displaced,
+            old ->
+                !isSame(old, entry) && (old == null || replace || isSame(old, displaced))
+                    ? entry.replacing(old)
+                    : old);
+    Entry old = change.before();
+    if (old != null && !isSame(old, change.after())) {
+      nodes.drop(old);
+    }
+    return isSame(change.after(), entry);
+  }
+
+  /** Gives a value the copies that it lacks, from the bytes of one that it has. */
+  public void restore(String key, Entry entry, Payload value) {
+    try (Placement placement = new Placement(nodes, key, value, entry.usedUs())) {
+      List<Copy> copies =
+          placement.fill(entry.copies(), entry.replicas(), new Patience(Duration.ZERO));
+      Entry after =
+          index
+              .update(
+                  key,
+                  now ->
+                      now != null && isSame(now, entry) && lacks(now, copies)
+                          ? now.with(copies)
+                          : now)
+              .after();
+      placement.release(after != null && after.copies().containsAll(copies));
+    }
+  }
+
+  private static boolean lacks(Entry entry, List<Copy> more) {
+    return entry.copies().size() + more.size() <= entry.replicas()
+        && entry.copies().stream()
+            .noneMatch(copy -> more.stream().anyMatch(other -> other.node() == copy.node()));
+  }
+
+  public Removal remove(String key) {
+    Index.Change change =
+        index.update(
+            key,
+            entry -> entry != null && entry.isLeased() && nodes.copiesOf(entry) > 0 ? entry : null);
+    Entry before = change.before();
+    if (before == null || change.after() != null) {
+      return before == null ? Removal.ABSENT : Removal.LEASED;
+    }
+    nodes.drop(before);
+    return Removal.REMOVED;
+  }
+
+  /** Returns whether the key has a value. */
+  public boolean pin(String key, boolean pinned) {
+    return nodes.copiesOf(
+            index.update(key, entry -> entry == null ? null : entry.pinned(pinned)).after())
+        > 0;
+  }
+}

@@ -1,0 +1,75 @@
+package io.muster.store.data;
+
+import io.muster.core.MusterException;
+import io.muster.store.index.NodeCard;
+import io.muster.transport.control.Connection;
+import io.muster.transport.control.EventLoop;
+import io.muster.transport.link.Sockets;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.WireException;
+import java.io.EOFException;
+import java.io.IOException;
+import java.net.ConnectException;
+import java.nio.channels.SocketChannel;
+import java.time.Duration;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/** Opens one connection to a node's data port, on which both ends have proven the secret. */
+final class Dial implements Connection.Listener {
+  private final CompletableFuture<SocketChannel> socket = new CompletableFuture<>();
+  private volatile @Nullable Connection reached;
+
+  private Dial() {}
+
+  /** Throws {@link ConnectException} only if nothing listens there. */
+  static Pipe open(EventLoop loop, NodeCard node, Duration patience) throws IOException {
+    Dial dial = new Dial();
+    loop.dial(node.address(), dial);
+    try {
+      return new Pipe(
+          dial.socket.orTimeout(patience.toMillis(), TimeUnit.MILLISECONDS).join(), patience);
+    } catch (CompletionException e) {
+      Connection connection = dial.reached;
+      if (connection != null) {
+        connection.close();
+      }
+      throw switch (e.getCause()) {
+        case WireException.WrongSecret _, WireException.WrongVersion _ ->
+            throw new MusterException(
+                "Cannot use " + node + ": " + e.getCause().getMessage() + ".", e.getCause());
+        case ConnectException timeout when !EventLoop.isRefusal(timeout) ->
+            new IOException(timeout);
+        case IOException failure -> failure;
+        case null, default -> new IOException("no answer", e.getCause());
+      };
+    }
+  }
+
+  @Override
+  public void onReached(Connection connection) {
+    reached = connection;
+  }
+
+  @Override
+  public void onProven(Connection connection) {
+    connection.detach(
+        (channel, _) -> {
+          if (!socket.complete(channel)) {
+            Sockets.close(channel);
+          }
+        });
+  }
+
+  @Override
+  public void onMessage(Connection connection, Decoder message) {
+    throw new WireException("a message that nobody asked for");
+  }
+
+  @Override
+  public void onClosed(Connection connection, @Nullable Throwable cause) {
+    socket.completeExceptionally(cause != null ? cause : new EOFException("it hung up"));
+  }
+}

@@ -1,0 +1,61 @@
+package io.muster.store.data;
+
+import static java.util.Objects.requireNonNull;
+
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
+import java.util.function.BiConsumer;
+
+/** Bytes that can be read in any order, wherever and however they lie. */
+public interface Payload {
+  long size();
+
+  /** Fills the target with the bytes at an offset. */
+  void read(long offset, MemorySegment target);
+
+  /** Returns a view of memory. */
+  static Payload of(MemorySegment bytes) {
+    return of(
+        bytes.byteSize(),
+        (offset, target) -> MemorySegment.copy(bytes, offset, target, 0, target.byteSize()));
+  }
+
+  /** Returns this many bytes that a function reads. */
+  static Payload of(long size, BiConsumer<Long, MemorySegment> reader) {
+    return new Payload() {
+      @Override
+      public long size() {
+        return size;
+      }
+
+      @Override
+      public void read(long offset, MemorySegment target) {
+        Objects.checkFromIndexSize(offset, target.byteSize(), size);
+        reader.accept(offset, target);
+      }
+    };
+  }
+
+  /** Returns a view of the parts, end to end. */
+  static Payload join(List<Payload> parts) {
+    TreeMap<Long, Payload> byStart = new TreeMap<>();
+    long size = 0;
+    for (Payload part : parts) {
+      byStart.put(size, part); // It displaces an empty one.
+      size += part.size();
+    }
+    return of(
+        size,
+        (offset, target) -> {
+          for (long done = 0, length; done < target.byteSize(); done += length) {
+            Map.Entry<Long, Payload> part = requireNonNull(byStart.floorEntry(offset + done));
+            long from = offset + done - part.getKey();
+            length = Math.min(target.byteSize() - done, part.getValue().size() - from);
+            part.getValue().read(from, target.asSlice(done, length));
+          }
+        });
+  }
+}

@@ -1,0 +1,54 @@
+package io.muster.store.format;
+
+import io.muster.store.Codec;
+import io.muster.store.Column;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.List;
+import java.util.Objects;
+
+/**
+ * A column of a stored list of rows. The value is the length of the manifest (4 bytes), the
+ * manifest (the number of rows, then the root column), and the body.
+ *
+ * <p>In the body, every column has one state for each row. A leaf's cells follow. Unless they all
+ * have one length, a table of where each starts, and where the last ends, follows those.
+ *
+ * @param name its key in its parent, if that is a dict
+ */
+record StoredColumn(
+    String name,
+    Column.Kind kind,
+    Codec codec,
+    long statesAt,
+    long cellsAt,
+    long tableAt,
+    List<StoredColumn> children) {
+  static final int MAX_MANIFEST_BYTES = 16 << 20;
+
+  static final byte MISSING = 0;
+  static final byte NULL = 1;
+  static final byte PRESENT = 2;
+
+  void encode(Encoder out) {
+    out.putString(name)
+        .putEnum(kind)
+        .putEnum(codec)
+        .putLong(statesAt)
+        .putLong(cellsAt)
+        .putLong(tableAt)
+        .putList(children, StoredColumn::encode);
+  }
+
+  static StoredColumn decode(Decoder in, int depth) {
+    Objects.checkIndex(depth, Column.MAX_DEPTH + 1);
+    return new StoredColumn(
+        in.getString(MAX_MANIFEST_BYTES),
+        in.getEnum(Column.Kind.class),
+        in.getEnum(Codec.class),
+        in.getLong(),
+        in.getLong(),
+        in.getLong(),
+        in.getList(_ -> decode(in, depth + 1)));
+  }
+}

@@ -1,0 +1,119 @@
+package io.muster.store.index;
+
+import io.muster.transport.wire.Decoder;
+import java.time.Instant;
+import java.time.temporal.ChronoUnit;
+import java.util.List;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What the index knows of one value. Times are microseconds by the clock of whoever set them. They
+ * decide only what is kept, and never what is read.
+ *
+ * @param id random for each put
+ * @param replicas how many copies there ought to be
+ */
+public record Entry(
+    long id,
+    Kind kind,
+    long size,
+    int replicas,
+    boolean pinned,
+    long usedUs,
+    long leaseEndUs,
+    List<Copy> copies) {
+  public static final int MAX_REPLICAS = 8;
+
+  /** What the bytes are. */
+  public enum Kind {
+    BYTES,
+    TENSOR,
+    ROWS
+  }
+
+  public static long nowUs() {
+    return ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now());
+  }
+
+  public boolean isLeased() {
+    return leaseEndUs > nowUs();
+  }
+
+  /**
+   * Returns it as just read. So that most reads of a hot key write nothing, a fresh lease stays.
+   */
+  public Entry leased(long leaseUs) {
+    long nowUs = nowUs();
+    return nowUs - usedUs < leaseUs / 10 && leaseEndUs - nowUs > leaseUs - leaseUs / 10
+        ? this
+        : new Entry(
+            id, kind, size, replicas, pinned, nowUs, Math.max(leaseEndUs, nowUs + leaseUs), copies);
+  }
+
+  public Entry pinned(boolean now) {
+    return new Entry(id, kind, size, replicas, now, usedUs, leaseEndUs, copies);
+  }
+
+  /** Returns it in the place of another, whose pin and lease it inherits. */
+  public Entry replacing(@Nullable Entry old) {
+    return old == null
+        ? this
+        : new Entry(id, kind, size, replicas, pinned || old.pinned, usedUs, old.leaseEndUs, copies);
+  }
+
+  public Entry with(List<Copy> more) {
+    return new Entry(
+        id,
+        kind,
+        size,
+        replicas,
+        pinned,
+        usedUs,
+        leaseEndUs,
+        Stream.concat(copies.stream(), more.stream()).toList());
+  }
+
+  /** Returns it without copies that are lost, or null if that leaves none. */
+  public @Nullable Entry without(Predicate<Copy> lost) {
+    return keeping(lost.negate(), replicas);
+  }
+
+  /** Likewise for a copy that is evicted, and so must not be restored. */
+  public @Nullable Entry evicting(Copy copy) {
+    return keeping(other -> !other.equals(copy), Math.max(1, replicas - 1));
+  }
+
+  private @Nullable Entry keeping(Predicate<Copy> kept, int wanted) {
+    List<Copy> left = copies.stream().filter(kept).toList();
+    return left.isEmpty()
+        ? null
+        : new Entry(id, kind, size, wanted, pinned, usedUs, leaseEndUs, left);
+  }
+
+  byte[] encode() {
+    return Index.begin()
+        .putLong(id)
+        .putEnum(kind)
+        .putLong(size)
+        .putInt(replicas)
+        .putBoolean(pinned)
+        .putLong(usedUs)
+        .putLong(leaseEndUs)
+        .putList(copies, Copy::encode)
+        .toByteArray();
+  }
+
+  static Entry decode(Decoder in) {
+    return new Entry(
+        in.getLong(),
+        in.getEnum(Kind.class),
+        in.getLong(),
+        in.getInt(1, MAX_REPLICAS),
+        in.getBoolean(),
+        in.getLong(),
+        in.getLong(),
+        in.getList(Copy::decode));
+  }
+}

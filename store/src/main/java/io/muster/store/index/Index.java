@@ -1,0 +1,167 @@
+package io.muster.store.index;
+
+import static java.util.Objects.requireNonNull;
+
+import com.hazelcast.core.HazelcastException;
+import com.hazelcast.map.IMap;
+import io.muster.core.MusterException;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import io.muster.transport.wire.Wire;
+import io.muster.transport.wire.WireException;
+import java.net.InetAddress;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.Collection;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.function.Function;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/** The entries and the nodes. A call that meets a member's death is repeated until its deadline. */
+public final class Index {
+  /** An entry before and after an update. They are equal if it changed nothing. */
+  public record Change(@Nullable Entry before, @Nullable Entry after) {}
+
+  /** What an entry is to become. It may be asked several times, also about its own result. */
+  public interface Update {
+    @Nullable Entry apply(@Nullable Entry entry);
+  }
+
+  private final Grid grid;
+  private final Duration timeout;
+  private final IMap<String, byte[]> entries;
+  private final IMap<Long, byte[]> nodes;
+  private volatile boolean closed;
+
+  /** Waits until the cluster answers. */
+  public Index(Grid grid, Duration timeout) {
+    this.grid = grid;
+    this.timeout = timeout;
+    entries = call(() -> grid.map("entries"));
+    nodes = call(() -> grid.map("nodes"));
+  }
+
+  static Encoder begin() {
+    return new Encoder().putLong(Wire.greeting());
+  }
+
+  private static <T> T decode(byte[] bytes, Function<Decoder, T> decoder) {
+    try {
+      Decoder in = new Decoder(bytes);
+      Wire.checkGreeting(in.getLong());
+      return decoder.apply(in);
+    } catch (WireException e) {
+      throw new MusterException(
+          "The store's index was written by something else than this Muster: "
+              + e.getMessage()
+              + ".",
+          e);
+    }
+  }
+
+  private <T extends @Nullable Object> T call(Supplier<T> call) {
+    Patience patience = new Patience(timeout);
+    boolean interrupted = false;
+    try {
+      while (true) {
+        interrupted |= Thread.interrupted();
+        try {
+          return call.get();
+        } catch (HazelcastException | IllegalStateException e) {
+          if (closed) {
+            throw new IllegalStateException("The store is closed.", e);
+          }
+          patience.endure(
+              "no store answers at "
+                  + grid.addresses()
+                  + ". Start one with `muster store serve`, or check the address.",
+              e);
+        }
+      }
+    } finally {
+      if (interrupted) {
+        Thread.currentThread().interrupt();
+      }
+    }
+  }
+
+  public @Nullable Entry get(String key) {
+    byte[] bytes = this.<byte @Nullable []>call(() -> entries.get(key));
+    return bytes == null ? null : decode(bytes, Entry::decode);
+  }
+
+  /** Returns the entries of those keys that have one. */
+  public Map<String, Entry> getAll(Collection<String> keys) {
+    Map<String, Entry> found = new HashMap<>();
+    call(() -> entries.getAll(Set.copyOf(keys)))
+        .forEach((key, bytes) -> found.put(key, decode(bytes, Entry::decode)));
+    return found;
+  }
+
+  public List<String> keys() {
+    return call(() -> List.copyOf(entries.keySet()));
+  }
+
+  public long size() {
+    return call(entries::size);
+  }
+
+  /** Changes an entry atomically. Null stands for none. */
+  public Change update(String key, Update update) {
+    return update(key, get(key), update);
+  }
+
+  /** Likewise, given what the entry was a moment ago. */
+  public Change update(String key, @Nullable Entry known, Update update) {
+    for (Entry before = known; ; before = get(key)) {
+      Entry after = update.apply(before);
+      Entry expected = before;
+      // If the answer is lost, the repeat fails, and the update is then asked about its own result.
+      if (Objects.equals(before, after) || call(() -> swap(key, expected, after))) {
+        return new Change(before, after);
+      }
+    }
+  }
+
+  private boolean swap(String key, @Nullable Entry before, @Nullable Entry after) {
+    if (before == null) {
+      return entries.putIfAbsent(key, requireNonNull(after).encode()) == null;
+    }
+    return after == null
+        ? entries.remove(key, before.encode())
+        : entries.replace(key, before.encode(), after.encode());
+  }
+
+  public List<NodeCard> nodes() {
+    return call(() -> List.copyOf(nodes.values())).stream()
+        .map(bytes -> decode(bytes, NodeCard::decode))
+        .toList();
+  }
+
+  /** Lists a node, unless it is listed just so. */
+  public void register(NodeCard card) {
+    byte[] bytes = card.encode();
+    if (!call(() -> Arrays.equals(nodes.get(card.id()), bytes))) {
+      var _ = this.<byte @Nullable []>call(() -> nodes.put(card.id(), bytes));
+    }
+  }
+
+  public void unregister(NodeCard card) {
+    var _ = call(() -> nodes.remove(card.id(), card.encode()));
+  }
+
+  /** Returns the address from which this process reaches the cluster. */
+  public InetAddress localAddress() {
+    return call(grid::localAddress);
+  }
+
+  /** Stops repeating calls. */
+  public void close() {
+    closed = true;
+  }
+}

@@ -1,0 +1,64 @@
+package io.muster.store.node;
+
+import io.muster.core.pool.Region;
+import io.muster.store.data.Mapping;
+import io.muster.transport.link.SharedMemory;
+import io.muster.transport.link.Sockets;
+import java.io.IOException;
+import java.io.RandomAccessFile;
+import java.lang.foreign.MemorySegment;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
+
+/** A region in a file of shared memory, which clients on this host map too. */
+final class SharedRegion implements Region {
+  private static final byte[] ZEROS = new byte[64 << 10];
+
+  private final Path folder;
+  private final RandomAccessFile file;
+  private final Mapping mapping;
+
+  SharedRegion(String folderName, long size) throws IOException {
+    folder =
+        Files.createDirectory(
+            SharedMemory.folder(folderName),
+            PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));
+    try {
+      file = new RandomAccessFile(folder.resolve(Mapping.FILE).toFile(), "rw");
+      file.setLength(size);
+      mapping = new Mapping(folder.resolve(Mapping.FILE), size);
+    } catch (IOException e) {
+      SharedMemory.delete(folder);
+      throw e;
+    }
+  }
+
+  @Override
+  public MemorySegment segment() {
+    return mapping.segment();
+  }
+
+  /**
+   * Writes through the file, where a lack of room is an error. Through the mapping it is SIGBUS.
+   */
+  @Override
+  public boolean commit(long offset, long length) {
+    try {
+      file.seek(offset);
+      for (long done = 0; done < length; done += ZEROS.length) {
+        file.write(ZEROS, 0, (int) Math.min(ZEROS.length, length - done));
+      }
+      return true;
+    } catch (IOException full) {
+      return false;
+    }
+  }
+
+  @Override
+  public void close() {
+    mapping.close();
+    Sockets.close(file);
+    SharedMemory.delete(folder);
+  }
+}

@@ -1,0 +1,181 @@
+package io.muster.tests.store;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.muster.core.internal.Threads;
+import io.muster.store.StoreOptions;
+import io.muster.store.TensorStore;
+import io.muster.testing.LocalRanks;
+import io.muster.tests.Fixtures;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.Optional;
+import java.util.Random;
+import java.util.concurrent.CompletableFuture;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Nodes are killed while clients put and get. */
+class StoreFaultsTest {
+  @TempDir Path folder;
+
+  /** Puts values that follow from their keys, and reads earlier ones, until it is closed. */
+  private static final class Load implements AutoCloseable {
+    final List<String> acknowledged = Collections.synchronizedList(new ArrayList<>());
+    private final CompletableFuture<?> thread;
+    private volatile boolean stopped;
+
+    Load(TensorStore store, String name, boolean mayLose) {
+      thread =
+          Fixtures.onThread(
+              () -> {
+                Random random = new Random(1);
+                for (int i = 0; !stopped; i++) {
+                  // New keys at first, then only now and then, so that nothing need be evicted.
+                  if (i < 100 || i % 10 == 0) {
+                    assertThat(store.put(name + i, valueOf(name + i))).isTrue();
+                    acknowledged.add(name + i);
+                  }
+                  assertThat(
+                          isRight(store, acknowledged.get(random.nextInt(acknowledged.size())))
+                              || mayLose)
+                      .isTrue();
+                  Threads.pause(Duration.ofMillis(2));
+                }
+                return null;
+              });
+    }
+
+    void awaitMore(int count) throws Exception {
+      int goal = acknowledged.size() + count;
+      Fixtures.eventually("more puts", () -> thread.isDone() || acknowledged.size() >= goal);
+      thread.getNow(null);
+    }
+
+    @Override
+    public void close() {
+      stopped = true;
+      thread.join();
+    }
+  }
+
+  private static byte[] valueOf(String key) {
+    return StoreBehaviour.randomBytes(Math.floorMod(key.hashCode() * 7919, 40_000), key.hashCode());
+  }
+
+  /** Returns whether the key has a value, and fails if that is wrong. */
+  private static boolean isRight(TensorStore store, String key) {
+    Optional<byte[]> value = store.get(key);
+    value.ifPresent(
+        bytes -> assertThat(Arrays.mismatch(bytes, valueOf(key))).as(key).isEqualTo(-1));
+    return value.isPresent();
+  }
+
+  private static void awaitTwoCopies(TensorStore store, int nodes, Load load) throws Exception {
+    Fixtures.eventually(nodes + " nodes", () -> store.stats().nodes() == nodes);
+    load.awaitMore(10);
+    for (String key : List.copyOf(load.acknowledged)) {
+      Fixtures.eventually("two copies of " + key, () -> store.copies(key) == 2);
+    }
+  }
+
+  /** The victim is 0, the oldest, who does the mending; then 2, who does not. */
+  @Test
+  void twoReplicasLoseNothingAndOneLosesOnlyWholeValues() throws Exception {
+    survive(List.of(0, 2));
+  }
+
+  @Test
+  @Tag("slow")
+  void soItIsAfterEveryNodeInTurn() throws Exception {
+    survive(List.of(1, 0, 2, 1, 0, 2));
+  }
+
+  private void survive(List<Integer> victims) throws Exception {
+    try (StoreNodes nodes = new StoreNodes(folder, 3, "256mb");
+        TensorStore mapped = TensorStore.connect(nodes.options().replicas(2).build());
+        TensorStore remote =
+            TensorStore.connect(nodes.options().replicas(2).directMapping(false).build());
+        Load near = new Load(mapped, "near", false);
+        Load far = new Load(remote, "far", false);
+        Load single = new Load(remote.withReplicas(1), "single", true)) {
+      single.awaitMore(100);
+      for (int round = 0; round < victims.size(); round++) {
+        int victim = victims.get(round);
+        long startNs = System.nanoTime();
+        long before = nodes.struckOff();
+        nodes.kill(victim);
+        Fixtures.eventually("the node is struck off", () -> nodes.struckOff() > before);
+        awaitTwoCopies(remote, 2, near);
+        awaitTwoCopies(remote, 2, far);
+        System.out.printf(
+            "Node %d killed; all copies restored after %.1f s%n",
+            victim, (System.nanoTime() - startNs) / 1e9);
+        if (round < victims.size() - 1) {
+          nodes.start(victim);
+          nodes.awaitServing(victim);
+          near.awaitMore(30);
+        }
+      }
+      assertThat(Stream.of(near, far).flatMap(load -> List.copyOf(load.acknowledged).stream()))
+          .allMatch(key -> isRight(remote, key));
+      assertThat(List.copyOf(single.acknowledged).stream().map(key -> isRight(mapped, key)))
+          .contains(true, false);
+    }
+  }
+
+  @Test
+  @Tag("slow")
+  void aPausedNodeIsDroppedAndComesBack() throws Exception {
+    try (StoreNodes nodes = new StoreNodes(folder, 3, "256mb");
+        TensorStore store =
+            TensorStore.connect(nodes.options().replicas(2).directMapping(false).build());
+        Load load = new Load(store, "key", false)) {
+      load.awaitMore(100);
+      long before = nodes.struckOff();
+      nodes.process(0).signal("STOP");
+      Fixtures.eventually("the node is struck off", () -> nodes.struckOff() > before);
+      awaitTwoCopies(store, 2, load);
+      nodes.process(0).signal("CONT");
+      awaitTwoCopies(store, 3, load);
+      load.awaitMore(100);
+      assertThat(List.copyOf(load.acknowledged)).allMatch(key -> isRight(store, key));
+    }
+  }
+
+  /** Lends memory, stores a pinned value there, and never closes. */
+  static final class Lender {
+    public static void main(String[] args) throws IOException {
+      TensorStore store =
+          TensorStore.connect(StoreOptions.builder().addresses(args[0]).memory(64 << 20).build());
+      store.withPinning().put("big", new byte[20 << 20]);
+      if (args.length > 1) {
+        Runtime.getRuntime().halt(0);
+      }
+    }
+  }
+
+  /** A program that forgets to close must still end, whatever Hazelcast's threads. */
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void whatADeadClientHeldIsReclaimed(boolean halts) throws Exception {
+    try (TensorStore store = TensorStore.embedded(StoreOptions.builder().memory(1 << 20).build())) {
+      LocalRanks.processes(
+          1,
+          Lender.class,
+          halts ? new String[] {store.addresses(), "halt"} : new String[] {store.addresses()});
+      Fixtures.eventually("its value is out of the index", () -> store.stats().keys() == 0);
+      assertThat(store.stats().capacityBytes()).isEqualTo(1 << 20);
+      assertThat(store.put("big", new byte[1])).isTrue();
+    }
+  }
+}
