@@ -79,8 +79,8 @@
 
   <profiles>
     <profile>
-      <!-- For bin/gpu-bundle: what runs the tests without Maven. -->
-      <id>gpu-bundle</id>
+      <!-- Copies the jars that test classes need to run without Maven. -->
+      <id>test-tools</id>
       <build>
         <plugins>
           <plugin>
@@ -92,7 +92,7 @@
                   <goal>copy</goal>
                 </goals>
                 <configuration>
-                  <outputDirectory>${bundle.lib}</outputDirectory>
+                  <outputDirectory>${test.tools}</outputDirectory>
                   <artifactItems>
                     <artifactItem>
                       <groupId>org.junit.platform</groupId>

@@ -185,7 +185,8 @@ public final class MemoryPool implements AutoCloseable {
   }
 
   /**
-   * Frees objects, and joins their room with its neighbours. If it throws, none was freed.
+   * Frees objects, and joins their room with its neighbours. It waits up to 10 s for one that is in
+   * a system call. If the list is refused, none was freed.
    *
    * @throws IllegalStateException if one has been freed already
    */

@@ -1,5 +1,6 @@
 package io.muster.core;
 
+import io.muster.core.pool.Arenas;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -44,6 +45,6 @@ public final class PooledObject {
   }
 
   void invalidate() {
-    lifetime.close();
+    Arenas.close(lifetime);
   }
 }

@@ -68,7 +68,7 @@ final class StoreCommand {
               names = "--bind-address",
               paramLabel = "ADDRESS",
               description =
-                  "Where to listen. The default is loopback; any other needs MUSTER_SECRET and a trusted network.")
+                  "Where to listen. The default is loopback; any other needs MUSTER_STORE_SECRET and a trusted network.")
           @Nullable String bindAddress)
       throws InterruptedException {
     TensorStore node =

@@ -12,6 +12,7 @@ import io.muster.transport.Binding;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.link.SharedMemory;
 import java.io.IOException;
+import java.lang.System.Logger.Level;
 import java.net.InetAddress;
 import java.time.Duration;
 import java.util.ArrayDeque;
@@ -19,6 +20,7 @@ import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
 import java.util.OptionalLong;
+import java.util.stream.Stream;
 
 /** All that ties one {@link TensorStore} and its views to a store, from its start to its end. */
 final class Attachment {
@@ -117,8 +119,13 @@ final class Attachment {
 
   private void unwind() {
     boolean interrupted = Thread.interrupted();
-    closers.forEach(Runnable::run);
-    joiners.forEach(Runnable::run);
+    for (Runnable step : Stream.concat(closers.stream(), joiners.stream()).toList()) {
+      try {
+        step.run();
+      } catch (RuntimeException e) {
+        System.getLogger("io.muster").log(Level.WARNING, "A part of the store did not close.", e);
+      }
+    }
     if (interrupted) {
       Thread.currentThread().interrupt();
     }

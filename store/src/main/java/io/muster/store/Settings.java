@@ -100,7 +100,7 @@ final class Settings {
     for (Setting setting : ALL) {
       apply(builder, setting.set, setting.variable, variables.getOrDefault(setting.variable, ""));
     }
-    return builder.secret(Secret.from(variables));
+    return builder.secret(Secret.from(Secret.Realm.STORE, variables));
   }
 
   private static void apply(

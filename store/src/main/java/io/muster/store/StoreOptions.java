@@ -30,7 +30,7 @@ public final class StoreOptions {
     this.values = values;
   }
 
-  /** Starts from the defaults. Of the variables, only {@code MUSTER_SECRET} counts. */
+  /** Starts from the defaults. Of the variables, only {@code MUSTER_STORE_SECRET} counts. */
   public static Builder builder() {
     return new Builder();
   }
@@ -148,7 +148,7 @@ public final class StoreOptions {
     private Duration timeout = Duration.ofSeconds(30);
     private boolean directMapping = true;
     private @Nullable String bindAddress;
-    private Secret secret = Secret.fromEnvironment();
+    private Secret secret = Secret.from(Secret.Realm.STORE, System.getenv());
     private PortRange dataPorts = PortRange.ANY;
 
     private Builder() {}

@@ -278,8 +278,8 @@ public final class TensorStore implements AutoCloseable {
 
   /**
    * Splits a tensor as {@code torch.chunk} does, and stores each shard under {@code
-   * <key>_tp_<rank>}. Ranks for which that makes no chunk get an empty one. Returns whether all the
-   * shards were new.
+   * <key>_tp_<rank>}. Ranks for which that makes no chunk get an empty one. If any shard is there
+   * already, it stores none, and returns false.
    *
    * @param dimension counts from the last if negative
    */
@@ -289,10 +289,7 @@ public final class TensorStore implements AutoCloseable {
 
   public List<Boolean> putShards(
       List<String> keys, List<Tensor> tensors, int ranks, int dimension) {
-    List<Boolean> stored = writeShards(keys, tensors, ranks, dimension, false);
-    return IntStream.range(0, keys.size())
-        .mapToObj(i -> !stored.subList(i * ranks, (i + 1) * ranks).contains(false))
-        .toList();
+    return writeShards(keys, tensors, ranks, dimension, ShardWriter::put);
   }
 
   /** Replaces the shards one by one, so that two ranks may for a moment get different versions. */
@@ -301,21 +298,25 @@ public final class TensorStore implements AutoCloseable {
   }
 
   public void upsertShards(List<String> keys, List<Tensor> tensors, int ranks, int dimension) {
-    writeShards(keys, tensors, ranks, dimension, true);
+    writeShards(keys, tensors, ranks, dimension, ShardWriter::upsert);
   }
 
   private List<Boolean> writeShards(
-      List<String> keys, List<Tensor> tensors, int ranks, int dimension, boolean replace) {
+      List<String> keys,
+      List<Tensor> tensors,
+      int ranks,
+      int dimension,
+      Predicate<ShardWriter> write) {
+    Keys.checkDistinct(keys);
     Keys.checkPaired(keys, tensors);
-    List<Payload> shards =
-        tensors.stream()
-            .flatMap(tensor -> Shards.split(tensor, ranks, dimension).stream())
+    List<ShardWriter> writers =
+        IntStream.range(0, keys.size())
+            .mapToObj(
+                i ->
+                    new ShardWriter(
+                        to, terms, keys.get(i), Shards.split(tensors.get(i), ranks, dimension)))
             .toList();
-    List<String> shardKeys =
-        keys.stream()
-            .flatMap(key -> IntStream.range(0, ranks).mapToObj(rank -> shardKey(key, rank)))
-            .toList();
-    return write(shardKeys, Entry.Kind.TENSOR, shards, replace);
+    return each(keys, writers, (_, writer) -> write.test(writer));
   }
 
   private static String shardKey(String key, int rank) {
@@ -422,7 +423,7 @@ public final class TensorStore implements AutoCloseable {
   }
 
   public Removal remove(String key) {
-    return to.gate.pass(() -> to.writer.remove(Keys.check(key)));
+    return to.gate.pass(() -> to.writer.remove(Keys.check(key), false));
   }
 
   public List<Removal> remove(List<String> keys) {

@@ -12,7 +12,7 @@ public final class Allocator {
   private final long capacity;
   private final FreeList free = new FreeList();
   private long committed;
-  private long used;
+  private volatile long used; // Read while the region grows, which can take long.
 
   /** Whether the region has refused to grow, the last time it was asked. */
   private boolean stunted;
@@ -45,13 +45,13 @@ public final class Allocator {
     if (offset < 0 && grow(length)) {
       offset = free.take(length);
     }
-    used += offset < 0 ? 0 : length;
+    used = used + (offset < 0 ? 0 : length);
     return offset;
   }
 
   /** Frees a block, given the size that was asked for. */
   public synchronized void free(long offset, long bytes) {
-    used -= footprint(bytes);
+    used = used - footprint(bytes);
     free.give(offset, footprint(bytes));
   }
 
@@ -100,7 +100,7 @@ public final class Allocator {
     return committed;
   }
 
-  public synchronized long usedBytes() {
+  public long usedBytes() {
     return used;
   }
 }

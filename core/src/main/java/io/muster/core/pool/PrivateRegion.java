@@ -63,6 +63,6 @@ public final class PrivateRegion implements Region {
 
   @Override
   public void close() {
-    arena.close();
+    Arenas.close(arena);
   }
 }

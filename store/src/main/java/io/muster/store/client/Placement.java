@@ -42,13 +42,15 @@ final class Placement implements AutoCloseable {
 
   /**
    * Writes copies until, with those that exist, there are as many as wanted. Returns the new ones.
+   * Only a new value may evict: a further copy is not worth another value's last.
    */
   List<Copy> fill(List<Copy> existing, int wanted, Patience patience) {
     existing.stream().map(nodes::holderOf).filter(Objects::nonNull).forEach(this::take);
     try {
       for (boolean fresh = false; existing.size() + reservations.size() < wanted; ) {
         trouble = null;
-        if (nodes.all().size() >= wanted && (addCopy(false) || addCopy(true))) {
+        if (nodes.all().size() >= wanted
+            && (addCopy(false) || (existing.isEmpty() && addCopy(true)))) {
           continue;
         }
         if (trouble != null) {

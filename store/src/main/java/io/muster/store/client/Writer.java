@@ -1,6 +1,7 @@
 package io.muster.store.client;
 
 import io.muster.store.Removal;
+import io.muster.store.StoreFullException;
 import io.muster.store.data.Payload;
 import io.muster.store.index.Copy;
 import io.muster.store.index.Entry;
@@ -24,7 +25,8 @@ public record Writer(Index index, Nodes nodes, Duration timeout) {
     }
     Patience patience = new Patience(timeout);
     // What this put may displace even so: a value that is lost, or its own last attempt.
-    for (Entry displaced = known; ; ) {
+    Entry displaced = known;
+    for (boolean stored = false; ; stored = true) {
       long nowUs = Entry.nowUs();
       try (Placement placement = new Placement(nodes, key, value, nowUs)) {
         List<Copy> copies = placement.fill(List.of(), terms.replicas, patience);
@@ -38,21 +40,22 @@ public record Writer(Index index, Nodes nodes, Duration timeout) {
                 nowUs,
                 0,
                 copies);
-        boolean named = commit(key, displaced, entry, replace);
+        boolean named = commit(key, displaced, entry, replace && !stored);
         if (placement.release(named) || !named) {
-          return named;
+          return named || stored;
         }
         displaced = index.get(key);
-        if (displaced != null && !isSame(displaced, entry)) {
-          return true; // It has been replaced already.
+        if (!Entry.areSame(displaced, entry)) {
+          return true; // It has been replaced or removed already.
         }
+      } catch (StoreFullException e) {
+        if (stored) {
+          return true; // As if the node had died a moment later.
+        }
+        throw e;
       }
       patience.endure("nodes keep losing the copies of \"" + key + "\".", null);
     }
-  }
-
-  private static boolean isSame(@Nullable Entry one, @Nullable Entry other) {
-    return one != null && other != null && one.id() == other.id();
   }
 
   private boolean commit(String key, @Nullable Entry displaced, Entry entry, boolean replace) {
@@ -61,14 +64,15 @@ public record Writer(Index index, Nodes nodes, Duration timeout) {
             key,
             displaced,
             old ->
-                !isSame(old, entry) && (old == null || replace || isSame(old, displaced))
+                !Entry.areSame(old, entry)
+                        && (old == null || replace || Entry.areSame(old, displaced))
                     ? entry.replacing(old)
                     : old);
     Entry old = change.before();
-    if (old != null && !isSame(old, change.after())) {
+    if (old != null && !Entry.areSame(old, change.after())) {
       nodes.drop(old);
     }
-    return isSame(change.after(), entry);
+    return Entry.areSame(change.after(), entry);
   }
 
   /** Gives a value the copies that it lacks, from the bytes of one that it has. */
@@ -81,7 +85,7 @@ public record Writer(Index index, Nodes nodes, Duration timeout) {
               .update(
                   key,
                   now ->
-                      now != null && isSame(now, entry) && lacks(now, copies)
+                      now != null && Entry.areSame(now, entry) && lacks(now, copies)
                           ? now.with(copies)
                           : now)
               .after();
@@ -95,11 +99,15 @@ public record Writer(Index index, Nodes nodes, Duration timeout) {
             .noneMatch(copy -> more.stream().anyMatch(other -> other.node() == copy.node()));
   }
 
-  public Removal remove(String key) {
+  /** Removes a value, unless it is leased and that is to be respected. */
+  public Removal remove(String key, boolean force) {
     Index.Change change =
         index.update(
             key,
-            entry -> entry != null && entry.isLeased() && nodes.copiesOf(entry) > 0 ? entry : null);
+            entry ->
+                entry != null && !force && entry.isLeased() && nodes.copiesOf(entry) > 0
+                    ? entry
+                    : null);
     Entry before = change.before();
     if (before == null || change.after() != null) {
       return before == null ? Removal.ABSENT : Removal.LEASED;

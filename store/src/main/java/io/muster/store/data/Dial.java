@@ -22,17 +22,20 @@ final class Dial implements Connection.Listener {
   private final CompletableFuture<SocketChannel> socket = new CompletableFuture<>();
   private volatile @Nullable Connection reached;
 
-  private Dial() {}
+  /** Makes {@link #open} fail, now or when it is called. */
+  void cancel() {
+    socket.completeExceptionally(new IOException("it has left the store"));
+  }
 
   /** Throws {@link ConnectException} only if nothing listens there. */
-  static Pipe open(EventLoop loop, NodeCard node, Duration patience) throws IOException {
-    Dial dial = new Dial();
-    loop.dial(node.address(), dial);
+  Pipe open(EventLoop loop, NodeCard node, Duration patience) throws IOException {
+
+    loop.dial(node.address(), this);
     try {
       return new Pipe(
-          dial.socket.orTimeout(patience.toMillis(), TimeUnit.MILLISECONDS).join(), patience);
+          socket.orTimeout(patience.toMillis(), TimeUnit.MILLISECONDS).join(), patience);
     } catch (CompletionException e) {
-      Connection connection = dial.reached;
+      Connection connection = reached;
       if (connection != null) {
         connection.close();
       }
@@ -51,6 +54,9 @@ final class Dial implements Connection.Listener {
   @Override
   public void onReached(Connection connection) {
     reached = connection;
+    if (socket.isCompletedExceptionally()) {
+      connection.close();
+    }
   }
 
   @Override

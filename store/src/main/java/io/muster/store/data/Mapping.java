@@ -1,5 +1,6 @@
 package io.muster.store.data;
 
+import io.muster.core.pool.Arenas;
 import io.muster.store.index.Copy;
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -70,6 +71,6 @@ public final class Mapping implements AutoCloseable {
   /** Unmaps it. Copies that are under way end at once. */
   @Override
   public void close() {
-    arena.close();
+    Arenas.close(arena);
   }
 }

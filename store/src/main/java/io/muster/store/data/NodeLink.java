@@ -14,6 +14,7 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.HashSet;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /** This process's connections to one node, and its mapping of that node's pool. Thread-safe. */
@@ -30,6 +31,7 @@ public final class NodeLink implements AutoCloseable {
   private final @Nullable Mapping mapping;
   private final Set<Pipe> all = new HashSet<>();
   private final Deque<Pipe> idle = new ArrayDeque<>();
+  private final Set<Dial> dials = ConcurrentHashMap.newKeySet();
   private boolean closed;
 
   /** Creates a link that connects when it is first used. It maps the pool if it may and can. */
@@ -57,12 +59,22 @@ public final class NodeLink implements AutoCloseable {
   }
 
   private Pipe borrow() throws IOException {
+    Dial dial = new Dial();
     synchronized (this) {
+      if (closed) {
+        throw new IOException("it has left the store");
+      }
       if (!idle.isEmpty()) {
         return idle.pop();
       }
+      dials.add(dial);
     }
-    Pipe pipe = Dial.open(loop, card, patience);
+    Pipe pipe;
+    try {
+      pipe = dial.open(loop, card, patience);
+    } finally {
+      dials.remove(dial);
+    }
     synchronized (this) {
       if (closed) {
         pipe.close();
@@ -214,6 +226,7 @@ public final class NodeLink implements AutoCloseable {
       mapping.close();
     }
     closed = true;
+    dials.forEach(Dial::cancel);
     all.forEach(Pipe::close);
     idle.clear();
   }

@@ -42,14 +42,23 @@ public record Entry(
   }
 
   /**
-   * Returns it as just read. So that most reads of a hot key write nothing, a fresh lease stays.
+   * Returns it as just read. A lease that is renewed runs a tenth longer, so that most reads of a
+   * hot key write nothing.
    */
   public Entry leased(long leaseUs) {
     long nowUs = nowUs();
-    return nowUs - usedUs < leaseUs / 10 && leaseEndUs - nowUs > leaseUs - leaseUs / 10
+    long slackUs = leaseEndUs > nowUs ? leaseUs / 10 : 0;
+    return nowUs - usedUs < slackUs && leaseEndUs - nowUs >= leaseUs
         ? this
         : new Entry(
-            id, kind, size, replicas, pinned, nowUs, Math.max(leaseEndUs, nowUs + leaseUs), copies);
+            id,
+            kind,
+            size,
+            replicas,
+            pinned,
+            nowUs,
+            Math.max(leaseEndUs, nowUs + leaseUs + slackUs),
+            copies);
   }
 
   public Entry pinned(boolean now) {
@@ -77,19 +86,15 @@ public record Entry(
 
   /** Returns it without copies that are lost, or null if that leaves none. */
   public @Nullable Entry without(Predicate<Copy> lost) {
-    return keeping(lost.negate(), replicas);
-  }
-
-  /** Likewise for a copy that is evicted, and so must not be restored. */
-  public @Nullable Entry evicting(Copy copy) {
-    return keeping(other -> !other.equals(copy), Math.max(1, replicas - 1));
-  }
-
-  private @Nullable Entry keeping(Predicate<Copy> kept, int wanted) {
-    List<Copy> left = copies.stream().filter(kept).toList();
+    List<Copy> left = copies.stream().filter(lost.negate()).toList();
     return left.isEmpty()
         ? null
-        : new Entry(id, kind, size, wanted, pinned, usedUs, leaseEndUs, left);
+        : new Entry(id, kind, size, replicas, pinned, usedUs, leaseEndUs, left);
+  }
+
+  /** Returns whether the two are of one put. */
+  public static boolean areSame(@Nullable Entry one, @Nullable Entry other) {
+    return one != null && other != null && one.id == other.id;
   }
 
   byte[] encode() {

@@ -35,6 +35,13 @@ public final class Grid implements AutoCloseable {
   private static final String CLUSTER = "muster-store";
   private static final int CONNECT_TIMEOUT_MS = 3000;
 
+  /**
+   * Before it reads its settings, Hazelcast asks for JVM flags that serve features which are off
+   * here.
+   */
+  private static final java.util.logging.Logger START_UP =
+      java.util.logging.Logger.getLogger("com.hazelcast.instance.impl.HazelcastInstanceFactory");
+
   private final HazelcastInstance instance;
   private final boolean member;
   private final String addresses;
@@ -69,7 +76,7 @@ public final class Grid implements AutoCloseable {
             Map.entry("graceful.shutdown.max.wait", "30"))
         .forEach((name, value) -> config.setProperty("hazelcast." + name, value));
     config.getMetricsConfig().setEnabled(false);
-    forbidJavaSerialization(config.getSerializationConfig());
+    restrictJavaSerialization(config.getSerializationConfig(), hazelcastsOwnExceptions());
     // After a split, the smaller side's entries name blocks that the larger has long reused.
     config
         .getMapConfig("muster.*")
@@ -84,6 +91,8 @@ public final class Grid implements AutoCloseable {
         .setEnabled(true)
         .setConnectionTimeoutSeconds(3)
         .setMembers(Stream.concat(Stream.of(own), others.stream()).distinct().toList());
+    START_UP.setFilter(
+        line -> !String.valueOf(line.getMessage()).contains("Java modular environment"));
     try {
       return new Grid(Hazelcast.newHazelcastInstance(config), true, own);
     } catch (HazelcastException | IllegalStateException e) {
@@ -115,7 +124,8 @@ public final class Grid implements AutoCloseable {
         .getAutoDetectionConfig()
         .setEnabled(false);
     config.getMetricsConfig().setEnabled(false);
-    forbidJavaSerialization(config.getSerializationConfig());
+    restrictJavaSerialization(
+        config.getSerializationConfig(), new ClassFilter().addClasses("none"));
     config
         .getConnectionStrategyConfig()
         .setAsyncStart(true)
@@ -133,11 +143,24 @@ public final class Grid implements AutoCloseable {
     return new Grid(HazelcastClient.newHazelcastClient(config), false, String.join(", ", members));
   }
 
-  private static void forbidJavaSerialization(SerializationConfig config) {
+  private static void restrictJavaSerialization(SerializationConfig config, ClassFilter allowed) {
     config.setJavaSerializationFilterConfig(
-        new JavaSerializationFilterConfig()
-            .setDefaultsDisabled(true)
-            .setWhitelist(new ClassFilter().addClasses("none")));
+        new JavaSerializationFilterConfig().setDefaultsDisabled(true).setWhitelist(allowed));
+  }
+
+  /**
+   * Members send each other those in Java's serialization, and a call whose answer is refused never
+   * ends.
+   */
+  private static ClassFilter hazelcastsOwnExceptions() {
+    return new ClassFilter()
+        .addPrefixes("com.hazelcast.", "[Ljava.lang.", "java.util.Collections$")
+        .addPackages("java.lang", "java.io", "java.nio.channels", "java.util.concurrent")
+        .addClasses(
+            "java.util.ArrayList",
+            "java.util.UUID",
+            "java.net.SocketException",
+            "java.net.ConnectException");
   }
 
   /** Returns a map with one backup. */

@@ -18,6 +18,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Function;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -118,12 +119,23 @@ public final class Index {
 
   /** Likewise, given what the entry was a moment ago. */
   public Change update(String key, @Nullable Entry known, Update update) {
-    for (Entry before = known; ; before = get(key)) {
-      Entry after = update.apply(before);
+    for (Entry before = known; ; ) {
       Entry expected = before;
-      // If the answer is lost, the repeat fails, and the update is then asked about its own result.
-      if (Objects.equals(before, after) || call(() -> swap(key, expected, after))) {
+      Entry after = update.apply(before);
+      AtomicInteger tries = new AtomicInteger();
+      Supplier<Boolean> swap =
+          () -> {
+            tries.incrementAndGet();
+            return swap(key, expected, after);
+          };
+      if (Objects.equals(before, after) || call(swap)) {
         return new Change(before, after);
+      }
+      before = get(key);
+      // A try whose answer was lost may have worked. If the value is another's now, it counts as
+      // having worked and been overtaken, because doing it again could undo what came since.
+      if (tries.get() > 1 && expected != null && !Entry.areSame(before, expected)) {
+        return new Change(expected, after);
       }
     }
   }

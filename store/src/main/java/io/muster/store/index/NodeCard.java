@@ -10,7 +10,7 @@ import java.net.UnknownHostException;
 /**
  * How to reach a process that lends memory.
  *
- * @param id random for each start
+ * @param id random for each start, and each return from a split
  * @param host equal for processes that can map each other's files
  * @param folder the one in shared memory that holds its pool, or empty if that is private
  * @param member its name in Hazelcast's cluster, or empty if it is only a client there

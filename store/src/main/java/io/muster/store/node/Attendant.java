@@ -12,14 +12,14 @@ import org.jspecify.annotations.Nullable;
 
 /** Answers the {@link Request}s on one connection, until that ends. */
 final class Attendant implements Runnable {
-  private final long node;
+
   private final Shelf shelf;
   private final Evictor evictor;
   private final Pipe pipe;
   private Shelf.@Nullable Item reserved;
 
-  Attendant(long node, Shelf shelf, Evictor evictor, Pipe pipe) {
-    this.node = node;
+  Attendant(Shelf shelf, Evictor evictor, Pipe pipe) {
+
     this.shelf = shelf;
     this.evictor = evictor;
     this.pipe = pipe;
@@ -43,7 +43,7 @@ final class Attendant implements Runnable {
 
   private Encoder answer(Decoder in) throws IOException {
     return switch (in.getEnum(Request.class)) {
-      case HELLO -> new Encoder().putLong(node).putLong(shelf.allocator().usedBytes());
+      case HELLO -> new Encoder().putLong(shelf.node()).putLong(shelf.allocator().usedBytes());
       case RESERVE ->
           reserve(in.getString(Request.MAX_KEY_BYTES), in.getLong(), in.getLong(), in.getBoolean());
       case FILL -> {

@@ -75,14 +75,12 @@ final class Evictor {
     return entry.pinned() || entry.isLeased();
   }
 
+  /** Evicts the whole value, which thus never has fewer copies than were asked for. */
   private void evict(Shelf.Item item) {
     Index.Change change =
         index.update(
             item.key(),
-            entry ->
-                entry != null && item.isNamedBy(entry) && !isProtected(entry)
-                    ? entry.evicting(item.copy())
-                    : entry);
+            entry -> entry != null && item.isNamedBy(entry) && !isProtected(entry) ? null : entry);
     if (!item.isNamedBy(change.after())) {
       shelf.free(item);
     }

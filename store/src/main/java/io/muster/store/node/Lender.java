@@ -28,16 +28,17 @@ import java.util.List;
 public final class Lender implements AutoCloseable {
   private static final Duration ROUND = Duration.ofMillis(500);
 
-  private final long id = new SecureRandom().nextLong();
   private final Grid grid;
   private final Index index;
   private final long host;
   private final String folder;
   private final Region region;
+  private final Shelf shelf;
   private final long capacity;
   private final DataServer server;
   private final List<Chore> chores = new ArrayList<>();
   private final Nodes pinged;
+  private volatile String member;
 
   /**
    * Starts to lend this many bytes. If the process is a member, it also takes its turn as the
@@ -49,15 +50,17 @@ public final class Lender implements AutoCloseable {
     this.index = index;
     this.host = host;
     capacity = bytes & -Copy.HEADER_BYTES;
-    region = newRegion(SharedMemory.folderName(id), capacity);
-    folder = region instanceof SharedRegion ? SharedMemory.folderName(id) : "";
-    Shelf shelf = new Shelf(id, region);
+    String name = SharedMemory.folderName(new SecureRandom().nextLong());
+    region = newRegion(name, capacity);
+    folder = region instanceof SharedRegion ? name : "";
+    shelf = new Shelf(region);
+    member = grid.memberName();
     Evictor evictor = new Evictor(shelf, index);
     try {
       InetAddress address = binding.address() != null ? binding.address() : index.localAddress();
       server =
           new DataServer(
-              loop, address, binding.ports(), pipe -> new Attendant(id, shelf, evictor, pipe));
+              loop, address, binding.ports(), pipe -> new Attendant(shelf, evictor, pipe));
     } catch (IOException | RuntimeException e) {
       region.close();
       throw new MusterException("Cannot open a data port to lend memory: " + e.getMessage(), e);
@@ -92,11 +95,16 @@ public final class Lender implements AutoCloseable {
   }
 
   private NodeCard card() {
-    return new NodeCard(id, server.address(), host, folder, capacity, grid.memberName());
+    return new NodeCard(shelf.node(), server.address(), host, folder, capacity, member);
   }
 
   /** Lists this node in the index. */
   public void register() {
+    // A member is renamed when it returns from a split, in which it swept by an index with holes.
+    if (!member.equals(grid.memberName())) {
+      shelf.rename();
+      member = grid.memberName();
+    }
     index.register(card());
   }
 

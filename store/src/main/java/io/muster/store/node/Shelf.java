@@ -46,10 +46,10 @@ final class Shelf {
     static final Age BEFORE_ALL = new Age(Long.MIN_VALUE, Long.MIN_VALUE);
   }
 
-  private final long node;
   private final MemorySegment pool;
   private final Allocator allocator;
   private final RandomGenerator stamps = new SplittableRandom(new SecureRandom().nextLong());
+  private volatile long node = stamps.nextLong();
   private final Map<Long, Item> items = new HashMap<>();
 
   /** Those that a writer has reserved, and whether they have been dropped meanwhile. */
@@ -66,10 +66,19 @@ final class Shelf {
 
   private final Map<Item, Age> ages = new HashMap<>();
 
-  Shelf(long node, Region region) {
-    this.node = node;
+  Shelf(Region region) {
     pool = region.segment();
     allocator = new Allocator(region, Copy.HEADER_BYTES, 0);
+  }
+
+  /** Returns the id of the node, which its copies bear. */
+  long node() {
+    return node;
+  }
+
+  /** Makes it another node. The index gives up the old one's copies, and they are then swept. */
+  synchronized void rename() {
+    node = stamps.nextLong();
   }
 
   Allocator allocator() {
@@ -109,7 +118,7 @@ final class Shelf {
   synchronized boolean release(Item item, boolean named) {
     if (requireNonNull(held.remove(item)) || !named) {
       free(item);
-      return named; // If it was dropped, it had been stored.
+      return false;
     }
     settle(item);
     return true;

@@ -9,8 +9,10 @@ import io.muster.store.StoreOptions;
 import io.muster.store.TensorStore;
 import io.muster.store.client.Nodes;
 import io.muster.store.client.Reader;
+import io.muster.store.client.Writer;
 import io.muster.store.data.NodeLink;
 import io.muster.store.data.Payload;
+import io.muster.store.index.Entry;
 import io.muster.store.index.Grid;
 import io.muster.store.index.Index;
 import io.muster.tests.Fixtures;
@@ -26,6 +28,7 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
@@ -106,7 +109,7 @@ class FullStoreTest {
   private static final class Parts implements AutoCloseable {
     final Grid grid = Grid.client(List.of(store.addresses()));
     final Index index = new Index(grid, Duration.ofSeconds(30));
-    final EventLoop loop = new EventLoop(Secret.fromEnvironment());
+    final EventLoop loop = new EventLoop(Secret.from(Secret.Realm.STORE, System.getenv()));
     final Nodes nodes;
 
     Parts(boolean mapped) {
@@ -193,6 +196,35 @@ class FullStoreTest {
         }
       }
       writer.join();
+    }
+  }
+
+  @Test
+  void aSecondReadGetsAWholeLeaseToo() {
+    Entry entry = new Entry(1, Entry.Kind.BYTES, 0, 1, false, 0, 0, List.of());
+    for (int read = 0; read < 1000; read++) {
+      long nowUs = Entry.nowUs();
+      entry = entry.leased(5_000_000);
+      assertThat(entry.leaseEndUs()).isBetween(nowUs + 5_000_000, Entry.nowUs() + 5_500_000);
+    }
+  }
+
+  @Test
+  void restoringACopyEvictsNothing() {
+    StoreOptions options =
+        StoreOptions.builder().addresses(store.addresses()).memory(8 << 20).build();
+    try (TensorStore lender = TensorStore.connect(options);
+        Parts parts = new Parts(true)) {
+      IntStream.range(0, 8).forEach(i -> lender.put("lent" + i, new byte[VALUE_BYTES]));
+      Entry held = parts.index.get("a");
+      Entry wanting = new Entry(held.id(), held.kind(), held.size(), 2, false, 0, 0, held.copies());
+      Writer writer = new Writer(parts.index, parts.nodes, Duration.ZERO);
+      assertThatThrownBy(
+              () ->
+                  writer.restore(
+                      "a", wanting, Payload.of(MemorySegment.ofArray(new byte[VALUE_BYTES]))))
+          .isInstanceOf(StoreFullException.class);
+      assertThat(store.stats().keys()).isEqualTo(16);
     }
   }
 

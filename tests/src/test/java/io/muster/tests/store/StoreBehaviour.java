@@ -287,6 +287,17 @@ abstract class StoreBehaviour {
   }
 
   @Test
+  void theShardsUnderAKeyAreOfOneTensor() {
+    store.putShards("w", Tensor.of(new int[] {1, 2, 3}), 3, 0);
+    store.remove("w_tp_0");
+    assertThat(store.putShards("w", Tensor.of(new int[] {4, 5, 6}), 3, 0)).isFalse();
+    assertThat(store.getShard("w", 0)).isEmpty();
+    async.upsertShards("w", Tensor.of(new int[] {7, 8}), 2, 0).join();
+    assertThat(store.getShard("w", 1).orElseThrow().getLong(0)).isEqualTo(8);
+    assertThat(store.exists(keys("w_tp_", 3))).containsExactly(true, true, false);
+  }
+
+  @Test
   void rowsComeBackWholeOrInPart() {
     Map<String, Object> withNull = new HashMap<>(Map.of("tokens", List.of(7)));
     withNull.put("reward", null);

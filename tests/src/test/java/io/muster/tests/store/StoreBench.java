@@ -92,7 +92,9 @@ public final class StoreBench {
     all.put(
         "memory copy",
         i -> MemorySegment.copy(sources, (long) i * bytes, buffer.segment(), 0, bytes));
-    all.put("`getInto`, mapped", i -> mapped.getInto(key.apply(i), buffer).orElseThrow());
+    all.put(
+        "`getInto`, mapped, lease still fresh",
+        i -> mapped.getInto(key.apply(i), buffer).orElseThrow());
     all.put(
         "`getInto`, mapped, writing a lease each time",
         i -> first.getInto(key.apply(i), buffer).orElseThrow());

@@ -95,7 +95,7 @@ class StoreOnNodesTest {
   @Test
   void mistakesInReachingAStoreAreNamed() throws Exception {
     assertThatThrownBy(() -> TensorStore.connect(nodes.options().secret("another").build()))
-        .hasMessageContaining("MUSTER_SECRET");
+        .hasMessageContaining("MUSTER_STORE_SECRET");
     assertThatThrownBy(() -> TensorStore.serve(nodes.options().build()))
         .hasMessageContaining("Cannot listen on " + nodes.addresses.split(",", -1)[0]);
     String nowhere = "127.0.0.1:" + Fixtures.freePort();

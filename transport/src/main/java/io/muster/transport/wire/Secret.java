@@ -5,11 +5,26 @@ import java.net.InetAddress;
 import java.nio.charset.StandardCharsets;
 import java.security.SecureRandom;
 import java.util.HexFormat;
+import java.util.Locale;
 import java.util.Map;
 
 /** What the processes of a job prove to each other. With no secret, anybody can give the proof. */
 public final class Secret {
   public static final String VARIABLE = "MUSTER_SECRET";
+
+  /** Who shares a secret. A store outlives jobs, whose launchers make up their own. */
+  public enum Realm {
+    JOB(VARIABLE),
+    STORE("MUSTER_STORE_SECRET");
+
+    private final String variable;
+
+    Realm(String variable) {
+      this.variable = variable;
+    }
+  }
+
+  private final Realm realm;
 
   /** Empty for none. */
   private final String text;
@@ -17,7 +32,8 @@ public final class Secret {
   /** Whether the user lets other hosts in without one. */
   private final boolean insecure;
 
-  private Secret(String text, boolean insecure) {
+  private Secret(Realm realm, String text, boolean insecure) {
+    this.realm = realm;
     this.text = text;
     this.insecure = insecure;
   }
@@ -29,21 +45,27 @@ public final class Secret {
 
   /** Returns what the variables say. Space around a secret is no part of it. */
   public static Secret from(Map<String, String> variables) {
+    return from(Realm.JOB, variables);
+  }
+
+  /** Likewise, for any realm. */
+  public static Secret from(Realm realm, Map<String, String> variables) {
     return new Secret(
-        variables.getOrDefault(VARIABLE, "").strip(),
+        realm,
+        variables.getOrDefault(realm.variable, "").strip(),
         variables.getOrDefault("MUSTER_INSECURE", "").strip().matches("(?i)1|true|yes"));
   }
 
   /** Returns this with another text. */
   public Secret with(String other) {
-    return new Secret(other.strip(), insecure);
+    return new Secret(realm, other.strip(), insecure);
   }
 
   /** Returns a secret that nobody can guess. */
   public static Secret random() {
     byte[] bytes = new byte[24];
     new SecureRandom().nextBytes(bytes);
-    return new Secret(HexFormat.of().formatHex(bytes), false);
+    return new Secret(Realm.JOB, HexFormat.of().formatHex(bytes), false);
   }
 
   /** Returns the text, to be passed on to a rank. It is empty if there is none. */
@@ -60,9 +82,17 @@ public final class Secret {
   public void checkMayUse(InetAddress address) {
     if (!address.isLoopbackAddress() && !opensToOtherHosts()) {
       throw new RendezvousException(
-          "Muster does not listen beyond loopback without a secret, and %s is beyond it. Give every process of the job the same MUSTER_SECRET (`openssl rand -hex 16` makes one), or set MUSTER_INSECURE=1 to let in anyone who can reach it."
-              .formatted(address.getHostAddress()));
+          "Muster does not listen beyond loopback without a secret, and %s is beyond it. %s (`openssl rand -hex 16` makes one), or set MUSTER_INSECURE=1 to let in anyone who can reach it."
+              .formatted(address.getHostAddress(), mend()));
     }
+  }
+
+  /** Returns what the user must do for two processes to have the same. */
+  String mend() {
+    return "Give every process of the "
+        + realm.name().toLowerCase(Locale.ROOT)
+        + " the same "
+        + realm.variable;
   }
 
   /** Returns a signer for one purpose, whose tags are of no use for any other. */

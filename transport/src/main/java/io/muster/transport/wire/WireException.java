@@ -23,7 +23,9 @@ public class WireException extends RuntimeException {
           (own.reveal().isEmpty()
                   ? "it has a secret, and this process has none"
                   : "it does not have this process's secret")
-              + ". Give every process of the job the same MUSTER_SECRET, and each job its own port");
+              + ". "
+              + own.mend()
+              + ", and each job its own port");
     }
   }
 }
