@@ -65,6 +65,9 @@
           <environmentVariables>
             <JDK_JAVA_OPTIONS>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</JDK_JAVA_OPTIONS>
           </environmentVariables>
+          <systemPropertyVariables>
+            <muster.lib>${maven.multiModuleProjectDirectory}/launcher/target/lib</muster.lib>
+          </systemPropertyVariables>
           <argLine>${test.jvm.options} -XX:TieredStopAtLevel=4</argLine>
         </configuration>
       </plugin>

@@ -1,8 +1,10 @@
 package io.muster.spawn;
 
+import java.io.File;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.stream.Stream;
 
 /** The command line of a rank's JVM. */
 public final class Jvm {
@@ -27,6 +29,19 @@ public final class Jvm {
 
   /** Returns a command that runs a main class or source file on the same Java as this process. */
   public static List<String> command(
+      List<String> extraOptions, String classPath, String main, List<String> args) {
+    StartupCache cache = StartupCache.find().orElse(null);
+    // The JVM refuses to start with two archives, or with one that it is told not to share.
+    if (cache == null
+        || extraOptions.stream()
+            .anyMatch(option -> option.matches("-Xshare.*|-XX:.*(AOT|Archive).*"))) {
+      return plainCommand(extraOptions, classPath, main, args);
+    }
+    List<String> options = Stream.concat(cache.options().stream(), extraOptions.stream()).toList();
+    return plainCommand(options, cache.classPath() + File.pathSeparator + classPath, main, args);
+  }
+
+  static List<String> plainCommand(
       List<String> extraOptions, String classPath, String main, List<String> args) {
     List<String> command = new ArrayList<>();
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());

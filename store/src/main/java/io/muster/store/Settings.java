@@ -131,7 +131,7 @@ final class Settings {
         read(builder, file, key, JsonParser.parseReader(json));
       }
       json.endObject();
-      json.peek(); // Throws if more follows.
+      var _ = json.peek(); // Throws if more follows.
     } catch (NoSuchFileException e) {
       throw new IllegalArgumentException(
           "There is no file " + file.toAbsolutePath() + " with the store's settings.", e);

@@ -42,7 +42,7 @@ public final class Sizes {
         : String.format(
                 Locale.ROOT,
                 "%.1f %ciB",
-                (double) bytes / (1L << 10 * unit),
+                (double) bytes / (1L << (10 * unit)),
                 "KMGT".charAt(unit - 1))
             .replace(".0", "");
   }

@@ -1,5 +1,7 @@
 package io.muster.store.data;
 
+import static java.util.Objects.requireNonNull;
+
 import io.muster.core.MusterException;
 import io.muster.store.index.NodeCard;
 import io.muster.transport.control.Connection;
@@ -39,14 +41,15 @@ final class Dial implements Connection.Listener {
       if (connection != null) {
         connection.close();
       }
-      throw switch (e.getCause()) {
+      Throwable cause = requireNonNull(e.getCause());
+      throw switch (cause) {
         case WireException.WrongSecret _, WireException.WrongVersion _ ->
             throw new MusterException(
-                "Cannot use " + node + ": " + e.getCause().getMessage() + ".", e.getCause());
+                "Cannot use " + node + ": " + cause.getMessage() + ".", cause);
         case ConnectException timeout when !EventLoop.isRefusal(timeout) ->
             new IOException(timeout);
         case IOException failure -> failure;
-        case null, default -> new IOException("no answer", e.getCause());
+        default -> new IOException("no answer", cause);
       };
     }
   }

@@ -190,7 +190,7 @@ public final class Cells {
   private static Object readPacked(ByteBuffer in, Scalar type) {
     long bits = 0;
     for (int i = 0; i < type.layout.byteSize(); i++) {
-      bits |= Byte.toUnsignedLong(in.get()) << i * Byte.SIZE;
+      bits |= Byte.toUnsignedLong(in.get()) << (i * Byte.SIZE);
     }
     return type.fromBits.apply(bits);
   }

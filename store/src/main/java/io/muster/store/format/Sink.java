@@ -22,7 +22,7 @@ final class Sink {
   Sink number(long bits, long bytes) {
     ByteBuffer room = room((int) bytes);
     for (int i = 0; i < bytes; i++) {
-      room.put((byte) (bits >>> i * Byte.SIZE));
+      room.put((byte) (bits >>> (i * Byte.SIZE)));
     }
     return this;
   }

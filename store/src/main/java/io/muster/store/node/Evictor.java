@@ -92,8 +92,7 @@ final class Evictor {
     private Shelf.Age cursor = Shelf.Age.BEFORE_ALL;
 
     Shelf.@Nullable Item next() {
-      for (List<Map.Entry<Shelf.Age, Shelf.Item>> head;
-          !(head = shelf.after(cursor, 1)).isEmpty(); ) {
+      for (var head = shelf.after(cursor, 1); !head.isEmpty(); head = shelf.after(cursor, 1)) {
         Shelf.Item item = head.getFirst().getValue();
         Entry entry = entryOf(item);
         cursor = head.getFirst().getKey();

@@ -1,0 +1,120 @@
+package io.muster.spawn;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.internal.Fingerprints;
+import io.muster.core.internal.Threads;
+import java.io.File;
+import java.io.IOException;
+import java.nio.channels.FileChannel;
+import java.nio.file.DirectoryStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.nio.file.StandardOpenOption;
+import java.time.Duration;
+import java.util.List;
+import java.util.Optional;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+
+/**
+ * The JVM's ahead-of-time cache of the classes that every rank loads, which spares it two fifths of
+ * its start. It is made on first use, beside the folder of jars that the property {@code
+ * muster.lib} names. A JVM that cannot use it, as with another collector or an agent, starts
+ * without it.
+ *
+ * @param classPath what a rank's class path must begin with
+ */
+record StartupCache(Path file, String classPath) {
+  private static final Pattern JARS =
+      Pattern.compile(
+          "(muster|muster-(core|transport|p2p|collectives|elastic|spawn)|aeron-.*|agrona|netty-.*)\\.jar");
+  private static final String PREFIX = "startup-";
+  private static final Duration PATIENCE = Duration.ofMinutes(1);
+
+  /** Returns the cache, or nothing if there is to be none, or none can be made. */
+  static synchronized Optional<StartupCache> find() {
+    String lib = System.getProperty("muster.lib", "");
+    if (lib.isEmpty()) {
+      return Optional.empty();
+    }
+    try (Stream<Path> files = Files.list(Path.of(lib))) {
+      List<Path> jars =
+          files
+              .filter(jar -> JARS.matcher(jar.getFileName().toString()).matches())
+              .sorted()
+              .toList();
+      long digest = (System.getProperty("java.home") + Runtime.version()).hashCode();
+      for (Path jar : jars) {
+        digest =
+            Fingerprints.mix(
+                Fingerprints.mix(digest, jar.toString().hashCode()),
+                Files.getLastModifiedTime(jar).toMillis());
+      }
+      StartupCache cache =
+          new StartupCache(
+              Path.of(lib).resolveSibling("%s%016x.aot".formatted(PREFIX, digest)),
+              jars.stream().map(Path::toString).collect(Collectors.joining(File.pathSeparator)));
+      if (!Files.exists(cache.file)) {
+        cache.make();
+      }
+      return Files.size(cache.file) > 0 ? Optional.of(cache) : Optional.empty();
+    } catch (IOException readOnly) {
+      return Optional.empty();
+    }
+  }
+
+  /** Returns the flags that use it. */
+  List<String> options() {
+    return List.of("-XX:AOTCache=" + file, "-Xlog:aot*=off,cds*=off");
+  }
+
+  /** Leaves an empty file if it fails, so that not every launch tries again. */
+  private void make() throws IOException {
+    try (FileChannel lock =
+            FileChannel.open(
+                file.resolveSibling("startup.lock"),
+                StandardOpenOption.CREATE,
+                StandardOpenOption.WRITE);
+        var _ = lock.lock();
+        DirectoryStream<Path> older =
+            Files.newDirectoryStream(requireNonNull(file.getParent()), PREFIX + "*")) {
+      if (Files.exists(file)) {
+        return;
+      }
+      for (Path stale : older) {
+        Files.deleteIfExists(stale);
+      }
+      Path draft = file.resolveSibling(PREFIX + "draft");
+      if (!train(draft)) {
+        Files.write(draft, new byte[0]);
+      }
+      Files.move(draft, file, StandardCopyOption.ATOMIC_MOVE);
+    }
+  }
+
+  private boolean train(Path output) throws IOException {
+    ProcessBuilder builder =
+        new ProcessBuilder(
+                Jvm.plainCommand(
+                    List.of("-XX:AOTCacheOutput=" + output),
+                    classPath,
+                    Training.class.getName(),
+                    List.of()))
+            .redirectErrorStream(true)
+            .redirectOutput(ProcessBuilder.Redirect.DISCARD);
+    builder
+        .environment()
+        .keySet()
+        .removeIf(name -> name.startsWith("MUSTER_") || name.matches(".*JAVA.*_OPTIONS"));
+    Process process = builder.start();
+    if (!Threads.uninterruptibly(() -> process.waitFor(PATIENCE))) {
+      process.descendants().forEach(ProcessHandle::destroyForcibly);
+      process.destroyForcibly();
+      return false;
+    }
+    return process.exitValue() == 0 && Files.exists(output);
+  }
+}
