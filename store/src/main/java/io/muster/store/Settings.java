@@ -162,7 +162,8 @@ final class Settings {
       apply(
           builder,
           (to, ttl) ->
-              to.lease(ttl.matches("\\d+") ? Duration.ofMillis(number(ttl)) : Durations.parse(ttl)),
+              to.lease(
+                  ttl.matches("[\\d.]+") ? Duration.ofMillis(number(ttl)) : Durations.parse(ttl)),
           name,
           text);
     } else if (key.equals("protocol") && !text.isBlank() && !text.strip().equalsIgnoreCase("tcp")) {
