@@ -74,7 +74,7 @@ class ArchitectureTest {
         .check(CLASSES);
     noClasses()
         .that()
-        .doNotHaveSimpleName("VectorKernels")
+        .haveSimpleNameNotStartingWith("Vector")
         .should()
         .dependOnClassesThat()
         .resideInAPackage("jdk.incubator..")

@@ -2,6 +2,11 @@ package io.muster.tests;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.core.Tensor;
+import io.muster.store.data.Payload;
+import io.muster.store.format.TensorFormat;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.security.MessageDigest;
@@ -101,5 +106,17 @@ class CudaToolsTest {
         .singleElement()
         .asString()
         .startsWith("muster: Cannot use a GPU: there is no NVIDIA driver");
+  }
+
+  @Test
+  void theStoreTakesATensorAfterItsStream() throws Exception {
+    StandIn.build();
+    try (OnGpu gpu = new OnGpu(0)) {
+      Payload value = TensorFormat.encode(gpu.take(Tensor.of(new int[] {1, 2, 3})));
+      MemorySegment bytes = TensorFormat.allocate(value.size());
+      value.read(0, bytes);
+      assertThat(TensorFormat.decode(bytes).segment().toArray(ValueLayout.JAVA_INT))
+          .containsExactly(1, 2, 3);
+    }
   }
 }

@@ -104,7 +104,9 @@ class ElasticOnProcessesTest {
       }
       assertThat(sum(args, group, rank)).isEqualTo(6 - BROKEN);
 
-      Thread.sleep(5000); // A step of the original: the group idles with an empty slot.
+      if (args[2].equals("host")) {
+        Thread.sleep(5000); // A step of the original: the group idles with an empty slot.
+      }
       raise(args, "recover");
       eventually("the replacement is connected", () -> group.peerState(BROKEN));
       assertThat(sum(args, group, rank)).isEqualTo(6 - BROKEN);

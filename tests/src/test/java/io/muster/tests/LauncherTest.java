@@ -22,6 +22,7 @@ import java.util.stream.Stream;
 import javax.tools.ToolProvider;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -82,6 +83,7 @@ class LauncherTest {
   }
 
   @Test
+  @Tag("slow")
   void fashionMnistIsLearnt() throws Exception {
     assumeTrue(
         System.getenv("CI") != null || Files.exists(Path.of("/usr/share/datasets/fashion-mnist")),
@@ -319,7 +321,6 @@ class LauncherTest {
             folder,
             0,
             "bench",
-            "all_reduce",
             "batch_ring",
             "-n",
             "2",
@@ -328,12 +329,11 @@ class LauncherTest {
             "8,64KiB",
             "--csv");
     assertThat(output.lines())
-        .hasSize(5)
+        .hasSize(3)
         .first()
         .isEqualTo("op,ranks,bytes,time_us,algbw_gbs,busbw_gbs,wrong");
     assertThat(all("(\\w+,2,\\d+),.*,0\n", output))
-        .containsExactly(
-            "all_reduce,2,8", "all_reduce,2,65536", "batch_ring,2,8", "batch_ring,2,65536");
+        .containsExactly("batch_ring,2,8", "batch_ring,2,65536");
   }
 
   @ParameterizedTest

@@ -7,15 +7,18 @@ import org.jspecify.annotations.Nullable;
 /**
  * The saved start of a tensor that is being overwritten. Algorithms work from front to back, so one
  * mark says what is saved. The buffer is kept for the next collective, because touching fresh pages
- * costs several times more than the copy.
+ * costs several times more than the copy. But a large one is kept only while large calls recur.
  */
 final class UndoCopy implements AutoCloseable {
+  static final long KEPT_BYTES = 64 << 20;
+  static final int PATIENCE_CALLS = 1024;
   private static final long GRANULE_BYTES = 1 << 16;
 
   private final Span window = new Span();
   private @Nullable Arena arena;
   private MemorySegment buffer = MemorySegment.NULL;
   private long savedBytes;
+  private int callsSinceLarge = PATIENCE_CALLS;
 
   /** Makes sure that the first {@code end} bytes of {@code source} are saved. */
   void saveUpTo(Memory source, long end) {
@@ -46,6 +49,10 @@ final class UndoCopy implements AutoCloseable {
   }
 
   void forget() {
+    if (callsSinceLarge == PATIENCE_CALLS && buffer.byteSize() > KEPT_BYTES) {
+      close();
+    }
+    callsSinceLarge = savedBytes > KEPT_BYTES ? 0 : Math.min(callsSinceLarge + 1, PATIENCE_CALLS);
     savedBytes = 0;
   }
 

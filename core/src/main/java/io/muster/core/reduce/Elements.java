@@ -12,8 +12,8 @@ import java.lang.foreign.MemorySegment;
 
 /** Single elements of any type, at byte offsets. */
 public final class Elements {
-  private static final short FLOAT16_NAN = 0x7e00;
-  private static final short BFLOAT16_NAN = 0x7fc0;
+  static final short FLOAT16_NAN = 0x7e00;
+  static final short BFLOAT16_NAN = 0x7fc0;
 
   private Elements() {}
 

@@ -5,9 +5,9 @@ import io.muster.core.ReduceOp;
 import io.muster.core.memory.Span;
 
 /**
- * Loops over native memory, for every type but the half floats. Every NaN that they write is the
- * canonical one: which payload the hardware keeps depends on operand order, which the JIT compiler
- * is free to choose differently on each rank.
+ * Loops over native memory. Half floats are only converted, and are combined as floats. Every NaN
+ * that they write is the canonical one: which payload the hardware keeps depends on operand order,
+ * which the JIT compiler is free to choose differently on each rank.
  */
 public interface Kernels {
   /**
@@ -29,4 +29,10 @@ public interface Kernels {
 
   /** Divides {@code FLOAT32} or {@code FLOAT64} elements in place. */
   void divide(DType dtype, Span data, int divisor);
+
+  /** Fills {@code floats} from as many half floats. */
+  void widen(DType dtype, Span halves, Span floats);
+
+  /** Rounds all of {@code floats} to half floats. */
+  void narrow(DType dtype, Span floats, Span halves);
 }

@@ -6,6 +6,7 @@ import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.memory.Span;
+import java.lang.foreign.ValueLayout;
 
 /** One element at a time. These define the results, and finish what does not fill a vector. */
 final class PlainKernels implements Kernels {
@@ -17,6 +18,39 @@ final class PlainKernels implements Kernels {
   @Override
   public void divide(DType dtype, Span data, int divisor) {
     divideFrom(0, dtype, data, divisor);
+  }
+
+  @Override
+  public void widen(DType dtype, Span halves, Span floats) {
+    widenFrom(0, dtype, halves, floats);
+  }
+
+  @Override
+  public void narrow(DType dtype, Span floats, Span halves) {
+    narrowFrom(0, dtype, floats, halves);
+  }
+
+  static void widenFrom(int first, DType dtype, Span halves, Span floats) {
+    for (long i = first; i < floats.length() / Float.BYTES; i++) {
+      short bits =
+          halves.segment().get(ValueLayout.JAVA_SHORT_UNALIGNED, halves.offset() + i * Short.BYTES);
+      floats
+          .segment()
+          .set(
+              JAVA_FLOAT_UNALIGNED, floats.offset() + i * Float.BYTES, Elements.widen(dtype, bits));
+    }
+  }
+
+  static void narrowFrom(int first, DType dtype, Span floats, Span halves) {
+    for (long i = first; i < floats.length() / Float.BYTES; i++) {
+      float value = floats.segment().get(JAVA_FLOAT_UNALIGNED, floats.offset() + i * Float.BYTES);
+      halves
+          .segment()
+          .set(
+              ValueLayout.JAVA_SHORT_UNALIGNED,
+              halves.offset() + i * Short.BYTES,
+              Elements.narrow(dtype, value));
+    }
   }
 
   static void combineFrom(int start, DType dtype, ReduceOp op, Span a, Span b, Span out) {

@@ -1,8 +1,5 @@
 package io.muster.core.reduce;
 
-import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
-import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
-
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.memory.Span;
@@ -129,13 +126,12 @@ public final class Reducer {
     }
   }
 
-  private static void widen(DType dtype, Span source, long first, int halves, Span floats) {
-    floats.resize(halves * Float.BYTES);
-    for (int i = 0; i < halves; i++) {
-      short bits =
-          source.segment().get(JAVA_SHORT_UNALIGNED, source.offset() + (first + i) * Short.BYTES);
-      floats.segment().setAtIndex(JAVA_FLOAT_UNALIGNED, i, Elements.widen(dtype, bits));
-    }
+  private void widen(DType dtype, Span source, long first, int halves, Span floats) {
+    kernels.widen(dtype, halvesOf(source, first, halves), floats.resize(halves * Float.BYTES));
+  }
+
+  private Span halvesOf(Span all, long first, int halves) {
+    return window.point(all.segment(), all.offset() + first * Short.BYTES, halves * Short.BYTES);
   }
 
   /** Ends a pass: divides an average, and rounds the accumulator into the target. */
@@ -143,11 +139,7 @@ public final class Reducer {
     if (op == ReduceOp.AVG) {
       kernels.divide(DType.FLOAT32, accumulator, ranks);
     }
-    for (int i = 0; i < accumulator.length() / Float.BYTES; i++) {
-      short bits =
-          Elements.narrow(dtype, accumulator.segment().getAtIndex(JAVA_FLOAT_UNALIGNED, i));
-      target.segment().set(JAVA_SHORT_UNALIGNED, target.offset() + (first + i) * Short.BYTES, bits);
-    }
+    kernels.narrow(dtype, accumulator, halvesOf(target, first, accumulator.length() / Float.BYTES));
   }
 
   /** Sums upper and lower 32 bits apart, so that not even {@code INT64} can overflow. */

@@ -104,6 +104,32 @@ final class VectorKernels implements Kernels {
     PlainKernels.divideFrom(end, dtype, data, divisor);
   }
 
+  @Override
+  public void widen(DType dtype, Span halves, Span floats) {
+    int count = (floats.length() / Float.BYTES) & -VectorHalves.LANES;
+    if (dtype == DType.FLOAT16) {
+      VectorHalves.widenFloat16(
+          halves.segment(), halves.offset(), floats.segment(), floats.offset(), count);
+    } else {
+      VectorHalves.widenBfloat16(
+          halves.segment(), halves.offset(), floats.segment(), floats.offset(), count);
+    }
+    PlainKernels.widenFrom(count, dtype, halves, floats);
+  }
+
+  @Override
+  public void narrow(DType dtype, Span floats, Span halves) {
+    int count = (floats.length() / Float.BYTES) & -VectorHalves.LANES;
+    if (dtype == DType.FLOAT16) {
+      VectorHalves.narrowFloat16(
+          floats.segment(), floats.offset(), halves.segment(), halves.offset(), count);
+    } else {
+      VectorHalves.narrowBfloat16(
+          floats.segment(), floats.offset(), halves.segment(), halves.offset(), count);
+    }
+    PlainKernels.narrowFrom(count, dtype, floats, halves);
+  }
+
   private static void booleans(
       ReduceOp op,
       MemorySegment a,

@@ -8,6 +8,7 @@ import io.muster.core.ReduceOp;
 import io.muster.core.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
 import java.util.Arrays;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
@@ -32,6 +33,35 @@ class KernelsTest {
             .as("%s of %d", op, count)
             .isEqualTo(fold(new PlainKernels(), dtype, op, operands));
       }
+    }
+  }
+
+  /** Every half float, and the floats around each tie between two of them. */
+  @ParameterizedTest
+  @EnumSource(names = {"FLOAT16", "BFLOAT16"})
+  void vectorConversionsAreExact(DType dtype) {
+    int count = 1 << 16;
+    Span halves = Span.allocate(count * Short.BYTES);
+    Span floats = Span.allocate(count * Float.BYTES);
+    for (int i = 0; i < count; i++) {
+      halves.segment().setAtIndex(ValueLayout.JAVA_SHORT, i, (short) i);
+    }
+    Kernels.best().widen(dtype, halves, floats);
+    float[] all = floats.segment().toArray(ValueLayout.JAVA_FLOAT);
+    for (int i = 0; i < count; i++) {
+      assertThat(Float.compare(all[i], Elements.widen(dtype, (short) i))).as("%x", i).isZero();
+    }
+    for (int ulps = -1; ulps <= 1; ulps++) {
+      for (int i = 0; i < count; i++) {
+        float next = all[(i + 1) % count];
+        // Beyond the largest finite one, the step is as the last.
+        float tie = all[i] + (Float.isInfinite(next) ? all[i] - all[i - 1] : next - all[i]) / 2;
+        floats.segment().setAtIndex(ValueLayout.JAVA_INT, i, Float.floatToRawIntBits(tie) + ulps);
+      }
+      Kernels.best().narrow(dtype, floats, halves);
+      byte[] vector = halves.toByteArray();
+      new PlainKernels().narrow(dtype, floats, halves);
+      assertThat(Arrays.mismatch(vector, halves.toByteArray())).isEqualTo(-1);
     }
   }
 

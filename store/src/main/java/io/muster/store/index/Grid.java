@@ -124,6 +124,9 @@ public final class Grid implements AutoCloseable {
         .getAutoDetectionConfig()
         .setEnabled(false);
     config.getMetricsConfig().setEnabled(false);
+    // With an async start it would listen for those too late, and its first write would stall for 5
+    // s.
+    config.setBackupAckToClientEnabled(false);
     restrictJavaSerialization(
         config.getSerializationConfig(), new ClassFilter().addClasses("none"));
     config

@@ -24,6 +24,9 @@ final class SharedRegion implements Region {
         Files.createDirectory(
             SharedMemory.folder(folderName),
             PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));
+    // For a program that does not close its store. After a kill, the next node to look sweeps it.
+    folder.toFile().deleteOnExit();
+    folder.resolve(Mapping.FILE).toFile().deleteOnExit();
     try {
       file = new RandomAccessFile(folder.resolve(Mapping.FILE).toFile(), "rw");
       file.setLength(size);

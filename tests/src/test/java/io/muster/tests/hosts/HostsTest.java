@@ -10,6 +10,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -23,10 +24,19 @@ class HostsTest {
     Cluster.assumePossible();
   }
 
-  /** The host that is cut off, and later killed, is the rendezvous's own in one of the runs. */
-  @ParameterizedTest
-  @CsvSource({"udp, 2", "tcp, 0"})
-  void threeHostsOfTwoRanksLiveThroughABadNetwork(String transport, int victim) throws Exception {
+  @Test
+  void threeHostsOfTwoRanksLiveThroughABadNetwork() throws Exception {
+    liveThroughABadNetwork("udp", 2);
+  }
+
+  @Test
+  @Tag("slow")
+  void soTheyDoOnTcpWhenTheRendezvousIsOnTheVictim() throws Exception {
+    liveThroughABadNetwork("tcp", 0);
+  }
+
+  /** The victim is the host that is cut off, and later killed. */
+  private void liveThroughABadNetwork(String transport, int victim) throws Exception {
     try (Cluster cluster = new Cluster(folder, 3)) {
       SteadyJob job = new SteadyJob(cluster, folder, "tcp://" + Cluster.address(0) + ":29500");
       job.environment.putAll(Map.of("MUSTER_TRANSPORT", transport, "MUSTER_TIMEOUT", "15s"));

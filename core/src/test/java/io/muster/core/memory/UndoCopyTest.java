@@ -1,0 +1,32 @@
+package io.muster.core.memory;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.lang.foreign.Arena;
+import org.junit.jupiter.api.Test;
+
+class UndoCopyTest {
+  private static final Memory LARGE =
+      new HostMemory(Arena.ofAuto().allocate(UndoCopy.KEPT_BYTES + 1));
+  private static final Memory SMALL = LARGE.slice(0, 8);
+
+  private static boolean staysLargeAfter(UndoCopy undo, Memory tensor, int calls) {
+    for (int call = 0; call < calls; call++) {
+      undo.saveUpTo(tensor, tensor.byteSize());
+      undo.forget();
+    }
+    return undo.saved().byteSize() > UndoCopy.KEPT_BYTES;
+  }
+
+  @Test
+  void aLargeBufferIsKeptOnlyWhileLargeCallsRecur() {
+    try (UndoCopy undo = new UndoCopy()) {
+      assertThat(staysLargeAfter(undo, LARGE, 1)).isFalse();
+      assertThat(staysLargeAfter(undo, SMALL, 10)).isFalse();
+      assertThat(staysLargeAfter(undo, LARGE, 1)).isTrue();
+      assertThat(staysLargeAfter(undo, SMALL, UndoCopy.PATIENCE_CALLS)).isTrue();
+      assertThat(staysLargeAfter(undo, SMALL, 1)).isFalse();
+      assertThat(staysLargeAfter(undo, LARGE, 1)).isFalse();
+    }
+  }
+}
