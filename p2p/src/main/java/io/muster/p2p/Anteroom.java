@@ -22,9 +22,7 @@ final class Anteroom {
 
   /** Takes a transfer and returns true, unless it may start at once. */
   boolean detain(Transfer transfer) {
-    if (transfer.device == null && lines.isEmpty()) {
-      return false;
-    }
+
     Line line = new Line(transfer.isSend ? transfer.peer : -1, transfer.tag);
     if (transfer.device == null && !lines.containsKey(line)) {
       return false;

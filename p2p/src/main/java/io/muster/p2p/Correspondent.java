@@ -47,6 +47,7 @@ final class Correspondent {
   void send(Transfer send) {
     if (fate == null) {
       outbox.post(send);
+      expectSend();
 
     } else {
       failForLackOfPeer(send);
@@ -89,7 +90,7 @@ final class Correspondent {
     for (int i = 0; i < MAX_FRAMES_PER_CYCLE && isListening() && lane.poll(mayStash); i++) {
       work++;
     }
-    return work + signals.doWork() + inbox.doWork();
+    return work + signals.doWork() + (inbox.isIdle() ? 0 : inbox.doWork());
   }
 
   private boolean isListening() {

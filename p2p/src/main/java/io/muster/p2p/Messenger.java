@@ -86,13 +86,17 @@ public final class Messenger {
   /** Starts a send or a receive. */
   public void post(Transfer transfer) {
     active = true;
+    if ((transfer.device == null && anteroom.isEmpty()) || !detain(transfer)) {
+      start(transfer);
+    }
+  }
+
+  private boolean detain(Transfer transfer) {
     if (transfer.isSend) {
       peers[transfer.peer].expectSend();
     }
     // What is bound to fail must not wait until its peer has been replaced.
-    if (isForNobody(transfer) || !anteroom.detain(transfer)) {
-      start(transfer);
-    }
+    return !isForNobody(transfer) && anteroom.detain(transfer);
   }
 
   private boolean isForNobody(Transfer transfer) {

@@ -58,7 +58,9 @@ final class Outbox {
 
   /** Returns whether only a frame from the receiver can move some send on. */
   boolean awaitsReceiver() {
-    return (stalled && !backlog.isEmpty()) || !announced.isEmpty() || usesDevice();
+    return (stalled && !backlog.isEmpty())
+        || !announced.isEmpty()
+        || (!flowing.isEmpty() && usesDevice());
   }
 
   boolean usesDevice() {

@@ -142,14 +142,20 @@ public final class Transfer extends Operation<Message> {
 
   @Override
   protected void forgetTensors() {
+    if (device != null) {
+      leave(device);
+    }
+    memory = HostMemory.EMPTY;
+  }
+
+  private void leave(Device device) {
     if (marker != null) {
       marker.close();
       marker = null;
     }
-    if (device != null && failure() != null) {
+    if (failure() != null) {
       var _ = device.settle(); // Copies may still be on their way.
     }
-    memory = HostMemory.EMPTY;
   }
 
   @Override
