@@ -7,6 +7,7 @@ import io.muster.store.client.Writer;
 import io.muster.store.data.NodeLink;
 import io.muster.store.index.Grid;
 import io.muster.store.index.Index;
+import io.muster.store.index.Patience;
 import io.muster.store.node.Lender;
 import io.muster.transport.Binding;
 import io.muster.transport.control.EventLoop;
@@ -64,6 +65,9 @@ final class Attachment {
       reader = new Reader(index, nodes, options.timeout());
       writer = new Writer(index, nodes, options.timeout());
       nodes.refresh();
+      if (lentBytes == 0) {
+        awaitAnyNode(options.timeout());
+      }
       greetAnyNode();
       if (lentBytes > 0) {
         Lender lender = new Lender(grid, nodes, index, loop, binding, host, lentBytes);
@@ -78,6 +82,19 @@ final class Attachment {
     } catch (RuntimeException e) {
       unwind();
       throw e;
+    }
+  }
+
+  /** The index answers a moment before the node that founds it has listed its pool. */
+  private void awaitAnyNode(Duration timeout) {
+    Patience patience = new Patience(timeout);
+    while (nodes.all().isEmpty()) {
+      patience.endure(
+          "the store at "
+              + grid.addresses()
+              + " has no node. See whether its node is still starting.",
+          null);
+      nodes.refresh();
     }
   }
 

@@ -196,11 +196,6 @@ public final class Grid implements AutoCloseable {
         .toList();
   }
 
-  /** Returns whether every entry has its backup. Only a member can tell. */
-  public boolean isBackedUp() {
-    return instance.getPartitionService().isClusterSafe();
-  }
-
   @Override
   public void close() {
     exitWatch.close();

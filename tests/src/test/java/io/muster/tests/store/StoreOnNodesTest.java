@@ -6,10 +6,13 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.muster.core.OperationTimeoutException;
 import io.muster.store.StoreOptions;
 import io.muster.store.TensorStore;
+import io.muster.store.index.Grid;
 import io.muster.tests.Fixtures;
 import io.muster.tests.Shell;
+import java.net.InetAddress;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterAll;
@@ -90,6 +93,17 @@ class StoreOnNodesTest {
         .contains(
             "version 1: shard 0 is FLOAT32[256, 501], from 0 to 500",
             "version 3: shard 1 is FLOAT32[256, 500], from 1503 to 3000");
+  }
+
+  @Test
+  void aClientWaitsForTheFirstNodesPool() {
+    try (Grid starting = Grid.member(InetAddress.getLoopbackAddress(), 0, List.of())) {
+      StoreOptions options =
+          nodes.options().addresses(starting.addresses()).timeout(Duration.ofSeconds(3)).build();
+      assertThatThrownBy(() -> TensorStore.connect(options).close())
+          .isInstanceOf(OperationTimeoutException.class)
+          .hasMessageContaining("has no node");
+    }
   }
 
   @Test
