@@ -134,7 +134,7 @@ def main():
     parser.add_argument("--after", type=int, default=0, help="for recovery: the all-reduces before the kill")
     parser.add_argument("--networks", nargs="+", default=["256x10", "1024x1024x10"], help="for training: layer widths")
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--transport", default="ipc", choices=["ipc", "tcp"], help="for Muster and Open MPI")
+    parser.add_argument("--transport", default="auto", choices=["auto", "ipc", "tcp"], help="for Muster and Open MPI")
     parser.add_argument("--peers", nargs="+", choices=["mpi", "gloo"], help="by default, those that can")
     args = parser.parse_args()
     args.ops = [args.ops] if isinstance(args.ops, str) else COLLECTIVES if "collectives" in args.ops else args.ops

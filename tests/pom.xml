@@ -69,6 +69,8 @@
             <muster.lib>${maven.multiModuleProjectDirectory}/launcher/target/lib</muster.lib>
           </systemPropertyVariables>
           <argLine>${test.jvm.options} -XX:TieredStopAtLevel=4</argLine>
+          <!-- The simulator comes late: once the vector kernels have seen its frames on the heap, they stay slow. -->
+          <runOrder>alphabetical</runOrder>
         </configuration>
       </plugin>
       <plugin>

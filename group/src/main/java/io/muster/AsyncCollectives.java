@@ -41,7 +41,7 @@ public final class AsyncCollectives {
 
   /** Starts {@link ProcessGroup#allReduceAll}. */
   public Work<Outcome> allReduceAll(List<Tensor> data, ReduceOp op) {
-    return handle.get().start(calls.allReduceAll(data, op));
+    return handle.get().start(calls.allReduceAll(data, op).toCollective());
   }
 
   /** Starts {@link ProcessGroup#reduce(Tensor, ReduceOp, int)}. */

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.muster.collectives.Blocks;
 import io.muster.collectives.Signature;
 import io.muster.collectives.Signature.Kind;
+import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.internal.Operation;
@@ -17,6 +18,7 @@ import io.muster.elastic.Admission;
 import io.muster.group.node.ByteExchange;
 import io.muster.group.node.Collective;
 import io.muster.p2p.Transfer;
+import java.lang.ref.WeakReference;
 import java.util.Arrays;
 import java.util.List;
 import java.util.SortedMap;
@@ -34,6 +36,9 @@ final class Calls {
   private final Supplier<Handle> handle;
   private final Signatures signatures = new Signatures();
 
+  /** Training loops repeat their list. It is weak so that it keeps no tensor alive. */
+  private volatile WeakReference<@Nullable Fusion> lastFusion = new WeakReference<>(null);
+
   Calls(Supplier<Handle> handle) {
     this.handle = handle;
   }
@@ -41,6 +46,14 @@ final class Calls {
   /** Takes a checked collective: runs it, or starts it. */
   interface Runner<R> {
     R run(Signature signature, Memory input, Memory output);
+  }
+
+  /** Takes a checked send or receive. */
+  interface Poster<R> {
+    Poster<Transfer> NEW =
+        (isSend, memory, dtype, peer, tag) -> new Transfer().set(isSend, memory, dtype, peer, tag);
+
+    R post(boolean isSend, Memory memory, DType dtype, int peer, int tag);
   }
 
   private int size() {
@@ -148,9 +161,9 @@ final class Calls {
     if (counts == EVEN) {
       return signatures.of(kind, block.dtype(), block.count() * size, size, op, root);
     }
-    Blocks blocks = Arguments.blocks("counts", counts, size);
-    Arguments.checkCount(role, block, blocks.count(rank()), "this rank's count");
-    return Signature.divided(kind, block.dtype(), blocks, op, root);
+    Signature signature = signatures.divided(kind, block.dtype(), counts, size, op, root);
+    Arguments.checkCount(role, block, counts[rank()], "this rank's count");
+    return signature;
   }
 
   private void checkWhole(String role, Tensor tensor, Memory whole, Memory block, Blocks blocks) {
@@ -190,9 +203,9 @@ final class Calls {
   }
 
   private Signature unevenAllToAll(Tensor in, long[] sendCounts, Tensor out, long[] recvCounts) {
-    int size = size();
-    Blocks sent = Arguments.blocks("send counts", sendCounts, size);
-    Blocks received = Arguments.blocks("receive counts", recvCounts, size);
+    Signature signature = signatures.unevenAllToAll(in.dtype(), sendCounts, recvCounts, size());
+    Blocks sent = requireNonNull(signature.input());
+    Blocks received = requireNonNull(signature.output());
     Arguments.checkCount("input", in, sent.total(), "the sum of the send counts");
     Arguments.checkCount("output", out, received.total(), "the sum of the receive counts");
     if (sent.count(rank()) != received.count(rank())) {
@@ -200,11 +213,20 @@ final class Calls {
           "Rank %d sends %d elements to itself, but expects %d. Make those two counts equal."
               .formatted(rank(), sent.count(rank()), received.count(rank())));
     }
-    return Signature.unevenAllToAll(in.dtype(), sent, received);
+    return signature;
   }
 
-  Collective allReduceAll(List<Tensor> data, ReduceOp op) {
-    return checked("allReduceAll", () -> Fusion.allReduce(data, op));
+  Fusion allReduceAll(List<Tensor> data, ReduceOp op) {
+    try {
+      Fusion fusion = lastFusion.get();
+      if (fusion == null || !fusion.isOf(data, op)) {
+        fusion = new Fusion(data, op);
+        lastFusion = new WeakReference<>(fusion);
+      }
+      return fusion;
+    } catch (IllegalArgumentException e) {
+      throw refuse("allReduceAll", e);
+    }
   }
 
   Operation<byte[]> broadcastBytes(byte @Nullable [] data, int root) {
@@ -245,15 +267,15 @@ final class Calls {
     }
   }
 
-  Transfer send(Tensor data, int peer, int tag) {
+  <R> R send(Tensor data, int peer, int tag, Poster<R> poster) {
     Arguments.checkRank("peer", peer, size());
-    return new Transfer(true, Tensors.readable(data), data.dtype(), peer, tag);
+    return poster.post(true, Tensors.readable(data), data.dtype(), peer, tag);
   }
 
-  Transfer recv(Tensor data, int peer, int tag) {
+  <R> R recv(Tensor data, int peer, int tag, Poster<R> poster) {
     if (peer != ProcessGroup.ANY_SOURCE) {
       Arguments.checkRank("peer", peer, size());
     }
-    return new Transfer(false, Tensors.writable(data), data.dtype(), peer, tag);
+    return poster.post(false, Tensors.writable(data), data.dtype(), peer, tag);
   }
 }

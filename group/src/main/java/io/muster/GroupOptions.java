@@ -135,8 +135,8 @@ public final class GroupOptions {
   Incarnation.Settings settings() {
     LinkPolicy links =
         switch (transport) {
-          case AUTO -> LinkPolicy.PREFER_IPC;
-          case IPC -> LinkPolicy.ONLY_IPC;
+          case AUTO -> LinkPolicy.PREFER_RINGS;
+          case IPC -> LinkPolicy.IPC;
           case UDP -> LinkPolicy.UDP;
           case TCP -> LinkPolicy.ONLY_TCP;
         };

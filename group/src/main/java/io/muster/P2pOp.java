@@ -38,7 +38,9 @@ public final class P2pOp {
   }
 
   Transfer toTransfer(Calls calls) {
-    return isSend ? calls.send(tensor, peer, tag) : calls.recv(tensor, peer, tag);
+    return isSend
+        ? calls.send(tensor, peer, tag, Calls.Poster.NEW)
+        : calls.recv(tensor, peer, tag, Calls.Poster.NEW);
   }
 
   @Override

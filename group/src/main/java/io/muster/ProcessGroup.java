@@ -14,6 +14,8 @@ import io.muster.elastic.Admission;
 import io.muster.group.engine.Incarnation;
 import io.muster.group.node.Collective;
 import io.muster.group.node.Seat;
+import io.muster.p2p.Transfer;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.SortedMap;
 import java.util.function.Supplier;
@@ -56,6 +58,7 @@ public final class ProcessGroup implements AutoCloseable {
   private final Supplier<Handle> handle;
   private final Calls calls;
   private final Calls.Runner<Outcome> blocking;
+  private final Calls.Poster<Message> blockingTransfer;
   private final AsyncCollectives async;
 
   private ProcessGroup(@Nullable Lives lives, Supplier<Handle> handle) {
@@ -65,7 +68,12 @@ public final class ProcessGroup implements AutoCloseable {
     blocking =
         (signature, input, output) -> {
           Handle own = handle.get();
-          return own.engine().run(own.seat(), signature, input, output);
+          return own.engine().run(own.seat(), signature, input, output, null);
+        };
+    blockingTransfer =
+        (isSend, memory, dtype, peer, tag) -> {
+          Handle own = handle.get();
+          return own.engine().run(own.seat(), isSend, memory, dtype, peer, tag);
         };
     async = new AsyncCollectives(handle, calls);
   }
@@ -122,7 +130,9 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** All-reduces many tensors, of any dtypes, in place and as one collective. */
   public Outcome allReduceAll(List<Tensor> data, ReduceOp op) {
-    return handle.get().run(calls.allReduceAll(data, op));
+    Fusion fusion = calls.allReduceAll(data, op);
+    Handle own = handle.get();
+    return own.engine().run(own.seat(), fusion.signature, fusion.all, fusion.all, fusion.layout);
   }
 
   /**
@@ -282,7 +292,7 @@ public final class ProcessGroup implements AutoCloseable {
    * behind, that is not before the peer receives it.
    */
   public void send(Tensor data, int peer, int tag) {
-    handle.get().run(calls.send(data, peer, tag));
+    calls.send(data, peer, tag, blockingTransfer);
   }
 
   /** Receives with tag 0. */
@@ -299,7 +309,7 @@ public final class ProcessGroup implements AutoCloseable {
    *     dropped, and later messages are not affected.
    */
   public Message recv(Tensor data, int peer, int tag) {
-    return handle.get().run(calls.recv(data, peer, tag));
+    return calls.recv(data, peer, tag, blockingTransfer);
   }
 
   /** Starts a send with tag 0. */
@@ -309,7 +319,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Starts a {@link #send(Tensor, int, int) send}. */
   public Work<Message> isend(Tensor data, int peer, int tag) {
-    return handle.get().start(calls.send(data, peer, tag));
+    return handle.get().start(calls.send(data, peer, tag, Calls.Poster.NEW));
   }
 
   /** Starts a receive with tag 0. */
@@ -319,7 +329,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Starts a {@link #recv(Tensor, int, int) receive}. */
   public Work<Message> irecv(Tensor data, int peer, int tag) {
-    return handle.get().start(calls.recv(data, peer, tag));
+    return handle.get().start(calls.recv(data, peer, tag, Calls.Poster.NEW));
   }
 
   /**
@@ -328,7 +338,11 @@ public final class ProcessGroup implements AutoCloseable {
    */
   public List<Work<Message>> batch(List<P2pOp> ops) {
     Handle own = handle.get();
-    return own.engine().start(own.seat(), ops.stream().map(op -> op.toTransfer(calls)).toList());
+    List<Transfer> transfers = new ArrayList<>(ops.size());
+    for (P2pOp op : ops) {
+      transfers.add(op.toTransfer(calls));
+    }
+    return own.engine().start(own.seat(), transfers);
   }
 
   /**

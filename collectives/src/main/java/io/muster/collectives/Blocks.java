@@ -46,6 +46,15 @@ public final class Blocks {
     return new Blocks(counts.length, most, even ? null : starts);
   }
 
+  /** Returns whether these are its counts. */
+  public boolean has(long[] counts) {
+    boolean same = counts.length == slots;
+    for (int slot = 0; same && slot < slots; slot++) {
+      same = counts[slot] == count(slot);
+    }
+    return same;
+  }
+
   public int slots() {
     return slots;
   }

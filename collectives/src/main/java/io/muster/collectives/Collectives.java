@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
+import io.muster.transport.Frame;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -11,15 +12,12 @@ import org.jspecify.annotations.Nullable;
  * Picks an algorithm for each collective and runs it, followed by the {@link HoldRound}. When a
  * rank is done, therefore, every rank holds its result.
  *
- * <p>The exception is a <em>one-round</em> collective, which is too small to be worth a second
- * round. A rank that is done then knows only that all made the same call, and has a
- * <em>keepsake</em> from which any other can complete its output.
+ * <p>The exception is a collective of {@link OneRound}.
  */
 public final class Collectives implements AutoCloseable {
-  /** The largest all-reduce whose result is its keepsake. */
-  private static final int MAX_ONE_ROUND_BYTES = 8 * 1024;
-
-  /** Up to this much sent per rank, one hop beats moving the least data. */
+  /**
+   * Up to this much sent per rank, or half of it to one peer, one hop beats moving the least data.
+   */
   private static final long MAX_DIRECT_BYTES = 64 * 1024;
 
   /** The root of a reduce among so few would not be spared much by a second hop. */
@@ -27,6 +25,8 @@ public final class Collectives implements AutoCloseable {
 
   private final Peers peers;
   private final Plan plan;
+  private final Span draft = Span.allocate(Frame.MAX_PAYLOAD_BYTES);
+  private final SmallReduction smallReduction;
   private final Pooling pooling;
   private final Algorithm directReduction;
   private final Algorithm scatteredReduction;
@@ -45,7 +45,7 @@ public final class Collectives implements AutoCloseable {
   private @Nullable Algorithm running;
 
   private boolean begun;
-  private boolean pooled;
+
   private boolean oneRound;
   private boolean rootless;
 
@@ -54,7 +54,8 @@ public final class Collectives implements AutoCloseable {
     this.hostIds = hostIds;
     this.peers = peers;
     plan = new Plan(slots, peers.self());
-    pooling = new Pooling(peers, plan);
+    smallReduction = new SmallReduction(peers, plan, draft);
+    pooling = new Pooling(peers, plan, draft);
     directReduction = new DirectReduction(peers, plan);
     scatteredReduction = new ScatteredReduction(peers, plan);
     directCopy = new DirectCopy(peers, plan);
@@ -65,7 +66,6 @@ public final class Collectives implements AutoCloseable {
   /** Starts a collective, and abandons the last one if that is unfinished. */
   public void begin(Signature signature, Workspace workspace) {
     run(plan(signature) ? choose(workspace) : null);
-    oneRound = pooled || isOneRoundAllReduce();
   }
 
   /** Starts a collective on a device. */
@@ -75,7 +75,6 @@ public final class Collectives implements AutoCloseable {
       exchange = new DeviceExchange(peers, plan, call.workspace(), call.slots());
     }
     run(plan(call.signature()) ? exchange.of(call) : null);
-    oneRound = false;
   }
 
   /** Returns whether the call has any bytes to move. */
@@ -95,13 +94,13 @@ public final class Collectives implements AutoCloseable {
       chosen.begin();
     }
     running = chosen;
-    pooled = chosen == pooling;
+    oneRound = chosen instanceof OneRound;
     hold.begin();
   }
 
   private Algorithm choose(Workspace workspace) {
-    if (isOneRoundAllReduce()) {
-      return directReduction;
+    if (smallReduction.suits()) {
+      return smallReduction;
     }
     if (pooling.suits()) {
       return pooling;
@@ -125,15 +124,9 @@ public final class Collectives implements AutoCloseable {
     return hierarchical.suits(workspace.partialWidth()) ? hierarchical : scatteredReduction;
   }
 
-  private boolean isOneRoundAllReduce() {
-    return plan.kind() == Signature.Kind.ALL_REDUCE
-        && plan.byteSize() <= MAX_ONE_ROUND_BYTES
-        && peers.size() <= HoldRound.RADIX;
-  }
-
   private boolean suitsOneHop() {
     return peers.size() <= HoldRound.RADIX
-        && plan.byteSize() * (peers.size() - 1) <= MAX_DIRECT_BYTES;
+        && plan.byteSize() * Math.max(2, peers.size() - 1) <= MAX_DIRECT_BYTES;
   }
 
   /** Moves a few frames, and returns how many. */
@@ -164,34 +157,27 @@ public final class Collectives implements AutoCloseable {
     return running == null && (oneRound || hold.isDone());
   }
 
-  /** Copies the keepsake of a collective that is done. It fits a frame, and may be empty. */
-  public void keep(Workspace workspace, Span keepsake) {
-    keepsake.resize(keepsakeBytes());
-    if (pooled) {
-      keepsake.copyFrom(pooling.pool().segment(), 0);
-    } else if (oneRound) {
-      workspace.readOutput(0, keepsake);
+  /**
+   * Gives the keepsake of a collective that is done, which may be empty.
+   *
+   * @param keepsake has room for a frame's payload. Its memory is traded, to spare a copy.
+   */
+  public void keep(Span keepsake) {
+    if (oneRound) {
+      keepsake.swap(draft);
+    } else {
+      keepsake.resize(0);
     }
-  }
-
-  private int keepsakeBytes() {
-    return pooled ? pooling.pool().length() : oneRound ? (int) plan.byteSize() : 0;
   }
 
   /** Completes the output of a collective that another rank has finished. */
   public void adopt(Workspace workspace, Span keepsake) {
-    if (running == null) {
-      return;
-    }
-    if (!oneRound || keepsake.length() != keepsakeBytes()) {
+    if (running instanceof OneRound unfinished && keepsake.length() == draft.length()) {
+      draft.copyFrom(keepsake.segment(), keepsake.offset());
+      unfinished.writeOutput(workspace);
+    } else if (running != null) {
       throw new AssertionError(
           "A collective stands whose result this rank neither holds nor is given.");
-    }
-    if (pooled) {
-      keepsake.copyTo(pooling.pool().segment(), 0);
-      pooling.writeOutput(workspace);
-    } else {
-      workspace.writeOutput(0, keepsake);
     }
   }
 

@@ -57,7 +57,7 @@ final class DirectReduction extends Reduction {
 
   private boolean send(Workspace workspace, int peer) {
     return !plan.isPartner(peer)
-        || contribute(
+        || peers.contribute(
             workspace,
             peer,
             plan.inputOffset(peer) + pieces.offset(sent),

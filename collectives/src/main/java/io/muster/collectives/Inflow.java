@@ -7,7 +7,7 @@ import io.muster.transport.FrameType;
 
 /** A run of bytes on its way from one peer's {@link Outflow} into the output. */
 final class Inflow implements Workspace.Source {
-  /** Enough to pay for a system call, and little enough for its undo copy to stay in cache. */
+  /** Enough to pay for a system call, and little enough not to keep other peers waiting. */
   private static final int BORROWED_BYTES_PER_CYCLE = 256 * 1024;
 
   private final Peers peers;
@@ -18,11 +18,10 @@ final class Inflow implements Workspace.Source {
   private long allowed;
   private boolean begun = true;
 
-  /** Where the open loan ends in the flow, and the peer's address of the flow's first byte. */
-  private long loanEnd;
+  /** While a loan is being read: the peer's address of the flow's first byte. */
+  private long loan;
 
-  private long loanBase;
-  private boolean refusing;
+  private boolean borrowing;
   private int acksOwed;
   private boolean refusalOwed;
 
@@ -43,8 +42,7 @@ final class Inflow implements Workspace.Source {
   void skip() {
     length = 0;
     received = 0;
-    loanEnd = 0;
-    refusing = false;
+    borrowing = false;
     acksOwed = 0;
     refusalOwed = false;
     begun = true;
@@ -61,7 +59,7 @@ final class Inflow implements Workspace.Source {
   /** Moves a few bytes, and returns zero if it could not. */
   int doWork(Workspace workspace) {
     int work = 0;
-    if (received < loanEnd) {
+    if (borrowing) {
       work = borrow(workspace);
     } else if (received < length || !begun) {
       // Even while an answer finds no room: the peer may need this link to make some.
@@ -89,35 +87,27 @@ final class Inflow implements Workspace.Source {
   }
 
   private int takeLoan() {
-    Frame frame = received < length ? peers.peek(peer, FrameType.LOAN, Outflow.LOAN_BYTES) : null;
+    Frame frame = begun ? null : peers.peek(peer, FrameType.LOAN, Long.BYTES);
     if (frame == null) {
       return 0;
     }
-    long lent = frame.numberAt(1);
-    if (!refusing && (lent <= 0 || lent > length - received)) {
-      peers
-          .lane(peer)
-          .fail("a loan of " + lent + " bytes where " + (length - received) + " are due");
-      return 0;
-    }
-    if (!refusing) { // Else it was sent before the refusal came.
-      loanBase = frame.numberAt(0) - received;
-      loanEnd = received + lent;
-    }
+    loan = frame.number();
+    borrowing = true;
     peers.release(peer);
     begun = true;
     return 1;
   }
 
   private int borrow(Workspace workspace) {
-    int bytes = (int) Math.min(BORROWED_BYTES_PER_CYCLE, loanEnd - received);
+    int bytes = (int) Math.min(BORROWED_BYTES_PER_CYCLE, length - received);
     if (workspace.fillOutput(offset + received, bytes, this)) {
       received += bytes;
-      acksOwed += received == loanEnd ? 1 : 0;
+      borrowing = received < length;
+      acksOwed += borrowing ? 0 : 1;
     } else {
-      loanEnd = received;
+      borrowing = false;
       allowed = received + Outflow.WINDOW_BYTES;
-      refusing = true;
+
       refusalOwed = true;
     }
     return 1;
@@ -125,7 +115,7 @@ final class Inflow implements Workspace.Source {
 
   @Override
   public boolean read(long outputOffset, Span target) {
-    return peers.lane(peer).borrow(loanBase + outputOffset - offset, target);
+    return peers.lane(peer).borrow(loan + outputOffset - offset, target);
   }
 
   private int answer() {

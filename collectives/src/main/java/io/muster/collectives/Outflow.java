@@ -8,18 +8,16 @@ import io.muster.transport.FrameType;
  * A run of bytes on its way to one peer, whose {@link Inflow} takes it.
  *
  * <p>It is copied through the link in pieces, at most a window ahead of the peer's
- * acknowledgements. But a long run of native memory is first offered as a <em>loan</em>: a peer on
- * this host reads it in place. The flow then ends only when every loan has been acknowledged, so
- * this rank's "I hold" also says that its bytes stayed as they were while they were read.
+ * acknowledgements. But a long run of a native input is first offered as a <em>loan</em>: a peer on
+ * this host reads it in place. The flow then ends only when the loan has been acknowledged, so this
+ * rank's "I hold" also says that its bytes stayed as they were while they were read.
  */
 final class Outflow {
   static final int PIECE_BYTES = Frame.MAX_PAYLOAD_BYTES;
   static final int WINDOW_BYTES = 16 * PIECE_BYTES;
   static final int BYTES_PER_ACK = WINDOW_BYTES / 2;
-  static final int LOAN_BYTES = 2 * Long.BYTES;
 
   private static final int MIN_LENT_BYTES = 64 * 1024;
-  private static final int MAX_OPEN_LOANS = 8;
 
   private final Peers peers;
   private int peer;
@@ -28,7 +26,7 @@ final class Outflow {
   private long length;
   private long sent;
   private long allowed;
-  private int openLoans;
+  private boolean loanOpen;
   private boolean lending;
   private boolean begun = true;
 
@@ -44,8 +42,9 @@ final class Outflow {
     this.length = length;
     sent = 0;
     allowed = WINDOW_BYTES;
-    openLoans = 0;
-    lending = length >= MIN_LENT_BYTES && peers.lane(peer).mayLend();
+    loanOpen = false;
+    // A broadcast's receiver has its undo copy to make, so there the sender had better do its half.
+    lending = !ofOutput && length >= MIN_LENT_BYTES && peers.lane(peer).mayLend();
     begun = false;
   }
 
@@ -53,12 +52,12 @@ final class Outflow {
   void skip() {
     length = 0;
     sent = 0;
-    openLoans = 0;
+    loanOpen = false;
     begun = true;
   }
 
   boolean isDone() {
-    return begun && sent == length && openLoans == 0;
+    return begun && sent == length && !loanOpen;
   }
 
   /** Moves a frame or two, given how many of the bytes are ready. */
@@ -67,36 +66,31 @@ final class Outflow {
       return 0;
     }
     // Asked every time, because it throws if the tensor has been closed.
-    long address = !lending ? 0 : ofOutput ? workspace.outputAddress() : workspace.inputAddress();
+    long address = lending ? workspace.inputAddress() : 0;
     lending = address != 0;
-    return lending
-        ? lend(address + offset, Math.min(ready, length)) + settle()
-        : widenWindow() + copy(workspace, ready);
+    return lending ? lend(address + offset) + settle() : widenWindow() + copy(workspace, ready);
   }
 
-  private int lend(long address, long ready) {
-    Frame frame =
-        sent < ready && openLoans < MAX_OPEN_LOANS
-            ? peers.claim(peer, FrameType.LOAN, LOAN_BYTES)
-            : null;
+  private int lend(long address) {
+    Frame frame = begun ? null : peers.claim(peer, FrameType.LOAN, Long.BYTES);
     if (frame == null) {
       return 0;
     }
-    frame.numbers(address + sent, ready - sent);
+    frame.number(address);
     peers.commit(peer);
-    peers.lane(peer).onLent(ready - sent);
-    sent = ready;
+    peers.lane(peer).onLent(length);
+    sent = length;
     begun = true;
-    openLoans++;
+    loanOpen = true;
     return 1;
   }
 
   private int settle() {
-    if (openLoans > 0 && peers.takeSignal(peer, FrameType.ACK)) {
-      openLoans--;
+    if (loanOpen && peers.takeSignal(peer, FrameType.ACK)) {
+      loanOpen = false;
       return 1;
     }
-    Frame refusal = openLoans > 0 ? peers.peek(peer, FrameType.REFUSAL, Long.BYTES) : null;
+    Frame refusal = loanOpen ? peers.peek(peer, FrameType.REFUSAL, Long.BYTES) : null;
     if (refusal == null) {
       return 0;
     }
@@ -106,7 +100,7 @@ final class Outflow {
     peers.release(peer);
     peers.lane(peer).stopLending();
     allowed = sent + WINDOW_BYTES;
-    openLoans = 0;
+    loanOpen = false;
     lending = false;
     return 1;
   }

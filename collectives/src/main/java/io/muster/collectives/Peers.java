@@ -1,5 +1,6 @@
 package io.muster.collectives;
 
+import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
@@ -117,6 +118,41 @@ public final class Peers {
       commit(peer);
     }
     return claimed;
+  }
+
+  /** Sends a piece of the input, or returns false if there is no room yet. */
+  boolean contribute(Workspace workspace, int peer, long offset, int length) {
+    Frame frame = claim(peer, FrameType.CONTRIBUTION, length);
+    if (frame == null) {
+      return false;
+    }
+    if (length > 0) {
+      workspace.readInput(offset, frame);
+    }
+    commit(peer);
+    return true;
+  }
+
+  /** Finds every peer's next contribution, or returns false if one has not come. */
+  boolean collect(Span[] contributions, int length) {
+    for (int distance = 1; distance < size(); distance++) {
+      int peer = around(-distance);
+      Frame frame = peek(peer, FrameType.CONTRIBUTION, length);
+      if (frame == null) {
+        return false;
+      }
+      if (contributions[peer] != frame) { // It seldom is another, and a store costs a barrier.
+        contributions[peer] = frame;
+      }
+    }
+    return true;
+  }
+
+  /** Releases what was collected. */
+  void releaseAll() {
+    for (int distance = 1; distance < size(); distance++) {
+      release(around(-distance));
+    }
   }
 
   /** Sends a piece of the output, or returns false if there is no room yet. */

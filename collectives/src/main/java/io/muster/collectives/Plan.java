@@ -14,6 +14,7 @@ final class Plan {
   private final int self;
   private Signature signature = Signature.BARRIER;
   private int root = -1;
+  private long byteSize;
 
   Plan(List<Integer> slots, int self) {
     this.slots = slots.stream().mapToInt(slot -> slot).toArray();
@@ -26,6 +27,7 @@ final class Plan {
       return;
     }
     this.signature = signature;
+    byteSize = signature.byteSize();
     root =
         signature.root() == Signature.NO_ROOT ? -1 : Arrays.binarySearch(slots, signature.root());
   }
@@ -40,7 +42,7 @@ final class Plan {
   }
 
   long byteSize() {
-    return signature.byteSize();
+    return byteSize;
   }
 
   /** Returns whether one peer's input reaches another's output, be it with no bytes. */

@@ -8,18 +8,17 @@ import java.util.Arrays;
 
 /**
  * Any small collective in the fewest hops: every rank gets every input, the <em>pool</em>, and
- * works out its own output from that. Whoever has the pool knows that all have called, and can give
- * it to any that lack it, so no hold round follows.
+ * works out its own output from that. The pool is the keepsake.
  *
  * <p>It spreads as the {@link HoldRound} does. Up to eight ranks tell each other directly. At
  * stride {@code s} a rank has the inputs of the {@code s} ranks up to itself, and passes them on.
  */
-final class Pooling extends Algorithm {
+final class Pooling extends OneRound {
   private static final int BYTES_PER_RANK = 2048;
   private static final int MIN_LIMIT_BYTES = 8192;
 
   private final int limitBytes;
-  private final Span pool;
+
   private final Span window = new Span();
   private final Span[] inputs;
   private final Span[] operands;
@@ -32,11 +31,11 @@ final class Pooling extends Algorithm {
   private int told;
   private int heard;
 
-  Pooling(Peers peers, Plan plan) {
-    super(peers, plan);
+  Pooling(Peers peers, Plan plan, Span keepsake) {
+    super(peers, plan, keepsake);
     limitBytes =
         Math.clamp((long) peers.size() * BYTES_PER_RANK, MIN_LIMIT_BYTES, Frame.MAX_PAYLOAD_BYTES);
-    pool = Span.allocate(limitBytes);
+
     starts = new int[peers.size() + 1];
     inputs = new Span[peers.size()];
     operands = new Span[peers.size()];
@@ -60,15 +59,11 @@ final class Pooling extends Algorithm {
 
   @Override
   void begin() {
-    pool.resize(starts[peers.size()]);
+    keepsake.resize(starts[peers.size()]);
     seeded = false;
     stride = 1;
     told = 0;
     heard = 0;
-  }
-
-  Span pool() {
-    return pool;
   }
 
   @Override
@@ -99,7 +94,7 @@ final class Pooling extends Algorithm {
   }
 
   private Span at(int offset, int length) {
-    return window.point(pool.segment(), offset, length);
+    return window.point(keepsake.segment(), offset, length);
   }
 
   private boolean tell(int distance) {
@@ -128,7 +123,7 @@ final class Pooling extends Algorithm {
   private int bytesFrom(int sender, int distance) {
     int first = sender + 1 - Math.min(stride, peers.size() - distance);
     return starts[sender + 1]
-        - (first >= 0 ? starts[first] : starts[first + peers.size()] - pool.length());
+        - (first >= 0 ? starts[first] : starts[first + peers.size()] - keepsake.length());
   }
 
   /** Copies between a frame and the part of the pool, a ring, that ends with the sender's input. */
@@ -136,7 +131,7 @@ final class Pooling extends Algorithm {
     int end = starts[sender + 1];
     int wrapped = Math.max(0, frame.length() - end);
     if (wrapped > 0) {
-      move(at(pool.length() - wrapped, wrapped), frame, 0, toFrame);
+      move(at(keepsake.length() - wrapped, wrapped), frame, 0, toFrame);
     }
     move(at(end - frame.length() + wrapped, frame.length() - wrapped), frame, wrapped, toFrame);
   }
@@ -149,7 +144,7 @@ final class Pooling extends Algorithm {
     }
   }
 
-  /** Works out this rank's output from a pool that is complete. */
+  @Override
   void writeOutput(Workspace workspace) {
     int self = peers.self();
     int offset = (int) plan.inputOffset(self);
@@ -171,7 +166,7 @@ final class Pooling extends Algorithm {
   private void reduce(Workspace workspace, int offset, int length) {
     if (length > 0) {
       for (int peer = 0; peer < peers.size(); peer++) {
-        operands[peer] = inputs[peer].point(pool.segment(), starts[peer] + offset, length);
+        operands[peer] = inputs[peer].point(keepsake.segment(), starts[peer] + offset, length);
       }
       workspace.reduce(offset, 0, length, operands, peers.self());
     }

@@ -2,18 +2,16 @@ package io.muster.collectives;
 
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
-import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 
 /** An algorithm in which a rank combines whole sets of contributions, straight out of its links. */
 abstract class Reduction extends Algorithm {
-  private static final int WINDOW = 2;
+  private static final int WINDOW = 8;
   private static final int DEEP_WINDOW = 16;
   private static final int DEEP_BURST = 4;
 
   final Pieces pieces = new Pieces();
 
-  /** One piece from each peer, once {@link #collectOperands} has said so. */
+  /** One piece from each peer, once {@link Peers#collect} has said so. */
   final Span[] operands;
 
   /** How many pieces a rank may send each peer beyond those that it has folded. */
@@ -34,47 +32,15 @@ abstract class Reduction extends Algorithm {
     burst = deep ? DEEP_BURST : 1;
   }
 
-  /** Sends a piece of the input, or returns false if there is no room yet. */
-  final boolean contribute(Workspace workspace, int peer, long offset, int length) {
-    Frame frame = peers.claim(peer, FrameType.CONTRIBUTION, length);
-    if (frame == null) {
-      return false;
-    }
-    if (length > 0) {
-      workspace.readInput(offset, frame);
-    }
-    peers.commit(peer);
-    return true;
-  }
-
-  /** Finds every peer's next contribution, or returns false if one has not come. */
-  final boolean collectOperands(int length) {
-    for (int distance = 1; distance < peers.size(); distance++) {
-      int peer = peers.around(-distance);
-      Frame frame = peers.peek(peer, FrameType.CONTRIBUTION, length);
-      if (frame == null) {
-        return false;
-      }
-      operands[peer] = frame;
-    }
-    return true;
-  }
-
-  final void releaseOperands() {
-    for (int distance = 1; distance < peers.size(); distance++) {
-      peers.release(peers.around(-distance));
-    }
-  }
-
   /** Reduces a piece into the output, or returns false if a contribution has not come. */
   final boolean fold(Workspace workspace, long inputOffset, long outputOffset, int length) {
-    if (!collectOperands(length)) {
+    if (!peers.collect(operands, length)) {
       return false;
     }
     if (length > 0) {
       workspace.reduce(inputOffset, outputOffset, length, operands, peers.self());
     }
-    releaseOperands();
+    peers.releaseAll();
     return true;
   }
 }

@@ -85,7 +85,7 @@ final class ScatteredReduction extends Reduction {
       int owner = peers.around(contributedToPeers + 1);
       long piece = piece(contributedBlocks, owner);
       if (piece < pieces.count()
-          && !contribute(workspace, owner, pieces.offset(piece), pieces.length(piece))) {
+          && !peers.contribute(workspace, owner, pieces.offset(piece), pieces.length(piece))) {
         return work;
       }
     }
@@ -108,7 +108,7 @@ final class ScatteredReduction extends Reduction {
   private int foldForRoot(Workspace workspace) {
     long piece = piece(foldedBlocks, peers.self());
     Frame frame =
-        piece < pieces.count() && collectOperands(pieces.length(piece))
+        piece < pieces.count() && peers.collect(operands, pieces.length(piece))
             ? peers.claim(plan.root(), FrameType.RESULT, pieces.length(piece))
             : null;
     if (frame == null) {
@@ -116,7 +116,7 @@ final class ScatteredReduction extends Reduction {
     }
     workspace.reduceInto(frame, pieces.offset(piece), operands, peers.self());
     peers.commit(plan.root());
-    releaseOperands();
+    peers.releaseAll();
     foldedBlocks++;
     unfinishedPieces--;
     return 1;

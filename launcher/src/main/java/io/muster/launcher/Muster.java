@@ -63,6 +63,7 @@ public final class Muster {
                 entry ->
                     LAUNCHER_ONLY_JARS.stream().noneMatch(new File(entry).getName()::startsWith))
             .sorted()
+            .distinct()
             .collect(Collectors.joining(File.pathSeparator)));
   }
 

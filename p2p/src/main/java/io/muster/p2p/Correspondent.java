@@ -85,7 +85,7 @@ final class Correspondent {
       signals.clear();
       return 0;
     }
-    int work = outbox.doWork();
+    int work = outbox.isIdle() ? 0 : outbox.doWork();
     // Frames that nobody waits for stay in the link, where they cost no copy.
     for (int i = 0; i < MAX_FRAMES_PER_CYCLE && isListening() && lane.poll(mayStash); i++) {
       work++;

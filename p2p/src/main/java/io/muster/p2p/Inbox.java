@@ -9,13 +9,12 @@ import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
 import io.muster.transport.wire.WireException;
 import java.lang.foreign.MemorySegment;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
+import org.agrona.collections.Int2ObjectHashMap;
 
 /** The messages from one peer: its credit, and the long messages that are flowing in. */
 final class Inbox {
@@ -23,14 +22,14 @@ final class Inbox {
   private final Signals signals;
   private final Matching matching;
   private final int share;
-  private final Map<Integer, Transfer> flowing = new HashMap<>();
+  private final Int2ObjectHashMap<Transfer> flowing = new Int2ObjectHashMap<>();
   private final Set<Integer> askedTags = new HashSet<>();
   private final Consumer<Transfer> rematch;
 
   private final Freight freight;
 
   /** For each tag, the receive matched last, while none of its message has come. */
-  private final Map<Integer, Transfer> untouched = new HashMap<>();
+  private final Int2ObjectHashMap<Transfer> untouched = new Int2ObjectHashMap<>();
 
   /** Slots that the sender has spent and not been given back. */
   private int lent;
@@ -62,7 +61,7 @@ final class Inbox {
   void onEager(Frame frame) {
     int tag = (int) frame.key();
     DType dtype = frame.dtype();
-    long count = frame.length() / dtype.byteSize();
+    long count = frame.length() >> Integer.numberOfTrailingZeros(dtype.byteSize());
     int slots = spend(Slots.of(frame.length()));
     Transfer receive = matching.takeReceive(source, tag);
     if (receive == null) {
@@ -76,17 +75,17 @@ final class Inbox {
   void onAnnounce(Frame frame, boolean solicited) {
     int tag = (int) frame.key();
     int slots = solicited ? 0 : spend(Slots.of(0));
-    Envelope envelope =
-        new Envelope(
-            this, source, tag, frame.dtype(), frame.number(), slots, frame.sequence(), null);
-    if (envelope.count() < 0) {
-      throw new WireException("a message of " + envelope.count() + " elements");
+    long count = frame.number();
+    DType dtype = frame.dtype();
+    if (count < 0) {
+      throw new WireException("a message of " + count + " elements");
     }
     Transfer receive = matching.takeReceive(source, tag);
     if (receive == null) {
-      matching.hold(envelope);
+      matching.hold(new Envelope(this, source, tag, dtype, count, slots, frame.sequence(), null));
     } else {
-      deliver(envelope, receive);
+      grant(receive, dtype, count, frame.sequence());
+      free(slots);
     }
     if (solicited) {
       askedTags.remove(tag);
@@ -103,15 +102,21 @@ final class Inbox {
           envelope.dtype(),
           envelope.count(),
           new Span().point(MemorySegment.ofArray(payload), 0, payload.length));
-    } else if (fit(receive, envelope.dtype(), envelope.count())) {
-      receive.id = envelope.id();
-      flowing.put(envelope.id(), receive);
-      untouched.put(receive.tag, receive);
-      signals.add(FrameType.GRANT, envelope.id(), receive.device == null ? 0 : 1);
     } else {
-      signals.add(FrameType.DECLINE, envelope.id(), 0);
+      grant(receive, envelope.dtype(), envelope.count(), envelope.id());
     }
     free(envelope.slots());
+  }
+
+  private void grant(Transfer receive, DType dtype, long count, int id) {
+    if (fit(receive, dtype, count)) {
+      receive.id = id;
+      flowing.put(id, receive);
+      untouched.put(receive.tag, receive);
+      signals.add(FrameType.GRANT, id, receive.device == null ? 0 : 1);
+    } else {
+      signals.add(FrameType.DECLINE, id, 0);
+    }
   }
 
   private void fill(Transfer receive, DType dtype, long count, Span payload) {

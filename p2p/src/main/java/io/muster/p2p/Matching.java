@@ -30,7 +30,7 @@ final class Matching {
   }
 
   @Nullable Transfer takeReceive(int source, int tag) {
-    Transfer receive = receives.take(tag, candidate -> candidate.accepts(source));
+    Transfer receive = receives.take(tag, source, (from, candidate) -> candidate.accepts(from));
     if (receive != null) {
       waiting[receive.peer + 1]--;
     }
@@ -78,11 +78,15 @@ final class Matching {
   @Nullable Envelope takeEnvelope(Transfer receive) {
     return envelopes.isEmpty()
         ? null
-        : envelopes.take(receive.tag, envelope -> receive.accepts(envelope.source()));
+        : envelopes.take(
+            receive.tag,
+            receive.peer,
+            (peer, envelope) -> peer == envelope.source() || peer == Transfer.ANY_SOURCE);
   }
 
   @Nullable Envelope takeAnnounced(int source, int tag, int id) {
-    return envelopes.take(tag, envelope -> envelope.source() == source && envelope.id() == id);
+    return envelopes.take(
+        tag, source, (from, envelope) -> envelope.source() == from && envelope.id() == id);
   }
 
   /** Forgets the messages whose payloads a sender took with it. Whole ones stay deliverable. */

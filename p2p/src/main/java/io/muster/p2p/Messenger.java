@@ -139,8 +139,11 @@ public final class Messenger {
     int work = anteroom.isEmpty() ? 0 : anteroom.release(this::start);
     boolean idle = anteroom.isEmpty();
     for (int i = 0, rank = first; i < peers.length; i++, rank = next(rank)) {
-      work += peers[rank].doWork(mayStash);
-      idle &= peers[rank].isIdle();
+      Correspondent peer = peers[rank];
+      if (matching.awaits(rank) || !peer.isIdle()) {
+        work += peer.doWork(mayStash);
+        idle &= peer.isIdle();
+      }
     }
     if (work > 0) {
       first = next(first);

@@ -6,13 +6,12 @@ import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
 import java.util.ArrayDeque;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Iterator;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
 import java.util.function.Predicate;
+import org.agrona.collections.Int2ObjectHashMap;
 
 /** The sends to one peer. Each waits for credit, then for a grant if it is long, then flows. */
 final class Outbox {
@@ -22,7 +21,7 @@ final class Outbox {
   private final Lane lane;
   private final Signals signals;
   private final ArrayDeque<Transfer> backlog = new ArrayDeque<>();
-  private final Map<Integer, Transfer> announced = new HashMap<>();
+  private final Int2ObjectHashMap<Transfer> announced = new Int2ObjectHashMap<>();
   private final ArrayDeque<Transfer> flowing = new ArrayDeque<>();
   private final Set<Integer> wantedTags = new HashSet<>();
 
@@ -41,8 +40,10 @@ final class Outbox {
   }
 
   void post(Transfer send) {
-    backlog.add(send);
-    mayHaveWanted |= stalled && wantedTags.contains(send.tag);
+    if (!backlog.isEmpty() || !begin(send)) {
+      backlog.add(send);
+      mayHaveWanted |= stalled && wantedTags.contains(send.tag);
+    }
   }
 
   /** Gives up the sends that have not begun. */
@@ -83,9 +84,15 @@ final class Outbox {
 
   private boolean sendNext() {
     Transfer send = backlog.peek();
-    if (send == null) {
+    if (send == null || !begin(send)) {
       return false;
     }
+    backlog.remove();
+    return true;
+  }
+
+  /** Sends a message or its announcement, or returns false if it must wait for credit or room. */
+  private boolean begin(Transfer send) {
     boolean eager = send.totalBytes <= Frame.MAX_PAYLOAD_BYTES;
     int slots = Slots.of(eager ? (int) send.totalBytes : 0);
     if (slots > credit) {
@@ -99,7 +106,6 @@ final class Outbox {
     if (!(eager ? sendWhole(send) : announce(send, FrameType.ANNOUNCE))) {
       return false;
     }
-    backlog.remove();
     credit -= send.failure() == null ? slots : 0;
     return true;
   }

@@ -2,30 +2,38 @@ package io.muster.p2p;
 
 import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
-import java.util.ArrayDeque;
+import org.agrona.collections.LongArrayQueue;
 
 /** Frames without a payload for one peer, waiting in order for room in its link. */
 final class Signals {
-  private record Signal(FrameType type, int id, long key) {}
+  private static final FrameType[] TYPES = FrameType.values();
 
   private final Lane lane;
-  private final ArrayDeque<Signal> waiting = new ArrayDeque<>();
+
+  /** Of each, the type in the upper half and the id in the lower. */
+  private final LongArrayQueue waiting = new LongArrayQueue();
+
+  private final LongArrayQueue keys = new LongArrayQueue();
 
   Signals(Lane lane) {
     this.lane = lane;
   }
 
   void add(FrameType type, int id, long key) {
-    waiting.add(new Signal(type, id, key));
+    waiting.addLong((long) type.ordinal() << 32 | Integer.toUnsignedLong(id));
+    keys.addLong(key);
   }
 
   int doWork() {
     int work = 0;
-    for (Signal next;
-        (next = waiting.peek()) != null && lane.claim(next.type, 0, next.id, next.key) != null;
-        work++) {
+    for (; !waiting.isEmpty(); work++) {
+      long next = waiting.peekLong();
+      if (lane.claim(TYPES[(int) (next >>> 32)], 0, (int) next, keys.peekLong()) == null) {
+        break;
+      }
       lane.commit();
-      waiting.remove();
+      waiting.pollLong();
+      keys.pollLong();
     }
     return work;
   }
@@ -36,5 +44,6 @@ final class Signals {
 
   void clear() {
     waiting.clear();
+    keys.clear();
   }
 }

@@ -8,6 +8,7 @@ import java.util.Iterator;
 import java.util.List;
 import java.util.function.Predicate;
 import org.agrona.collections.Int2ObjectHashMap;
+import org.agrona.collections.IntObjPredicate;
 import org.jspecify.annotations.Nullable;
 
 /** A first-in, first-out queue for each tag. */
@@ -28,23 +29,29 @@ final class TagQueues<T> {
     return queue;
   }
 
-  /** Removes and returns the first item with the tag that passes the test. */
-  @Nullable T take(int tag, Predicate<T> test) {
+  /**
+   * Removes and returns the first item with the tag that passes the test. The argument spares that
+   * a closure.
+   */
+  @Nullable T take(int tag, int argument, IntObjPredicate<T> test) {
     ArrayDeque<T> queue = queues.get(tag);
     if (queue == null) {
       return null;
     }
-    T found = test.test(queue.element()) ? queue.remove() : takeFromBehind(queue, test);
+    T found =
+        test.test(argument, queue.element())
+            ? queue.remove()
+            : takeFromBehind(queue, argument, test);
     if (queue.isEmpty()) {
       spare = queues.remove(tag);
     }
     return found;
   }
 
-  private @Nullable T takeFromBehind(ArrayDeque<T> queue, Predicate<T> test) {
+  private @Nullable T takeFromBehind(ArrayDeque<T> queue, int argument, IntObjPredicate<T> test) {
     for (Iterator<T> items = queue.iterator(); items.hasNext(); ) {
       T item = items.next();
-      if (test.test(item)) {
+      if (test.test(argument, item)) {
         items.remove();
         return item;
       }

@@ -17,15 +17,15 @@ public final class Transfer extends Operation<Message> {
   /** The peer of a receive that takes a message from anyone. */
   public static final int ANY_SOURCE = -1;
 
-  final boolean isSend;
-  final DType dtype;
-  final int tag;
-  final @Nullable Device device;
+  boolean isSend;
+  DType dtype = DType.INT8;
+  int tag;
+  @Nullable Device device;
 
   /** Becomes the real source when a receive from {@link #ANY_SOURCE} is matched. */
   int peer;
 
-  private final int postedPeer;
+  private int postedPeer;
 
   /** The message's number among those announced by its sender to its receiver. */
   int id;
@@ -36,11 +36,13 @@ public final class Transfer extends Operation<Message> {
   /** Whether it was granted between two devices, and so goes as {@link Freight}. */
   boolean isFreight;
 
-  private Memory memory;
+  private Memory memory = HostMemory.EMPTY;
+  private @Nullable Message lastMessage;
   private @Nullable Marker marker;
 
-  /** Creates a transfer. Its arguments have been checked. */
-  public Transfer(boolean isSend, Memory memory, DType dtype, int peer, int tag) {
+  /** Says what to do, in a transfer that is new or {@link #isReusable}. */
+  public Transfer set(boolean isSend, Memory memory, DType dtype, int peer, int tag) {
+    reset();
     this.isSend = isSend;
     this.memory = memory;
     device = memory.device();
@@ -49,6 +51,17 @@ public final class Transfer extends Operation<Message> {
     postedPeer = peer;
     this.tag = tag;
     totalBytes = memory.byteSize();
+    movedBytes = 0;
+    return this;
+  }
+
+  /** Returns whether it has ended, and the messenger has surely forgotten it. */
+  public boolean isReusable() {
+    return isDone() && failure() == null && device == null;
+  }
+
+  public int tag() {
+    return tag;
   }
 
   /** Returns the rank at the other end, or {@link #ANY_SOURCE}. */
@@ -86,7 +99,7 @@ public final class Transfer extends Operation<Message> {
   }
 
   long count() {
-    return totalBytes / dtype.byteSize();
+    return totalBytes >> Integer.numberOfTrailingZeros(dtype.byteSize());
   }
 
   /**
@@ -128,7 +141,15 @@ public final class Transfer extends Operation<Message> {
   }
 
   void finish(int source) {
-    succeed(new Message(source, tag, count()));
+    Message last = lastMessage;
+    if (last == null
+        || last.source() != source
+        || last.tag() != tag
+        || last.count() * dtype.byteSize() != totalBytes) {
+      last = new Message(source, tag, count());
+      lastMessage = last;
+    }
+    succeed(last);
   }
 
   public boolean isSend() {
@@ -160,6 +181,11 @@ public final class Transfer extends Operation<Message> {
 
   @Override
   public String toString() {
+    return describe(isSend, peer, tag);
+  }
+
+  /** Returns how a transfer is named in messages. */
+  public static String describe(boolean isSend, int peer, int tag) {
     String other = peer == ANY_SOURCE ? "any rank" : "rank " + peer;
     return (isSend ? "send to " : "receive from ") + other + " with tag " + tag;
   }

@@ -4,7 +4,6 @@ import java.io.File;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.stream.Stream;
 
 /** The command line of a rank's JVM. */
 public final class Jvm {
@@ -16,6 +15,13 @@ public final class Jvm {
           "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
           "--add-modules=jdk.incubator.vector",
           "--enable-native-access=ALL-UNNAMED");
+
+  /** The same for a JVM that starts from the cache, where the kernels add their own module. */
+  static final List<String> CACHED_OPTIONS =
+      List.of(
+          OPTIONS.get(0),
+          "--add-exports=java.base/jdk.internal.module=ALL-UNNAMED",
+          OPTIONS.get(2));
 
   /** What the second flag makes every JVM print. */
   static final String INCUBATOR_WARNING = "WARNING: Using incubator modules: jdk.incubator.vector";
@@ -35,17 +41,25 @@ public final class Jvm {
     if (cache == null
         || extraOptions.stream()
             .anyMatch(option -> option.matches("-Xshare.*|-XX:.*(AOT|Archive).*"))) {
-      return plainCommand(extraOptions, classPath, main, args);
+      return join(OPTIONS, extraOptions, classPath, main, args);
     }
-    List<String> options = Stream.concat(cache.options().stream(), extraOptions.stream()).toList();
-    return plainCommand(options, cache.classPath() + File.pathSeparator + classPath, main, args);
+    return join(
+        cache.options(),
+        extraOptions,
+        cache.classPath() + File.pathSeparator + classPath,
+        main,
+        args);
   }
 
-  static List<String> plainCommand(
-      List<String> extraOptions, String classPath, String main, List<String> args) {
+  static List<String> join(
+      List<String> options,
+      List<String> extraOptions,
+      String classPath,
+      String main,
+      List<String> args) {
     List<String> command = new ArrayList<>();
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
-    command.addAll(OPTIONS);
+    command.addAll(options);
     command.addAll(extraOptions);
     command.addAll(List.of("-cp", classPath, main));
     command.addAll(args);

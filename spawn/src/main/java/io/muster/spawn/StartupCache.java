@@ -20,10 +20,9 @@ import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /**
- * The JVM's ahead-of-time cache of the classes that every rank loads, which spares it two fifths of
- * its start. It is made on first use, beside the folder of jars that the property {@code
- * muster.lib} names. A JVM that cannot use it, as with another collector or an agent, starts
- * without it.
+ * The JVM's ahead-of-time cache of the classes that every rank loads, which spares it most of its
+ * start. It is made on first use, beside the folder of jars that the property {@code muster.lib}
+ * names. A JVM that cannot use it, as with another collector or an agent, starts without it.
  *
  * @param classPath what a rank's class path must begin with
  */
@@ -66,9 +65,12 @@ record StartupCache(Path file, String classPath) {
     }
   }
 
-  /** Returns the flags that use it. */
+  /** Returns all the flags of a JVM that uses it. */
   List<String> options() {
-    return List.of("-XX:AOTCache=" + file, "-Xlog:aot*=off,cds*=off");
+    return Stream.concat(
+            Jvm.CACHED_OPTIONS.stream(),
+            Stream.of("-XX:AOTCache=" + file, "-Xlog:aot*=off,cds*=off"))
+        .toList();
   }
 
   /** Leaves an empty file if it fails, so that not every launch tries again. */
@@ -88,17 +90,24 @@ record StartupCache(Path file, String classPath) {
         Files.deleteIfExists(stale);
       }
       Path draft = file.resolveSibling(PREFIX + "draft");
-      if (!train(draft)) {
+      boolean trained = train(draft);
+      if (!trained) {
         Files.write(draft, new byte[0]);
       }
       Files.move(draft, file, StandardCopyOption.ATOMIC_MOVE);
+      if (trained) {
+        // For bin/muster, which starts the launcher from the same cache.
+        Files.write(draft, Stream.concat(Stream.of(classPath), options().stream()).toList());
+        Files.move(draft, file.resolveSibling(PREFIX + "launcher"), StandardCopyOption.ATOMIC_MOVE);
+      }
     }
   }
 
   private boolean train(Path output) throws IOException {
     ProcessBuilder builder =
         new ProcessBuilder(
-                Jvm.plainCommand(
+                Jvm.join(
+                    Jvm.CACHED_OPTIONS,
                     List.of("-XX:AOTCacheOutput=" + output),
                     classPath,
                     Training.class.getName(),

@@ -39,8 +39,11 @@ class AllReduceTest {
 
   static Stream<Arguments> groups() {
     return Stream.concat(
-        Stream.of(1, 2, 3, 4, 5, 8).map(size -> Arguments.of(Transport.IPC, size)),
-        Stream.of(2, 3).map(size -> Arguments.of(Transport.TCP, size)));
+        Stream.of(1, 2, 3, 4, 5, 8).map(size -> Arguments.of(Transport.AUTO, size)),
+        Stream.of(
+            Arguments.of(Transport.IPC, 3),
+            Arguments.of(Transport.TCP, 2),
+            Arguments.of(Transport.TCP, 3)));
   }
 
   /**
@@ -49,7 +52,7 @@ class AllReduceTest {
    */
   private static SortedSet<Integer> counts(DType dtype, int size) {
     SortedSet<Integer> counts = new TreeSet<>(List.of(0, 1, 2));
-    int exchanged = 64 * 1024 / Math.max(1, size - 1);
+    int exchanged = 64 * 1024 / Math.max(2, size - 1);
     for (int bytes :
         new int[] {
           64, 4096, 4096 * size, 8192, 16384, FRAME, exchanged, FRAME * size, 2 * FRAME * size

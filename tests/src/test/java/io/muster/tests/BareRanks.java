@@ -92,7 +92,7 @@ final class BareRanks {
     final Traffic near = new Traffic();
     final Traffic far = new Traffic();
     final List<Port> ports = new ArrayList<>();
-    final Workspace workspace = Workspace.create(Frame.MAX_PAYLOAD_BYTES);
+    final Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES);
     final Collectives collectives;
 
     Rank(int rank, List<Long> hosts, MemoryLink[][] links, Call call) {

@@ -3,9 +3,11 @@ package io.muster.tests;
 import static io.muster.tests.Fixtures.eventually;
 import static io.muster.tests.Fixtures.pattern;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowableOfType;
 
 import io.muster.Transport;
+import io.muster.core.DType;
 import io.muster.core.OperationTimeoutException;
 import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
@@ -14,6 +16,7 @@ import io.muster.core.Work;
 import io.muster.testing.LocalRanks;
 import io.muster.transport.Frame;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -27,7 +30,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 class CollectivesTest {
   @ParameterizedTest
-  @CsvSource({"IPC, 1", "IPC, 2", "IPC, 5", "IPC, 10", "TCP, 3", "TCP, 8"})
+  @CsvSource({"AUTO, 1", "AUTO, 2", "AUTO, 5", "AUTO, 10", "IPC, 3", "TCP, 3", "TCP, 8"})
   void broadcastsFromEveryRoot(Transport transport, int size) {
     int frame = Frame.MAX_PAYLOAD_BYTES / Integer.BYTES;
     LocalRanks.threads(
@@ -81,7 +84,7 @@ class CollectivesTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "UDP", "TCP"})
+  @EnumSource(Transport.class)
   void asyncWorkFinishesUnattended(Transport transport) {
     LocalRanks.threads(
         2,
@@ -147,7 +150,7 @@ class CollectivesTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "UDP", "TCP"})
+  @EnumSource(Transport.class)
   void interruptsDoNoHarmAndAreKept(Transport transport) {
     LocalRanks.threads(
         2,
@@ -162,6 +165,49 @@ class CollectivesTest {
             group.allReduce(Tensor.of(data), ReduceOp.MIN);
             assertThat(Thread.interrupted()).isTrue();
             assertThat(data).isEqualTo(pattern(200_000, 0));
+          }
+        });
+  }
+
+  @Test
+  void ranksThatAskForAeronMixWithThoseThatDoNot() {
+    AtomicInteger made = new AtomicInteger();
+    LocalRanks.threads(
+        4,
+        options ->
+            options.transport(made.getAndIncrement() % 2 == 0 ? Transport.IPC : Transport.AUTO),
+        group -> {
+          int[] data = Fixtures.pattern(100_000, group.rank());
+          group.allReduce(Tensor.of(data), ReduceOp.MAX);
+          assertThat(data).isEqualTo(Fixtures.pattern(100_000, 3));
+        });
+  }
+
+  @Test
+  void repeatedArgumentsAreCheckedAnew() {
+    LocalRanks.threads(
+        2,
+        group -> {
+          int[] first = {1};
+          int[] second = {10};
+          Tensor closing = Tensor.allocate(DType.INT32, 1);
+          List<Tensor> list = new ArrayList<>(List.of(Tensor.of(first), closing));
+          group.allReduceAll(list, ReduceOp.SUM);
+          list.set(0, Tensor.of(second));
+          group.allReduceAll(list, ReduceOp.SUM);
+          group.allReduceAll(list, ReduceOp.PRODUCT);
+          assertThat(new int[] {first[0], second[0]}).containsExactly(2, 400);
+          closing.close();
+          assertThatThrownBy(() -> group.allReduceAll(list, ReduceOp.PRODUCT))
+              .isInstanceOf(IllegalArgumentException.class);
+
+          long[] counts = {1, 2};
+          for (int turn = 0; turn < 2; turn++, counts[0]++, counts[1]--) {
+            int[] own = new int[(int) counts[group.rank()]];
+            int[] all = new int[3];
+            Arrays.fill(own, group.rank());
+            group.allGather(Tensor.of(own), Tensor.of(all), counts);
+            assertThat(all).containsExactly(0, 1 - turn, 1);
           }
         });
   }

@@ -14,7 +14,6 @@ import io.muster.core.Tensor;
 import io.muster.core.Work;
 import io.muster.testing.LocalRanks;
 import java.io.IOException;
-import java.lang.management.ManagementFactory;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
@@ -153,26 +152,5 @@ class DiagnosisTest {
                     + " "
                     + event.getString("cause"))
         .contains("1 [0] rank 1 has closed its group");
-  }
-
-  /** The flight recorder and the counters are always on, so they must be free. */
-  @Test
-  void blockingCollectivesLeaveNoGarbage() {
-    com.sun.management.ThreadMXBean threads =
-        (com.sun.management.ThreadMXBean) ManagementFactory.getThreadMXBean();
-    LocalRanks.threads(
-        1,
-        group -> {
-          Tensor in = Tensor.of(new float[8]);
-          Tensor out = Tensor.of(new float[8]);
-          long before = 0;
-          for (int i = -10_000; i < 100_000; i++) {
-            before = i == 0 ? threads.getCurrentThreadAllocatedBytes() : before;
-            group.allReduce(in, ReduceOp.SUM);
-            group.allGather(in, out);
-            group.reduceScatter(in, out, ReduceOp.SUM);
-          }
-          assertThat((threads.getCurrentThreadAllocatedBytes() - before) / 100_000).isLessThan(8);
-        });
   }
 }

@@ -29,7 +29,7 @@ class EveryCollectiveTest {
   Arbitrary<Job> jobs() {
     return Combinators.combine(
             Arbitraries.of(1, 2, 3, 4, 5, 6, 7, 8, 9),
-            Arbitraries.of(Transport.IPC, Transport.UDP, Transport.TCP),
+            Arbitraries.of(Transport.class),
             Arbitraries.randomValue(Random::nextLong))
         .as(
             (size, transport, seed) -> {

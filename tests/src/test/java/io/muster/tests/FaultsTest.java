@@ -80,7 +80,7 @@ class FaultsTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "UDP", "TCP"})
+  @EnumSource(Transport.class)
   void survivorsOutliveDeathAfterDeath(Transport transport) throws IOException {
     // Were a crash taken for silence, this would wait ten minutes.
     try (RunningRanks ranks =

@@ -2,6 +2,7 @@ package io.muster.tests;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.collectives.Blocks;
 import io.muster.collectives.Collectives;
 import io.muster.collectives.Peers;
 import io.muster.collectives.Signature;
@@ -63,12 +64,13 @@ class FlowControlTest {
         new Collectives(
             new Peers(List.of(Lane.unused(), lane), 0, 0), List.of(0, 1), List.of(0L, 0L));
     Memory data = new HostMemory(Arena.ofAuto().allocate(1 << 20));
-    try (Workspace workspace = Workspace.create(Frame.MAX_PAYLOAD_BYTES)) {
-      workspace.begin(data, data, DType.INT8, ReduceOp.SUM, true);
+    try (Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES)) {
+      workspace.begin(data, data.slice(0, 1 << 19), DType.INT8, ReduceOp.SUM, false);
       root.begin(
-          Signature.whole(Signature.Kind.BROADCAST, DType.INT8, 1 << 20, ReduceOp.SUM, 0),
+          Signature.divided(
+              Signature.Kind.SCATTER, DType.INT8, Blocks.even(2, 1 << 19), ReduceOp.SUM, 0),
           workspace);
-      IntStream.range(0, 10).forEach(_ -> root.doWork(workspace));
+      IntStream.range(0, 100).forEach(_ -> root.doWork(workspace));
     }
     List<FrameType> sent = new ArrayList<>();
     for (Frame frame = new Frame(); out.peek(frame); out.release()) {

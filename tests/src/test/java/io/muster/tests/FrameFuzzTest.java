@@ -35,7 +35,7 @@ class FrameFuzzTest {
   @Test
   void aFrameIsUsedOrBreaksItsLinkWithAReason() {
     Set<String> faults = new HashSet<>();
-    try (Workspace workspace = Workspace.create(Frame.MAX_PAYLOAD_BYTES)) {
+    try (Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES)) {
       for (int seed = 0; seed < 3000; seed++) {
         try {
           faults.add(
@@ -58,8 +58,10 @@ class FrameFuzzTest {
     messenger.growTo(2);
     messenger.admit(0, Lane.unused(), 2);
     messenger.admit(1, lane, 2);
-    messenger.post(new Transfer(false, memory(new int[random.nextInt(COUNT)]), DType.INT32, 1, 0));
-    messenger.post(new Transfer(true, memory(new int[random.nextInt(COUNT)]), DType.INT32, 1, 0));
+    messenger.post(
+        new Transfer().set(false, memory(new int[random.nextInt(COUNT)]), DType.INT32, 1, 0));
+    messenger.post(
+        new Transfer().set(true, memory(new int[random.nextInt(COUNT)]), DType.INT32, 1, 0));
 
     Exercise exercise = Exercise.random(random, 2, random.nextBoolean() ? 2 : COUNT);
     int[] input = exercise.input(0);

@@ -27,6 +27,9 @@ public final class Fuzz {
     Long.MIN_VALUE
   };
 
+  private static final com.sun.management.ThreadMXBean THREADS =
+      (com.sun.management.ThreadMXBean) ManagementFactory.getThreadMXBean();
+
   private Fuzz() {}
 
   public static long edge(Random random) {
@@ -51,7 +54,6 @@ public final class Fuzz {
 
   /** Returns the heap that this thread has allocated so far. */
   public static long allocatedBytes() {
-    return ((com.sun.management.ThreadMXBean) ManagementFactory.getThreadMXBean())
-        .getCurrentThreadAllocatedBytes();
+    return THREADS.getCurrentThreadAllocatedBytes();
   }
 }

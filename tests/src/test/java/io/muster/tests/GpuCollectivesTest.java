@@ -27,13 +27,13 @@ import org.junit.jupiter.params.provider.ValueSource;
 class GpuCollectivesTest implements WithGpu {
   @ParameterizedTest
   @CsvSource({
-    "1, -1, IPC",
-    "2, -1, IPC",
+    "1, -1, AUTO",
+    "2, -1, AUTO",
     "2, -1, TCP",
-    "4, 0, IPC",
+    "4, 0, AUTO",
     "5, 4, TCP",
     "3, -1, UDP",
-    "10, 2, IPC"
+    "10, 2, AUTO"
   })
   void everyCollectiveEqualsTheReference(int size, int absent, Transport transport) {
     Conformance.check(
@@ -91,7 +91,7 @@ class GpuCollectivesTest implements WithGpu {
   }
 
   @ParameterizedTest
-  @CsvSource({"4, IPC, 400001", "3, TCP, 3400001"})
+  @CsvSource({"4, AUTO, 400001", "3, TCP, 3400001"})
   void largeTensorsTakeTwoHopsAndManyParcels(int size, Transport transport, int count) {
     LocalRanks.threads(
         size,
@@ -106,7 +106,7 @@ class GpuCollectivesTest implements WithGpu {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "TCP"})
+  @EnumSource(names = {"AUTO", "TCP"})
   void operandsGoRoundTheirRows(Transport transport) {
     LocalRanks.threads(
         2,

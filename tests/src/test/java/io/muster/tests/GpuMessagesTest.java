@@ -30,7 +30,7 @@ class GpuMessagesTest implements WithGpu {
    * Rank 2 is on the host, and each rank also writes to itself. The receives have room to spare.
    */
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "TCP"})
+  @EnumSource(names = {"AUTO", "TCP"})
   void messagesOfEverySizePassBetweenAnyPlaces(Transport transport) {
     int[] counts = {1_400_003, 0, 1, 8176, 8177};
     LocalRanks.threads(
@@ -110,7 +110,7 @@ class GpuMessagesTest implements WithGpu {
 
   /** Either end's tensor is closed once the message has been announced. */
   @ParameterizedTest
-  @CsvSource({"0, IPC", "1, IPC", "0, TCP", "1, TCP"})
+  @CsvSource({"0, AUTO", "1, AUTO", "0, TCP", "1, TCP"})
   void aTensorClosedUnderAMessageLeavesLaterOnesWhole(int closer, Transport transport) {
     LocalRanks.threads(
         2,

@@ -109,7 +109,7 @@ class GpuTroubleTest implements WithGpu {
    * Rank 1's first call to CUDA fails, then its second, and so on until there is no further one.
    */
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "TCP"})
+  @EnumSource(names = {"AUTO", "TCP"})
   void everyFailedCallIsNoticedAndLosesNothing(Transport transport) {
     StandIn.assumeInUse();
     LocalRanks.threads(
@@ -144,7 +144,7 @@ class GpuTroubleTest implements WithGpu {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "TCP"})
+  @EnumSource(names = {"AUTO", "TCP"})
   void closingAGroupGivesBackItsMemory(Transport transport) {
     StandIn.assumeInUse();
     Supplier<List<Long>> held =

@@ -257,7 +257,7 @@ class LauncherTest {
   }
 
   @Test
-  void plainJavaWorksWithOneWarning() throws Exception {
+  void plainJavaWorksWithoutFlags() throws Exception {
     String classPath = Shell.muster(folder, 0, "classpath").strip();
     assertThat(Shell.muster(folder, 0, "jvm-options"))
         .contains("jdk.internal.misc", "jdk.incubator.vector");
@@ -279,23 +279,20 @@ class LauncherTest {
         Shell zero =
             new Shell(folder, variables.apply(0), java, "-cp", classPath, "Sum.java", "end")) {
       assertThat(List.of(zero.finish(0), one.finish(0)))
-          .allSatisfy(
-              output ->
-                  assertThat(output)
-                      .contains("sum 3.0", "--add-opens")
-                      .containsOnlyOnce("WARNING"));
+          .allSatisfy(output -> assertThat(output).contains("sum 3.0").doesNotContain("WARNING"));
     }
   }
 
   @ParameterizedTest
-  @CsvSource({"64m, 4, 0", "64m, 6, 6", "4k, 2, 2"})
-  void smallSharedMemoryWorks(String bytes, int size, int warnings) throws Exception {
+  @CsvSource({"auto, 8m, 6, 0", "ipc, 64m, 4, 0", "auto, 4k, 2, 2"})
+  void smallSharedMemoryWorks(String transport, String bytes, int size, int warnings)
+      throws Exception {
     try (Shell probe =
         new Shell(folder, Map.of(), "sh", "-c", "unshare -m mount -t tmpfs none /dev/shm")) {
       assumeTrue(probe.process.waitFor() == 0, "needs to mount a tmpfs");
     }
     String script =
-        "mount -t tmpfs -o size=$1 none /dev/shm && \"$0\" run -n $2 Sum end && ls -A /dev/shm";
+        "mount -t tmpfs -o size=$1 none /dev/shm && \"$0\" run -n $2 --transport $3 Sum end && ls -A /dev/shm";
     try (Shell shell =
         new Shell(
             folder,
@@ -307,7 +304,8 @@ class LauncherTest {
             script,
             Shell.MUSTER,
             bytes,
-            "" + size)) {
+            "" + size,
+            transport)) {
       String output = shell.finish(0);
       assertThat(all("(WARNING.*too small)", output)).hasSize(warnings);
       assertThat(output).contains("[rank 1] sum").doesNotContain("muster-");

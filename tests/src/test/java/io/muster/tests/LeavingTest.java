@@ -37,7 +37,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 class LeavingTest {
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "UDP", "TCP"})
+  @EnumSource(Transport.class)
   void whatWasSentOutlivesItsSender(Transport transport) {
     CountDownLatch closed = new CountDownLatch(1);
     LocalRanks.threads(
@@ -96,7 +96,7 @@ class LeavingTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"ipc", "udp", "tcp"})
+  @ValueSource(strings = {"auto", "ipc", "udp", "tcp"})
   void returningFromMainRightAfterACollectiveHarmsNobody(String transport) {
     LocalRanks.processes(3, Map.of("MUSTER_TRANSPORT", transport), NeverCloses.class);
   }
@@ -111,7 +111,7 @@ class LeavingTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"ipc", "udp", "tcp"})
+  @ValueSource(strings = {"auto", "ipc", "udp", "tcp"})
   void aDeathEndsWaitsAtOnce(String transport) {
     LocalRanks.processes(3, Map.of("MUSTER_TRANSPORT", transport), OneDies.class);
   }

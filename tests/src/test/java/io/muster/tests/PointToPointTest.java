@@ -42,7 +42,7 @@ class PointToPointTest {
   private static final int LONG = 10 * FRAME;
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "UDP", "TCP"})
+  @EnumSource(Transport.class)
   void messagesOfEveryLengthKeepTheirOrder(Transport transport) {
     int[] counts = {LONG, 0, 1, FRAME + 1, FRAME - 1, FRAME, 2 * FRAME, 2 * FRAME + 1, 3};
     LocalRanks.threads(
@@ -65,7 +65,7 @@ class PointToPointTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"IPC, 1", "IPC, 3", "IPC, 5", "IPC, 8", "TCP, 3"})
+  @CsvSource({"AUTO, 1", "AUTO, 3", "AUTO, 5", "AUTO, 8", "IPC, 3", "TCP, 3"})
   void aBatchedRingOf32MiB(Transport transport, int size) {
     int count = 8 << 20;
     LocalRanks.threads(
@@ -128,7 +128,7 @@ class PointToPointTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "UDP", "TCP"})
+  @EnumSource(Transport.class)
   void aSlowReceiverHoldsTheSenderBackButBlocksNothingElse(Transport transport) {
     int messages = 5000;
     LocalRanks.threads(
@@ -188,7 +188,7 @@ class PointToPointTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "UDP", "TCP"})
+  @EnumSource(Transport.class)
   void messagesPassACollectiveThatOnlyOneRankHasBegun(Transport transport) {
     LocalRanks.threads(
         2,
@@ -225,7 +225,7 @@ class PointToPointTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "UDP", "TCP"})
+  @EnumSource(Transport.class)
   void threadsShareAGroup(Transport transport) {
     LocalRanks.threads(
         2,

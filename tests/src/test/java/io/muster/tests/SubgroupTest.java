@@ -70,7 +70,7 @@ class SubgroupTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"IPC", "UDP", "TCP"})
+  @EnumSource(Transport.class)
   void overlappingSubgroupsRunOnSeveralThreadsAtOnce(Transport transport) {
     List<List<Integer>> lists =
         List.of(

@@ -64,7 +64,7 @@ class ToolsTest {
       assertThat(Shell.muster(folder, 0, "status", "--rendezvous", uri))
           .contains(
               "epoch 0: 3 of 3 slots filled",
-              "rank 1 at 127.0.0.1, over ipc",
+              "rank 1 at 127.0.0.1, over shm",
               "now:  receive from rank 2 with tag 7",
               "last: allReduce(3 x FLOAT32, SUM) #0")
           .containsPattern("barrier\\(\\) #0 in subgroup \\[1, 0], waiting \\w+ for rank 1\n");

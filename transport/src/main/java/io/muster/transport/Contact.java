@@ -29,7 +29,12 @@ public record Contact(
   public enum Medium {
     IPC,
     UDP,
-    TCP
+    TCP,
+    RING;
+
+    public boolean isSharedMemory() {
+      return this == IPC || this == RING;
+    }
   }
 
   private static final int MAX_FOLDER_BYTES = 80;

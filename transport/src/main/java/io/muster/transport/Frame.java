@@ -28,23 +28,19 @@ public final class Frame extends Span {
   /** With this header and Aeron's, the largest frame takes exactly 32 KiB of a log. */
   public static final int MAX_PAYLOAD_BYTES = 32 * 1024 - 2 * HEADER_BYTES;
 
-  private static final ValueLayout.OfShort SHORT =
-      ValueLayout.JAVA_SHORT_UNALIGNED.withOrder(ByteOrder.LITTLE_ENDIAN);
-  private static final ValueLayout.OfInt INT =
-      ValueLayout.JAVA_INT_UNALIGNED.withOrder(ByteOrder.LITTLE_ENDIAN);
   private static final ValueLayout.OfLong LONG =
       ValueLayout.JAVA_LONG_UNALIGNED.withOrder(ByteOrder.LITTLE_ENDIAN);
 
-  private static final int TYPE = -HEADER_BYTES;
-  private static final int DETAIL = 1 - HEADER_BYTES;
-  private static final int LENGTH = 2 - HEADER_BYTES;
-  private static final int COUNTER = 4 - HEADER_BYTES;
-  private static final int GROUP = 8 - HEADER_BYTES;
-  private static final int ROUND = 16 - HEADER_BYTES;
-  private static final int SEQUENCE = 20 - HEADER_BYTES;
-  private static final int KEY = 24 - HEADER_BYTES;
-
   private static final DType[] DTYPES = DType.values();
+
+  // The header is read once, and written just before it is sent, while a peer polls its line.
+  private int type;
+  private int detail;
+  private int counter;
+  private long group;
+  private int round;
+  private int sequence;
+  private long key;
 
   /** Returns the bytes that a frame takes in a stream, where frames start on multiples of 32. */
   public static int footprint(int payloadBytes) {
@@ -60,47 +56,67 @@ public final class Frame extends Span {
    * Points at a frame that a peer wrote, and checks its length against {@link #MAX_PAYLOAD_BYTES}.
    */
   public void pointAtFrame(MemorySegment buffer, long start) {
-    int length = Short.toUnsignedInt(buffer.get(SHORT, start + HEADER_BYTES + LENGTH));
+    long first = buffer.get(LONG, start);
+    int length = (char) (first >>> 16);
     if (length > MAX_PAYLOAD_BYTES) {
       throw new WireException("a frame of " + length + " bytes; the limit is " + MAX_PAYLOAD_BYTES);
     }
     pointAtRoom(buffer, start, length);
+    type = (int) first & 0xff;
+    detail = (int) (first >>> 8) & 0xff;
+    counter = (int) (first >>> 32);
+    long third = buffer.get(LONG, start + 16);
+    address(
+        buffer.get(LONG, start + 8),
+        (int) third,
+        (int) (third >>> 32),
+        buffer.get(LONG, start + 24));
   }
 
-  /** Copies another frame, header and all, into the buffer that this one points at. */
+  /** Writes the header of a frame that has been filled. */
+  void seal() {
+    MemorySegment buffer = segment();
+    long start = offset() - HEADER_BYTES;
+    buffer.set(
+        LONG, start, type | (long) detail << 8 | (long) length() << 16 | (long) counter << 32);
+    buffer.set(LONG, start + 8, group);
+    buffer.set(LONG, start + 16, Integer.toUnsignedLong(round) | (long) sequence << 32);
+    buffer.set(LONG, start + 24, key);
+  }
+
+  /** Becomes a copy of another frame, in the buffer that this one points at. */
   void become(Frame other) {
-    MemorySegment.copy(
-        other.segment(),
-        other.offset() - HEADER_BYTES,
-        segment(),
-        offset() - HEADER_BYTES,
-        HEADER_BYTES + other.length());
-    resize(other.length());
+    resize(other.length()).copyFrom(other.segment(), other.offset());
+    stamp(other.type(), other.counter);
+    address(other.group, other.round, other.sequence, other.key);
+    detail = other.detail;
   }
 
-  /** Writes the first eight bytes, and so clears the detail. */
+  /** Begins a header, with no detail. */
   void stamp(FrameType type, int counter) {
-    segment()
-        .set(LONG, offset() + TYPE, type.ordinal() | (long) length() << 16 | (long) counter << 32);
+    this.type = type.ordinal();
+    this.counter = counter;
+    detail = 0;
   }
 
-  /** Writes the fields that say which operation the frame belongs to. */
+  /** Says which operation the frame belongs to. */
   void address(long group, int round, int sequence, long key) {
-    segment().set(LONG, offset() + GROUP, group);
-    segment().set(LONG, offset() + ROUND, Integer.toUnsignedLong(round) | (long) sequence << 32);
-    segment().set(LONG, offset() + KEY, key);
+    this.group = group;
+    this.round = round;
+    this.sequence = sequence;
+    this.key = key;
   }
 
   public FrameType type() {
-    return FrameType.of(Byte.toUnsignedInt(segment().get(ValueLayout.JAVA_BYTE, offset() + TYPE)));
+    return FrameType.of(type);
   }
 
   public int detail() {
-    return Byte.toUnsignedInt(segment().get(ValueLayout.JAVA_BYTE, offset() + DETAIL));
+    return detail;
   }
 
   public void detail(int code) {
-    segment().set(ValueLayout.JAVA_BYTE, offset() + DETAIL, (byte) code);
+    detail = code;
   }
 
   public DType dtype() {
@@ -116,23 +132,23 @@ public final class Frame extends Span {
   }
 
   int counter() {
-    return segment().get(INT, offset() + COUNTER);
+    return counter;
   }
 
   long group() {
-    return segment().get(LONG, offset() + GROUP);
+    return group;
   }
 
   public int round() {
-    return segment().get(INT, offset() + ROUND);
+    return round;
   }
 
   public int sequence() {
-    return segment().get(INT, offset() + SEQUENCE);
+    return sequence;
   }
 
   public long key() {
-    return segment().get(LONG, offset() + KEY);
+    return key;
   }
 
   /** Reads a payload that is one number. */
@@ -146,16 +162,5 @@ public final class Frame extends Span {
   /** Writes a payload that is one number. */
   public void number(long value) {
     segment().set(LONG, offset(), value);
-  }
-
-  /** Reads one of a payload's numbers. Its length must have been checked. */
-  public long numberAt(int index) {
-    return segment().get(LONG, offset() + (long) index * Long.BYTES);
-  }
-
-  /** Writes a payload that is two numbers. */
-  public void numbers(long first, long second) {
-    segment().set(LONG, offset(), first);
-    segment().set(LONG, offset() + Long.BYTES, second);
   }
 }

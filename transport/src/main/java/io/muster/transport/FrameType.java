@@ -8,7 +8,7 @@ public enum FrameType {
   CONTRIBUTION,
   /** A piece of a collective's result. */
   RESULT,
-  /** The address and length of bytes that the receiver may read from the sender's memory. */
+  /** The address of bytes that the receiver may read from the sender's memory. */
   LOAN,
   /** The receiver cannot read those, and has this many bytes so far. */
   REFUSAL,

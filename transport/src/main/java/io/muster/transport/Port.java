@@ -114,6 +114,7 @@ public final class Port {
 
   /** Sends the claimed frame, and returns the length of its payload. */
   int commit() {
+    outgoing.seal();
     requireNonNull(link).commit();
     sentFrames++;
     dirty = true;

@@ -93,8 +93,8 @@ class PortTest {
   @Test
   void anOversizedFrameBreaksThePort() {
     Frame frame = port.claim(FrameType.RESULT, 0);
-    frame.segment().set(ValueLayout.JAVA_SHORT_UNALIGNED, 2, (short) -1);
     port.commit();
+    frame.segment().set(ValueLayout.JAVA_SHORT_UNALIGNED, 2, (short) -1);
 
     assertThat(lane.peek()).isNull();
     assertThat(port.fault()).contains("65535 bytes; the limit is");

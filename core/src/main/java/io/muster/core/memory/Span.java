@@ -34,9 +34,18 @@ public class Span {
     return this;
   }
 
-  /** Returns a new window on a part of this one. */
-  final Span part(int from, int length) {
-    return new Span().point(segment, offset + from, length);
+  /** Has two windows change places. */
+  public final void swap(Span other) {
+    MemorySegment ownSegment = segment;
+    long ownOffset = offset;
+    int ownLength = length;
+    point(other.segment, other.offset, other.length);
+    other.point(ownSegment, ownOffset, ownLength);
+  }
+
+  /** Moves the window to a part of another. */
+  final Span pointInto(Span whole, int from, int length) {
+    return point(whole.segment, whole.offset + from, length);
   }
 
   /** Returns the memory that the window is on. */

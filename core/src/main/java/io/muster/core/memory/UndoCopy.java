@@ -37,6 +37,10 @@ final class UndoCopy implements AutoCloseable {
     buffer = arena.allocate(Math.ceilDiv(bytes, GRANULE_BYTES) * GRANULE_BYTES, 64);
   }
 
+  boolean covers(long end) {
+    return end <= savedBytes;
+  }
+
   /** Returns the saved bytes, at the offsets they have in the tensor. */
   MemorySegment saved() {
     return buffer;

@@ -15,9 +15,8 @@ public interface Kernels {
    * plain ones.
    */
   static Kernels best() {
-    boolean hasVectors = ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
     boolean optimizes = !System.getProperty("java.vm.info", "").contains("emulated-client");
-    return hasVectors && optimizes ? VectorKernels.create() : new PlainKernels();
+    return optimizes && Incubator.load() ? VectorKernels.create() : new PlainKernels();
   }
 
   /**
@@ -33,6 +32,6 @@ public interface Kernels {
   /** Fills {@code floats} from as many half floats. */
   void widen(DType dtype, Span halves, Span floats);
 
-  /** Rounds all of {@code floats} to half floats. */
+  /** Rounds all of {@code floats}, which these loops have written, to half floats. */
   void narrow(DType dtype, Span floats, Span halves);
 }

@@ -3,6 +3,7 @@ package io.muster.core.reduce;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.memory.Span;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -11,16 +12,30 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Reducer {
   private static final int HALVES_PER_PASS = 2048;
+  private static final int MIN_LONG_BYTES = 64;
+  private static final Kernels PLAIN = new PlainKernels();
 
-  private final Kernels kernels;
   private final Span accumulator = Span.allocate(HALVES_PER_PASS * Float.BYTES);
   private final Span widened = Span.allocate(HALVES_PER_PASS * Float.BYTES);
 
   private final Span window = new Span();
 
-  /** Creates a reducer. */
-  public Reducer(Kernels kernels) {
-    this.kernels = kernels;
+  private final Supplier<Kernels> source;
+  private @Nullable Kernels forLongPieces;
+
+  /** Creates a reducer, which asks for its kernels only when it meets a piece that is worth it. */
+  public Reducer(Supplier<Kernels> source) {
+    this.source = source;
+  }
+
+  private Kernels kernelsFor(Span piece) {
+    if (piece.length() < MIN_LONG_BYTES) {
+      return PLAIN;
+    }
+    if (forLongPieces == null) {
+      forLongPieces = source.get();
+    }
+    return forLongPieces;
   }
 
   /** Throws unless the operation is defined on the type. */
@@ -56,7 +71,7 @@ public final class Reducer {
     } else {
       combineAll(dtype, op, operands, count, out);
       if (op == ReduceOp.AVG) {
-        kernels.divide(dtype, out, count);
+        kernelsFor(out).divide(dtype, out, count);
       }
     }
   }
@@ -86,7 +101,7 @@ public final class Reducer {
     if (!isHalf(dtype)) {
       combineAll(dtype, op, partials, partials.length, out);
       if (op == ReduceOp.AVG) {
-        kernels.divide(dtype, out, ranks);
+        kernelsFor(out).divide(dtype, out, ranks);
       }
       return;
     }
@@ -96,7 +111,7 @@ public final class Reducer {
       accumulator.resize(bytes).copyFrom(partials[0].segment(), partials[0].offset() + start);
       for (int i = 1; i < partials.length; i++) {
         window.point(partials[i].segment(), partials[i].offset() + start, bytes);
-        kernels.combine(DType.FLOAT32, op, accumulator, window, accumulator);
+        kernelsFor(accumulator).combine(DType.FLOAT32, op, accumulator, window, accumulator);
       }
       narrow(dtype, op, ranks, out, first);
     }
@@ -111,7 +126,7 @@ public final class Reducer {
       out.copyFrom(operands[0].segment(), operands[0].offset());
     }
     for (int i = 1; i < count; i++) {
-      kernels.combine(dtype, op, i == 1 ? operands[0] : out, operands[i], out);
+      kernelsFor(out).combine(dtype, op, i == 1 ? operands[0] : out, operands[i], out);
     }
   }
 
@@ -122,12 +137,13 @@ public final class Reducer {
     widen(dtype, operands[0], first, halves, accumulator);
     for (int i = 1; i < count; i++) {
       widen(dtype, operands[i], first, halves, widened);
-      kernels.combine(DType.FLOAT32, op, accumulator, widened, accumulator);
+      kernelsFor(accumulator).combine(DType.FLOAT32, op, accumulator, widened, accumulator);
     }
   }
 
   private void widen(DType dtype, Span source, long first, int halves, Span floats) {
-    kernels.widen(dtype, halvesOf(source, first, halves), floats.resize(halves * Float.BYTES));
+    kernelsFor(floats.resize(halves * Float.BYTES))
+        .widen(dtype, halvesOf(source, first, halves), floats);
   }
 
   private Span halvesOf(Span all, long first, int halves) {
@@ -137,9 +153,10 @@ public final class Reducer {
   /** Ends a pass: divides an average, and rounds the accumulator into the target. */
   private void narrow(DType dtype, ReduceOp op, int ranks, Span target, long first) {
     if (op == ReduceOp.AVG) {
-      kernels.divide(DType.FLOAT32, accumulator, ranks);
+      kernelsFor(accumulator).divide(DType.FLOAT32, accumulator, ranks);
     }
-    kernels.narrow(dtype, accumulator, halvesOf(target, first, accumulator.length() / Float.BYTES));
+    kernelsFor(accumulator)
+        .narrow(dtype, accumulator, halvesOf(target, first, accumulator.length() / Float.BYTES));
   }
 
   /** Sums upper and lower 32 bits apart, so that not even {@code INT64} can overflow. */

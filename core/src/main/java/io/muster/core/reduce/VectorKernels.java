@@ -33,6 +33,8 @@ final class VectorKernels implements Kernels {
   private static final int WIDTH = BYTES.vectorByteSize();
   private static final ByteOrder ORDER = ByteOrder.nativeOrder();
 
+  private final Float16s float16s = new Float16s();
+
   private VectorKernels() {}
 
   /** Has the interface as its type, so that verifying a caller does not load this class. */
@@ -106,27 +108,25 @@ final class VectorKernels implements Kernels {
 
   @Override
   public void widen(DType dtype, Span halves, Span floats) {
-    int count = (floats.length() / Float.BYTES) & -VectorHalves.LANES;
     if (dtype == DType.FLOAT16) {
-      VectorHalves.widenFloat16(
-          halves.segment(), halves.offset(), floats.segment(), floats.offset(), count);
-    } else {
-      VectorHalves.widenBfloat16(
-          halves.segment(), halves.offset(), floats.segment(), floats.offset(), count);
+      float16s.widen(halves, floats);
+      return;
     }
+    int count = (floats.length() / Float.BYTES) & -VectorBfloat16s.LANES;
+    VectorBfloat16s.widen(
+        halves.segment(), halves.offset(), floats.segment(), floats.offset(), count);
     PlainKernels.widenFrom(count, dtype, halves, floats);
   }
 
   @Override
   public void narrow(DType dtype, Span floats, Span halves) {
-    int count = (floats.length() / Float.BYTES) & -VectorHalves.LANES;
     if (dtype == DType.FLOAT16) {
-      VectorHalves.narrowFloat16(
-          floats.segment(), floats.offset(), halves.segment(), halves.offset(), count);
-    } else {
-      VectorHalves.narrowBfloat16(
-          floats.segment(), floats.offset(), halves.segment(), halves.offset(), count);
+      float16s.narrow(floats, halves);
+      return;
     }
+    int count = (floats.length() / Float.BYTES) & -VectorBfloat16s.LANES;
+    VectorBfloat16s.narrow(
+        floats.segment(), floats.offset(), halves.segment(), halves.offset(), count);
     PlainKernels.narrowFrom(count, dtype, floats, halves);
   }
 

@@ -56,7 +56,12 @@ class KernelsTest {
         float next = all[(i + 1) % count];
         // Beyond the largest finite one, the step is as the last.
         float tie = all[i] + (Float.isInfinite(next) ? all[i] - all[i - 1] : next - all[i]) / 2;
-        floats.segment().setAtIndex(ValueLayout.JAVA_INT, i, Float.floatToRawIntBits(tie) + ulps);
+        floats
+            .segment()
+            .setAtIndex(
+                ValueLayout.JAVA_INT,
+                i,
+                Float.floatToIntBits(Float.intBitsToFloat(Float.floatToRawIntBits(tie) + ulps)));
       }
       Kernels.best().narrow(dtype, floats, halves);
       byte[] vector = halves.toByteArray();
@@ -87,7 +92,7 @@ class KernelsTest {
 
   private static byte[] fold(Kernels kernels, DType dtype, ReduceOp op, Span[] operands) {
     Span out = Span.allocate(operands[0].length());
-    new Reducer(kernels).fold(dtype, op, operands, operands.length, out);
+    new Reducer(() -> kernels).fold(dtype, op, operands, operands.length, out);
     return out.toByteArray();
   }
 }

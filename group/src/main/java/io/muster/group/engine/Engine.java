@@ -1,6 +1,8 @@
 package io.muster.group.engine;
 
 import io.muster.collectives.Signature;
+import io.muster.core.DType;
+import io.muster.core.Message;
 import io.muster.core.OperationTimeoutException;
 import io.muster.core.Outcome;
 import io.muster.core.Work;
@@ -9,15 +11,18 @@ import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
 import io.muster.core.internal.Threads;
 import io.muster.core.memory.Memory;
+import io.muster.group.node.Alias;
 import io.muster.group.node.Collective;
 import io.muster.group.node.Node;
 import io.muster.group.node.Seat;
+import io.muster.p2p.Transfer;
 import io.muster.transport.live.LiveNetwork;
 import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Condition;
@@ -25,6 +30,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Decides which thread runs the {@link Node}. All of the node is behind one lock, and at most one
@@ -50,6 +56,9 @@ public final class Engine {
   private final Thread background = Threads.daemon("progress", this::runBackground);
 
   private final Collective spare = new Collective();
+
+  /** One for sends, then one for receives. Each is null while it is in use. */
+  private final @Nullable Transfer[] spareTransfers = new Transfer[2];
 
   private boolean spareInUse;
   private boolean callerDrives;
@@ -81,16 +90,34 @@ public final class Engine {
   }
 
   /** Runs a collective to its end. In the steady state this leaves no garbage. */
-  public Outcome run(Seat seat, Signature signature, Memory input, Memory output) {
+  public Outcome run(
+      Seat seat, Signature signature, Memory input, Memory output, @Nullable Alias alias) {
     lock.lock();
     try {
       Collective collective = spareInUse ? new Collective() : spare;
-      seat.submit(collective.set(signature, input, output));
+      seat.submit(collective.set(signature, input, output).as(alias));
       spareInUse = true;
       cycle();
       finish(collective, Durations.FOREVER_NS);
       spareInUse &= collective != spare;
       return collective.result();
+    } finally {
+      leave();
+    }
+  }
+
+  /** Likewise for a send or a receive. */
+  public Message run(Seat seat, boolean isSend, Memory memory, DType dtype, int peer, int tag) {
+    lock.lock();
+    try {
+      int kind = isSend ? 0 : 1;
+      Transfer transfer = Objects.requireNonNullElseGet(spareTransfers[kind], Transfer::new);
+      spareTransfers[kind] = null;
+      seat.submit(transfer.set(isSend, memory, dtype, peer, tag));
+      cycle();
+      finish(transfer, Durations.FOREVER_NS);
+      spareTransfers[kind] = transfer.isReusable() ? transfer : null;
+      return transfer.result();
     } finally {
       leave();
     }

@@ -69,7 +69,7 @@ public final class Incarnation implements AutoCloseable {
 
   /** Blocks until this process is in a group or, for a joiner, has found one. */
   public static Incarnation open(Settings settings) {
-    String obstacle = SharedMemory.obstacle();
+    String obstacle = SharedMemory.obstacleToAeron();
     if (settings.links.needsAeron() && obstacle != null) {
       String name = settings.links == LinkPolicy.UDP ? "udp" : "ipc";
       throw new MusterException("The transport is " + name + ", but " + obstacle + ".");

@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
 
 /** One run of one collective over one roster, on the data path. It is reused for the next. */
 final class Attempt implements AutoCloseable {
-  private final Workspace workspace = Workspace.create(Frame.MAX_PAYLOAD_BYTES);
+  private final Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES);
 
   /** That of the last finished collective, for ranks that may turn out to lack its result. */
   private final Span keepsake = Span.allocate(Frame.MAX_PAYLOAD_BYTES).resize(0);
@@ -112,7 +112,7 @@ final class Attempt implements AutoCloseable {
 
   /** Keeps the keepsake of a collective that is done. */
   void keep() {
-    collectives.keep(workspace, keepsake);
+    collectives.keep(keepsake);
   }
 
   byte[] keepsake() {

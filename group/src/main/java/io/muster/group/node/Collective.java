@@ -115,8 +115,8 @@ public final class Collective extends Operation<Outcome> {
     this.output = output;
   }
 
-  /** Says what the program has called. */
-  public Collective as(Alias alias) {
+  /** Says what the program has called, if the signature does not. */
+  public Collective as(@Nullable Alias alias) {
     this.alias = alias;
     return this;
   }

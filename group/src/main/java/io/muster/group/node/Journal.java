@@ -14,11 +14,19 @@ import org.jspecify.annotations.Nullable;
 public final class Journal {
   private static final int CAPACITY = 32;
 
+  /** The subject of a transfer, which is itself reused. */
+  private enum Direction {
+    SEND,
+    RECV
+  }
+
   /** One operation. It is reused, so read it at once. */
   public static final class Entry {
     private String group = "";
     private int rank;
     private Object subject = "";
+    private int peer;
+    private int tag;
     long sequence;
     long bytes;
     long startNs;
@@ -34,6 +42,12 @@ public final class Journal {
       rank = tally.rank;
     }
 
+    void identify(Tally tally, Transfer transfer) {
+      identify(tally, transfer.isSend() ? Direction.SEND : Direction.RECV);
+      peer = transfer.peer();
+      tag = transfer.tag();
+    }
+
     /** Returns the name of the subgroup, or nothing for the top group. */
     public String group() {
       return group;
@@ -45,19 +59,21 @@ public final class Journal {
     }
 
     public boolean isCollective() {
-      return !(subject instanceof Transfer);
+      return !(subject instanceof Direction);
     }
 
     /** Returns the method that was called. */
     public String method() {
-      return subject instanceof Transfer transfer
-          ? transfer.isSend() ? "send" : "recv"
-          : call().split("[( ]", 2)[0];
+      return isCollective()
+          ? call().split("[( ]", 2)[0]
+          : subject == Direction.SEND ? "send" : "recv";
     }
 
     /** Returns the call, with its arguments. */
     public String call() {
-      return abbreviate(subject.toString());
+      return isCollective()
+          ? abbreviate(subject.toString())
+          : Transfer.describe(subject == Direction.SEND, peer, tag);
     }
 
     /** Returns a collective's number in its group, which is the same on every rank; else -1. */

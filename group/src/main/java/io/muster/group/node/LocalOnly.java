@@ -23,7 +23,7 @@ final class LocalOnly {
     collective.mark();
     try (Collectives collectives =
             new Collectives(new Peers(List.of(Lane.unused()), 0, 0), view.active(), List.of(0L));
-        Workspace workspace = Workspace.create(Frame.MAX_PAYLOAD_BYTES)) {
+        Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES)) {
       collective.awaitMark();
       takeTurn(collective, collectives, workspace);
       if (collective.sequel != null) {

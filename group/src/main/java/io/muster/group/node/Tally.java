@@ -30,11 +30,9 @@ public final class Tally implements Operation.Recorder {
   void onStart(Operation<?> operation) {
     operation.start(this);
     Consumer<Journal.Entry> onEnd = base.observer().onStart();
-    // A collective gets its time from the first reading that it needs anyway, after it has sent.
-    if (onEnd != null || operation instanceof Transfer) {
-      operation.stamp(base.clock().getAsLong());
-    }
+    // Otherwise it gets its time once it has sent, from a reading that is needed anyway.
     if (onEnd != null) {
+      operation.stamp(base.clock().getAsLong());
       operation.whenDone(() -> onEnd.accept(requireNonNull(base.journal().last())));
     }
   }

@@ -122,6 +122,9 @@ abstract class Team implements Seat, Agreement.Host {
       own.fail(revocations.failure());
     } else {
       lanes.messenger().post((Transfer) own);
+      if (!own.isStamped()) {
+        own.stamp(base.clock().getAsLong());
+      }
     }
   }
 

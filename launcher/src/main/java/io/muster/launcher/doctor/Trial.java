@@ -10,7 +10,7 @@ public final class Trial {
   private Trial() {}
 
   public static void main(String[] args) {
-    String obstacle = SharedMemory.obstacle();
+    String obstacle = SharedMemory.obstacleToAeron();
     boolean vectors = !Kernels.best().getClass().getSimpleName().startsWith("Plain");
     System.out.println(
         obstacle != null ? obstacle : vectors ? GOOD : "the vector kernels do not load");

@@ -77,7 +77,7 @@ class HostsTest {
 
   /** Each host also has an interface that leads nowhere, and a firewall. */
   @ParameterizedTest
-  @CsvSource({"auto, host0, ipc and tcp", "udp, host0, udp", "udp, [fd77::1], udp"})
+  @CsvSource({"auto, host0, shm and tcp", "udp, host0, udp", "udp, [fd77::1], udp"})
   void ranksAdvertiseTheAddressThatReachesTheRendezvous(String transport, String host, String links)
       throws Exception {
     try (Cluster cluster = new Cluster(folder, 2)) {

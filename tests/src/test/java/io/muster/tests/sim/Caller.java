@@ -203,7 +203,8 @@ final class Caller {
 
   Pending sendToNext(Exercise exercise, int tag) {
     Transfer send =
-        new Transfer(true, memory(exercise.input(seat.rank())), DType.INT32, neighbour(1), tag);
+        new Transfer()
+            .set(true, memory(exercise.input(seat.rank())), DType.INT32, neighbour(1), tag);
     seat.submit(send);
     return new Pending(send, () -> {});
   }
@@ -211,7 +212,7 @@ final class Caller {
   List<Pending> ring(Exercise exercise, int tag) {
     int source = neighbour(-1);
     int[] received = new int[exercise.count()];
-    Transfer receive = new Transfer(false, memory(received), DType.INT32, source, tag);
+    Transfer receive = new Transfer().set(false, memory(received), DType.INT32, source, tag);
     Pending send = sendToNext(exercise, tag);
     seat.submit(receive);
     return List.of(

@@ -64,7 +64,7 @@ public final class Crowd {
     }
   }
 
-  private static long field(String file, String name) throws IOException {
+  static long field(String file, String name) throws IOException {
     return Long.parseLong(
         Shell.all("(?m)^" + name + ":\\s+(\\d+)", Files.readString(Path.of("/proc/self", file)))
             .getFirst());

@@ -40,7 +40,7 @@ final class AeronDriver implements AutoCloseable {
   AeronDriver(String folderName, ShmBudget budget, long linkBytes, MediaDriver.Context settings)
       throws IOException {
     folder = SharedMemory.folder(folderName);
-    budget.reserve(ShmBudget.DRIVER_BYTES + linkBytes, linkBytes);
+    budget.reserve(ShmBudget.DRIVER_BYTES + linkBytes, ShmBudget.Need.ofAeron(linkBytes));
     budget.refund(linkBytes);
     // Aeron's files are readable by all; the folder around them is not.
     Files.createDirectory(

@@ -34,7 +34,7 @@ final class IpcDriver implements Driver {
 
   /** Makes a log for one peer to read. Not for a caller's thread. */
   ExclusivePublication publish() throws IOException {
-    budget.reserve(ShmBudget.LINK_BYTES, ShmBudget.LINK_BYTES);
+    budget.reserve(ShmBudget.LINK_BYTES, ShmBudget.Need.ofAeron(ShmBudget.LINK_BYTES));
     try {
       return aeron.ask(client -> client.addExclusivePublication("aeron:ipc", ++lastStreamId));
     } catch (IOException e) {

@@ -1,5 +1,7 @@
 package io.muster.transport.link;
 
+import static java.util.Objects.requireNonNull;
+
 import io.aeron.ExclusivePublication;
 import io.muster.transport.Contact;
 import java.io.IOException;
@@ -7,70 +9,36 @@ import java.io.UncheckedIOException;
 import java.nio.channels.SocketChannel;
 import org.jspecify.annotations.Nullable;
 
-/**
- * One end's attempt at an {@link IpcLink}. Both ends run the same two exchanges at once: "here is
- * my log, if I have one", then "I could attach to yours". It takes four times yes.
- */
-final class IpcHandshake implements AutoCloseable {
+/** An attempt at an {@link IpcLink}. */
+final class IpcHandshake extends HostHandshake {
   /** Gives the rank's driver, which it may have to start. */
   interface Drivers {
     IpcDriver get() throws IOException;
   }
 
-  private static final int NO_LOG = 0;
-
-  private final SocketChannel socket;
-  private final Contact peer;
-  private final Parley parley;
-
+  private final Drivers drivers;
   private @Nullable IpcDriver driver;
   private @Nullable ExclusivePublication publication;
   private @Nullable IpcReader reader;
-  private String obstacle = "a peer could not use shared memory; its log says why";
 
-  IpcHandshake(SocketChannel socket, Contact peer) {
-    this.socket = socket;
-    this.peer = peer;
-    parley = new Parley(socket, 3, this::servePeer);
+  IpcHandshake(SocketChannel socket, Contact peer, Drivers drivers) {
+    super(socket, peer);
+    this.drivers = drivers;
   }
 
-  /** Returns the link, or null if either end met an {@link #obstacle}. */
-  @Nullable SocketLink run(Drivers drivers) throws IOException {
+  @Override
+  Offer offer() throws IOException {
+    driver = drivers.get();
+    publication = driver.publish();
+    return new Offer(publication.streamId(), driver.sleepCounterId());
+  }
+
+  @Override
+  void attach(Offer theirs) throws IOException {
     try {
-      driver = drivers.get();
-      publication = driver.publish();
-    } catch (IOException e) {
-      obstacle = String.valueOf(e.getMessage());
-    }
-    parley.send(publication == null ? NO_LOG : publication.streamId());
-    parley.send(driver == null ? 0 : driver.sleepCounterId());
-    int streamId = parley.receive();
-    int sleepCounterId = parley.receive();
-    if (publication != null && streamId != NO_LOG) {
-      attach(streamId, sleepCounterId);
-    }
-    parley.send(reader == null ? 0 : 1);
-    if (parley.receive() == 0 || driver == null || publication == null || reader == null) {
-      return null;
-    }
-    SocketLink link =
-        new IpcLink(driver, publication, reader, socket, new PeerMemory(SharedMemory.pidOf(peer)));
-    publication = null;
-    reader = null;
-    return link;
-  }
-
-  String obstacle() {
-    return obstacle;
-  }
-
-  private void attach(int streamId, int sleepCounterId) throws IOException {
-    try {
-      reader = new IpcReader(peer, streamId, sleepCounterId, this::idle);
-    } catch (UncheckedIOException e) {
-      throw e.getCause();
+      reader = new IpcReader(peer, theirs.first(), theirs.second(), this::idle);
     } catch (RuntimeException e) {
-      obstacle = "Aeron could not attach to a peer's log (" + e.getMessage() + ")";
+      throw new IOException(e.getMessage(), e);
     }
   }
 
@@ -83,13 +51,27 @@ final class IpcHandshake implements AutoCloseable {
   }
 
   /** The peer is attaching to this rank's driver. */
-  private void servePeer() {
+  @Override
+  void servePeer() {
     if (driver != null) {
       driver.pump();
     }
   }
 
-  /** Frees whatever did not become part of a link. */
+  @Override
+  HostLink link() {
+    HostLink link =
+        new IpcLink(
+            requireNonNull(driver),
+            requireNonNull(publication),
+            requireNonNull(reader),
+            socket,
+            peer);
+    publication = null;
+    reader = null;
+    return link;
+  }
+
   @Override
   public void close() {
     if (reader != null) {

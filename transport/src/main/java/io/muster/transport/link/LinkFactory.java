@@ -14,8 +14,8 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Turns a connected socket into a link: Aeron IPC or UDP if both ends can have it, and else the
- * socket itself.
+ * Turns a connected socket into a link: shared memory or Aeron UDP if both ends can have it, and
+ * else the socket itself.
  *
  * <p>This blocks, and runs on a short-lived thread for each link. Closing the socket ends it.
  */
@@ -31,7 +31,7 @@ public final class LinkFactory implements AutoCloseable {
   private final CompletableFuture<ShmBudget> budget = new CompletableFuture<>();
   private volatile @Nullable Driver driver;
 
-  /** Creates a factory. It starts no Aeron driver until it has a budget. */
+  /** Creates a factory. It shares no memory until it has a budget. */
   public LinkFactory(
       Contact self, Site site, PortRange ports, LinkPolicy policy, Selector selector) {
     this.self = self;
@@ -53,14 +53,16 @@ public final class LinkFactory implements AutoCloseable {
       return UdpHandshake.run((UdpDriver) startDriver(), socket, session, site, peer);
     }
     SocketLink link = null;
-    if (alike && self.medium() == Contact.Medium.IPC && self.host() == peer.host()) {
-      link = tryIpc(socket, peer);
-    } else if (policy == LinkPolicy.ONLY_IPC) {
+    if (self.medium().isSharedMemory()
+        && peer.medium().isSharedMemory()
+        && self.host() == peer.host()) {
+      link = shareMemory(socket, peer, alike && self.medium() == Contact.Medium.IPC);
+    } else if (policy == LinkPolicy.IPC) {
       throw new IOException(
           "the transport is ipc, but the two ranks share no memory. Run them on one host with the same transport, or use auto");
     } else if (policy == LinkPolicy.UDP) {
       warn("Using TCP to a rank whose transport is not udp. Give every rank the same transport.");
-    } else if (policy == LinkPolicy.PREFER_IPC
+    } else if (policy == LinkPolicy.PREFER_RINGS
         && self.host() == peer.host()
         && self.medium() == Contact.Medium.TCP) {
       fallBack(String.valueOf(SharedMemory.obstacle()));
@@ -68,9 +70,13 @@ public final class LinkFactory implements AutoCloseable {
     return link != null ? link : new TcpLink(socket);
   }
 
-  private @Nullable SocketLink tryIpc(SocketChannel socket, Contact peer) throws IOException {
-    try (IpcHandshake handshake = new IpcHandshake(socket, peer)) {
-      SocketLink link = handshake.run(() -> (IpcDriver) startDriver());
+  private @Nullable SocketLink shareMemory(SocketChannel socket, Contact peer, boolean byAeron)
+      throws IOException {
+    try (HostHandshake handshake =
+        byAeron
+            ? new IpcHandshake(socket, peer, () -> (IpcDriver) startDriver())
+            : new RingHandshake(socket, self, peer, budget.join())) {
+      SocketLink link = handshake.run();
       if (link == null) {
         fallBack(handshake.obstacle());
       }
@@ -91,7 +97,7 @@ public final class LinkFactory implements AutoCloseable {
   }
 
   private void fallBack(String obstacle) throws IOException {
-    if (policy == LinkPolicy.ONLY_IPC) {
+    if (policy == LinkPolicy.IPC) {
       throw new IOException("the transport is ipc, but " + obstacle);
     }
     warn("Using TCP within this host, which is slower than shared memory: " + obstacle + ".");

@@ -4,23 +4,25 @@ import io.muster.transport.Contact;
 
 /** Which links a rank may use. */
 public enum LinkPolicy {
-  /** Aeron IPC where it can be had, else TCP. */
-  PREFER_IPC,
-  ONLY_IPC,
+  /** Rings where they can be had, else TCP. */
+  PREFER_RINGS,
+  /** Aeron IPC, but rings to a peer that prefers those. */
+  IPC,
   /** Aeron UDP, but TCP to a peer that has another policy. */
   UDP,
   ONLY_TCP;
 
   /** Returns whether it is better to fail than to do without Aeron. */
   public boolean needsAeron() {
-    return this == ONLY_IPC || this == UDP;
+    return this == IPC || this == UDP;
   }
 
   /** Returns what this process offers its peers. */
   public Contact.Medium medium() {
     return switch (this) {
-      case PREFER_IPC, ONLY_IPC ->
-          SharedMemory.obstacle() == null ? Contact.Medium.IPC : Contact.Medium.TCP;
+      case PREFER_RINGS ->
+          SharedMemory.obstacle() == null ? Contact.Medium.RING : Contact.Medium.TCP;
+      case IPC -> Contact.Medium.IPC;
       case UDP -> Contact.Medium.UDP;
       case ONLY_TCP -> Contact.Medium.TCP;
     };

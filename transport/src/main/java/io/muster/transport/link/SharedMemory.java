@@ -8,6 +8,7 @@ import java.net.InetAddress;
 import java.nio.file.Files;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
+import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
@@ -18,21 +19,28 @@ import org.jspecify.annotations.Nullable;
 /**
  * The host's shared memory, and the folders that ranks keep in it.
  *
- * <p>A folder is named {@code muster-<pid namespace>-<pid>-<incarnation>}. Nothing removes it when
- * its process is killed, so survivors, the launcher and the next rank to start all {@link #sweep}.
+ * <p>A folder is named {@code muster-<pid namespace>-<pid>-<incarnation>}, and the file of a ring
+ * has its reader's incarnation after that. Nothing removes them when their process is killed, so
+ * survivors, the launcher and the next rank to start all {@link #sweep}.
  */
 public final class SharedMemory {
   private static final Path ROOT = Path.of("/dev/shm");
-  private static final Pattern FOLDER = Pattern.compile("muster-(\\d+)-(\\d{1,10})-[0-9a-f]{16}");
+  private static final Pattern FOLDER =
+      Pattern.compile("muster-(\\d+)-(\\d{1,10})(-[0-9a-f]{16}){1,2}");
   private static final String PID_NAMESPACE = pidNamespace();
 
   private SharedMemory() {}
 
   /** Returns why this process cannot use Aeron, with the mend, or null if it can. */
-  public static @Nullable String obstacle() {
+  public static @Nullable String obstacleToAeron() {
     if (!Object.class.getModule().isExported("jdk.internal.misc", SharedMemory.class.getModule())) {
       return "the JVM lacks a flag that Aeron needs. Add --add-opens=java.base/jdk.internal.misc=ALL-UNNAMED (`muster jvm-options` prints every useful flag)";
     }
+    return obstacle();
+  }
+
+  /** Returns why this process can share no memory, with the mend, or null if it can. */
+  static @Nullable String obstacle() {
     if (!Files.isDirectory(ROOT) || !Files.isWritable(ROOT)) {
       return ROOT + " is missing or read-only. Mount a tmpfs there";
     }
@@ -89,6 +97,10 @@ public final class SharedMemory {
   public static @Nullable File statusFileOf(Contact peer, Contact self) {
     int pid = peer.machine() == self.machine() ? pidOf(peer) : 0;
     return pid == 0 ? null : new File("/proc/" + pid + "/status");
+  }
+
+  static Path ringFile(Contact writer, Contact reader) {
+    return folder(writer.folder() + "-" + HexFormat.of().toHexDigits(reader.incarnation()));
   }
 
   /** Returns the id of a process on this kernel, or zero if it is in another pid namespace. */

@@ -8,6 +8,20 @@ import java.io.IOException;
  * therefore keeps to an equal share of what was free before they met.
  */
 public final class ShmBudget {
+  /** What a rank needs for one kind of link, for messages. */
+  record Need(long driverBytes, long linkBytes) {
+    static Need ofAeron(long linkBytes) {
+      return new Need(DRIVER_BYTES, linkBytes);
+    }
+
+    @Override
+    public String toString() {
+      return (driverBytes == 0 ? "" : (driverBytes >> 20) + " MiB plus ")
+          + (linkBytes >> 10)
+          + " KiB for each peer";
+    }
+  }
+
   /** An Aeron driver's command-and-control file and loss report, at their smallest. */
   static final long DRIVER_BYTES = 12 << 20;
 
@@ -18,26 +32,37 @@ public final class ShmBudget {
 
   private static final long SPARE_BYTES = 1 << 20;
 
+  /** A rank with many neighbours has smaller rings, so that together they hold about this much. */
+  private static final long RINGS_BYTES = 8 << 20;
+
+  private final int ranks;
   private final long shareBytes;
   private long usedBytes;
 
   /** Creates the budget of one of the {@code ranks} that share {@code freeBytes}. */
   public ShmBudget(long freeBytes, int ranks) {
     shareBytes = (freeBytes - SPARE_BYTES) / ranks;
+    this.ranks = ranks;
   }
 
-  /** Returns the free bytes with which this many ranks of one host all get links to each other. */
+  /** Returns the capacity for a new ring. It leaves half the share for ranks that may join. */
+  int ringCapacity() {
+    long each = Math.min(RINGS_BYTES, shareBytes / 2) / Math.max(1, ranks - 1);
+    return Integer.highestOneBit(Math.clamp(each, Ring.MIN_CAPACITY, Ring.MAX_CAPACITY));
+  }
+
+  /** Returns the free bytes with which this many ranks of one host all get rings to each other. */
   public static long bytesFor(int ranks) {
-    return SPARE_BYTES + ranks * (DRIVER_BYTES + (ranks - 1) * LINK_BYTES);
+    return SPARE_BYTES + (long) ranks * (ranks - 1) * Ring.fileBytes(Ring.MIN_CAPACITY);
   }
 
-  /** Counts the bytes as used, or throws with the mend, for which it needs the size of a link. */
-  synchronized void reserve(long bytes, long linkBytes) throws IOException {
+  /** Counts the bytes as used, or throws with the mend. */
+  synchronized void reserve(long bytes, Need need) throws IOException {
     long free = SharedMemory.freeBytes();
     if (usedBytes + bytes > shareBytes || bytes + SPARE_BYTES > free) {
       throw new IOException(
-          "/dev/shm is too small: %d MiB are free, and each rank on this host needs %d MiB plus %d KiB for each peer. Enlarge it (with Docker, --shm-size)"
-              .formatted(free >> 20, DRIVER_BYTES >> 20, linkBytes >> 10));
+          "/dev/shm is too small: %d MiB are free, and each rank on this host needs %s. Enlarge it (with Docker, --shm-size)"
+              .formatted(free >> 20, need));
     }
     usedBytes += bytes;
   }

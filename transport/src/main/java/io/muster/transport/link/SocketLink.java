@@ -18,4 +18,7 @@ public interface SocketLink extends Link {
 
   /** Called after a sleep in which the socket became ready. */
   default void onReady() {}
+
+  /** Says whether news must end a sleep, unless the link's driver is told that. */
+  default void setAsleep(boolean asleep) {}
 }

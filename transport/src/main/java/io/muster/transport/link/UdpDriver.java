@@ -94,7 +94,7 @@ final class UdpDriver implements Driver {
 
   /** Makes a link's two streams, which have yet to connect. Not for a caller's thread. */
   UdpLink open(int number, UdpSocket.Peer peer, int datagramBytes) throws IOException {
-    budget.reserve(LINK_BYTES, LINK_BYTES);
+    budget.reserve(LINK_BYTES, ShmBudget.Need.ofAeron(LINK_BYTES));
     socket.admit(number, peer);
     String channel = UdpEndpoints.CHANNEL + "|session-id=" + number + "|mtu=" + datagramBytes;
     return aeron.ask(

@@ -226,7 +226,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
     boolean probing = probe.takeTurn(nowNs);
     factory.setAsleep(true);
     for (Route route : routes.values()) {
-      route.prepareToSleep();
+      route.setAsleep(true);
       if (route.port.takeBackPressure()) {
         // A rank with nothing to do does not watch its links.
         control.send(route.peer.incarnation(), Encoder.of(Kind.NUDGE));
@@ -250,6 +250,9 @@ public final class LiveNetwork implements Network, AutoCloseable {
   /** Ends what {@link #prepareToSleep} began. */
   public void afterSleep() {
     factory.setAsleep(false);
+    for (Route route : routes.values()) {
+      route.setAsleep(false);
+    }
     for (SelectionKey key : selector.selectedKeys()) {
       if (key.isValid() && key.attachment() instanceof SocketLink link) {
         link.onReady();

@@ -97,10 +97,14 @@ final class Route {
     }
   }
 
-  /** Tells the selector what would be news on this route. */
-  void prepareToSleep() {
+  /** Tells the peer and the selector that this rank is about to sleep, or the peer that it woke. */
+  void setAsleep(boolean asleep) {
     if (key != null && key.isValid()) {
-      key.interestOps(port.isOpen() ? ((SocketLink) key.attachment()).interest() : 0);
+      SocketLink open = (SocketLink) key.attachment();
+      open.setAsleep(asleep);
+      if (asleep) {
+        key.interestOps(port.isOpen() ? open.interest() : 0);
+      }
     }
   }
 

@@ -1,0 +1,66 @@
+package io.muster.collectives;
+
+import io.muster.core.memory.Span;
+import io.muster.core.memory.Workspace;
+
+/**
+ * The all-reduce with the least delay: each of a few ranks sends its input to all the others, in
+ * one frame. The result is the keepsake.
+ */
+final class SmallReduction extends OneRound {
+  private static final int MAX_BYTES = 8 * 1024;
+
+  private final Span[] operands;
+  private int told;
+  private boolean done;
+
+  SmallReduction(Peers peers, Plan plan, Span keepsake) {
+    super(peers, plan, keepsake);
+    operands = new Span[peers.size()];
+  }
+
+  boolean suits() {
+    return plan.kind() == Signature.Kind.ALL_REDUCE
+        && plan.byteSize() <= MAX_BYTES
+        && peers.size() <= HoldRound.RADIX;
+  }
+
+  @Override
+  void begin() {
+    keepsake.resize((int) plan.byteSize());
+    told = 0;
+    done = false;
+  }
+
+  @Override
+  int doWork(Workspace workspace) {
+    int length = keepsake.length();
+    int work = 0;
+    for (; told < operands.length - 1; told++, work++) {
+      if (!peers.contribute(workspace, peers.around(told + 1), 0, length)) {
+        return work;
+      }
+    }
+    workspace.prepareOutput(length);
+    if (!peers.collect(operands, length)) {
+      return work;
+    }
+    if (length > 0) {
+      workspace.reduceInto(keepsake, 0, operands, peers.self());
+    }
+    writeOutput(workspace);
+    peers.releaseAll();
+    done = true;
+    return work + 1;
+  }
+
+  @Override
+  void writeOutput(Workspace workspace) {
+    workspace.writeOutput(0, keepsake);
+  }
+
+  @Override
+  boolean isDone() {
+    return done;
+  }
+}

@@ -1,0 +1,131 @@
+package io.muster.tests.soak;
+
+import io.muster.ProcessGroup;
+import io.muster.core.DType;
+import io.muster.core.ReduceOp;
+import io.muster.core.Tensor;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.stream.DoubleStream;
+import java.util.stream.Stream;
+
+/** A rank that measures what no peer is needed for: kinds of tensors, huge ones, and idling. */
+public final class Costs {
+  private static final int MIB = 1 << 20;
+  private static final int TURNS = 41;
+  private static final Duration WARM_UP = Duration.ofSeconds(8);
+  private static final Duration IDLING = Duration.ofSeconds(20);
+
+  private final ProcessGroup group;
+
+  private Costs(ProcessGroup group) {
+    this.group = group;
+  }
+
+  public static void main(String[] args) throws Exception {
+    try (ProcessGroup group = ProcessGroup.connect()) {
+      Costs costs = new Costs(group);
+      costs.print(
+          "All-reduce of off-heap FLOAT32, then the time of as many bytes of others over that:");
+      for (int bytes : new int[] {16 * MIB, MIB, 64 << 10, 1 << 10, 8}) {
+        costs.compareKinds(bytes);
+      }
+      costs.growHuge();
+      costs.idle();
+    }
+  }
+
+  /** All kinds take turns in this one JVM, so each meets code that has seen the others. */
+  private void compareKinds(int bytes) {
+    Map<String, Tensor> kinds = new LinkedHashMap<>();
+    kinds.put("us", Tensor.allocate(DType.FLOAT32, bytes / 4));
+    kinds.put("float[]", Tensor.of(new float[bytes / 4]));
+    kinds.put("double[]", Tensor.of(new double[bytes / 8]));
+    kinds.put("BFLOAT16", Tensor.allocate(DType.BFLOAT16, bytes / 2));
+    kinds.put("FLOAT16", Tensor.allocate(DType.FLOAT16, bytes / 2));
+    for (long endNs = System.nanoTime() + WARM_UP.toNanos();
+        most(endNs - System.nanoTime()) > 0; ) {
+      kinds.values().forEach(this::micros);
+    }
+    double[][] turns = new double[TURNS][];
+    Arrays.setAll(turns, _ -> kinds.values().stream().mapToDouble(this::micros).toArray());
+    StringBuilder line = new StringBuilder("%9d B:".formatted(bytes));
+    int column = 0;
+    for (String name : kinds.keySet()) {
+      int kind = column++;
+      line.append(
+          "  %s %.2f"
+              .formatted(
+                  name,
+                  median(
+                      Stream.of(turns)
+                          .mapToDouble(turn -> kind == 0 ? turn[0] : turn[kind] / turn[0]))));
+    }
+    print(line.toString());
+    kinds.values().forEach(Tensor::close);
+  }
+
+  private void growHuge() throws IOException {
+    try (Tensor huge = Tensor.allocate(DType.FLOAT32, 160 * MIB)) {
+      long beforeMib = residentMib();
+      group.allReduce(huge, ReduceOp.SUM);
+      long afterOneMib = residentMib();
+      double[] ratios = new double[7];
+      Tensor tenth = huge.slice(0, huge.count() / 10);
+      micros(huge);
+      long duringMib = residentMib();
+      Arrays.setAll(ratios, _ -> micros(huge) / micros(tenth));
+      print(
+          "640 MiB takes %.1f times as long as 64 MiB. Extra memory: %d MiB after one call, %d MiB while they recur."
+              .formatted(
+                  median(DoubleStream.of(ratios)), afterOneMib - beforeMib, duringMib - beforeMib));
+    }
+  }
+
+  private void idle() throws InterruptedException {
+    group.barrier();
+    Duration before = processorTime();
+    Thread.sleep(IDLING);
+    print(
+        "An idle rank takes %.2f%% of a core."
+            .formatted(100.0 * most(processorTime().minus(before).toNanos()) / IDLING.toNanos()));
+  }
+
+  private static Duration processorTime() {
+    return ProcessHandle.current().info().totalCpuDuration().orElseThrow();
+  }
+
+  private static long residentMib() throws IOException {
+    return Crowd.field("status", "VmRSS") / 1024;
+  }
+
+  private double micros(Tensor tensor) {
+    int calls = Math.clamp(16L * MIB / tensor.segment().byteSize(), 2, 2000);
+    group.barrier();
+    long startNs = System.nanoTime();
+    for (int i = 0; i < calls; i++) {
+      group.allReduce(tensor, ReduceOp.SUM);
+    }
+    return most(System.nanoTime() - startNs) / 1e3 / calls;
+  }
+
+  private long most(long own) {
+    long[] all = {own};
+    group.allReduce(Tensor.of(all), ReduceOp.MAX);
+    return all[0];
+  }
+
+  private static double median(DoubleStream values) {
+    double[] sorted = values.sorted().toArray();
+    return sorted[sorted.length / 2];
+  }
+
+  private void print(String line) {
+    if (group.rank() == 0) {
+      System.out.println(line);
+    }
+  }
+}

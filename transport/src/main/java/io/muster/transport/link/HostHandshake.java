@@ -1,0 +1,74 @@
+package io.muster.transport.link;
+
+import io.muster.transport.Contact;
+import java.io.IOException;
+import java.nio.channels.SocketChannel;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One end's attempt at a {@link HostLink}. Both ends run the same two exchanges at once: "here is
+ * what I write to, if I have it", then "I could attach to yours". It takes four times yes.
+ */
+abstract class HostHandshake implements AutoCloseable {
+  /** Two numbers that the peer needs in order to attach. The first is not zero. */
+  record Offer(int first, int second) {
+    static final Offer NONE = new Offer(0, 0);
+  }
+
+  final SocketChannel socket;
+  final Contact peer;
+  final Parley parley;
+  private String obstacle = "a peer could not use shared memory; its log says why";
+
+  HostHandshake(SocketChannel socket, Contact peer) {
+    this.socket = socket;
+    this.peer = peer;
+    parley = new Parley(socket, 3, this::servePeer);
+  }
+
+  /** Makes what this end writes to, or throws the obstacle. */
+  abstract Offer offer() throws IOException;
+
+  /** Attaches to what the peer writes to, or throws the obstacle. */
+  abstract void attach(Offer theirs) throws IOException;
+
+  /** Hands both over to a link. */
+  abstract HostLink link();
+
+  /** Is run while this end waits. */
+  void servePeer() {}
+
+  /** Returns the link, or null if either end met an {@link #obstacle}. */
+  final @Nullable HostLink run() throws IOException {
+    Offer own = Offer.NONE;
+    try {
+      own = offer();
+    } catch (IOException e) {
+      obstacle = String.valueOf(e.getMessage());
+    }
+    parley.send(own.first);
+    parley.send(own.second);
+    Offer theirs = new Offer(parley.receive(), parley.receive());
+    boolean attached = own.first != 0 && theirs.first != 0 && tryToAttach(theirs);
+    parley.send(attached ? 1 : 0);
+    return parley.receive() != 0 && attached ? link() : null;
+  }
+
+  private boolean tryToAttach(Offer theirs) {
+    try {
+      attach(theirs);
+      return true;
+    } catch (IOException e) {
+      obstacle = "a peer's memory could not be mapped (" + e.getMessage() + ")";
+      return false;
+    }
+  }
+
+  final String obstacle() {
+    return obstacle;
+  }
+
+  /** Frees whatever did not become part of a link. */
+  @Override
+  public abstract void close();
+}

@@ -1,0 +1,105 @@
+package io.muster.transport.link;
+
+import io.muster.core.memory.Span;
+import io.muster.transport.Contact;
+import java.io.IOException;
+import java.lang.invoke.VarHandle;
+import java.nio.ByteBuffer;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.SocketChannel;
+
+/**
+ * A link through this host's memory.
+ *
+ * <p>Shared memory cannot wake a thread, so the socket that the link was agreed on stays open as a
+ * doorbell. A rank says in shared memory that it sleeps, then looks for frames once more; a peer
+ * writes frames, then looks whether the rank sleeps. With a fence on each side, one sees the other.
+ */
+abstract class HostLink implements SocketLink {
+  /**
+   * A peer that sleeps for lack of room has far more than this unread, so less is not worth a
+   * fence.
+   */
+  private static final int NEWS_BYTES = 8192;
+
+  private final SocketChannel doorbell;
+  private final PeerMemory peerMemory;
+  private final ByteBuffer rings = ByteBuffer.allocateDirect(64);
+  private int unannouncedBytes;
+  private long lastRungSleep;
+  private boolean doorbellEnded;
+
+  HostLink(SocketChannel doorbell, Contact peer) {
+    this.doorbell = doorbell;
+    peerMemory = new PeerMemory(SharedMemory.pidOf(peer));
+  }
+
+  /** Returns zero if the peer is awake, else the number of its sleep. */
+  abstract long peerSleep();
+
+  final void onCommitted() {
+    unannouncedBytes = NEWS_BYTES;
+  }
+
+  final void onReleased(int bytes) {
+    unannouncedBytes += bytes;
+  }
+
+  @Override
+  public final boolean flush() {
+    if (unannouncedBytes < NEWS_BYTES) {
+      return true;
+    }
+    unannouncedBytes = 0;
+    VarHandle.fullFence();
+    long sleep = peerSleep();
+    if (sleep != 0 && sleep != lastRungSleep) {
+      lastRungSleep = sleep;
+      try {
+        doorbell.write(rings.clear().limit(1));
+      } catch (IOException peerGone) {
+        // The control plane reports that.
+      }
+    }
+    return true;
+  }
+
+  @Override
+  public final boolean sharesHost() {
+    return true;
+  }
+
+  @Override
+  public final boolean isNear() {
+    return peerMemory.isNear();
+  }
+
+  @Override
+  public final boolean borrow(long address, Span target) {
+    return peerMemory.read(address, target);
+  }
+
+  @Override
+  public final SocketChannel socket() {
+    return doorbell;
+  }
+
+  @Override
+  public final int interest() {
+    return doorbellEnded ? 0 : SelectionKey.OP_READ;
+  }
+
+  @Override
+  public final void onReady() {
+    try {
+      doorbellEnded = doorbell.read(rings.clear()) < 0;
+    } catch (IOException peerGone) {
+      doorbellEnded = true;
+    }
+  }
+
+  @Override
+  public void close() {
+    Sockets.close(doorbell);
+  }
+}

@@ -1,0 +1,175 @@
+package io.muster.transport.link;
+
+import io.muster.transport.Frame;
+import io.muster.transport.wire.WireException;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
+import java.lang.invoke.VarHandle;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.LinkOption;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.nio.file.attribute.PosixFilePermissions;
+
+/**
+ * Frames from one process to another, through a file that both have mapped. Each has an instance,
+ * and uses only the writer's methods or only the reader's.
+ *
+ * <pre>
+ *     0  i64  head   how far the reader has read
+ *   128  i64  sleep  zero while the reader is awake, else the number of its sleep
+ *   256       records, each of whole cache lines
+ * </pre>
+ *
+ * <p>A record starts with its length, which is written last and is all that the reader polls. The
+ * writer zeroes that word of the next record first, so nothing else is ever cleaned. A short frame
+ * follows in the same line, and crosses between cores in one move; a longer one has its payload in
+ * the next. A lap's last record may hang over the end, so none is ever split.
+ */
+final class Ring implements AutoCloseable {
+  private static final int LINE = 64;
+  private static final int HEAD = 0;
+  private static final int SLEEP = 2 * LINE;
+  private static final int RECORDS = 4 * LINE;
+  private static final int MAX_SHORT_PAYLOAD = LINE - Long.BYTES - Frame.HEADER_BYTES;
+
+  private static final VarHandle WORD = ValueLayout.JAVA_LONG.varHandle();
+
+  /** Capacities are powers of two. Beyond the largest, a ring only pushes tensors out of cache. */
+  static final int MIN_CAPACITY = 128 << 10;
+
+  static final int MAX_CAPACITY = 1 << 20;
+
+  private final int capacity;
+  private final Arena arena = Arena.ofShared();
+  private final MemorySegment memory;
+
+  /** Where the next record starts. It counts whole laps, and so never wraps around. */
+  private long position;
+
+  /** The length of that record, once it has been claimed or peeked. */
+  private int length;
+
+  /** For the writer: how far it may go, as of its last look at the head. */
+  private long limit;
+
+  /** For the writer: a position past its own whose word is zero. */
+  private long zeroed;
+
+  /** Maps a file that {@link #create} has made. */
+  Ring(Path file, int capacity) throws IOException {
+    if (capacity < MIN_CAPACITY || capacity > MAX_CAPACITY || Integer.bitCount(capacity) != 1) {
+      throw new IOException("a ring of " + capacity + " bytes");
+    }
+    this.capacity = capacity;
+    try (FileChannel channel =
+        FileChannel.open(
+            file, StandardOpenOption.READ, StandardOpenOption.WRITE, LinkOption.NOFOLLOW_LINKS)) {
+      if (channel.size() != fileBytes(capacity)) {
+        throw new IOException(
+            file + " has " + channel.size() + " bytes, not " + fileBytes(capacity));
+      }
+      memory = channel.map(FileChannel.MapMode.READ_WRITE, 0, fileBytes(capacity), arena);
+    }
+  }
+
+  /** Makes the file. Its pages are written now, when a lack of space is not yet a bus error. */
+  static Ring create(Path file, int capacity) throws IOException {
+    Files.createFile(
+        file, PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rw-------")));
+    Files.write(file, new byte[fileBytes(capacity)], StandardOpenOption.WRITE);
+    return new Ring(file, capacity);
+  }
+
+  static int fileBytes(int capacity) {
+    return RECORDS + capacity + recordBytes(Frame.MAX_PAYLOAD_BYTES);
+  }
+
+  int fileBytes() {
+    return fileBytes(capacity);
+  }
+
+  private static int recordBytes(int payloadBytes) {
+    return payloadBytes <= MAX_SHORT_PAYLOAD ? LINE : LINE + ((payloadBytes + LINE - 1) & -LINE);
+  }
+
+  private long offsetOf(long position) {
+    return RECORDS + (position & (capacity - 1));
+  }
+
+  private long frameStart() {
+    return offsetOf(position) + (length == LINE ? Long.BYTES : LINE - Frame.HEADER_BYTES);
+  }
+
+  private long nextPosition() {
+    return Math.min(position + length, (position | (capacity - 1)) + 1);
+  }
+
+  /** Points {@code frame} at room for a payload, or returns false if there is none. */
+  boolean claim(int payloadBytes, Frame frame) {
+    length = recordBytes(payloadBytes);
+    long next = nextPosition();
+    if (next >= limit) {
+      limit = (long) WORD.getAcquire(memory, (long) HEAD) + capacity;
+      if (next >= limit) {
+        return false;
+      }
+    }
+    if (next != zeroed) {
+      zero(next);
+    }
+    frame.pointAtRoom(memory, frameStart(), payloadBytes);
+    return true;
+  }
+
+  void commit() {
+    WORD.setRelease(memory, offsetOf(position), (long) length);
+    position = nextPosition();
+    // The next frame is likely to be as long, and then need not wait for this line.
+    if (nextPosition() < limit) {
+      zero(nextPosition());
+    }
+  }
+
+  private void zero(long record) {
+    WORD.set(memory, offsetOf(record), 0L);
+    zeroed = record;
+  }
+
+  /** Points {@code frame} at the next frame, or returns false if none has come. */
+  boolean peek(Frame frame) {
+    long found = (long) WORD.getAcquire(memory, offsetOf(position));
+    if (found == 0) {
+      return false;
+    }
+    length = (int) found;
+    frame.pointAtFrame(memory, frameStart());
+    if (recordBytes(frame.length()) != found) {
+      throw new WireException("a frame of " + frame.length() + " bytes in a record of " + found);
+    }
+    return true;
+  }
+
+  /** Returns the bytes that it frees. */
+  int release() {
+    position = nextPosition();
+    WORD.setRelease(memory, (long) HEAD, position);
+    return length;
+  }
+
+  void readerSleepVolatile(long sleep) {
+    WORD.setVolatile(memory, (long) SLEEP, sleep);
+  }
+
+  long readerSleepVolatile() {
+    return (long) WORD.getVolatile(memory, (long) SLEEP);
+  }
+
+  @Override
+  public void close() {
+    arena.close();
+  }
+}

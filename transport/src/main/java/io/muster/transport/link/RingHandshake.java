@@ -1,0 +1,59 @@
+package io.muster.transport.link;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.transport.Contact;
+import java.io.IOException;
+import java.nio.channels.SocketChannel;
+import java.util.Objects;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * An attempt at a {@link RingLink}. A ring's file is deleted once both ends have mapped it, so a
+ * rank that is killed later leaves nothing behind.
+ */
+final class RingHandshake extends HostHandshake {
+  private final Contact self;
+  private final ShmBudget budget;
+  private @Nullable Ring out;
+  private @Nullable Ring in;
+  private int reservedBytes;
+
+  RingHandshake(SocketChannel socket, Contact self, Contact peer, ShmBudget budget) {
+    super(socket, peer);
+    this.self = self;
+    this.budget = budget;
+  }
+
+  @Override
+  Offer offer() throws IOException {
+    int capacity = budget.ringCapacity();
+    int bytes = Ring.fileBytes(capacity);
+    budget.reserve(bytes, new ShmBudget.Need(0, bytes));
+    reservedBytes = bytes;
+    out = Ring.create(SharedMemory.ringFile(self, peer), capacity);
+    return new Offer(capacity, 0);
+  }
+
+  @Override
+  void attach(Offer theirs) throws IOException {
+    in = new Ring(SharedMemory.ringFile(peer, self), theirs.first());
+  }
+
+  @Override
+  HostLink link() {
+    HostLink link = new RingLink(requireNonNull(out), requireNonNull(in), budget, socket, peer);
+    out = null;
+    in = null;
+    reservedBytes = 0;
+    return link;
+  }
+
+  @Override
+  public void close() {
+    SharedMemory.delete(SharedMemory.ringFile(self, peer));
+    Stream.of(out, in).filter(Objects::nonNull).forEach(Ring::close);
+    budget.refund(reservedBytes);
+  }
+}

@@ -1,0 +1,95 @@
+package io.muster.transport.link;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.muster.transport.Contact;
+import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
+import io.muster.transport.Lane;
+import io.muster.transport.Link;
+import io.muster.transport.Port;
+import io.muster.transport.Traffic;
+import io.muster.transport.wire.WireException;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.util.ArrayDeque;
+import java.util.Arrays;
+import java.util.Queue;
+import java.util.Random;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class RingTest {
+  @TempDir Path folder;
+
+  /** No payload has a zero, so any that the reader took for a record's length would show. */
+  @ParameterizedTest
+  @ValueSource(ints = {1, 2, 3, 4})
+  void framesOfAnyLengthComeWholeAndOnce(int seed) throws IOException {
+    Random random = new Random(seed);
+    Path file = folder.resolve("ring");
+    try (Ring writer = Ring.create(file, Ring.MIN_CAPACITY);
+        Ring reader = new Ring(file, Ring.MIN_CAPACITY)) {
+      Lane out = laneOn(writer, reader);
+      Queue<Integer> lengths = new ArrayDeque<>();
+      int refusals = 0;
+      for (int step = 0, length = 0, sent = 0, received = 0; step < 40_000; step++) {
+        if (random.nextInt(100) < (step / 500 % 2 == 0 ? 70 : 30)) {
+          length =
+              random.nextBoolean()
+                  ? length
+                  : random.nextInt(random.nextBoolean() ? 100 : Frame.MAX_PAYLOAD_BYTES + 1);
+          Frame frame = out.claim(FrameType.RESULT, length, 0, sent, 0);
+          if (frame == null) {
+            assertThat(lengths).isNotEmpty();
+            refusals++;
+            continue;
+          }
+          frame.segment().asSlice(frame.offset(), length).fill((byte) (sent | 1));
+          if (random.nextInt(20) > 0) { // Else the claim is abandoned.
+            out.commit();
+            lengths.add(length);
+            sent++;
+          }
+        } else {
+          Frame frame = out.peek();
+          assertThat(frame == null).isEqualTo(lengths.isEmpty());
+          if (frame != null) {
+            byte[] expected = new byte[lengths.remove()];
+            Arrays.fill(expected, (byte) (received | 1));
+            assertThat(frame.sequence()).isEqualTo(received++);
+            assertThat(Arrays.mismatch(frame.toByteArray(), expected)).isEqualTo(-1);
+            out.release();
+          }
+        }
+      }
+      assertThat(refusals).isPositive();
+    }
+  }
+
+  @Test
+  void aPeersSizesAreChecked() throws IOException {
+    Path file = folder.resolve("ring");
+    try (Ring ring = Ring.create(file, Ring.MIN_CAPACITY);
+        FileChannel peer = FileChannel.open(file, StandardOpenOption.WRITE)) {
+      assertThatThrownBy(() -> new Ring(file, Ring.MAX_CAPACITY))
+          .hasMessageContaining("bytes, not");
+      assertThatThrownBy(() -> new Ring(file, -1)).hasMessage("a ring of -1 bytes");
+      peer.write(ByteBuffer.wrap(new byte[] {-1, -1, -1, -1}), 256);
+      assertThatThrownBy(() -> ring.peek(new Frame())).isInstanceOf(WireException.class);
+    }
+  }
+
+  private static Lane laneOn(Ring writer, Ring reader) {
+    Link link = new RingLink(writer, reader, new ShmBudget(0, 1), null, Contact.imagined(1, 1));
+    Lane lane = Port.on(link).openLane(0, new Traffic());
+    lane.clearToSend();
+    return lane;
+  }
+}
