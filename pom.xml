@@ -6,7 +6,7 @@
 
   <groupId>io.muster</groupId>
   <artifactId>muster-parent</artifactId>
-  <version>0.1.0-SNAPSHOT</version>
+  <version>0.1.0</version>
   <packaging>pom</packaging>
   <description>Collectives and point-to-point messages between JVM processes.</description>
 
@@ -35,6 +35,8 @@
     <module>integrations/spark</module>
     <module>integrations/djl</module>
     <module>examples/djl</module>
+    <module>bom</module>
+    <module>dist</module>
     <module>tests</module>
   </modules>
 
@@ -156,6 +158,37 @@
             <arg>-Xpkginfo:always</arg>
           </compilerArgs>
         </configuration>
+      </plugin>
+      <!-- These two come after package, so that only a build for installing takes their time. -->
+      <plugin>
+        <artifactId>maven-source-plugin</artifactId>
+        <version>3.3.1</version>
+        <executions>
+          <execution>
+            <phase>verify</phase>
+            <goals>
+              <goal>jar-no-fork</goal>
+            </goals>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-javadoc-plugin</artifactId>
+        <version>3.12.0</version>
+        <configuration>
+          <quiet>true</quiet>
+          <doclint>all,-missing</doclint>
+          <excludePackageNames>io.muster.core.*:io.muster.group.*:io.muster.store.*:io.muster.hazelcast.*</excludePackageNames>
+          <additionalJOption>-J-XX:TieredStopAtLevel=1</additionalJOption>
+        </configuration>
+        <executions>
+          <execution>
+            <phase>verify</phase>
+            <goals>
+              <goal>jar</goal>
+            </goals>
+          </execution>
+        </executions>
       </plugin>
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>

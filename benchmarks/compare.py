@@ -29,16 +29,17 @@ def mpi_links(args):
     return ["--mca", "pml", "ob1", "--mca", "btl", *btl]
 
 
-def commands(args, ranks):
-    """Each prints CSV with at least the columns op, bytes and time_us."""
+def command(args, library, ranks):
+    """Returns one that prints CSV with at least the columns op, bytes and time_us."""
     sizes = [str(each) for each in args.sizes]
-    return {
-        "muster": [MUSTER, "bench", *args.ops, "-n", ranks, "--transport", args.transport, "--csv",
-                   "--sizes", ",".join(sizes)],
-        "mpi": [*MPIRUN, *mpi_links(args), "-n", ranks,
-                HERE / "target" / "mpi_bench", ",".join(args.ops), *sizes],
-        "gloo": [sys.executable, HERE / "gloo_bench.py", ranks, args.ops[0], *sizes],
-    }
+    if library == "mpi":
+        return [*MPIRUN, *mpi_links(args), "-n", ranks,
+                HERE / "target" / "mpi_bench", ",".join(args.ops), args.seconds, *sizes]
+    if library == "gloo":
+        return [sys.executable, HERE / "gloo_bench.py", ranks, args.ops[0], *sizes]
+    return [MUSTER, "bench", *(["copy"] if library == "copy" else args.ops), "-n", ranks, "--csv",
+            "--transport", "ipc" if library == "aeron" else args.transport,
+            "--seconds", args.seconds, "--sizes", ",".join(sizes)]
 
 
 def run(command):
@@ -50,14 +51,20 @@ def run(command):
     return list(csv.DictReader(line for line in done.stdout.splitlines() if CSV_LINE.fullmatch(line)))
 
 
-def compare(args, ranks):
+def medians(args, ranks):
+    """Returns microseconds by library, operation and size. A copy counts as the first operation."""
     times = defaultdict(list)
     for turn in range(args.runs):
         print(f"{ranks} ranks: run {turn + 1} of {args.runs}", file=sys.stderr)
         for library in ["muster", *args.peers]:
-            for row in run(commands(args, ranks)[library]):
-                times[library, row["op"], int(row["bytes"])].append(float(row["time_us"]))
-    median = {key: statistics.median(values) for key, values in times.items()}
+            for row in run(command(args, library, ranks)):
+                op = args.ops[0] if library == "copy" else row["op"]
+                times[library, op, int(row["bytes"])].append(float(row["time_us"]))
+    return {key: statistics.median(values) for key, values in times.items()}
+
+
+def compare(args, ranks):
+    median = medians(args, ranks)
     print(f"\n{ranks} ranks, {args.transport}: microseconds, median of {args.runs} interleaved runs.")
     print("A ratio above 1 means that Muster is faster.")
     print(f"{'':16}{'bytes':>10}{'muster':>12}" + "".join(f"{peer:>12}{'ratio':>9}" for peer in args.peers))
@@ -123,7 +130,7 @@ def training(args):
         print(f"{'Muster adds this share of what DDP adds':>48}{added['muster'] / added['ddp']:>12.2f}")
 
 
-def main():
+def parse(argv=None):
     parser = argparse.ArgumentParser(prog="benchmarks/compare", description=__doc__)
     parser.add_argument("ops", nargs="*", default="all_reduce", metavar="OP",
                         choices=[*COLLECTIVES, "send_recv", "batch_ring", "collectives", "recovery", "training"],
@@ -134,14 +141,21 @@ def main():
     parser.add_argument("--after", type=int, default=0, help="for recovery: the all-reduces before the kill")
     parser.add_argument("--networks", nargs="+", default=["256x10", "1024x1024x10"], help="for training: layer widths")
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.5, help="for how long Muster and Open MPI measure a size")
     parser.add_argument("--transport", default="auto", choices=["auto", "ipc", "tcp"], help="for Muster and Open MPI")
-    parser.add_argument("--peers", nargs="+", choices=["mpi", "gloo"], help="by default, those that can")
-    args = parser.parse_args()
+    parser.add_argument("--peers", nargs="+", choices=["mpi", "gloo", "aeron", "copy"],
+                        help="by default, the libraries that can; aeron is Muster's transport ipc, and copy a memory copy")
+    args = parser.parse_args(argv)
     args.ops = [args.ops] if isinstance(args.ops, str) else COLLECTIVES if "collectives" in args.ops else args.ops
     gloo_can = len(args.ops) == 1 and args.ops[0] in GLOO_OPS
     args.peers = args.peers or (["mpi", "gloo"] if gloo_can else ["mpi"])
     if "gloo" in args.peers and not gloo_can:
         parser.error(f"Gloo's driver takes one operation of: {', '.join(GLOO_OPS)}.")
+    return args
+
+
+def main():
+    args = parse()
     if "recovery" in args.ops:
         recovery(args)
     elif "training" in args.ops:

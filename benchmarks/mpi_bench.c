@@ -1,11 +1,11 @@
-// Open MPI, measured as `muster bench` measures Muster. Usage: mpi_bench OPERATION[,OPERATION...] BYTES...
+// Open MPI, measured as `muster bench` measures Muster. Usage: mpi_bench OPERATION[,OPERATION...] SECONDS BYTES...
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MIN_ROUNDS = 5, MAX_ROUNDS = 1 << 16, PAGE = 4096, FUSED_TENSORS = 16, MAX_RANKS = 4096 };
-static const double SPELL_SECONDS = 0.5;
+static double spell_seconds;
 static int rank, ranks;
 
 typedef void operation(float *data, float *out, int count);
@@ -117,7 +117,7 @@ static double spell(operation *run, float *data, float *out, int count) {
   static double rounds[MAX_ROUNDS];
   int n = 0;
   double start = MPI_Wtime();
-  while (n < MIN_ROUNDS || (n < MAX_ROUNDS && slowest(MPI_Wtime() - start) < SPELL_SECONDS))
+  while (n < MIN_ROUNDS || (n < MAX_ROUNDS && slowest(MPI_Wtime() - start) < spell_seconds))
     rounds[n++] = one_round(run, data, out, count);
   qsort(rounds, n, sizeof *rounds, by_value);
   return rounds[n / 2];
@@ -146,10 +146,11 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  spell_seconds = atof(argv[2]);
   if (rank == 0) puts("op,bytes,time_us");
   for (char *name = strtok(argv[1], ","); name; name = strtok(NULL, ",")) {
     operation *run = named(name);
-    for (int i = 2; i < (run == barrier ? 3 : argc); i++) {
+    for (int i = 3; i < (run == barrier ? 4 : argc); i++) {
       long bytes = run == barrier ? 0 : atol(argv[i]);
       double seconds = median_seconds(run, bytes) / (run == send_recv ? 2 : 1);
       if (rank == 0) printf("%s,%ld,%.3f\n", name, bytes, seconds * 1e6);

@@ -7,7 +7,7 @@
   <parent>
     <groupId>io.muster</groupId>
     <artifactId>muster-parent</artifactId>
-    <version>0.1.0-SNAPSHOT</version>
+    <version>0.1.0</version>
   </parent>
 
   <artifactId>muster-elastic</artifactId>

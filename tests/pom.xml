@@ -7,7 +7,7 @@
   <parent>
     <groupId>io.muster</groupId>
     <artifactId>muster-parent</artifactId>
-    <version>0.1.0-SNAPSHOT</version>
+    <version>0.1.0</version>
   </parent>
 
   <artifactId>muster-tests</artifactId>
@@ -67,6 +67,7 @@
           </environmentVariables>
           <systemPropertyVariables>
             <muster.lib>${maven.multiModuleProjectDirectory}/launcher/target/lib</muster.lib>
+            <muster.repository>${settings.localRepository}</muster.repository>
           </systemPropertyVariables>
           <argLine>${test.jvm.options} -XX:TieredStopAtLevel=4</argLine>
           <!-- The simulator comes late: once the vector kernels have seen its frames on the heap, they stay slow. -->

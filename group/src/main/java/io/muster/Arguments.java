@@ -63,7 +63,8 @@ final class Arguments {
   }
 
   static void checkSameDevice(Tensor one, Tensor other) {
-    if (!Objects.equals(Tensors.readable(one).device(), Tensors.readable(other).device())) {
+    if ((one.isDevice() || other.isDevice())
+        && !Objects.equals(Tensors.readable(one).device(), Tensors.readable(other).device())) {
       throw new IllegalArgumentException(
           "The call has both %s and %s. Put all its tensors on the host, or on one GPU."
               .formatted(one, other));

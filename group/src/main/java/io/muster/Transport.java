@@ -2,9 +2,15 @@ package io.muster;
 
 /** How data travels between ranks. Control messages always travel over TCP. */
 public enum Transport {
-  /** Shared memory within a host, and TCP between hosts or where shared memory cannot be had. */
+  /**
+   * Rings in shared memory within a host, and TCP between hosts or where shared memory cannot be
+   * had.
+   */
   AUTO,
-  /** Shared memory, through Aeron IPC. Connecting fails where that cannot be had. */
+  /**
+   * Shared memory: Aeron IPC, or rings to ranks that use {@link #AUTO}. Connecting fails where that
+   * cannot be had.
+   */
   IPC,
   /** Aeron's reliable UDP, within hosts too. */
   UDP,

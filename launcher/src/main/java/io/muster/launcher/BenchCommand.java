@@ -52,6 +52,12 @@ final class BenchCommand implements Callable<Integer> {
       description = "Where the tensors are. With cuda, each rank takes the GPU of its LOCAL_RANK.")
   Device device = Device.CPU;
 
+  @Option(
+      names = "--seconds",
+      paramLabel = "S",
+      description = "How long to measure each size, after a warm-up. The default is 0.5.")
+  double seconds = 0.5;
+
   @Option(names = "--csv", description = "Print comma-separated values.")
   boolean csv;
 
@@ -61,11 +67,15 @@ final class BenchCommand implements Callable<Integer> {
     if (ranks < 2 && job.placement.nodes < 2 && benchmarks.contains(Benchmark.SEND_RECV)) {
       throw job.usage("send_recv needs at least 2 ranks.");
     }
+    if (!(seconds > 0 && seconds <= 3600)) {
+      throw job.usage("Give --seconds above 0, and at most 3600.");
+    }
     BenchPlan plan =
         new BenchPlan(
             benchmarks.isEmpty() ? List.of(Benchmark.ALL_REDUCE) : benchmarks,
             sizes.stream().map(this::bytes).toList(),
             storage(),
+            seconds,
             csv);
     return job.run(
         ranks,

@@ -21,8 +21,9 @@ import java.util.stream.Stream;
 
 /**
  * The JVM's ahead-of-time cache of the classes that every rank loads, which spares it most of its
- * start. It is made on first use, beside the folder of jars that the property {@code muster.lib}
- * names. A JVM that cannot use it, as with another collector or an agent, starts without it.
+ * start. It is made on first use, in a folder beside that of jars that the property {@code
+ * muster.lib} names. A JVM that cannot use it, as with another collector or an agent, starts
+ * without it.
  *
  * @param classPath what a rank's class path must begin with
  */
@@ -54,7 +55,7 @@ record StartupCache(Path file, String classPath) {
       }
       StartupCache cache =
           new StartupCache(
-              Path.of(lib).resolveSibling("%s%016x.aot".formatted(PREFIX, digest)),
+              Path.of(lib).resolveSibling("cache").resolve("%s%016x.aot".formatted(PREFIX, digest)),
               jars.stream().map(Path::toString).collect(Collectors.joining(File.pathSeparator)));
       if (!Files.exists(cache.file)) {
         cache.make();
@@ -75,14 +76,14 @@ record StartupCache(Path file, String classPath) {
 
   /** Leaves an empty file if it fails, so that not every launch tries again. */
   private void make() throws IOException {
+    Path folder = Files.createDirectories(requireNonNull(file.getParent()));
     try (FileChannel lock =
             FileChannel.open(
                 file.resolveSibling("startup.lock"),
                 StandardOpenOption.CREATE,
                 StandardOpenOption.WRITE);
         var _ = lock.lock();
-        DirectoryStream<Path> older =
-            Files.newDirectoryStream(requireNonNull(file.getParent()), PREFIX + "*")) {
+        DirectoryStream<Path> older = Files.newDirectoryStream(folder, PREFIX + "*")) {
       if (Files.exists(file)) {
         return;
       }

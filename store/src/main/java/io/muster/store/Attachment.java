@@ -9,6 +9,7 @@ import io.muster.store.index.Grid;
 import io.muster.store.index.Index;
 import io.muster.store.index.Patience;
 import io.muster.store.node.Lender;
+import io.muster.transport.Addresses;
 import io.muster.transport.Binding;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.link.SharedMemory;
@@ -21,12 +22,14 @@ import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
 import java.util.OptionalLong;
+import java.util.function.Function;
 import java.util.stream.Stream;
 
 /** All that ties one {@link TensorStore} and its views to a store, from its start to its end. */
 final class Attachment {
   static final String CLOSED = "The store is closed. Connect again.";
 
+  private static final long DEFAULT_NODE_BYTES = 1 << 30;
   private static final Duration REFRESH = Duration.ofSeconds(1);
 
   final Gate gate = new Gate(CLOSED);
@@ -42,8 +45,34 @@ final class Attachment {
 
   private final List<Runnable> joiners = new ArrayList<>();
 
+  /** Starts a node, which joins the others that go with its address, or founds a store. */
+  static Attachment node(
+      StoreOptions options, int port, Function<InetAddress, List<String>> others) {
+    InetAddress address =
+        options.bindAddress().map(Addresses::named).orElseGet(InetAddress::getLoopbackAddress);
+    long bytes = options.memory().orElse(DEFAULT_NODE_BYTES);
+    if (bytes == 0 || address.isAnyLocalAddress()) {
+      throw new IllegalArgumentException(
+          bytes == 0
+              ? "A node must lend some memory. Give it a size such as 1gb, or connect as a client."
+              : "A node cannot listen on every address. Give the one by which the others reach it.");
+    }
+    options.secret().checkMayUse(address);
+    Grid grid = Grid.member(address, port, others.apply(address));
+    return new Attachment(grid, options, new Binding(address, options.dataPorts()), bytes);
+  }
+
+  static Attachment client(StoreOptions options) {
+    long bytes = options.memory().orElse(0);
+    Binding binding =
+        new Binding(
+            options.bindAddress().filter(_ -> bytes > 0).map(Addresses::named).orElse(null),
+            options.dataPorts());
+    return new Attachment(Grid.client(options.addresses()), options, binding, bytes);
+  }
+
   /** Takes over a member or a client, and lends this many bytes, if any. */
-  Attachment(Grid grid, StoreOptions options, Binding binding, long lentBytes) {
+  private Attachment(Grid grid, StoreOptions options, Binding binding, long lentBytes) {
     this.grid = grid;
     closers.push(grid::close);
     try {

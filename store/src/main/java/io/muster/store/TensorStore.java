@@ -8,11 +8,7 @@ import io.muster.store.format.RowWriter;
 import io.muster.store.format.Shards;
 import io.muster.store.format.TensorFormat;
 import io.muster.store.index.Entry;
-import io.muster.store.index.Grid;
-import io.muster.transport.Addresses;
-import io.muster.transport.Binding;
 import java.lang.foreign.MemorySegment;
-import java.net.InetAddress;
 import java.time.Duration;
 import java.util.Collection;
 import java.util.Collections;
@@ -48,7 +44,6 @@ import org.jspecify.annotations.Nullable;
  * }
  */
 public final class TensorStore implements AutoCloseable {
-  private static final long DEFAULT_NODE_BYTES = 1 << 30;
 
   private final Attachment to;
   private final Writer.Terms terms;
@@ -73,29 +68,13 @@ public final class TensorStore implements AutoCloseable {
 
   /** Likewise, with these options, of which the addresses and the port do not count. */
   public static TensorStore embedded(StoreOptions options) {
-    return node(options, 0, _ -> List.of());
+    return new TensorStore(Attachment.node(options, 0, _ -> List.of()), options);
   }
 
   /** Starts a node in this process. It joins the store at the options' addresses, or founds it. */
   public static TensorStore serve(StoreOptions options) {
-    return node(options, options.port(), options::addressesToJoin);
-  }
-
-  private static TensorStore node(
-      StoreOptions options, int port, Function<InetAddress, List<String>> others) {
-    InetAddress address =
-        options.bindAddress().map(Addresses::named).orElseGet(InetAddress::getLoopbackAddress);
-    long bytes = options.memory().orElse(DEFAULT_NODE_BYTES);
-    if (bytes == 0 || address.isAnyLocalAddress()) {
-      throw new IllegalArgumentException(
-          bytes == 0
-              ? "A node must lend some memory. Give it a size such as 1gb, or connect as a client."
-              : "A node cannot listen on every address. Give the one by which the others reach it.");
-    }
-    options.secret().checkMayUse(address);
-    Grid grid = Grid.member(address, port, others.apply(address));
     return new TensorStore(
-        new Attachment(grid, options, new Binding(address, options.dataPorts()), bytes), options);
+        Attachment.node(options, options.port(), options::addressesToJoin), options);
   }
 
   /** Connects as a client, with {@link StoreOptions#fromEnvironment}. */
@@ -110,13 +89,7 @@ public final class TensorStore implements AutoCloseable {
 
   /** Connects as a client. If it lends memory, the copies that lie there end when it closes. */
   public static TensorStore connect(StoreOptions options) {
-    long bytes = options.memory().orElse(0);
-    Binding binding =
-        new Binding(
-            options.bindAddress().filter(_ -> bytes > 0).map(Addresses::named).orElse(null),
-            options.dataPorts());
-    return new TensorStore(
-        new Attachment(Grid.client(options.addresses()), options, binding, bytes), options);
+    return new TensorStore(Attachment.client(options), options);
   }
 
   /** Returns what another process passes to {@link #connect(String)}. */

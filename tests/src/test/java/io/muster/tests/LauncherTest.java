@@ -261,29 +261,11 @@ class LauncherTest {
     String classPath = Shell.muster(folder, 0, "classpath").strip();
     assertThat(Shell.muster(folder, 0, "jvm-options"))
         .contains("jdk.internal.misc", "jdk.incubator.vector");
-    String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
-    String port = "" + Fixtures.freePort();
-    IntFunction<Map<String, String>> variables =
-        rank ->
-            Map.of(
-                "RANK",
-                "" + rank,
-                "WORLD_SIZE",
-                "2",
-                "MASTER_ADDR",
-                "localhost",
-                "MASTER_PORT",
-                port);
-    try (Shell one =
-            new Shell(folder, variables.apply(1), java, "-cp", classPath, "Sum.java", "end");
-        Shell zero =
-            new Shell(folder, variables.apply(0), java, "-cp", classPath, "Sum.java", "end")) {
-      assertThat(List.of(zero.finish(0), one.finish(0)))
-          .allSatisfy(output -> assertThat(output).contains("sum 3.0").doesNotContain("WARNING"));
-    }
+    assertThat(Shell.plainJava(folder, "-cp", classPath, "Sum.java", "end"))
+        .allSatisfy(output -> assertThat(output).contains("sum 3.0").doesNotContain("WARNING"));
   }
 
-  @ParameterizedTest
+@ParameterizedTest
   @CsvSource({"auto, 8m, 6, 0", "ipc, 64m, 4, 0", "auto, 4k, 2, 2"})
   void smallSharedMemoryWorks(String transport, String bytes, int size, int warnings)
       throws Exception {

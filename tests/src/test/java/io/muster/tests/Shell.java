@@ -1,4 +1,5 @@
 package io.muster.tests;
+import java.util.function.IntFunction;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -42,6 +43,19 @@ public final class Shell implements AutoCloseable {
             Map.of(),
             Stream.concat(Stream.of(MUSTER), Stream.of(args)).toArray(String[]::new))) {
       return shell.finish(status);
+    }
+  }
+
+  /** Runs two ranks with no launcher and no flags, and returns their outputs. */
+  static List<String> plainJava(Path folder, String... args) throws Exception {
+    String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
+    String[] command = Stream.concat(Stream.of(java), Stream.of(args)).toArray(String[]::new);
+    String port = "" + Fixtures.freePort();
+    IntFunction<Map<String, String>> variables =
+        rank -> Map.of("RANK", "" + rank, "WORLD_SIZE", "2", "MASTER_ADDR", "localhost", "MASTER_PORT", port);
+    try (Shell one = new Shell(folder, variables.apply(1), command);
+        Shell zero = new Shell(folder, variables.apply(0), command)) {
+      return List.of(zero.finish(0), one.finish(0));
     }
   }
 

@@ -6,7 +6,7 @@ import java.util.stream.Stream;
 
 /** What to measure, as the launcher passes it to the ranks. */
 public record BenchPlan(
-    List<Benchmark> benchmarks, List<Long> sizes, Storage storage, boolean csv) {
+    List<Benchmark> benchmarks, List<Long> sizes, Storage storage, double seconds, boolean csv) {
   /** Where the tensors are. */
   public enum Storage {
     OFF_HEAP,
@@ -16,7 +16,7 @@ public record BenchPlan(
 
   /** Returns the plan as program arguments. */
   public List<String> toArgs() {
-    return List.of(join(benchmarks), join(sizes), storage.name(), "" + csv);
+    return List.of(join(benchmarks), join(sizes), storage.name(), "" + seconds, "" + csv);
   }
 
   static BenchPlan fromArgs(String[] args) {
@@ -24,7 +24,8 @@ public record BenchPlan(
         Stream.of(args[0].split(",", -1)).map(Benchmark::valueOf).toList(),
         Stream.of(args[1].split(",", -1)).map(Long::valueOf).toList(),
         Storage.valueOf(args[2]),
-        Boolean.parseBoolean(args[3]));
+        Double.parseDouble(args[3]),
+        Boolean.parseBoolean(args[4]));
   }
 
   private static String join(List<?> items) {

@@ -18,8 +18,7 @@ import java.util.function.Consumer;
  */
 public final class BenchRank {
   private static final int MIN_ROUNDS = 5;
-  private static final double SPELL_SECONDS = 0.5;
-  private static final int MAX_SPELLS = 8;
+  private static final double MAX_WARM_UP_SECONDS = 4;
 
   private final ProcessGroup group;
   private final BenchPlan plan;
@@ -102,7 +101,8 @@ public final class BenchRank {
       long compiledMs = compiler.getTotalCompilationTime();
       double seconds = spell(workload);
       double compiling = slowest((compiler.getTotalCompilationTime() - compiledMs) / 1e3);
-      if ((spells > 1 && compiling < SPELL_SECONDS / 20) || spells == MAX_SPELLS) {
+      if ((spells > 1 && compiling < plan.seconds() / 20)
+          || spells >= MAX_WARM_UP_SECONDS / plan.seconds()) {
         return seconds;
       }
     }
@@ -113,7 +113,7 @@ public final class BenchRank {
     List<Double> rounds = new ArrayList<>();
     long startNs = System.nanoTime();
     while (rounds.size() < MIN_ROUNDS
-        || slowest((System.nanoTime() - startNs) / 1e9) < SPELL_SECONDS) {
+        || slowest((System.nanoTime() - startNs) / 1e9) < plan.seconds()) {
       rounds.add(round(workload));
     }
     Collections.sort(rounds);

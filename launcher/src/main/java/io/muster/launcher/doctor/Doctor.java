@@ -68,7 +68,7 @@ public record Doctor(Map<String, String> environment, int ranks) {
         outputOf(Jvm.command(List.of(), Jvm.classPath(), Trial.class.getName(), List.of()));
     String options = String.join(" ", Jvm.OPTIONS);
     if (output.endsWith(Trial.GOOD)) {
-      return Finding.ok("flags", Trial.GOOD + " with " + options + ", which `muster run` passes");
+      return Finding.ok("flags", Trial.GOOD + " with " + options);
     }
     return Finding.warn(
         "flags",

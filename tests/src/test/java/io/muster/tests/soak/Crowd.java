@@ -1,4 +1,5 @@
 package io.muster.tests.soak;
+import io.muster.core.ReduceOp;
 
 import io.muster.ProcessGroup;
 import io.muster.core.Tensor;
@@ -21,7 +22,7 @@ public final class Crowd {
 
   public static void main(String[] args) throws IOException {
     try (ProcessGroup group = ProcessGroup.connect()) {
-      check(group, 2);
+      group.allReduce(Tensor.of(new float[2]), ReduceOp.SUM);
       long startUpMs = System.currentTimeMillis() - Long.parseLong(args[0]);
       for (int count : new int[] {2, 256, 16 * 1024, 256 * 1024, 256 * 1024}) {
         check(group, count);

@@ -24,10 +24,11 @@ import java.nio.file.attribute.PosixFilePermissions;
  *   256       records, each of whole cache lines
  * </pre>
  *
- * <p>A record starts with its length, which is written last and is all that the reader polls. The
- * writer zeroes that word of the next record first, so nothing else is ever cleaned. A short frame
- * follows in the same line, and crosses between cores in one move; a longer one has its payload in
- * the next. A lap's last record may hang over the end, so none is ever split.
+ * <p>A record starts with a stamp, made of its position and whether it is one line long. That is
+ * written last, and is all that the reader polls. Nothing is cleaned between laps, unless an old
+ * payload happens to look like the next stamp. A short frame follows in the same line, and crosses
+ * between cores in one move; a longer one has its payload in the next. A lap's last record may hang
+ * over the end, so none is ever split.
  */
 final class Ring implements AutoCloseable {
   private static final int LINE = 64;
@@ -55,9 +56,6 @@ final class Ring implements AutoCloseable {
 
   /** For the writer: how far it may go, as of its last look at the head. */
   private long limit;
-
-  /** For the writer: a position past its own whose word is zero. */
-  private long zeroed;
 
   /** Maps a file that {@link #create} has made. */
   Ring(Path file, int capacity) throws IOException {
@@ -100,8 +98,16 @@ final class Ring implements AutoCloseable {
     return RECORDS + (position & (capacity - 1));
   }
 
-  private long frameStart() {
-    return offsetOf(position) + (length == LINE ? Long.BYTES : LINE - Frame.HEADER_BYTES);
+  private long frameStart(boolean isShort) {
+    return offsetOf(position) + (isShort ? Long.BYTES : LINE - Frame.HEADER_BYTES);
+  }
+
+  private static long stamp(long position, boolean isShort) {
+    return position + (isShort ? 3 : 2);
+  }
+
+  private static boolean isStamp(long word, long position) {
+    return (word | 1) == stamp(position, true);
   }
 
   private long nextPosition() {
@@ -118,37 +124,30 @@ final class Ring implements AutoCloseable {
         return false;
       }
     }
-    if (next != zeroed) {
-      zero(next);
-    }
-    frame.pointAtRoom(memory, frameStart(), payloadBytes);
+    frame.pointAtRoom(memory, frameStart(length == LINE), payloadBytes);
     return true;
   }
 
   void commit() {
-    WORD.setRelease(memory, offsetOf(position), (long) length);
-    position = nextPosition();
-    // The next frame is likely to be as long, and then need not wait for this line.
-    if (nextPosition() < limit) {
-      zero(nextPosition());
+    long next = nextPosition();
+    if (isStamp((long) WORD.get(memory, offsetOf(next)), next)) {
+      WORD.set(memory, offsetOf(next), 0L);
     }
-  }
-
-  private void zero(long record) {
-    WORD.set(memory, offsetOf(record), 0L);
-    zeroed = record;
+    WORD.setRelease(memory, offsetOf(position), stamp(position, length == LINE));
+    position = next;
   }
 
   /** Points {@code frame} at the next frame, or returns false if none has come. */
   boolean peek(Frame frame) {
-    long found = (long) WORD.getAcquire(memory, offsetOf(position));
-    if (found == 0) {
+    long word = (long) WORD.getAcquire(memory, offsetOf(position));
+    if (!isStamp(word, position)) {
       return false;
     }
-    length = (int) found;
-    frame.pointAtFrame(memory, frameStart());
-    if (recordBytes(frame.length()) != found) {
-      throw new WireException("a frame of " + frame.length() + " bytes in a record of " + found);
+    frame.pointAtFrame(memory, frameStart(word == stamp(position, true)));
+    length = recordBytes(frame.length());
+    if (word != stamp(position, length == LINE)) {
+      throw new WireException(
+          "a frame of " + frame.length() + " bytes in the wrong kind of record");
     }
     return true;
   }

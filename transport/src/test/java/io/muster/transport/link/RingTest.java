@@ -12,6 +12,7 @@ import io.muster.transport.Port;
 import io.muster.transport.Traffic;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
+import java.lang.foreign.ValueLayout;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.file.Path;
@@ -28,7 +29,6 @@ import org.junit.jupiter.params.provider.ValueSource;
 class RingTest {
   @TempDir Path folder;
 
-  /** No payload has a zero, so any that the reader took for a record's length would show. */
   @ParameterizedTest
   @ValueSource(ints = {1, 2, 3, 4})
   void framesOfAnyLengthComeWholeAndOnce(int seed) throws IOException {
@@ -74,6 +74,30 @@ class RingTest {
   }
 
   @Test
+  void anOldPayloadIsNeverTakenForARecord() throws IOException {
+    Path file = folder.resolve("ring");
+    try (Ring writer = Ring.create(file, Ring.MIN_CAPACITY);
+        Ring reader = new Ring(file, Ring.MIN_CAPACITY)) {
+      Lane lane = laneOn(writer, reader);
+      Frame forged = lane.claim(FrameType.RESULT, 4096, 0, 0, 0);
+      for (long at = 0;
+          at < forged.length();
+          at += 64) { // What each line's stamp is in the next lap.
+        forged
+            .segment()
+            .set(ValueLayout.JAVA_LONG, forged.offset() + at, Ring.MIN_CAPACITY + 64 + at + 3);
+      }
+      for (int i = 0; i < Ring.MIN_CAPACITY / 32; i++) {
+        lane.commit();
+        assertThat(lane.peek().sequence()).isEqualTo(i);
+        lane.release();
+        assertThat(reader.peek(new Frame())).isFalse();
+        lane.claim(FrameType.HOLD, 0, 0, i + 1, 0);
+      }
+    }
+  }
+
+  @Test
   void aPeersSizesAreChecked() throws IOException {
     Path file = folder.resolve("ring");
     try (Ring ring = Ring.create(file, Ring.MIN_CAPACITY);
@@ -81,7 +105,7 @@ class RingTest {
       assertThatThrownBy(() -> new Ring(file, Ring.MAX_CAPACITY))
           .hasMessageContaining("bytes, not");
       assertThatThrownBy(() -> new Ring(file, -1)).hasMessage("a ring of -1 bytes");
-      peer.write(ByteBuffer.wrap(new byte[] {-1, -1, -1, -1}), 256);
+      peer.write(ByteBuffer.wrap(new byte[] {2}), 256);
       assertThatThrownBy(() -> ring.peek(new Frame())).isInstanceOf(WireException.class);
     }
   }
