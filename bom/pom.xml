@@ -91,6 +91,12 @@
         <artifactId>maven-install-plugin</artifactId>
         <version>3.1.4</version>
       </plugin>
+      <plugin>
+        <!-- Only so that spotless:apply can be run on the whole tree. -->
+        <groupId>com.diffplug.spotless</groupId>
+        <artifactId>spotless-maven-plugin</artifactId>
+        <version>3.5.0</version>
+      </plugin>
     </plugins>
   </build>
 </project>

@@ -17,7 +17,6 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.function.IntFunction;
 import java.util.stream.Stream;
 import javax.tools.ToolProvider;
 import org.junit.jupiter.api.BeforeAll;
@@ -265,7 +264,7 @@ class LauncherTest {
         .allSatisfy(output -> assertThat(output).contains("sum 3.0").doesNotContain("WARNING"));
   }
 
-@ParameterizedTest
+  @ParameterizedTest
   @CsvSource({"auto, 8m, 6, 0", "ipc, 64m, 4, 0", "auto, 4k, 2, 2"})
   void smallSharedMemoryWorks(String transport, String bytes, int size, int warnings)
       throws Exception {

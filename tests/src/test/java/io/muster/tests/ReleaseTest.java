@@ -1,28 +1,40 @@
 package io.muster.tests;
-import java.util.Map;
-import java.util.concurrent.TimeUnit;
-import java.nio.file.Files;
-import java.nio.file.Path;
-import org.junit.jupiter.api.Test;
-import java.io.File;
-import java.util.regex.Pattern;
-import java.util.zip.ZipFile;
-import java.nio.file.StandardOpenOption;
-import org.junit.jupiter.api.io.TempDir;
-import java.util.Set;
-import java.io.IOException;
-import org.junit.jupiter.api.Timeout;
-import java.util.zip.ZipEntry;
-import java.util.regex.MatchResult;
-import java.util.stream.Stream;
-import java.util.List;
+
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
-/** Installs a clone of the last commit, and follows the README in a project outside the checkout. */
+import java.io.File;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.TimeUnit;
+import java.util.regex.MatchResult;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import java.util.zip.ZipEntry;
+import java.util.zip.ZipFile;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.io.TempDir;
+
+/**
+ * Installs a clone of the last commit, and follows the README in a project outside the checkout.
+ */
 class ReleaseTest {
   private static final List<String> ARTIFACTS =
-      List.of("muster", "muster-core", "muster-testing", "muster-gpu", "muster-store", "muster-djl", "muster-hazelcast", "muster-spark");
+      List.of(
+          "muster",
+          "muster-core",
+          "muster-testing",
+          "muster-gpu",
+          "muster-store",
+          "muster-djl",
+          "muster-hazelcast",
+          "muster-spark");
 
   private static final String POM =
       """
@@ -40,7 +52,8 @@ class ReleaseTest {
   @Test
   @Timeout(value = 10, unit = TimeUnit.MINUTES)
   void aStrangerInstallsItAndRunsTheReadme() throws Exception {
-    assumeTrue(Fixtures.isCi() || Files.exists(Fixtures.CHECKOUT.resolve(".git")), "needs git's history");
+    assumeTrue(
+        Fixtures.isCi() || Files.exists(Fixtures.CHECKOUT.resolve(".git")), "needs git's history");
     run("git", "clone", "--quiet", "file://" + Fixtures.CHECKOUT.toAbsolutePath(), "clone");
     String readme = Files.readString(folder.resolve("clone/README.md"));
     String version = Shell.all("<version>(.*)</version>", readme).getFirst();
@@ -49,26 +62,39 @@ class ReleaseTest {
     maven(repository, "install", "-Dquick", "-Dmaven.test.skip");
     for (String artifact : ARTIFACTS) {
       Path home = repository.resolve("io/muster", artifact, version);
-      assertThat(entriesOf(home.resolve(artifact + "-" + version + "-sources.jar"))).anyMatch(name -> name.endsWith(".java"));
-      assertThat(entriesOf(home.resolve(artifact + "-" + version + "-javadoc.jar"))).anyMatch(name -> name.matches("io/muster/(\\w+/)?[A-Z]\\w+\\.html"));
+      assertThat(entriesOf(home.resolve(artifact + "-" + version + "-sources.jar")))
+          .anyMatch(name -> name.endsWith(".java"));
+      assertThat(entriesOf(home.resolve(artifact + "-" + version + "-javadoc.jar")))
+          .anyMatch(name -> name.matches("io/muster/(\\w+/)?[A-Z]\\w+\\.html"));
     }
     run("tar", "-xzf", "clone/dist/target/muster-" + version + ".tar.gz");
 
     Path project = writeProject(readme);
-    maven(repository, "--file", project.resolve("pom.xml").toString(), "compile", "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath", "-Dmdep.outputFile=classpath");
+    maven(
+        repository,
+        "--file",
+        project.resolve("pom.xml").toString(),
+        "compile",
+        "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath",
+        "-Dmdep.outputFile=classpath");
     String classes = project.resolve("target/classes").toString();
     String library = Files.readString(project.resolve("classpath"));
     assertThat(library).doesNotContain("jcuda", "hazelcast", "djl", "spark", "picocli");
     run("rm", "-r", "clone"); // The archive must do without it.
 
     String muster = folder.resolve("muster-" + version, "bin/muster").toString();
-    assertThat(Shell.all("\\[rank (\\d)] \\[6.0, 4.0]", run(muster, "run", "-n", "4", "-cp", classes, "Sum")))
+    assertThat(
+            Shell.all(
+                "\\[rank (\\d)] \\[6.0, 4.0]",
+                run(muster, "run", "-n", "4", "-cp", classes, "Sum")))
         .containsExactlyInAnyOrder("0", "1", "2", "3");
     assertThat(folder.resolve("muster-" + version, "cache/startup-launcher")).isNotEmptyFile();
-    try (Shell shell = new Shell(folder, Map.of(), muster, "run", "-n", "3", "-cp", classes, "Survive")) {
+    try (Shell shell =
+        new Shell(folder, Map.of(), muster, "run", "-n", "3", "-cp", classes, "Survive")) {
       assertThat(Shell.all("(2 from \\[0, 1])", shell.finish(1))).hasSize(2);
     }
-    assertThat(Shell.plainJava(folder, "-cp", classes + File.pathSeparator + library, "Sum")).containsExactly("[1.0, 2.0]\n", "[1.0, 2.0]\n");
+    assertThat(Shell.plainJava(folder, "-cp", classes + File.pathSeparator + library, "Sum"))
+        .containsExactly("[1.0, 2.0]\n", "[1.0, 2.0]\n");
   }
 
   /** Returns a Maven repository that shares all downloads with the user's, which gets no Muster. */
@@ -92,8 +118,11 @@ class ReleaseTest {
   private Path writeProject(String readme) throws IOException {
     Path project = folder.resolve("outside");
     Path sources = Files.createDirectories(project.resolve("src/main/java"));
-    Files.writeString(project.resolve("pom.xml"), POM.formatted(Shell.all("(?s)```xml\n(.*?)```", readme).getFirst()));
-    for (MatchResult snippet : Pattern.compile("(?s)```java\n(.*?)```").matcher(readme).results().toList()) {
+    Files.writeString(
+        project.resolve("pom.xml"),
+        POM.formatted(Shell.all("(?s)```xml\n(.*?)```", readme).getFirst()));
+    for (MatchResult snippet :
+        Pattern.compile("(?s)```java\n(.*?)```").matcher(readme).results().toList()) {
       String name = Shell.all("(\\w+\\.java)", readme.substring(0, snippet.start())).getLast();
       Files.writeString(sources.resolve(name), snippet.group(1), StandardOpenOption.CREATE_NEW);
     }
@@ -101,7 +130,14 @@ class ReleaseTest {
   }
 
   private void maven(Path repository, String... args) throws Exception {
-    run(Stream.concat(Stream.of(folder.resolve("clone/bin/mvn").toString(), "--quiet", "-Dmaven.repo.local=" + repository), Stream.of(args)).toArray(String[]::new));
+    run(
+        Stream.concat(
+                Stream.of(
+                    folder.resolve("clone/bin/mvn").toString(),
+                    "--quiet",
+                    "-Dmaven.repo.local=" + repository),
+                Stream.of(args))
+            .toArray(String[]::new));
   }
 
   private String run(String... command) throws Exception {
@@ -116,4 +152,3 @@ class ReleaseTest {
     }
   }
 }
-

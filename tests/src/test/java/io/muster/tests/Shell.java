@@ -1,5 +1,4 @@
 package io.muster.tests;
-import java.util.function.IntFunction;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -10,6 +9,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
+import java.util.function.IntFunction;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
@@ -52,7 +52,16 @@ public final class Shell implements AutoCloseable {
     String[] command = Stream.concat(Stream.of(java), Stream.of(args)).toArray(String[]::new);
     String port = "" + Fixtures.freePort();
     IntFunction<Map<String, String>> variables =
-        rank -> Map.of("RANK", "" + rank, "WORLD_SIZE", "2", "MASTER_ADDR", "localhost", "MASTER_PORT", port);
+        rank ->
+            Map.of(
+                "RANK",
+                "" + rank,
+                "WORLD_SIZE",
+                "2",
+                "MASTER_ADDR",
+                "localhost",
+                "MASTER_PORT",
+                port);
     try (Shell one = new Shell(folder, variables.apply(1), command);
         Shell zero = new Shell(folder, variables.apply(0), command)) {
       return List.of(zero.finish(0), one.finish(0));

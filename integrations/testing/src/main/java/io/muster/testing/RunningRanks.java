@@ -168,7 +168,7 @@ public final class RunningRanks implements AutoCloseable {
   /**
    * Waits until the latest process of every rank has ended.
    *
-   * @throws RankFailedException as soon as one that was not killed has failed
+   * @throws io.muster.core.RankFailedException as soon as one that was not killed has failed
    */
   public void awaitSuccess() {
     long deadlineNs = System.nanoTime() + PATIENCE.toNanos();

@@ -1,7 +1,7 @@
 package io.muster.tests.soak;
-import io.muster.core.ReduceOp;
 
 import io.muster.ProcessGroup;
+import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.internal.Ranks;
 import io.muster.tests.Exercise;
