@@ -284,12 +284,7 @@ public final class GroupOptions {
 
     /** Sets the ports to listen on, inclusive. By default the system picks them. */
     public Builder portRange(int first, int last) {
-      if (first < 1 || last < first || last > 65535) {
-        throw new IllegalArgumentException(
-            "The port range is %d-%d. Give two ports from 1 to 65535, the lower first."
-                .formatted(first, last));
-      }
-      binding = new Binding(binding.address(), new PortRange(first, last));
+      binding = new Binding(binding.address(), PortRange.checked(first, last));
       return this;
     }
 

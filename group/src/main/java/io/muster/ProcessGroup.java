@@ -50,7 +50,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class ProcessGroup implements AutoCloseable {
   /** As the peer of a receive: take the first message with the tag from any rank. */
-  public static final int ANY_SOURCE = -1;
+  public static final int ANY_SOURCE = Transfer.ANY_SOURCE;
 
   /** Null in a subgroup, which never outlives its rank's incarnation. */
   private final @Nullable Lives lives;

@@ -1,7 +1,6 @@
 package io.muster.core;
 
 import io.muster.core.memory.HostMemory;
-import io.muster.core.memory.Marker;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Tensors;
@@ -11,7 +10,6 @@ import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
-import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
@@ -188,9 +186,7 @@ public final class Tensor implements AutoCloseable {
   /** Returns a copy on the host of one element on a device. */
   private Tensor fetch(long index) {
     MemorySegment element = MemorySegment.ofArray(new byte[dtype.byteSize()]);
-    try (Marker marker = Objects.requireNonNull(memory.device()).mark(List.of(memory))) {
-      marker.await();
-    }
+    memory.awaitQueuedWork();
     memory.read(offsetOf(index), new Span().point(element, 0, dtype.byteSize()));
     return wrap(element, dtype);
   }

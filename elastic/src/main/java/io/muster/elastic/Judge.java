@@ -14,7 +14,6 @@ import org.jspecify.annotations.Nullable;
 /** Works out a round's decision from the reports of the members that stay. */
 final class Judge {
   private static final int MAX_MESSAGE_CHARS = 8000;
-  private static final int MAX_RANKS_DESCRIBED = 8;
 
   private final Roster roster;
   private final SortedMap<Integer, Report> reports;
@@ -138,7 +137,7 @@ final class Judge {
             : "Check that every rank makes this call";
     StringBuilder message = new StringBuilder(call.terms().words());
     message.append(" timed out waiting for ").append(Ranks.name(missing)).append(". ");
-    for (int rank : missing.subList(0, Math.min(missing.size(), MAX_RANKS_DESCRIBED))) {
+    for (int rank : Ranks.firstFew(missing)) {
       Report report = reports.get(rank);
       if (report != null) {
         message.append("Rank ").append(rank).append(' ').append(report.doing()).append(". ");

@@ -4,11 +4,9 @@ import io.muster.core.DType;
 import io.muster.core.MemoryPool;
 import io.muster.core.MusterException;
 import io.muster.core.Tensor;
-import io.muster.core.memory.Marker;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Tensors;
 import java.util.Arrays;
-import java.util.List;
 import jcuda.driver.CUdeviceptr;
 import jcuda.driver.CUstream;
 
@@ -118,8 +116,8 @@ public final class CudaTensors {
       throw new IllegalArgumentException(
           "The source and the target overlap. Pass separate tensors.");
     }
-    awaitStream(from);
-    awaitStream(to);
+    from.awaitQueuedWork();
+    to.awaitQueuedWork();
     if (from instanceof CudaMemory device && to instanceof CudaMemory other) {
       other.device().errands.copy(device, other);
       other.device().errands.await();
@@ -129,14 +127,6 @@ public final class CudaTensors {
       device.device().bounce.upload(from.segment(), device);
     } else {
       to.segment().copyFrom(from.segment());
-    }
-  }
-
-  private static void awaitStream(Memory memory) {
-    if (memory instanceof CudaMemory own) {
-      try (Marker marker = own.device().mark(List.of(own))) {
-        marker.await();
-      }
     }
   }
 }

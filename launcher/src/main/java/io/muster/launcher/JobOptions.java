@@ -95,9 +95,16 @@ final class JobOptions {
       return new Supervisor(
               job, launch, meeting.hosted, policy.maxRestarts, policy.failFast, this::tell)
           .run()
-          .map(RankProcess::status)
+          .map(this::statusOf)
           .orElse(0);
     }
+  }
+
+  private int statusOf(RankProcess failed) {
+    if (failed.lastErrors().contains("Could not find or load main class")) {
+      tell("Give the main class with its package, and the folder or jar that holds it with -cp.");
+    }
+    return failed.status();
   }
 
   private Launch.Slots slots(int count, boolean join) {

@@ -20,6 +20,7 @@ import picocli.CommandLine.UnmatchedArgumentException;
 @Command(
     name = "muster",
     description = "Collectives and point-to-point messages between JVM processes.",
+    versionProvider = Muster.Version.class,
     subcommands = {
       RunCommand.class,
       BenchCommand.class,
@@ -38,6 +39,19 @@ public final class Muster {
       scope = ScopeType.INHERIT,
       description = "Show this help.")
   boolean help;
+
+  @Option(
+      names = {"-V", "--version"},
+      versionHelp = true,
+      description = "Show the version.")
+  boolean version;
+
+  static final class Version implements CommandLine.IVersionProvider {
+    @Override
+    public String[] getVersion() {
+      return new String[] {"muster " + Muster.class.getPackage().getImplementationVersion()};
+    }
+  }
 
   private Muster() {}
 

@@ -60,17 +60,18 @@ public final class Messenger {
    */
   public void admit(int rank, Lane lane, int size) {
     Correspondent peer = correspondent(rank, lane, size);
-    if (emptySlots.remove(rank)) {
-      peers[rank].outbox.takeBacklog().forEach(peer::send);
-    }
-    peers[rank] = peer;
-    active = true;
+    // First, because it gives the lane the generation that sends carry.
     lane.deliverTo(
         frame -> {
           active = true;
           peer.onFrame(frame);
         },
         generation);
+    if (emptySlots.remove(rank)) {
+      peers[rank].outbox.takeBacklog().forEach(peer::send);
+    }
+    peers[rank] = peer;
+    active = true;
   }
 
   private Correspondent correspondent(int rank, Lane lane, int size) {

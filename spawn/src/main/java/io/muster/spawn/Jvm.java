@@ -4,11 +4,14 @@ import java.io.File;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
 /** The command line of a rank's JVM. */
 public final class Jvm {
   /**
-   * The flags that Aeron, the vector kernels and loans need. Muster runs without them, more slowly.
+   * The first is for the transports ipc and udp, which fail without it. The others speed up
+   * reductions and loans.
    */
   public static final List<String> OPTIONS =
       List.of(
@@ -36,11 +39,8 @@ public final class Jvm {
   /** Returns a command that runs a main class or source file on the same Java as this process. */
   public static List<String> command(
       List<String> extraOptions, String classPath, String main, List<String> args) {
-    StartupCache cache = StartupCache.find().orElse(null);
-    // The JVM refuses to start with two archives, or with one that it is told not to share.
-    if (cache == null
-        || extraOptions.stream()
-            .anyMatch(option -> option.matches("-Xshare.*|-XX:.*(AOT|Archive).*"))) {
+    StartupCache cache = choosesArchive(extraOptions) ? null : StartupCache.find().orElse(null);
+    if (cache == null) {
       return join(OPTIONS, extraOptions, classPath, main, args);
     }
     return join(
@@ -49,6 +49,15 @@ public final class Jvm {
         cache.classPath() + File.pathSeparator + classPath,
         main,
         args);
+  }
+
+  /** The JVM refuses to start with two archives, or with one that it is told not to share. */
+  private static boolean choosesArchive(List<String> options) {
+    return Stream.concat(
+            options.stream(),
+            Stream.of("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
+                .flatMap(name -> Stream.ofNullable(System.getenv(name))))
+        .anyMatch(Pattern.compile("-Xshare|-XX:\\S*(AOT|Archive)").asPredicate());
   }
 
   static List<String> join(

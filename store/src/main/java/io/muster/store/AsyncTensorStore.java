@@ -204,6 +204,14 @@ public final class AsyncTensorStore {
     return workers.start(() -> store.removeMatching(regex));
   }
 
+  public CompletableFuture<Integer> copies(String key) {
+    return workers.start(() -> store.copies(key));
+  }
+
+  public CompletableFuture<StoreStats> stats() {
+    return workers.start(store::stats);
+  }
+
   private CompletableFuture<@Nullable Void> run(Runnable call) {
     return workers.<@Nullable Void>start(
         () -> {

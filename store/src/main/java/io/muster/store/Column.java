@@ -28,9 +28,6 @@ public final class Column {
     LEAF
   }
 
-  /** How far below the root a column may lie. */
-  public static final int MAX_DEPTH = 32;
-
   /** With more, most cells of the children would be empty, so it is a leaf instead. */
   private static final int MAX_CHILDREN = 1024;
 
@@ -39,7 +36,7 @@ public final class Column {
   private final List<String> keys;
   private final List<Integer> lengths;
   private final List<Column> children;
-  private final Codec codec;
+  private final @Nullable Codec codec;
   private final @Nullable String refusal;
 
   private Column(
@@ -49,7 +46,7 @@ public final class Column {
     this.keys = keys;
     this.lengths = lengths;
     this.children = children;
-    codec = Codec.PICKLE_RAGGED_FALLBACK;
+    codec = null;
     refusal = null;
   }
 
@@ -74,10 +71,10 @@ public final class Column {
   }
 
   private static Column infer(String path, List<?> values, int depth) {
-    if (depth > MAX_DEPTH) {
+    if (depth > Nesting.MAX_DEPTH) {
       throw new IllegalArgumentException(
           "The rows are nested more than %d deep at %s. Flatten them, and see that none contains itself."
-              .formatted(MAX_DEPTH, path));
+              .formatted(Nesting.MAX_DEPTH, path));
     }
     List<?> present = values.stream().filter(Nesting::isPresent).toList();
     if (!present.isEmpty() && present.stream().allMatch(Column::isDict)) {
@@ -130,7 +127,7 @@ public final class Column {
   }
 
   /** Returns the values as one leaf, with the codec that they would get. */
-  public static Column leaf(String path, List<?> values) {
+  static Column leaf(String path, List<?> values) {
     List<Object> present =
         values.stream().filter(Nesting::isPresent).<Object>map(Objects::requireNonNull).toList();
     if (present.isEmpty()) {
@@ -194,8 +191,8 @@ public final class Column {
   }
 
   /** Returns a leaf's codec. Other columns have none. */
-  public Codec codec() {
-    return codec;
+  public Optional<Codec> codec() {
+    return Optional.ofNullable(codec);
   }
 
   /**

@@ -260,15 +260,13 @@ public final class StoreOptions {
      * any.
      */
     public Builder portRange(int first, int last) {
-      require(
-          first >= 1 && first <= last && last <= 65535,
-          "Give two ports from 1 to 65535, the lower first.");
-      dataPorts = new PortRange(first, last);
+      dataPorts = PortRange.checked(first, last);
       return this;
     }
 
     /** Sets what data connections prove. */
     public Builder secret(String text) {
+      require(!text.isBlank(), "The secret is empty. Give a long random text.");
       secret = secret.with(text);
       return this;
     }

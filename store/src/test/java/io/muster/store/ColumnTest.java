@@ -13,7 +13,7 @@ import org.junit.jupiter.api.Test;
 class ColumnTest {
   private static String choice(Object... values) {
     Column leaf = Column.leaf("r", Arrays.asList(values));
-    return (leaf.refusal().isEmpty() ? "" : "refused ") + leaf.codec();
+    return (leaf.refusal().isEmpty() ? "" : "refused ") + leaf.codec().orElseThrow();
   }
 
   private static List<String> paths(Column root, Column.Kind kind) {

@@ -12,6 +12,8 @@ import io.muster.core.internal.Ranks;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Workspace;
+import io.muster.p2p.Messenger;
+import io.muster.p2p.Transfer;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
@@ -44,6 +46,21 @@ class FlowControlTest {
       boolean uneven = seed >= 4 && kind != Signature.Kind.ALL_TO_ALL;
       run(new Exercise(kind, size, 300_000 * size, uneven, root, seed), new Random(seed));
     }
+  }
+
+  @Test
+  void aSendThatWaitedForANewcomerCarriesTheCurrentGeneration() {
+    Messenger messenger = new Messenger(0, 3);
+    messenger.growTo(2);
+    messenger.post(new Transfer().set(true, HostMemory.EMPTY, DType.INT8, 1, 0));
+    MemoryLink link = new MemoryLink();
+    Lane lane = Port.on(link).openLane(0, new Traffic());
+    lane.clearToSend();
+    messenger.admit(1, lane, 2);
+
+    Frame frame = new Frame();
+    assertThat(link.peek(frame)).isTrue();
+    assertThat(frame.round()).isEqualTo(3);
   }
 
   /** Else a root that gave up could reuse its tensor, and its peer finish with the new bytes. */

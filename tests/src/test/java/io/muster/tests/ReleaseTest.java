@@ -8,6 +8,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
+import java.nio.file.attribute.FileTime;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -35,17 +36,6 @@ class ReleaseTest {
           "muster-djl",
           "muster-hazelcast",
           "muster-spark");
-
-  private static final String POM =
-      """
-      <project>
-        <modelVersion>4.0.0</modelVersion>
-        <groupId>example</groupId>
-        <artifactId>outside</artifactId>
-        <version>1</version>
-      %s
-      </project>
-      """;
 
   @TempDir Path folder;
 
@@ -88,13 +78,27 @@ class ReleaseTest {
                 "\\[rank (\\d)] \\[6.0, 4.0]",
                 run(muster, "run", "-n", "4", "-cp", classes, "Sum")))
         .containsExactlyInAnyOrder("0", "1", "2", "3");
-    assertThat(folder.resolve("muster-" + version, "cache/startup-launcher")).isNotEmptyFile();
     try (Shell shell =
         new Shell(folder, Map.of(), muster, "run", "-n", "3", "-cp", classes, "Survive")) {
       assertThat(Shell.all("(2 from \\[0, 1])", shell.finish(1))).hasSize(2);
     }
+    assertThat(run(muster, "--version")).isEqualTo("muster " + version + "\n");
+    try (Shell shell = new Shell(folder, Map.of(), muster, "run", "-n", "1", "Sum")) {
+      assertThat(shell.finish(1)).contains("holds it with -cp");
+    }
+    checkCache(folder.resolve("muster-" + version));
     assertThat(Shell.plainJava(folder, "-cp", classes + File.pathSeparator + library, "Sum"))
         .containsExactly("[1.0, 2.0]\n", "[1.0, 2.0]\n");
+  }
+
+  /** The launcher starts from the cache, unless it is told not to share or a jar was replaced. */
+  private void checkCache(Path home) throws Exception {
+    String muster = home.resolve("bin/muster").toString();
+    assertThat(run("bash", "-x", muster, "jvm-options")).containsPattern("exec .*AOTCache");
+    assertThat(run("env", "JDK_JAVA_OPTIONS=-Xshare:off", muster, "jvm-options"))
+        .contains("--add-opens");
+    Files.setLastModifiedTime(home.resolve("lib/muster.jar"), FileTime.fromMillis(0));
+    assertThat(run("bash", "-x", muster, "jvm-options")).doesNotContain("AOTCache");
   }
 
   /** Returns a Maven repository that shares all downloads with the user's, which gets no Muster. */
@@ -120,7 +124,16 @@ class ReleaseTest {
     Path sources = Files.createDirectories(project.resolve("src/main/java"));
     Files.writeString(
         project.resolve("pom.xml"),
-        POM.formatted(Shell.all("(?s)```xml\n(.*?)```", readme).getFirst()));
+        """
+      <project>
+        <modelVersion>4.0.0</modelVersion>
+        <groupId>example</groupId>
+        <artifactId>outside</artifactId>
+        <version>1</version>
+      %s
+      </project>
+      """
+            .formatted(Shell.all("(?s)```xml\n(.*?)```", readme).getFirst()));
     for (MatchResult snippet :
         Pattern.compile("(?s)```java\n(.*?)```").matcher(readme).results().toList()) {
       String name = Shell.all("(\\w+\\.java)", readme.substring(0, snippet.start())).getLast();

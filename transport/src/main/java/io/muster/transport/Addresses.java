@@ -66,7 +66,7 @@ public final class Addresses {
             .min(Comparator.comparingInt(address -> address.getAddress().length));
     if (best.isEmpty()) {
       throw new IllegalArgumentException(
-          ifNone + ". Its outward addresses:  " + describeOutward() + ".");
+          ifNone + ". Its outward addresses: " + describeOutward() + ".");
     }
     return best.get();
   }

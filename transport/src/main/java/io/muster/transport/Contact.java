@@ -2,9 +2,7 @@ package io.muster.transport;
 
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
-import io.muster.transport.wire.WireException;
 import java.net.InetAddress;
-import java.net.UnknownHostException;
 
 /**
  * How to reach one process's end of a group.
@@ -15,7 +13,8 @@ import java.net.UnknownHostException;
  * @param machine equal for processes that share processors
  * @param host equal for those of them that can map each other's files, unlike two containers
  * @param medium what its links are to be made of, where the peer can do the same
- * @param folder the name of its folder in the host's shared memory
+ * @param folder in the host's shared memory, the name of its Aeron folder and the start of its
+ *     rings' names
  */
 public record Contact(
     long incarnation,
@@ -53,17 +52,13 @@ public record Contact(
 
   /** Reads a contact. */
   public static Contact decode(Decoder in) {
-    try {
-      return new Contact(
-          in.getLong(),
-          InetAddress.getByAddress(in.getBytes(16)),
-          in.getInt(1, 65535),
-          in.getLong(),
-          in.getLong(),
-          in.getEnum(Medium.class),
-          in.getString(MAX_FOLDER_BYTES));
-    } catch (UnknownHostException e) {
-      throw new WireException("an address that is neither IPv4 nor IPv6");
-    }
+    return new Contact(
+        in.getLong(),
+        in.getAddress(),
+        in.getInt(1, 65535),
+        in.getLong(),
+        in.getLong(),
+        in.getEnum(Medium.class),
+        in.getString(MAX_FOLDER_BYTES));
   }
 }

@@ -18,6 +18,16 @@ public record PortRange(int first, int last) {
     return new PortRange(port, port);
   }
 
+  /** Returns a range that a user has given. */
+  public static PortRange checked(int first, int last) {
+    if (first < 1 || last < first || last > 65535) {
+      throw new IllegalArgumentException(
+          "The port range is %d-%d. Give two ports from 1 to 65535, the lower first."
+              .formatted(first, last));
+    }
+    return new PortRange(first, last);
+  }
+
   /** Reads two numbers, which may not be ports. */
   public static PortRange parse(String text) {
     String[] ends = text.strip().split("\\s*[-:\\u2013]\\s*", -1);

@@ -33,4 +33,9 @@ public final class Ranks {
         .map(String::valueOf)
         .collect(Collectors.joining(", ", ranks.size() == 1 ? "rank " : "ranks ", ""));
   }
+
+  /** Returns as many as a message has room to say something about. */
+  public static List<Integer> firstFew(List<Integer> ranks) {
+    return ranks.subList(0, Math.min(ranks.size(), 8));
+  }
 }

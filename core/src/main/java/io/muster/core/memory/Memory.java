@@ -1,6 +1,7 @@
 package io.muster.core.memory;
 
 import java.lang.foreign.MemorySegment;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** The bytes of a tensor, wherever they live. Offsets and lengths are in bytes. */
@@ -41,6 +42,16 @@ public interface Memory {
   default void restore(MemorySegment saved) {
     if (isAlive()) {
       segment().copyFrom(saved);
+    }
+  }
+
+  /** On a device, waits for the work that the calling thread has queued on these bytes. */
+  default void awaitQueuedWork() {
+    Device device = device();
+    if (device != null) {
+      try (Marker marker = device.mark(List.of(this))) {
+        marker.await();
+      }
     }
   }
 

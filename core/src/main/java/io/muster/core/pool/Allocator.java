@@ -59,7 +59,8 @@ public final class Allocator {
     FreeList.Range tail = free.endingAt(committed);
     // A step that is wholly free can be made again as part of a larger one.
     for (; tail != null && free.seams.remove(tail.offset()); tail = free.endingAt(committed)) {
-      region.uncommit(tail.offset(), free.remove(tail).length());
+      free.remove(tail);
+      region.uncommit(tail.offset());
       committed = tail.offset();
     }
     long needed = length - (tail != null && region.isSeamless() ? tail.length() : 0);

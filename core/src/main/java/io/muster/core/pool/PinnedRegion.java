@@ -41,7 +41,7 @@ public final class PinnedRegion implements Region {
   }
 
   @Override
-  public void uncommit(long offset, long length) {
+  public void uncommit(long offset) {
     pinner.unpin(requireNonNull(steps.remove(offset)));
   }
 

@@ -16,7 +16,7 @@ public interface Region extends AutoCloseable {
   }
 
   /** Undoes a commit. It is called only if the region has seams. */
-  default void uncommit(long offset, long length) {}
+  default void uncommit(long offset) {}
 
   @Override
   void close();

@@ -1,6 +1,6 @@
 /**
- * Internal. Element-wise arithmetic on host memory. Only {@code VectorKernels} may touch the Vector
- * API, because its module may be absent.
+ * Internal. Element-wise arithmetic on host memory. Only classes named {@code Vector..} may touch
+ * the Vector API, because its module may be absent.
  */
 @NullMarked
 package io.muster.core.reduce;

@@ -114,6 +114,11 @@ public final class ByteExchange<T> extends Operation<T> {
     return new HostMemory(MemorySegment.ofArray(bytes));
   }
 
+  /** Returns what a group runs for any operation. */
+  static Operation<?> unwrap(Operation<?> operation) {
+    return operation instanceof ByteExchange<?> bytes ? bytes.collective : operation;
+  }
+
   /** Returns the call that takes the turns. */
   public Collective collective() {
     return collective;

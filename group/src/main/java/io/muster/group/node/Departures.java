@@ -31,7 +31,7 @@ final class Departures {
   /** Takes a {@link Topic#LEAVING} message. */
   void onLeaving(Contact member, Decoder message) {
     leavers.put(member, message.getLong());
-    lanes.onLeaving(member, message.getInt(Integer.MIN_VALUE, Integer.MAX_VALUE), Exit.FATE);
+    lanes.onLeaving(member, message.getInt(Integer.MIN_VALUE, Integer.MAX_VALUE));
   }
 
   boolean isIdle() {

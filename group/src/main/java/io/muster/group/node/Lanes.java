@@ -135,10 +135,10 @@ final class Lanes {
   }
 
   /** Notes that a member sends no frames after its mark. */
-  void onLeaving(Contact member, int mark, String fate) {
+  void onLeaving(Contact member, int mark) {
     Peer peer = peer(member);
     if (peer.fate == null) {
-      peer.fate = fate;
+      peer.fate = Exit.FATE;
       peer.mark = mark;
       anyLeaving = true;
     }

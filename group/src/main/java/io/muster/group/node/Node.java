@@ -141,9 +141,7 @@ public final class Node implements Seat {
   @Override
   public void submit(Operation<?> operation) {
     if (state == State.OUTSIDE && settings.entry() == NodeSettings.Entry.LOCAL_JOINER) {
-      Operation<?> own =
-          operation instanceof ByteExchange<?> bytes ? bytes.collective() : operation;
-      if (own instanceof Collective collective && !collective.admits()) {
+      if (ByteExchange.unwrap(operation) instanceof Collective collective && !collective.admits()) {
         LocalOnly.run(collective, outsideView);
         return;
       }

@@ -114,7 +114,7 @@ abstract class Team implements Seat, Agreement.Host {
   @Override
   public void submit(Operation<?> operation) {
     requireOpen();
-    Operation<?> own = operation instanceof ByteExchange<?> bytes ? bytes.collective() : operation;
+    Operation<?> own = ByteExchange.unwrap(operation);
     tally.onStart(own);
     if (own instanceof Collective collective) {
       sequencer.submit(collective);

@@ -24,7 +24,6 @@ import java.util.stream.Stream;
 final class Vigil {
   private static final long MAX_PATIENCE_NS = TimeUnit.MINUTES.toNanos(1);
   private static final long MAX_ANSWER_NS = TimeUnit.SECONDS.toNanos(1);
-  private static final int MAX_RANKS_DESCRIBED = 8;
 
   private record Wait(Team team, Operation<?> operation, long waitedNs) {
     String words() {
@@ -120,7 +119,7 @@ final class Vigil {
   }
 
   private void ask(Wait wait, long nowNs) {
-    for (int rank : described(wait.missing())) {
+    for (int rank : Ranks.firstFew(wait.missing())) {
       Contact member = wait.team.roster().members().get(rank);
       if (member != null
           && nowNs - askedNs.getOrDefault(member.incarnation(), nowNs - answerNs) >= answerNs) {
@@ -128,10 +127,6 @@ final class Vigil {
         top.post.send(member.incarnation(), Encoder.of(Topic.QUESTION));
       }
     }
-  }
-
-  private static List<Integer> described(List<Integer> missing) {
-    return missing.subList(0, Math.min(missing.size(), MAX_RANKS_DESCRIBED));
   }
 
   void onMessage(long peer, Topic topic, Decoder message, long nowNs) {
@@ -187,7 +182,7 @@ final class Vigil {
   /** Returns a sentence about each rank, each after a space. */
   private String whereAre(Team team, List<Integer> missing, long nowNs) {
     StringBuilder sentences = new StringBuilder();
-    for (int rank : described(missing)) {
+    for (int rank : Ranks.firstFew(missing)) {
       Contact member = team.roster().members().get(rank);
       if (member == null) {
         sentences.append(" Rank ").append(rank).append(" has not joined.");

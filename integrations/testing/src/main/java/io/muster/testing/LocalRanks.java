@@ -5,16 +5,13 @@ import io.muster.ProcessGroup;
 import io.muster.core.MusterException;
 import io.muster.core.RankFailedException;
 import io.muster.spawn.Job;
-import io.muster.spawn.Jvm;
 import io.muster.spawn.Launch;
 import io.muster.spawn.LocalRendezvous;
 import io.muster.spawn.RankProcess;
 import io.muster.spawn.Supervisor;
 import io.muster.transport.wire.Secret;
 import java.io.IOException;
-import java.net.URI;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
 
@@ -61,7 +58,7 @@ public final class LocalRanks {
         Job job = new Job()) {
       Launch launch =
           new Launch(
-              command(mainClass, args),
+              Launching.command(mainClass, args),
               Launch.Slots.all(checked(size)),
               rendezvous.uri(),
               environment,
@@ -69,10 +66,10 @@ public final class LocalRanks {
       RankProcess failed =
           new Supervisor(job, launch, rendezvous, 0, true, _ -> {}).run().orElse(null);
       if (failed != null) {
-        throw failureOf(failed);
+        throw Launching.failureOf(failed);
       }
     } catch (IOException e) {
-      throw cannotStart(e);
+      throw Launching.cannotStart(e);
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
       throw new MusterException("Interrupted; the ranks were stopped.", e);
@@ -92,45 +89,6 @@ public final class LocalRanks {
   /** Prepares a group of processes with the default options. */
   public static RunningRanks start(int size) {
     return start(size, _ -> {});
-  }
-
-  /** Returns the options that a test wants, for a rank and at a rendezvous that are yet to come. */
-  static GroupOptions sample(int size, Consumer<GroupOptions.Builder> change) {
-    GroupOptions.Builder builder =
-        GroupOptions.builder().rank(0).size(size).rendezvous(URI.create("tcp://127.0.0.1:1"));
-    change.accept(builder);
-    return builder.build();
-  }
-
-  static LocalRendezvous rendezvousFor(GroupOptions options) {
-    return new LocalRendezvous(Secret.fromEnvironment().with(options.secret().orElse("")));
-  }
-
-  static List<String> command(Class<?> mainClass, String[] args) {
-    return Jvm.command(
-        List.of("-ea"), ClassPaths.of(mainClass), mainClass.getName(), List.of(args));
-  }
-
-  static RankFailedException failureOf(RankProcess failed) {
-    return new RankFailedException(
-        failed.describeExit() + "\n" + failed.lastErrors(), List.of(failed.rank()));
-  }
-
-  /** Starts something that is a process. */
-  interface Starter<T> {
-    T start() throws IOException;
-  }
-
-  static <T> T io(Starter<T> starter) {
-    try {
-      return starter.start();
-    } catch (IOException e) {
-      throw cannotStart(e);
-    }
-  }
-
-  private static MusterException cannotStart(IOException cause) {
-    return new MusterException("Could not start the ranks: " + cause.getMessage(), cause);
   }
 
   private static int checked(int size) {

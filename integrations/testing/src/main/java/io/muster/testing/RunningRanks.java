@@ -55,7 +55,7 @@ public final class RunningRanks implements AutoCloseable {
 
   RunningRanks(int size, Consumer<GroupOptions.Builder> change) {
     this.size = size;
-    GroupOptions options = LocalRanks.sample(size, change);
+    GroupOptions options = Launching.sample(size, change);
     environment =
         Map.of(
             Secret.VARIABLE,
@@ -68,8 +68,8 @@ public final class RunningRanks implements AutoCloseable {
             Durations.format(Durations.toNanos(options.failureTimeout())),
             "MUSTER_ON_FAILURE",
             options.onFailure().name());
-    job = LocalRanks.io(Job::new);
-    rendezvous = LocalRanks.rendezvousFor(options);
+    job = Launching.io(Job::new);
+    rendezvous = Launching.rendezvousFor(options);
   }
 
   /** Returns the group's rendezvous, so that the test itself can connect as a rank. */
@@ -108,7 +108,7 @@ public final class RunningRanks implements AutoCloseable {
 
   private Launch launch(int size, Class<?> mainClass, String[] args) {
     return new Launch(
-        LocalRanks.command(mainClass, args),
+        Launching.command(mainClass, args),
         Launch.Slots.all(size),
         rendezvous.uri(),
         environment,
@@ -121,7 +121,7 @@ public final class RunningRanks implements AutoCloseable {
       throw new IllegalStateException(
           "Rank " + rank + " is still running. Kill it first, or replace it.");
     }
-    latest.put(rank, new Life(launch, LocalRanks.io(() -> job.start(launch, rank, joining))));
+    latest.put(rank, new Life(launch, Launching.io(() -> job.start(launch, rank, joining))));
   }
 
   /** Ends a rank's process with SIGKILL, if it still runs, and waits until it has gone. */
@@ -184,7 +184,7 @@ public final class RunningRanks implements AutoCloseable {
 
   private static boolean succeeded(Life life) {
     if (!life.killed && life.process.status() != 0) {
-      throw LocalRanks.failureOf(life.process);
+      throw Launching.failureOf(life.process);
     }
     return true;
   }

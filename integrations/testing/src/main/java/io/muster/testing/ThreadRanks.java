@@ -30,7 +30,7 @@ final class ThreadRanks {
   }
 
   void run() {
-    try (LocalRendezvous rendezvous = LocalRanks.rendezvousFor(LocalRanks.sample(size, options))) {
+    try (LocalRendezvous rendezvous = Launching.rendezvousFor(Launching.sample(size, options))) {
       List<Thread> threads = new ArrayList<>();
       for (int rank = 0; rank < size; rank++) {
         GroupOptions.Builder builder =

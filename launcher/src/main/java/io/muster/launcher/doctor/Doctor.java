@@ -104,7 +104,7 @@ public record Doctor(Map<String, String> environment, int ranks) {
   /** Reads the variables as a rank would, but for those that a launcher sets. */
   private Finding variables() {
     try {
-      GroupOptions.fromEnvironment();
+      GroupOptions.fromEnvironment(environment);
     } catch (IllegalArgumentException e) {
       String message = String.valueOf(e.getMessage());
       if (!message.contains(" is not set.")) {

@@ -4,7 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.core.Tensor;
 import io.muster.store.Codec;
-import io.muster.store.Column;
 import io.muster.store.data.Payload;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
@@ -64,9 +63,9 @@ public final class Cells {
     return switch (value) {
       case null -> true;
       case List<?> list ->
-          depth < Column.MAX_DEPTH && list.stream().allMatch(item -> isJson(item, depth + 1));
+          depth < Nesting.MAX_DEPTH && list.stream().allMatch(item -> isJson(item, depth + 1));
       case Map<?, ?> map ->
-          depth < Column.MAX_DEPTH
+          depth < Nesting.MAX_DEPTH
               && map.entrySet().stream()
                   .allMatch(each -> isText(each.getKey()) && isJson(each.getValue(), depth + 1));
       default -> isText(value) || Scalar.of(value) != null;
@@ -148,7 +147,7 @@ public final class Cells {
     if (tag <= NULL) {
       return tag == NULL ? null : Scalar.tagged(tag).fromBits.apply(in.getLong());
     }
-    Objects.checkIndex(depth, Column.MAX_DEPTH + 1);
+    Objects.checkIndex(depth, Nesting.MAX_DEPTH + 1);
     int count = Objects.checkIndex(in.getInt(), in.remaining() + 1);
     return switch (tag) {
       case TEXT -> {

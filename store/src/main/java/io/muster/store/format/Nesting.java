@@ -6,6 +6,9 @@ import org.jspecify.annotations.Nullable;
 
 /** The children of dict and list columns: their paths, and their values in each row. */
 public final class Nesting {
+  /** How far below the root a column may lie. */
+  public static final int MAX_DEPTH = 32;
+
   /** Stands for a key or an index that a row does not have, which is not the same as null. */
   public static final Object MISSING = new Object();
 

@@ -55,7 +55,13 @@ public final class RowWriter {
                   : Nesting.child(values, children.size())));
     }
     return new StoredColumn(
-        name, column.kind(), column.codec(), statesAt, cellsAt, tableAt, children);
+        name,
+        column.kind(),
+        column.codec().orElse(Codec.PICKLE_RAGGED_FALLBACK),
+        statesAt,
+        cellsAt,
+        tableAt,
+        children);
   }
 
   /** Returns where the table is. */
@@ -67,13 +73,14 @@ public final class RowWriter {
                   leaf.path().isEmpty() ? "the rows" : "the field " + leaf.path(),
                   leaf.refusal().get()));
     }
-    boolean fixed = leaf.codec() == Codec.NDARRAY;
+    Codec codec = leaf.codec().orElseThrow();
+    boolean fixed = codec == Codec.NDARRAY;
     long cellsAt = body.size();
     LongStream.Builder starts = LongStream.builder();
     for (Object value : values) {
       starts.add(body.size() - cellsAt);
       if (Nesting.isPresent(value)) {
-        Cells.write(leaf.codec(), requireNonNull(value), body);
+        Cells.write(codec, requireNonNull(value), body);
       } else if (fixed) {
         body.bytes(new byte[Cells.SCALAR_BYTES]);
       }

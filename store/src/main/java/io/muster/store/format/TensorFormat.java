@@ -2,8 +2,6 @@ package io.muster.store.format;
 
 import io.muster.core.DType;
 import io.muster.core.Tensor;
-import io.muster.core.memory.Device;
-import io.muster.core.memory.Marker;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Tensors;
@@ -60,13 +58,10 @@ public final class TensorFormat {
   /** Returns a tensor's own memory or, if that is on a device, a copy. */
   static MemorySegment hostBytes(Tensor tensor) {
     Memory memory = Tensors.readable(tensor);
-    Device device = memory.device();
-    if (device == null) {
+    if (memory.device() == null) {
       return memory.segment();
     }
-    try (Marker marker = device.mark(List.of(memory))) {
-      marker.await();
-    }
+    memory.awaitQueuedWork();
     MemorySegment copy = allocate(memory.byteSize());
     for (long done = 0; done < copy.byteSize(); done += 1 << 30) {
       memory.read(

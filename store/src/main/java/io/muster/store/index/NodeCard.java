@@ -2,10 +2,7 @@ package io.muster.store.index;
 
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
-import io.muster.transport.wire.WireException;
-import java.net.InetAddress;
 import java.net.InetSocketAddress;
-import java.net.UnknownHostException;
 
 /**
  * How to reach a process that lends memory.
@@ -32,17 +29,13 @@ public record NodeCard(
   }
 
   static NodeCard decode(Decoder in) {
-    try {
-      return new NodeCard(
-          in.getLong(),
-          new InetSocketAddress(InetAddress.getByAddress(in.getBytes(16)), in.getInt(1, 65535)),
-          in.getLong(),
-          in.getString(MAX_NAME_BYTES),
-          in.getLong(),
-          in.getString(MAX_NAME_BYTES));
-    } catch (UnknownHostException e) {
-      throw new WireException("an address that is neither IPv4 nor IPv6");
-    }
+    return new NodeCard(
+        in.getLong(),
+        new InetSocketAddress(in.getAddress(), in.getInt(1, 65535)),
+        in.getLong(),
+        in.getString(MAX_NAME_BYTES),
+        in.getLong(),
+        in.getString(MAX_NAME_BYTES));
   }
 
   @Override

@@ -7,9 +7,7 @@ import io.muster.transport.link.Sockets;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.lang.foreign.MemorySegment;
-import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.attribute.PosixFilePermissions;
 
 /** A region in a file of shared memory, which clients on this host map too. */
 final class SharedRegion implements Region {
@@ -20,10 +18,7 @@ final class SharedRegion implements Region {
   private final Mapping mapping;
 
   SharedRegion(String folderName, long size) throws IOException {
-    folder =
-        Files.createDirectory(
-            SharedMemory.folder(folderName),
-            PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));
+    folder = SharedMemory.createFolder(folderName);
     // For a program that does not close its store. After a kill, the next node to look sweeps it.
     folder.toFile().deleteOnExit();
     folder.resolve(Mapping.FILE).toFile().deleteOnExit();

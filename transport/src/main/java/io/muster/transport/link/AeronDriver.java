@@ -6,9 +6,7 @@ import io.aeron.driver.ThreadingMode;
 import java.io.IOException;
 import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
-import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.attribute.PosixFilePermissions;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Function;
@@ -39,12 +37,11 @@ final class AeronDriver implements AutoCloseable {
   /** Starts a driver, if the budget also has room for one link. */
   AeronDriver(String folderName, ShmBudget budget, long linkBytes, MediaDriver.Context settings)
       throws IOException {
-    folder = SharedMemory.folder(folderName);
+
     budget.reserve(ShmBudget.DRIVER_BYTES + linkBytes, ShmBudget.Need.ofAeron(linkBytes));
     budget.refund(linkBytes);
     // Aeron's files are readable by all; the folder around them is not.
-    Files.createDirectory(
-        folder, PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));
+    folder = SharedMemory.createFolder(folderName);
     try {
       driver = MediaDriver.launch(complete(settings, folder));
       agent = driver.sharedAgentInvoker().agent();

@@ -1,6 +1,6 @@
 package io.muster.transport.link;
 
-/** What all of a rank's links of one medium share. */
+/** What all of a rank's Aeron links share. */
 interface Driver extends AutoCloseable {
   /** Says whether news must end a sleep. A last look for frames may follow it. */
   void setAsleep(boolean asleep);

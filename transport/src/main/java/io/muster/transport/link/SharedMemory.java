@@ -8,6 +8,7 @@ import java.net.InetAddress;
 import java.nio.file.Files;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
@@ -97,6 +98,13 @@ public final class SharedMemory {
   public static @Nullable File statusFileOf(Contact peer, Contact self) {
     int pid = peer.machine() == self.machine() ? pidOf(peer) : 0;
     return pid == 0 ? null : new File("/proc/" + pid + "/status");
+  }
+
+  /** Makes a folder that only this user can enter. */
+  public static Path createFolder(String name) throws IOException {
+    return Files.createDirectory(
+        folder(name),
+        PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));
   }
 
   static Path ringFile(Contact writer, Contact reader) {

@@ -124,7 +124,7 @@ public final class Consignee implements AutoCloseable {
 
   private void cut(boolean lent) {
     state = lent ? State.BORROWING : State.COPYING;
-    parcels = new Parcels(runs, lent ? Parcels.lentBytes(ranks) : Parcels.pinnedBytes(ranks));
+    parcels = Parcels.cut(runs, ranks, lent);
   }
 
   private void onBytes(Frame frame) {

@@ -17,10 +17,14 @@ public final class Parcels {
   private final int parcelBytes;
   private final long count;
 
-  Parcels(List<Run> runs, int parcelBytes) {
+  private Parcels(List<Run> runs, int parcelBytes) {
     this.runs = runs;
     this.parcelBytes = parcelBytes;
     count = runs.stream().mapToLong(run -> Math.ceilDiv(run.length(), parcelBytes)).sum();
+  }
+
+  static Parcels cut(List<Run> runs, int ranks, boolean lent) {
+    return new Parcels(runs, lent ? lentBytes(ranks) : pinnedBytes(ranks));
   }
 
   /**

@@ -91,7 +91,7 @@ public final class Shipper implements AutoCloseable {
 
   private void cut(boolean lent) {
     state = lent ? State.LENDING : State.COPYING;
-    parcels = new Parcels(runs, lent ? Parcels.lentBytes(ranks) : Parcels.pinnedBytes(ranks));
+    parcels = Parcels.cut(runs, ranks, lent);
   }
 
   /** Moves a few parcels, given how many bytes of the shipment are ready. Returns the work done. */

@@ -1,6 +1,8 @@
 package io.muster.transport.wire;
 
 import io.muster.core.internal.Ranks;
+import java.net.InetAddress;
+import java.net.UnknownHostException;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
@@ -79,5 +81,14 @@ public final class Decoder {
       throw new WireException("the number %d where %d to %d is allowed".formatted(value, min, max));
     }
     return value;
+  }
+
+  /** Reads an address that was written as its bytes. */
+  public InetAddress getAddress() {
+    try {
+      return InetAddress.getByAddress(getBytes(16));
+    } catch (UnknownHostException e) {
+      throw new WireException("an address that is neither IPv4 nor IPv6");
+    }
   }
 }

@@ -66,6 +66,7 @@ final class HazelcastBoard implements Noticeboard {
     config.getNetworkConfig().setAddresses(uri.members()).setConnectionTimeout(TIMEOUT_MS);
     config.getNetworkConfig().getAutoDetectionConfig().setEnabled(false);
     config.getMetricsConfig().setEnabled(false);
+    config.setBackupAckToClientEnabled(false); // Else a first write after an async start can stall.
     config
         .getConnectionStrategyConfig()
         .setAsyncStart(true)
