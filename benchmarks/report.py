@@ -20,9 +20,7 @@ PARTS = {
     "all-reduce-2": "all_reduce -n 2 --peers mpi aeron gloo copy",
     "all-reduce-4": "all_reduce -n 4 --peers mpi gloo copy",
     "ping-pong": "send_recv -n 2 --peers mpi aeron copy",
-    "tcp": "all_reduce -n 2 --peers mpi --transport tcp",
     "others-2": f"{OTHERS} -n 2 --seconds 0.1",
-    "others-4": f"{OTHERS} -n 4 --seconds 0.1",
 }
 PLOTTED = {"all-reduce-2": "All-reduce, 2 ranks", "all-reduce-4": "All-reduce, 4 ranks", "ping-pong": "Ping-pong, one way"}
 
