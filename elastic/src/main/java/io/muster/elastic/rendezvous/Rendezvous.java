@@ -263,8 +263,9 @@ public final class Rendezvous implements AutoCloseable {
       }
       case NO_GROUP -> listener.onNoGroup(message.getString(Decoder.MAX_TEXT_BYTES));
       case REFUSED -> {
-        // A server that its members have left for another believes that the group has ended.
-        if (venue.hasMoved()) {
+        // A server that its members have left for another tells joiners that the group has ended.
+        // What it tells founders stays true, though its host may be refused too, and be gone.
+        if (identity.role == Claim.Role.JOINER && venue.hasMoved()) {
           return false;
         }
         throw new RendezvousException(

@@ -1,0 +1,63 @@
+package io.muster.elastic.rendezvous;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.muster.core.RendezvousException;
+import io.muster.transport.Binding;
+import io.muster.transport.Contact;
+import io.muster.transport.Site;
+import io.muster.transport.control.EventLoop;
+import io.muster.transport.wire.Secret;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class RefusalTest {
+  @TempDir Path folder;
+
+  private static final class Founder implements Rendezvous.Listener {
+    final CompletableFuture<Void> arrived = new CompletableFuture<>();
+    final CompletableFuture<RendezvousException> failure = new CompletableFuture<>();
+
+    @Override
+    public Contact listen(Site site) {
+      arrived.complete(null);
+      return Contact.imagined(1, 1);
+    }
+
+    @Override
+    public void onFounded(List<Contact> founders) {}
+
+    @Override
+    public void onDirectory(List<Contact> members) {}
+
+    @Override
+    public void onFailure(RendezvousException cause) {
+      failure.complete(cause);
+    }
+  }
+
+  /** A host that is refused too may withdraw its notice before the other has read its refusal. */
+  @Test
+  void aFounderBelievesARefusalFromAServerWhoseNoticeIsGone() {
+    Path file = folder.resolve("meet");
+    Founder first = new Founder();
+    Founder second = new Founder();
+    CompletableFuture<Void> withdrawn = second.arrived.thenRun(() -> file.toFile().delete());
+    try (EventLoop loop = new EventLoop(Secret.random());
+        Rendezvous host = new Rendezvous(loop, file.toUri(), 0, 2, false, Binding.DEFAULT, first);
+        Rendezvous guest =
+            new Rendezvous(loop, file.toUri(), 1, 3, false, Binding.DEFAULT, second)) {
+      host.start(TimeUnit.SECONDS.toNanos(20));
+      first.arrived.join();
+      guest.start(TimeUnit.SECONDS.toNanos(20));
+      assertThat(List.of(first.failure.join(), second.failure.join()))
+          .allSatisfy(
+              failure -> assertThat(failure).hasMessageContainingAll("refused", "as 2", "as 3"));
+      assertThat(withdrawn).isCompleted();
+    }
+  }
+}
