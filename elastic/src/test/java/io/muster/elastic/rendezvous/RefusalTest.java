@@ -8,6 +8,8 @@ import io.muster.transport.Contact;
 import io.muster.transport.Site;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Secret;
+import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -42,17 +44,19 @@ class RefusalTest {
 
   /** A host that is refused too may withdraw its notice before the other has read its refusal. */
   @Test
-  void aFounderBelievesARefusalFromAServerWhoseNoticeIsGone() {
+  void aFounderBelievesARefusalFromAServerWhoseNoticeIsGone() throws IOException {
     Path file = folder.resolve("meet");
+    Path copy = folder.resolve("copy"); // Goes while the host still has its own.
     Founder first = new Founder();
     Founder second = new Founder();
-    CompletableFuture<Void> withdrawn = second.arrived.thenRun(() -> file.toFile().delete());
+    CompletableFuture<Void> withdrawn = second.arrived.thenRun(() -> copy.toFile().delete());
     try (EventLoop loop = new EventLoop(Secret.random());
         Rendezvous host = new Rendezvous(loop, file.toUri(), 0, 2, false, Binding.DEFAULT, first);
         Rendezvous guest =
-            new Rendezvous(loop, file.toUri(), 1, 3, false, Binding.DEFAULT, second)) {
+            new Rendezvous(loop, copy.toUri(), 1, 3, false, Binding.DEFAULT, second)) {
       host.start(TimeUnit.SECONDS.toNanos(20));
       first.arrived.join();
+      Files.copy(file, copy);
       guest.start(TimeUnit.SECONDS.toNanos(20));
       assertThat(List.of(first.failure.join(), second.failure.join()))
           .allSatisfy(
