@@ -32,6 +32,7 @@ public final class Collectives implements AutoCloseable {
   private final Algorithm scatteredReduction;
   private final Algorithm directCopy;
   private final Algorithm broadcast;
+  private final Boards boards;
   private final HoldRound hold;
   private final List<Long> hostIds;
 
@@ -54,10 +55,12 @@ public final class Collectives implements AutoCloseable {
     this.hostIds = hostIds;
     this.peers = peers;
     plan = new Plan(slots, peers.self());
-    smallReduction = new SmallReduction(peers, plan, draft);
+    boards = new Boards(peers, plan);
+    Courier courier = new Courier(peers, boards);
+    smallReduction = new SmallReduction(peers, plan, courier, draft);
     pooling = new Pooling(peers, plan, draft);
-    directReduction = new DirectReduction(peers, plan);
-    scatteredReduction = new ScatteredReduction(peers, plan);
+    directReduction = new DirectReduction(peers, plan, courier);
+    scatteredReduction = new ScatteredReduction(peers, plan, courier);
     directCopy = new DirectCopy(peers, plan);
     broadcast = new TreeBroadcast(peers, plan);
     hold = new HoldRound(peers);
@@ -71,7 +74,7 @@ public final class Collectives implements AutoCloseable {
   /** Starts a collective on a device. */
   public void begin(DeviceCall call) {
     if (exchange == null || !exchange.worksIn(call.workspace())) {
-      close();
+      closeExchange();
       exchange = new DeviceExchange(peers, plan, call.workspace(), call.slots());
     }
     run(plan(call.signature()) ? exchange.of(call) : null);
@@ -84,6 +87,7 @@ public final class Collectives implements AutoCloseable {
       hold.prepareLinks();
     }
     plan.begin(signature);
+    boards.onCollective();
     // Without its root a call can only fail, but the ranks must still find that it is one call.
     rootless = signature.root() != Signature.NO_ROOT && plan.root() < 0;
     return !rootless && plan.kind() != Signature.Kind.BARRIER;
@@ -121,7 +125,15 @@ public final class Collectives implements AutoCloseable {
     if (hierarchical == null) {
       hierarchical = new HierarchicalReduction(peers, plan, new Hosts(hostIds, peers.self()));
     }
-    return hierarchical.suits(workspace.partialWidth()) ? hierarchical : scatteredReduction;
+    if (hierarchical.suits(workspace.partialWidth())) {
+      return hierarchical;
+    }
+    if (!boards.suit()) {
+      return scatteredReduction;
+    }
+    // Between two ranks one hop moves no more data. It does twice the sums, which must be cheap.
+    return boards.around(
+        peers.size() == 2 && workspace.partialWidth() == 1 ? directReduction : scatteredReduction);
   }
 
   private boolean suitsOneHop() {
@@ -186,9 +198,14 @@ public final class Collectives implements AutoCloseable {
     requireNonNull(exchange).halt();
   }
 
-  /** Frees its trays, and unmaps the peers' memory. */
+  /** Frees its board and trays, and unmaps the peers' memory. */
   @Override
   public void close() {
+    boards.close();
+    closeExchange();
+  }
+
+  private void closeExchange() {
     if (exchange != null) {
       exchange.close();
     }

@@ -20,8 +20,8 @@ final class DirectReduction extends Reduction {
   private int sentToPeers;
   private long folded;
 
-  DirectReduction(Peers peers, Plan plan) {
-    super(peers, plan);
+  DirectReduction(Peers peers, Plan plan, Courier courier) {
+    super(peers, plan, courier);
   }
 
   @Override
@@ -57,7 +57,7 @@ final class DirectReduction extends Reduction {
 
   private boolean send(Workspace workspace, int peer) {
     return !plan.isPartner(peer)
-        || peers.contribute(
+        || courier.contribute(
             workspace,
             peer,
             plan.inputOffset(peer) + pieces.offset(sent),

@@ -247,7 +247,8 @@ final class HierarchicalReduction extends Algorithm {
       int peer =
           sharedWith < agents ? hosts.agent(sharedWith, piece) : neighbours[sharedWith - agents];
       if (peer != peers.self()
-          && !peers.sendResult(workspace, peer, pieces.offset(piece), pieces.length(piece))) {
+          && !peers.send(
+              workspace, peer, FrameType.RESULT, pieces.offset(piece), pieces.length(piece))) {
         return work;
       }
     }

@@ -124,12 +124,9 @@ final class Inflow implements Workspace.Source {
       acksOwed -= sent;
       return sent;
     }
-    Frame frame = peers.claim(peer, FrameType.REFUSAL, Long.BYTES);
-    if (frame == null) {
+    if (!peers.sendNumber(peer, FrameType.REFUSAL, received)) {
       return 0;
     }
-    frame.number(received);
-    peers.commit(peer);
     refusalOwed = false;
     return 1;
   }

@@ -72,12 +72,9 @@ final class Outflow {
   }
 
   private int lend(long address) {
-    Frame frame = begun ? null : peers.claim(peer, FrameType.LOAN, Long.BYTES);
-    if (frame == null) {
+    if (begun || !peers.sendNumber(peer, FrameType.LOAN, address)) {
       return 0;
     }
-    frame.number(address);
-    peers.commit(peer);
     peers.lane(peer).onLent(length);
     sent = length;
     begun = true;

@@ -1,7 +1,7 @@
 package io.muster.collectives;
 
-import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
+import io.muster.transport.Board;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
@@ -81,6 +81,17 @@ public final class Peers {
     return false;
   }
 
+  /** Returns what makes boards, if every peer could map them. */
+  Board.@Nullable Maker boardMaker() {
+    Board.Maker maker = null;
+    for (int distance = 1;
+        distance < lanes.length && (distance == 1 || maker != null);
+        distance++) {
+      maker = lanes[around(distance)].boardMaker();
+    }
+    return maker;
+  }
+
   /** Asks for the links to all peers at once. */
   void prepareLinks() {
     for (int distance = 1; distance < lanes.length; distance++) {
@@ -120,49 +131,38 @@ public final class Peers {
     return claimed;
   }
 
-  /** Sends a piece of the input, or returns false if there is no room yet. */
-  boolean contribute(Workspace workspace, int peer, long offset, int length) {
-    Frame frame = claim(peer, FrameType.CONTRIBUTION, length);
+  /** Sends a frame that is one number, or returns false if there is no room yet. */
+  boolean sendNumber(int peer, FrameType type, long number) {
+    Frame frame = claim(peer, type, Long.BYTES);
+    if (frame != null) {
+      frame.number(number);
+      commit(peer);
+    }
+    return frame != null;
+  }
+
+  /**
+   * Sends a contribution from the input or a result from the output, or returns false if there is
+   * no room yet.
+   */
+  boolean send(Workspace workspace, int peer, FrameType type, long offset, int length) {
+    Frame frame = claim(peer, type, length);
     if (frame == null) {
       return false;
     }
-    if (length > 0) {
+    if (type == FrameType.RESULT) {
+      workspace.readOutput(offset, frame);
+    } else if (length > 0) {
       workspace.readInput(offset, frame);
     }
     commit(peer);
     return true;
   }
 
-  /** Finds every peer's next contribution, or returns false if one has not come. */
-  boolean collect(Span[] contributions, int length) {
-    for (int distance = 1; distance < size(); distance++) {
-      int peer = around(-distance);
-      Frame frame = peek(peer, FrameType.CONTRIBUTION, length);
-      if (frame == null) {
-        return false;
-      }
-      if (contributions[peer] != frame) { // It seldom is another, and a store costs a barrier.
-        contributions[peer] = frame;
-      }
-    }
-    return true;
-  }
-
-  /** Releases what was collected. */
-  void releaseAll() {
-    for (int distance = 1; distance < size(); distance++) {
-      release(around(-distance));
-    }
-  }
-
-  /** Sends a piece of the output, or returns false if there is no room yet. */
-  boolean sendResult(Workspace workspace, int peer, long offset, int length) {
-    Frame frame = claim(peer, FrameType.RESULT, length);
-    if (frame != null) {
-      workspace.readOutput(offset, frame);
-      commit(peer);
-    }
-    return frame != null;
+  /** Returns whether the peer's next frame is of a type that this rank does not wait for. */
+  boolean hasSent(int peer, FrameType type) {
+    Frame frame = current(peer);
+    return frame != null && frame.type() == type;
   }
 
   /** Returns the peer's next frame if it has come and is of this type, to be read and released. */
@@ -177,9 +177,13 @@ public final class Peers {
 
   /** Likewise, for a frame that must have this length. */
   @Nullable Frame peek(int peer, FrameType type, int length) {
-    Frame frame = peek(peer, type);
+    return ifOfLength(peer, peek(peer, type), length);
+  }
+
+  /** Returns a frame that was peeked, or gives up its link if it has another length. */
+  @Nullable Frame ifOfLength(int peer, @Nullable Frame frame, int length) {
     if (frame != null && frame.length() != length) {
-      lanes[peer].fail("%s with %d bytes, not %d".formatted(type, frame.length(), length));
+      lanes[peer].fail("%s with %d bytes, not %d".formatted(frame.type(), frame.length(), length));
       return null;
     }
     return frame;

@@ -3,15 +3,20 @@ package io.muster.collectives;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 
-/** An algorithm in which a rank combines whole sets of contributions, straight out of its links. */
+/**
+ * An algorithm in which a rank combines whole sets of contributions, straight out of its links or
+ * their boards.
+ */
 abstract class Reduction extends Algorithm {
+  static final int MAX_WINDOW = 16;
+
   private static final int WINDOW = 8;
-  private static final int DEEP_WINDOW = 16;
   private static final int DEEP_BURST = 4;
 
+  final Courier courier;
   final Pieces pieces = new Pieces();
 
-  /** One piece from each peer, once {@link Peers#collect} has said so. */
+  /** One piece from each peer, once {@link Courier#collect} has said so. */
   final Span[] operands;
 
   /** How many pieces a rank may send each peer beyond those that it has folded. */
@@ -20,27 +25,28 @@ abstract class Reduction extends Algorithm {
   /** How many it sends, or folds, at a time. On a socket, they share a system call. */
   int burst;
 
-  Reduction(Peers peers, Plan plan) {
+  Reduction(Peers peers, Plan plan, Courier courier) {
     super(peers, plan);
+    this.courier = courier;
     operands = new Span[peers.size()];
   }
 
   /** Suits the window and the burst to the links. */
   final void pace() {
     boolean deep = pieces.count() > 1 && peers.isDeep();
-    window = deep ? DEEP_WINDOW : WINDOW;
+    window = deep ? MAX_WINDOW : WINDOW;
     burst = deep ? DEEP_BURST : 1;
   }
 
   /** Reduces a piece into the output, or returns false if a contribution has not come. */
   final boolean fold(Workspace workspace, long inputOffset, long outputOffset, int length) {
-    if (!peers.collect(operands, length)) {
+    if (!courier.collect(operands, length)) {
       return false;
     }
     if (length > 0) {
       workspace.reduce(inputOffset, outputOffset, length, operands, peers.self());
     }
-    peers.releaseAll();
+    courier.releaseAll();
     return true;
   }
 }

@@ -1,5 +1,6 @@
 package io.muster.collectives;
 
+import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
@@ -14,6 +15,10 @@ import java.util.Arrays;
  * the result, which the others <em>collect</em>. The four stages run a few blocks apart, so a block
  * is still in cache when its result comes back. A tensor too small for {@code n} pieces has fewer
  * owners.
+ *
+ * <p>A rank contributes at most a window ahead of what it has shared, and lanes keep order. So
+ * whoever contributes to block {@code b} has collected the results of two windows earlier, and
+ * their owner, once it can fold {@code b}, may reuse their place on its board.
  */
 final class ScatteredReduction extends Reduction {
   private static final int MIN_PIECE_BYTES = 4096;
@@ -31,8 +36,8 @@ final class ScatteredReduction extends Reduction {
   /** Whether this rank has an output. */
   private boolean collects;
 
-  ScatteredReduction(Peers peers, Plan plan) {
-    super(peers, plan);
+  ScatteredReduction(Peers peers, Plan plan, Courier courier) {
+    super(peers, plan, courier);
     nextToCollect = new long[peers.size()];
   }
 
@@ -77,7 +82,7 @@ final class ScatteredReduction extends Reduction {
 
   private int contributeBlock(Workspace workspace) {
     if (piece(contributedBlocks, 0) >= pieces.count()
-        || contributedBlocks >= foldedBlocks + window) {
+        || contributedBlocks >= sharedBlocks + window) {
       return 0;
     }
     int work = 0;
@@ -85,7 +90,7 @@ final class ScatteredReduction extends Reduction {
       int owner = peers.around(contributedToPeers + 1);
       long piece = piece(contributedBlocks, owner);
       if (piece < pieces.count()
-          && !peers.contribute(workspace, owner, pieces.offset(piece), pieces.length(piece))) {
+          && !courier.contribute(workspace, owner, pieces.offset(piece), pieces.length(piece))) {
         return work;
       }
     }
@@ -100,7 +105,7 @@ final class ScatteredReduction extends Reduction {
     if (piece >= pieces.count() || !fold(workspace, offset, offset, pieces.length(piece))) {
       return 0;
     }
-    foldedBlocks++;
+    courier.post(workspace, foldedBlocks++, offset, pieces.length(piece));
     return 1;
   }
 
@@ -108,7 +113,7 @@ final class ScatteredReduction extends Reduction {
   private int foldForRoot(Workspace workspace) {
     long piece = piece(foldedBlocks, peers.self());
     Frame frame =
-        piece < pieces.count() && peers.collect(operands, pieces.length(piece))
+        piece < pieces.count() && courier.collect(operands, pieces.length(piece))
             ? peers.claim(plan.root(), FrameType.RESULT, pieces.length(piece))
             : null;
     if (frame == null) {
@@ -116,8 +121,9 @@ final class ScatteredReduction extends Reduction {
     }
     workspace.reduceInto(frame, pieces.offset(piece), operands, peers.self());
     peers.commit(plan.root());
-    peers.releaseAll();
+    courier.releaseAll();
     foldedBlocks++;
+    sharedBlocks++;
     unfinishedPieces--;
     return 1;
   }
@@ -130,7 +136,8 @@ final class ScatteredReduction extends Reduction {
     int work = 0;
     for (; plan.root() < 0 && sharedWithPeers < peers.size() - 1; sharedWithPeers++, work++) {
       int peer = peers.around(sharedWithPeers + 1);
-      if (!peers.sendResult(workspace, peer, pieces.offset(piece), pieces.length(piece))) {
+      if (!courier.share(
+          workspace, peer, sharedBlocks, pieces.offset(piece), pieces.length(piece))) {
         return work;
       }
     }
@@ -145,11 +152,13 @@ final class ScatteredReduction extends Reduction {
     for (int distance = 1; distance < peers.size(); distance++) {
       int owner = peers.around(-distance);
       long piece = nextToCollect[owner];
-      Frame frame =
-          piece < pieces.count() ? peers.peek(owner, FrameType.RESULT, pieces.length(piece)) : null;
-      if (frame != null) {
-        workspace.writeOutput(pieces.offset(piece), frame);
-        peers.release(owner);
+      Span result =
+          piece < pieces.count()
+              ? courier.peek(owner, FrameType.RESULT, pieces.length(piece))
+              : null;
+      if (result != null) {
+        workspace.writeOutput(pieces.offset(piece), result);
+        courier.release(owner);
         nextToCollect[owner] += peers.size();
         unfinishedPieces--;
         work++;

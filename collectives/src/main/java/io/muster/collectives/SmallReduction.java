@@ -2,6 +2,7 @@ package io.muster.collectives;
 
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
+import io.muster.transport.FrameType;
 
 /**
  * The all-reduce with the least delay: each of a few ranks sends its input to all the others, in
@@ -10,12 +11,14 @@ import io.muster.core.memory.Workspace;
 final class SmallReduction extends OneRound {
   private static final int MAX_BYTES = 8 * 1024;
 
+  private final Courier courier;
   private final Span[] operands;
   private int told;
   private boolean done;
 
-  SmallReduction(Peers peers, Plan plan, Span keepsake) {
+  SmallReduction(Peers peers, Plan plan, Courier courier, Span keepsake) {
     super(peers, plan, keepsake);
+    this.courier = courier;
     operands = new Span[peers.size()];
   }
 
@@ -37,19 +40,19 @@ final class SmallReduction extends OneRound {
     int length = keepsake.length();
     int work = 0;
     for (; told < operands.length - 1; told++, work++) {
-      if (!peers.contribute(workspace, peers.around(told + 1), 0, length)) {
+      if (!peers.send(workspace, peers.around(told + 1), FrameType.CONTRIBUTION, 0, length)) {
         return work;
       }
     }
     workspace.prepareOutput(length);
-    if (!peers.collect(operands, length)) {
+    if (!courier.collect(operands, length)) {
       return work;
     }
     if (length > 0) {
       workspace.reduceInto(keepsake, 0, operands, peers.self());
     }
     writeOutput(workspace);
-    peers.releaseAll();
+    courier.releaseAll();
     done = true;
     return work + 1;
   }

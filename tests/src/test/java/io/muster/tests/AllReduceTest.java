@@ -60,6 +60,10 @@ class AllReduceTest {
       int count = bytes / dtype.byteSize();
       counts.addAll(List.of(count - 1, count, count + 1));
     }
+    if (size == 2) {
+      int count = 256 * 1024 / dtype.byteSize();
+      counts.addAll(List.of(count - 1, count, count + 1));
+    }
     return counts;
   }
 

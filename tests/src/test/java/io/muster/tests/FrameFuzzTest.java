@@ -45,7 +45,10 @@ class FrameFuzzTest {
         }
       }
     }
-    assertThat(faults).hasSizeGreaterThan(10).contains("unknown frame type N", "unknown dtype N");
+    assertThat(faults)
+        .hasSizeGreaterThan(10)
+        .contains(
+            "unknown frame type N", "unknown dtype N", "CONTRIBUTION at N, on a board of N bytes");
   }
 
   private static String faultOf(Random random, Workspace workspace) {
@@ -109,7 +112,11 @@ class FrameFuzzTest {
             .asByteBuffer()
             .order(ByteOrder.LITTLE_ENDIAN);
     bytes.put((byte) random.nextInt(FrameType.values().length + 1));
-    bytes.put((byte) (random.nextInt(4) > 0 ? DType.INT32.ordinal() : random.nextInt(12)));
+    bytes.put(
+        (byte)
+            (random.nextInt(3) > 0
+                ? DType.INT32.ordinal()
+                : random.nextInt(random.nextBoolean() ? 2 : 12)));
     bytes.putShort((short) (random.nextInt(40) > 0 ? frame.length() : -1));
     bytes
         .putInt(counter + (int) rarely(random))

@@ -13,7 +13,7 @@ import java.nio.ByteOrder;
  *
  * <pre>
  *   0  u8   type
- *   1  u8   detail    a point-to-point message's dtype, or a shipment's word
+ *   1  u8   detail    a message's dtype, a shipment's word, or that a piece is on a board
  *   2  u16  length    of the payload
  *   4  i32  counter   of frames on this link, so that a lost one cannot go unseen
  *   8  i64  group

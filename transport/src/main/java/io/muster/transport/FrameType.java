@@ -10,9 +10,11 @@ public enum FrameType {
   RESULT,
   /** The address of bytes that the receiver may read from the sender's memory. */
   LOAN,
-  /** The receiver cannot read those, and has this many bytes so far. */
+  /** The number of the sender's board, for the receiver to map. */
+  OFFER,
+  /** The receiver cannot map that board; or cannot read a loan, and has this many bytes so far. */
   REFUSAL,
-  /** Lets the sender go on: a loan has been read, or half a window of pieces. */
+  /** Lets the sender go on: a board is mapped, a loan has been read, or half a window of pieces. */
   ACK,
   /** A word of a shipment between two devices. */
   SHIPMENT,

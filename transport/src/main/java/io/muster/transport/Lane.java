@@ -171,6 +171,11 @@ public final class Lane {
     return read;
   }
 
+  /** Returns what makes boards, if the link is open and its ends can share them. */
+  public Board.@Nullable Maker boardMaker() {
+    return port.boardMaker();
+  }
+
   /** Gives up the whole link, on which the peer has broken the protocol. */
   public void fail(String reason) {
     port.fail(reason);

@@ -2,6 +2,7 @@ package io.muster.transport;
 
 import io.muster.core.memory.Span;
 import io.muster.transport.wire.WireException;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Frames to and from one peer, in order and without loss. They are written and read in place. No
@@ -36,6 +37,11 @@ public interface Link extends AutoCloseable {
   /** Fills a span of native memory straight from the peer's, or returns false if it cannot. */
   default boolean borrow(long address, Span target) {
     return false;
+  }
+
+  /** Returns what makes the boards that this link's ends can share, if they can. */
+  default Board.@Nullable Maker boardMaker() {
+    return null;
   }
 
   /** Returns whether frames take so long to cross that many must be on their way at once. */

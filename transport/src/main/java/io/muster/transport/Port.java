@@ -95,6 +95,10 @@ public final class Port {
     return link != null && link.borrow(address, target);
   }
 
+  Board.@Nullable Maker boardMaker() {
+    return link == null ? null : link.boardMaker();
+  }
+
   void closeLane(long group) {
     lanes.remove(group);
   }

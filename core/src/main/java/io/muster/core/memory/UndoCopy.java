@@ -1,5 +1,8 @@
 package io.muster.core.memory;
 
+import static io.muster.core.memory.Workspace.KEPT_BYTES;
+import static io.muster.core.memory.Workspace.PATIENCE_CALLS;
+
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
@@ -10,31 +13,50 @@ import org.jspecify.annotations.Nullable;
  * costs several times more than the copy. But a large one is kept only while large calls recur.
  */
 final class UndoCopy implements AutoCloseable {
-  static final long KEPT_BYTES = 64 << 20;
-  static final int PATIENCE_CALLS = 1024;
   private static final long GRANULE_BYTES = 1 << 16;
 
   private final Span window = new Span();
   private @Nullable Arena arena;
+  private MemorySegment owned = MemorySegment.NULL;
+  private MemorySegment borrowed = MemorySegment.NULL;
+
+  /** One of those two. */
   private MemorySegment buffer = MemorySegment.NULL;
+
   private long savedBytes;
   private int callsSinceLarge = PATIENCE_CALLS;
 
   /** Makes sure that the first {@code end} bytes of {@code source} are saved. */
   void saveUpTo(Memory source, long end) {
     if (end > savedBytes) {
-      if (buffer.byteSize() < source.byteSize()) {
-        grow(source.byteSize());
+      if (savedBytes == 0) {
+        chooseBuffer(source);
       }
       source.read(savedBytes, window.point(buffer, savedBytes, Math.toIntExact(end - savedBytes)));
       savedBytes = end;
     }
   }
 
-  private void grow(long bytes) {
+  private void chooseBuffer(Memory source) {
+    if (!isBorrowedFor(source) && owned.byteSize() < source.byteSize()) {
+      close();
+      arena = Arena.ofShared();
+      owned = arena.allocate(Math.ceilDiv(source.byteSize(), GRANULE_BYTES) * GRANULE_BYTES, 64);
+    }
+    MemorySegment chosen = isBorrowedFor(source) ? borrowed : owned;
+    if (buffer != chosen) { // A store costs a barrier.
+      buffer = chosen;
+    }
+  }
+
+  /** Frees its own memory, and uses another's for the tensors that fit. */
+  void borrow(MemorySegment memory) {
     close();
-    arena = Arena.ofShared();
-    buffer = arena.allocate(Math.ceilDiv(bytes, GRANULE_BYTES) * GRANULE_BYTES, 64);
+    borrowed = memory;
+  }
+
+  boolean isBorrowedFor(Memory source) {
+    return source.byteSize() <= borrowed.byteSize();
   }
 
   boolean covers(long end) {
@@ -53,7 +75,7 @@ final class UndoCopy implements AutoCloseable {
   }
 
   void forget() {
-    if (callsSinceLarge == PATIENCE_CALLS && buffer.byteSize() > KEPT_BYTES) {
+    if (callsSinceLarge == PATIENCE_CALLS && owned.byteSize() > KEPT_BYTES) {
       close();
     }
     callsSinceLarge = savedBytes > KEPT_BYTES ? 0 : Math.min(callsSinceLarge + 1, PATIENCE_CALLS);
@@ -62,6 +84,7 @@ final class UndoCopy implements AutoCloseable {
 
   @Override
   public void close() {
+    owned = MemorySegment.NULL;
     buffer = MemorySegment.NULL;
     if (arena != null) {
       arena.close();

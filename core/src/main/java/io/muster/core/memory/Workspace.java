@@ -23,6 +23,12 @@ public final class Workspace implements AutoCloseable {
     boolean read(long outputOffset, Span target);
   }
 
+  /** Room for an undo copy beyond this is kept only while calls that need it recur. */
+  public static final long KEPT_BYTES = 64 << 20;
+
+  /** After so many calls without one, they no longer do. */
+  public static final int PATIENCE_CALLS = 1024;
+
   private final UndoCopy undo = new UndoCopy();
   private final Span own = new Span();
   private final Span result = new Span();
@@ -63,6 +69,20 @@ public final class Workspace implements AutoCloseable {
     this.inPlace = inPlace;
   }
 
+  public boolean isInPlace() {
+    return inPlace;
+  }
+
+  /** Frees the undo buffer, and makes the copies that fit in this memory. Nothing may be saved. */
+  public void keepUndoCopiesIn(MemorySegment lent) {
+    undo.borrow(lent);
+  }
+
+  /** Returns whether this collective has an undo copy, and makes it in that memory. */
+  public boolean isUndoCopyLent() {
+    return inPlace && undo.isBorrowedFor(output);
+  }
+
   /** Fills {@code target} from a part of the input that has not been overwritten. */
   public void readInput(long offset, Span target) {
     input.read(offset, target);
@@ -73,26 +93,22 @@ public final class Workspace implements AutoCloseable {
     output.read(offset, target);
   }
 
-  /** Saves the start of the output now, while there is time, rather than when it is written. */
-  public void prepareOutput(int length) {
+  /** Saves the output up to an offset, if it is in place. Writing does that unasked. */
+  public void prepareOutput(long end) {
     if (inPlace) {
-      undo.saveUpTo(output, length);
+      undo.saveUpTo(output, end);
     }
   }
 
   /** Writes {@code source} to the output. */
   public void writeOutput(long offset, Span source) {
-    if (inPlace) {
-      undo.saveUpTo(output, offset + source.length());
-    }
+    prepareOutput(offset + source.length());
     output.write(offset, source);
   }
 
   /** Fills a part of the output, or returns false, having spoilt it, if the source fails. */
   public boolean fillOutput(long offset, int length, Source source) {
-    if (inPlace) {
-      undo.saveUpTo(output, offset + length);
-    }
+    prepareOutput(offset + length);
     if (isNative(output)) {
       return source.read(offset, result.point(output.segment(), offset, length));
     }
@@ -137,13 +153,13 @@ public final class Workspace implements AutoCloseable {
    * @param operands one piece from each rank; the workspace puts the input's piece at {@code self}
    */
   public void reduce(long inputOffset, long outputOffset, int length, Span[] operands, int self) {
-    if (inPlace) {
-      // The saved piece is native, in cache, and out of the result's way.
-      undo.saveUpTo(output, outputOffset + length);
-      operands[self] = own.point(undo.saved(), outputOffset, length);
-    } else {
-      operands[self] = inputPiece(inputOffset, length);
-    }
+    prepareOutput(outputOffset + length);
+    // A peer's reading takes the saved piece out of this core's cache, so the tensor is the better
+    // source. But the result would overwrite that before the turn of a later operand.
+    operands[self] =
+        inPlace && !(isNative(output) && Reducer.readsBeforeWriting(self))
+            ? own.point(undo.saved(), outputOffset, length)
+            : inputPiece(inputOffset, length);
     if (isNative(output)) {
       fold(inputOffset, operands, result.point(output.segment(), outputOffset, length));
     } else {

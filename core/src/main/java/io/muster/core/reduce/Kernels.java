@@ -20,7 +20,7 @@ public interface Kernels {
   }
 
   /**
-   * Sets {@code out = a op b}, where {@code out} may be {@code a}. {@code AVG} adds.
+   * Sets {@code out = a op b}, where {@code out} may be either operand. {@code AVG} adds.
    *
    * @param out gives the length
    */

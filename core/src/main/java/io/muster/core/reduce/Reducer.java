@@ -57,7 +57,12 @@ public final class Reducer {
     return bitwise ? !dtype.isFloatingPoint() : op != ReduceOp.AVG || dtype != DType.BOOL;
   }
 
-  /** Combines the first {@code count} operands into {@code out}, which overlaps none of them. */
+  /** Returns whether the operand at this place may be the very bytes that it is folded into. */
+  public static boolean readsBeforeWriting(int place) {
+    return place < 2;
+  }
+
+  /** Combines the first {@code count} operands into {@code out}. */
   public void fold(DType dtype, ReduceOp op, Span[] operands, int count, Span out) {
     if (count == 1) {
       out.copyFrom(operands[0].segment(), operands[0].offset());

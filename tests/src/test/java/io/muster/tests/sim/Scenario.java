@@ -50,14 +50,14 @@ final class Scenario {
     random = world.random;
     scripted = false;
     weather = Weather.values()[random.nextInt(3)];
-    size = 2 + random.nextInt(8);
+    size = 2 + random.nextInt(world.trains ? 4 : 8);
     throwsOnFailure = world.oneIn(4);
     losesHosts = weather == Weather.STORM && world.oneIn(3);
     world.stallsVotes = weather == Weather.STORM && world.oneIn(2);
     maxThinkNs = world.oneIn(2) ? MS : 80 * MS;
     world.maxLatencyNs = world.oneIn(2) ? MS : weather == Weather.STORM ? 120 * MS : 20 * MS;
     for (int i = 4 + random.nextInt(10); i > 0; i--) {
-      Step step = Step.random(random);
+      Step step = world.trains && !world.oneIn(5) ? Step.training(random) : Step.random(random);
       if (step.kind() != Step.Kind.EXTEND
           || steps.stream().filter(each -> each.kind() == step.kind()).count() < 2) {
         steps.add(step);

@@ -1,7 +1,9 @@
 package io.muster.tests.sim;
 
 import io.muster.core.memory.Span;
+import io.muster.transport.Board;
 import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
 import io.muster.transport.Link;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayDeque;
@@ -43,6 +45,10 @@ final class SimLink implements Link {
       frame.pointAtFrame(claimed, 0);
       world.checker.framesBySequence.merge(
           frame.sequence(), frame.type().isCollective() ? 1L : 0L, Long::sum);
+      if (frame.detail() != 0
+          && (frame.type() == FrameType.CONTRIBUTION || frame.type() == FrameType.RESULT)) {
+        world.checker.count(frame.type() + "s on boards");
+      }
       lastArrivalNs = world.arrivalNs(owner, peer, lastArrivalNs);
       peer.network.linkTo(owner).incoming.add(new InFlight(lastArrivalNs, claimed));
       world.at(lastArrivalNs, peer::wake);
@@ -85,6 +91,11 @@ final class SimLink implements Link {
     boolean read = !world.oneIn(6);
     world.checker.count(read ? "loans read" : "loans refused");
     return read;
+  }
+
+  @Override
+  public Board.Maker boardMaker() {
+    return world.trains ? new SimBoards(world) : null;
   }
 
   @Override

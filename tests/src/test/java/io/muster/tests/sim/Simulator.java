@@ -39,7 +39,9 @@ public final class Simulator {
   }
 
   static Map<String, Long> run(long seed, StringBuilder trace) {
-    return run(new World(seed, 1 + Math.floorMod(seed, 3), trace), seed);
+    World world = new World(seed, 1 + Math.floorMod(seed, 3), trace);
+    world.trains = Math.floorMod(seed, 9) == 3;
+    return run(world, seed);
   }
 
   static Map<String, Long> run(World world, long seed) {

@@ -49,4 +49,10 @@ record Step(Kind kind, int count, int special, boolean inPlace) {
             : random.nextInt(4) > 0 ? 2100 : random.nextInt(6) > 0 ? 17_000 : 90_000;
     return new Step(kind, count, random.nextInt(1_000_000), random.nextInt(4) > 0);
   }
+
+  /** An all-reduce large enough for boards. The largest goes round their slots. */
+  static Step training(Random random) {
+    int count = random.nextInt(12) == 0 ? 900_000 : random.nextBoolean() ? 17_000 : 90_000;
+    return new Step(Kind.ALL_REDUCE, count, 0, random.nextInt(6) > 0);
+  }
 }

@@ -4,6 +4,7 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -36,6 +37,7 @@ final class World {
   final Checker checker = new Checker(() -> this.nowNs);
   final Arena arena = Arena.ofConfined();
   final NavigableMap<Long, MemorySegment> nativeMemory = new TreeMap<>();
+  final Map<Long, MemorySegment> boards = new HashMap<>();
   final StringBuilder trace;
 
   /** As the algorithms see it. Faults still strike ranks one by one. */
@@ -44,6 +46,9 @@ final class World {
   long nowNs;
   long maxLatencyNs;
   boolean stallsVotes;
+
+  /** Whether the job is mostly large all-reduces, among ranks that can share boards. */
+  boolean trains;
 
   /** Whether each control message comes after a copy that is cut short. */
   boolean addsCutMessages;

@@ -8,11 +8,7 @@ import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.lang.invoke.VarHandle;
 import java.nio.channels.FileChannel;
-import java.nio.file.Files;
-import java.nio.file.LinkOption;
 import java.nio.file.Path;
-import java.nio.file.StandardOpenOption;
-import java.nio.file.attribute.PosixFilePermissions;
 
 /**
  * Frames from one process to another, through a file that both have mapped. Each has an instance,
@@ -63,22 +59,12 @@ final class Ring implements AutoCloseable {
       throw new IOException("a ring of " + capacity + " bytes");
     }
     this.capacity = capacity;
-    try (FileChannel channel =
-        FileChannel.open(
-            file, StandardOpenOption.READ, StandardOpenOption.WRITE, LinkOption.NOFOLLOW_LINKS)) {
-      if (channel.size() != fileBytes(capacity)) {
-        throw new IOException(
-            file + " has " + channel.size() + " bytes, not " + fileBytes(capacity));
-      }
-      memory = channel.map(FileChannel.MapMode.READ_WRITE, 0, fileBytes(capacity), arena);
-    }
+    int bytes = fileBytes(capacity);
+    memory = MappedFiles.map(file, FileChannel.MapMode.READ_WRITE, bytes, bytes, arena);
   }
 
-  /** Makes the file. Its pages are written now, when a lack of space is not yet a bus error. */
   static Ring create(Path file, int capacity) throws IOException {
-    Files.createFile(
-        file, PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rw-------")));
-    Files.write(file, new byte[fileBytes(capacity)], StandardOpenOption.WRITE);
+    MappedFiles.create(file, fileBytes(capacity));
     return new Ring(file, capacity);
   }
 

@@ -32,18 +32,20 @@ final class RingHandshake extends HostHandshake {
     int bytes = Ring.fileBytes(capacity);
     budget.reserve(bytes, new ShmBudget.Need(0, bytes));
     reservedBytes = bytes;
-    out = Ring.create(SharedMemory.ringFile(self, peer), capacity);
+    out = Ring.create(SharedMemory.file(self, peer.incarnation()), capacity);
     return new Offer(capacity, 0);
   }
 
   @Override
   void attach(Offer theirs) throws IOException {
-    in = new Ring(SharedMemory.ringFile(peer, self), theirs.first());
+    in = new Ring(SharedMemory.file(peer, self.incarnation()), theirs.first());
   }
 
   @Override
   HostLink link() {
-    HostLink link = new RingLink(requireNonNull(out), requireNonNull(in), budget, socket, peer);
+    HostLink link =
+        new RingLink(
+            requireNonNull(out), requireNonNull(in), new MappedBoards(self, peer, budget), socket);
     out = null;
     in = null;
     reservedBytes = 0;
@@ -52,7 +54,7 @@ final class RingHandshake extends HostHandshake {
 
   @Override
   public void close() {
-    SharedMemory.delete(SharedMemory.ringFile(self, peer));
+    SharedMemory.delete(SharedMemory.file(self, peer.incarnation()));
     Stream.of(out, in).filter(Objects::nonNull).forEach(Ring::close);
     budget.refund(reservedBytes);
   }

@@ -1,6 +1,6 @@
 package io.muster.transport.link;
 
-import io.muster.transport.Contact;
+import io.muster.transport.Board;
 import io.muster.transport.Frame;
 import java.nio.channels.SocketChannel;
 
@@ -8,14 +8,14 @@ import java.nio.channels.SocketChannel;
 final class RingLink extends HostLink {
   private final Ring out;
   private final Ring in;
-  private final ShmBudget budget;
+  private final MappedBoards boards;
   private long sleeps;
 
-  RingLink(Ring out, Ring in, ShmBudget budget, SocketChannel doorbell, Contact peer) {
-    super(doorbell, peer);
+  RingLink(Ring out, Ring in, MappedBoards boards, SocketChannel doorbell) {
+    super(doorbell, boards.peer());
     this.out = out;
     this.in = in;
-    this.budget = budget;
+    this.boards = boards;
   }
 
   @Override
@@ -50,6 +50,11 @@ final class RingLink extends HostLink {
   }
 
   @Override
+  public Board.Maker boardMaker() {
+    return boards;
+  }
+
+  @Override
   public String transport() {
     return "shm";
   }
@@ -59,6 +64,6 @@ final class RingLink extends HostLink {
     super.close();
     in.close();
     out.close();
-    budget.refund(out.fileBytes());
+    boards.budget().refund(out.fileBytes());
   }
 }

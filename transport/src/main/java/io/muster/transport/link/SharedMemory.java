@@ -20,9 +20,10 @@ import org.jspecify.annotations.Nullable;
 /**
  * The host's shared memory, and the folders that ranks keep in it.
  *
- * <p>A folder is named {@code muster-<pid namespace>-<pid>-<incarnation>}, and the file of a ring
- * has its reader's incarnation after that. Nothing removes them when their process is killed, so
- * survivors, the launcher and the next rank to start all {@link #sweep}.
+ * <p>A folder is named {@code muster-<pid namespace>-<pid>-<incarnation>}, and a file has one more
+ * number after that: a ring's its reader's incarnation, and a board's its id. Nothing removes them
+ * when their process is killed, so survivors, the launcher and the next rank to start all {@link
+ * #sweep}.
  */
 public final class SharedMemory {
   private static final Path ROOT = Path.of("/dev/shm");
@@ -107,8 +108,8 @@ public final class SharedMemory {
         PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));
   }
 
-  static Path ringFile(Contact writer, Contact reader) {
-    return folder(writer.folder() + "-" + HexFormat.of().toHexDigits(reader.incarnation()));
+  static Path file(Contact writer, long id) {
+    return folder(writer.folder() + "-" + HexFormat.of().toHexDigits(id));
   }
 
   /** Returns the id of a process on this kernel, or zero if it is in another pid namespace. */

@@ -67,6 +67,17 @@ public final class ShmBudget {
     usedBytes += bytes;
   }
 
+  /**
+   * Counts bytes that the rank can do without, unless they would take it past half its share of
+   * what was free, or of what is. A paused peer can pin memory that has been refunded.
+   */
+  synchronized boolean reserveIfPlenty(long bytes) {
+    boolean plenty =
+        usedBytes + bytes <= shareBytes / 2 && bytes * ranks <= SharedMemory.freeBytes() / 2;
+    usedBytes += plenty ? bytes : 0;
+    return plenty;
+  }
+
   synchronized void refund(long bytes) {
     usedBytes -= bytes;
   }

@@ -111,7 +111,8 @@ class RingTest {
   }
 
   private static Lane laneOn(Ring writer, Ring reader) {
-    Link link = new RingLink(writer, reader, new ShmBudget(0, 1), null, Contact.imagined(1, 1));
+    Contact end = Contact.imagined(1, 1);
+    Link link = new RingLink(writer, reader, new MappedBoards(end, end, new ShmBudget(0, 1)), null);
     Lane lane = Port.on(link).openLane(0, new Traffic());
     lane.clearToSend();
     return lane;

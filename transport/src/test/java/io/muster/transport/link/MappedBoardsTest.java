@@ -1,0 +1,59 @@
+package io.muster.transport.link;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.muster.transport.Board;
+import io.muster.transport.Contact;
+import java.lang.foreign.ValueLayout;
+import java.net.InetAddress;
+import org.junit.jupiter.api.Test;
+
+class MappedBoardsTest {
+  private static final int BYTES = 1 << 20;
+
+  private final Contact owner =
+      new Contact(
+          1,
+          InetAddress.getLoopbackAddress(),
+          1,
+          1,
+          1,
+          Contact.Medium.RING,
+          SharedMemory.folderName(1));
+
+  /** Half of its share holds one board. */
+  private final Board.Maker maker = new MappedBoards(owner, owner, new ShmBudget(4 * BYTES, 1));
+
+  @Test
+  void aPeerReadsWhatTheOwnerWroteEvenAfterItHasGone() {
+    Board own = maker.create(BYTES);
+    assertThat(maker.map(own.id(), BYTES - 1)).isNull();
+    try (Board theirs = maker.map(own.id(), BYTES)) {
+      own.unlist();
+      assertThat(maker.map(own.id(), BYTES)).isNull();
+      own.memory().fill((byte) 7);
+      own.close();
+      assertThat(theirs.memory().isReadOnly()).isTrue();
+      assertThat(theirs.memory().get(ValueLayout.JAVA_BYTE, BYTES - 1)).isEqualTo((byte) 7);
+    }
+  }
+
+  @Test
+  void boardsKeepToTheirBudget() {
+    for (int turn = 0; turn < 2; turn++) {
+      try (Board only = maker.create(BYTES)) {
+        assertThat(SharedMemory.file(owner, only.id())).exists();
+        assertThat(maker.create(BYTES)).isNull();
+      }
+    }
+  }
+
+  @Test
+  void anInterruptNeitherStopsItNorIsLost() {
+    Thread.currentThread().interrupt();
+    try (Board board = maker.create(BYTES)) {
+      assertThat(Thread.interrupted()).isTrue();
+      assertThat(board).isNotNull();
+    }
+  }
+}
