@@ -4,13 +4,17 @@ import io.muster.ProcessGroup;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.gpu.CudaTensors;
-import java.lang.management.CompilationMXBean;
+import java.io.IOException;
 import java.lang.management.ManagementFactory;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
 import java.util.function.Consumer;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 
 /**
  * One rank of {@code muster bench}. A figure is the median, over rounds, of the slowest rank's mean
@@ -19,6 +23,8 @@ import java.util.function.Consumer;
 public final class BenchRank {
   private static final int MIN_ROUNDS = 5;
   private static final double MAX_WARM_UP_SECONDS = 4;
+  private static final double SECONDS_PER_PAGE_FAULT = 2e-6;
+  private static final Pattern PAGE_FAULTS = Pattern.compile("\\) (?:\\S+ ){7}(\\d+) ");
 
   private final ProcessGroup group;
   private final BenchPlan plan;
@@ -94,17 +100,33 @@ public final class BenchRank {
     }
   }
 
-  /** Returns the figure of the first spell in which the JIT compiler was at rest on every rank. */
+  /** Returns the figure of the first spell in which no rank was still warming up. */
   private double settledSeconds(Workload workload) {
-    CompilationMXBean compiler = ManagementFactory.getCompilationMXBean();
     for (int spells = 1; ; spells++) {
-      long compiledMs = compiler.getTotalCompilationTime();
+      double before = warmUpSeconds();
       double seconds = spell(workload);
-      double compiling = slowest((compiler.getTotalCompilationTime() - compiledMs) / 1e3);
-      if ((spells > 1 && compiling < plan.seconds() / 20)
+      double warming = slowest(warmUpSeconds() - before);
+      if ((spells > 1 && warming < plan.seconds() / 20)
           || spells >= MAX_WARM_UP_SECONDS / plan.seconds()) {
         return seconds;
       }
+    }
+  }
+
+  /**
+   * Returns roughly what this JVM has spent on compiling, and on touching its heap the first time.
+   */
+  private static double warmUpSeconds() {
+    return ManagementFactory.getCompilationMXBean().getTotalCompilationTime() / 1e3
+        + pageFaults() * SECONDS_PER_PAGE_FAULT;
+  }
+
+  private static long pageFaults() {
+    try {
+      Matcher count = PAGE_FAULTS.matcher(Files.readString(Path.of("/proc/self/stat")));
+      return count.find() ? Long.parseLong(count.group(1)) : 0;
+    } catch (IOException notLinux) {
+      return 0;
     }
   }
 
