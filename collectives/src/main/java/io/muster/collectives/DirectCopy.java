@@ -30,6 +30,9 @@ final class DirectCopy extends Algorithm {
     copiedBytes = 0;
     cleared = false;
     done = false;
+    // A gather's root has the most to do, so the others had better do their half of the copying.
+    Outflow.Source source =
+        plan.kind() == Signature.Kind.GATHER ? Outflow.Source.INPUT : Outflow.Source.LENT_INPUT;
     for (int distance = 1; distance < peers.size(); distance++) {
       int peer = peers.around(distance);
       long out = plan.bytes(self, peer);
@@ -37,7 +40,7 @@ final class DirectCopy extends Algorithm {
       outflows[peer].skip();
       inflows[peer].skip();
       if (plan.flows(self, peer)) {
-        outflows[peer].begin(peer, false, plan.inputOffset(peer), out);
+        outflows[peer].begin(peer, source, plan.inputOffset(peer), out);
       }
       if (plan.flows(peer, self)) {
         inflows[peer].begin(peer, plan.outputOffset(peer), in);

@@ -13,6 +13,13 @@ import io.muster.transport.FrameType;
  * rank's "I hold" also says that its bytes stayed as they were while they were read.
  */
 final class Outflow {
+  enum Source {
+    INPUT,
+    /** The input, as a loan if it can be one. That leaves all the copying to the peer. */
+    LENT_INPUT,
+    OUTPUT
+  }
+
   static final int PIECE_BYTES = Frame.MAX_PAYLOAD_BYTES;
   static final int WINDOW_BYTES = 16 * PIECE_BYTES;
   static final int BYTES_PER_ACK = WINDOW_BYTES / 2;
@@ -21,7 +28,7 @@ final class Outflow {
 
   private final Peers peers;
   private int peer;
-  private boolean ofOutput;
+  private Source source = Source.INPUT;
   private long offset;
   private long length;
   private long sent;
@@ -34,17 +41,16 @@ final class Outflow {
     this.peers = peers;
   }
 
-  /** Starts a flow of a part of the input, or of the output. An empty one takes one frame. */
-  void begin(int peer, boolean ofOutput, long offset, long length) {
+  /** Starts a flow of a part of the source. An empty one takes one frame. */
+  void begin(int peer, Source source, long offset, long length) {
     this.peer = peer;
-    this.ofOutput = ofOutput;
+    this.source = source;
     this.offset = offset;
     this.length = length;
     sent = 0;
     allowed = WINDOW_BYTES;
     loanOpen = false;
-    // A broadcast's receiver has its undo copy to make, so there the sender had better do its half.
-    lending = !ofOutput && length >= MIN_LENT_BYTES && peers.lane(peer).mayLend();
+    lending = source == Source.LENT_INPUT && length >= MIN_LENT_BYTES && peers.lane(peer).mayLend();
     begun = false;
   }
 
@@ -111,7 +117,7 @@ final class Outflow {
     if (frame == null) {
       return 0;
     }
-    if (ofOutput) {
+    if (source == Source.OUTPUT) {
       workspace.readOutput(offset + sent, frame);
     } else {
       workspace.readInput(offset + sent, frame);

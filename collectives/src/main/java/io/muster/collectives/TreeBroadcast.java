@@ -42,7 +42,7 @@ final class TreeBroadcast extends Algorithm {
     int firstChild = place * fanOut + 1;
     children = Math.clamp((long) peers.size() - firstChild, 0, fanOut);
     for (int child = 0; child < children; child++) {
-      toChildren[child].begin(peerAt(firstChild + child), true, 0, bytes);
+      toChildren[child].begin(peerAt(firstChild + child), Outflow.Source.OUTPUT, 0, bytes);
     }
   }
 
