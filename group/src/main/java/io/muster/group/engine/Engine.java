@@ -62,7 +62,12 @@ public final class Engine {
 
   private boolean spareInUse;
   private boolean callerDrives;
+
+  /** How often callers have driven, and left work unfinished. Without the lock they are hints. */
   private int drives;
+
+  private int leftovers;
+
   private volatile boolean summoned;
   private volatile boolean hasNews = true;
   private volatile boolean stopped;
@@ -297,9 +302,12 @@ public final class Engine {
       }
       if (!waitedFor.isEmpty()) {
         changed.signalAll();
-      } else if (!summoned && !stopped && !node.isIdle()) {
-        summoned = true;
-        LockSupport.unpark(background);
+      } else if (!stopped && !node.isIdle()) {
+        leftovers++;
+        if (!summoned) {
+          summoned = true;
+          LockSupport.unpark(background);
+        }
       }
     } finally {
       lock.unlock();
@@ -322,9 +330,7 @@ public final class Engine {
         LockSupport.park(this);
         continue;
       }
-      if (!hasNews) {
-        LockSupport.parkNanos(this, GRACE_NS);
-      }
+      waitOutGrace();
       lock.lock();
       try {
         if (hasNews || drives == drivesSeen) {
@@ -335,6 +341,17 @@ public final class Engine {
       } finally {
         lock.unlock();
       }
+    }
+  }
+
+  /** While callers keep posting work and coming back for it, even taking the lock holds them up. */
+  private void waitOutGrace() {
+    boolean callersAreBusy = true;
+    while (callersAreBusy && !hasNews && !stopped) {
+      int drivesBefore = drives;
+      int leftoversBefore = leftovers;
+      LockSupport.parkNanos(this, GRACE_NS);
+      callersAreBusy = drives != drivesBefore && leftovers != leftoversBefore;
     }
   }
 
