@@ -1,5 +1,7 @@
 package io.muster.transport;
 
+import static io.muster.core.memory.Segments.offHeap;
+
 import io.muster.core.DType;
 import io.muster.core.memory.Span;
 import io.muster.transport.wire.WireException;
@@ -56,7 +58,7 @@ public final class Frame extends Span {
    * Points at a frame that a peer wrote, and checks its length against {@link #MAX_PAYLOAD_BYTES}.
    */
   public void pointAtFrame(MemorySegment buffer, long start) {
-    long first = buffer.get(LONG, start);
+    long first = offHeap(buffer).get(LONG, start);
     int length = (char) (first >>> 16);
     if (length > MAX_PAYLOAD_BYTES) {
       throw new WireException("a frame of " + length + " bytes; the limit is " + MAX_PAYLOAD_BYTES);
@@ -65,17 +67,17 @@ public final class Frame extends Span {
     type = (int) first & 0xff;
     detail = (int) (first >>> 8) & 0xff;
     counter = (int) (first >>> 32);
-    long third = buffer.get(LONG, start + 16);
+    long third = offHeap(buffer).get(LONG, start + 16);
     address(
-        buffer.get(LONG, start + 8),
+        offHeap(buffer).get(LONG, start + 8),
         (int) third,
         (int) (third >>> 32),
-        buffer.get(LONG, start + 24));
+        offHeap(buffer).get(LONG, start + 24));
   }
 
   /** Writes the header of a frame that has been filled. */
   void seal() {
-    MemorySegment buffer = segment();
+    MemorySegment buffer = offHeap(segment());
     long start = offset() - HEADER_BYTES;
     buffer.set(
         LONG, start, type | (long) detail << 8 | (long) length() << 16 | (long) counter << 32);
@@ -156,11 +158,11 @@ public final class Frame extends Span {
     if (length() != Long.BYTES) {
       throw new WireException(type() + " with " + length() + " bytes, not 8");
     }
-    return segment().get(LONG, offset());
+    return offHeap(segment()).get(LONG, offset());
   }
 
   /** Writes a payload that is one number. */
   public void number(long value) {
-    segment().set(LONG, offset(), value);
+    offHeap(segment()).set(LONG, offset(), value);
   }
 }

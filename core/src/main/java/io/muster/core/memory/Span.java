@@ -65,12 +65,12 @@ public class Span {
 
   /** Fills the window from {@code source}, starting at {@code sourceOffset}. */
   public final void copyFrom(MemorySegment source, long sourceOffset) {
-    MemorySegment.copy(source, sourceOffset, segment, offset, length);
+    Segments.copy(source, sourceOffset, segment, offset, length);
   }
 
   /** Copies the window to {@code target}, starting at {@code targetOffset}. */
   public final void copyTo(MemorySegment target, long targetOffset) {
-    MemorySegment.copy(segment, offset, target, targetOffset, length);
+    Segments.copy(segment, offset, target, targetOffset, length);
   }
 
   /** Returns a copy of the window on the heap. */

@@ -1,5 +1,6 @@
 package io.muster.core.reduce;
 
+import static io.muster.core.memory.Segments.offHeap;
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
 
@@ -33,9 +34,9 @@ final class PlainKernels implements Kernels {
   static void widenFrom(int first, DType dtype, Span halves, Span floats) {
     for (long i = first; i < floats.length() / Float.BYTES; i++) {
       short bits =
-          halves.segment().get(ValueLayout.JAVA_SHORT_UNALIGNED, halves.offset() + i * Short.BYTES);
-      floats
-          .segment()
+          offHeap(halves.segment())
+              .get(ValueLayout.JAVA_SHORT_UNALIGNED, halves.offset() + i * Short.BYTES);
+      offHeap(floats.segment())
           .set(
               JAVA_FLOAT_UNALIGNED, floats.offset() + i * Float.BYTES, Elements.widen(dtype, bits));
     }
@@ -43,9 +44,9 @@ final class PlainKernels implements Kernels {
 
   static void narrowFrom(int first, DType dtype, Span floats, Span halves) {
     for (long i = first; i < floats.length() / Float.BYTES; i++) {
-      float value = floats.segment().get(JAVA_FLOAT_UNALIGNED, floats.offset() + i * Float.BYTES);
-      halves
-          .segment()
+      float value =
+          offHeap(floats.segment()).get(JAVA_FLOAT_UNALIGNED, floats.offset() + i * Float.BYTES);
+      offHeap(halves.segment())
           .set(
               ValueLayout.JAVA_SHORT_UNALIGNED,
               halves.offset() + i * Short.BYTES,
@@ -73,8 +74,8 @@ final class PlainKernels implements Kernels {
 
   private static void floats(int start, ReduceOp op, Span a, Span b, Span out) {
     for (int i = start; i < out.length(); i += Float.BYTES) {
-      float x = a.segment().get(JAVA_FLOAT_UNALIGNED, a.offset() + i);
-      float y = b.segment().get(JAVA_FLOAT_UNALIGNED, b.offset() + i);
+      float x = offHeap(a.segment()).get(JAVA_FLOAT_UNALIGNED, a.offset() + i);
+      float y = offHeap(b.segment()).get(JAVA_FLOAT_UNALIGNED, b.offset() + i);
       float result =
           switch (op) {
             case PRODUCT -> x * y;
@@ -88,8 +89,8 @@ final class PlainKernels implements Kernels {
 
   private static void doubles(int start, ReduceOp op, Span a, Span b, Span out) {
     for (int i = start; i < out.length(); i += Double.BYTES) {
-      double x = a.segment().get(JAVA_DOUBLE_UNALIGNED, a.offset() + i);
-      double y = b.segment().get(JAVA_DOUBLE_UNALIGNED, b.offset() + i);
+      double x = offHeap(a.segment()).get(JAVA_DOUBLE_UNALIGNED, a.offset() + i);
+      double y = offHeap(b.segment()).get(JAVA_DOUBLE_UNALIGNED, b.offset() + i);
       double result =
           switch (op) {
             case PRODUCT -> x * y;
@@ -122,20 +123,26 @@ final class PlainKernels implements Kernels {
   static void divideFrom(int start, DType dtype, Span data, int divisor) {
     for (int i = start; i < data.length(); i += dtype.byteSize()) {
       if (dtype == DType.FLOAT32) {
-        store(data, i, data.segment().get(JAVA_FLOAT_UNALIGNED, data.offset() + i) / divisor);
+        store(
+            data,
+            i,
+            offHeap(data.segment()).get(JAVA_FLOAT_UNALIGNED, data.offset() + i) / divisor);
       } else {
-        store(data, i, data.segment().get(JAVA_DOUBLE_UNALIGNED, data.offset() + i) / divisor);
+        store(
+            data,
+            i,
+            offHeap(data.segment()).get(JAVA_DOUBLE_UNALIGNED, data.offset() + i) / divisor);
       }
     }
   }
 
   private static void store(Span out, int at, float value) {
-    out.segment()
+    offHeap(out.segment())
         .set(JAVA_FLOAT_UNALIGNED, out.offset() + at, Float.isNaN(value) ? Float.NaN : value);
   }
 
   private static void store(Span out, int at, double value) {
-    out.segment()
+    offHeap(out.segment())
         .set(JAVA_DOUBLE_UNALIGNED, out.offset() + at, Double.isNaN(value) ? Double.NaN : value);
   }
 }

@@ -1,5 +1,7 @@
 package io.muster.core.reduce;
 
+import static io.muster.core.memory.Segments.offHeap;
+
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteOrder;
 import jdk.incubator.vector.IntVector;
@@ -26,26 +28,27 @@ final class VectorBfloat16s {
 
   private static IntVector load(MemorySegment halves, long at) {
     return (IntVector)
-        ShortVector.fromMemorySegment(HALVES, halves, at, ORDER)
+        ShortVector.fromMemorySegment(HALVES, offHeap(halves), at, ORDER)
             .convertShape(VectorOperators.S2I, INTS, 0);
   }
 
   private static void store(IntVector bits, MemorySegment halves, long at) {
     ((ShortVector) bits.convertShape(VectorOperators.I2S, HALVES, 0))
-        .intoMemorySegment(halves, at, ORDER);
+        .intoMemorySegment(offHeap(halves), at, ORDER);
   }
 
   static void widen(MemorySegment halves, long at, MemorySegment floats, long to, int count) {
     for (long i = 0; i < count; i += LANES) {
       load(halves, at + i * Short.BYTES)
           .lanewise(VectorOperators.LSHL, 16)
-          .intoMemorySegment(floats, to + i * Float.BYTES, ORDER);
+          .intoMemorySegment(offHeap(floats), to + i * Float.BYTES, ORDER);
     }
   }
 
   static void narrow(MemorySegment floats, long at, MemorySegment halves, long to, int count) {
     for (long i = 0; i < count; i += LANES) {
-      IntVector bits = IntVector.fromMemorySegment(INTS, floats, at + i * Float.BYTES, ORDER);
+      IntVector bits =
+          IntVector.fromMemorySegment(INTS, offHeap(floats), at + i * Float.BYTES, ORDER);
       IntVector rounded =
           bits.add(0x7fff)
               .add(bits.lanewise(VectorOperators.LSHR, 16).and(1))

@@ -1,5 +1,6 @@
 package io.muster.core.reduce;
 
+import static io.muster.core.memory.Segments.offHeap;
 import static jdk.incubator.vector.VectorOperators.NE;
 import static jdk.incubator.vector.VectorOperators.UMAX;
 import static jdk.incubator.vector.VectorOperators.UMIN;
@@ -94,13 +95,13 @@ final class VectorKernels implements Kernels {
     for (int i = 0; i < end; i += WIDTH) {
       long at = data.offset() + i;
       if (dtype == DType.FLOAT32) {
-        FloatVector.fromMemorySegment(FLOATS, data.segment(), at, ORDER)
+        FloatVector.fromMemorySegment(FLOATS, offHeap(data.segment()), at, ORDER)
             .div((float) divisor)
-            .intoMemorySegment(data.segment(), at, ORDER);
+            .intoMemorySegment(offHeap(data.segment()), at, ORDER);
       } else {
-        DoubleVector.fromMemorySegment(DOUBLES, data.segment(), at, ORDER)
+        DoubleVector.fromMemorySegment(DOUBLES, offHeap(data.segment()), at, ORDER)
             .div(divisor)
-            .intoMemorySegment(data.segment(), at, ORDER);
+            .intoMemorySegment(offHeap(data.segment()), at, ORDER);
       }
     }
     PlainKernels.divideFrom(end, dtype, data, divisor);
@@ -141,11 +142,13 @@ final class VectorKernels implements Kernels {
       int end) {
     ByteVector one = ByteVector.broadcast(BYTES, (byte) 1);
     for (int i = 0; i < end; i += WIDTH) {
-      ByteVector x = ByteVector.fromMemorySegment(BYTES, a, aAt + i, ORDER).lanewise(UMIN, one);
-      ByteVector y = ByteVector.fromMemorySegment(BYTES, b, bAt + i, ORDER).lanewise(UMIN, one);
+      ByteVector x =
+          ByteVector.fromMemorySegment(BYTES, offHeap(a), aAt + i, ORDER).lanewise(UMIN, one);
+      ByteVector y =
+          ByteVector.fromMemorySegment(BYTES, offHeap(b), bAt + i, ORDER).lanewise(UMIN, one);
       ByteVector result =
           op == ReduceOp.BAND ? x.and(y) : op == ReduceOp.BOR ? x.or(y) : x.lanewise(XOR, y);
-      result.intoMemorySegment(out, outAt + i, ORDER);
+      result.intoMemorySegment(offHeap(out), outAt + i, ORDER);
     }
   }
 
@@ -159,11 +162,11 @@ final class VectorKernels implements Kernels {
       long outAt,
       int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      ByteVector x = ByteVector.fromMemorySegment(BYTES, a, aAt + i, ORDER);
-      ByteVector y = ByteVector.fromMemorySegment(BYTES, b, bAt + i, ORDER);
+      ByteVector x = ByteVector.fromMemorySegment(BYTES, offHeap(a), aAt + i, ORDER);
+      ByteVector y = ByteVector.fromMemorySegment(BYTES, offHeap(b), bAt + i, ORDER);
       ByteVector result =
           op == ReduceOp.BAND ? x.and(y) : op == ReduceOp.BOR ? x.or(y) : x.lanewise(XOR, y);
-      result.intoMemorySegment(out, outAt + i, ORDER);
+      result.intoMemorySegment(offHeap(out), outAt + i, ORDER);
     }
   }
 
@@ -177,8 +180,8 @@ final class VectorKernels implements Kernels {
       long outAt,
       int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      ByteVector x = ByteVector.fromMemorySegment(BYTES, a, aAt + i, ORDER);
-      ByteVector y = ByteVector.fromMemorySegment(BYTES, b, bAt + i, ORDER);
+      ByteVector x = ByteVector.fromMemorySegment(BYTES, offHeap(a), aAt + i, ORDER);
+      ByteVector y = ByteVector.fromMemorySegment(BYTES, offHeap(b), bAt + i, ORDER);
       ByteVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -186,7 +189,7 @@ final class VectorKernels implements Kernels {
             case MAX -> x.max(y);
             default -> x.add(y);
           };
-      result.intoMemorySegment(out, outAt + i, ORDER);
+      result.intoMemorySegment(offHeap(out), outAt + i, ORDER);
     }
   }
 
@@ -200,8 +203,8 @@ final class VectorKernels implements Kernels {
       long outAt,
       int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      ByteVector x = ByteVector.fromMemorySegment(BYTES, a, aAt + i, ORDER);
-      ByteVector y = ByteVector.fromMemorySegment(BYTES, b, bAt + i, ORDER);
+      ByteVector x = ByteVector.fromMemorySegment(BYTES, offHeap(a), aAt + i, ORDER);
+      ByteVector y = ByteVector.fromMemorySegment(BYTES, offHeap(b), bAt + i, ORDER);
       ByteVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -209,7 +212,7 @@ final class VectorKernels implements Kernels {
             case MAX -> x.lanewise(UMAX, y);
             default -> x.add(y);
           };
-      result.intoMemorySegment(out, outAt + i, ORDER);
+      result.intoMemorySegment(offHeap(out), outAt + i, ORDER);
     }
   }
 
@@ -223,8 +226,8 @@ final class VectorKernels implements Kernels {
       long outAt,
       int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      ShortVector x = ShortVector.fromMemorySegment(SHORTS, a, aAt + i, ORDER);
-      ShortVector y = ShortVector.fromMemorySegment(SHORTS, b, bAt + i, ORDER);
+      ShortVector x = ShortVector.fromMemorySegment(SHORTS, offHeap(a), aAt + i, ORDER);
+      ShortVector y = ShortVector.fromMemorySegment(SHORTS, offHeap(b), bAt + i, ORDER);
       ShortVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -232,7 +235,7 @@ final class VectorKernels implements Kernels {
             case MAX -> x.max(y);
             default -> x.add(y);
           };
-      result.intoMemorySegment(out, outAt + i, ORDER);
+      result.intoMemorySegment(offHeap(out), outAt + i, ORDER);
     }
   }
 
@@ -246,8 +249,8 @@ final class VectorKernels implements Kernels {
       long outAt,
       int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      IntVector x = IntVector.fromMemorySegment(INTS, a, aAt + i, ORDER);
-      IntVector y = IntVector.fromMemorySegment(INTS, b, bAt + i, ORDER);
+      IntVector x = IntVector.fromMemorySegment(INTS, offHeap(a), aAt + i, ORDER);
+      IntVector y = IntVector.fromMemorySegment(INTS, offHeap(b), bAt + i, ORDER);
       IntVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -255,7 +258,7 @@ final class VectorKernels implements Kernels {
             case MAX -> x.max(y);
             default -> x.add(y);
           };
-      result.intoMemorySegment(out, outAt + i, ORDER);
+      result.intoMemorySegment(offHeap(out), outAt + i, ORDER);
     }
   }
 
@@ -269,8 +272,8 @@ final class VectorKernels implements Kernels {
       long outAt,
       int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      LongVector x = LongVector.fromMemorySegment(LONGS, a, aAt + i, ORDER);
-      LongVector y = LongVector.fromMemorySegment(LONGS, b, bAt + i, ORDER);
+      LongVector x = LongVector.fromMemorySegment(LONGS, offHeap(a), aAt + i, ORDER);
+      LongVector y = LongVector.fromMemorySegment(LONGS, offHeap(b), bAt + i, ORDER);
       LongVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -278,7 +281,7 @@ final class VectorKernels implements Kernels {
             case MAX -> x.max(y);
             default -> x.add(y);
           };
-      result.intoMemorySegment(out, outAt + i, ORDER);
+      result.intoMemorySegment(offHeap(out), outAt + i, ORDER);
     }
   }
 
@@ -292,8 +295,8 @@ final class VectorKernels implements Kernels {
       long outAt,
       int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      FloatVector x = FloatVector.fromMemorySegment(FLOATS, a, aAt + i, ORDER);
-      FloatVector y = FloatVector.fromMemorySegment(FLOATS, b, bAt + i, ORDER);
+      FloatVector x = FloatVector.fromMemorySegment(FLOATS, offHeap(a), aAt + i, ORDER);
+      FloatVector y = FloatVector.fromMemorySegment(FLOATS, offHeap(b), bAt + i, ORDER);
       FloatVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -301,7 +304,9 @@ final class VectorKernels implements Kernels {
             case MAX -> x.max(y);
             default -> x.add(y);
           };
-      result.blend(Float.NaN, result.compare(NE, result)).intoMemorySegment(out, outAt + i, ORDER);
+      result
+          .blend(Float.NaN, result.compare(NE, result))
+          .intoMemorySegment(offHeap(out), outAt + i, ORDER);
     }
   }
 
@@ -315,8 +320,8 @@ final class VectorKernels implements Kernels {
       long outAt,
       int end) {
     for (int i = 0; i < end; i += WIDTH) {
-      DoubleVector x = DoubleVector.fromMemorySegment(DOUBLES, a, aAt + i, ORDER);
-      DoubleVector y = DoubleVector.fromMemorySegment(DOUBLES, b, bAt + i, ORDER);
+      DoubleVector x = DoubleVector.fromMemorySegment(DOUBLES, offHeap(a), aAt + i, ORDER);
+      DoubleVector y = DoubleVector.fromMemorySegment(DOUBLES, offHeap(b), bAt + i, ORDER);
       DoubleVector result =
           switch (op) {
             case PRODUCT -> x.mul(y);
@@ -324,7 +329,9 @@ final class VectorKernels implements Kernels {
             case MAX -> x.max(y);
             default -> x.add(y);
           };
-      result.blend(Double.NaN, result.compare(NE, result)).intoMemorySegment(out, outAt + i, ORDER);
+      result
+          .blend(Double.NaN, result.compare(NE, result))
+          .intoMemorySegment(offHeap(out), outAt + i, ORDER);
     }
   }
 }

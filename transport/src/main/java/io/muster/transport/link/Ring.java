@@ -1,5 +1,7 @@
 package io.muster.transport.link;
 
+import static io.muster.core.memory.Segments.offHeap;
+
 import io.muster.transport.Frame;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
@@ -105,7 +107,7 @@ final class Ring implements AutoCloseable {
     length = recordBytes(payloadBytes);
     long next = nextPosition();
     if (next >= limit) {
-      limit = (long) WORD.getAcquire(memory, (long) HEAD) + capacity;
+      limit = (long) WORD.getAcquire(offHeap(memory), (long) HEAD) + capacity;
       if (next >= limit) {
         return false;
       }
@@ -116,16 +118,16 @@ final class Ring implements AutoCloseable {
 
   void commit() {
     long next = nextPosition();
-    if (isStamp((long) WORD.get(memory, offsetOf(next)), next)) {
-      WORD.set(memory, offsetOf(next), 0L);
+    if (isStamp((long) WORD.get(offHeap(memory), offsetOf(next)), next)) {
+      WORD.set(offHeap(memory), offsetOf(next), 0L);
     }
-    WORD.setRelease(memory, offsetOf(position), stamp(position, length == LINE));
+    WORD.setRelease(offHeap(memory), offsetOf(position), stamp(position, length == LINE));
     position = next;
   }
 
   /** Points {@code frame} at the next frame, or returns false if none has come. */
   boolean peek(Frame frame) {
-    long word = (long) WORD.getAcquire(memory, offsetOf(position));
+    long word = (long) WORD.getAcquire(offHeap(memory), offsetOf(position));
     if (!isStamp(word, position)) {
       return false;
     }
@@ -141,16 +143,16 @@ final class Ring implements AutoCloseable {
   /** Returns the bytes that it frees. */
   int release() {
     position = nextPosition();
-    WORD.setRelease(memory, (long) HEAD, position);
+    WORD.setRelease(offHeap(memory), (long) HEAD, position);
     return length;
   }
 
   void readerSleepVolatile(long sleep) {
-    WORD.setVolatile(memory, (long) SLEEP, sleep);
+    WORD.setVolatile(offHeap(memory), (long) SLEEP, sleep);
   }
 
   long readerSleepVolatile() {
-    return (long) WORD.getVolatile(memory, (long) SLEEP);
+    return (long) WORD.getVolatile(offHeap(memory), (long) SLEEP);
   }
 
   @Override
