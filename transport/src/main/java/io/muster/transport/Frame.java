@@ -49,7 +49,7 @@ public final class Frame extends Span {
     return (HEADER_BYTES + payloadBytes + 31) & -32;
   }
 
-  /** Points at room for a frame that is about to be written. */
+  /** Points at room, off the heap, for a frame that is about to be written. */
   public void pointAtRoom(MemorySegment buffer, long start, int payloadBytes) {
     point(buffer, start + HEADER_BYTES, payloadBytes);
   }

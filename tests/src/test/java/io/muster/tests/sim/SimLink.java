@@ -33,7 +33,7 @@ final class SimLink implements Link {
     if (peer.network.linkTo(owner).incoming.size() >= capacity) {
       return false;
     }
-    claimed = MemorySegment.ofArray(new byte[Frame.footprint(payloadBytes)]);
+    claimed = world.arena.allocate(Frame.footprint(payloadBytes));
     frame.pointAtRoom(claimed, 0, payloadBytes);
     return true;
   }
