@@ -107,8 +107,10 @@ class AllReduceTest {
         repeat(Reference.toBytes(dtype, Reference.reduce(dtype, op, inputs)), most);
 
     try (Tensor offHeap = Tensor.allocate(DType.INT8, 2L * most + 2)) {
+      // A float[] has a kernel of its own, but only for FLOAT32s that coincide with its elements.
+      MemorySegment array = MemorySegment.ofArray(new float[most / 2 + 2]);
       for (MemorySegment memory :
-          List.of(MemorySegment.ofArray(new byte[2 * most + 2]), offHeap.segment())) {
+          List.of(array.asSlice(op == ReduceOp.MIN ? 1 : 4), offHeap.segment())) {
         for (int count : counts) {
           int bytes = count * dtype.byteSize();
           boolean inPlace = random.nextBoolean();

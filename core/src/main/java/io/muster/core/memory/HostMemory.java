@@ -4,9 +4,29 @@ import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /** Memory on the host, on or off the Java heap. */
-public record HostMemory(MemorySegment segment) implements Memory {
+public final class HostMemory implements Memory {
   /** No bytes. */
   public static final Memory EMPTY = new HostMemory(MemorySegment.NULL);
+
+  private final MemorySegment segment;
+
+  /** The {@code float[]} of which the segment is whole elements, if any. */
+  final float @Nullable [] floats;
+
+  /** Wraps a segment. */
+  public HostMemory(MemorySegment segment) {
+    this.segment = segment;
+    floats =
+        segment.heapBase().orElse(null) instanceof float[] array
+                && segment.address() % Float.BYTES == 0
+            ? array
+            : null;
+  }
+
+  @Override
+  public MemorySegment segment() {
+    return segment;
+  }
 
   @Override
   public long byteSize() {

@@ -12,9 +12,9 @@ import java.util.Arrays;
  * input, the workspace saves each byte before it is first overwritten, so that an algorithm need
  * not know that it can be undone. One workspace serves one collective after another.
  *
- * <p>Kernels never see the heap: a vector loop that has met both heap and native segments runs
- * several times slower on both. A piece of an array passes through scratch space instead, which is
- * small enough to stay in cache. So does a piece of a {@link Concatenation}.
+ * <p>A kernel is for one kind of memory, and of the arrays only {@code float[]} has one. A piece of
+ * another passes through scratch space, which is small enough to stay in cache. So does a piece of
+ * a {@link Concatenation}.
  */
 public final class Workspace implements AutoCloseable {
   /** Bytes that can be read only into native memory. */
@@ -154,6 +154,17 @@ public final class Workspace implements AutoCloseable {
    */
   public void reduce(long inputOffset, long outputOffset, int length, Span[] operands, int self) {
     prepareOutput(outputOffset + length);
+    if (dtype == DType.FLOAT32
+        && operands.length > 1
+        && output instanceof HostMemory host
+        && host.floats != null) {
+      if (!inPlace) {
+        copy(inputOffset, outputOffset, length);
+      }
+      int first = (int) ((host.address() + outputOffset) / Float.BYTES);
+      reducer.foldIntoArray(op, operands, self, host.floats, first, outputScratch.resize(length));
+      return;
+    }
     // A peer's reading takes the saved piece out of this core's cache, so the tensor is the better
     // source. But the result would overwrite that before the turn of a later operand.
     operands[self] =

@@ -5,9 +5,10 @@ import io.muster.core.ReduceOp;
 import io.muster.core.memory.Span;
 
 /**
- * Loops over native memory. Half floats are only converted, and are combined as floats. Every NaN
- * that they write is the canonical one: which payload the hardware keeps depends on operand order,
- * which the JIT compiler is free to choose differently on each rank.
+ * Loops over native memory, and one over a {@code float[]}. Half floats are only converted, and are
+ * combined as floats. Every NaN that they write is the canonical one: which payload the hardware
+ * keeps depends on operand order, which the JIT compiler is free to choose differently on each
+ * rank.
  */
 public interface Kernels {
   /**
@@ -25,6 +26,12 @@ public interface Kernels {
    * @param out gives the length
    */
   void combine(DType dtype, ReduceOp op, Span a, Span b, Span out);
+
+  /**
+   * Sets {@code x = (x op b) / divisor} for as many elements of the array as {@code b} has. The
+   * divisor is 1 but for {@code AVG}.
+   */
+  void combineIntoArray(ReduceOp op, float[] array, int first, Span b, int divisor);
 
   /** Divides {@code FLOAT32} or {@code FLOAT64} elements in place. */
   void divide(DType dtype, Span data, int divisor);

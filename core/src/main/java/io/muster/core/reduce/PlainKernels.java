@@ -17,6 +17,11 @@ final class PlainKernels implements Kernels {
   }
 
   @Override
+  public void combineIntoArray(ReduceOp op, float[] array, int first, Span b, int divisor) {
+    combineIntoArrayFrom(0, op, array, first, b, divisor);
+  }
+
+  @Override
   public void divide(DType dtype, Span data, int divisor) {
     divideFrom(0, dtype, data, divisor);
   }
@@ -76,15 +81,29 @@ final class PlainKernels implements Kernels {
     for (int i = start; i < out.length(); i += Float.BYTES) {
       float x = offHeap(a.segment()).get(JAVA_FLOAT_UNALIGNED, a.offset() + i);
       float y = offHeap(b.segment()).get(JAVA_FLOAT_UNALIGNED, b.offset() + i);
-      float result =
-          switch (op) {
-            case PRODUCT -> x * y;
-            case MIN -> Math.min(x, y);
-            case MAX -> Math.max(x, y);
-            default -> x + y;
-          };
-      store(out, i, result);
+      store(out, i, apply(op, x, y));
     }
+  }
+
+  static void combineIntoArrayFrom(
+      int start, ReduceOp op, float[] array, int first, Span b, int divisor) {
+    for (int i = start; i < b.length() / Float.BYTES; i++) {
+      float y = offHeap(b.segment()).get(JAVA_FLOAT_UNALIGNED, b.offset() + (long) i * Float.BYTES);
+      array[first + i] = canonical(apply(op, array[first + i], y) / divisor);
+    }
+  }
+
+  private static float apply(ReduceOp op, float x, float y) {
+    return switch (op) {
+      case PRODUCT -> x * y;
+      case MIN -> Math.min(x, y);
+      case MAX -> Math.max(x, y);
+      default -> x + y;
+    };
+  }
+
+  private static float canonical(float value) {
+    return Float.isNaN(value) ? Float.NaN : value;
   }
 
   private static void doubles(int start, ReduceOp op, Span a, Span b, Span out) {
@@ -137,8 +156,7 @@ final class PlainKernels implements Kernels {
   }
 
   private static void store(Span out, int at, float value) {
-    offHeap(out.segment())
-        .set(JAVA_FLOAT_UNALIGNED, out.offset() + at, Float.isNaN(value) ? Float.NaN : value);
+    offHeap(out.segment()).set(JAVA_FLOAT_UNALIGNED, out.offset() + at, canonical(value));
   }
 
   private static void store(Span out, int at, double value) {

@@ -82,6 +82,24 @@ public final class Reducer {
   }
 
   /**
+   * Folds {@code FLOAT32}s into a part of an array, which holds the operand at {@code self}. There
+   * must be another. Every operation is commutative, so the bits are those of {@link #fold}.
+   *
+   * @param scratch as long as an operand
+   */
+  public void foldIntoArray(
+      ReduceOp op, Span[] operands, int self, float[] array, int first, Span scratch) {
+    if (self > 1) {
+      combineAll(DType.FLOAT32, op, operands, self, scratch);
+    }
+    for (int i = Math.max(1, self); i < operands.length; i++) {
+      Span other = i > self ? operands[i] : self > 1 ? scratch : operands[0];
+      int divisor = op == ReduceOp.AVG && i == operands.length - 1 ? operands.length : 1;
+      kernelsFor(other).combineIntoArray(op, array, first, other, divisor);
+    }
+  }
+
+  /**
    * Returns how many times wider than its operands a result over some of the ranks must be, for
    * nothing to be lost; or zero for an average of integers, which could overflow any.
    */

@@ -90,6 +90,13 @@ final class VectorKernels implements Kernels {
   }
 
   @Override
+  public void combineIntoArray(ReduceOp op, float[] array, int first, Span b, int divisor) {
+    int count = FLOATS.loopBound(b.length() / Float.BYTES);
+    floatsInArray(op, array, first, b.segment(), b.offset(), divisor, count);
+    PlainKernels.combineIntoArrayFrom(count, op, array, first, b, divisor);
+  }
+
+  @Override
   public void divide(DType dtype, Span data, int divisor) {
     int end = data.length() & -WIDTH;
     for (int i = 0; i < end; i += WIDTH) {
@@ -307,6 +314,23 @@ final class VectorKernels implements Kernels {
       result
           .blend(Float.NaN, result.compare(NE, result))
           .intoMemorySegment(offHeap(out), outAt + i, ORDER);
+    }
+  }
+
+  private static void floatsInArray(
+      ReduceOp op, float[] array, int first, MemorySegment b, long bAt, int divisor, int count) {
+    for (int i = 0; i < count; i += FLOATS.length()) {
+      FloatVector x = FloatVector.fromArray(FLOATS, array, first + i);
+      FloatVector y =
+          FloatVector.fromMemorySegment(FLOATS, offHeap(b), bAt + (long) i * Float.BYTES, ORDER);
+      FloatVector result =
+          switch (op) {
+            case PRODUCT -> x.mul(y);
+            case MIN -> x.min(y);
+            case MAX -> x.max(y);
+            default -> divisor == 1 ? x.add(y) : x.add(y).div((float) divisor);
+          };
+      result.blend(Float.NaN, result.compare(NE, result)).intoArray(array, first + i);
     }
   }
 

@@ -10,6 +10,7 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -32,6 +33,28 @@ class KernelsTest {
         assertThat(fold(Kernels.best(), dtype, op, operands))
             .as("%s of %d", op, count)
             .isEqualTo(fold(new PlainKernels(), dtype, op, operands));
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"SUM", "AVG", "PRODUCT", "MIN", "MAX"})
+  void foldingIntoAnArrayGivesTheSameBitsFromEveryPlace(ReduceOp op) {
+    Random random = new Random(op.ordinal());
+    int count = 3001;
+    for (int ranks = 2; ranks <= 5; ranks++) {
+      Span[] operands = new Span[ranks];
+      Arrays.setAll(operands, _ -> randomSpan(random, count * Float.BYTES));
+      byte[] expected = fold(new PlainKernels(), DType.FLOAT32, op, operands);
+      for (int self = 0; self < ranks; self++) {
+        for (Kernels kernels : List.of(Kernels.best(), new PlainKernels())) {
+          float[] array = new float[1 + count];
+          Span part = new Span().point(MemorySegment.ofArray(array), Float.BYTES, expected.length);
+          operands[self].copyTo(part.segment(), part.offset());
+          new Reducer(() -> kernels)
+              .foldIntoArray(op, operands, self, array, 1, Span.allocate(expected.length));
+          assertThat(part.toByteArray()).as("%d of %d", self, ranks).isEqualTo(expected);
+        }
       }
     }
   }

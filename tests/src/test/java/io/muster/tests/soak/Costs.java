@@ -98,8 +98,9 @@ public final class Costs {
     return ProcessHandle.current().info().totalCpuDuration().orElseThrow();
   }
 
+  /** Proportional, so that a board that both ranks have mapped is counted once. */
   private static long residentMib() throws IOException {
-    return Crowd.field("status", "VmRSS") / 1024;
+    return Crowd.field("smaps_rollup", "Pss") / 1024;
   }
 
   private double micros(Tensor tensor) {
