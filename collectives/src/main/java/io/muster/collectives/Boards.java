@@ -34,9 +34,6 @@ final class Boards extends Algorithm implements AutoCloseable {
 
   private static final long MIN_BYTES = 64 * 1024;
 
-  /** A board spares two ranks less copying than it spares more. */
-  private static final long MIN_BYTES_FOR_TWO = 256 * 1024;
-
   private static final long GRANULE_BYTES = 64 * 1024;
 
   private final @Nullable Board[] theirs;
@@ -71,9 +68,7 @@ final class Boards extends Algorithm implements AutoCloseable {
 
   /** Returns whether an all-reduce is large enough, and all its ranks hear from each other. */
   boolean suit() {
-    return peers.size() > 1
-        && peers.size() <= HoldRound.RADIX
-        && plan.byteSize() >= (peers.size() == 2 ? MIN_BYTES_FOR_TWO : MIN_BYTES);
+    return peers.size() > 1 && peers.size() <= HoldRound.RADIX && plan.byteSize() >= MIN_BYTES;
   }
 
   Algorithm around(Algorithm reduction) {

@@ -15,6 +15,7 @@ import io.muster.transport.FrameType;
 final class DirectReduction extends Reduction {
 
   private static final int MIN_PIECE_BYTES = 16 * 1024;
+  private static final int WINDOW = 2 * BURST;
 
   private long sent;
   private int sentToPeers;
@@ -30,13 +31,13 @@ final class DirectReduction extends Reduction {
     sent = 0;
     sentToPeers = 0;
     folded = 0;
-    pace();
+    pace(WINDOW);
   }
 
   @Override
   int doWork(Workspace workspace) {
     int work = 0;
-    for (int i = 0; i < burst && sent < Math.min(pieces.count(), folded + window); i++) {
+    for (int i = 0; i < BURST && sent < Math.min(pieces.count(), folded + window); i++) {
       while (sentToPeers < peers.size() - 1 && send(workspace, peers.around(sentToPeers + 1))) {
         sentToPeers++;
         work++;
@@ -48,7 +49,7 @@ final class DirectReduction extends Reduction {
       sent++;
     }
     // In place, reducing a piece overwrites it, so it must have been sent to all.
-    for (int i = 0; i < burst && folded < sent && receive(workspace); i++) {
+    for (int i = 0; i < BURST && folded < sent && receive(workspace); i++) {
       folded++;
       work++;
     }

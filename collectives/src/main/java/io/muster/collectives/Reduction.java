@@ -10,8 +10,8 @@ import io.muster.core.memory.Workspace;
 abstract class Reduction extends Algorithm {
   static final int MAX_WINDOW = 16;
 
-  private static final int WINDOW = 8;
-  private static final int DEEP_BURST = 4;
+  /** How many pieces it sends, or folds, at a time. They share a fence, or a system call. */
+  static final int BURST = 4;
 
   final Courier courier;
   final Pieces pieces = new Pieces();
@@ -22,20 +22,15 @@ abstract class Reduction extends Algorithm {
   /** How many pieces a rank may send each peer beyond those that it has folded. */
   int window;
 
-  /** How many it sends, or folds, at a time. On a socket, they share a system call. */
-  int burst;
-
   Reduction(Peers peers, Plan plan, Courier courier) {
     super(peers, plan);
     this.courier = courier;
     operands = new Span[peers.size()];
   }
 
-  /** Suits the window and the burst to the links. */
-  final void pace() {
-    boolean deep = pieces.count() > 1 && peers.isDeep();
-    window = deep ? MAX_WINDOW : WINDOW;
-    burst = deep ? DEEP_BURST : 1;
+  /** Sets the window, which is wider if frames take long to cross. */
+  final void pace(int withinHost) {
+    window = pieces.count() > 1 && peers.isDeep() ? MAX_WINDOW : withinHost;
   }
 
   /** Reduces a piece into the output, or returns false if a contribution has not come. */

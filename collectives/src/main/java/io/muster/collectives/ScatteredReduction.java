@@ -23,6 +23,9 @@ import java.util.Arrays;
 final class ScatteredReduction extends Reduction {
   private static final int MIN_PIECE_BYTES = 4096;
 
+  /** A wider one pushes a block out of cache before its result comes back. */
+  private static final int WINDOW = 4;
+
   /** For each owner, the next of its pieces to collect. */
   private final long[] nextToCollect;
 
@@ -45,7 +48,7 @@ final class ScatteredReduction extends Reduction {
   void begin() {
     pieces.cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES, Frame.MAX_PAYLOAD_BYTES);
     Arrays.setAll(nextToCollect, owner -> owner);
-    pace();
+    pace(WINDOW);
     if (pieces.count() >= peers.size()) {
       peers.prepareLinks();
     }
@@ -62,7 +65,7 @@ final class ScatteredReduction extends Reduction {
   @Override
   int doWork(Workspace workspace) {
     int work = 0;
-    for (int i = 0, moved = 1; i < burst && moved > 0; i++) {
+    for (int i = 0, moved = 1; i < BURST && moved > 0; i++) {
       moved = step(workspace);
       work += moved;
     }

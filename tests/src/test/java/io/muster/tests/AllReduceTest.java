@@ -55,13 +55,18 @@ class AllReduceTest {
     int exchanged = 64 * 1024 / Math.max(2, size - 1);
     for (int bytes :
         new int[] {
-          64, 4096, 4096 * size, 8192, 16384, FRAME, exchanged, FRAME * size, 2 * FRAME * size
+          64,
+          4096,
+          4096 * size,
+          8192,
+          16384,
+          65536,
+          FRAME,
+          exchanged,
+          FRAME * size,
+          2 * FRAME * size
         }) {
       int count = bytes / dtype.byteSize();
-      counts.addAll(List.of(count - 1, count, count + 1));
-    }
-    if (size == 2) {
-      int count = 256 * 1024 / dtype.byteSize();
       counts.addAll(List.of(count - 1, count, count + 1));
     }
     return counts;
