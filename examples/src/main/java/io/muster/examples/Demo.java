@@ -94,7 +94,7 @@ public final class Demo {
         Locale.ROOT,
         "test accuracy %.3f, identical weights %s%n",
         accuracy,
-        model.checkIdentical(group, 0));
+        model.checkIdentical(group));
     return accuracy;
   }
 

@@ -65,7 +65,7 @@ public final class FashionMnist {
         Locale.ROOT,
         "test accuracy %.4f, identical weights %s%n",
         accuracy,
-        model.checkIdentical(group, 0));
+        model.checkIdentical(group));
   }
 
   private static int[] shuffled(int count, long seed) {

@@ -81,14 +81,13 @@ final class SoftmaxModel {
   }
 
   /**
-   * Throws unless this rank's weights are, bit for bit, the root's. Returns their hash. A
-   * collective.
+   * Throws unless this rank's weights are, bit for bit, rank 0's. Returns their hash. A collective.
    */
-  String checkIdentical(ProcessGroup group, int root) {
+  String checkIdentical(ProcessGroup group) {
     float[] roots = weights.clone();
-    group.broadcast(Tensor.of(roots), root);
+    group.broadcast(Tensor.of(roots), 0);
     if (!Arrays.equals(roots, weights)) {
-      throw new IllegalStateException("The weights differ from those of rank " + root + ".");
+      throw new IllegalStateException("The weights differ from those of rank 0.");
     }
     return "%08x".formatted(Arrays.hashCode(weights));
   }
