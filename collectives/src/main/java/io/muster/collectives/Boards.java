@@ -140,6 +140,9 @@ final class Boards extends Algorithm implements AutoCloseable {
 
   /** Frees first what the new board replaces, so that the rank never holds both. */
   private boolean replaceOwn(Board.Maker maker, long bytes, Workspace workspace) {
+    if (!maker.hasRoom(bytes, own == null ? 0 : own.memory().byteSize())) {
+      return false;
+    }
     closeOwn();
     workspace.keepUndoCopiesIn(MemorySegment.NULL);
     own = maker.create(bytes);

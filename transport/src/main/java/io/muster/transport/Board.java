@@ -10,6 +10,9 @@ import org.jspecify.annotations.Nullable;
 public interface Board extends AutoCloseable {
   /** Makes this process's boards, and maps one peer's. */
   interface Maker {
+    /** Returns whether a board would fit, once one of {@code freedBytes} has been closed. */
+    boolean hasRoom(long bytes, long freedBytes);
+
     /** Returns a new board, or null if there is no room for it. */
     @Nullable Board create(long bytes);
 

@@ -21,6 +21,11 @@ record SimBoards(World world) implements Board.Maker {
   }
 
   @Override
+  public boolean hasRoom(long bytes, long freedBytes) {
+    return !world.oneIn(20);
+  }
+
+  @Override
   public Board create(long bytes) {
     if (world.oneIn(10)) {
       return null;

@@ -33,6 +33,11 @@ record MappedBoards(Contact self, Contact peer, ShmBudget budget) implements Boa
   }
 
   @Override
+  public boolean hasRoom(long bytes, long freedBytes) {
+    return budget.isPlenty(bytes, freedBytes);
+  }
+
+  @Override
   public @Nullable Board create(long bytes) {
     if (!budget.reserveIfPlenty(bytes)) {
       return null;
@@ -76,7 +81,7 @@ record MappedBoards(Contact self, Contact peer, ShmBudget budget) implements Boa
     Arena arena = Arena.ofShared();
     try {
       return mapping.in(arena);
-    } catch (IOException e) {
+    } catch (IOException | OutOfMemoryError e) {
       arena.close();
       System.getLogger("io.muster").log(Level.DEBUG, "Could not map a board.", e);
       return null;

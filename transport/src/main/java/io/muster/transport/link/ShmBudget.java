@@ -68,12 +68,18 @@ public final class ShmBudget {
   }
 
   /**
-   * Counts bytes that the rank can do without, unless they would take it past half its share of
-   * what was free, or of what is. A paused peer can pin memory that has been refunded.
+   * Returns whether bytes that the rank can do without would leave room for rings that are not open
+   * yet, and keep it within half its share of what was free, and of what is. A paused peer can pin
+   * memory that has been refunded.
    */
+  synchronized boolean isPlenty(long bytes, long refundBytes) {
+    long spared = Math.max(shareBytes / 2, (ranks - 1L) * Ring.fileBytes(ringCapacity()));
+    return usedBytes - refundBytes + bytes <= shareBytes - spared
+        && bytes * ranks <= SharedMemory.freeBytes() / 2;
+  }
+
   synchronized boolean reserveIfPlenty(long bytes) {
-    boolean plenty =
-        usedBytes + bytes <= shareBytes / 2 && bytes * ranks <= SharedMemory.freeBytes() / 2;
+    boolean plenty = isPlenty(bytes, 0);
     usedBytes += plenty ? bytes : 0;
     return plenty;
   }

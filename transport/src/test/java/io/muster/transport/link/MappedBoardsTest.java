@@ -44,8 +44,17 @@ class MappedBoardsTest {
       try (Board only = maker.create(BYTES)) {
         assertThat(SharedMemory.file(owner, only.id())).exists();
         assertThat(maker.create(BYTES)).isNull();
+        assertThat(maker.hasRoom(BYTES + 4096, BYTES)).isTrue();
+        assertThat(maker.hasRoom(2 * BYTES, BYTES)).isFalse();
       }
     }
+  }
+
+  @Test
+  void boardsLeaveRoomForRingsThatAreNotOpenYet() {
+    ShmBudget budget = new ShmBudget(64 << 20, 16);
+    assertThat(budget.isPlenty(1536 << 10, 0)).isTrue();
+    assertThat(budget.isPlenty(1792 << 10, 0)).isFalse();
   }
 
   @Test
