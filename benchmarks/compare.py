@@ -82,7 +82,7 @@ def recovery(args):
     """A run in which a rank dies exits non-zero, so only its figure counts."""
     subprocess.run([HERE.parent / "bin" / "mvn", "--quiet", "-Dquick", "-DskipTests", "package"], check=True)
     libraries = {
-        "muster": [MUSTER, "run", "-n", 4, "--transport", args.transport, 
+        "muster": [MUSTER, "run", "-n", 4, "--transport", args.transport,
                    "-cp", HERE.parent / "tests" / "target" / "test-classes", "io.muster.tests.soak.FirstFailure"],
         "ulfm": [*MPIRUN, "--with-ft", "ulfm", *mpi_links(args), "-n", 4, HERE / "target" / "ulfm_bench"],
     }

@@ -14,13 +14,17 @@ SIZES = {8: "8 B", 1 << 10: "1 KiB", 64 << 10: "64 KiB", 1 << 20: "1 MiB", 16 <<
 NAMES = {"muster": "Muster", "aeron": "Muster on Aeron IPC", "mpi": "Open MPI", "gloo": "Gloo", "copy": "memory copy"}
 COLOURS = {"muster": "#d55e00", "aeron": "#e69f00", "mpi": "#0072b2", "gloo": "#009e73", "copy": "#888888"}
 OTHERS = " ".join([*compare.COLLECTIVES[1:], "batch_ring"])
+# A virtual machine's cores can keep one distance for seconds, so many short runs say more than a few long ones.
+MANY_RUNS = "--runs 9 --seconds 0.2"
 
 # Each is the arguments of a comparison, and a table that the page marks with its name.
 PARTS = {
-    "all-reduce-2": "all_reduce -n 2 --peers mpi aeron gloo copy",
-    "all-reduce-4": "all_reduce -n 4 --peers mpi gloo copy",
-    "ping-pong": "send_recv -n 2 --peers mpi aeron copy",
+    "all-reduce-2": f"all_reduce -n 2 --peers mpi aeron gloo copy {MANY_RUNS}",
+    "all-reduce-4": f"all_reduce -n 4 --peers mpi gloo copy {MANY_RUNS}",
+    "ping-pong": f"send_recv -n 2 --peers mpi aeron copy {MANY_RUNS}",
     "others-2": f"{OTHERS} -n 2 --seconds 0.1",
+    "others-4": f"{OTHERS} -n 4 --seconds 0.1",
+    "tcp": f"all_reduce -n 2 --transport tcp --peers mpi {MANY_RUNS}",
 }
 PLOTTED = {"all-reduce-2": "All-reduce, 2 ranks", "all-reduce-4": "All-reduce, 4 ranks", "ping-pong": "Ping-pong, one way"}
 
