@@ -47,6 +47,7 @@ def run_rank(rank, ranks, store, networks):
         seconds = median_seconds(network)
         if rank == 0:
             print(f"\nstep,{network},{seconds * 1e6:.1f}", flush=True)
+    dist.barrier()  # A rank can hang in its teardown if the other has already gone.
     dist.destroy_process_group()
 
 
