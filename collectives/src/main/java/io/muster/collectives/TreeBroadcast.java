@@ -41,6 +41,7 @@ final class TreeBroadcast extends Algorithm {
     }
     int firstChild = place * fanOut + 1;
     children = Math.clamp((long) peers.size() - firstChild, 0, fanOut);
+    // Not lent: a receiver has its undo copy to make, so the sender had better do its half.
     for (int child = 0; child < children; child++) {
       toChildren[child].begin(peerAt(firstChild + child), Outflow.Source.OUTPUT, 0, bytes);
     }
