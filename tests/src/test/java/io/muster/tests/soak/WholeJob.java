@@ -1,0 +1,181 @@
+package io.muster.tests.soak;
+
+import io.muster.ProcessGroup;
+import io.muster.core.DType;
+import io.muster.core.ReduceOp;
+import io.muster.core.Tensor;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
+import java.util.ArrayList;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+
+/**
+ * One rank of {@code benchmarks/compare job}. It runs the same job as {@code benchmarks/mpi_job.c}
+ * and prints the same figures; {@code benchmarks/job.py} describes both, and their arguments.
+ */
+public final class WholeJob {
+  /** Values repeat after this many elements. It is prime, so a misplaced chunk shows. */
+  private static final int PERIOD = 31;
+
+  /** Tensors are written and checked this many elements at a time. */
+  private static final int TILE = 128 * PERIOD;
+
+  private final ProcessGroup group;
+  private final int steps;
+  private final List<Call> calls = new ArrayList<>();
+
+  /** For each dtype, the values of each rank, and then their sums. */
+  private final Map<DType, MemorySegment[]> patterns = new EnumMap<>(DType.class);
+
+  private WholeJob(ProcessGroup group, String[] args) {
+    this.group = group;
+    steps = Integer.parseInt(args[0]);
+    for (int i = 1; i < args.length; i++) {
+      calls.add(new Call(args[i].split(":", -1)));
+    }
+  }
+
+  public static void main(String[] args) {
+    try (ProcessGroup group = ProcessGroup.connect()) {
+      group.barrier();
+      long readyMs = System.currentTimeMillis();
+      long[] insideNs = new WholeJob(group, args).run();
+      group.allReduce(Tensor.of(insideNs), ReduceOp.MAX);
+      if (group.rank() == 0) {
+        System.out.println("ready," + readyMs);
+        for (int step = 1; step <= insideNs.length; step *= 10) {
+          System.out.printf(Locale.ROOT, "%d,%.3f%n", step, insideNs[step - 1] / 1e6);
+        }
+      }
+    }
+  }
+
+  /** Returns the time inside the library up to each step. */
+  private long[] run() {
+    long[] insideNs = new long[steps];
+    long totalNs = 0;
+    for (int step = 0; step < steps; step++) {
+      totalNs += step(step);
+      insideNs[step] = totalNs;
+    }
+    return insideNs;
+  }
+
+  private long step(int step) {
+    for (int i = 0; i < calls.size(); i++) {
+      calls.get(i).write(step, (step + i) % PERIOD);
+    }
+    group.barrier();
+    long startNs = System.nanoTime();
+    for (Call call : calls) {
+      call.run();
+    }
+    long tookNs = System.nanoTime() - startNs;
+    group.barrier();
+    for (int i = 0; i < calls.size(); i++) {
+      calls.get(i).check((step + i) % PERIOD);
+    }
+    return tookNs;
+  }
+
+  private MemorySegment[] patternsOf(DType dtype) {
+    int ranks = group.size();
+    MemorySegment[] all = new MemorySegment[ranks + 1];
+    for (int owner = 0; owner <= ranks; owner++) {
+      MemorySegment values = Tensor.allocate(dtype, TILE + PERIOD).segment();
+      for (int i = 0; i < PERIOD; i++) {
+        set(dtype, values, i, owner < ranks ? i + owner : ranks * i + ranks * (ranks - 1) / 2);
+      }
+      long periodBytes = (long) PERIOD * dtype.byteSize();
+      for (long at = periodBytes; at < values.byteSize(); at += periodBytes) {
+        MemorySegment.copy(values, 0, values, at, periodBytes);
+      }
+      all[owner] = values;
+    }
+    return all;
+  }
+
+  private static void set(DType dtype, MemorySegment values, int index, int value) {
+    switch (dtype) {
+      case INT32 -> values.setAtIndex(ValueLayout.JAVA_INT, index, value);
+      case INT64 -> values.setAtIndex(ValueLayout.JAVA_LONG, index, value);
+      case FLOAT32 -> values.setAtIndex(ValueLayout.JAVA_FLOAT, index, (float) value);
+      case FLOAT64 -> values.setAtIndex(ValueLayout.JAVA_DOUBLE, index, value);
+      case FLOAT16 ->
+          values.setAtIndex(ValueLayout.JAVA_SHORT, index, Float.floatToFloat16((float) value));
+      case BFLOAT16 ->
+          values.setAtIndex(
+              ValueLayout.JAVA_SHORT, index, (short) (Float.floatToIntBits((float) value) >> 16));
+      default -> throw new IllegalArgumentException("No job has " + dtype + ".");
+    }
+  }
+
+  /** One of the collectives that every step makes. */
+  private final class Call {
+    private final DType dtype;
+    private final int count;
+    private final int growth;
+    private final MemorySegment[] values;
+    private final Tensor gathered;
+    private Tensor data;
+
+    Call(String[] words) {
+      dtype = DType.valueOf(words[1].toUpperCase(Locale.ROOT));
+      count = Integer.parseInt(words[2]);
+      growth = Integer.parseInt(words[3]);
+      values = patterns.computeIfAbsent(dtype, WholeJob.this::patternsOf);
+      data = growth == 0 ? Tensor.allocate(dtype, count) : null;
+      gathered =
+          words[0].equals("all_gather")
+              ? Tensor.allocate(dtype, (long) count * group.size())
+              : null;
+    }
+
+    void write(int step, int phase) {
+      if (growth > 0) {
+        int length = count + growth * (int) ((step * 7919L + steps / 2) % steps);
+        data = dtype == DType.INT64 ? Tensor.of(new long[length]) : Tensor.of(new double[length]);
+      }
+      MemorySegment target = data.segment();
+      long tileBytes = (long) TILE * dtype.byteSize();
+      for (long at = 0; at < target.byteSize(); at += tileBytes) {
+        long bytes = Math.min(tileBytes, target.byteSize() - at);
+        MemorySegment.copy(
+            values[group.rank()], (long) phase * dtype.byteSize(), target, at, bytes);
+      }
+    }
+
+    void run() {
+      if (gathered == null) {
+        group.allReduce(data, ReduceOp.SUM);
+      } else {
+        group.allGather(data, gathered);
+      }
+    }
+
+    void check(int phase) {
+      if (gathered == null) {
+        compare(data, values[group.size()], phase);
+        return;
+      }
+      for (int rank = 0; rank < group.size(); rank++) {
+        compare(gathered.slice((long) rank * count, count), values[rank], phase);
+      }
+    }
+
+    private void compare(Tensor result, MemorySegment expected, int phase) {
+      MemorySegment actual = result.segment();
+      long tileBytes = (long) TILE * dtype.byteSize();
+      long from = (long) phase * dtype.byteSize();
+      for (long at = 0; at < actual.byteSize(); at += tileBytes) {
+        long bytes = Math.min(tileBytes, actual.byteSize() - at);
+        if (MemorySegment.mismatch(actual, at, at + bytes, expected, from, from + bytes) >= 0) {
+          throw new AssertionError("Wrong values in " + result + " after byte " + at + ".");
+        }
+      }
+    }
+  }
+}
