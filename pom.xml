@@ -58,7 +58,7 @@
     <hazelcast.version>5.7.0</hazelcast.version>
     <spark.version>4.3.0</spark.version>
     <picocli.version>4.7.7</picocli.version>
-    <test.jvm.options>--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED --add-modules=jdk.incubator.vector --enable-native-access=ALL-UNNAMED</test.jvm.options>
+    <test.jvm.options>--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED --enable-native-access=ALL-UNNAMED</test.jvm.options>
     <excludedGroups>slow</excludedGroups>
   </properties>
 
@@ -161,7 +161,7 @@
         <version>3.14.1</version>
         <configuration>
           <compilerArgs>
-            <arg>-Xlint:all,-incubating,-processing,-serial,-try,-classfile</arg>
+            <arg>-Xlint:all,-processing,-serial,-try,-classfile</arg>
             <arg>-Xpkginfo:always</arg>
           </compilerArgs>
         </configuration>

@@ -70,7 +70,6 @@
             <muster.repository>${settings.localRepository}</muster.repository>
           </systemPropertyVariables>
           <argLine>${test.jvm.options} -XX:TieredStopAtLevel=4</argLine>
-          <!-- The simulator comes late: once the vector kernels have seen its frames on the heap, they stay slow. -->
           <runOrder>alphabetical</runOrder>
         </configuration>
       </plugin>

@@ -13,28 +13,31 @@ import org.jspecify.annotations.Nullable;
  * Runs a large all-reduce among a few ranks of one host on their {@link Board}s.
  *
  * <p>A rank that works in place must copy its input anyway, to be able to undo. With that copy on a
- * board, the others reduce straight out of it. A result is put on the board once, in one of its
- * {@link #SLOTS}, for all to collect. Frames then only say where on the board a piece is.
+ * board, the others reduce straight out of it. A result is put on the board once, before the undo
+ * copy, for all to collect. Frames then only say where on the board a piece is.
  *
- * <p>Each rank decides alone whether to have a board, and makes one when a size comes a second
- * time. It <em>offers</em> that ahead of its contributions, and the others <em>answer</em> behind
- * their last piece. If all could map it, the board is <em>shown</em> from the next call on.
+ * <p>Each rank decides alone whether to have a board, and makes one in its first such all-reduce.
+ * It <em>offers</em> that ahead of its contributions, and the others <em>answer</em> behind their
+ * last piece. If all could map it, the board is <em>shown</em> from the next call on. It has the
+ * capacity for any tensor up to {@link Workspace#KEPT_BYTES}, so a new size needs only pages.
+ * Larger tensors get a larger board, but only while they recur.
  *
  * <p>No undo copy is overwritten under a reader. The next collective starts only when all hold
  * their result, and any other ending starts a new round, with new boards.
  */
 final class Boards extends Algorithm implements AutoCloseable {
-  /** See {@link ScatteredReduction} for why this many are enough. */
-  static final int SLOTS = 2 * Reduction.MAX_WINDOW;
+  /**
+   * Where the undo copy starts. Before it is room for two windows of results, which {@link
+   * ScatteredReduction} shows to be enough.
+   */
+  static final long UNDO_OFFSET = 2L * Reduction.MAX_WINDOW_BYTES;
 
-  static final int SLOT_BYTES = 32 * 1024;
-
-  /** Where the undo copy starts. */
-  static final long UNDO_OFFSET = (long) SLOTS * SLOT_BYTES;
-
-  private static final long MIN_BYTES = 64 * 1024;
+  private static final long MIN_BYTES = 8193;
 
   private static final long GRANULE_BYTES = 64 * 1024;
+
+  /** Whether the ranks share a host, and are so few that all hear from each other. */
+  private final boolean possible;
 
   private final @Nullable Board[] theirs;
 
@@ -45,13 +48,14 @@ final class Boards extends Algorithm implements AutoCloseable {
   private @Nullable Workspace borrower;
   private @Nullable Algorithm reduction;
 
-  /** The largest board that this rank has had a use for, and the least that it could not have. */
-  private long wantedBytes;
-
+  /** The fewest bytes of a board that this rank could not have. */
   private long deniedBytes = Long.MAX_VALUE;
 
   /** The collectives since an all-reduce that is too large for its board to be kept. */
   private int callsSinceLarge = Workspace.PATIENCE_CALLS;
+
+  /** Whether the latest such all-reduce came soon after another. */
+  private boolean largeRecurs;
 
   private boolean shown;
   private boolean prepared;
@@ -60,15 +64,16 @@ final class Boards extends Algorithm implements AutoCloseable {
   private int answered;
   private boolean done = true;
 
-  Boards(Peers peers, Plan plan) {
+  Boards(Peers peers, Plan plan, boolean oneHost) {
     super(peers, plan);
+    possible = oneHost && peers.size() > 1 && peers.size() <= HoldRound.RADIX;
     theirs = new Board[peers.size()];
     answers = new FrameType[peers.size()];
   }
 
-  /** Returns whether an all-reduce is large enough, and all its ranks hear from each other. */
+  /** Returns whether the collective is one for boards. All ranks answer alike. */
   boolean suit() {
-    return peers.size() > 1 && peers.size() <= HoldRound.RADIX && plan.byteSize() >= MIN_BYTES;
+    return possible && plan.kind() == Signature.Kind.ALL_REDUCE && plan.byteSize() >= MIN_BYTES;
   }
 
   Algorithm around(Algorithm reduction) {
@@ -79,15 +84,20 @@ final class Boards extends Algorithm implements AutoCloseable {
   /** Gives back large boards that are no longer used. All ranks do so at the same collective. */
   void onCollective() {
     if (plan.byteSize() > Workspace.KEPT_BYTES && plan.kind() == Signature.Kind.ALL_REDUCE) {
+      largeRecurs = callsSinceLarge < Workspace.PATIENCE_CALLS;
       callsSinceLarge = 0;
     } else if (callsSinceLarge < Workspace.PATIENCE_CALLS
         && ++callsSinceLarge == Workspace.PATIENCE_CALLS) {
-      closeAbove(bytesFor(Workspace.KEPT_BYTES));
+      closeAbove(capacityFor(0));
     }
   }
 
   private static long bytesFor(long undoBytes) {
     return UNDO_OFFSET + Math.ceilDiv(undoBytes, GRANULE_BYTES) * GRANULE_BYTES;
+  }
+
+  private static long capacityFor(long undoBytes) {
+    return bytesFor(Math.max(undoBytes, Workspace.KEPT_BYTES));
   }
 
   /** Returns this rank's board if the peers can read it in this collective. */
@@ -126,31 +136,43 @@ final class Boards extends Algorithm implements AutoCloseable {
   }
 
   private void prepare(Workspace workspace) {
-    long bytes = bytesFor(workspace.isInPlace() ? plan.byteSize() : 0);
-    if (bytes <= wantedBytes
-        && bytes < deniedBytes
-        && (own == null || own.memory().byteSize() < bytes)) {
-      Board.Maker maker = peers.boardMaker();
-      if (maker == null || !replaceOwn(maker, bytes, workspace)) {
-        deniedBytes = bytes;
-      }
+    boolean keeps = plan.byteSize() <= Workspace.KEPT_BYTES || largeRecurs;
+    long undoBytes = workspace.isInPlace() && keeps ? plan.byteSize() : 0;
+    long bytes = bytesFor(undoBytes);
+    if (bytes < deniedBytes
+        && (own == null || own.committedBytes() < bytes)
+        && !grow(undoBytes, workspace)) {
+      deniedBytes = bytes;
     }
-    wantedBytes = Math.max(wantedBytes, bytes);
   }
 
-  /** Frees first what the new board replaces, so that the rank never holds both. */
-  private boolean replaceOwn(Board.Maker maker, long bytes, Workspace workspace) {
-    if (!maker.hasRoom(bytes, own == null ? 0 : own.memory().byteSize())) {
+  /** Makes room on this rank's board for an undo copy, or returns false if it cannot. */
+  private boolean grow(long undoBytes, Workspace workspace) {
+    long bytes = bytesFor(undoBytes);
+    if ((own == null || own.memory().byteSize() < bytes) && !replaceOwn(undoBytes)) {
       return false;
     }
-    closeOwn();
-    workspace.keepUndoCopiesIn(MemorySegment.NULL);
-    own = maker.create(bytes);
-    if (own == null) {
+    if (!requireNonNull(own).commit(bytes)) {
       return false;
     }
     borrower = workspace;
-    workspace.keepUndoCopiesIn(own.memory().asSlice(UNDO_OFFSET));
+    workspace.keepUndoCopiesIn(own.memory().asSlice(UNDO_OFFSET, bytes - UNDO_OFFSET));
+    return true;
+  }
+
+  /** Frees first what the new board replaces, so that the rank never holds both. */
+  private boolean replaceOwn(long undoBytes) {
+    Board.Maker maker = peers.boardMaker();
+    if (maker == null
+        || !maker.hasRoom(bytesFor(undoBytes), own == null ? 0 : own.committedBytes())) {
+      return false;
+    }
+    closeOwn();
+    own = maker.create(capacityFor(undoBytes));
+    if (own == null || !own.commit(UNDO_OFFSET)) {
+      closeOwn();
+      return false;
+    }
     offering = true;
     offered = 0;
     answered = 0;
@@ -176,7 +198,8 @@ final class Boards extends Algorithm implements AutoCloseable {
       if (offer != null) {
         closeTheirs(peer);
         Board.Maker maker = peers.lane(peer).boardMaker();
-        theirs[peer] = maker == null ? null : maker.map(offer.number(), bytesFor(plan.byteSize()));
+        theirs[peer] =
+            maker == null ? null : maker.map(offer.number(), capacityFor(plan.byteSize()));
         answers[peer] = theirs[peer] != null ? FrameType.ACK : FrameType.REFUSAL;
         peers.release(peer);
         work++;
@@ -221,8 +244,11 @@ final class Boards extends Algorithm implements AutoCloseable {
   }
 
   private void closeOwn() {
+    if (borrower != null) {
+      borrower.keepUndoCopiesIn(MemorySegment.NULL);
+      borrower = null;
+    }
     if (own != null) {
-      requireNonNull(borrower).keepUndoCopiesIn(MemorySegment.NULL);
       own.close();
       own = null;
       shown = false;
@@ -238,7 +264,6 @@ final class Boards extends Algorithm implements AutoCloseable {
   }
 
   private void closeAbove(long bytes) {
-    wantedBytes = Math.min(wantedBytes, bytes);
     if (own != null && own.memory().byteSize() > bytes) {
       closeOwn();
     }

@@ -6,6 +6,7 @@ import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
 import java.util.List;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -28,8 +29,8 @@ public final class Collectives implements AutoCloseable {
   private final Span draft = Span.allocate(Frame.MAX_PAYLOAD_BYTES);
   private final SmallReduction smallReduction;
   private final Pooling pooling;
-  private final Algorithm directReduction;
-  private final Algorithm scatteredReduction;
+  private final Reduction directReduction;
+  private final Reduction scatteredReduction;
   private final Algorithm directCopy;
   private final Algorithm broadcast;
   private final Boards boards;
@@ -55,7 +56,7 @@ public final class Collectives implements AutoCloseable {
     this.hostIds = hostIds;
     this.peers = peers;
     plan = new Plan(slots, peers.self());
-    boards = new Boards(peers, plan);
+    boards = new Boards(peers, plan, Set.copyOf(hostIds).size() == 1);
     Courier courier = new Courier(peers, boards);
     smallReduction = new SmallReduction(peers, plan, courier, draft);
     pooling = new Pooling(peers, plan, draft);
@@ -112,7 +113,7 @@ public final class Collectives implements AutoCloseable {
     return switch (plan.kind()) {
       case BROADCAST -> broadcast;
       case REDUCE_SCATTER -> directReduction;
-      case ALL_REDUCE -> suitsOneHop() ? directReduction : chooseLargeAllReduce(workspace);
+      case ALL_REDUCE -> chooseAllReduce(workspace);
       case REDUCE ->
           suitsOneHop() || peers.size() <= MAX_DIRECT_REDUCE_RANKS
               ? directReduction
@@ -121,19 +122,19 @@ public final class Collectives implements AutoCloseable {
     };
   }
 
-  private Algorithm chooseLargeAllReduce(Workspace workspace) {
+  private Algorithm chooseAllReduce(Workspace workspace) {
+    if (boards.suit()) {
+      // Between two ranks one hop moves no more data. It does twice the sums, which must be cheap.
+      boolean oneHop = suitsOneHop() || (peers.size() == 2 && workspace.partialWidth() == 1);
+      return boards.around(oneHop ? directReduction : scatteredReduction);
+    }
+    if (suitsOneHop()) {
+      return directReduction;
+    }
     if (hierarchical == null) {
       hierarchical = new HierarchicalReduction(peers, plan, new Hosts(hostIds, peers.self()));
     }
-    if (hierarchical.suits(workspace.partialWidth())) {
-      return hierarchical;
-    }
-    if (!boards.suit()) {
-      return scatteredReduction;
-    }
-    // Between two ranks one hop moves no more data. It does twice the sums, which must be cheap.
-    return boards.around(
-        peers.size() == 2 && workspace.partialWidth() == 1 ? directReduction : scatteredReduction);
+    return hierarchical.suits(workspace.partialWidth()) ? hierarchical : scatteredReduction;
   }
 
   private boolean suitsOneHop() {

@@ -9,8 +9,9 @@ import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Carries the pieces of a reduction between ranks: in frames, or on {@link Boards}, and then a
- * frame says only where. The sender chooses, and the receiver takes either.
+ * Carries the pieces of a reduction between ranks. A piece on the sender's {@link Boards board}
+ * takes one frame, which says only where it is. Otherwise it is copied through the link, in as many
+ * frames as it needs. The sender chooses, and the receiver takes either.
  */
 final class Courier {
   /** The detail of a frame whose payload is an offset on its sender's board. */
@@ -20,42 +21,77 @@ final class Courier {
   private final Boards boards;
   private final Span slot = new Span();
 
-  /** For each peer, the piece on its board that is being read. */
+  /** For each peer, the bytes that are being read. */
   private final Span[] windows;
+
+  /** For each peer, whether those bytes are on its board. */
+  private final boolean[] onBoard;
+
+  /** How much of the contribution, and of the result, that is being copied has been sent. */
+  private final int[] sentOfPiece = new int[2];
+
+  private int frames;
 
   Courier(Peers peers, Boards boards) {
     this.peers = peers;
     this.boards = boards;
     windows = new Span[peers.size()];
+    onBoard = new boolean[peers.size()];
     Arrays.setAll(windows, _ -> new Span());
   }
 
-  /** Sends a piece of the input, or returns false if there is no room yet. */
+  /** Returns whether a long piece is likely to take one frame. All ranks answer alike. */
+  boolean suitsLongPieces() {
+    return boards.suit();
+  }
+
+  /** Returns how many frames it has sent and read since this was last asked. */
+  int takeFrameCount() {
+    int count = frames;
+    frames = 0;
+    return count;
+  }
+
+  /** Starts a collective. */
+  void begin() {
+    Arrays.fill(sentOfPiece, 0);
+  }
+
+  /** Sends a piece of the input. If there is no room yet, it returns false and must be repeated. */
   boolean contribute(Workspace workspace, int peer, long offset, int length) {
     if (boards.shown() == null || !workspace.isUndoCopyLent()) {
-      return peers.send(workspace, peer, FrameType.CONTRIBUTION, offset, length);
+      return copy(workspace, peer, FrameType.CONTRIBUTION, offset, length);
     }
-    workspace.prepareOutput(offset + length);
+    workspace.saveForPeers(offset + length);
     return point(peer, FrameType.CONTRIBUTION, Boards.UNDO_OFFSET + offset, length);
   }
 
-  /** Gets the nth result of this rank's ready to be shared. */
-  void post(Workspace workspace, long nth, long offset, int length) {
+  /** Returns room for a result on this rank's board, or null if results are copied instead. */
+  @Nullable Span resultRoom(long boardOffset, int length) {
     MemorySegment board = boards.shown();
-    if (board != null) {
-      workspace.readOutput(offset, slot.point(board, slotOffset(nth), length));
-    }
+    return board == null ? null : slot.point(board, boardOffset, length);
   }
 
-  /** Sends a result that has been posted, or returns false if there is no room yet. */
-  boolean share(Workspace workspace, int peer, long nth, long offset, int length) {
+  /** Sends a result, as {@link #contribute} does. It is in the output, and in its room. */
+  boolean share(Workspace workspace, int peer, long boardOffset, long offset, int length) {
     return boards.shown() == null
-        ? peers.send(workspace, peer, FrameType.RESULT, offset, length)
-        : point(peer, FrameType.RESULT, slotOffset(nth), length);
+        ? copy(workspace, peer, FrameType.RESULT, offset, length)
+        : point(peer, FrameType.RESULT, boardOffset, length);
   }
 
-  private static long slotOffset(long nth) {
-    return nth % Boards.SLOTS * Boards.SLOT_BYTES;
+  private boolean copy(Workspace workspace, int peer, FrameType type, long offset, int length) {
+    int kind = type == FrameType.RESULT ? 1 : 0;
+    do {
+      int sent = sentOfPiece[kind];
+      int bytes = Math.min(length - sent, Frame.MAX_PAYLOAD_BYTES);
+      if (!peers.send(workspace, peer, type, offset + sent, bytes)) {
+        return false;
+      }
+      sentOfPiece[kind] += bytes;
+      frames++;
+    } while (sentOfPiece[kind] < length);
+    sentOfPiece[kind] = 0;
+    return true;
   }
 
   private boolean point(int peer, FrameType type, long offset, int length) {
@@ -70,14 +106,24 @@ final class Courier {
     return true;
   }
 
-  /** Returns the peer's next piece if it has come, to be read and released. */
-  @Nullable Span peek(int peer, FrameType type, int length) {
+  /**
+   * Returns the next bytes of a peer's piece if they have come, to be read and released.
+   *
+   * @param done how much of the piece has been released
+   */
+  @Nullable Span peek(int peer, FrameType type, int length, int done) {
     Frame frame = peers.peek(peer, type);
-    if (frame == null || frame.detail() != ON_BOARD) {
-      return peers.ifOfLength(peer, frame, length);
-    }
-    if (peers.ifOfLength(peer, frame, Long.BYTES) == null) {
+    if (frame == null) {
       return null;
+    }
+    int rest = length - done;
+    onBoard[peer] = frame.detail() == ON_BOARD;
+    int expected = onBoard[peer] ? Long.BYTES : Math.min(rest, Frame.MAX_PAYLOAD_BYTES);
+    if (peers.ifOfLength(peer, frame, expected) == null) {
+      return null;
+    }
+    if (!onBoard[peer]) {
+      return windows[peer].point(frame.segment(), frame.offset(), expected);
     }
     MemorySegment board = boards.of(peer);
     long offset = frame.number();
@@ -87,37 +133,46 @@ final class Courier {
           .fail("%s at %d, on a board of %d bytes".formatted(type, offset, board.byteSize()));
       return null;
     }
-    return windows[peer].point(board, offset, length);
+    return windows[peer].point(board, offset + done, rest);
   }
 
-  void release(int peer) {
-    Span window = windows[peer];
-    if (window.length() > 0) {
-      peers.lane(peer).onBorrowed(window.length() - Long.BYTES);
-      window.resize(0);
+  /** Notes that the first of the peeked bytes have been read. */
+  void release(int peer, int bytes) {
+    boolean whole = bytes == windows[peer].length();
+    if (onBoard[peer]) {
+      peers.lane(peer).onBorrowed(whole ? bytes - Long.BYTES : bytes);
     }
-    peers.release(peer);
+    if (whole) {
+      peers.release(peer);
+      frames++;
+    }
   }
 
-  /** Finds every peer's next contribution, or returns false if one has not come. */
-  boolean collect(Span[] contributions, int length) {
+  /**
+   * Finds the next bytes of every peer's contribution. Returns how many have come from all, or -1
+   * if one has not come.
+   */
+  int collect(Span[] contributions, int length, int done) {
+    int bytes = length - done;
     for (int distance = 1; distance < peers.size(); distance++) {
       int peer = peers.around(-distance);
-      Span piece = peek(peer, FrameType.CONTRIBUTION, length);
+      Span piece = peek(peer, FrameType.CONTRIBUTION, length, done);
       if (piece == null) {
-        return false;
+        return -1;
       }
-      if (contributions[peer] != piece) { // It seldom is another, and a store costs a barrier.
+      // Skip the write if unchanged: storing a reference runs the GC's write barrier.
+      if (contributions[peer] != piece) {
         contributions[peer] = piece;
       }
+      bytes = Math.min(bytes, piece.length());
     }
-    return true;
+    return bytes;
   }
 
   /** Releases what was collected. */
-  void releaseAll() {
+  void releaseAll(int bytes) {
     for (int distance = 1; distance < peers.size(); distance++) {
-      release(peers.around(-distance));
+      release(peers.around(-distance), bytes);
     }
   }
 }

@@ -1,7 +1,6 @@
 package io.muster.collectives;
 
 import io.muster.core.memory.Workspace;
-import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 
 /**
@@ -15,6 +14,7 @@ import io.muster.transport.FrameType;
 final class DirectReduction extends Reduction {
 
   private static final int MIN_PIECE_BYTES = 16 * 1024;
+  private static final int LONG_PIECE_FRAMES = 8;
   private static final int WINDOW = 2 * BURST;
 
   private long sent;
@@ -27,15 +27,14 @@ final class DirectReduction extends Reduction {
 
   @Override
   void begin() {
-    pieces.cut(plan.mostReducedBytes(), 1, MIN_PIECE_BYTES, Frame.MAX_PAYLOAD_BYTES);
+    cut(plan.mostReducedBytes(), 1, MIN_PIECE_BYTES, LONG_PIECE_FRAMES, WINDOW);
     sent = 0;
     sentToPeers = 0;
     folded = 0;
-    pace(WINDOW);
   }
 
   @Override
-  int doWork(Workspace workspace) {
+  int movePieces(Workspace workspace) {
     int work = 0;
     for (int i = 0; i < BURST && sent < Math.min(pieces.count(), folded + window); i++) {
       while (sentToPeers < peers.size() - 1 && send(workspace, peers.around(sentToPeers + 1))) {
@@ -75,7 +74,8 @@ final class DirectReduction extends Reduction {
         workspace,
         plan.inputOffset(self) + offset,
         offset,
-        pieces.length(folded, plan.bytes(self, self)));
+        pieces.length(folded, plan.bytes(self, self)),
+        -1);
   }
 
   @Override

@@ -1,6 +1,6 @@
 package io.muster.collectives;
 
-/** A tensor cut into pieces that each fit a frame. All but the last are of one length. */
+/** A tensor cut into pieces. All but the last are of one length. */
 final class Pieces {
   private static final int CACHE_LINE = 64;
 
@@ -23,6 +23,11 @@ final class Pieces {
     pieceBytes =
         (int) Math.max(minBytes, (Math.ceilDiv(totalBytes, wanted) + CACHE_LINE - 1) & -CACHE_LINE);
     count = Math.ceilDiv(totalBytes, pieceBytes);
+  }
+
+  /** Returns the length of all but the last. */
+  int pieceBytes() {
+    return pieceBytes;
   }
 
   long count() {

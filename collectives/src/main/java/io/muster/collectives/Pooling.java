@@ -168,7 +168,7 @@ final class Pooling extends OneRound {
       for (int peer = 0; peer < peers.size(); peer++) {
         operands[peer] = inputs[peer].point(keepsake.segment(), starts[peer] + offset, length);
       }
-      workspace.reduce(offset, 0, length, operands, peers.self());
+      workspace.reduce(offset, 0, length, operands, peers.self(), null, false);
     }
   }
 

@@ -2,13 +2,18 @@ package io.muster.collectives;
 
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
+import io.muster.transport.Frame;
 
 /**
  * An algorithm in which a rank combines whole sets of contributions, straight out of its links or
  * their boards.
  */
 abstract class Reduction extends Algorithm {
+  /** The most pieces that a rank sends each peer beyond those that it has folded. */
   static final int MAX_WINDOW = 16;
+
+  /** Those pieces together are no longer than this. */
+  static final int MAX_WINDOW_BYTES = MAX_WINDOW * Frame.MAX_PAYLOAD_BYTES;
 
   /** How many pieces it sends, or folds, at a time. They share a fence, or a system call. */
   static final int BURST = 4;
@@ -22,26 +27,68 @@ abstract class Reduction extends Algorithm {
   /** How many pieces a rank may send each peer beyond those that it has folded. */
   int window;
 
+  /** How much of the next piece has been folded. */
+  private int foldedOfPiece;
+
   Reduction(Peers peers, Plan plan, Courier courier) {
     super(peers, plan);
     this.courier = courier;
     operands = new Span[peers.size()];
   }
 
-  /** Sets the window, which is wider if frames take long to cross. */
-  final void pace(int withinHost) {
-    window = pieces.count() > 1 && peers.isDeep() ? MAX_WINDOW : withinHost;
+  /** Moves a few pieces, and returns how many. */
+  abstract int movePieces(Workspace workspace);
+
+  /** A frame that moves only a part of a piece is work too. */
+  @Override
+  final int doWork(Workspace workspace) {
+    return movePieces(workspace) + courier.takeFrameCount();
   }
 
-  /** Reduces a piece into the output, or returns false if a contribution has not come. */
-  final boolean fold(Workspace workspace, long inputOffset, long outputOffset, int length) {
-    if (!courier.collect(operands, length)) {
-      return false;
+  /**
+   * Cuts the tensor as {@link Pieces#cut} does, and sets the window, which is wider if frames take
+   * long to cross.
+   *
+   * @param longPieceFrames how many frames' worth a piece may be, where ranks can have boards
+   */
+  final void cut(long bytes, int ways, int minBytes, int longPieceFrames, int windowWithinHost) {
+    pieces.cut(
+        bytes,
+        ways,
+        minBytes,
+        (courier.suitsLongPieces() ? longPieceFrames : 1) * Frame.MAX_PAYLOAD_BYTES);
+    window =
+        pieces.count() > 1 && peers.isDeep()
+            ? maxWindow()
+            : Math.min(windowWithinHost, maxWindow());
+    foldedOfPiece = 0;
+    courier.begin();
+  }
+
+  /** Returns the widest window that any rank may have in this collective. */
+  final int maxWindow() {
+    return Math.min(MAX_WINDOW, MAX_WINDOW_BYTES / pieces.pieceBytes());
+  }
+
+  /**
+   * Reduces as much of a piece into the output as has come, and returns whether that was all of it.
+   *
+   * @param boardOffset where on this rank's board, if it has one, the result goes too; or -1
+   */
+  final boolean fold(
+      Workspace workspace, long inputOffset, long outputOffset, int length, long boardOffset) {
+    for (int bytes; (bytes = courier.collect(operands, length, foldedOfPiece)) >= 0; ) {
+      int done = foldedOfPiece;
+      Span room = boardOffset < 0 ? null : courier.resultRoom(boardOffset + done, bytes);
+      workspace.reduce(
+          inputOffset + done, outputOffset + done, bytes, operands, peers.self(), room, true);
+      courier.releaseAll(bytes);
+      if (done + bytes == length) {
+        foldedOfPiece = 0;
+        return true;
+      }
+      foldedOfPiece += bytes;
     }
-    if (length > 0) {
-      workspace.reduce(inputOffset, outputOffset, length, operands, peers.self());
-    }
-    courier.releaseAll();
-    return true;
+    return false;
   }
 }

@@ -22,12 +22,16 @@ import java.util.Arrays;
  */
 final class ScatteredReduction extends Reduction {
   private static final int MIN_PIECE_BYTES = 4096;
+  private static final int LONG_PIECE_FRAMES = 4;
 
   /** A wider one pushes a block out of cache before its result comes back. */
   private static final int WINDOW = 4;
 
   /** For each owner, the next of its pieces to collect. */
   private final long[] nextToCollect;
+
+  /** For each owner, how much of that piece has been collected. */
+  private final int[] collectedOfPiece;
 
   private long contributedBlocks;
   private int contributedToPeers;
@@ -42,13 +46,14 @@ final class ScatteredReduction extends Reduction {
   ScatteredReduction(Peers peers, Plan plan, Courier courier) {
     super(peers, plan, courier);
     nextToCollect = new long[peers.size()];
+    collectedOfPiece = new int[peers.size()];
   }
 
   @Override
   void begin() {
-    pieces.cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES, Frame.MAX_PAYLOAD_BYTES);
+    cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES, LONG_PIECE_FRAMES, WINDOW);
     Arrays.setAll(nextToCollect, owner -> owner);
-    pace(WINDOW);
+    Arrays.fill(collectedOfPiece, 0);
     if (pieces.count() >= peers.size()) {
       peers.prepareLinks();
     }
@@ -63,7 +68,7 @@ final class ScatteredReduction extends Reduction {
   }
 
   @Override
-  int doWork(Workspace workspace) {
+  int movePieces(Workspace workspace) {
     int work = 0;
     for (int i = 0, moved = 1; i < BURST && moved > 0; i++) {
       moved = step(workspace);
@@ -105,18 +110,27 @@ final class ScatteredReduction extends Reduction {
   private int foldBlock(Workspace workspace) {
     long piece = piece(foldedBlocks, peers.self());
     long offset = pieces.offset(piece);
-    if (piece >= pieces.count() || !fold(workspace, offset, offset, pieces.length(piece))) {
+    if (piece >= pieces.count()
+        || !fold(workspace, offset, offset, pieces.length(piece), boardOffset(foldedBlocks))) {
       return 0;
     }
-    courier.post(workspace, foldedBlocks++, offset, pieces.length(piece));
+    foldedBlocks++;
     return 1;
   }
 
-  /** Folds straight into the link, because this rank's tensor must stay as it is. */
+  /** Returns where on its owner's board the result of a block's piece is put. */
+  private long boardOffset(long block) {
+    return block % (2L * maxWindow()) * pieces.pieceBytes();
+  }
+
+  /**
+   * Folds straight into the link, because this rank's tensor must stay as it is. A reduce has no
+   * long pieces.
+   */
   private int foldForRoot(Workspace workspace) {
     long piece = piece(foldedBlocks, peers.self());
     Frame frame =
-        piece < pieces.count() && courier.collect(operands, pieces.length(piece))
+        piece < pieces.count() && courier.collect(operands, pieces.length(piece), 0) >= 0
             ? peers.claim(plan.root(), FrameType.RESULT, pieces.length(piece))
             : null;
     if (frame == null) {
@@ -124,7 +138,7 @@ final class ScatteredReduction extends Reduction {
     }
     workspace.reduceInto(frame, pieces.offset(piece), operands, peers.self());
     peers.commit(plan.root());
-    courier.releaseAll();
+    courier.releaseAll(pieces.length(piece));
     foldedBlocks++;
     sharedBlocks++;
     unfinishedPieces--;
@@ -140,7 +154,7 @@ final class ScatteredReduction extends Reduction {
     for (; plan.root() < 0 && sharedWithPeers < peers.size() - 1; sharedWithPeers++, work++) {
       int peer = peers.around(sharedWithPeers + 1);
       if (!courier.share(
-          workspace, peer, sharedBlocks, pieces.offset(piece), pieces.length(piece))) {
+          workspace, peer, boardOffset(sharedBlocks), pieces.offset(piece), pieces.length(piece))) {
         return work;
       }
     }
@@ -154,20 +168,28 @@ final class ScatteredReduction extends Reduction {
     int work = 0;
     for (int distance = 1; distance < peers.size(); distance++) {
       int owner = peers.around(-distance);
-      long piece = nextToCollect[owner];
-      Span result =
-          piece < pieces.count()
-              ? courier.peek(owner, FrameType.RESULT, pieces.length(piece))
-              : null;
-      if (result != null) {
-        workspace.writeOutput(pieces.offset(piece), result);
-        courier.release(owner);
-        nextToCollect[owner] += peers.size();
-        unfinishedPieces--;
-        work++;
-      }
+      work += nextToCollect[owner] < pieces.count() && collect(workspace, owner) ? 1 : 0;
     }
     return work;
+  }
+
+  /** Copies as much of an owner's next result as has come, and returns whether that was all. */
+  private boolean collect(Workspace workspace, int owner) {
+    long piece = nextToCollect[owner];
+    int length = pieces.length(piece);
+    while (collectedOfPiece[owner] < length) {
+      Span result = courier.peek(owner, FrameType.RESULT, length, collectedOfPiece[owner]);
+      if (result == null) {
+        return false;
+      }
+      workspace.writeOutput(pieces.offset(piece) + collectedOfPiece[owner], result);
+      collectedOfPiece[owner] += result.length();
+      courier.release(owner, result.length());
+    }
+    collectedOfPiece[owner] = 0;
+    nextToCollect[owner] += peers.size();
+    unfinishedPieces--;
+    return true;
   }
 
   @Override

@@ -44,15 +44,11 @@ final class SmallReduction extends OneRound {
         return work;
       }
     }
-    workspace.prepareOutput(length);
-    if (!courier.collect(operands, length)) {
+    if (courier.collect(operands, length, 0) < 0) {
       return work;
     }
-    if (length > 0) {
-      workspace.reduceInto(keepsake, 0, operands, peers.self());
-    }
-    writeOutput(workspace);
-    courier.releaseAll();
+    workspace.reduce(0, 0, length, operands, peers.self(), keepsake, false);
+    courier.releaseAll(length);
     done = true;
     return work + 1;
   }

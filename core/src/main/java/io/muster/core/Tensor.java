@@ -4,6 +4,7 @@ import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Tensors;
+import io.muster.core.pool.Arenas;
 import io.muster.core.reduce.Elements;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -135,7 +136,8 @@ public final class Tensor implements AutoCloseable {
   public static Tensor allocate(DType dtype, long... shape) {
     long bytes = Tensors.byteSizeOf(dtype, shape);
     Arena arena = Arena.ofShared();
-    return new Tensor(new HostMemory(arena.allocate(bytes, ALIGNMENT)), dtype, shape, arena::close);
+    return new Tensor(
+        new HostMemory(arena.allocate(bytes, ALIGNMENT)), dtype, shape, () -> Arenas.close(arena));
   }
 
   /** Returns the type of the elements. */

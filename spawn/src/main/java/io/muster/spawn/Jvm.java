@@ -9,25 +9,13 @@ import java.util.stream.Stream;
 
 /** The command line of a rank's JVM. */
 public final class Jvm {
-  /**
-   * The first is for the transports ipc and udp, which fail without it. The others speed up
-   * reductions and loans.
-   */
+  /** The flags that every rank should have. */
   public static final List<String> OPTIONS =
       List.of(
+          // The transports ipc and udp fail without this.
           "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
-          "--add-modules=jdk.incubator.vector",
+          // For the native kernels, and for reading a peer's memory in place.
           "--enable-native-access=ALL-UNNAMED");
-
-  /** The same for a JVM that starts from the cache, where the kernels add their own module. */
-  static final List<String> CACHED_OPTIONS =
-      List.of(
-          OPTIONS.get(0),
-          "--add-exports=java.base/jdk.internal.module=ALL-UNNAMED",
-          OPTIONS.get(2));
-
-  /** What the second flag makes every JVM print. */
-  static final String INCUBATOR_WARNING = "WARNING: Using incubator modules: jdk.incubator.vector";
 
   private Jvm() {}
 

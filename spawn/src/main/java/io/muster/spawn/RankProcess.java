@@ -143,11 +143,8 @@ public final class RankProcess {
   }
 
   private void onErrorLine(String prefix, byte[] line) {
-    String text = textOf(line, MAX_LINE_BYTES);
-    if (!text.equals(Jvm.INCUBATOR_WARNING)) {
-      keep(lastErrors, KEPT_ERROR_LINES, text);
-      print(System.err, prefix, line);
-    }
+    keep(lastErrors, KEPT_ERROR_LINES, textOf(line, MAX_LINE_BYTES));
+    print(System.err, prefix, line);
   }
 
   private static String textOf(byte[] line, int maxBytes) {

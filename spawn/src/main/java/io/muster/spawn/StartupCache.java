@@ -69,8 +69,7 @@ record StartupCache(Path file, String classPath) {
   /** Returns all the flags of a JVM that uses it. */
   List<String> options() {
     return Stream.concat(
-            Jvm.CACHED_OPTIONS.stream(),
-            Stream.of("-XX:AOTCache=" + file, "-Xlog:aot*=off,cds*=off"))
+            Jvm.OPTIONS.stream(), Stream.of("-XX:AOTCache=" + file, "-Xlog:aot*=off,cds*=off"))
         .toList();
   }
 
@@ -108,7 +107,7 @@ record StartupCache(Path file, String classPath) {
     ProcessBuilder builder =
         new ProcessBuilder(
                 Jvm.join(
-                    Jvm.CACHED_OPTIONS,
+                    Jvm.OPTIONS,
                     List.of("-XX:AOTCacheOutput=" + output),
                     classPath,
                     Training.class.getName(),

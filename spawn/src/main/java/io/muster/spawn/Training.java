@@ -38,8 +38,7 @@ final class Training {
       int peer = 1 - group.rank();
       for (int count : new int[] {2, 1 << 16}) {
         try (Tensor data = Tensor.allocate(DType.FLOAT32, count)) {
-          // A longer reduction would add the Vector API's module, and then no cache is written.
-          group.allReduce(data.slice(0, 2), ReduceOp.SUM);
+          group.allReduce(data, ReduceOp.SUM);
           group.broadcast(data, 0);
           group
               .batch(List.of(P2pOp.send(data, peer), P2pOp.recv(Tensor.of(new float[count]), peer)))

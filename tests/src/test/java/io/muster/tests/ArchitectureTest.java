@@ -72,13 +72,7 @@ class ArchitectureTest {
         .dependOnClassesThat()
         .resideInAPackage("jcuda..")
         .check(CLASSES);
-    noClasses()
-        .that()
-        .haveSimpleNameNotStartingWith("Vector")
-        .should()
-        .dependOnClassesThat()
-        .resideInAPackage("jdk.incubator..")
-        .check(CLASSES);
+    noClasses().should().dependOnClassesThat().resideInAPackage("jdk.incubator..").check(CLASSES);
     noClasses()
         .should()
         .dependOnClassesThat()

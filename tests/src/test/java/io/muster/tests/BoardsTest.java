@@ -24,7 +24,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Large all-reduces that recur, which ranks of one host run on each other's boards. */
+/** Large all-reduces, which ranks of one host run on each other's boards. */
 class BoardsTest {
   private static final int SLOTS_BYTES = 1 << 20;
 
@@ -86,22 +86,18 @@ class BoardsTest {
   }
 
   @Test
-  void aBoardIsMadeForASizeThatRecursAndGoesWithItsGroup() throws IOException {
-    int small = 5 << 16;
-    int large = 9 << 16;
+  void oneBoardServesEverySizeFromTheFirstCallAndGoesWithItsGroup() throws IOException {
     LocalRanks.threads(
         3,
         group -> {
-          for (int bytes : List.of(small, large)) {
-            sum(group, bytes / 4, 0, true, false);
-            expectBoards(group, bytes, 0);
-            sum(group, bytes / 4, 1, true, false);
-            expectBoards(group, bytes, 3);
-            sum(group, bytes / 4, 2, true, false);
+          sum(group, 100, 0, true, false);
+          expectBoards(group, Workspace.KEPT_BYTES, 0);
+          for (int count : List.of(5_000, 500_000, 70_000, 900_000)) {
+            sum(group, count, count, true, false);
+            expectBoards(group, Workspace.KEPT_BYTES, 3);
           }
-          expectBoards(group, small, 0);
         });
-    assertThat(boardsFor(large)).isZero();
+    assertThat(boardsFor(Workspace.KEPT_BYTES)).isZero();
   }
 
   @Test

@@ -259,7 +259,7 @@ class LauncherTest {
   void plainJavaWorksWithoutFlags() throws Exception {
     String classPath = Shell.muster(folder, 0, "classpath").strip();
     assertThat(Shell.muster(folder, 0, "jvm-options"))
-        .contains("jdk.internal.misc", "jdk.incubator.vector");
+        .contains("jdk.internal.misc", "--enable-native-access");
     assertThat(Shell.plainJava(folder, "-cp", classPath, "Sum.java", "end"))
         .allSatisfy(output -> assertThat(output).contains("sum 3.0").doesNotContain("WARNING"));
   }

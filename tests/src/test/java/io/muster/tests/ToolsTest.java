@@ -9,6 +9,7 @@ import com.google.gson.JsonParser;
 import io.muster.ProcessGroup;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
+import io.muster.core.reduce.NativeLibrary;
 import io.muster.testing.LocalRanks;
 import io.muster.testing.RunningRanks;
 import java.math.BigDecimal;
@@ -95,7 +96,13 @@ class ToolsTest {
     try (Shell shell =
         new Shell(folder, Map.of("JDK_JAVA_OPTIONS", ""), Shell.MUSTER, "doctor", "-n", "2")) {
       assertThat(shell.finish(0))
-          .contains(" Java ", "ok    flags", "ok    shared memory", "ok    addresses", " GPU ");
+          .contains(" Java ", "ok    flags", "ok    shared memory", "ok    addresses", " GPU ")
+          .contains(NativeLibrary.describe());
+    }
+    Map<String, String> noFolder =
+        Map.of("JAVA_TOOL_OPTIONS", "-Djava.io.tmpdir=" + folder.resolve("missing"));
+    try (Shell shell = new Shell(folder, noFolder, Shell.MUSTER, "doctor", "-n", "2")) {
+      assertThat(shell.finish(0)).contains("warn  kernels        loops in Java");
     }
     // An address that is reserved for documentation, and so is not this host's: binding fails.
     Map<String, String> bad =

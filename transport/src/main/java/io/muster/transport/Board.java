@@ -6,15 +6,18 @@ import org.jspecify.annotations.Nullable;
 /**
  * Memory that one process writes, and others on its host read in place. Unlike a link, it is
  * written once however many read it, and what is on it stays until its owner overwrites it.
+ *
+ * <p>It is mapped whole, but takes memory only as its owner commits it. So it can grow without a
+ * word to its readers.
  */
 public interface Board extends AutoCloseable {
   /** Makes this process's boards, and maps one peer's. */
   interface Maker {
-    /** Returns whether a board would fit, once one of {@code freedBytes} has been closed. */
+    /** Returns whether there is room for pages, once so many bytes of pages have been freed. */
     boolean hasRoom(long bytes, long freedBytes);
 
-    /** Returns a new board, or null if there is no room for it. */
-    @Nullable Board create(long bytes);
+    /** Returns a new board, which has no pages yet; or null if none can be made. */
+    @Nullable Board create(long capacity);
 
     /** Returns the peer's board, or null if it cannot be mapped or is larger than the limit. */
     @Nullable Board map(long id, long maxBytes);
@@ -23,8 +26,14 @@ public interface Board extends AutoCloseable {
   /** Returns the number by which peers map it. */
   long id();
 
-  /** Returns its bytes, which only the owner may write. */
+  /** Returns its whole capacity. Only the owner may write, and nobody touches what has no pages. */
   MemorySegment memory();
+
+  /** Returns how many of its first bytes have pages. Only the owner knows. */
+  long committedBytes();
+
+  /** Gives pages to its first bytes, or returns false if there is no room. For the owner. */
+  boolean commit(long bytes);
 
   /** Says that no further peer will map it, so that a killed owner need leave nothing behind. */
   void unlist();

@@ -26,9 +26,7 @@ public final class Concatenation implements Memory {
   /** Where each part starts, and then where the last one ends. */
   private final long[] starts;
 
-  /** For each part, where the run of parts with its dtype ends. */
-  private final long[] runEnds;
-
+  private final boolean mixed;
   private final Span window = new Span();
 
   /** Joins the parts in this order. */
@@ -37,14 +35,12 @@ public final class Concatenation implements Memory {
     filled.removeIf(part -> part.memory.byteSize() == 0);
     parts = filled.toArray(new Part[0]);
     starts = new long[parts.length + 1];
-    runEnds = new long[parts.length];
+    boolean anyOther = false;
     for (int i = 0; i < parts.length; i++) {
       starts[i + 1] = starts[i] + parts[i].memory.byteSize();
+      anyOther |= parts[i].dtype != parts[0].dtype;
     }
-    for (int i = parts.length - 1; i >= 0; i--) {
-      boolean runGoesOn = i + 1 < parts.length && parts[i + 1].dtype == parts[i].dtype;
-      runEnds[i] = runGoesOn ? runEnds[i + 1] : starts[i + 1];
-    }
+    mixed = anyOther;
   }
 
   /** Joins the parts with the widest elements first, so that no cut can fall within an element. */
@@ -92,9 +88,16 @@ public final class Concatenation implements Memory {
     return parts[partAt(offset)].dtype;
   }
 
-  /** Returns for how many bytes from the offset the dtype stays the same. */
-  long bytesOfOneDtype(long offset) {
-    return runEnds[partAt(offset)] - offset;
+  /** Returns whether its parts have more than one dtype. */
+  boolean isMixed() {
+    return mixed;
+  }
+
+  /** Points a span at the bytes from an offset that lie in one part, up to a length. */
+  Span pointAt(long offset, int maxLength, Span span) {
+    int i = partAt(offset);
+    int length = (int) Math.min(maxLength, starts[i + 1] - offset);
+    return span.point(parts[i].memory.segment(), offset - starts[i], length);
   }
 
   private int partAt(long offset) {

@@ -10,17 +10,9 @@ public final class HostMemory implements Memory {
 
   private final MemorySegment segment;
 
-  /** The {@code float[]} of which the segment is whole elements, if any. */
-  final float @Nullable [] floats;
-
   /** Wraps a segment. */
   public HostMemory(MemorySegment segment) {
     this.segment = segment;
-    floats =
-        segment.heapBase().orElse(null) instanceof float[] array
-                && segment.address() % Float.BYTES == 0
-            ? array
-            : null;
   }
 
   @Override

@@ -1,5 +1,6 @@
 package io.muster.core.memory;
 
+import io.muster.core.reduce.NativeLibrary;
 import java.lang.foreign.MemorySegment;
 
 /**
@@ -22,8 +23,8 @@ public final class Segments {
 
   /** Copies bytes between segments of any kind. */
   static void copy(MemorySegment source, long from, MemorySegment target, long to, int length) {
-    if (NATIVE.isInstance(source) && NATIVE.isInstance(target)) {
-      MemorySegment.copy(offHeap(source), from, offHeap(target), to, length);
+    if (NativeLibrary.isLoaded()) {
+      NativeLibrary.copy(source, from, target, to, length, false);
     } else {
       MemorySegment.copy(source, from, target, to, length);
     }

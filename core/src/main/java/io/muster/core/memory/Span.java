@@ -34,6 +34,11 @@ public class Span {
     return this;
   }
 
+  /** Lets go of the memory, which may be an array that must not be kept alive. */
+  final void clear() {
+    point(MemorySegment.NULL, 0, 0);
+  }
+
   /** Has two windows change places. */
   public final void swap(Span other) {
     MemorySegment ownSegment = segment;

@@ -29,12 +29,29 @@ final class UndoCopy implements AutoCloseable {
   /** Makes sure that the first {@code end} bytes of {@code source} are saved. */
   void saveUpTo(Memory source, long end) {
     if (end > savedBytes) {
-      if (savedBytes == 0) {
-        chooseBuffer(source);
-      }
-      source.read(savedBytes, window.point(buffer, savedBytes, Math.toIntExact(end - savedBytes)));
+      source.read(savedBytes, next(source, end, window));
       savedBytes = end;
     }
+  }
+
+  /** Returns how many bytes are saved. */
+  long savedBytes() {
+    return savedBytes;
+  }
+
+  /**
+   * Points a span at the room for the bytes from {@link #savedBytes} to {@code end}. Whoever fills
+   * it then calls {@link #onSaved}.
+   */
+  Span next(Memory source, long end, Span room) {
+    if (savedBytes == 0) {
+      chooseBuffer(source);
+    }
+    return room.point(buffer, savedBytes, Math.toIntExact(end - savedBytes));
+  }
+
+  void onSaved(int bytes) {
+    savedBytes += bytes;
   }
 
   private void chooseBuffer(Memory source) {
@@ -57,10 +74,6 @@ final class UndoCopy implements AutoCloseable {
 
   boolean isBorrowedFor(Memory source) {
     return source.byteSize() <= borrowed.byteSize();
-  }
-
-  boolean covers(long end) {
-    return end <= savedBytes;
   }
 
   /** Returns the saved bytes, at the offsets they have in the tensor. */

@@ -2,19 +2,17 @@ package io.muster.core.memory;
 
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
-import io.muster.core.reduce.Kernels;
+import io.muster.core.reduce.Destination;
+import io.muster.core.reduce.NativeLibrary;
 import io.muster.core.reduce.Reducer;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A collective's access to its tensors on the host, a piece at a time. When the output lies in the
  * input, the workspace saves each byte before it is first overwritten, so that an algorithm need
  * not know that it can be undone. One workspace serves one collective after another.
- *
- * <p>A kernel is for one kind of memory, and of the arrays only {@code float[]} has one. A piece of
- * another passes through scratch space, which is small enough to stay in cache. So does a piece of
- * a {@link Concatenation}.
  */
 public final class Workspace implements AutoCloseable {
   /** Bytes that can be read only into native memory. */
@@ -31,11 +29,13 @@ public final class Workspace implements AutoCloseable {
 
   private final UndoCopy undo = new UndoCopy();
   private final Span own = new Span();
-  private final Span result = new Span();
+  private final Span window = new Span();
+  private final Destination destination = new Destination();
+  private final StoreTuner tuner = new StoreTuner();
   private final int maxPieceBytes;
   private final Span inputScratch;
   private final Span outputScratch;
-  private final Reducer reducer;
+  private final Reducer reducer = new Reducer();
 
   private Memory input = HostMemory.EMPTY;
   private Memory output = HostMemory.EMPTY;
@@ -43,15 +43,14 @@ public final class Workspace implements AutoCloseable {
   private ReduceOp op = ReduceOp.SUM;
   private boolean inPlace;
 
-  /** Windows on each operand and then on the target, for a piece of several dtypes. */
+  /** Windows on each operand, for a piece that lies in several tensors. */
   private Span[] parts = new Span[0];
 
-  /** Creates a workspace for pieces of at most {@code maxPieceBytes}. */
+  /** Creates a workspace whose scratch space holds {@code maxPieceBytes}. */
   public Workspace(int maxPieceBytes) {
     this.maxPieceBytes = maxPieceBytes;
     inputScratch = Span.allocate(maxPieceBytes);
     outputScratch = Span.allocate(maxPieceBytes);
-    reducer = new Reducer(Kernels::best);
   }
 
   /**
@@ -93,11 +92,44 @@ public final class Workspace implements AutoCloseable {
     output.read(offset, target);
   }
 
-  /** Saves the output up to an offset, if it is in place. Writing does that unasked. */
-  public void prepareOutput(long end) {
+  /** Saves the output up to an offset, if it is in place. */
+  private void prepareOutput(long end) {
     if (inPlace) {
       undo.saveUpTo(output, end);
     }
+  }
+
+  /** Saves the output up to an offset, for other processes to read. It must be in place. */
+  public void saveForPeers(long end) {
+    while (undo.savedBytes() < end) {
+      long offset = undo.savedBytes();
+      Span from = pointAt(output, offset, Math.toIntExact(end - offset), own);
+      copyForPeers(from, undo.next(output, offset + from.length(), window));
+      undo.onSaved(from.length());
+    }
+  }
+
+  private void copyForPeers(Span from, Span to) {
+    if (NativeLibrary.isLoaded() && to.length() >= StoreTuner.MIN_TIMED_BYTES) {
+      long startNs = System.nanoTime();
+      NativeLibrary.copy(
+          from.segment(),
+          from.offset(),
+          to.segment(),
+          to.offset(),
+          to.length(),
+          tuner.isStreaming());
+      tuner.onWritten(to.length(), System.nanoTime() - startNs);
+    } else {
+      to.copyFrom(from.segment(), from.offset());
+    }
+  }
+
+  /** Points a span at the contiguous bytes from an offset, up to a length. */
+  private static Span pointAt(Memory memory, long offset, int maxLength, Span span) {
+    return memory instanceof Concatenation fused
+        ? fused.pointAt(offset, maxLength, span)
+        : span.point(memory.segment(), offset, maxLength);
   }
 
   /** Writes {@code source} to the output. */
@@ -110,7 +142,7 @@ public final class Workspace implements AutoCloseable {
   public boolean fillOutput(long offset, int length, Source source) {
     prepareOutput(offset + length);
     if (isNative(output)) {
-      return source.read(offset, result.point(output.segment(), offset, length));
+      return source.read(offset, window.point(output.segment(), offset, length));
     }
     for (int done = 0; done < length; done += maxPieceBytes) {
       if (!source.read(
@@ -134,7 +166,6 @@ public final class Workspace implements AutoCloseable {
   public void copy(long inputOffset, long outputOffset, int length) {
     if (input != output && !input.overlaps(output)) {
       output.write(outputOffset, own.point(input.segment(), inputOffset, length));
-      own.point(MemorySegment.NULL, 0, 0); // It may be an array, which must not be kept alive.
     }
   }
 
@@ -150,39 +181,51 @@ public final class Workspace implements AutoCloseable {
   /**
    * Combines the operands in order, and writes the result to the output.
    *
-   * @param operands one piece from each rank; the workspace puts the input's piece at {@code self}
+   * @param operands one piece from each rank. That at {@code self} is ignored, for the input's.
+   * @param mirror if not null, gets the result too
+   * @param forPeers whether other processes will read the mirror
    */
-  public void reduce(long inputOffset, long outputOffset, int length, Span[] operands, int self) {
-    prepareOutput(outputOffset + length);
-    if (dtype == DType.FLOAT32
-        && operands.length > 1
-        && output instanceof HostMemory host
-        && host.floats != null) {
-      if (!inPlace) {
-        copy(inputOffset, outputOffset, length);
+  public void reduce(
+      long inputOffset,
+      long outputOffset,
+      int length,
+      Span[] operands,
+      int self,
+      @Nullable Span mirror,
+      boolean forPeers) {
+    if (parts.length != operands.length) {
+      parts = new Span[operands.length];
+      Arrays.setAll(parts, _ -> new Span());
+    }
+    for (int done = 0, part; done < length; done += part) {
+      long offset = outputOffset + done;
+      part = pointAt(output, offset, length - done, destination.reset()).length();
+      for (int i = 0; i < parts.length; i++) {
+        if (i == self) {
+          pointAt(input, inputOffset + done, part, parts[i]);
+        } else {
+          parts[i].pointInto(operands[i], done, part);
+        }
       }
-      int first = (int) ((host.address() + outputOffset) / Float.BYTES);
-      reducer.foldIntoArray(op, operands, self, host.floats, first, outputScratch.resize(length));
-      return;
+      if (mirror != null) {
+        destination.mirror.pointInto(mirror, done, part);
+        destination.streaming = forPeers && tuner.isStreaming();
+      }
+      if (inPlace && undo.savedBytes() == offset) {
+        undo.next(output, offset + part, destination.undo);
+      } else {
+        prepareOutput(offset + part);
+      }
+      reducer.fold(dtypeAt(offset), op, parts, self, destination);
+      undo.onSaved(destination.undo.length());
     }
-    // A peer's reading takes the saved piece out of this core's cache, so the tensor is the better
-    // source. But the result would overwrite that before the turn of a later operand.
-    operands[self] =
-        inPlace && !(isNative(output) && Reducer.readsBeforeWriting(self))
-            ? own.point(undo.saved(), outputOffset, length)
-            : inputPiece(inputOffset, length);
-    if (isNative(output)) {
-      fold(inputOffset, operands, result.point(output.segment(), outputOffset, length));
-    } else {
-      fold(inputOffset, operands, outputScratch.resize(length));
-      output.write(outputOffset, outputScratch);
-    }
+    parts[self].clear();
   }
 
-  /** Combines likewise, but into {@code target}, which is native. */
+  /** Combines likewise, but into {@code target}, which is off the heap. */
   public void reduceInto(Span target, long inputOffset, Span[] operands, int self) {
     operands[self] = inputPiece(inputOffset, target.length());
-    fold(inputOffset, operands, target);
+    reducer.fold(dtypeAt(0), op, operands, self, into(target));
   }
 
   /**
@@ -190,13 +233,13 @@ public final class Workspace implements AutoCloseable {
    * zero if this one cannot be done in two steps.
    */
   public int partialWidth() {
-    boolean mixed =
-        input instanceof Concatenation fused && fused.bytesOfOneDtype(0) < fused.byteSize();
-    return mixed ? 0 : Reducer.partialWidth(firstDtype(), op);
+    return input instanceof Concatenation fused && fused.isMixed()
+        ? 0
+        : Reducer.partialWidth(dtypeAt(0), op);
   }
 
-  private DType firstDtype() {
-    return input instanceof Concatenation fused ? fused.dtypeAt(0) : dtype;
+  private DType dtypeAt(long offset) {
+    return input instanceof Concatenation fused ? fused.dtypeAt(offset) : dtype;
   }
 
   /**
@@ -204,58 +247,32 @@ public final class Workspace implements AutoCloseable {
    */
   public void reducePartly(Span target, long inputOffset, Span[] operands, int self) {
     operands[self] = inputPiece(inputOffset, target.length() / partialWidth());
-    reducer.foldPartly(firstDtype(), op, operands, target);
+    reducer.foldPartly(dtypeAt(0), op, operands, self, into(target));
   }
 
   /** Combines partial results that cover all the {@code ranks}, and writes them to the output. */
   public void reducePartials(long outputOffset, Span[] partials, int ranks) {
     outputScratch.resize(partials[0].length() / partialWidth());
-    reducer.foldPartials(firstDtype(), op, partials, ranks, outputScratch);
+    reducer.foldPartials(dtypeAt(0), op, partials, ranks, into(outputScratch));
     writeOutput(outputOffset, outputScratch);
+  }
+
+  private Destination into(Span target) {
+    destination.reset().pointInto(target, 0, target.length());
+    return destination;
   }
 
   private static boolean isNative(Memory memory) {
     return memory instanceof HostMemory host && host.segment().isNative();
   }
 
+  /** Returns a piece of the input, which is copied if it lies in several tensors. */
   private Span inputPiece(long offset, int length) {
-    if (isNative(input)) {
-      return own.point(input.segment(), offset, length);
-    }
-    if (input == output && undo.covers(offset + length)) {
-      return own.point(undo.saved(), offset, length);
+    if (pointAt(input, offset, length, own).length() == length) {
+      return own;
     }
     input.read(offset, inputScratch.resize(length));
     return inputScratch;
-  }
-
-  private void fold(long offset, Span[] operands, Span target) {
-    if (!(input instanceof Concatenation fused)) {
-      reducer.fold(dtype, op, operands, operands.length, target);
-    } else if (fused.bytesOfOneDtype(offset) >= target.length()) {
-      reducer.fold(fused.dtypeAt(offset), op, operands, operands.length, target);
-    } else {
-      foldByDtype(fused, offset, operands, target);
-    }
-  }
-
-  private void foldByDtype(Concatenation fused, long offset, Span[] operands, Span target) {
-    if (parts.length <= operands.length) {
-      parts = new Span[operands.length + 1];
-      Arrays.setAll(parts, _ -> new Span());
-    }
-    for (int done = 0, length; done < target.length(); done += length) {
-      length = (int) Math.min(target.length() - done, fused.bytesOfOneDtype(offset + done));
-      for (int i = 0; i < operands.length; i++) {
-        parts[i].pointInto(operands[i], done, length);
-      }
-      reducer.fold(
-          fused.dtypeAt(offset + done),
-          op,
-          parts,
-          operands.length,
-          parts[operands.length].pointInto(target, done, length));
-    }
   }
 
   /** Restores the input to what it was at {@link #begin}. */
@@ -268,6 +285,8 @@ public final class Workspace implements AutoCloseable {
     undo.forget();
     input = HostMemory.EMPTY;
     output = HostMemory.EMPTY;
+    own.clear();
+    destination.output.clear();
   }
 
   /** Frees the workspace's own memory. */

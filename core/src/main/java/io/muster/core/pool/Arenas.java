@@ -10,7 +10,7 @@ public final class Arenas {
 
   private Arenas() {}
 
-  /** Closes an arena. One that is in a system call cannot be, so this waits up to 10 s for that. */
+  /** Closes an arena. One that is in a native call cannot be, so this waits up to 10 s for that. */
   public static void close(Arena arena) {
     for (int waits = 0; arena.scope().isAlive(); waits++) {
       try {

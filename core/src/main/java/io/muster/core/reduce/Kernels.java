@@ -5,40 +5,33 @@ import io.muster.core.ReduceOp;
 import io.muster.core.memory.Span;
 
 /**
- * Loops over native memory, and one over a {@code float[]}. Half floats are only converted, and are
- * combined as floats. Every NaN that they write is the canonical one: which payload the hardware
- * keeps depends on operand order, which the JIT compiler is free to choose differently on each
- * rank.
+ * The loops of a reduction. Every implementation gives the same bits, so ranks may use different
+ * ones. Half floats are combined as floats and rounded once. Every NaN in a result is the canonical
+ * one, because the payload that hardware keeps depends on the processor and the order of operands.
+ * An instance is not thread-safe.
  */
-public interface Kernels {
-  /**
-   * Returns the vector kernels if the JVM has their module and can optimize them, and else the
-   * plain ones.
-   */
+interface Kernels {
+  /** Returns the kernels in C if this JVM can use them, and else those in Java. */
   static Kernels best() {
-    boolean optimizes = !System.getProperty("java.vm.info", "").contains("emulated-client");
-    return optimizes && Incubator.load() ? VectorKernels.create() : new PlainKernels();
+    return NativeLibrary.BEST == null ? new JavaKernels() : new NativeKernels(NativeLibrary.BEST);
   }
 
   /**
-   * Sets {@code out = a op b}, where {@code out} may be either operand. {@code AVG} adds.
+   * Sets the output to {@code operands[0] op operands[1] op ...}. Any operand may be the very bytes
+   * of the output.
    *
-   * @param out gives the length
+   * @param outputDtype the operands' dtype; or one of the two is {@code FLOAT32} and the other a
+   *     half float
+   * @param divisor what {@code AVG} divides the sum by
+   * @param input the one operand that may be in a tensor, and so on the heap or closed at any time.
+   *     The others are Muster's own memory, off the heap.
    */
-  void combine(DType dtype, ReduceOp op, Span a, Span b, Span out);
-
-  /**
-   * Sets {@code x = (x op b) / divisor} for as many elements of the array as {@code b} has. The
-   * divisor is 1 but for {@code AVG}.
-   */
-  void combineIntoArray(ReduceOp op, float[] array, int first, Span b, int divisor);
-
-  /** Divides {@code FLOAT32} or {@code FLOAT64} elements in place. */
-  void divide(DType dtype, Span data, int divisor);
-
-  /** Fills {@code floats} from as many half floats. */
-  void widen(DType dtype, Span halves, Span floats);
-
-  /** Rounds all of {@code floats}, which these loops have written, to half floats. */
-  void narrow(DType dtype, Span floats, Span halves);
+  void reduce(
+      DType operandDtype,
+      DType outputDtype,
+      ReduceOp op,
+      int divisor,
+      Span[] operands,
+      int input,
+      Destination destination);
 }

@@ -1,6 +1,5 @@
 /**
- * Internal. Element-wise arithmetic on host memory. Only classes named {@code Vector..} may touch
- * the Vector API, because its module may be absent.
+ * Internal. Element-wise arithmetic on host memory, in C where the JVM allows it and else in Java.
  */
 @NullMarked
 package io.muster.core.reduce;

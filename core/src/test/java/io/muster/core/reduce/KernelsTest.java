@@ -1,7 +1,11 @@
 package io.muster.core.reduce;
 
+import static io.muster.core.DType.BFLOAT16;
+import static io.muster.core.DType.FLOAT16;
+import static io.muster.core.DType.FLOAT32;
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.catchThrowable;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
@@ -9,113 +13,190 @@ import io.muster.core.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
+import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
-import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.api.io.TempDir;
 
+/** Every implementation against {@link ScalarKernels}, bit for bit. */
 class KernelsTest {
-  /** Random bits include NaNs with every payload, infinities and denormals. */
-  @ParameterizedTest
-  @EnumSource(DType.class)
-  void vectorAndPlainKernelsGiveTheSameBits(DType dtype) {
-    assertThat(Kernels.best()).isInstanceOf(VectorKernels.class);
-    Random random = new Random(dtype.ordinal());
-    for (ReduceOp op : ReduceOp.values()) {
-      if (catchThrowable(() -> Reducer.check(dtype, op)) != null) {
-        continue;
-      }
-      for (int count : new int[] {0, 1, 7, 64, 65, 3001}) {
-        Span[] operands = new Span[3];
-        Arrays.setAll(operands, _ -> randomSpan(random, count * dtype.byteSize()));
-        assertThat(fold(Kernels.best(), dtype, op, operands))
-            .as("%s of %d", op, count)
-            .isEqualTo(fold(new PlainKernels(), dtype, op, operands));
+  private static final boolean CI = Boolean.parseBoolean(System.getenv("CI"));
+
+  @Test
+  void javaKernelsGiveTheDefinedBits() {
+    check("Java", new JavaKernels());
+  }
+
+  @Test
+  void nativeKernelsGiveThemWithEveryInstructionSetOfThisProcessor() {
+    requireLibrary();
+    for (NativeLibrary.InstructionSet set : NativeLibrary.instructionSets()) {
+      check(set.name(), new NativeKernels(set));
+    }
+  }
+
+  @Test
+  void aarch64KernelsGiveThemUnderEmulation(@TempDir Path folder) throws Exception {
+    assumeTrue(
+        CI || EmulatedKernels.isInstalled(), "needs gcc-aarch64-linux-gnu and qemu-user-static");
+    try (EmulatedKernels kernels = new EmulatedKernels(folder)) {
+      check("NEON", kernels);
+    }
+  }
+
+  @Test
+  void nativeCopiesAreExactAtEveryAlignment() {
+    requireLibrary();
+    Span source = randomSpan(new Random(1), 1000, false);
+    for (int to = 0; to <= 64; to++) {
+      for (boolean streaming : List.of(false, true)) {
+        Span target = Span.allocate(1200);
+        NativeLibrary.copy(
+            source.segment(), source.offset(), target.segment(), to, 1000, streaming);
+        byte[] expected = new byte[1200];
+        System.arraycopy(source.toByteArray(), 0, expected, to, 1000);
+        assertThat(target.toByteArray()).isEqualTo(expected);
       }
     }
   }
 
-  @ParameterizedTest
-  @EnumSource(names = {"SUM", "AVG", "PRODUCT", "MIN", "MAX"})
-  void foldingIntoAnArrayGivesTheSameBitsFromEveryPlace(ReduceOp op) {
-    Random random = new Random(op.ordinal());
-    int count = 3001;
-    for (int ranks = 2; ranks <= 5; ranks++) {
-      Span[] operands = new Span[ranks];
-      Arrays.setAll(operands, _ -> randomSpan(random, count * Float.BYTES));
-      byte[] expected = fold(new PlainKernels(), DType.FLOAT32, op, operands);
-      for (int self = 0; self < ranks; self++) {
-        for (Kernels kernels : List.of(Kernels.best(), new PlainKernels())) {
-          float[] array = new float[1 + count];
-          Span part = new Span().point(MemorySegment.ofArray(array), Float.BYTES, expected.length);
-          operands[self].copyTo(part.segment(), part.offset());
-          new Reducer(() -> kernels)
-              .foldIntoArray(op, operands, self, array, 1, Span.allocate(expected.length));
-          assertThat(part.toByteArray()).as("%d of %d", self, ranks).isEqualTo(expected);
+  @Test
+  void nativeCodeIsNeverGivenMemoryThatItMayNotTouch() {
+    requireLibrary();
+    MemorySegment eight = Arena.ofAuto().allocate(8);
+    MemorySegment closed;
+    try (Arena arena = Arena.ofShared()) {
+      closed = arena.allocate(8);
+    }
+    assertThatThrownBy(() -> NativeLibrary.copy(eight, 1, eight, 0, 8, false))
+        .isInstanceOf(IndexOutOfBoundsException.class);
+    assertThatThrownBy(() -> NativeLibrary.copy(eight, 0, eight, 1, 8, false))
+        .isInstanceOf(IndexOutOfBoundsException.class);
+    assertThatThrownBy(() -> NativeLibrary.copy(eight, 0, eight.asReadOnly(), 0, 8, false))
+        .isInstanceOf(IndexOutOfBoundsException.class);
+    assertThatThrownBy(() -> NativeLibrary.copy(closed, 0, eight, 0, 8, false))
+        .isInstanceOf(IllegalStateException.class);
+    assertThatThrownBy(() -> NativeLibrary.copy(eight, 0, closed, 0, 8, false))
+        .isInstanceOf(IllegalStateException.class);
+  }
+
+  @Test
+  void bfloat16RoundsToTheNearestEven() {
+    assertThat(Elements.narrow(BFLOAT16, 257f)).isEqualTo((short) 0x4380);
+    assertThat(Elements.narrow(BFLOAT16, 259f)).isEqualTo((short) 0x4382);
+    assertThat(Elements.narrow(BFLOAT16, Float.MAX_VALUE)).isEqualTo((short) 0x7f80);
+    assertThat(Elements.narrow(BFLOAT16, Float.intBitsToFloat(0x7f800001)))
+        .isEqualTo((short) 0x7fc0);
+  }
+
+  private static void requireLibrary() {
+    assumeTrue(CI || NativeLibrary.isLoaded(), NativeLibrary.describe());
+    assertThat(NativeLibrary.instructionSets()).as(NativeLibrary.describe()).isNotEmpty();
+  }
+
+  private static void check(String name, Kernels kernels) {
+    for (DType dtype : DType.values()) {
+      checkRandomBits(name, kernels, dtype, dtype);
+    }
+    for (DType half : List.of(FLOAT16, BFLOAT16)) {
+      checkRandomBits(name, kernels, half, FLOAT32);
+      checkRandomBits(name, kernels, FLOAT32, half);
+      checkConversions(name, kernels, half);
+    }
+  }
+
+  /** Random bits include NaNs with every payload, infinities and denormals. */
+  private static void checkRandomBits(String name, Kernels kernels, DType in, DType out) {
+    Random random = new Random(in.ordinal());
+    for (ReduceOp op : ReduceOp.values()) {
+      for (int count : new int[] {0, 1, 7, 64, 65, 255, 256, 257, 513, 1024, 8301}) {
+        if (Reducer.isDefined(in, op)) {
+          checkOnce(name, kernels, in, out, op, count, random);
         }
       }
     }
   }
 
+  private static void checkOnce(
+      String name, Kernels kernels, DType in, DType out, ReduceOp op, int count, Random random) {
+    Span[] operands = new Span[random.nextInt(2, 6)];
+    int input = random.nextInt(operands.length);
+    Arrays.setAll(
+        operands,
+        i -> randomSpan(random, count * in.byteSize(), i == input && random.nextBoolean()));
+    int bytes = count * out.byteSize();
+    boolean inPlace = in == out && random.nextBoolean();
+    Span output = inPlace ? operands[input] : randomSpan(random, bytes, random.nextBoolean());
+    Destination destination = into(output);
+    destination.undo.point(Span.allocate(bytes).segment(), 0, random.nextBoolean() ? bytes : 0);
+    destination.mirror.point(Span.allocate(bytes).segment(), 0, random.nextBoolean() ? bytes : 0);
+    destination.streaming = random.nextBoolean();
+    byte[] old = output.toByteArray();
+    byte[] expected = ScalarKernels.reduce(in, out, op, operands.length, operands);
+
+    kernels.reduce(in, out, op, operands.length, operands, input, destination);
+
+    String what = "%s: %s of %d %s to %s".formatted(name, op, count, in, out);
+    assertHolds(what, output, expected);
+    assertHolds(what, destination.undo, Arrays.copyOf(old, destination.undo.length()));
+    assertHolds(what, destination.mirror, Arrays.copyOf(expected, destination.mirror.length()));
+  }
+
   /** Every half float, and the floats around each tie between two of them. */
-  @ParameterizedTest
-  @EnumSource(names = {"FLOAT16", "BFLOAT16"})
-  void vectorConversionsAreExact(DType dtype) {
+  private static void checkConversions(String name, Kernels kernels, DType half) {
     int count = 1 << 16;
     Span halves = Span.allocate(count * Short.BYTES);
     Span floats = Span.allocate(count * Float.BYTES);
     for (int i = 0; i < count; i++) {
       halves.segment().setAtIndex(ValueLayout.JAVA_SHORT, i, (short) i);
     }
-    Kernels.best().widen(dtype, halves, floats);
+    checkConversion(name, kernels, half, halves, FLOAT32, floats);
     float[] all = floats.segment().toArray(ValueLayout.JAVA_FLOAT);
-    for (int i = 0; i < count; i++) {
-      assertThat(Float.compare(all[i], Elements.widen(dtype, (short) i))).as("%x", i).isZero();
-    }
     for (int ulps = -1; ulps <= 1; ulps++) {
       for (int i = 0; i < count; i++) {
         float next = all[(i + 1) % count];
         // Beyond the largest finite one, the step is as the last.
         float tie = all[i] + (Float.isInfinite(next) ? all[i] - all[i - 1] : next - all[i]) / 2;
-        floats
-            .segment()
-            .setAtIndex(
-                ValueLayout.JAVA_INT,
-                i,
-                Float.floatToIntBits(Float.intBitsToFloat(Float.floatToRawIntBits(tie) + ulps)));
+        floats.segment().setAtIndex(ValueLayout.JAVA_INT, i, Float.floatToRawIntBits(tie) + ulps);
       }
-      Kernels.best().narrow(dtype, floats, halves);
-      byte[] vector = halves.toByteArray();
-      new PlainKernels().narrow(dtype, floats, halves);
-      assertThat(Arrays.mismatch(vector, halves.toByteArray())).isEqualTo(-1);
+      checkConversion(name, kernels, FLOAT32, floats, half, halves);
     }
   }
 
-  @Test
-  void bfloat16RoundsToTheNearestEven() {
-    assertThat(Elements.narrow(DType.BFLOAT16, 257f)).isEqualTo((short) 0x4380);
-    assertThat(Elements.narrow(DType.BFLOAT16, 259f)).isEqualTo((short) 0x4382);
-    assertThat(Elements.narrow(DType.BFLOAT16, Float.MAX_VALUE)).isEqualTo((short) 0x7f80);
-    assertThat(Elements.narrow(DType.BFLOAT16, Float.intBitsToFloat(0x7f800001)))
-        .isEqualTo((short) 0x7fc0);
+  private static void checkConversion(
+      String name, Kernels kernels, DType in, Span source, DType out, Span target) {
+    Span[] operands = {source};
+    kernels.reduce(in, out, ReduceOp.SUM, 1, operands, 0, into(target));
+    assertHolds(
+        "%s: %s to %s".formatted(name, in, out),
+        target,
+        ScalarKernels.reduce(in, out, ReduceOp.SUM, 1, operands));
   }
 
-  private static Span randomSpan(Random random, int length) {
+  private static void assertHolds(String what, Span actual, byte[] expected) {
+    assertThat(Arrays.mismatch(actual.toByteArray(), expected)).as(what).isEqualTo(-1);
+  }
+
+  private static Destination into(Span output) {
+    Destination destination = new Destination();
+    destination.output.point(output.segment(), output.offset(), output.length());
+    return destination;
+  }
+
+  private static Span randomSpan(Random random, int length, boolean onHeap) {
     byte[] bytes = new byte[length];
     for (int i = 0; i < length; i++) {
       bytes[i] = (byte) (random.nextBoolean() ? random.nextInt(-1, 1) : random.nextInt());
     }
+    MemorySegment memory =
+        onHeap
+            ? MemorySegment.ofArray(new long[length / Long.BYTES + 2])
+            : Arena.ofAuto().allocate(length + 1L);
     // Odd addresses, as in a wrapped buffer.
-    Span span = new Span().point(Arena.ofAuto().allocate(length + 1L), 1, length);
+    Span span = new Span().point(memory, 1, length);
     span.copyFrom(MemorySegment.ofArray(bytes), 0);
     return span;
-  }
-
-  private static byte[] fold(Kernels kernels, DType dtype, ReduceOp op, Span[] operands) {
-    Span out = Span.allocate(operands[0].length());
-    new Reducer(() -> kernels).fold(dtype, op, operands, operands.length, out);
-    return out.toByteArray();
   }
 }

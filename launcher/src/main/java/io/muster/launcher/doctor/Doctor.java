@@ -3,6 +3,7 @@ package io.muster.launcher.doctor;
 import io.muster.GroupOptions;
 import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
+import io.muster.core.reduce.NativeLibrary;
 import io.muster.gpu.CudaTensors;
 import io.muster.spawn.Jvm;
 import io.muster.transport.Addresses;
@@ -29,7 +30,17 @@ public record Doctor(Map<String, String> environment, int ranks) {
 
   /** Runs every check. */
   public List<Finding> examine() throws IOException, InterruptedException {
-    return List.of(java(), flags(), sharedMemory(), cores(), variables(), addresses(), gpu());
+    String trial =
+        outputOf(Jvm.command(List.of(), Jvm.classPath(), Trial.class.getName(), List.of()));
+    return List.of(
+        java(),
+        flags(trial),
+        kernels(trial),
+        sharedMemory(),
+        cores(),
+        variables(),
+        addresses(),
+        gpu());
   }
 
   /** Returns the end of a command's output, or what kept it from giving any. */
@@ -63,17 +74,31 @@ public record Doctor(Map<String, String> environment, int ranks) {
                 + " first on the PATH");
   }
 
-  private Finding flags() throws InterruptedException {
-    String output =
-        outputOf(Jvm.command(List.of(), Jvm.classPath(), Trial.class.getName(), List.of()));
+  private static Finding flags(String trial) {
     String options = String.join(" ", Jvm.OPTIONS);
-    if (output.endsWith(Trial.GOOD)) {
-      return Finding.ok("flags", Trial.GOOD + " with " + options);
+    if (trial.endsWith(Trial.AERON_WORKS)) {
+      return Finding.ok("flags", Trial.AERON_WORKS + " with " + options);
     }
     return Finding.warn(
         "flags",
-        "with " + options + ": " + output.lines().reduce("", (_, last) -> last),
+        "with " + options + ": " + trial.lines().reduce("", (_, last) -> last),
         "use a full JDK 25, and check JDK_JAVA_OPTIONS and JAVA_TOOL_OPTIONS");
+  }
+
+  private static Finding kernels(String trial) {
+    String fact =
+        trial
+            .lines()
+            .filter(line -> line.startsWith(Trial.KERNELS))
+            .map(line -> line.substring(Trial.KERNELS.length()))
+            .findFirst()
+            .orElse("unknown, because a JVM with the launcher's flags did not start");
+    return fact.startsWith(NativeLibrary.IN_USE)
+        ? Finding.ok("kernels", fact)
+        : Finding.warn(
+            "kernels",
+            fact,
+            "results are the same, but slower; for the native kernels, build Muster on Linux with a C compiler, and let java.io.tmpdir name a folder that allows execution");
   }
 
   private Finding sharedMemory() {

@@ -39,8 +39,9 @@ public final class Simulator {
   }
 
   static Map<String, Long> run(long seed, StringBuilder trace) {
-    World world = new World(seed, 1 + Math.floorMod(seed, 3), trace);
-    world.trains = Math.floorMod(seed, 9) == 3;
+    boolean trains = Math.floorMod(seed, 9) == 3;
+    World world = new World(seed, trains ? Integer.MAX_VALUE : 1 + Math.floorMod(seed, 3), trace);
+    world.trains = trains;
     return run(world, seed);
   }
 

@@ -14,6 +14,7 @@ class SimulatorTest {
             "loans read",
             "loans refused",
             "boards refused",
+            "boards not grown",
             "CONTRIBUTIONs on boards",
             "RESULTs on boards",
             "decisions RERUN",

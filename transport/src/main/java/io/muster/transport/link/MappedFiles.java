@@ -1,33 +1,34 @@
 package io.muster.transport.link;
 
 import java.io.IOException;
+import java.io.RandomAccessFile;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
+import java.nio.file.Files;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
 import java.nio.file.attribute.PosixFilePermissions;
-import java.util.Set;
 
 /** Files in shared memory that only this user can open. */
 final class MappedFiles {
-  private static final int BYTES_PER_WRITE = 256 << 10;
+  private static final byte[] ZEROS = new byte[64 << 10];
 
   private MappedFiles() {}
 
-  /** Makes a file. Its pages are written now, when a lack of space is not yet a bus error. */
-  static void create(Path file, long bytes) throws IOException {
-    ByteBuffer zeros = ByteBuffer.allocate(BYTES_PER_WRITE);
-    try (FileChannel channel =
-        FileChannel.open(
-            file,
-            Set.of(StandardOpenOption.CREATE_NEW, StandardOpenOption.WRITE),
-            PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rw-------")))) {
-      for (long left = bytes; left > 0; ) {
-        left -= channel.write(zeros.clear().limit((int) Math.min(left, BYTES_PER_WRITE)));
-      }
+  /** Makes an empty file, and opens it. */
+  static RandomAccessFile create(Path file) throws IOException {
+    Files.createFile(
+        file, PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rw-------")));
+    return new RandomAccessFile(file.toFile(), "rw");
+  }
+
+  /** Writes a range of a file's pages now, when a lack of space is not yet a bus error. */
+  static void allocate(RandomAccessFile file, long from, long to) throws IOException {
+    file.seek(from);
+    for (long left = to - from; left > 0; left -= ZEROS.length) {
+      file.write(ZEROS, 0, (int) Math.min(left, ZEROS.length));
     }
   }
 

@@ -5,6 +5,7 @@ import static io.muster.core.memory.Segments.offHeap;
 import io.muster.transport.Frame;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
+import java.io.RandomAccessFile;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
@@ -66,7 +67,9 @@ final class Ring implements AutoCloseable {
   }
 
   static Ring create(Path file, int capacity) throws IOException {
-    MappedFiles.create(file, fileBytes(capacity));
+    try (RandomAccessFile created = MappedFiles.create(file)) {
+      MappedFiles.allocate(created, 0, fileBytes(capacity));
+    }
     return new Ring(file, capacity);
   }
 

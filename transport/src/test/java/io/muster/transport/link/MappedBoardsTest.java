@@ -27,6 +27,7 @@ class MappedBoardsTest {
   @Test
   void aPeerReadsWhatTheOwnerWroteEvenAfterItHasGone() {
     Board own = maker.create(BYTES);
+    assertThat(own.commit(BYTES)).isTrue();
     assertThat(maker.map(own.id(), BYTES - 1)).isNull();
     try (Board theirs = maker.map(own.id(), BYTES)) {
       own.unlist();
@@ -39,11 +40,29 @@ class MappedBoardsTest {
   }
 
   @Test
+  void aBoardGrowsUnderItsReadersAndKeepsWhatItHolds() {
+    try (Board own = maker.create(BYTES);
+        Board theirs = maker.map(own.id(), BYTES)) {
+      own.unlist();
+      assertThat(own.commit(4096)).isTrue();
+      own.memory().set(ValueLayout.JAVA_BYTE, 4095, (byte) 1);
+      assertThat(own.commit(BYTES)).isTrue();
+      own.memory().set(ValueLayout.JAVA_BYTE, BYTES - 1, (byte) 2);
+      assertThat(theirs.memory().get(ValueLayout.JAVA_BYTE, 4095)).isEqualTo((byte) 1);
+      assertThat(theirs.memory().get(ValueLayout.JAVA_BYTE, BYTES - 1)).isEqualTo((byte) 2);
+    }
+  }
+
+  @Test
   void boardsKeepToTheirBudget() {
     for (int turn = 0; turn < 2; turn++) {
-      try (Board only = maker.create(BYTES)) {
-        assertThat(SharedMemory.file(owner, only.id())).exists();
-        assertThat(maker.create(BYTES)).isNull();
+      try (Board first = maker.create(64L * BYTES);
+          Board second = maker.create(64L * BYTES)) {
+        assertThat(SharedMemory.file(owner, first.id())).exists();
+        assertThat(first.commit(BYTES)).isTrue();
+        assertThat(first.commit(2 * BYTES)).isFalse();
+        assertThat(first.committedBytes()).isEqualTo(BYTES);
+        assertThat(second.commit(BYTES)).isFalse();
         assertThat(maker.hasRoom(BYTES + 4096, BYTES)).isTrue();
         assertThat(maker.hasRoom(2 * BYTES, BYTES)).isFalse();
       }
@@ -61,8 +80,8 @@ class MappedBoardsTest {
   void anInterruptNeitherStopsItNorIsLost() {
     Thread.currentThread().interrupt();
     try (Board board = maker.create(BYTES)) {
+      assertThat(board.commit(BYTES)).isTrue();
       assertThat(Thread.interrupted()).isTrue();
-      assertThat(board).isNotNull();
     }
   }
 }

@@ -1,0 +1,329 @@
+package io.muster.core.reduce;
+
+import io.muster.core.ReduceOp;
+
+/**
+ * Loops over the first {@code count} elements of arrays. The JIT compiler makes vector instructions
+ * only of a loop without branches or calls, so each type and op has its own.
+ */
+final class ArrayLoops {
+  private static final int FLOAT_INFINITY = 0x7f80_0000;
+  private static final int FLOAT_NAN = 0x7fc0_0000;
+  private static final long DOUBLE_INFINITY = 0x7ff0_0000_0000_0000L;
+  private static final long DOUBLE_NAN = 0x7ff8_0000_0000_0000L;
+  private static final int UPPER_HALF = 0xffff_0000;
+
+  private ArrayLoops() {}
+
+  static void combine(ReduceOp op, byte[] a, byte[] b, int count) {
+    switch (op) {
+      case SUM, AVG -> {
+        for (int i = 0; i < count; i++) {
+          a[i] += b[i];
+        }
+      }
+      case PRODUCT -> {
+        for (int i = 0; i < count; i++) {
+          a[i] *= b[i];
+        }
+      }
+      case MIN -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = (byte) Math.min(a[i], b[i]);
+        }
+      }
+      case MAX -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = (byte) Math.max(a[i], b[i]);
+        }
+      }
+      case BAND -> {
+        for (int i = 0; i < count; i++) {
+          a[i] &= b[i];
+        }
+      }
+      case BOR -> {
+        for (int i = 0; i < count; i++) {
+          a[i] |= b[i];
+        }
+      }
+      case BXOR -> {
+        for (int i = 0; i < count; i++) {
+          a[i] ^= b[i];
+        }
+      }
+    }
+  }
+
+  static void combineUnsigned(ReduceOp op, byte[] a, byte[] b, int count) {
+    switch (op) {
+      case MIN -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = (byte) Math.min(a[i] & 0xff, b[i] & 0xff);
+        }
+      }
+      case MAX -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = (byte) Math.max(a[i] & 0xff, b[i] & 0xff);
+        }
+      }
+      case SUM, AVG, PRODUCT, BAND, BOR, BXOR -> combine(op, a, b, count);
+    }
+  }
+
+  static void combine(ReduceOp op, short[] a, short[] b, int count) {
+    switch (op) {
+      case SUM, AVG -> {
+        for (int i = 0; i < count; i++) {
+          a[i] += b[i];
+        }
+      }
+      case PRODUCT -> {
+        for (int i = 0; i < count; i++) {
+          a[i] *= b[i];
+        }
+      }
+      case MIN -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = (short) Math.min(a[i], b[i]);
+        }
+      }
+      case MAX -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = (short) Math.max(a[i], b[i]);
+        }
+      }
+      case BAND -> {
+        for (int i = 0; i < count; i++) {
+          a[i] &= b[i];
+        }
+      }
+      case BOR -> {
+        for (int i = 0; i < count; i++) {
+          a[i] |= b[i];
+        }
+      }
+      case BXOR -> {
+        for (int i = 0; i < count; i++) {
+          a[i] ^= b[i];
+        }
+      }
+    }
+  }
+
+  static void combine(ReduceOp op, int[] a, int[] b, int count) {
+    switch (op) {
+      case SUM, AVG -> {
+        for (int i = 0; i < count; i++) {
+          a[i] += b[i];
+        }
+      }
+      case PRODUCT -> {
+        for (int i = 0; i < count; i++) {
+          a[i] *= b[i];
+        }
+      }
+      case MIN -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.min(a[i], b[i]);
+        }
+      }
+      case MAX -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.max(a[i], b[i]);
+        }
+      }
+      case BAND -> {
+        for (int i = 0; i < count; i++) {
+          a[i] &= b[i];
+        }
+      }
+      case BOR -> {
+        for (int i = 0; i < count; i++) {
+          a[i] |= b[i];
+        }
+      }
+      case BXOR -> {
+        for (int i = 0; i < count; i++) {
+          a[i] ^= b[i];
+        }
+      }
+    }
+  }
+
+  static void combine(ReduceOp op, long[] a, long[] b, int count) {
+    switch (op) {
+      case SUM, AVG -> {
+        for (int i = 0; i < count; i++) {
+          a[i] += b[i];
+        }
+      }
+      case PRODUCT -> {
+        for (int i = 0; i < count; i++) {
+          a[i] *= b[i];
+        }
+      }
+      case MIN -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.min(a[i], b[i]);
+        }
+      }
+      case MAX -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.max(a[i], b[i]);
+        }
+      }
+      case BAND -> {
+        for (int i = 0; i < count; i++) {
+          a[i] &= b[i];
+        }
+      }
+      case BOR -> {
+        for (int i = 0; i < count; i++) {
+          a[i] |= b[i];
+        }
+      }
+      case BXOR -> {
+        for (int i = 0; i < count; i++) {
+          a[i] ^= b[i];
+        }
+      }
+    }
+  }
+
+  static void combine(ReduceOp op, float[] a, float[] b, int count) {
+    switch (op) {
+      case SUM, AVG -> {
+        for (int i = 0; i < count; i++) {
+          a[i] += b[i];
+        }
+      }
+      case PRODUCT -> {
+        for (int i = 0; i < count; i++) {
+          a[i] *= b[i];
+        }
+      }
+      case MIN -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.min(a[i], b[i]);
+        }
+      }
+      case MAX -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.max(a[i], b[i]);
+        }
+      }
+      case BAND, BOR, BXOR -> throw new AssertionError(op);
+    }
+  }
+
+  static void combine(ReduceOp op, double[] a, double[] b, int count) {
+    switch (op) {
+      case SUM, AVG -> {
+        for (int i = 0; i < count; i++) {
+          a[i] += b[i];
+        }
+      }
+      case PRODUCT -> {
+        for (int i = 0; i < count; i++) {
+          a[i] *= b[i];
+        }
+      }
+      case MIN -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.min(a[i], b[i]);
+        }
+      }
+      case MAX -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.max(a[i], b[i]);
+        }
+      }
+      case BAND, BOR, BXOR -> throw new AssertionError(op);
+    }
+  }
+
+  /** Divides, and makes every NaN the canonical one. */
+  static void finish(float[] values, int divisor, int count) {
+    if (divisor != 1) {
+      for (int i = 0; i < count; i++) {
+        values[i] /= (float) divisor;
+      }
+    }
+    for (int i = 0; i < count; i++) {
+      int bits = Float.floatToRawIntBits(values[i]);
+      int isNan = (FLOAT_INFINITY - (bits & Integer.MAX_VALUE)) >> 31;
+      values[i] = Float.intBitsToFloat(bits ^ ((bits ^ FLOAT_NAN) & isNan));
+    }
+  }
+
+  static void finish(double[] values, int divisor, int count) {
+    if (divisor != 1) {
+      for (int i = 0; i < count; i++) {
+        values[i] /= divisor;
+      }
+    }
+    for (int i = 0; i < count; i++) {
+      long bits = Double.doubleToRawLongBits(values[i]);
+      long isNan = (DOUBLE_INFINITY - (bits & Long.MAX_VALUE)) >> 63;
+      values[i] = Double.longBitsToDouble(bits ^ ((bits ^ DOUBLE_NAN) & isNan));
+    }
+  }
+
+  static void normalizeBooleans(byte[] values, int count) {
+    for (int i = 0; i < count; i++) {
+      values[i] = (byte) ((values[i] | -values[i]) >>> 31);
+    }
+  }
+
+  static void widenFloat16s(short[] halves, float[] floats, int count) {
+    for (int i = 0; i < count; i++) {
+      floats[i] = Float.float16ToFloat(halves[i]);
+    }
+  }
+
+  static void narrowFloat16s(float[] floats, short[] halves, int count) {
+    for (int i = 0; i < count; i++) {
+      halves[i] = Float.floatToFloat16(floats[i]);
+    }
+  }
+
+  static void widenBfloat16s(short[] halves, float[] floats, int count) {
+    for (int i = 0; i < count; i++) {
+      floats[i] = Float.intBitsToFloat(halves[i] << 16);
+    }
+  }
+
+  /** The floats' NaNs must be canonical. */
+  static void narrowBfloat16s(float[] floats, short[] halves, int count) {
+    for (int i = 0; i < count; i++) {
+      halves[i] = (short) (roundToBfloat16(floats[i]) >>> 16);
+    }
+  }
+
+  /** Widens the lower halves of ints into one array, and the upper halves into another. */
+  static void splitBfloat16s(int[] pairs, float[] lower, float[] upper, int count) {
+    for (int i = 0; i < count; i++) {
+      lower[i] = Float.intBitsToFloat(pairs[i] << 16);
+    }
+    for (int i = 0; i < count; i++) {
+      upper[i] = Float.intBitsToFloat(pairs[i] & UPPER_HALF);
+    }
+  }
+
+  /** The reverse of {@link #splitBfloat16s}. The floats' NaNs must be canonical. */
+  static void joinBfloat16s(float[] lower, float[] upper, int[] pairs, int count) {
+    for (int i = 0; i < count; i++) {
+      pairs[i] = roundToBfloat16(lower[i]) >>> 16;
+    }
+    for (int i = 0; i < count; i++) {
+      pairs[i] |= roundToBfloat16(upper[i]) & UPPER_HALF;
+    }
+  }
+
+  /** Returns bits whose upper half is the nearest {@code BFLOAT16}; a tie goes to the even one. */
+  private static int roundToBfloat16(float value) {
+    int bits = Float.floatToRawIntBits(value);
+    return bits + 0x7fff + ((bits >>> 16) & 1);
+  }
+}
