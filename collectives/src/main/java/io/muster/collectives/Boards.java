@@ -32,8 +32,6 @@ final class Boards extends Algorithm implements AutoCloseable {
    */
   static final long UNDO_OFFSET = 2L * Reduction.MAX_WINDOW_BYTES;
 
-  private static final long MIN_BYTES = 8193;
-
   private static final long GRANULE_BYTES = 64 * 1024;
 
   /** Whether the ranks share a host, and are so few that all hear from each other. */
@@ -71,9 +69,15 @@ final class Boards extends Algorithm implements AutoCloseable {
     answers = new FrameType[peers.size()];
   }
 
-  /** Returns whether the collective is one for boards. All ranks answer alike. */
+  /**
+   * Returns whether the collective is one for boards. All ranks answer alike. Every rank must own a
+   * piece, since only then does it read from all its peers, and so see their offers. Anything
+   * smaller is as quickly copied through the links.
+   */
   boolean suit() {
-    return possible && plan.kind() == Signature.Kind.ALL_REDUCE && plan.byteSize() >= MIN_BYTES;
+    return possible
+        && plan.kind() == Signature.Kind.ALL_REDUCE
+        && plan.byteSize() > (long) peers.size() * ScatteredReduction.MIN_PIECE_BYTES;
   }
 
   Algorithm around(Algorithm reduction) {

@@ -124,9 +124,9 @@ public final class Collectives implements AutoCloseable {
 
   private Algorithm chooseAllReduce(Workspace workspace) {
     if (boards.suit()) {
-      // Between two ranks one hop moves no more data. It does twice the sums, which must be cheap.
-      boolean oneHop = suitsOneHop() || (peers.size() == 2 && workspace.partialWidth() == 1);
-      return boards.around(oneHop ? directReduction : scatteredReduction);
+      // Between two ranks one hop moves no more data.
+      return boards.around(
+          peers.size() == 2 || suitsOneHop() ? directReduction : scatteredReduction);
     }
     if (suitsOneHop()) {
       return directReduction;

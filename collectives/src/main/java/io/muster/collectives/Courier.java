@@ -12,6 +12,10 @@ import org.jspecify.annotations.Nullable;
  * Carries the pieces of a reduction between ranks. A piece on the sender's {@link Boards board}
  * takes one frame, which says only where it is. Otherwise it is copied through the link, in as many
  * frames as it needs. The sender chooses, and the receiver takes either.
+ *
+ * <p>Senders give each peer one frame in turn. A link may hold less than a piece, and a rank reads
+ * only when all its peers have sent, so whole pieces in turn would leave three ranks waiting in a
+ * circle.
  */
 final class Courier {
   /** The detail of a frame whose payload is an offset on its sender's board. */
@@ -27,10 +31,7 @@ final class Courier {
   /** For each peer, whether those bytes are on its board. */
   private final boolean[] onBoard;
 
-  /** How much of the contribution, and of the result, that is being copied has been sent. */
-  private final int[] sentOfPiece = new int[2];
-
-  private int frames;
+  private boolean hasRead;
 
   Courier(Peers peers, Boards boards) {
     this.peers = peers;
@@ -45,22 +46,34 @@ final class Courier {
     return boards.suit();
   }
 
-  /** Returns how many frames it has sent and read since this was last asked. */
-  int takeFrameCount() {
-    int count = frames;
-    frames = 0;
-    return count;
+  /** Returns whether it has read a frame since this was last asked. */
+  boolean takeHasRead() {
+    boolean read = hasRead;
+    hasRead = false;
+    return read;
   }
 
-  /** Starts a collective. */
-  void begin() {
-    Arrays.fill(sentOfPiece, 0);
+  /** Returns how many frames a contribution of this length takes. */
+  int contributionFrames(Workspace workspace, int length) {
+    return contributesOnBoard(workspace) ? 1 : Math.ceilDiv(length, Frame.MAX_PAYLOAD_BYTES);
   }
 
-  /** Sends a piece of the input. If there is no room yet, it returns false and must be repeated. */
-  boolean contribute(Workspace workspace, int peer, long offset, int length) {
-    if (boards.shown() == null || !workspace.isUndoCopyLent()) {
-      return copy(workspace, peer, FrameType.CONTRIBUTION, offset, length);
+  /** Returns how many frames a result of this length takes. */
+  int resultFrames(int length) {
+    return boards.shown() != null ? 1 : Math.ceilDiv(length, Frame.MAX_PAYLOAD_BYTES);
+  }
+
+  private boolean contributesOnBoard(Workspace workspace) {
+    return boards.shown() != null && workspace.isUndoCopyLent();
+  }
+
+  /**
+   * Sends one frame of a piece of the input, if the piece has that many. If there is no room yet,
+   * it returns false and must be repeated.
+   */
+  boolean contribute(Workspace workspace, int peer, long offset, int length, int frame) {
+    if (!contributesOnBoard(workspace)) {
+      return copy(workspace, peer, FrameType.CONTRIBUTION, offset, length, frame);
     }
     workspace.saveForPeers(offset + length);
     return point(peer, FrameType.CONTRIBUTION, Boards.UNDO_OFFSET + offset, length);
@@ -72,26 +85,23 @@ final class Courier {
     return board == null ? null : slot.point(board, boardOffset, length);
   }
 
-  /** Sends a result, as {@link #contribute} does. It is in the output, and in its room. */
-  boolean share(Workspace workspace, int peer, long boardOffset, long offset, int length) {
+  /**
+   * Sends a frame of a result, as {@link #contribute} does. It is in the output, and in its room.
+   */
+  boolean share(
+      Workspace workspace, int peer, long boardOffset, long offset, int length, int frame) {
     return boards.shown() == null
-        ? copy(workspace, peer, FrameType.RESULT, offset, length)
+        ? copy(workspace, peer, FrameType.RESULT, offset, length, frame)
         : point(peer, FrameType.RESULT, boardOffset, length);
   }
 
-  private boolean copy(Workspace workspace, int peer, FrameType type, long offset, int length) {
-    int kind = type == FrameType.RESULT ? 1 : 0;
-    do {
-      int sent = sentOfPiece[kind];
-      int bytes = Math.min(length - sent, Frame.MAX_PAYLOAD_BYTES);
-      if (!peers.send(workspace, peer, type, offset + sent, bytes)) {
-        return false;
-      }
-      sentOfPiece[kind] += bytes;
-      frames++;
-    } while (sentOfPiece[kind] < length);
-    sentOfPiece[kind] = 0;
-    return true;
+  /** An empty piece takes one frame. */
+  private boolean copy(
+      Workspace workspace, int peer, FrameType type, long offset, int length, int frame) {
+    int sent = frame * Frame.MAX_PAYLOAD_BYTES;
+    return (frame > 0 && sent >= length)
+        || peers.send(
+            workspace, peer, type, offset + sent, Math.min(length - sent, Frame.MAX_PAYLOAD_BYTES));
   }
 
   private boolean point(int peer, FrameType type, long offset, int length) {
@@ -144,7 +154,7 @@ final class Courier {
     }
     if (whole) {
       peers.release(peer);
-      frames++;
+      hasRead = true;
     }
   }
 

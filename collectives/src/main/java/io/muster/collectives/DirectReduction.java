@@ -14,11 +14,10 @@ import io.muster.transport.FrameType;
 final class DirectReduction extends Reduction {
 
   private static final int MIN_PIECE_BYTES = 16 * 1024;
-  private static final int LONG_PIECE_FRAMES = 8;
   private static final int WINDOW = 2 * BURST;
 
   private long sent;
-  private int sentToPeers;
+  private int sentFrames;
   private long folded;
 
   DirectReduction(Peers peers, Plan plan, Courier courier) {
@@ -27,24 +26,25 @@ final class DirectReduction extends Reduction {
 
   @Override
   void begin() {
-    cut(plan.mostReducedBytes(), 1, MIN_PIECE_BYTES, LONG_PIECE_FRAMES, WINDOW);
+    cut(plan.mostReducedBytes(), 1, MIN_PIECE_BYTES, WINDOW);
     sent = 0;
-    sentToPeers = 0;
+    sentFrames = 0;
     folded = 0;
   }
 
   @Override
   int movePieces(Workspace workspace) {
     int work = 0;
+    int frames = (peers.size() - 1) * courier.contributionFrames(workspace, pieces.pieceBytes());
     for (int i = 0; i < BURST && sent < Math.min(pieces.count(), folded + window); i++) {
-      while (sentToPeers < peers.size() - 1 && send(workspace, peers.around(sentToPeers + 1))) {
-        sentToPeers++;
+      while (sentFrames < frames && sendFrame(workspace)) {
+        sentFrames++;
         work++;
       }
-      if (sentToPeers < peers.size() - 1) {
+      if (sentFrames < frames) {
         break;
       }
-      sentToPeers = 0;
+      sentFrames = 0;
       sent++;
     }
     // In place, reducing a piece overwrites it, so it must have been sent to all.
@@ -55,13 +55,15 @@ final class DirectReduction extends Reduction {
     return work;
   }
 
-  private boolean send(Workspace workspace, int peer) {
+  private boolean sendFrame(Workspace workspace) {
+    int peer = peerOfFrame(sentFrames);
     return !plan.isPartner(peer)
         || courier.contribute(
             workspace,
             peer,
             plan.inputOffset(peer) + pieces.offset(sent),
-            pieces.length(sent, plan.bytes(peers.self(), peer)));
+            pieces.length(sent, plan.bytes(peers.self(), peer)),
+            indexOfFrame(sentFrames));
   }
 
   private boolean receive(Workspace workspace) {

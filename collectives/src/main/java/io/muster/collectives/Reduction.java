@@ -15,6 +15,9 @@ abstract class Reduction extends Algorithm {
   /** Those pieces together are no longer than this. */
   static final int MAX_WINDOW_BYTES = MAX_WINDOW * Frame.MAX_PAYLOAD_BYTES;
 
+  /** The longest piece where ranks can have boards. Each piece is a trip through cold Java code. */
+  private static final int LONG_PIECE_BYTES = 8 * Frame.MAX_PAYLOAD_BYTES;
+
   /** How many pieces it sends, or folds, at a time. They share a fence, or a system call. */
   static final int BURST = 4;
 
@@ -42,27 +45,34 @@ abstract class Reduction extends Algorithm {
   /** A frame that moves only a part of a piece is work too. */
   @Override
   final int doWork(Workspace workspace) {
-    return movePieces(workspace) + courier.takeFrameCount();
+    return movePieces(workspace) + (courier.takeHasRead() ? 1 : 0);
   }
 
   /**
    * Cuts the tensor as {@link Pieces#cut} does, and sets the window, which is wider if frames take
    * long to cross.
-   *
-   * @param longPieceFrames how many frames' worth a piece may be, where ranks can have boards
    */
-  final void cut(long bytes, int ways, int minBytes, int longPieceFrames, int windowWithinHost) {
+  final void cut(long bytes, int ways, int minBytes, int windowWithinHost) {
     pieces.cut(
         bytes,
         ways,
         minBytes,
-        (courier.suitsLongPieces() ? longPieceFrames : 1) * Frame.MAX_PAYLOAD_BYTES);
+        courier.suitsLongPieces() ? LONG_PIECE_BYTES : Frame.MAX_PAYLOAD_BYTES);
     window =
         pieces.count() > 1 && peers.isDeep()
             ? maxWindow()
             : Math.min(windowWithinHost, maxWindow());
     foldedOfPiece = 0;
-    courier.begin();
+  }
+
+  /** Returns whom the n-th frame goes to, when each peer is sent one in turn. */
+  final int peerOfFrame(int n) {
+    return peers.around(n % (peers.size() - 1) + 1);
+  }
+
+  /** Returns which of its piece's frames that is. */
+  final int indexOfFrame(int n) {
+    return n / (peers.size() - 1);
   }
 
   /** Returns the widest window that any rank may have in this collective. */

@@ -21,8 +21,7 @@ import java.util.Arrays;
  * their owner, once it can fold {@code b}, may reuse their place on its board.
  */
 final class ScatteredReduction extends Reduction {
-  private static final int MIN_PIECE_BYTES = 4096;
-  private static final int LONG_PIECE_FRAMES = 4;
+  static final int MIN_PIECE_BYTES = 4096;
 
   /** A wider one pushes a block out of cache before its result comes back. */
   private static final int WINDOW = 4;
@@ -34,10 +33,10 @@ final class ScatteredReduction extends Reduction {
   private final int[] collectedOfPiece;
 
   private long contributedBlocks;
-  private int contributedToPeers;
+  private int contributedFrames;
   private long foldedBlocks;
   private long sharedBlocks;
-  private int sharedWithPeers;
+  private int sharedFrames;
   private long unfinishedPieces;
 
   /** Whether this rank has an output. */
@@ -51,17 +50,17 @@ final class ScatteredReduction extends Reduction {
 
   @Override
   void begin() {
-    cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES, LONG_PIECE_FRAMES, WINDOW);
+    cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES, WINDOW);
     Arrays.setAll(nextToCollect, owner -> owner);
     Arrays.fill(collectedOfPiece, 0);
     if (pieces.count() >= peers.size()) {
       peers.prepareLinks();
     }
     contributedBlocks = 0;
-    contributedToPeers = 0;
+    contributedFrames = 0;
     foldedBlocks = 0;
     sharedBlocks = 0;
-    sharedWithPeers = 0;
+    sharedFrames = 0;
     collects = plan.flows(peers.self(), peers.self());
     unfinishedPieces =
         collects ? pieces.count() : Math.ceilDiv(pieces.count() - peers.self(), peers.size());
@@ -94,15 +93,21 @@ final class ScatteredReduction extends Reduction {
       return 0;
     }
     int work = 0;
-    for (; contributedToPeers < peers.size() - 1; contributedToPeers++, work++) {
-      int owner = peers.around(contributedToPeers + 1);
+    int frames = (peers.size() - 1) * courier.contributionFrames(workspace, pieces.pieceBytes());
+    for (; contributedFrames < frames; contributedFrames++, work++) {
+      int owner = peerOfFrame(contributedFrames);
       long piece = piece(contributedBlocks, owner);
       if (piece < pieces.count()
-          && !courier.contribute(workspace, owner, pieces.offset(piece), pieces.length(piece))) {
+          && !courier.contribute(
+              workspace,
+              owner,
+              pieces.offset(piece),
+              pieces.length(piece),
+              indexOfFrame(contributedFrames))) {
         return work;
       }
     }
-    contributedToPeers = 0;
+    contributedFrames = 0;
     contributedBlocks++;
     return work + 1;
   }
@@ -151,14 +156,19 @@ final class ScatteredReduction extends Reduction {
     }
     long piece = piece(sharedBlocks, peers.self());
     int work = 0;
-    for (; plan.root() < 0 && sharedWithPeers < peers.size() - 1; sharedWithPeers++, work++) {
-      int peer = peers.around(sharedWithPeers + 1);
+    int frames = (peers.size() - 1) * courier.resultFrames(pieces.length(piece));
+    for (; plan.root() < 0 && sharedFrames < frames; sharedFrames++, work++) {
       if (!courier.share(
-          workspace, peer, boardOffset(sharedBlocks), pieces.offset(piece), pieces.length(piece))) {
+          workspace,
+          peerOfFrame(sharedFrames),
+          boardOffset(sharedBlocks),
+          pieces.offset(piece),
+          pieces.length(piece),
+          indexOfFrame(sharedFrames))) {
         return work;
       }
     }
-    sharedWithPeers = 0;
+    sharedFrames = 0;
     sharedBlocks++;
     unfinishedPieces--;
     return work + 1;

@@ -50,7 +50,7 @@ final class Scenario {
     random = world.random;
     scripted = false;
     weather = Weather.values()[random.nextInt(3)];
-    size = 2 + random.nextInt(world.trains ? 4 : 8);
+    size = 2 + random.nextInt(world.trains && !world.oneIn(3) ? 4 : 8);
     throwsOnFailure = world.oneIn(4);
     losesHosts = weather == Weather.STORM && world.oneIn(3);
     world.stallsVotes = weather == Weather.STORM && world.oneIn(2);
@@ -118,6 +118,7 @@ final class Scenario {
             process -> process.node.abort(new IllegalStateException("The simulation is over.")));
     world.checker.finish(weather == Weather.MILD);
     checkProgress();
+    checkTimeouts();
   }
 
   private void runWhile(BooleanSupplier condition) {
@@ -144,6 +145,16 @@ final class Scenario {
             weather != Weather.MILD, process + " was evicted, though it was never silent");
       }
     }
+  }
+
+  /** A time-out needs a cause. Without this check, it would hide an algorithm that is stuck. */
+  private void checkTimeouts() {
+    Set<Step.Kind> mayWaitInVain = Set.of(Step.Kind.LATE, Step.Kind.EXTEND, Step.Kind.RECOVER);
+    Checker.require(
+        weather != Weather.MILD
+            || steps.stream().map(Step::kind).anyMatch(mayWaitInVain::contains)
+            || world.checker.tally.keySet().stream().noneMatch(what -> what.endsWith("TIMED_OUT")),
+        "a collective timed out, though no rank was late or out of reach");
   }
 
   /**

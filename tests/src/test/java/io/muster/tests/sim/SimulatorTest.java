@@ -1,7 +1,11 @@
 package io.muster.tests.sim;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatCode;
 
+import java.lang.foreign.Arena;
+import java.util.List;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 class SimulatorTest {
@@ -32,6 +36,24 @@ class SimulatorTest {
   @Test
   void aLateClaimMeetsTheVerdictsOfThoseWhoHaveLeft() {
     assertThat(Simulator.run(27_924, null)).containsKey("subgroup decisions RANK_FAILED");
+  }
+
+  /** With fewer pieces than ranks, two ranks that own none would not see each other's offer. */
+  @Test
+  void theFirstAllReduceOnOneHostMayHaveAnyNumberOfPieces() {
+    for (int seed = 0; seed < 200; seed++) {
+      World world = new World(seed, Integer.MAX_VALUE, null);
+      world.trains = true;
+      List<Step> steps =
+          Stream.of(2400 + seed % 7 * 1024, 2, 2)
+              .map(count -> new Step(Step.Kind.ALL_REDUCE, count, 0, true))
+              .toList();
+      try (Arena _ = world.arena) {
+        assertThatCode(new Scenario(world, 8, steps)::run)
+            .as("seed " + seed)
+            .doesNotThrowAnyException();
+      }
+    }
   }
 
   @Test

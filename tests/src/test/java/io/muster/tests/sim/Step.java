@@ -50,9 +50,17 @@ record Step(Kind kind, int count, int special, boolean inPlace) {
     return new Step(kind, count, random.nextInt(1_000_000), random.nextInt(4) > 0);
   }
 
-  /** An all-reduce large enough for boards. The largest goes round their slots. */
+  /**
+   * An all-reduce for boards. The smallest are on either side of where boards begin, for any number
+   * of ranks. The largest goes round their slots.
+   */
   static Step training(Random random) {
-    int count = random.nextInt(12) == 0 ? 900_000 : random.nextBoolean() ? 17_000 : 90_000;
+    int count =
+        switch (random.nextInt(12)) {
+          case 0 -> 900_000;
+          case 1, 2, 3 -> 2000 + random.nextInt(8000);
+          default -> random.nextBoolean() ? 17_000 : 90_000;
+        };
     return new Step(Kind.ALL_REDUCE, count, 0, random.nextInt(6) > 0);
   }
 }
