@@ -3,11 +3,7 @@ package io.muster.core.memory;
 import io.muster.core.reduce.NativeLibrary;
 import java.lang.foreign.MemorySegment;
 
-/**
- * Tells the JIT compiler where a segment is. Else it goes by what the JDK's own accessors have met
- * anywhere in the process. Once that includes mapped segments, a vector loop is four times slower,
- * and with arrays too, thirty times.
- */
+/** Access to memory segments whose speed does not depend on what the JIT compiler has seen. */
 public final class Segments {
   /** Mapped segments are of a subclass, which is accessed by the same methods. */
   private static final Class<? extends MemorySegment> NATIVE = MemorySegment.NULL.getClass();
@@ -16,6 +12,8 @@ public final class Segments {
 
   /**
    * Returns a segment that is known not to be on the heap. Call it in the method that accesses it.
+   * Else the compiler goes by what the JDK's own accessors have met anywhere in the process, and
+   * once that includes mapped segments and arrays, an access is many times slower.
    */
   public static MemorySegment offHeap(MemorySegment segment) {
     return NATIVE.cast(segment);

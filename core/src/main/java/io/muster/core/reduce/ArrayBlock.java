@@ -11,19 +11,22 @@ final class ArrayBlock {
 
   private final byte[] bytes = new byte[BYTES];
   private final short[] shorts = new short[BYTES / Short.BYTES];
-  private final int[] ints = new int[BYTES / Integer.BYTES];
   private final long[] longs = new long[BYTES / Long.BYTES];
   private final double[] doubles = new double[BYTES / Double.BYTES];
 
   /** Half floats are widened into this too. */
   private final float[] floats = new float[BYTES / Short.BYTES];
 
-  /** While {@link #paired}: the elements at odd indices. The even ones are in {@link #floats}. */
-  private final float[] oddFloats = new float[ints.length];
+  /** The bits of those floats are worked on in this too. */
+  private final int[] ints = new int[floats.length];
+
+  /** While {@link #paired}: the bits of the elements at odd indices. */
+  private final int[] oddInts = new int[BYTES / Integer.BYTES];
 
   private final MemorySegment byteSegment = MemorySegment.ofArray(bytes);
   private final MemorySegment shortSegment = MemorySegment.ofArray(shorts);
   private final MemorySegment intSegment = MemorySegment.ofArray(ints);
+  private final MemorySegment oddIntSegment = MemorySegment.ofArray(oddInts);
   private final MemorySegment longSegment = MemorySegment.ofArray(longs);
   private final MemorySegment floatSegment = MemorySegment.ofArray(floats);
   private final MemorySegment doubleSegment = MemorySegment.ofArray(doubles);
@@ -34,8 +37,8 @@ final class ArrayBlock {
   private int count;
 
   /**
-   * Whether {@code BFLOAT16}s are moved two to an int. The JIT compiler makes no vector
-   * instructions of a loop that mixes shorts and ints.
+   * Whether {@code BFLOAT16}s are moved two to an int, because a loop that mixes shorts and ints is
+   * slower. {@link #floats} then holds the elements at even indices, followed by the others.
    */
   private boolean paired;
 
@@ -50,12 +53,16 @@ final class ArrayBlock {
     this.outputDtype = outputDtype;
     this.count = count;
     paired = operandDtype == DType.BFLOAT16 && outputDtype == DType.BFLOAT16;
-    windowFor(operandDtype)
+    window
+        .point(arrayFor(operandDtype), 0, count * operandDtype.byteSize())
         .copyFrom(operand.segment(), operand.offset() + (long) first * operandDtype.byteSize());
     if (paired) {
-      ArrayLoops.splitBfloat16s(ints, floats, oddFloats, pairs());
+      ArrayLoops.splitBfloat16s(ints, oddInts, pairs());
+      floatsAt(0, pairs()).copyFrom(intSegment, 0);
+      floatsAt(pairs(), pairs()).copyFrom(oddIntSegment, 0);
     } else if (operandDtype == DType.BFLOAT16) {
-      ArrayLoops.widenBfloat16s(shorts, floats, count);
+      ArrayLoops.widenBfloat16s(shorts, ints, count);
+      floatsAt(0, count).copyFrom(intSegment, 0);
     } else if (operandDtype == DType.FLOAT16) {
       ArrayLoops.widenFloat16s(shorts, floats, count);
     } else if (operandDtype == DType.BOOL) {
@@ -73,57 +80,79 @@ final class ArrayBlock {
       case INT32 -> ArrayLoops.combine(op, ints, other.ints, count);
       case INT64 -> ArrayLoops.combine(op, longs, other.longs, count);
       case FLOAT64 -> ArrayLoops.combine(op, doubles, other.doubles, count);
-      case FLOAT16, BFLOAT16, FLOAT32 -> {
-        ArrayLoops.combine(op, floats, other.floats, paired ? pairs() : count);
-        if (paired) {
-          ArrayLoops.combine(op, oddFloats, other.oddFloats, pairs());
-        }
-      }
+      case FLOAT16, BFLOAT16, FLOAT32 -> ArrayLoops.combine(op, floats, other.floats, floatCount());
     }
   }
 
-  /** Divides floating-point elements, and makes their NaNs canonical. */
-  void finish(int divisor) {
+  /** Divides floating-point elements. */
+  void divide(int divisor) {
     if (operandDtype == DType.FLOAT64) {
-      ArrayLoops.finish(doubles, divisor, count);
-    } else if (paired) {
-      ArrayLoops.finish(floats, divisor, pairs());
-      ArrayLoops.finish(oddFloats, divisor, pairs());
-    } else if (operandDtype.isFloatingPoint()) {
-      ArrayLoops.finish(floats, divisor, count);
+      ArrayLoops.divide(doubles, divisor, count);
+    } else {
+      ArrayLoops.divide(floats, divisor, floatCount());
     }
   }
 
-  /** Writes the finished elements to the output, from an index on. */
+  /** Writes the elements to the output, from an index on, with canonical NaNs. */
   void store(Span output, int first) {
+    MemorySegment array = outputDtype.isFloatingPoint() ? encodeReals() : arrayFor(outputDtype);
+    window
+        .point(array, 0, count * outputDtype.byteSize())
+        .copyTo(output.segment(), output.offset() + (long) first * outputDtype.byteSize());
+  }
+
+  /** Returns the array in which it has put the output's bytes. */
+  private MemorySegment encodeReals() {
+    if (outputDtype == DType.FLOAT64) {
+      window.point(doubleSegment, 0, count * Double.BYTES).copyTo(longSegment, 0);
+      ArrayLoops.canonicalizeNans(longs, count);
+      return longSegment;
+    }
     if (paired) {
-      ArrayLoops.joinBfloat16s(floats, oddFloats, ints, pairs());
-    } else if (outputDtype == DType.BFLOAT16) {
-      ArrayLoops.narrowBfloat16s(floats, shorts, count);
-    } else if (outputDtype == DType.FLOAT16) {
+      floatsAt(0, pairs()).copyTo(intSegment, 0);
+      floatsAt(pairs(), pairs()).copyTo(oddIntSegment, 0);
+      ArrayLoops.canonicalizeNans(ints, pairs());
+      ArrayLoops.canonicalizeNans(oddInts, pairs());
+      ArrayLoops.joinBfloat16s(ints, oddInts, pairs());
+      return intSegment;
+    }
+    floatsAt(0, count).copyTo(intSegment, 0);
+    ArrayLoops.canonicalizeNans(ints, count);
+    if (outputDtype == DType.FLOAT32) {
+      return intSegment;
+    }
+    if (outputDtype == DType.BFLOAT16) {
+      ArrayLoops.narrowBfloat16s(ints, shorts, count);
+    } else {
+      floatsAt(0, count).copyFrom(intSegment, 0);
       ArrayLoops.narrowFloat16s(floats, shorts, count);
     }
-    windowFor(outputDtype)
-        .copyTo(output.segment(), output.offset() + (long) first * outputDtype.byteSize());
+    return shortSegment;
+  }
+
+  private Span floatsAt(int first, int length) {
+    return window.point(floatSegment, (long) first * Float.BYTES, length * Float.BYTES);
+  }
+
+  private int floatCount() {
+    return paired ? 2 * pairs() : count;
   }
 
   private int pairs() {
     return (count + 1) / 2;
   }
 
-  /** Returns the bytes of the array in which elements of a dtype are read and written. */
-  private Span windowFor(DType dtype) {
-    MemorySegment array =
-        switch (dtype) {
-          case BOOL, INT8, UINT8 -> byteSegment;
-          case INT16, FLOAT16 -> shortSegment;
-          case BFLOAT16 -> paired ? intSegment : shortSegment;
-          case INT32 -> intSegment;
-          case INT64 -> longSegment;
-          case FLOAT32 -> floatSegment;
-          case FLOAT64 -> doubleSegment;
-        };
-    return window.point(array, 0, count * dtype.byteSize());
+  /** Returns the array into which elements of a dtype are read. */
+  private MemorySegment arrayFor(DType dtype) {
+    return switch (dtype) {
+      case BOOL, INT8, UINT8 -> byteSegment;
+      case INT16, FLOAT16 -> shortSegment;
+      case BFLOAT16 -> paired ? intSegment : shortSegment;
+      case INT32 -> intSegment;
+      case INT64 -> longSegment;
+      case FLOAT32 -> floatSegment;
+      case FLOAT64 -> doubleSegment;
+    };
   }
 
   /** Returns the bitwise operation that {@code op} means on zeroes and ones. */

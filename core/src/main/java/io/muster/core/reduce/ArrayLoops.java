@@ -4,7 +4,8 @@ import io.muster.core.ReduceOp;
 
 /**
  * Loops over the first {@code count} elements of arrays. The JIT compiler makes vector instructions
- * only of a loop without branches or calls, so each type and op has its own.
+ * only of a loop without branches or calls, so each type and op has its own. Nor does it where a
+ * loop takes a float's bits as an int, so those that work on bits are given arrays of ints.
  */
 final class ArrayLoops {
   private static final int FLOAT_INFINITY = 0x7f80_0000;
@@ -243,30 +244,31 @@ final class ArrayLoops {
     }
   }
 
-  /** Divides, and makes every NaN the canonical one. */
-  static void finish(float[] values, int divisor, int count) {
-    if (divisor != 1) {
-      for (int i = 0; i < count; i++) {
-        values[i] /= (float) divisor;
-      }
-    }
+  static void divide(float[] values, int divisor, int count) {
     for (int i = 0; i < count; i++) {
-      int bits = Float.floatToRawIntBits(values[i]);
-      int isNan = (FLOAT_INFINITY - (bits & Integer.MAX_VALUE)) >> 31;
-      values[i] = Float.intBitsToFloat(bits ^ ((bits ^ FLOAT_NAN) & isNan));
+      values[i] /= (float) divisor;
     }
   }
 
-  static void finish(double[] values, int divisor, int count) {
-    if (divisor != 1) {
-      for (int i = 0; i < count; i++) {
-        values[i] /= divisor;
-      }
-    }
+  static void divide(double[] values, int divisor, int count) {
     for (int i = 0; i < count; i++) {
-      long bits = Double.doubleToRawLongBits(values[i]);
-      long isNan = (DOUBLE_INFINITY - (bits & Long.MAX_VALUE)) >> 63;
-      values[i] = Double.longBitsToDouble(bits ^ ((bits ^ DOUBLE_NAN) & isNan));
+      values[i] /= divisor;
+    }
+  }
+
+  /** Makes every NaN among the bits of floats the canonical one. */
+  static void canonicalizeNans(int[] bits, int count) {
+    for (int i = 0; i < count; i++) {
+      int isNan = (FLOAT_INFINITY - (bits[i] & Integer.MAX_VALUE)) >> 31;
+      bits[i] ^= (bits[i] ^ FLOAT_NAN) & isNan;
+    }
+  }
+
+  /** Makes every NaN among the bits of doubles the canonical one. */
+  static void canonicalizeNans(long[] bits, int count) {
+    for (int i = 0; i < count; i++) {
+      long isNan = (DOUBLE_INFINITY - (bits[i] & Long.MAX_VALUE)) >> 63;
+      bits[i] ^= (bits[i] ^ DOUBLE_NAN) & isNan;
     }
   }
 
@@ -288,42 +290,37 @@ final class ArrayLoops {
     }
   }
 
-  static void widenBfloat16s(short[] halves, float[] floats, int count) {
+  static void widenBfloat16s(short[] halves, int[] bits, int count) {
     for (int i = 0; i < count; i++) {
-      floats[i] = Float.intBitsToFloat(halves[i] << 16);
+      bits[i] = halves[i] << 16;
     }
   }
 
-  /** The floats' NaNs must be canonical. */
-  static void narrowBfloat16s(float[] floats, short[] halves, int count) {
+  /** NaNs must be canonical. */
+  static void narrowBfloat16s(int[] bits, short[] halves, int count) {
     for (int i = 0; i < count; i++) {
-      halves[i] = (short) (roundToBfloat16(floats[i]) >>> 16);
+      halves[i] = (short) (roundToBfloat16(bits[i]) >>> 16);
     }
   }
 
-  /** Widens the lower halves of ints into one array, and the upper halves into another. */
-  static void splitBfloat16s(int[] pairs, float[] lower, float[] upper, int count) {
+  /** Widens the upper halves of ints into another array, and the lower halves in place. */
+  static void splitBfloat16s(int[] pairs, int[] upper, int count) {
     for (int i = 0; i < count; i++) {
-      lower[i] = Float.intBitsToFloat(pairs[i] << 16);
-    }
-    for (int i = 0; i < count; i++) {
-      upper[i] = Float.intBitsToFloat(pairs[i] & UPPER_HALF);
+      int pair = pairs[i];
+      upper[i] = pair & UPPER_HALF;
+      pairs[i] = pair << 16;
     }
   }
 
-  /** The reverse of {@link #splitBfloat16s}. The floats' NaNs must be canonical. */
-  static void joinBfloat16s(float[] lower, float[] upper, int[] pairs, int count) {
+  /** The reverse of {@link #splitBfloat16s}. NaNs must be canonical. */
+  static void joinBfloat16s(int[] lower, int[] upper, int count) {
     for (int i = 0; i < count; i++) {
-      pairs[i] = roundToBfloat16(lower[i]) >>> 16;
-    }
-    for (int i = 0; i < count; i++) {
-      pairs[i] |= roundToBfloat16(upper[i]) & UPPER_HALF;
+      lower[i] = (roundToBfloat16(lower[i]) >>> 16) | (roundToBfloat16(upper[i]) & UPPER_HALF);
     }
   }
 
   /** Returns bits whose upper half is the nearest {@code BFLOAT16}; a tie goes to the even one. */
-  private static int roundToBfloat16(float value) {
-    int bits = Float.floatToRawIntBits(value);
+  private static int roundToBfloat16(int bits) {
     return bits + 0x7fff + ((bits >>> 16) & 1);
   }
 }

@@ -38,7 +38,9 @@ final class JavaKernels implements Kernels {
           next.load(operandDtype, outputDtype, operands[i], first, count);
           result.combine(op, next);
         }
-        result.finish(op == ReduceOp.AVG ? divisor : 1);
+        if (op == ReduceOp.AVG) {
+          result.divide(divisor);
+        }
         result.store(output, first);
         first += count;
       }
