@@ -27,6 +27,7 @@ public final class Port {
   private int handedOver;
   private boolean peeked;
   private boolean dirty;
+  private boolean full;
   private boolean wasFull;
   private boolean loansRefused;
 
@@ -108,7 +109,8 @@ public final class Port {
       requestLink.run();
       return null;
     }
-    if (!link.claim(payloadBytes, outgoing)) {
+    full = !link.claim(payloadBytes, outgoing);
+    if (full) {
       wasFull = true;
       return null;
     }
@@ -135,6 +137,14 @@ public final class Port {
       }
     }
     return peeked ? incoming : null;
+  }
+
+  /**
+   * Returns whether a duty cycle could get further than the last one, which moved nothing: a frame
+   * has come since, or something waits to be sent.
+   */
+  public boolean needsDutyCycle() {
+    return full || dirty || (!peeked && head() != null);
   }
 
   private boolean isNext(Frame frame) {
@@ -247,6 +257,7 @@ public final class Port {
   public void detach() {
     link = null;
     peeked = false;
+    full = false;
     dirty = false;
   }
 }

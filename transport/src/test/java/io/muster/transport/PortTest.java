@@ -42,6 +42,27 @@ class PortTest {
   }
 
   @Test
+  void onlyAFrameThatHasNotBeenSeenNeedsADutyCycle() {
+    assertThat(port.needsDutyCycle()).isFalse();
+
+    send(FrameType.RESULT, 1);
+    port.flush();
+    assertThat(port.needsDutyCycle()).isTrue();
+    assertThat(port.needsDutyCycle()).as("a frame that is left waiting").isFalse();
+    assertThat(lane.peek().number()).isEqualTo(1);
+  }
+
+  @Test
+  void aFrameThatIsNotFlushedNeedsADutyCycle() {
+    send(FrameType.EAGER, 1);
+    port.empty();
+    assertThat(port.needsDutyCycle()).isTrue();
+
+    port.flush();
+    assertThat(port.needsDutyCycle()).isFalse();
+  }
+
+  @Test
   void noGroupHoldsUpAnotherAndAClosedOnesFramesAreDropped() {
     send(other, FrameType.RESULT, 0, 1);
     send(FrameType.RESULT, 2);

@@ -15,8 +15,17 @@ import java.util.concurrent.locks.ReentrantLock;
   "WaitNotInLoop"
 }) // Callers loop; yields are only for speed.
 final class Idler {
-  /** About ten microseconds. Longer only delays a peer that needs this core. */
-  private static final int SPINS = 200;
+  /** About ten microseconds of idle cycles. Longer only delays a peer that needs this core. */
+  private static final int SPINS = 2;
+
+  /**
+   * How often it looks at the links before it runs a duty cycle anyway. Waiting by duty cycles
+   * would make the whole data path hot at once, and the JIT compiler would take the ranks' cores
+   * just as the job starts.
+   */
+  private static final int POLLS_WHILE_SPINNING = 200;
+
+  private static final int POLLS_WHILE_YIELDING = 64;
 
   private static final int CORES = Runtime.getRuntime().availableProcessors();
   private static final long YIELD_NS = TimeUnit.MILLISECONDS.toNanos(1);
@@ -64,13 +73,13 @@ final class Idler {
       idleCycles = 0;
     } else if (idleCycles < spins) {
       idleCycles++;
-      Thread.onSpinWait();
+      spin();
     } else if (idleCycles == spins) {
       idleCycles++;
       yieldingSinceNs = System.nanoTime();
-      Thread.yield();
+      yieldCore();
     } else if (keepsYielding(System.nanoTime() - yieldingSinceNs)) {
-      Thread.yield();
+      yieldCore();
     } else if (sleeping) {
       wakeSleeper(); // The last driver, who has yet to notice that it is not one.
       giveWay();
@@ -79,6 +88,22 @@ final class Idler {
       idleCycles = 0;
       afterWork.run();
     }
+  }
+
+  private void spin() {
+    for (int polls = POLLS_WHILE_SPINNING; polls > 0 && !node.needsDutyCycle(); polls--) {
+      Thread.onSpinWait();
+    }
+  }
+
+  private void yieldCore() {
+    int polls = node.usesDevice() ? 1 : POLLS_WHILE_YIELDING;
+    do {
+      Thread.yield();
+    } while (--polls > 0
+        && !node.needsDutyCycle()
+        && !lock.hasQueuedThreads()
+        && System.nanoTime() - yieldingSinceNs < YIELD_NS);
   }
 
   private boolean keepsYielding(long yieldedNs) {

@@ -167,6 +167,16 @@ final class Links {
     return work;
   }
 
+  /** Returns whether any port {@linkplain Port#needsDutyCycle needs a duty cycle}. */
+  boolean needDutyCycle() {
+    for (Line line : lines) {
+      if (line.port.needsDutyCycle()) {
+        return true;
+      }
+    }
+    return false;
+  }
+
   /** Ends a duty cycle. Returns how many frames were handed to their lanes in it. */
   int flush() {
     int work = 0;

@@ -170,6 +170,11 @@ public final class Node implements Seat {
     return own == null ? 0 : own.doAllWork();
   }
 
+  /** Returns whether the links have changed since a duty cycle in which nothing moved. */
+  public boolean needsDutyCycle() {
+    return base.links().needDutyCycle();
+  }
+
   /**
    * Empties the links, at the cost of copies, so that no peer waits for room on a rank that sleeps.
    */
