@@ -163,6 +163,8 @@
           <compilerArgs>
             <arg>-Xlint:all,-processing,-serial,-try,-classfile</arg>
             <arg>-Xpkginfo:always</arg>
+            <!-- By default the JVM links each "+" on strings at first use, which delays a recovery by milliseconds. -->
+            <arg>-XDstringConcat=inline</arg>
           </compilerArgs>
         </configuration>
       </plugin>

@@ -13,6 +13,7 @@ import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.StandardOpenOption;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 import java.util.regex.Pattern;
@@ -21,9 +22,9 @@ import java.util.stream.Stream;
 
 /**
  * The JVM's ahead-of-time cache of the classes that every rank loads, which spares it most of its
- * start. It is made on first use, in a folder beside that of jars that the property {@code
- * muster.lib} names. A JVM that cannot use it, as with another collector or an agent, starts
- * without it.
+ * start, and of the methods that it should compile early. It is made on first use, in a folder
+ * beside that of jars that the property {@code muster.lib} names. A JVM that cannot use it, as with
+ * another collector or an agent, starts without it.
  *
  * @param classPath what a rank's class path must begin with
  */
@@ -31,6 +32,22 @@ record StartupCache(Path file, String classPath) {
   private static final Pattern JARS =
       Pattern.compile(
           "(muster|muster-(core|transport|p2p|collectives|elastic|spawn)|aeron-.*|agrona|netty-.*)\\.jar");
+
+  /**
+   * The JVM compiles a method that reached only this tier in training early, with its quick
+   * compiler (C1), and gives it to the optimizing one (C2) late. For the data path, C2 takes about
+   * two seconds of a core from ranks that may have none to spare, and saves a microsecond or so a
+   * call.
+   */
+  private static final String TRAINING_TIER = "-XX:TieredStopAtLevel=2";
+
+  /**
+   * Makes "late" half a million calls, rather than 50,000. Methods that the training run did not
+   * compile, such as the program's own, are not affected.
+   */
+  private static final List<String> LATE_OPTIMIZATION =
+      List.of("-XX:+UnlockDiagnosticVMOptions", "-XX:Tier2ProfileDelayFactor=2500");
+
   private static final String PREFIX = "startup-";
   private static final Duration PATIENCE = Duration.ofMinutes(1);
 
@@ -68,9 +85,10 @@ record StartupCache(Path file, String classPath) {
 
   /** Returns all the flags of a JVM that uses it. */
   List<String> options() {
-    return Stream.concat(
-            Jvm.OPTIONS.stream(), Stream.of("-XX:AOTCache=" + file, "-Xlog:aot*=off,cds*=off"))
-        .toList();
+    List<String> options = new ArrayList<>(Jvm.OPTIONS);
+    options.addAll(List.of("-XX:AOTCache=" + file, "-Xlog:aot*=off,cds*=off"));
+    options.addAll(LATE_OPTIMIZATION);
+    return options;
   }
 
   /** Leaves an empty file if it fails, so that not every launch tries again. */
@@ -103,15 +121,13 @@ record StartupCache(Path file, String classPath) {
     }
   }
 
+  /** The run has the flags that go with the cache, so a JVM that lacks one gets no cache. */
   private boolean train(Path output) throws IOException {
+    List<String> options = new ArrayList<>(LATE_OPTIMIZATION);
+    options.addAll(List.of("-XX:AOTCacheOutput=" + output, TRAINING_TIER));
     ProcessBuilder builder =
         new ProcessBuilder(
-                Jvm.join(
-                    Jvm.OPTIONS,
-                    List.of("-XX:AOTCacheOutput=" + output),
-                    classPath,
-                    Training.class.getName(),
-                    List.of()))
+                Jvm.join(Jvm.OPTIONS, options, classPath, Training.class.getName(), List.of()))
             .redirectErrorStream(true)
             .redirectOutput(ProcessBuilder.Redirect.DISCARD);
     builder

@@ -16,6 +16,10 @@ import java.util.concurrent.TimeUnit;
 final class KillProbe {
   private static final long FIRST_GAP_NS = TimeUnit.MILLISECONDS.toNanos(1);
   private static final long LAST_GAP_NS = TimeUnit.MILLISECONDS.toNanos(250);
+
+  /** Enough for the agreement that follows a kill, which looking for another would only delay. */
+  private static final long PAUSE_NS = TimeUnit.MILLISECONDS.toNanos(50);
+
   private static final String PENDING = "\nShdPnd:\t";
   private static final int MASK_DIGITS = 16;
   private static final long SIGKILL = 1 << 8;
@@ -23,11 +27,21 @@ final class KillProbe {
   private final byte[] status = new byte[4096];
   private long gapNs;
   private long dueNs;
+  private boolean paused;
 
   /** Starts a new wait. */
   void restart(long nowNs) {
     gapNs = FIRST_GAP_NS;
-    dueNs = nowNs + gapNs;
+    if (!paused || nowNs - dueNs >= 0) {
+      paused = false;
+      dueNs = nowNs + gapNs;
+    }
+  }
+
+  /** Puts off the next look, after one that has found a killed process. */
+  void pause(long nowNs) {
+    paused = true;
+    dueNs = nowNs + PAUSE_NS;
   }
 
   /** Returns whether it is time to look, and if so schedules the next look. */
@@ -35,6 +49,7 @@ final class KillProbe {
     if (nowNs - dueNs < 0) {
       return false;
     }
+    paused = false;
     dueNs = nowNs + gapNs;
     gapNs = Math.min(gapNs + gapNs / 2, LAST_GAP_NS);
     return true;

@@ -233,6 +233,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
       }
       if (probing && route.statusFile != null && probe.isKilled(route.statusFile)) {
         requireNonNull(watcher).onRefused(route.peer.incarnation(), nowNs);
+        probe.pause(nowNs);
       }
     }
     return probe.untilDueNs(nowNs);
