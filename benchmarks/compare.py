@@ -1,4 +1,4 @@
-"""Runs Muster, Open MPI and Gloo in turns, and prints the median of each and their ratios."""
+"""Runs Muster, Open MPI, MPICH and Gloo in turns, and prints the median of each and their ratios."""
 
 import argparse
 import csv
@@ -8,89 +8,121 @@ import statistics
 import subprocess
 import sys
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Sequence
 
-HERE = Path(__file__).resolve().parent
-MUSTER = HERE.parent / "bin" / "muster"
-MPIRUN = [Path(sys.executable).parent / "mpirun", "--allow-run-as-root", "--oversubscribe"]
+import job
+import libraries
+from libraries import HERE, MUSTER
+
 CSV_LINE = re.compile(r"[\w.]+(,[\w.]+)+")
-COLLECTIVES = ["all_reduce", "all_reduce_all", "reduce", "broadcast", "all_gather", "reduce_scatter", "gather", "scatter",
-               "all_to_all", "all_to_all_v", "broadcast_bytes", "all_gather_bytes", "barrier"]
+COLLECTIVES = [
+    "all_reduce",
+    "all_reduce_all",
+    "reduce",
+    "broadcast",
+    "all_gather",
+    "reduce_scatter",
+    "gather",
+    "scatter",
+    "all_to_all",
+    "all_to_all_v",
+    "broadcast_bytes",
+    "all_gather_bytes",
+    "barrier",
+]
 GLOO_OPS = ["all_reduce", "send_recv", "batch_ring"]
 UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
+# The microseconds of each run, by library, operation and size.
+Times = dict[tuple[str, str, int], list[float]]
 
-def size(text):
+
+def size(text: str) -> int:
     return int(text[:-1]) * UNITS[text[-1].lower()] if text[-1].lower() in UNITS else int(text)
 
 
-def mpi_links(args):
-    btl = ["self,tcp", "--mca", "btl_tcp_if_include", "lo"] if args.transport == "tcp" else ["self,sm"]
-    return ["--mca", "pml", "ob1", "--mca", "btl", *btl]
-
-
-def command(args, library, ranks):
+def command(args: argparse.Namespace, library: str, ranks: int) -> list[str]:
     """Returns one that prints CSV with at least the columns op, bytes and time_us."""
     sizes = [str(each) for each in args.sizes]
-    if library == "mpi":
-        return [*MPIRUN, *mpi_links(args), "-n", ranks,
-                HERE / "target" / "mpi_bench", ",".join(args.ops), args.seconds, *sizes]
+    if library in libraries.MPIS:
+        driver = libraries.compile_driver(library, "mpi_bench")
+        return [
+            *libraries.mpirun(library, ranks, args.transport),
+            driver,
+            ",".join(args.ops),
+            str(args.seconds),
+            *sizes,
+        ]
     if library == "gloo":
-        return [sys.executable, HERE / "gloo_bench.py", ranks, args.ops[0], *sizes]
-    return [MUSTER, "bench", *(["copy"] if library == "copy" else args.ops), "-n", ranks, "--csv",
-            "--transport", "ipc" if library == "aeron" else args.transport,
-            "--seconds", args.seconds, "--sizes", ",".join(sizes)]
+        return [*libraries.KEEP_MEMORY, sys.executable, str(HERE / "gloo_bench.py"), str(ranks), args.ops[0], *sizes]
+    ops = ["copy"] if library == "copy" else args.ops
+    transport = "ipc" if library == "aeron" else args.transport
+    options = [f"--transport={transport}", f"--seconds={args.seconds}", f"--sizes={','.join(sizes)}", "--csv"]
+    return [MUSTER, "bench", *ops, "-n", str(ranks), *options]
 
 
-def run(command):
-    done = subprocess.run([str(part) for part in command], stdout=subprocess.PIPE, text=True, timeout=1800,
-                          env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
+def run(command: list[str]) -> list[dict[str, str]]:
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=1800, env=environment, check=False)
     if done.returncode != 0:
-        sys.exit(f"compare: {command[0]} exited with status {done.returncode}.")
+        sys.exit(f"compare: `{' '.join(command)}` exited with status {done.returncode}.")
     # Gloo greets on standard output, from several ranks at once.
     return list(csv.DictReader(line for line in done.stdout.splitlines() if CSV_LINE.fullmatch(line)))
 
 
-def medians(args, ranks):
-    """Returns microseconds by library, operation and size. A copy counts as the first operation."""
-    times = defaultdict(list)
+def measure(args: argparse.Namespace, ranks: int) -> Times:
+    """A copy counts as the first operation. At each size, "mpi" has the runs of the MPI whose median is lower."""
+    times: Times = defaultdict(list)
+    mpis = libraries.mpis_for(ranks) if "mpi" in args.peers else []
     for turn in range(args.runs):
         print(f"{ranks} ranks: run {turn + 1} of {args.runs}", file=sys.stderr)
-        for library in ["muster", *args.peers]:
+        for library in ["muster", *mpis, *(peer for peer in args.peers if peer != "mpi")]:
             for row in run(command(args, library, ranks)):
                 op = args.ops[0] if library == "copy" else row["op"]
                 times[library, op, int(row["bytes"])].append(float(row["time_us"]))
-    return {key: statistics.median(values) for key, values in times.items()}
+    for library, op, each in list(times):
+        if library in mpis:
+            times["mpi", op, each] = min((times[mpi, op, each] for mpi in mpis), key=statistics.median)
+    return times
 
 
-def compare(args, ranks):
-    median = medians(args, ranks)
+def compare(args: argparse.Namespace, ranks: int) -> None:
+    median = {key: statistics.median(runs) for key, runs in measure(args, ranks).items()}
     print(f"\n{ranks} ranks, {args.transport}: microseconds, median of {args.runs} interleaved runs.")
-    print("A ratio above 1 means that Muster is faster.")
+    print("A ratio above 1 means that Muster is faster. At each size, mpi is the faster of Open MPI and MPICH.")
     print(f"{'':16}{'bytes':>10}{'muster':>12}" + "".join(f"{peer:>12}{'ratio':>9}" for peer in args.peers))
     for op in args.ops:
         sizes = [0] if op == "barrier" else args.sizes
         ratios = {peer: [median[peer, op, each] / median["muster", op, each] for each in sizes] for peer in args.peers}
         for i, each in enumerate(sizes):
-            print(f"{op:16}{each:>10}{median['muster', op, each]:>12.2f}"
-                  + "".join(f"{median[peer, op, each]:>12.2f}{ratios[peer][i]:>9.2f}" for peer in args.peers))
-        print(f"{'geometric mean':>38}"
-              + "".join(f"{statistics.geometric_mean(ratios[peer]):>21.2f}" for peer in args.peers))
+            cells = (f"{median[peer, op, each]:>12.2f}{ratios[peer][i]:>9.2f}" for peer in args.peers)
+            print(f"{op:16}{each:>10}{median['muster', op, each]:>12.2f}" + "".join(cells))
+        means = (f"{statistics.geometric_mean(ratios[peer]):>21.2f}" for peer in args.peers)
+        print(f"{'geometric mean':>38}" + "".join(means))
 
 
-def recovery(args):
+def whole_jobs(args: argparse.Namespace) -> None:
+    libraries.build()
+    for ranks in args.ranks:
+        for mix in args.mixes:
+            job.show(mix, ranks, job.measure(mix, ranks, job.default_runners(ranks), args.runs))
+
+
+def recovery(args: argparse.Namespace) -> None:
     """A run in which a rank dies exits non-zero, so only its figure counts."""
-    subprocess.run([HERE.parent / "bin" / "mvn", "--quiet", "-Dquick", "-DskipTests", "package"], check=True)
-    libraries = {
-        "muster": [MUSTER, "run", "-n", 4, "--transport", args.transport,
-                   "-cp", HERE.parent / "tests" / "target" / "test-classes", "io.muster.tests.soak.FirstFailure"],
-        "ulfm": [*MPIRUN, "--with-ft", "ulfm", *mpi_links(args), "-n", 4, HERE / "target" / "ulfm_bench"],
+    libraries.build()
+    launcher = [MUSTER, "run", "-n", "4", "--transport", args.transport]
+    mpirun = [*libraries.mpirun("openmpi", 4, args.transport), "--with-ft", "ulfm"]
+    commands = {
+        "muster": [*launcher, "-cp", libraries.TEST_CLASSES, "io.muster.tests.soak.FirstFailure"],
+        "ulfm": [*mpirun, libraries.compile_driver("openmpi", "ulfm_bench")],
     }
-    times = defaultdict(list)
+    times: dict[str, list[float]] = defaultdict(list)
     for _ in range(args.runs):
-        for library, command in libraries.items():
+        for library, command in commands.items():
             # ULFM sometimes never ends. SIGTERM lets either launcher take its ranks along.
-            done = subprocess.run(["timeout", "12", *map(str, command), str(args.after)], capture_output=True, text=True)
+            limited = ["timeout", "12", *command, str(args.after)]
+            done = subprocess.run(limited, capture_output=True, text=True, check=False)
             times[library] += map(float, re.findall(r"recovery,3,([\d.]+)", done.stdout))
     print(f"From SIGKILL to the survivors' all-reduce, 4 ranks, after {args.after} all-reduces:")
     print(f"milliseconds, over {args.runs} interleaved runs.")
@@ -99,21 +131,19 @@ def recovery(args):
         print(f"{library:>8}: {spread}{len(values)} runs recovered")
 
 
-def training(args):
-    example = HERE.parent / "examples" / "djl" / "target"
-    subprocess.run([HERE.parent / "bin" / "mvn", "--quiet", "-Dquick", "-Dmaven.test.skip",
-                    "--projects", "launcher,examples/djl", "--also-make", "package"], check=True)
-    class_path = f"{example / 'classes'}:{(example / 'classpath').read_text()}"
-    # Whether malloc gives PyTorch's temporaries back to the kernel at each step is a matter of luck, and doubles its time.
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1",
-                   "MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
-    times = defaultdict(list)
+def training(args: argparse.Namespace) -> None:
+    libraries.build("-Dmaven.test.skip", "--projects", "launcher,examples/djl", "--also-make")
+    example = libraries.ROOT / "examples" / "djl" / "target"
+    program = ["-cp", f"{example / 'classes'}:{(example / 'classpath').read_text()}", "io.muster.examples.DjlStepBench"]
+    # Whether malloc gives PyTorch's temporaries back to the kernel at each step is luck, and doubles its time.
+    malloc = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", **malloc}
+    times: dict[tuple[str, str, str], list[float]] = defaultdict(list)
     for _ in range(args.runs):
         for ranks in ("1", "2"):
             for library, command in {
-                "muster": [MUSTER, "run", "-n", ranks, "--transport", args.transport, "-cp", class_path,
-                           "io.muster.examples.DjlStepBench"],
-                "ddp": [sys.executable, HERE / "ddp_bench.py", ranks],
+                "muster": [MUSTER, "run", "-n", ranks, "--transport", args.transport, *program],
+                "ddp": [sys.executable, str(HERE / "ddp_bench.py"), ranks],
             }.items():
                 output = subprocess.check_output([*command, *args.networks], text=True, env=environment, timeout=1800)
                 for network, micros in re.findall(r"step,(\w+),([\d.]+)", output):
@@ -130,33 +160,46 @@ def training(args):
         print(f"{'Muster adds this share of what DDP adds':>48}{added['muster'] / added['ddp']:>12.2f}")
 
 
-def parse(argv=None):
+def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="benchmarks/compare", description=__doc__)
-    parser.add_argument("ops", nargs="*", default="all_reduce", metavar="OP",
-                        choices=[*COLLECTIVES, "send_recv", "batch_ring", "collectives", "recovery", "training"],
-                        help="operations of `muster bench`, collectives for all of those, recovery or training")
+    parser.add_argument(
+        "ops",
+        nargs="*",
+        default="all_reduce",
+        metavar="OP",
+        choices=[*COLLECTIVES, "send_recv", "batch_ring", "collectives", "job", "recovery", "training"],
+        help="operations of `muster bench`, collectives for all of those, job, recovery or training",
+    )
     parser.add_argument("-n", "--ranks", type=int, nargs="+", default=[2, 4])
-    parser.add_argument("--sizes", type=lambda text: [size(each) for each in text.split(",")],
-                        default="8,1k,64k,1m,16m,64m")
+    parser.add_argument("--sizes", type=lambda text: list(map(size, text.split(","))), default="8,1k,64k,1m,16m,64m")
+    parser.add_argument("--mixes", nargs="+", choices=job.MIXES, default=job.MIXES, help="for job: by default all")
     parser.add_argument("--after", type=int, default=0, help="for recovery: the all-reduces before the kill")
     parser.add_argument("--networks", nargs="+", default=["256x10", "1024x1024x10"], help="for training: layer widths")
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.5, help="for how long Muster and Open MPI measure a size")
-    parser.add_argument("--transport", default="auto", choices=["auto", "ipc", "tcp"], help="for Muster and Open MPI")
-    parser.add_argument("--peers", nargs="+", choices=["mpi", "gloo", "aeron", "copy"],
-                        help="by default, the libraries that can; aeron is Muster's transport ipc, and copy a memory copy")
+    parser.add_argument("--seconds", type=float, default=0.5, help="for how long Muster and MPI measure a size")
+    parser.add_argument("--transport", default="auto", choices=["auto", "ipc", "tcp"], help="for Muster and MPI")
+    parser.add_argument(
+        "--peers",
+        nargs="+",
+        choices=["mpi", "gloo", "aeron", "copy"],
+        help="by default, the libraries that can; aeron is Muster's transport ipc, and copy a memory copy",
+    )
     args = parser.parse_args(argv)
     args.ops = [args.ops] if isinstance(args.ops, str) else COLLECTIVES if "collectives" in args.ops else args.ops
+    if "job" in args.ops and (args.peers or args.transport != "auto"):
+        parser.error("A job runs every library with its default transport. Leave out --peers and --transport.")
     gloo_can = len(args.ops) == 1 and args.ops[0] in GLOO_OPS
-    args.peers = args.peers or (["mpi", "gloo"] if gloo_can else ["mpi"])
+    args.peers = args.peers or (["mpi", "gloo", "copy"] if gloo_can else ["mpi"])
     if "gloo" in args.peers and not gloo_can:
         parser.error(f"Gloo's driver takes one operation of: {', '.join(GLOO_OPS)}.")
     return args
 
 
-def main():
+def main() -> None:
     args = parse()
-    if "recovery" in args.ops:
+    if "job" in args.ops:
+        whole_jobs(args)
+    elif "recovery" in args.ops:
         recovery(args)
     elif "training" in args.ops:
         training(args)

@@ -7,6 +7,7 @@ import statistics
 import sys
 import tempfile
 import time
+from itertools import pairwise
 
 import torch
 import torch.distributed as dist
@@ -17,15 +18,15 @@ BATCH_PER_RANK = 32
 STEPS_PER_ROUND = 10
 
 
-def median_seconds(network):
+def median_seconds(network: str) -> float:
     widths = [784, *map(int, network.split("x"))]
-    layers = [part for pair in zip(widths, widths[1:]) for part in (torch.nn.ReLU(), torch.nn.Linear(*pair))][1:]
+    layers = [part for pair in pairwise(widths) for part in (torch.nn.ReLU(), torch.nn.Linear(*pair))][1:]
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers), gradient_as_bucket_view=True)
     optimizer = torch.optim.Adam(model.parameters())
     images, labels = torch.randn(BATCH_PER_RANK, 784), torch.randint(10, (BATCH_PER_RANK,))
 
-    def spell(seconds):
-        rounds = []
+    def spell(seconds: float) -> float:
+        rounds: list[float] = []
         while sum(rounds) < seconds or len(rounds) < 5:
             dist.barrier()
             began = time.perf_counter()
@@ -36,11 +37,11 @@ def median_seconds(network):
             rounds.append(slowest(time.perf_counter() - began))
         return statistics.median(rounds) / STEPS_PER_ROUND
 
-    spell(1)  # A warm-up.
+    spell(2)  # A warm-up.
     return spell(2)
 
 
-def run_rank(rank, ranks, store, networks):
+def run_rank(rank: int, ranks: int, store: str, networks: list[str]) -> None:
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=ranks)
     for network in networks:

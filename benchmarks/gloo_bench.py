@@ -7,6 +7,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 
 import torch
 import torch.distributed as dist
@@ -15,11 +16,11 @@ MIN_ROUNDS = 5
 SPELL_SECONDS = 0.5
 
 
-def all_reduce(data, out):
+def all_reduce(data: torch.Tensor, out: torch.Tensor) -> None:
     dist.all_reduce(data)
 
 
-def send_recv(data, out):
+def send_recv(data: torch.Tensor, out: torch.Tensor) -> None:
     if dist.get_rank() == 0:
         dist.send(data, 1)
         dist.recv(data, 1)
@@ -28,30 +29,30 @@ def send_recv(data, out):
         dist.send(data, 0)
 
 
-def batch_ring(data, out):
+def batch_ring(data: torch.Tensor, out: torch.Tensor) -> None:
     rank, ranks = dist.get_rank(), dist.get_world_size()
     ops = [dist.P2POp(dist.isend, data, (rank + 1) % ranks), dist.P2POp(dist.irecv, out, (rank - 1) % ranks)]
     for work in dist.batch_isend_irecv(ops):
         work.wait()
 
 
-def settle(device):
+def settle(device: str) -> None:
     if device != "cpu":
         torch.cuda.synchronize(device)
 
 
-def slowest(seconds):
+def slowest(seconds: float) -> float:
     value = torch.tensor(seconds, dtype=torch.float64)
     dist.all_reduce(value, dist.ReduceOp.MAX)
-    return value.item()
+    return float(value)
 
 
-def median_seconds(operation, size, device):
+def median_seconds(operation: Callable[[torch.Tensor, torch.Tensor], None], size: int, device: str) -> float:
     pattern = (torch.arange(size // 4, device=device) % 251 + 1).float() * (-1 if dist.get_rank() % 2 else 1)
     data, out = torch.empty_like(pattern), torch.empty_like(pattern)
     calls = min(max((32 << 20) // max(size, 1), 2), 100)
 
-    def one_round():
+    def one_round() -> float:
         data.copy_(pattern)
         settle(device)
         dist.barrier()
@@ -61,8 +62,9 @@ def median_seconds(operation, size, device):
             settle(device)
         return slowest((time.perf_counter() - began) / calls)
 
-    def spell():
-        rounds, start = [], time.perf_counter()
+    def spell() -> float:
+        rounds: list[float] = []
+        start = time.perf_counter()
         while len(rounds) < MIN_ROUNDS or slowest(time.perf_counter() - start) < SPELL_SECONDS:
             rounds.append(one_round())
         return statistics.median(rounds)
@@ -71,7 +73,7 @@ def median_seconds(operation, size, device):
     return spell()
 
 
-def run_rank(rank, ranks, store, name, sizes, cuda):
+def run_rank(rank: int, ranks: int, store: str, name: str, sizes: list[int], cuda: bool) -> None:
     device = f"cuda:{rank % torch.cuda.device_count()}" if cuda else "cpu"
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=ranks)
@@ -86,7 +88,7 @@ def run_rank(rank, ranks, store, name, sizes, cuda):
 if __name__ == "__main__":
     print("op,bytes,time_us", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        count, name, *sizes = [each for each in sys.argv[1:] if each != "--cuda"]
-        count = int(count)
+        ranks, name, *sizes = [each for each in sys.argv[1:] if each != "--cuda"]
+        count = int(ranks)
         arguments = (count, f"{folder}/store", name, [int(each) for each in sizes], "--cuda" in sys.argv)
         torch.multiprocessing.spawn(run_rank, arguments, nprocs=count)

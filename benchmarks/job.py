@@ -117,6 +117,10 @@ def run_once(runner: str, ranks: int, mix: str) -> dict[str, float]:
     return figures
 
 
+def default_runners(ranks: int) -> list[str]:
+    return ["muster", "java-options", "java", *libraries.mpis_for(ranks), "copy"]
+
+
 def measure(mix: str, ranks: int, runners: Sequence[str], runs: int) -> Times:
     times: Times = {runner: defaultdict(list) for runner in runners}
     for turn in range(runs):

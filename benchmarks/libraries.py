@@ -16,7 +16,7 @@ TEST_CLASSES = str(ROOT / "tests" / "target" / "test-classes")
 PEERS = Path(sys.executable).parent.parent
 MPIS = {"openmpi": PEERS, "mpich": PEERS / "mpich"}
 
-# By default malloc gives large blocks back to the kernel, and MPI then pays page faults for scratch space in every call.
+# By default malloc gives large blocks back to the kernel, and MPI then pays page faults in every call.
 KEEP_MEMORY = ["env", "MALLOC_MMAP_MAX_=0", "MALLOC_TRIM_THRESHOLD_=4000000000"]
 
 
@@ -37,6 +37,11 @@ def compile_driver(mpi: str, source: str, *flags: str) -> str:
     return str(program)
 
 
+def mpis_for(ranks: int) -> list[str]:
+    """MPICH never yields its core, so with more ranks than cores each step of a call takes a time slice."""
+    return list(MPIS) if ranks <= len(os.sched_getaffinity(0)) else ["openmpi"]
+
+
 def mpirun(mpi: str, ranks: int, transport: str = "auto") -> list[str]:
     """Returns the command that starts ranks on this host, up to their program."""
     tcp = transport == "tcp"
@@ -46,10 +51,5 @@ def mpirun(mpi: str, ranks: int, transport: str = "auto") -> list[str]:
         flags = ["--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1", "--mca", "btl", *links]
         return [*KEEP_MEMORY, *launcher, *flags]
     settings = ["UCX_TLS=self,tcp", "UCX_NET_DEVICES=lo", "MPIR_CVAR_NOLOCAL=1"] if tcp else ["UCX_TLS=self,sm"]
-    flags = ["-launcher", "fork", "-hosts", "127.0.0.1"]
-    if ranks <= len(os.sched_getaffinity(0)):
-        flags += ["-bind-to", "core"]
-    else:
-        # Else a waiting rank spins through its whole time slice.
-        settings += ["MPIR_CVAR_ENABLE_HEAVY_YIELD=1"]
+    flags = ["-launcher", "fork", "-hosts", "127.0.0.1", "-bind-to", "core"]
     return [*KEEP_MEMORY, *settings, *launcher, *flags]

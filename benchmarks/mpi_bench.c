@@ -134,10 +134,23 @@ static double median_seconds(operation *run, long bytes) {
 }
 
 static operation *named(const char *name) {
-#define TRY(op) if (!strcmp(name, #op)) return op
-  TRY(all_reduce); TRY(all_reduce_all); TRY(reduce); TRY(broadcast); TRY(all_gather); TRY(reduce_scatter);
-  TRY(gather); TRY(scatter); TRY(all_to_all); TRY(all_to_all_v); TRY(broadcast_bytes); TRY(all_gather_bytes);
-  TRY(barrier); TRY(send_recv); TRY(batch_ring);
+#define TRY(op) \
+  if (!strcmp(name, #op)) return op
+  TRY(all_reduce);
+  TRY(all_reduce_all);
+  TRY(reduce);
+  TRY(broadcast);
+  TRY(all_gather);
+  TRY(reduce_scatter);
+  TRY(gather);
+  TRY(scatter);
+  TRY(all_to_all);
+  TRY(all_to_all_v);
+  TRY(broadcast_bytes);
+  TRY(all_gather_bytes);
+  TRY(barrier);
+  TRY(send_recv);
+  TRY(batch_ring);
   fprintf(stderr, "mpi_bench: no operation %s\n", name);
   exit(2);
 }

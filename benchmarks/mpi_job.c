@@ -33,11 +33,19 @@ static int rank, ranks, steps;
 static dtype dtypes[DTYPES];
 
 static float from_bfloat16(uint16_t half) {
-  return (union { uint32_t bits; float real; }){.bits = (uint32_t)half << 16}.real;
+  return (union {
+           uint32_t bits;
+           float real;
+         }){.bits = (uint32_t)half << 16}
+      .real;
 }
 
 static uint16_t to_bfloat16(float real) {
-  uint32_t bits = (union { float real; uint32_t bits; }){.real = real}.bits;
+  uint32_t bits = (union {
+                    float real;
+                    uint32_t bits;
+                  }){.real = real}
+                      .bits;
   return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
@@ -119,7 +127,9 @@ static call parse(char *words) {
   return c;
 }
 
-static long tile_bytes(const call *c, long done) { return (c->length - done < TILE ? c->length - done : TILE) * c->dtype->width; }
+static long tile_bytes(const call *c, long done) {
+  return (c->length - done < TILE ? c->length - done : TILE) * c->dtype->width;
+}
 
 static void write_input(call *c, int step, int phase) {
   long width = c->dtype->width;
@@ -135,7 +145,8 @@ static void write_input(call *c, int step, int phase) {
 static void compare(const call *c, const char *result, int owner, int phase) {
   long width = c->dtype->width;
   for (long done = 0; done < c->length; done += TILE)
-    if (memcmp(result + done * width, c->dtype->values[owner] + phase * width, tile_bytes(c, done))) fail("wrong values");
+    if (memcmp(result + done * width, c->dtype->values[owner] + phase * width, tile_bytes(c, done)))
+      fail("wrong values");
 }
 
 #ifdef COPY
@@ -154,7 +165,8 @@ static void run(call *c) {
 
 static void check(const call *c, int phase) {
   if (!c->gathers) compare(c, c->data, ranks, phase);
-  for (int owner = 0; c->gathers && owner < ranks; owner++) compare(c, c->out + owner * c->length * c->dtype->width, owner, phase);
+  for (int owner = 0; c->gathers && owner < ranks; owner++)
+    compare(c, c->out + owner * c->length * c->dtype->width, owner, phase);
 }
 #endif
 

@@ -3,111 +3,138 @@
 import argparse
 import json
 import re
-from statistics import geometric_mean
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from statistics import geometric_mean, median, quantiles
 
 import matplotlib.pyplot as plt
 
 import compare
+import job
+import libraries
 
-DOCS = compare.HERE.parent / "docs"
+DOCS = libraries.ROOT / "docs"
+RUNS = 5
 SIZES = {8: "8 B", 1 << 10: "1 KiB", 64 << 10: "64 KiB", 1 << 20: "1 MiB", 16 << 20: "16 MiB", 64 << 20: "64 MiB"}
-NAMES = {"muster": "Muster", "aeron": "Muster on Aeron IPC", "mpi": "Open MPI", "gloo": "Gloo", "copy": "memory copy"}
-COLOURS = {"muster": "#d55e00", "aeron": "#e69f00", "mpi": "#0072b2", "gloo": "#009e73", "copy": "#888888"}
+NAMES = {"muster": "Muster", "mpi": "MPI", "aeron": "Muster on Aeron IPC", "gloo": "Gloo", "copy": "memory copy"}
 OTHERS = " ".join([*compare.COLLECTIVES[1:], "batch_ring"])
-# A virtual machine's cores can keep one distance for seconds, so many short runs say more than a few long ones.
-MANY_RUNS = "--runs 9 --seconds 0.2"
 
-# Each is the arguments of a comparison, and a table that the page marks with its name.
-PARTS = {
-    "all-reduce-2": f"all_reduce -n 2 --peers mpi aeron gloo copy {MANY_RUNS}",
-    "all-reduce-4": f"all_reduce -n 4 --peers mpi gloo copy {MANY_RUNS}",
-    "ping-pong": f"send_recv -n 2 --peers mpi aeron copy {MANY_RUNS}",
-    "others-2": f"{OTHERS} -n 2 --seconds 0.1",
-    "others-4": f"{OTHERS} -n 4 --seconds 0.1",
-    "tcp": f"all_reduce -n 2 --transport tcp --peers mpi {MANY_RUNS}",
+# The page marks each table with its name. Those of whole jobs have their ranks and runners.
+JOBS = {"job-2": (2, job.default_runners(2)), "job-4": (4, ["muster", *libraries.mpis_for(4), "copy"])}
+# Those of single calls have the arguments of a comparison.
+CALLS = {
+    "all-reduce-2": "all_reduce -n 2 --peers mpi aeron gloo copy",
+    "all-reduce-4": "all_reduce -n 4 --peers mpi gloo copy",
+    "ping-pong": "send_recv -n 2 --peers mpi aeron copy",
+    "others-2": f"{OTHERS} -n 2",
+    "others-4": f"{OTHERS} -n 4",
+    "tcp": "all_reduce -n 2 --transport tcp --peers mpi",
 }
-PLOTTED = {"all-reduce-2": "All-reduce, 2 ranks", "all-reduce-4": "All-reduce, 4 ranks", "ping-pong": "Ping-pong, one way"}
+
+# The microseconds of each run, by library and then in the order of the sizes.
+Sweep = dict[str, list[list[float]]]
 
 
-def saved(part):
-    return compare.HERE / "target" / f"{part}.json"
+def saved(part: str) -> Path:
+    return libraries.TARGET / f"{part}.json"
 
 
-def load(part):
-    """Returns microseconds as [operation][library], in the order of the sizes."""
-    times = {}
-    for library, op, _, micros in json.loads(saved(part).read_text()):
-        times.setdefault(op, {}).setdefault(library, []).append(micros)
-    return times
+def measure(part: str) -> dict[str, job.Times] | dict[str, Sweep]:
+    """Returns the figures of a table, by mix or by operation."""
+    if part in JOBS:
+        return {mix: job.measure(mix, *JOBS[part], RUNS) for mix in job.MIXES}
+    args = compare.parse(f"{CALLS[part]} --runs {RUNS} --seconds 0.1".split())
+    sweeps: dict[str, Sweep] = {}
+    for (library, op, _), runs in compare.measure(args, *args.ranks).items():
+        sweeps.setdefault(op, {}).setdefault(library, []).append(runs)
+    return sweeps
 
 
-def figure(value):
+def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
-def row(cells):
-    return "| " + " | ".join(cells) + " |"
-
-
-def ratios(times, peer):
-    return [theirs / ours for theirs, ours in zip(times[peer], times["muster"])]
-
-
-def marked(ratio):
+def marked(ratio: float) -> str:
     return f"**{figure(ratio)}**" if ratio < 1 else figure(ratio)
 
 
-def library_rows(times):
-    for library, micros in times.items():
-        if library in ("muster", "copy"):
-            yield [NAMES[library], *map(figure, micros), ""]
-        else:
-            each = ratios(times, library)
-            yield [NAMES[library], *(f"{figure(time)} ({marked(ratio)})" for time, ratio in zip(micros, each)),
-                   marked(geometric_mean(each))]
+def cell(runs: list[float], ratio: float | None = None) -> str:
+    lower, middle, upper = quantiles(runs, method="inclusive")
+    return f"{figure(middle)} ±{(upper - lower) / 2 / middle:.0%}" + (f" ({marked(ratio)})" if ratio else "")
 
 
-def operation_rows(operations):
-    for op, times in operations.items():
-        each = ratios(times, "mpi")
-        cells = [f"{figure(time)} ({marked(ratio)})" for time, ratio in zip(times["muster"], each)]
-        yield [f"`{op}`", *cells, *[""] * (len(SIZES) - len(cells)), marked(geometric_mean(each))]
+def markdown(heads: list[str], rows: Iterable[list[str]]) -> str:
+    head, *body = ("| " + " | ".join(cells) + " |" for cells in [["", *heads], *rows])
+    return "\n".join([head, "|---|" + "--:|" * len(heads), *body])
 
 
-def table(part):
-    operations = load(part)
-    rows = library_rows(*operations.values()) if len(operations) == 1 else operation_rows(operations)
-    return "\n".join([row(["", *SIZES.values(), "geometric mean"]), "|---|" + "--:|" * (len(SIZES) + 1), *map(row, rows)])
+def job_rows(mixes: dict[str, job.Times]) -> Iterator[list[str]]:
+    for mix, times in mixes.items():
+        yield [f"**{mix}**", *[""] * (1 + len(job.MARKS))]
+        for runner, marks in times.items():
+            is_muster = runner not in [*libraries.MPIS, "copy"]
+            cells = (cell(marks[mark], job.ratio(times, runner, mark) if is_muster else None) for mark in job.MARKS)
+            yield [job.RUNNERS[runner], cell(marks[job.START_UP]), *cells]
 
 
-def plot():
+def compared(sweep: Sweep, shown: str, peer: str) -> list[str]:
+    """Returns the times of one library with the peer's over Muster's, and then the mean of those ratios."""
+    ratios = [median(theirs) / median(ours) for theirs, ours in zip(sweep[peer], sweep["muster"], strict=True)]
+    return [*map(cell, sweep[shown], ratios), *[""] * (len(SIZES) - len(ratios)), marked(geometric_mean(ratios))]
+
+
+def library_rows(sweep: Sweep) -> Iterator[list[str]]:
+    for library in filter(sweep.__contains__, NAMES):
+        alone = library in ("muster", "copy")
+        yield [NAMES[library], *([*map(cell, sweep[library]), ""] if alone else compared(sweep, library, library))]
+
+
+def table(part: str) -> str:
+    figures = json.loads(saved(part).read_text())
+    if part in JOBS:
+        return markdown([job.START_UP, *(f"up to step {int(mark):,}" for mark in job.MARKS)], job_rows(figures))
+    heads = [*SIZES.values(), "geometric mean"]
+    if len(figures) == 1:
+        return markdown(heads, library_rows(*figures.values()))
+    return markdown(heads, ([f"`{op}`", *compared(sweep, "muster", "mpi")] for op, sweep in figures.items()))
+
+
+def plot() -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "muster", "font.size": 9})
-    sheet, panels = plt.subplots(1, len(PLOTTED), figsize=(11, 3.4), sharey=True, layout="constrained")
-    for panel, (part, title) in zip(panels, PLOTTED.items()):
-        (times,) = load(part).values()
-        for library, micros in times.items():
-            panel.semilogy(list(SIZES.values()), [mpi / own for mpi, own in zip(times["mpi"], micros)],
-                           "--" if library == "copy" else "o-", color=COLOURS[library], label=NAMES[library],
-                           linewidth=2.4 if library == "muster" else 1.2, markersize=3)
-        panel.set(title=title, ylim=(1 / 8, 16))
-        panel.set_yticks([1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 16], ["1/8", "1/4", "1/2", "1", "2", "4", "8", "16"])
+    sheet, panels = plt.subplots(1, len(job.MIXES), figsize=(11, 3.4), sharey=True, layout="constrained")
+    two, four = (json.loads(saved(part).read_text()) for part in JOBS)
+    lines = [
+        (two, "muster", "2 ranks", "o-", "#d55e00"),
+        (four, "muster", "4 ranks", "o-", "#009e73"),
+        (two, "java", "2 ranks, plain java with no flags", "o:", "#e69f00"),
+        (two, "copy", "2 ranks that only copy memory", "--", "#888888"),
+    ]
+    for panel, mix in zip(panels, job.MIXES, strict=True):
+        panel.axhline(1, color="#0072b2", label="the faster MPI")
+        for mixes, runner, label, style, colour in lines:
+            ratios = [job.ratio(mixes[mix], runner, mark) for mark in job.MARKS]
+            panel.semilogy(job.MARKS, ratios, style, color=colour, label=label, markersize=3)
+        panel.set(title=mix, xlabel="time inside the library up to this step", ylim=(1 / 100, 4))
+        panel.set_yticks([0.01, 0.03, 0.1, 0.3, 1, 3], ["0.01", "0.03", "0.1", "0.3", "1", "3"])
         panel.minorticks_off()
         panel.grid(axis="y", alpha=0.3)
-    panels[0].set_ylabel("speed over Open MPI's (higher is faster)")
-    sheet.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(NAMES), frameon=False)
+    panels[0].set_ylabel("speed over MPI's (higher is faster)")
+    sheet.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     sheet.savefig(DOCS / "performance.svg", metadata={"Date": None, "Creator": None})
 
 
-def main():
+def main() -> None:
+    parts = [*JOBS, *CALLS]
     parser = argparse.ArgumentParser(prog="benchmarks/compare report", description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=PARTS, metavar="PART", help=f"by default all: {', '.join(PARTS)}")
-    for part in parser.parse_args().parts or PARTS:
-        args = compare.parse(PARTS[part].split())
-        saved(part).write_text(json.dumps([[*key, micros] for key, micros in compare.medians(args, *args.ranks).items()]))
-        page = DOCS / "performance.md"
-        page.write_text(re.sub(f"(<!-- {part} -->\n).*?(<!-- end -->)", lambda found: f"{found[1]}\n{table(part)}\n\n{found[2]}",
-                               page.read_text(), flags=re.DOTALL))
-    if all(saved(part).exists() for part in PLOTTED):
+    parser.add_argument("parts", nargs="*", choices=parts, metavar="PART", help=f"by default all: {', '.join(parts)}")
+    wanted = parser.parse_args().parts or parts
+    libraries.build()
+    page = DOCS / "performance.md"
+    for part in wanted:
+        saved(part).write_text(json.dumps(measure(part)))
+        old_table = f"(?s)(?<=<!-- {part} -->\n).*?(?=<!-- end -->)"
+        page.write_text(re.sub(old_table, f"\n{table(part)}\n\n", page.read_text()))
+    if all(saved(part).exists() for part in JOBS):
         plot()
 
 

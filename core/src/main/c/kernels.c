@@ -28,8 +28,8 @@ typedef struct {
 
 // All entry points have this type, because linking each further type takes the JVM milliseconds.
 // `input` and `output` may be arrays on the Java heap. `bytes` is the length of the output.
-typedef void Kernel(const char *input, int64_t input_offset, char *output, int64_t output_offset,
-                    int64_t bytes, Task *task);
+typedef void Kernel(const char *input, int64_t input_offset, char *output, int64_t output_offset, int64_t bytes,
+                    Task *task);
 
 typedef struct {
   const char *name;
@@ -121,25 +121,27 @@ INLINE void finish_streaming(void) {}
 
 // ---- Arithmetic on one vector
 
+#define AS(type, x) ((VECTOR(type))(x))
+
 // Lane by lane, as vectors of `type`. A comparison gives all ones or all zeros.
-#define LANES(type, a, operator, b) ((Bits)((VECTOR(type))(a) operator (VECTOR(type))(b)))
+#define LANES(type, a, symbol, b) ((Bits)(AS(type, a) symbol AS(type, b)))
 
 INLINE Bits choose(Bits mask, Bits yes, Bits no) { return (yes & mask) | (no & ~mask); }
 
 // Sums and products are unsigned, so that they wrap around.
-#define COMBINE_INTEGERS(type, unsigned_type)                        \
-  (op == MIN       ? choose(LANES(type, a, <, b), a, b)              \
-   : op == MAX     ? choose(LANES(type, a, >, b), a, b)              \
-   : op == PRODUCT ? LANES(unsigned_type, a, *, b)                   \
+#define COMBINE_INTEGERS(type, unsigned_type)           \
+  (op == MIN       ? choose(LANES(type, a, <, b), a, b) \
+   : op == MAX     ? choose(LANES(type, a, >, b), a, b) \
+   : op == PRODUCT ? LANES(unsigned_type, a, *, b)      \
                    : LANES(unsigned_type, a, +, b))
 
 // As Math.min: where neither is greater, "or" of the bits keeps a NaN, and prefers -0 to 0.
 #define MINIMUM(type, a, b) (((a) & ~LANES(type, a, >, b)) | ((b) & ~LANES(type, a, <, b)))
-#define NEGATE(type, a) ((Bits)(-(VECTOR(type))(a)))
-#define COMBINE_REALS(type)                                                    \
-  (op == MIN       ? MINIMUM(type, a, b)                                       \
+#define NEGATE(type, a) ((Bits)(-AS(type, a)))
+#define COMBINE_REALS(type)                                                        \
+  (op == MIN       ? MINIMUM(type, a, b)                                           \
    : op == MAX     ? NEGATE(type, MINIMUM(type, NEGATE(type, a), NEGATE(type, b))) \
-   : op == PRODUCT ? LANES(type, a, *, b)                                      \
+   : op == PRODUCT ? LANES(type, a, *, b)                                          \
                    : LANES(type, a, +, b))
 
 INLINE Bits combine(DType dtype, Op op, Bits a, Bits b) {
@@ -247,7 +249,9 @@ INLINE int64_t reduce_blocks(DType in, DType out, Op op, const Task *task, char 
     Block result = load(in, out, task->operands[0] + from);
     for (int64_t operand = 1; operand < count; operand++) {
       Block next = load(in, out, task->operands[operand] + from);
-      UNROLLED for (int i = 0; i < VECTORS; i++) result.vectors[i] = combine(in, op, result.vectors[i], next.vectors[i]);
+      UNROLLED for (int i = 0; i < VECTORS; i++) {
+        result.vectors[i] = combine(in, op, result.vectors[i], next.vectors[i]);
+      }
     }
     UNROLLED for (int i = 0; i < VECTORS; i++) result.vectors[i] = finish(in, op, divisor, result.vectors[i]);
     if (undo) copy_vectors(undo + to, output + to, step * width(out), streaming);
@@ -278,16 +282,16 @@ static void reduce_rest(const Task *task, char *output, int64_t first, int64_t e
 }
 
 // The exact mean, rounded towards zero. No instruction set divides vectors of integers.
-#define AVERAGE(type, sum_type)                                                \
-  for (int64_t at = 0; at < bytes; at += sizeof(type)) {                       \
-    type value;                                                                \
-    sum_type sum = 0;                                                          \
-    for (int64_t operand = 0; operand < task->operand_count; operand++) {      \
-      memcpy(&value, task->operands[operand] + at, sizeof value);              \
-      sum += value;                                                            \
-    }                                                                          \
-    value = sum / (sum_type)task->divisor;                                     \
-    memcpy(output + at, &value, sizeof value);                                 \
+#define AVERAGE(type, sum_type)                                           \
+  for (int64_t at = 0; at < bytes; at += sizeof(type)) {                  \
+    type value;                                                           \
+    sum_type sum = 0;                                                     \
+    for (int64_t operand = 0; operand < task->operand_count; operand++) { \
+      memcpy(&value, task->operands[operand] + at, sizeof value);         \
+      sum += value;                                                       \
+    }                                                                     \
+    value = sum / (sum_type)task->divisor;                                \
+    memcpy(output + at, &value, sizeof value);                            \
   }
 
 static void average_integers(const Task *task, char *output, int64_t elements) {
@@ -318,31 +322,31 @@ INLINE int64_t reduce_with_dtypes(DType in, DType out, const Task *task, char *o
   __builtin_unreachable();
 }
 
+#define LOOP(in, out) \
+  if (task->operand_dtype == in && task->output_dtype == out) return reduce_with_dtypes(in, out, task, output, elements)
+
 static int64_t reduce_all_blocks(const Task *task, char *output, int64_t elements) {
-#define PAIR(in, out) ((in) << 8 | (out))
-#define LOOP(in, out) case PAIR(in, out): return reduce_with_dtypes(in, out, task, output, elements)
-  switch (PAIR(task->operand_dtype, task->output_dtype)) {
-    LOOP(BOOL, BOOL);
-    LOOP(INT8, INT8);
-    LOOP(UINT8, UINT8);
-    LOOP(INT16, INT16);
-    LOOP(INT32, INT32);
-    LOOP(INT64, INT64);
-    LOOP(FLOAT16, FLOAT16);
-    LOOP(BFLOAT16, BFLOAT16);
-    LOOP(FLOAT32, FLOAT32);
-    LOOP(FLOAT64, FLOAT64);
-    LOOP(FLOAT16, FLOAT32);
-    LOOP(BFLOAT16, FLOAT32);
-    LOOP(FLOAT32, FLOAT16);
-    LOOP(FLOAT32, BFLOAT16);
-  }
+  LOOP(BOOL, BOOL);
+  LOOP(INT8, INT8);
+  LOOP(UINT8, UINT8);
+  LOOP(INT16, INT16);
+  LOOP(INT32, INT32);
+  LOOP(INT64, INT64);
+  LOOP(FLOAT16, FLOAT16);
+  LOOP(BFLOAT16, BFLOAT16);
+  LOOP(FLOAT32, FLOAT32);
+  LOOP(FLOAT64, FLOAT64);
+  LOOP(FLOAT16, FLOAT32);
+  LOOP(BFLOAT16, FLOAT32);
+  LOOP(FLOAT32, FLOAT16);
+  LOOP(FLOAT32, BFLOAT16);
   __builtin_trap();
 }
 
 // ---- Entry points
 
-static void reduce(const char *input, int64_t input_offset, char *output, int64_t output_offset, int64_t bytes, Task *task) {
+static void reduce(const char *input, int64_t input_offset, char *output, int64_t output_offset, int64_t bytes,
+                   Task *task) {
   task->operands[task->input_index] = input + input_offset;
   output += output_offset;
   int64_t elements = bytes / width(task->output_dtype);
@@ -354,11 +358,13 @@ static void reduce(const char *input, int64_t input_offset, char *output, int64_
   if (done < elements) reduce_rest(task, output, done, elements);
 }
 
-static void copy(const char *input, int64_t input_offset, char *output, int64_t output_offset, int64_t bytes, Task *unused) {
+static void copy(const char *input, int64_t input_offset, char *output, int64_t output_offset, int64_t bytes,
+                 Task *unused) {
   memmove(output + output_offset, input + input_offset, bytes);
 }
 
-static void stream(const char *input, int64_t input_offset, char *output, int64_t output_offset, int64_t bytes, Task *unused) {
+static void stream(const char *input, int64_t input_offset, char *output, int64_t output_offset, int64_t bytes,
+                   Task *unused) {
   input += input_offset;
   output += output_offset;
   int64_t streamed = is_aligned(output) ? bytes & -VECTOR_BYTES : 0;

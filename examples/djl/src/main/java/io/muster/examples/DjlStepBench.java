@@ -14,8 +14,6 @@ import io.muster.ProcessGroup;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.djl.ElasticTrainer;
-import java.lang.management.CompilationMXBean;
-import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -30,11 +28,7 @@ import java.util.stream.Stream;
 public final class DjlStepBench {
   private static final int BATCH_PER_RANK = 32;
   private static final int STEPS_PER_ROUND = 10;
-  private static final long SPELL_NS = TimeUnit.SECONDS.toNanos(2);
-  private static final int MAX_WARM_UP_SPELLS = 15;
-
-  /** The JIT compiler is at rest if it works for less than this in a spell. */
-  private static final long RESTING_MS = 60;
+  private static final long PERIOD_NS = TimeUnit.SECONDS.toNanos(2);
 
   private DjlStepBench() {}
 
@@ -51,7 +45,8 @@ public final class DjlStepBench {
                 new ElasticTrainer(
                     group, model, new DefaultTrainingConfig(Loss.softmaxCrossEntropyLoss()))) {
           trainer.initialize(Perceptrons.INPUT);
-          double micros = warmMedianNs(group, trainer) / 1e3;
+          var _ = medianNs(group, trainer); // A warm-up.
+          double micros = medianNs(group, trainer) / 1e3;
           if (group.rank() == 0) {
             System.out.printf(Locale.ROOT, "step,%s,%.1f%n", network, micros);
           }
@@ -60,26 +55,13 @@ public final class DjlStepBench {
     }
   }
 
-  /** Compiling would take a core from two ranks, but not from one. */
-  private static long warmMedianNs(ProcessGroup group, Trainer trainer) {
-    CompilationMXBean compiler = ManagementFactory.getCompilationMXBean();
-    long[] compiledMs = {Long.MAX_VALUE};
-    for (int i = 0; i < MAX_WARM_UP_SPELLS && compiledMs[0] >= RESTING_MS; i++) {
-      long beforeMs = compiler.getTotalCompilationTime();
-      var _ = medianNs(group, trainer);
-      compiledMs[0] = compiler.getTotalCompilationTime() - beforeMs;
-      group.allReduce(Tensor.of(compiledMs), ReduceOp.MAX);
-    }
-    return medianNs(group, trainer);
-  }
-
   private static long medianNs(ProcessGroup group, Trainer trainer) {
     NDArray images =
         trainer.getManager().randomNormal(new Shape(BATCH_PER_RANK, Perceptrons.INPUT.tail()));
     NDArray labels =
         trainer.getManager().randomInteger(0, 10, new Shape(BATCH_PER_RANK), DataType.INT64);
     List<Long> rounds = new ArrayList<>();
-    for (long spentNs = 0; spentNs < SPELL_NS || rounds.size() < 5; ) {
+    for (long spentNs = 0; spentNs < PERIOD_NS || rounds.size() < 5; ) {
       group.barrier();
       long startNs = System.nanoTime();
       for (int i = 0; i < STEPS_PER_ROUND; i++) {

@@ -16,7 +16,7 @@ import java.util.stream.Stream;
 public final class Costs {
   private static final int MIB = 1 << 20;
   private static final int TURNS = 41;
-  private static final Duration WARM_UP = Duration.ofSeconds(8);
+  private static final Duration WARM_UP = Duration.ofSeconds(2);
   private static final Duration IDLING = Duration.ofSeconds(20);
 
   private final ProcessGroup group;
@@ -42,6 +42,10 @@ public final class Costs {
   private void compareKinds(int bytes) {
     Map<String, Tensor> kinds = new LinkedHashMap<>();
     kinds.put("us", Tensor.allocate(DType.FLOAT32, bytes / 4));
+    kinds.put("byte[]", Tensor.of(new byte[bytes]));
+    kinds.put("short[]", Tensor.of(new short[bytes / 2]));
+    kinds.put("int[]", Tensor.of(new int[bytes / 4]));
+    kinds.put("long[]", Tensor.of(new long[bytes / 8]));
     kinds.put("float[]", Tensor.of(new float[bytes / 4]));
     kinds.put("double[]", Tensor.of(new double[bytes / 8]));
     kinds.put("BFLOAT16", Tensor.allocate(DType.BFLOAT16, bytes / 2));

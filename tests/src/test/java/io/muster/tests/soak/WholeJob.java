@@ -65,20 +65,32 @@ public final class WholeJob {
   }
 
   private long step(int step) {
+    writeAll(step);
+    group.barrier();
+    long tookNs = runAll();
+    group.barrier();
+    checkAll(step);
+    return tookNs;
+  }
+
+  private void writeAll(int step) {
     for (int i = 0; i < calls.size(); i++) {
       calls.get(i).write(step, (step + i) % PERIOD);
     }
-    group.barrier();
+  }
+
+  private long runAll() {
     long startNs = System.nanoTime();
     for (Call call : calls) {
       call.run();
     }
-    long tookNs = System.nanoTime() - startNs;
-    group.barrier();
+    return System.nanoTime() - startNs;
+  }
+
+  private void checkAll(int step) {
     for (int i = 0; i < calls.size(); i++) {
       calls.get(i).check((step + i) % PERIOD);
     }
-    return tookNs;
   }
 
   private MemorySegment[] patternsOf(DType dtype) {
