@@ -23,6 +23,11 @@ import java.util.regex.Pattern;
 public final class BenchRank {
   private static final int MIN_ROUNDS = 5;
   private static final double MAX_WARM_UP_SECONDS = 4;
+
+  /** A launched JVM optimizes Muster's methods late, which shows only in short calls. */
+  private static final int CALLS_UNTIL_OPTIMIZED = 600_000;
+
+  private static final long MAX_SHORT_CALL_BYTES = 64 * 1024;
   private static final double SECONDS_PER_PAGE_FAULT = 2e-6;
   private static final Pattern PAGE_FAULTS = Pattern.compile("\\) (?:\\S+ ){7}(\\d+) ");
 
@@ -64,6 +69,9 @@ public final class BenchRank {
       for (long bytes : sizes) {
         with(benchmark, bytes, this::spell);
       }
+      if (Collections.min(sizes) <= MAX_SHORT_CALL_BYTES) {
+        with(benchmark, Collections.min(sizes), this::repeatUntilOptimized);
+      }
       for (long bytes : sizes) {
         with(benchmark, bytes, this::measure);
       }
@@ -73,6 +81,15 @@ public final class BenchRank {
   private void with(Benchmark benchmark, long bytes, Consumer<Workload> use) {
     try (Workload workload = new Workload(group, benchmark, bytes, plan.storage())) {
       use.accept(workload);
+    }
+  }
+
+  private void repeatUntilOptimized(Workload workload) {
+    long startNs = System.nanoTime();
+    for (int calls = 0;
+        calls < CALLS_UNTIL_OPTIMIZED && slowestSince(startNs) < MAX_WARM_UP_SECONDS;
+        calls += callsPerRound(workload)) {
+      round(workload);
     }
   }
 
@@ -134,16 +151,19 @@ public final class BenchRank {
   private double spell(Workload workload) {
     List<Double> rounds = new ArrayList<>();
     long startNs = System.nanoTime();
-    while (rounds.size() < MIN_ROUNDS
-        || slowest((System.nanoTime() - startNs) / 1e9) < plan.seconds()) {
+    while (rounds.size() < MIN_ROUNDS || slowestSince(startNs) < plan.seconds()) {
       rounds.add(round(workload));
     }
     Collections.sort(rounds);
     return rounds.get(rounds.size() / 2);
   }
 
+  private static int callsPerRound(Workload workload) {
+    return Math.clamp((32 << 20) / Math.max(1, workload.bytes), 2, 2000);
+  }
+
   private double round(Workload workload) {
-    int calls = Math.clamp((32 << 20) / Math.max(1, workload.bytes), 2, 2000);
+    int calls = callsPerRound(workload);
     // Alternate signs, so that summing again and again stays finite on an even number of ranks.
     workload.fill(group.rank() % 2 == 0 ? 1 : -1);
     group.barrier();
@@ -151,7 +171,11 @@ public final class BenchRank {
     for (int i = 0; i < calls; i++) {
       workload.run();
     }
-    return slowest((System.nanoTime() - startNs) / 1e9 / calls);
+    return slowestSince(startNs) / calls;
+  }
+
+  private double slowestSince(long startNs) {
+    return slowest((System.nanoTime() - startNs) / 1e9);
   }
 
   private double slowest(double seconds) {
