@@ -21,6 +21,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Assumptions;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -92,6 +93,18 @@ class ToolsTest {
   }
 
   @Test
+  void aRankWarnsIfItCannotLoadTheNativeKernels() throws Exception {
+    Assumptions.assumeTrue(NativeLibrary.isLoaded(), "This build has no native kernels.");
+    Path notAFolder = Files.createFile(folder.resolve("file"));
+    try (Shell shell =
+        new Shell(folder, Map.of(), Shell.MUSTER, "demo", "-J-Djava.io.tmpdir=" + notAFolder)) {
+      assertThat(shell.finish(0))
+          .contains(
+              "WARNING: Reductions are slower", "let java.io.tmpdir name", "identical weights");
+    }
+  }
+
+  @Test
   void doctorChecksEachThingAndGivesMends() throws Exception {
     try (Shell shell =
         new Shell(folder, Map.of("JDK_JAVA_OPTIONS", ""), Shell.MUSTER, "doctor", "-n", "2")) {
@@ -102,7 +115,8 @@ class ToolsTest {
     Map<String, String> noFolder =
         Map.of("JAVA_TOOL_OPTIONS", "-Djava.io.tmpdir=" + folder.resolve("missing"));
     try (Shell shell = new Shell(folder, noFolder, Shell.MUSTER, "doctor", "-n", "2")) {
-      assertThat(shell.finish(0)).contains("warn  kernels        loops in Java");
+      assertThat(shell.finish(0))
+          .contains("warn  kernels        loops in Java", "mend: let java.io.tmpdir name");
     }
     // An address that is reserved for documentation, and so is not this host's: binding fails.
     Map<String, String> bad =

@@ -7,6 +7,7 @@ import static java.util.Objects.requireNonNull;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.lang.System.Logger.Level;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -34,10 +35,16 @@ public final class NativeLibrary {
   record InstructionSet(
       String name, MemorySegment reduce, MemorySegment copy, MemorySegment stream) {}
 
-  /** The instruction sets that this processor has, best first, or the reason why there is none. */
-  private record Loaded(List<InstructionSet> sets, String obstacle) {
-    Loaded(String obstacle) {
-      this(List.of(), obstacle);
+  /** The instruction sets that this processor has, best first, or why there is none and the fix. */
+  private record Loaded(List<InstructionSet> sets, String obstacle, String mend) {
+    Loaded(String obstacle, String mend) {
+      this(List.of(), obstacle, mend);
+    }
+
+    String describe() {
+      return sets.isEmpty()
+          ? "loops in Java rather than the native ones, because " + obstacle
+          : IN_USE + sets.getFirst().name;
     }
   }
 
@@ -67,7 +74,8 @@ public final class NativeLibrary {
 
   private static Loaded load() {
     if (!NativeLibrary.class.getModule().isNativeAccessEnabled()) {
-      return new Loaded("the JVM lacks the flag --enable-native-access=ALL-UNNAMED");
+      return new Loaded(
+          "the JVM lacks native access", "give it the flag --enable-native-access=ALL-UNNAMED");
     }
     String system = System.getProperty("os.name");
     String processor = System.getProperty("os.arch");
@@ -75,13 +83,23 @@ public final class NativeLibrary {
         NativeLibrary.class.getResourceAsStream(String.join("", "kernels-", processor, ".so"))) {
       if (library == null || !system.equals("Linux")) {
         return new Loaded(
-            "this build of Muster has none for %s on %s".formatted(system, processor));
+            "this build of Muster has none for %s on %s".formatted(system, processor),
+            "build it on Linux, with a C compiler for x86-64 or aarch64");
       }
-      return new Loaded(instructionSetsOf(open(library)), "this processor lacks AVX2");
-    } catch (IOException | IllegalArgumentException e) {
       return new Loaded(
-          "they could not be loaded through the folder java.io.tmpdir, which must be writable and allow execution (%s)"
-              .formatted(e));
+          instructionSetsOf(open(library)), "this processor lacks AVX2", "use one that has it");
+    } catch (IOException | IllegalArgumentException e) {
+      Loaded none =
+          new Loaded(
+              "they could not be loaded through a temporary file (%s)".formatted(e),
+              "let java.io.tmpdir name a folder that exists, is writable and allows execution");
+      // The other obstacles are a choice, or cannot be helped.
+      System.getLogger("io.muster")
+          .log(
+              Level.WARNING,
+              "Reductions are slower: they use %s. To mend that, %s."
+                  .formatted(none.describe(), none.mend));
+      return none;
     }
   }
 
@@ -128,9 +146,12 @@ public final class NativeLibrary {
 
   /** Says which kernels this JVM uses and, if they are those in Java, why. */
   public static String describe() {
-    return BEST != null
-        ? IN_USE + BEST.name
-        : "loops in Java rather than the native ones, because " + LOADED.obstacle;
+    return LOADED.describe();
+  }
+
+  /** Says how to get the native kernels, if this JVM does not use them. */
+  public static String mend() {
+    return LOADED.mend;
   }
 
   /**

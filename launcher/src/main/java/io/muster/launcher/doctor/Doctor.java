@@ -21,6 +21,7 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
@@ -87,18 +88,19 @@ public record Doctor(Map<String, String> environment, int ranks) {
 
   private static Finding kernels(String trial) {
     String fact =
-        trial
-            .lines()
-            .filter(line -> line.startsWith(Trial.KERNELS))
-            .map(line -> line.substring(Trial.KERNELS.length()))
-            .findFirst()
+        lineAfter(Trial.KERNELS, trial)
             .orElse("unknown, because a JVM with the launcher's flags did not start");
     return fact.startsWith(NativeLibrary.IN_USE)
         ? Finding.ok("kernels", fact)
         : Finding.warn(
-            "kernels",
-            fact,
-            "results are the same, but slower; for the native kernels, build Muster on Linux with a C compiler, and let java.io.tmpdir name a folder that allows execution");
+            "kernels", fact, lineAfter(Trial.KERNELS_MEND, trial).orElse("mend the flags first"));
+  }
+
+  private static Optional<String> lineAfter(String prefix, String text) {
+    return text.lines()
+        .filter(line -> line.startsWith(prefix))
+        .map(line -> line.substring(prefix.length()))
+        .findFirst();
   }
 
   private Finding sharedMemory() {

@@ -8,11 +8,13 @@ import java.util.Objects;
 public final class Trial {
   static final String AERON_WORKS = "Aeron works";
   static final String KERNELS = "kernels: ";
+  static final String KERNELS_MEND = "for native kernels: ";
 
   private Trial() {}
 
   public static void main(String[] args) {
     System.out.println(KERNELS + NativeLibrary.describe());
+    System.out.println(KERNELS_MEND + NativeLibrary.mend());
     System.out.println(Objects.requireNonNullElse(SharedMemory.obstacleToAeron(), AERON_WORKS));
   }
 }
