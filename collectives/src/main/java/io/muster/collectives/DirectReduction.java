@@ -1,6 +1,7 @@
 package io.muster.collectives;
 
 import io.muster.core.memory.Workspace;
+import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 
 /**
@@ -47,8 +48,7 @@ final class DirectReduction extends Reduction {
       sentFrames = 0;
       sent++;
     }
-    // In place, reducing a piece overwrites it, so it must have been sent to all.
-    for (int i = 0; i < BURST && folded < sent && receive(workspace); i++) {
+    for (int i = 0; i < BURST && (folded < sent || sentFrames > 0) && receive(workspace); i++) {
       folded++;
       work++;
     }
@@ -69,14 +69,18 @@ final class DirectReduction extends Reduction {
   private boolean receive(Workspace workspace) {
     int self = peers.self();
     if (!plan.flows(self, self)) {
-      return peers.takeSignal(plan.root(), FrameType.CONTRIBUTION);
+      return folded < sent && peers.takeSignal(plan.root(), FrameType.CONTRIBUTION);
     }
+    // In place, reducing overwrites the input, so that part must have been sent to all. Waiting for
+    // the whole piece would leave two ranks stuck at links that hold less than one.
+    int limit = folded < sent ? NO_LIMIT : indexOfFrame(sentFrames) * Frame.MAX_PAYLOAD_BYTES;
     long offset = pieces.offset(folded);
     return fold(
         workspace,
         plan.inputOffset(self) + offset,
         offset,
         pieces.length(folded, plan.bytes(self, self)),
+        limit,
         -1);
   }
 

@@ -18,6 +18,8 @@ abstract class Reduction extends Algorithm {
   /** The longest piece where ranks can have boards. Each piece is a trip through cold Java code. */
   private static final int LONG_PIECE_BYTES = 8 * Frame.MAX_PAYLOAD_BYTES;
 
+  static final int NO_LIMIT = Integer.MAX_VALUE;
+
   /** How many pieces it sends, or folds, at a time. They share a fence, or a system call. */
   static final int BURST = 4;
 
@@ -83,11 +85,19 @@ abstract class Reduction extends Algorithm {
   /**
    * Reduces as much of a piece into the output as has come, and returns whether that was all of it.
    *
+   * @param limit how much of the piece may be overwritten yet, in whole frames
    * @param boardOffset where on this rank's board, if it has one, the result goes too; or -1
    */
   final boolean fold(
-      Workspace workspace, long inputOffset, long outputOffset, int length, long boardOffset) {
-    for (int bytes; (bytes = courier.collect(operands, length, foldedOfPiece)) >= 0; ) {
+      Workspace workspace,
+      long inputOffset,
+      long outputOffset,
+      int length,
+      int limit,
+      long boardOffset) {
+    for (int come;
+        foldedOfPiece < limit && (come = courier.collect(operands, length, foldedOfPiece)) >= 0; ) {
+      int bytes = Math.min(come, limit - foldedOfPiece);
       int done = foldedOfPiece;
       Span room = boardOffset < 0 ? null : courier.resultRoom(boardOffset + done, bytes);
       workspace.reduce(

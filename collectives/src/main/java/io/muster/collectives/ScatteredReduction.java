@@ -116,7 +116,8 @@ final class ScatteredReduction extends Reduction {
     long piece = piece(foldedBlocks, peers.self());
     long offset = pieces.offset(piece);
     if (piece >= pieces.count()
-        || !fold(workspace, offset, offset, pieces.length(piece), boardOffset(foldedBlocks))) {
+        || !fold(
+            workspace, offset, offset, pieces.length(piece), NO_LIMIT, boardOffset(foldedBlocks))) {
       return 0;
     }
     foldedBlocks++;

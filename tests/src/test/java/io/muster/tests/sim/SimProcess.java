@@ -102,7 +102,7 @@ final class SimProcess {
     int work = program.advance() ? 1 : 0;
     if (alive) {
       work += world.oneIn(2) ? node.doWork() + node.tick() : node.tick() + node.doWork();
-      work += work == 0 ? node.drain() : 0;
+      work += work == 0 && world.drains ? node.drain() : 0;
     }
     if (work > 0 || program.isReady()) {
       wake();

@@ -5,7 +5,6 @@ import static org.assertj.core.api.Assertions.assertThatCode;
 
 import java.lang.foreign.Arena;
 import java.util.List;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 class SimulatorTest {
@@ -44,15 +43,28 @@ class SimulatorTest {
     for (int seed = 0; seed < 200; seed++) {
       World world = new World(seed, Integer.MAX_VALUE, null);
       world.trains = true;
-      List<Step> steps =
-          Stream.of(2400 + seed % 7 * 1024, 2, 2)
-              .map(count -> new Step(Step.Kind.ALL_REDUCE, count, 0, true))
-              .toList();
-      try (Arena _ = world.arena) {
-        assertThatCode(new Scenario(world, 8, steps)::run)
-            .as("seed " + seed)
-            .doesNotThrowAnyException();
-      }
+      runAllReduce(world, seed, 8, new Step(Step.Kind.ALL_REDUCE, 2400 + seed % 7 * 1024, 0, true));
+    }
+  }
+
+  /** The simulated links hold less than a long piece. */
+  @Test
+  void aLargeAllReduceNeverWaitsForAnIdleRankToEmptyItsLinks() {
+    for (int seed = 0; seed < 48; seed++) {
+      World world = new World(seed, Integer.MAX_VALUE, null);
+      world.drains = false;
+      runAllReduce(
+          world, seed, 2 + seed % 3, new Step(Step.Kind.ALL_REDUCE, 500_000, 0, seed % 2 == 0));
+    }
+  }
+
+  /** The scripted crash comes in the steps after it. */
+  private static void runAllReduce(World world, int seed, int size, Step step) {
+    Step small = new Step(Step.Kind.ALL_REDUCE, 2, 0, true);
+    try (Arena _ = world.arena) {
+      assertThatCode(new Scenario(world, size, List.of(step, small, small))::run)
+          .as("seed " + seed)
+          .doesNotThrowAnyException();
     }
   }
 

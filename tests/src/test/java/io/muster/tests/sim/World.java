@@ -50,6 +50,9 @@ final class World {
   /** Whether the job is mostly large all-reduces, among ranks that can share boards. */
   boolean trains;
 
+  /** Whether an idle rank empties its links. A real one does so only after a millisecond. */
+  boolean drains = true;
+
   /** Whether each control message comes after a copy that is cut short. */
   boolean addsCutMessages;
 
