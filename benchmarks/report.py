@@ -114,7 +114,7 @@ def plot() -> None:
         for mixes, runner, label, style, colour in lines:
             ratios = [job.ratio(mixes[mix], runner, mark) for mark in job.MARKS]
             panel.semilogy(job.MARKS, ratios, style, color=colour, label=label, markersize=3)
-        panel.set(title=mix, xlabel="time inside the library up to this step", ylim=(1 / 100, 4))
+        panel.set(title=mix, xlabel="time inside the library up to this step", ylim=(1 / 100, 7))
         panel.set_yticks([0.01, 0.03, 0.1, 0.3, 1, 3], ["0.01", "0.03", "0.1", "0.3", "1", "3"])
         panel.minorticks_off()
         panel.grid(axis="y", alpha=0.3)
@@ -133,7 +133,7 @@ def main() -> None:
     for part in wanted:
         saved(part).write_text(json.dumps(measure(part)))
         old_table = f"(?s)(?<=<!-- {part} -->\n).*?(?=<!-- end -->)"
-        page.write_text(re.sub(old_table, f"\n{table(part)}\n\n", page.read_text()))
+        page.write_text(re.sub(old_table, f"\n{table(part)}\n\n", page.read_text(), count=1))
     if all(saved(part).exists() for part in JOBS):
         plot()
 
