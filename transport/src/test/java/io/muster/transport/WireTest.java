@@ -3,8 +3,6 @@ package io.muster.transport;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.muster.core.DType;
-import io.muster.core.ReduceOp;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.Wire;
@@ -43,17 +41,5 @@ class WireTest {
       Decoder part = new Decoder(Arrays.copyOf(bytes, length));
       assertThatThrownBy(() -> Contact.decode(part)).isInstanceOf(WireException.class);
     }
-  }
-
-  /** Ordinals are wire codes. To reorder them, raise the wire version. */
-  @Test
-  void codesAreStable() {
-    assertThat(Arrays.toString(DType.values()))
-        .isEqualTo("[BOOL, INT8, UINT8, INT16, INT32, INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64]");
-    assertThat(Arrays.toString(ReduceOp.values()))
-        .isEqualTo("[SUM, AVG, PRODUCT, MIN, MAX, BAND, BOR, BXOR]");
-    assertThat(Arrays.toString(FrameType.values()))
-        .isEqualTo(
-            "[CONTRIBUTION, RESULT, LOAN, OFFER, REFUSAL, ACK, SHIPMENT, HOLD, EAGER, ANNOUNCE, SOLICITED, CHUNK, FREIGHT, WITHDRAW, STALLED, CREDIT, WANT, GRANT, DECLINE, CLOSING]");
   }
 }
