@@ -6,7 +6,7 @@ import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.Work;
-import io.muster.group.node.Collective;
+import io.muster.group.node.CollectiveOp;
 import java.util.List;
 import java.util.SortedMap;
 import java.util.function.Supplier;
@@ -17,16 +17,16 @@ import org.jspecify.annotations.Nullable;
  * ones.
  */
 public final class AsyncCollectives {
-  private final Supplier<Handle> handle;
-  private final Calls calls;
-  private final Calls.Runner<Work<Outcome>> starter;
+  private final Supplier<GroupHandle> handle;
+  private final CallFactory calls;
+  private final CallFactory.Runner<Work<Outcome>> starter;
 
-  AsyncCollectives(Supplier<Handle> handle, Calls calls) {
+  AsyncCollectives(Supplier<GroupHandle> handle, CallFactory calls) {
     this.handle = handle;
     this.calls = calls;
     starter =
         (signature, input, output) ->
-            handle.get().start(new Collective().set(signature, input, output));
+            handle.get().start(new CollectiveOp().set(signature, input, output));
   }
 
   /** Starts {@link ProcessGroup#allReduce(Tensor, ReduceOp)}. */
@@ -56,7 +56,7 @@ public final class AsyncCollectives {
 
   /** Starts {@link ProcessGroup#allGather(Tensor, Tensor)}. */
   public Work<Outcome> allGather(Tensor in, Tensor out) {
-    return calls.gather(Kind.ALL_GATHER, in, out, Signature.NO_ROOT, Calls.EVEN, starter);
+    return calls.gather(Kind.ALL_GATHER, in, out, Signature.NO_ROOT, CallFactory.EVEN, starter);
   }
 
   /** Starts {@link ProcessGroup#allGather(Tensor, Tensor, long[])}. */
@@ -66,7 +66,8 @@ public final class AsyncCollectives {
 
   /** Starts {@link ProcessGroup#reduceScatter(Tensor, Tensor, ReduceOp)}. */
   public Work<Outcome> reduceScatter(Tensor in, Tensor out, ReduceOp op) {
-    return calls.scatter(Kind.REDUCE_SCATTER, in, out, op, Signature.NO_ROOT, Calls.EVEN, starter);
+    return calls.scatter(
+        Kind.REDUCE_SCATTER, in, out, op, Signature.NO_ROOT, CallFactory.EVEN, starter);
   }
 
   /** Starts {@link ProcessGroup#reduceScatter(Tensor, Tensor, ReduceOp, long[])}. */
@@ -76,7 +77,7 @@ public final class AsyncCollectives {
 
   /** Starts {@link ProcessGroup#gather(Tensor, Tensor, int)}. */
   public Work<Outcome> gather(Tensor in, @Nullable Tensor out, int root) {
-    return calls.gather(Kind.GATHER, in, out, root, Calls.EVEN, starter);
+    return calls.gather(Kind.GATHER, in, out, root, CallFactory.EVEN, starter);
   }
 
   /** Starts {@link ProcessGroup#gather(Tensor, Tensor, int, long[])}. */
@@ -86,7 +87,7 @@ public final class AsyncCollectives {
 
   /** Starts {@link ProcessGroup#scatter(Tensor, Tensor, int)}. */
   public Work<Outcome> scatter(@Nullable Tensor in, Tensor out, int root) {
-    return calls.scatter(Kind.SCATTER, in, out, ReduceOp.SUM, root, Calls.EVEN, starter);
+    return calls.scatter(Kind.SCATTER, in, out, ReduceOp.SUM, root, CallFactory.EVEN, starter);
   }
 
   /** Starts {@link ProcessGroup#scatter(Tensor, Tensor, int, long[])}. */
@@ -96,7 +97,7 @@ public final class AsyncCollectives {
 
   /** Starts {@link ProcessGroup#allToAll(Tensor, Tensor)}. */
   public Work<Outcome> allToAll(Tensor in, Tensor out) {
-    return calls.allToAll(in, Calls.EVEN, out, Calls.EVEN, starter);
+    return calls.allToAll(in, CallFactory.EVEN, out, CallFactory.EVEN, starter);
   }
 
   /** Starts {@link ProcessGroup#allToAll(Tensor, long[], Tensor, long[])}. */

@@ -13,7 +13,7 @@ import java.util.function.Consumer;
 /** Reads options from environment variables. A variable that is empty counts as unset. */
 final class Environment {
   private final Map<String, String> variables;
-  private final Launchers launchers = new Launchers(this::get);
+  private final LauncherVariables launchers = new LauncherVariables(this::get);
 
   Environment(Map<String, String> variables) {
     this.variables = variables;
@@ -42,7 +42,7 @@ final class Environment {
     // What is malformed is reported before what is missing: `muster doctor` runs without a rank.
     boolean joining = flag(get("MUSTER_JOINING"));
     // Another launcher's numbers would be those of the joiners among themselves.
-    Launchers.Identity names = joining ? Launchers.TORCH : launchers.identity();
+    LauncherVariables.Identity names = joining ? LauncherVariables.TORCH : launchers.identity();
     BiConsumer<String, Consumer<String>> identity = joining ? this::read : this::require;
     identity.accept(names.rank(), value -> builder.rank(number(value)));
     identity.accept(names.size(), value -> builder.size(number(value)));

@@ -4,13 +4,13 @@ import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.internal.Fingerprints;
-import io.muster.group.node.Alias;
+import io.muster.group.node.CallLabel;
 import java.util.List;
 import java.util.StringJoiner;
 import java.util.stream.LongStream;
 
 /** The tensors of an {@code allReduceAll}: what the ranks compare, and how messages name them. */
-final class FusedLayout implements Alias {
+final class FusedLayout implements CallLabel {
   private static final int MAX_TENSORS_NAMED = 12;
 
   private final DType[] dtypes;

@@ -4,11 +4,11 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
-import io.muster.elastic.rendezvous.Venues;
-import io.muster.group.engine.Incarnation;
+import io.muster.elastic.rendezvous.RendezvousSchemes;
+import io.muster.group.engine.RankSession;
 import io.muster.group.node.NodeSettings;
 import io.muster.transport.Addresses;
-import io.muster.transport.Binding;
+import io.muster.transport.BindOptions;
 import io.muster.transport.PortRange;
 import io.muster.transport.link.LinkPolicy;
 import io.muster.transport.wire.Secret;
@@ -32,7 +32,7 @@ public final class GroupOptions {
   private final Duration failureTimeout;
   private final FailurePolicy onFailure;
   private final NodeSettings.Entry entry;
-  private final Binding binding;
+  private final BindOptions binding;
   private final Secret secret;
 
   private GroupOptions(Builder builder, int rank, int size, URI rendezvous) {
@@ -132,7 +132,7 @@ public final class GroupOptions {
     return Optional.of(secret.reveal()).filter(text -> !text.isEmpty());
   }
 
-  Incarnation.Settings settings() {
+  RankSession.Settings settings() {
     LinkPolicy links =
         switch (transport) {
           case AUTO -> LinkPolicy.PREFER_RINGS;
@@ -148,7 +148,7 @@ public final class GroupOptions {
             Durations.toNanos(timeout),
             Durations.toNanos(failureTimeout),
             onFailure == FailurePolicy.THROW);
-    return new Incarnation.Settings(node, rendezvous, links, binding, secret);
+    return new RankSession.Settings(node, rendezvous, links, binding, secret);
   }
 
   @Override
@@ -167,7 +167,7 @@ public final class GroupOptions {
     private Duration failureTimeout = Duration.ofSeconds(10);
     private FailurePolicy onFailure = FailurePolicy.CONTINUE;
     private NodeSettings.Entry entry = NodeSettings.Entry.FOUNDER;
-    private Binding binding = Binding.DEFAULT;
+    private BindOptions binding = BindOptions.DEFAULT;
     private Secret secret;
 
     Builder(Secret secret) {
@@ -199,7 +199,7 @@ public final class GroupOptions {
      * hazelcast://host:port/job}.
      */
     public Builder rendezvous(URI rendezvous) {
-      this.rendezvous = Venues.check(rendezvous);
+      this.rendezvous = RendezvousSchemes.check(rendezvous);
       return this;
     }
 
@@ -270,7 +270,7 @@ public final class GroupOptions {
                 + address.getHostAddress()
                 + ". Give a global or unique local one.");
       }
-      binding = new Binding(address, binding.ports());
+      binding = new BindOptions(address, binding.ports());
       return this;
     }
 
@@ -284,7 +284,7 @@ public final class GroupOptions {
 
     /** Sets the ports to listen on, inclusive. By default the system picks them. */
     public Builder portRange(int first, int last) {
-      binding = new Binding(binding.address(), PortRange.checked(first, last));
+      binding = new BindOptions(binding.address(), PortRange.checked(first, last));
       return this;
     }
 

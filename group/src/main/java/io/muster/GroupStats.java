@@ -1,6 +1,6 @@
 package io.muster;
 
-import io.muster.group.node.Tally;
+import io.muster.group.node.GroupCounters;
 
 /**
  * What one rank has done in one group, at one moment. A subgroup counts apart from its parent. A
@@ -16,7 +16,7 @@ public final class GroupStats {
   private final long bytesSent;
   private final long bytesReceived;
 
-  GroupStats(Tally tally) {
+  GroupStats(GroupCounters tally) {
     collectives = tally.collectives();
     sends = tally.sends();
     receives = tally.receives();

@@ -37,10 +37,10 @@ public final class P2pOp {
     return new P2pOp(false, tensor, peer, tag);
   }
 
-  Transfer toTransfer(Calls calls) {
+  Transfer toTransfer(CallFactory calls) {
     return isSend
-        ? calls.send(tensor, peer, tag, Calls.Poster.NEW)
-        : calls.recv(tensor, peer, tag, Calls.Poster.NEW);
+        ? calls.send(tensor, peer, tag, CallFactory.Poster.NEW)
+        : calls.recv(tensor, peer, tag, CallFactory.Poster.NEW);
   }
 
   @Override

@@ -11,9 +11,9 @@ import io.muster.core.Tensor;
 import io.muster.core.View;
 import io.muster.core.Work;
 import io.muster.elastic.Admission;
-import io.muster.group.engine.Incarnation;
-import io.muster.group.node.Collective;
-import io.muster.group.node.Seat;
+import io.muster.group.engine.RankSession;
+import io.muster.group.node.CollectiveOp;
+import io.muster.group.node.GroupOperations;
 import io.muster.p2p.Transfer;
 import java.util.ArrayList;
 import java.util.List;
@@ -53,32 +53,32 @@ public final class ProcessGroup implements AutoCloseable {
   public static final int ANY_SOURCE = Transfer.ANY_SOURCE;
 
   /** Null in a subgroup, which never outlives its rank's incarnation. */
-  private final @Nullable Lives lives;
+  private final @Nullable CurrentSession lives;
 
-  private final Supplier<Handle> handle;
-  private final Calls calls;
-  private final Calls.Runner<Outcome> blocking;
-  private final Calls.Poster<Message> blockingTransfer;
+  private final Supplier<GroupHandle> handle;
+  private final CallFactory calls;
+  private final CallFactory.Runner<Outcome> blocking;
+  private final CallFactory.Poster<Message> blockingTransfer;
   private final AsyncCollectives async;
 
-  private ProcessGroup(@Nullable Lives lives, Supplier<Handle> handle) {
+  private ProcessGroup(@Nullable CurrentSession lives, Supplier<GroupHandle> handle) {
     this.lives = lives;
     this.handle = handle;
-    calls = new Calls(handle);
+    calls = new CallFactory(handle);
     blocking =
         (signature, input, output) -> {
-          Handle own = handle.get();
+          GroupHandle own = handle.get();
           return own.engine().run(own.seat(), signature, input, output, null);
         };
     blockingTransfer =
         (isSend, memory, dtype, peer, tag) -> {
-          Handle own = handle.get();
+          GroupHandle own = handle.get();
           return own.engine().run(own.seat(), isSend, memory, dtype, peer, tag);
         };
     async = new AsyncCollectives(handle, calls);
   }
 
-  private Seat seat() {
+  private GroupOperations seat() {
     return handle.get().seat();
   }
 
@@ -94,7 +94,7 @@ public final class ProcessGroup implements AutoCloseable {
    * @throws io.muster.core.RendezvousException if they do not, or disagree about the group
    */
   public static ProcessGroup connect(GroupOptions options) {
-    Lives lives = new Lives(Incarnation.open(options.settings()));
+    CurrentSession lives = new CurrentSession(RankSession.open(options.settings()));
     return new ProcessGroup(lives, lives);
   }
 
@@ -130,8 +130,8 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** All-reduces many tensors, of any dtypes, in place and as one collective. */
   public Outcome allReduceAll(List<Tensor> data, ReduceOp op) {
-    Fusion fusion = calls.allReduceAll(data, op);
-    Handle own = handle.get();
+    FusedAllReduce fusion = calls.allReduceAll(data, op);
+    GroupHandle own = handle.get();
     return own.engine().run(own.seat(), fusion.signature, fusion.all, fusion.all, fusion.layout);
   }
 
@@ -149,7 +149,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Writes each rank's {@code in} to its block of {@code out}. It may be that block itself. */
   public Outcome allGather(Tensor in, Tensor out) {
-    return calls.gather(Kind.ALL_GATHER, in, out, Signature.NO_ROOT, Calls.EVEN, blocking);
+    return calls.gather(Kind.ALL_GATHER, in, out, Signature.NO_ROOT, CallFactory.EVEN, blocking);
   }
 
   /** All-gathers blocks with these counts, which are the same on every rank. */
@@ -162,7 +162,8 @@ public final class ProcessGroup implements AutoCloseable {
    * that block itself.
    */
   public Outcome reduceScatter(Tensor in, Tensor out, ReduceOp op) {
-    return calls.scatter(Kind.REDUCE_SCATTER, in, out, op, Signature.NO_ROOT, Calls.EVEN, blocking);
+    return calls.scatter(
+        Kind.REDUCE_SCATTER, in, out, op, Signature.NO_ROOT, CallFactory.EVEN, blocking);
   }
 
   /** Reduce-scatters blocks with these counts, which are the same on every rank. */
@@ -174,7 +175,7 @@ public final class ProcessGroup implements AutoCloseable {
    * Writes each rank's {@code in} to its block of the root's {@code out}. The others' is ignored.
    */
   public Outcome gather(Tensor in, @Nullable Tensor out, int root) {
-    return calls.gather(Kind.GATHER, in, out, root, Calls.EVEN, blocking);
+    return calls.gather(Kind.GATHER, in, out, root, CallFactory.EVEN, blocking);
   }
 
   /** Gathers blocks with these counts, which are the same on every rank. */
@@ -184,7 +185,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Writes this rank's block of the root's {@code in} to {@code out}. The others' is ignored. */
   public Outcome scatter(@Nullable Tensor in, Tensor out, int root) {
-    return calls.scatter(Kind.SCATTER, in, out, ReduceOp.SUM, root, Calls.EVEN, blocking);
+    return calls.scatter(Kind.SCATTER, in, out, ReduceOp.SUM, root, CallFactory.EVEN, blocking);
   }
 
   /** Scatters blocks with these counts, which are the same on every rank. */
@@ -197,7 +198,7 @@ public final class ProcessGroup implements AutoCloseable {
    * {@code out}. The two must not overlap.
    */
   public Outcome allToAll(Tensor in, Tensor out) {
-    return calls.allToAll(in, Calls.EVEN, out, Calls.EVEN, blocking);
+    return calls.allToAll(in, CallFactory.EVEN, out, CallFactory.EVEN, blocking);
   }
 
   /**
@@ -249,10 +250,10 @@ public final class ProcessGroup implements AutoCloseable {
   }
 
   private ProcessGroup makeSubgroup(List<Integer> ranks, @Nullable Boolean throwsOnFailure) {
-    Handle own = handle.get();
+    GroupHandle own = handle.get();
     List<Integer> members = Arguments.members(ranks, rank(), size());
-    Handle child =
-        new Handle(
+    GroupHandle child =
+        new GroupHandle(
             own.incarnation(), own.await(() -> own.seat().subgroup(members, throwsOnFailure)));
     return new ProcessGroup(null, () -> child);
   }
@@ -263,7 +264,7 @@ public final class ProcessGroup implements AutoCloseable {
    * one member may call it, from any thread. It returns when the others have been told.
    */
   public void revoke(String reason) {
-    Handle own = handle.get();
+    GroupHandle own = handle.get();
     own.await(() -> own.seat().revoke(String.valueOf(reason)));
   }
 
@@ -273,12 +274,12 @@ public final class ProcessGroup implements AutoCloseable {
    * revoked once all have called, and then reopened.
    */
   public Outcome resume() {
-    return handle.get().run(Collective.resuming());
+    return handle.get().run(CollectiveOp.resuming());
   }
 
   /** Returns this rank's counters for this group. */
   public GroupStats stats() {
-    Handle own = handle.get();
+    GroupHandle own = handle.get();
     return own.engine().read(() -> new GroupStats(own.seat().tally()));
   }
 
@@ -319,7 +320,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Starts a {@link #send(Tensor, int, int) send}. */
   public Work<Message> isend(Tensor data, int peer, int tag) {
-    return handle.get().start(calls.send(data, peer, tag, Calls.Poster.NEW));
+    return handle.get().start(calls.send(data, peer, tag, CallFactory.Poster.NEW));
   }
 
   /** Starts a receive with tag 0. */
@@ -329,7 +330,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Starts a {@link #recv(Tensor, int, int) receive}. */
   public Work<Message> irecv(Tensor data, int peer, int tag) {
-    return handle.get().start(calls.recv(data, peer, tag, Calls.Poster.NEW));
+    return handle.get().start(calls.recv(data, peer, tag, CallFactory.Poster.NEW));
   }
 
   /**
@@ -337,7 +338,7 @@ public final class ProcessGroup implements AutoCloseable {
    * argument, none is started. Only the ranks involved need to take part.
    */
   public List<Work<Message>> batch(List<P2pOp> ops) {
-    Handle own = handle.get();
+    GroupHandle own = handle.get();
     List<Transfer> transfers = new ArrayList<>(ops.size());
     for (P2pOp op : ops) {
       transfers.add(op.toTransfer(calls));
@@ -375,7 +376,7 @@ public final class ProcessGroup implements AutoCloseable {
    * collective; with nobody waiting it costs about as much as a barrier.
    */
   public List<Integer> admitWaiting() {
-    Collective collective = Collective.admitting(Admission.WAITING);
+    CollectiveOp collective = CollectiveOp.admitting(Admission.WAITING);
     top("admitWaiting").run(collective);
     return collective.admitted();
   }
@@ -392,11 +393,11 @@ public final class ProcessGroup implements AutoCloseable {
     return lives("join").join();
   }
 
-  private Handle top(String method) {
+  private GroupHandle top(String method) {
     return lives(method).get();
   }
 
-  private Lives lives(String method) {
+  private CurrentSession lives(String method) {
     if (lives == null) {
       throw new IllegalStateException(
           "A subgroup admits nobody. Call "

@@ -1,8 +1,8 @@
 package io.muster.collectives;
 
 import io.muster.core.memory.DeviceWorkspace;
-import io.muster.core.memory.Marker;
 import io.muster.core.memory.Memory;
+import io.muster.core.memory.StreamEvent;
 
 /**
  * The tensors of a collective on a device.
@@ -18,4 +18,4 @@ public record DeviceCall(
     Memory input,
     Memory output,
     boolean inPlace,
-    Marker marker) {}
+    StreamEvent marker) {}

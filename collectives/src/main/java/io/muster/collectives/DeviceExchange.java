@@ -5,17 +5,17 @@ import static java.util.Objects.requireNonNull;
 import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
-import io.muster.core.memory.Tray;
+import io.muster.core.memory.StagingRing;
 import io.muster.core.memory.Workspace;
-import io.muster.transport.parcel.Parcels;
-import io.muster.transport.parcel.Run;
+import io.muster.transport.parcel.DeviceChunks;
+import io.muster.transport.parcel.Extent;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Any collective on a device. Each pair of ranks has a shipment each way, which carries the first
- * of the {@link Hops} and then the second.
+ * of the {@link DeviceSchedule} and then the second.
  *
  * <p>Bytes to be copied land in the output. Operands land in a <em>row</em> for each peer, which is
  * a ring, and are folded as far as all rows are filled. The device waits for nothing by itself: one
@@ -40,13 +40,13 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   private final List<DevicePeer> others = new ArrayList<>();
   private State state = State.DONE;
   private @Nullable DeviceCall call;
-  private Hops hops;
+  private DeviceSchedule hops;
   private Memory input = HostMemory.EMPTY;
   private Memory rows = HostMemory.EMPTY;
   private long rowBytes;
 
   /** Where this rank keeps the result of the first hop. */
-  private Run result = Run.of(HostMemory.EMPTY, 0, 0);
+  private Extent result = Extent.of(HostMemory.EMPTY, 0, 0);
 
   // The bytes of that result whose folding has begun, and ended.
   private long folding;
@@ -55,8 +55,8 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   DeviceExchange(Peers peers, Plan plan, DeviceWorkspace workspace, int slots) {
     super(peers, plan);
     this.workspace = workspace;
-    ringBytes = (long) Tray.SLOTS * Parcels.lentBytes(slots);
-    hops = new Hops(plan, peers.size());
+    ringBytes = (long) StagingRing.SLOTS * DeviceChunks.lentBytes(slots);
+    hops = new DeviceSchedule(plan, peers.size());
     for (int distance = 1; distance < peers.size(); distance++) {
       others.add(new DevicePeer(peers, peers.around(distance), workspace.device(), slots));
     }
@@ -74,7 +74,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
 
   @Override
   void begin() {
-    hops = new Hops(plan, peers.size());
+    hops = new DeviceSchedule(plan, peers.size());
     folding = 0;
     folded = 0;
     state = State.AWAITING_STREAM;
@@ -105,12 +105,12 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     if (plan.kind().reduces()) {
       result =
           hops.getsResult(self)
-              ? Run.of(output, hops.target(self, self), ownBytes)
-              : Run.of(workspace.spare(ownBytes), 0, ownBytes);
+              ? Extent.of(output, hops.target(self, self), ownBytes)
+              : Extent.of(workspace.spare(ownBytes), 0, ownBytes);
       rowBytes = Math.min(ringBytes, Math.ceilDiv(ownBytes, ROW_GRANULE_BYTES) * ROW_GRANULE_BYTES);
       rows = workspace.rows(rowBytes * others.size());
     } else {
-      result = Run.of(output, hops.target(self, self), 0);
+      result = Extent.of(output, hops.target(self, self), 0);
       plan.forEachEmptyBlock((offset, length) -> workspace.clear(output, offset, length));
       if (call.input() != output && !input.overlaps(output)) {
         workspace.copy(input, hops.source(self), output, result.offset(), ownBytes);
@@ -123,20 +123,20 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   private void beginShipments(DevicePeer peer, Memory output) {
     int self = peers.self();
     int other = peer.index;
-    List<Run> out =
+    List<Extent> out =
         List.of(
-            Run.of(input, hops.source(other), hops.first(self, other)),
-            Run.of(result.memory(), result.offset(), hops.second(self, other)));
-    List<Run> in =
+            Extent.of(input, hops.source(other), hops.first(self, other)),
+            Extent.of(result.memory(), result.offset(), hops.second(self, other)));
+    List<Extent> in =
         List.of(
             plan.kind().reduces()
-                ? new Run(
+                ? new Extent(
                     rows,
                     (other > self ? other - 1 : other) * rowBytes,
                     hops.first(other, self),
                     rowBytes)
-                : Run.of(output, hops.target(other, self), hops.first(other, self)),
-            Run.of(output, hops.blockStart(other), hops.second(other, self)));
+                : Extent.of(output, hops.target(other, self), hops.first(other, self)),
+            Extent.of(output, hops.blockStart(other), hops.second(other, self)));
     if (isShipped(out)) {
       peer.shipper.begin(out);
     }
@@ -146,7 +146,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   }
 
   /** Where only two partners know their counts, even an empty shipment has those compared. */
-  private boolean isShipped(List<Run> runs) {
+  private boolean isShipped(List<Extent> runs) {
     return plan.kind() == Signature.Kind.UNEVEN_ALL_TO_ALL
         || runs.stream().anyMatch(run -> run.length() > 0);
   }
@@ -216,7 +216,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     state = State.DONE;
     call = null;
     input = HostMemory.EMPTY;
-    result = Run.of(HostMemory.EMPTY, 0, 0);
+    result = Extent.of(HostMemory.EMPTY, 0, 0);
     for (DevicePeer peer : others) {
       peer.shipper.end();
       peer.consignee.end();

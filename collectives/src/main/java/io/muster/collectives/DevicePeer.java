@@ -4,26 +4,26 @@ import io.muster.core.memory.Device;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
-import io.muster.transport.parcel.Channel;
-import io.muster.transport.parcel.Consignee;
-import io.muster.transport.parcel.Shipper;
+import io.muster.transport.parcel.DeviceReceiver;
+import io.muster.transport.parcel.DeviceSender;
+import io.muster.transport.parcel.FrameSink;
 import io.muster.transport.wire.WireException;
 import org.jspecify.annotations.Nullable;
 
 /** The shipments to and from one peer in a collective on a device. */
-final class DevicePeer implements Channel, AutoCloseable {
+final class DevicePeer implements FrameSink, AutoCloseable {
   private static final int MAX_FRAMES_PER_CYCLE = 8;
 
-  final Shipper shipper;
-  final Consignee consignee;
+  final DeviceSender shipper;
+  final DeviceReceiver consignee;
   final int index;
   private final Peers peers;
 
   DevicePeer(Peers peers, int index, Device device, int slots) {
     this.peers = peers;
     this.index = index;
-    shipper = new Shipper(this, device, slots);
-    consignee = new Consignee(this, device, slots);
+    shipper = new DeviceSender(this, device, slots);
+    consignee = new DeviceReceiver(this, device, slots);
   }
 
   @Override
@@ -49,7 +49,7 @@ final class DevicePeer implements Channel, AutoCloseable {
             && (frame = peers.peek(index, FrameType.SHIPMENT)) != null;
         work++) {
       try {
-        if (Shipper.isAnswer(frame)) {
+        if (DeviceSender.isAnswer(frame)) {
           shipper.onFrame(frame);
         } else {
           consignee.onFrame(frame);

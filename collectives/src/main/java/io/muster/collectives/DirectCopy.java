@@ -10,18 +10,18 @@ import java.util.Arrays;
 final class DirectCopy extends Algorithm {
   private static final int OWN_BYTES_PER_CYCLE = 64 * 1024;
 
-  private final Outflow[] outflows;
-  private final Inflow[] inflows;
+  private final BulkSend[] outflows;
+  private final BulkReceive[] inflows;
   private long copiedBytes;
   private boolean cleared;
   private boolean done;
 
   DirectCopy(Peers peers, Plan plan) {
     super(peers, plan);
-    outflows = new Outflow[peers.size()];
-    inflows = new Inflow[peers.size()];
-    Arrays.setAll(outflows, _ -> new Outflow(peers));
-    Arrays.setAll(inflows, _ -> new Inflow(peers));
+    outflows = new BulkSend[peers.size()];
+    inflows = new BulkReceive[peers.size()];
+    Arrays.setAll(outflows, _ -> new BulkSend(peers));
+    Arrays.setAll(inflows, _ -> new BulkReceive(peers));
   }
 
   @Override
@@ -31,8 +31,8 @@ final class DirectCopy extends Algorithm {
     cleared = false;
     done = false;
     // A gather's root has the most to do, so the others had better do their half of the copying.
-    Outflow.Source source =
-        plan.kind() == Signature.Kind.GATHER ? Outflow.Source.INPUT : Outflow.Source.LENT_INPUT;
+    BulkSend.Source source =
+        plan.kind() == Signature.Kind.GATHER ? BulkSend.Source.INPUT : BulkSend.Source.LENT_INPUT;
     for (int distance = 1; distance < peers.size(); distance++) {
       int peer = peers.around(distance);
       long out = plan.bytes(self, peer);
@@ -58,12 +58,12 @@ final class DirectCopy extends Algorithm {
     int work = 0;
     boolean flowsDone = true;
     for (int distance = 1; distance < peers.size(); distance++) {
-      Outflow outflow = outflows[peers.around(distance)];
+      BulkSend outflow = outflows[peers.around(distance)];
       work += outflow.doWork(workspace, Long.MAX_VALUE);
       flowsDone &= outflow.isDone();
     }
     for (int distance = 1; distance < peers.size(); distance++) {
-      Inflow inflow = inflows[peers.around(-distance)];
+      BulkReceive inflow = inflows[peers.around(-distance)];
       work += inflow.doWork(workspace);
       flowsDone &= inflow.isDone();
     }

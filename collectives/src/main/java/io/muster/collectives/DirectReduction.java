@@ -21,7 +21,7 @@ final class DirectReduction extends Reduction {
   private int sentFrames;
   private long folded;
 
-  DirectReduction(Peers peers, Plan plan, Courier courier) {
+  DirectReduction(Peers peers, Plan plan, ChunkChannel courier) {
     super(peers, plan, courier);
   }
 

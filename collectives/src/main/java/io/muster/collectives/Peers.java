@@ -1,10 +1,10 @@
 package io.muster.collectives;
 
 import io.muster.core.memory.Workspace;
-import io.muster.transport.Board;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
+import io.muster.transport.SharedBuffer;
 import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -82,8 +82,8 @@ public final class Peers {
   }
 
   /** Returns what makes boards, if every peer could map them. */
-  Board.@Nullable Maker boardMaker() {
-    Board.Maker maker = null;
+  SharedBuffer.@Nullable Maker boardMaker() {
+    SharedBuffer.Maker maker = null;
     for (int distance = 1;
         distance < lanes.length && (distance == 1 || maker != null);
         distance++) {

@@ -23,10 +23,10 @@ abstract class Reduction extends Algorithm {
   /** How many pieces it sends, or folds, at a time. They share a fence, or a system call. */
   static final int BURST = 4;
 
-  final Courier courier;
-  final Pieces pieces = new Pieces();
+  final ChunkChannel courier;
+  final Chunks pieces = new Chunks();
 
-  /** One piece from each peer, once {@link Courier#collect} has said so. */
+  /** One piece from each peer, once {@link ChunkChannel#collect} has said so. */
   final Span[] operands;
 
   /** How many pieces a rank may send each peer beyond those that it has folded. */
@@ -35,7 +35,7 @@ abstract class Reduction extends Algorithm {
   /** How much of the next piece has been folded. */
   private int foldedOfPiece;
 
-  Reduction(Peers peers, Plan plan, Courier courier) {
+  Reduction(Peers peers, Plan plan, ChunkChannel courier) {
     super(peers, plan);
     this.courier = courier;
     operands = new Span[peers.size()];
@@ -51,7 +51,7 @@ abstract class Reduction extends Algorithm {
   }
 
   /**
-   * Cuts the tensor as {@link Pieces#cut} does, and sets the window, which is wider if frames take
+   * Cuts the tensor as {@link Chunks#cut} does, and sets the window, which is wider if frames take
    * long to cross.
    */
   final void cut(long bytes, int ways, int minBytes, int windowWithinHost) {

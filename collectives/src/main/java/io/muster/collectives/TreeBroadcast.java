@@ -16,21 +16,21 @@ final class TreeBroadcast extends Algorithm {
   private static final int NARROW = 2;
   private static final long CHAIN_BYTES_PER_RANK = 1 << 20;
 
-  private final Inflow fromParent;
-  private final Outflow[] toChildren = new Outflow[WIDE];
+  private final BulkReceive fromParent;
+  private final BulkSend[] toChildren = new BulkSend[WIDE];
   private int children;
 
   TreeBroadcast(Peers peers, Plan plan) {
     super(peers, plan);
-    fromParent = new Inflow(peers);
-    Arrays.setAll(toChildren, _ -> new Outflow(peers));
+    fromParent = new BulkReceive(peers);
+    Arrays.setAll(toChildren, _ -> new BulkSend(peers));
   }
 
   @Override
   void begin() {
     long bytes = plan.byteSize();
     int fanOut =
-        bytes <= Outflow.PIECE_BYTES
+        bytes <= BulkSend.PIECE_BYTES
             ? WIDE
             : bytes < CHAIN_BYTES_PER_RANK * peers.size() ? NARROW : 1;
     int place = Math.floorMod(peers.self() - plan.root(), peers.size());
@@ -43,7 +43,7 @@ final class TreeBroadcast extends Algorithm {
     children = Math.clamp((long) peers.size() - firstChild, 0, fanOut);
     // Not lent: a receiver has its undo copy to make, so the sender had better do its half.
     for (int child = 0; child < children; child++) {
-      toChildren[child].begin(peerAt(firstChild + child), Outflow.Source.OUTPUT, 0, bytes);
+      toChildren[child].begin(peerAt(firstChild + child), BulkSend.Source.OUTPUT, 0, bytes);
     }
   }
 

@@ -1,7 +1,7 @@
 package io.muster.elastic;
 
 import io.muster.core.internal.Ranks;
-import io.muster.transport.Contact;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.WireException;
@@ -50,8 +50,8 @@ public record Admission(Kind kind, List<Integer> slots) {
   }
 
   /** Gives slots to the candidates that it covers: first to those that name one. */
-  SortedMap<Integer, Contact> seat(List<Candidate> candidates, Set<Integer> filled) {
-    SortedMap<Integer, Contact> seats = new TreeMap<>();
+  SortedMap<Integer, PeerAddress> seat(List<Candidate> candidates, Set<Integer> filled) {
+    SortedMap<Integer, PeerAddress> seats = new TreeMap<>();
     for (Candidate candidate : candidates) {
       if (covers(candidate)
           && candidate.rank() != Candidate.ANY_RANK

@@ -1,7 +1,7 @@
 package io.muster.elastic;
 
-import io.muster.transport.Contact;
-import io.muster.transport.Post;
+import io.muster.transport.ControlSender;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.util.concurrent.TimeUnit;
@@ -11,8 +11,8 @@ import org.jspecify.annotations.Nullable;
  * Decides one round after another, each by single-decree Paxos, with two differences.
  *
  * <ul>
- *   <li>A promise carries the member's {@link Report}, and <em>freezes</em> it: it finishes no
- *       collective until the decision, so that the report stays true.
+ *   <li>A promise carries the member's {@link RankProgress}, and <em>freezes</em> it: it finishes
+ *       no collective until the decision, so that the report stays true.
  *   <li>A proposal needs <em>every</em> member of its {@link Quorum}, which is a majority only of
  *       those not known to have crashed. Leases keep two such quorums from missing each other; see
  *       {@link FailureDetector}.
@@ -25,31 +25,31 @@ public final class Agreement {
   /** The rank that an agreement serves. */
   public interface Host {
     /** Returns where this rank stands. It may finish what it can first, unless it is frozen. */
-    Report report();
+    RankProgress report();
 
     /** Takes a decision. If that leaves this rank out, the agreement has ended. */
     void onDecision(Decision decision, long nowNs);
   }
 
-  private final Post post;
-  private final Witness witness;
+  private final ControlSender post;
+  private final Liveness witness;
   private final long failureTimeoutNs;
   private final Host host;
 
   private @Nullable Decision last;
   private Round round;
-  private Voter voter;
+  private Acceptor voter;
   private long nextAlarmNs;
 
   /** Null while all is well. */
-  private @Nullable Leader leader;
+  private @Nullable Proposer leader;
 
   /** Starts with a roster that includes this rank, and the decision that made it, if any. */
   public Agreement(
-      Post post,
-      Witness witness,
+      ControlSender post,
+      Liveness witness,
       long failureTimeoutNs,
-      Roster roster,
+      Membership roster,
       @Nullable Decision last,
       Host host) {
     this.post = post;
@@ -58,7 +58,7 @@ public final class Agreement {
     this.last = last;
     this.host = host;
     round = new Round(roster, post, witness, failureTimeoutNs);
-    voter = new Voter(round, host::report);
+    voter = new Acceptor(round, host::report);
   }
 
   /** Returns how often control messages are repeated. */
@@ -94,9 +94,9 @@ public final class Agreement {
     }
   }
 
-  private Leader alarmed(long nowNs) {
+  private Proposer alarmed(long nowNs) {
     if (leader == null) {
-      leader = new Leader(round, voter, nowNs);
+      leader = new Proposer(round, voter, nowNs);
       nextAlarmNs = nowNs + alarmIntervalNs();
     }
     return leader;
@@ -109,11 +109,11 @@ public final class Agreement {
   /** Sends the last decision to a member that may lack it. */
   public void repeatDecision(long peer) {
     if (last != null) {
-      post.send(peer, last.encode(Encoder.of(Topic.DECISION)));
+      post.send(peer, last.encode(Encoder.of(MessageType.DECISION)));
     }
   }
 
-  /** Takes a {@link Topic#AGREEMENT} message from a member. */
+  /** Takes a {@link MessageType#AGREEMENT} message from a member. */
   public void onMessage(int from, Decoder message, long nowNs) {
     Round.Kind kind = message.getEnum(Round.Kind.class);
     int theirRound = message.getInt(-1, Integer.MAX_VALUE);
@@ -128,7 +128,7 @@ public final class Agreement {
   }
 
   private void dispatch(Round.Kind kind, int from, long ballot, Decoder message, long nowNs) {
-    Leader own = alarmed(nowNs);
+    Proposer own = alarmed(nowNs);
     switch (kind) {
       case PREPARE -> voter.onPrepare(from, ballot, nowNs);
       case ACCEPT -> voter.onAccept(from, ballot, Ballot.Proposal.decode(message), nowNs);
@@ -148,14 +148,14 @@ public final class Agreement {
     leader = null;
     if (decision.roster().rankOf(post.self().incarnation()) >= 0) {
       round = new Round(decision.roster(), post, witness, failureTimeoutNs);
-      voter = new Voter(round, host::report);
+      voter = new Acceptor(round, host::report);
     }
     host.onDecision(decision, nowNs);
   }
 
   /** Leads, votes and repeats as needed. Returns whether the round was decided. */
   public boolean tick(long nowNs) {
-    Leader own = leader;
+    Proposer own = leader;
     if (own == null) {
       return false;
     }
@@ -163,12 +163,12 @@ public final class Agreement {
     do {
       for (Encoder next; (next = round.loopback.poll()) != null; ) {
         Decoder message = new Decoder(next.toByteArray());
-        var _ = message.getEnum(Topic.class);
+        var _ = message.getEnum(MessageType.class);
         onMessage(round.self, message, nowNs);
       }
       Decision decision = own.step(nowNs);
       if (decision != null) {
-        announce(decision.roster(), decision.encode(Encoder.of(Topic.DECISION)));
+        announce(decision.roster(), decision.encode(Encoder.of(MessageType.DECISION)));
         onDecision(decision, nowNs);
         return true;
       }
@@ -181,8 +181,8 @@ public final class Agreement {
     return false;
   }
 
-  private void announce(Roster roster, Encoder message) {
-    for (Contact member : roster.members().values()) {
+  private void announce(Membership roster, Encoder message) {
+    for (PeerAddress member : roster.members().values()) {
       if (member.incarnation() != post.self().incarnation()) {
         post.send(member.incarnation(), message);
       }

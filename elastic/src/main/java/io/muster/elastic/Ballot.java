@@ -60,8 +60,8 @@ final class Ballot {
   /**
    * Returns the voters' latest accepted decision, which may have been acted on, or else a new one.
    */
-  Decision decisionFor(Quorum quorum, Roster roster) {
-    SortedMap<Integer, Report> reports = new TreeMap<>();
+  Decision decisionFor(Quorum quorum, Membership roster) {
+    SortedMap<Integer, RankProgress> reports = new TreeMap<>();
     Decision adopted = null;
     long latest = 0;
     for (int voter : quorum.voters()) {
@@ -72,6 +72,6 @@ final class Ballot {
         adopted = promise.accepted();
       }
     }
-    return adopted != null ? adopted : Judge.decide(roster, reports);
+    return adopted != null ? adopted : DecisionRule.decide(roster, reports);
   }
 }

@@ -1,7 +1,7 @@
 package io.muster.elastic;
 
 import io.muster.core.internal.Ranks;
-import io.muster.transport.Contact;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 
@@ -12,7 +12,7 @@ import io.muster.transport.wire.Encoder;
  * @param isWaiting whether it is inside {@code join()}
  * @param newSize for a newcomer, the size it expects the group to be extended to; else zero
  */
-public record Candidate(Contact contact, int rank, boolean isWaiting, int newSize) {
+public record Candidate(PeerAddress contact, int rank, boolean isWaiting, int newSize) {
   public static final int ANY_RANK = -1;
 
   Encoder encode(Encoder out) {
@@ -22,7 +22,7 @@ public record Candidate(Contact contact, int rank, boolean isWaiting, int newSiz
 
   static Candidate decode(Decoder in) {
     return new Candidate(
-        Contact.decode(in),
+        PeerAddress.decode(in),
         in.getInt(ANY_RANK, Ranks.MAX_SIZE - 1),
         in.getBoolean(),
         in.getInt(0, Ranks.MAX_SIZE));

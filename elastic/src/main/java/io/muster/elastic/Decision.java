@@ -21,7 +21,7 @@ import org.jspecify.annotations.Nullable;
  */
 @SuppressWarnings("ArrayRecordComponent") // Never compared.
 public record Decision(
-    Roster roster,
+    Membership roster,
     long cut,
     byte[] keepsake,
     Verdict verdict,
@@ -77,7 +77,7 @@ public record Decision(
   /** Reads a decision. */
   public static Decision decode(Decoder in) {
     return new Decision(
-        Roster.decode(in),
+        Membership.decode(in),
         in.getLong(),
         in.getBytes(Frame.MAX_PAYLOAD_BYTES),
         in.getEnum(Verdict.class),

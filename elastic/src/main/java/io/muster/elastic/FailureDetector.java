@@ -1,8 +1,8 @@
 package io.muster.elastic;
 
 import io.muster.core.internal.Durations;
-import io.muster.transport.Contact;
 import io.muster.transport.Network;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.util.HashSet;
@@ -22,7 +22,7 @@ import org.jspecify.annotations.Nullable;
  * safe. Without that rule, a paused rank that wakes after the others have finished would carry on
  * alone.
  */
-public final class FailureDetector implements Network.Watcher, Witness {
+public final class FailureDetector implements Network.Watcher, Liveness {
   private enum Beat {
     PING,
     PONG,
@@ -38,7 +38,7 @@ public final class FailureDetector implements Network.Watcher, Witness {
 
   private static final class Peer {
     /** Set while it is a member. */
-    @Nullable Contact contact;
+    @Nullable PeerAddress contact;
 
     boolean connected;
     boolean greeted;
@@ -94,7 +94,7 @@ public final class FailureDetector implements Network.Watcher, Witness {
   }
 
   /** Starts to watch a member. */
-  public synchronized void watch(Contact member, long nowNs) {
+  public synchronized void watch(PeerAddress member, long nowNs) {
     Peer peer = peer(member.incarnation());
     peer.contact = member;
     peer.silenceNs = 0;
@@ -107,7 +107,7 @@ public final class FailureDetector implements Network.Watcher, Witness {
   }
 
   /** Stops watching a member that has been dropped, and tells it so, now and whenever it asks. */
-  public synchronized void drop(Contact member, long nowNs) {
+  public synchronized void drop(PeerAddress member, long nowNs) {
     Peer peer = peer(member.incarnation());
     peer.contact = null;
     peer.dropped = true;
@@ -120,7 +120,7 @@ public final class FailureDetector implements Network.Watcher, Witness {
   }
 
   @Override
-  public synchronized boolean shun(Contact member, long nowNs) {
+  public synchronized boolean shun(PeerAddress member, long nowNs) {
     Peer peer = peer(member.incarnation());
     if (!peer.shunned) {
       peer.shunned = true;
@@ -130,13 +130,13 @@ public final class FailureDetector implements Network.Watcher, Witness {
   }
 
   /** Notes that a member has said that it will never act again. */
-  public synchronized void onGone(Contact member, long nowNs) {
+  public synchronized void onGone(PeerAddress member, long nowNs) {
     peer(member.incarnation()).crashed = true;
     publish(nowNs);
   }
 
   /** Notes that frames cannot reach a member, though heartbeats may. */
-  public synchronized void onLinkBroken(Contact member, long nowNs) {
+  public synchronized void onLinkBroken(PeerAddress member, long nowNs) {
     peer(member.incarnation()).linkBroken = true;
     publish(nowNs);
   }
@@ -148,7 +148,7 @@ public final class FailureDetector implements Network.Watcher, Witness {
       peers.forEach(
           (incarnation, peer) -> {
             if (peer.contact != null && !peer.shunned) {
-              network.send(incarnation, Encoder.of(Topic.GONE));
+              network.send(incarnation, Encoder.of(MessageType.GONE));
             }
           });
     }

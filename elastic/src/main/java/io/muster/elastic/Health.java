@@ -1,10 +1,10 @@
 package io.muster.elastic;
 
-import io.muster.transport.Contact;
+import io.muster.transport.PeerAddress;
 import java.util.Set;
 
 /**
- * What a {@link Witness} knows, by incarnation.
+ * What a {@link Liveness} knows, by incarnation.
  *
  * @param crashed will never act again
  * @param unreachable may be alive, but is silent, shunned or behind a broken link
@@ -23,15 +23,15 @@ public record Health(
     return new Health(crashed, Set.of(), Set.of(), Set.of(), false);
   }
 
-  public boolean hasCrashed(Contact peer) {
+  public boolean hasCrashed(PeerAddress peer) {
     return crashed.contains(peer.incarnation());
   }
 
-  public boolean isUnreachable(Contact peer) {
+  public boolean isUnreachable(PeerAddress peer) {
     return unreachable.contains(peer.incarnation());
   }
 
-  public boolean isUsable(Contact peer) {
+  public boolean isUsable(PeerAddress peer) {
     return !hasCrashed(peer) && !isUnreachable(peer);
   }
 }

@@ -17,7 +17,7 @@ record Promise(
     @Nullable Decision accepted,
     List<Integer> crashed,
     List<Integer> unreachable,
-    Report report) {
+    RankProgress report) {
   Encoder encode(Encoder out) {
     out.putLong(acceptedBallot).putBoolean(accepted != null);
     if (accepted != null) {
@@ -33,6 +33,6 @@ record Promise(
         in.getBoolean() ? Decision.decode(in) : null,
         in.getRanks(),
         in.getRanks(),
-        Report.decode(in));
+        RankProgress.decode(in));
   }
 }

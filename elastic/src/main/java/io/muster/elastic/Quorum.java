@@ -57,7 +57,7 @@ record Quorum(List<Integer> voters, List<Integer> crashed) {
   }
 
   /** Returns whether the voters are most of those not crashed, or half of them with the lowest. */
-  boolean isMajorityOf(Roster roster) {
+  boolean isMajorityOf(Membership roster) {
     List<Integer> standing = new ArrayList<>(roster.ranks());
     standing.removeAll(crashed);
     int twice = 2 * voters.size();

@@ -1,7 +1,7 @@
 package io.muster.elastic;
 
-import io.muster.transport.Contact;
-import io.muster.transport.Post;
+import io.muster.transport.ControlSender;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Encoder;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -26,9 +26,9 @@ final class Round {
     BEHIND
   }
 
-  final Roster roster;
+  final Membership roster;
   final int self;
-  final Witness witness;
+  final Liveness witness;
   final long failureTimeoutNs;
 
   /** How often what may have been lost is sent again. */
@@ -37,9 +37,9 @@ final class Round {
   /** This rank's messages to itself. */
   final Queue<Encoder> loopback = new ArrayDeque<>();
 
-  private final Post post;
+  private final ControlSender post;
 
-  Round(Roster roster, Post post, Witness witness, long failureTimeoutNs) {
+  Round(Membership roster, ControlSender post, Liveness witness, long failureTimeoutNs) {
     this.roster = roster;
     this.post = post;
     this.witness = witness;
@@ -49,7 +49,7 @@ final class Round {
   }
 
   static Encoder message(Kind kind, int round, long ballot) {
-    return Encoder.of(Topic.AGREEMENT).putEnum(kind).putInt(round).putLong(ballot);
+    return Encoder.of(MessageType.AGREEMENT).putEnum(kind).putInt(round).putLong(ballot);
   }
 
   Encoder message(Kind kind, long ballot) {
@@ -70,7 +70,7 @@ final class Round {
 
   List<Integer> ranksIn(Set<Long> incarnations) {
     List<Integer> ranks = new ArrayList<>();
-    for (Map.Entry<Integer, Contact> member : roster.members().entrySet()) {
+    for (Map.Entry<Integer, PeerAddress> member : roster.members().entrySet()) {
       if (incarnations.contains(member.getValue().incarnation())) {
         ranks.add(member.getKey());
       }

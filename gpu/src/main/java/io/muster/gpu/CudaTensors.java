@@ -45,7 +45,7 @@ public final class CudaTensors {
   public static Tensor allocate(int device, long stream, DType dtype, long... shape) {
     long bytes = Tensors.byteSizeOf(dtype, shape);
     Gpu gpu = Gpu.of(device);
-    Provenance.checkStream(gpu, stream);
+    PointerChecks.checkStream(gpu, stream);
     CudaMemory memory =
         gpu.allocate(bytes, "the tensor " + dtype + Arrays.toString(shape)).on(stream);
     try {
@@ -72,9 +72,9 @@ public final class CudaTensors {
       long devicePointer, int device, long stream, DType dtype, long... shape) {
     long bytes = Tensors.byteSizeOf(dtype, shape);
     Gpu gpu = Gpu.of(device);
-    Provenance.checkStream(gpu, stream);
+    PointerChecks.checkStream(gpu, stream);
     if (bytes > 0) {
-      Provenance.checkMemory(gpu, devicePointer, bytes, dtype);
+      PointerChecks.checkMemory(gpu, devicePointer, bytes, dtype);
     }
     return Tensors.create(CudaMemory.of(gpu, devicePointer, bytes).on(stream), dtype, shape, null);
   }

@@ -1,6 +1,6 @@
 package io.muster.gpu;
 
-import io.muster.core.memory.Tray;
+import io.muster.core.memory.StagingRing;
 import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
@@ -46,13 +46,13 @@ final class Exports {
     this.gpu = gpu;
   }
 
-  Tray.@Nullable Shared lend(long bytes) {
+  StagingRing.@Nullable Shared lend(long bytes) {
     Queue<Buffer> idle = idleBySize.computeIfAbsent(bytes, _ -> new ConcurrentLinkedQueue<>());
     Buffer kept = idle.poll();
     Buffer buffer = kept != null || unsupported ? kept : export(bytes);
     return buffer == null
         ? null
-        : new CudaTray.Exported(buffer.memory, buffer.handle, () -> idle.add(buffer));
+        : new CudaStagingRing.Exported(buffer.memory, buffer.handle, () -> idle.add(buffer));
   }
 
   private @Nullable Buffer export(long bytes) {
@@ -68,13 +68,13 @@ final class Exports {
       return null;
     }
     IN_THIS_PROCESS.put(memory.address(), memory);
-    ByteBuffer all = ByteBuffer.allocate(Tray.HANDLE_BYTES);
+    ByteBuffer all = ByteBuffer.allocate(StagingRing.HANDLE_BYTES);
     return new Buffer(
         memory,
         all.putLong(PROCESS).putLong(memory.address()).put(Handles.bytesOf(handle)).array());
   }
 
-  @Nullable Tray borrow(byte[] handle, long bytes) {
+  @Nullable StagingRing borrow(byte[] handle, long bytes) {
     ByteBuffer fields = ByteBuffer.wrap(handle);
     boolean local = fields.getLong() == PROCESS;
     long address = fields.getLong();
@@ -82,14 +82,14 @@ final class Exports {
       CudaMemory own = IN_THIS_PROCESS.get(address);
       return own == null || own.byteSize() != bytes
           ? null
-          : new CudaTray(CudaMemory.of(gpu, address, bytes), () -> {});
+          : new CudaStagingRing(CudaMemory.of(gpu, address, bytes), () -> {});
     }
     CUipcMemHandle theirs = new CUipcMemHandle();
     fields.get(Handles.bytesOf(theirs));
     return map(theirs, bytes);
   }
 
-  private @Nullable Tray map(CUipcMemHandle handle, long bytes) {
+  private @Nullable StagingRing map(CUipcMemHandle handle, long bytes) {
     CUdeviceptr pointer = new CUdeviceptr();
     int code =
         gpu.context.attempt(
@@ -113,7 +113,8 @@ final class Exports {
       warn("map all of a peer's memory (cuMemGetAddressRange", code);
       return null;
     }
-    return new CudaTray.Imported(CudaMemory.of(gpu, Handles.addressOf(pointer), bytes), unmap);
+    return new CudaStagingRing.Imported(
+        CudaMemory.of(gpu, Handles.addressOf(pointer), bytes), unmap);
   }
 
   private void warn(String what, int code) {

@@ -3,9 +3,9 @@ package io.muster.gpu;
 import io.muster.core.MusterException;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
-import io.muster.core.memory.Marker;
 import io.muster.core.memory.Memory;
-import io.muster.core.memory.Tray;
+import io.muster.core.memory.StagingRing;
+import io.muster.core.memory.StreamEvent;
 import java.util.List;
 import java.util.Map;
 import java.util.Queue;
@@ -22,7 +22,7 @@ final class Gpu implements Device {
   private static final Map<Integer, Gpu> ALL = new ConcurrentHashMap<>();
 
   final Context context;
-  final FoldKernels kernels;
+  final ReduceKernels kernels;
   final Reaper reaper;
 
   // Copies out, copies in and reductions each have a stream, so that they overlap.
@@ -33,14 +33,14 @@ final class Gpu implements Device {
   /** For work that its caller waits for. */
   final WorkQueue errands;
 
-  final Bounce bounce = new Bounce(this);
+  final BounceBuffer bounce = new BounceBuffer(this);
   final Queue<Event> spareEvents = new ConcurrentLinkedQueue<>();
   private final Exports exports = new Exports(this);
   private final Object freeing = new Object();
 
   private Gpu(int ordinal) {
     context = new Context(ordinal);
-    kernels = new FoldKernels(context);
+    kernels = new ReduceKernels(context);
     reaper = new Reaper(context);
     outbound = new WorkQueue(context, freeing);
     inbound = new WorkQueue(context, freeing);
@@ -109,8 +109,8 @@ final class Gpu implements Device {
   }
 
   @Override
-  public Marker mark(List<Memory> memories) {
-    return new StreamMarker(this, memories);
+  public StreamEvent mark(List<Memory> memories) {
+    return new CudaStreamEvent(this, memories);
   }
 
   @Override
@@ -119,18 +119,18 @@ final class Gpu implements Device {
   }
 
   @Override
-  public Tray.Pinned newPinnedTray(int slotBytes) {
-    return new CudaTray.OnHost(new PinnedBuffer(this, (long) Tray.SLOTS * slotBytes));
+  public StagingRing.Pinned newPinnedTray(int slotBytes) {
+    return new CudaStagingRing.OnHost(new PinnedBuffer(this, (long) StagingRing.SLOTS * slotBytes));
   }
 
   @Override
-  public Tray.@Nullable Shared newSharedTray(int slotBytes) {
-    return exports.lend((long) Tray.SLOTS * slotBytes);
+  public StagingRing.@Nullable Shared newSharedTray(int slotBytes) {
+    return exports.lend((long) StagingRing.SLOTS * slotBytes);
   }
 
   @Override
-  public @Nullable Tray borrowTray(byte[] handle, int slotBytes) {
-    return exports.borrow(handle, (long) Tray.SLOTS * slotBytes);
+  public @Nullable StagingRing borrowTray(byte[] handle, int slotBytes) {
+    return exports.borrow(handle, (long) StagingRing.SLOTS * slotBytes);
   }
 
   @Override

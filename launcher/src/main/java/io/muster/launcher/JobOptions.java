@@ -76,7 +76,7 @@ final class JobOptions {
       throws IOException, InterruptedException {
     Launch.Slots slots = slots(count, policy.join);
     try (Timeline timeline = trace == null ? null : new Timeline(trace);
-        Meeting meeting = new Meeting(placement.rendezvous, slots);
+        JobRendezvous meeting = new JobRendezvous(placement.rendezvous, slots);
         Job job = new Job()) {
       Runtime.getRuntime().addShutdownHook(new Thread(() -> onSignal(job, timeline)));
       Map<String, String> environment =

@@ -3,9 +3,9 @@ package io.muster.launcher;
 import com.google.gson.GsonBuilder;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
-import io.muster.elastic.Roster;
-import io.muster.group.node.Status;
-import io.muster.transport.Contact;
+import io.muster.elastic.Membership;
+import io.muster.group.node.RankStatus;
+import io.muster.transport.PeerAddress;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
@@ -20,13 +20,16 @@ final class JobStatus {
   /** In a healthy job ranks wait for each other all the time, but not for this long. */
   private static final long STUCK_NS = TimeUnit.MILLISECONDS.toNanos(500);
 
-  private final Roster roster;
-  private final SortedMap<Integer, Status> answers = new TreeMap<>();
+  private final Membership roster;
+  private final SortedMap<Integer, RankStatus> answers = new TreeMap<>();
 
-  JobStatus(List<Status> all) {
+  JobStatus(List<RankStatus> all) {
     roster =
-        all.stream().map(Status::roster).max(Comparator.comparingInt(Roster::round)).orElseThrow();
-    for (Status status : all) {
+        all.stream()
+            .map(RankStatus::roster)
+            .max(Comparator.comparingInt(Membership::round))
+            .orElseThrow();
+    for (RankStatus status : all) {
       if (status.roster().contact(status.rank()).equals(roster.members().get(status.rank()))) {
         answers.put(status.rank(), status);
       }
@@ -34,11 +37,11 @@ final class JobStatus {
   }
 
   private boolean isRevoked() {
-    return answers.values().stream().anyMatch(Status::revoked);
+    return answers.values().stream().anyMatch(RankStatus::revoked);
   }
 
   private List<Integer> awaitedBy(int rank) {
-    Status status = answers.get(rank);
+    RankStatus status = answers.get(rank);
     return status == null
         ? List.of()
         : Ranks.sorted(
@@ -84,8 +87,8 @@ final class JobStatus {
     return String.join("\n", lines);
   }
 
-  private void describe(int rank, Contact contact, List<String> lines) {
-    Status status = answers.get(rank);
+  private void describe(int rank, PeerAddress contact, List<String> lines) {
+    RankStatus status = answers.get(rank);
     String who =
         "rank "
             + rank
@@ -102,7 +105,7 @@ final class JobStatus {
             + (status.transports().isEmpty()
                 ? ""
                 : ", over " + String.join(" and ", status.transports())));
-    for (Status.Wait wait : status.waits()) {
+    for (RankStatus.Wait wait : status.waits()) {
       lines.add(
           "  now:  %s, waiting %s for %s"
               .formatted(
@@ -131,7 +134,7 @@ final class JobStatus {
   }
 
   private Map<String, Object> toMap(int rank) {
-    Status status = answers.get(rank);
+    RankStatus status = answers.get(rank);
     Map<String, Object> fields = new LinkedHashMap<>();
     fields.put("rank", rank);
     fields.put("address", roster.contact(rank).address().getHostAddress());
@@ -144,7 +147,7 @@ final class JobStatus {
     return fields;
   }
 
-  private static Map<String, Object> toMap(Status.Wait wait) {
+  private static Map<String, Object> toMap(RankStatus.Wait wait) {
     return new TreeMap<>(
         Map.of(
             "operation", wait.operation(),

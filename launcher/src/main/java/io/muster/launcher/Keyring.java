@@ -6,8 +6,8 @@ import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Threads;
-import io.muster.elastic.rendezvous.NamedHost;
-import io.muster.elastic.rendezvous.Venues;
+import io.muster.elastic.rendezvous.RendezvousHost;
+import io.muster.elastic.rendezvous.RendezvousSchemes;
 import io.muster.transport.wire.Secret;
 import java.io.Closeable;
 import java.io.IOException;
@@ -63,7 +63,7 @@ final class Keyring {
     long startNs = System.nanoTime();
     while (isLocal(rendezvous)
         && !Secret.fromEnvironment().opensToOtherHosts()
-        && !Venues.isOccupied(rendezvous)) {
+        && !RendezvousSchemes.isOccupied(rendezvous)) {
       if (System.nanoTime() - startNs > timeoutNs) {
         throw new RendezvousException(
             "No job was started at %s within %s, and a joiner never founds one. Check the --rendezvous."
@@ -94,8 +94,8 @@ final class Keyring {
   }
 
   private static boolean isOnThisHost(URI rendezvous) {
-    return switch (Venues.schemeOf(rendezvous)) {
-      case "tcp" -> NamedHost.isSpeltAsLoopback(rendezvous);
+    return switch (RendezvousSchemes.schemeOf(rendezvous)) {
+      case "tcp" -> RendezvousHost.isSpeltAsLoopback(rendezvous);
       case "file" -> true;
       default -> false;
     };

@@ -1,7 +1,7 @@
 package io.muster.launcher;
 
 import io.muster.core.internal.Ranks;
-import io.muster.elastic.rendezvous.Venues;
+import io.muster.elastic.rendezvous.RendezvousSchemes;
 import io.muster.spawn.Launch;
 import java.net.URI;
 import org.jspecify.annotations.Nullable;
@@ -36,7 +36,7 @@ final class Placement {
    */
   Launch.Slots slots(int count, boolean join) {
     if (rendezvous != null) {
-      Venues.check(rendezvous);
+      RendezvousSchemes.check(rendezvous);
     }
     if (join) {
       require(

@@ -1,7 +1,7 @@
 package io.muster.launcher;
 
-import io.muster.elastic.rendezvous.Venues;
-import io.muster.group.telemetry.Inquiry;
+import io.muster.elastic.rendezvous.RendezvousSchemes;
+import io.muster.group.telemetry.StatusClient;
 import java.io.IOException;
 import java.net.URI;
 import java.time.Duration;
@@ -35,7 +35,7 @@ final class StatusCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException {
     URI uri = checkedRendezvous();
-    JobStatus status = new JobStatus(Inquiry.ask(uri, Keyring.find(uri), PATIENCE));
+    JobStatus status = new JobStatus(StatusClient.ask(uri, Keyring.find(uri), PATIENCE));
     System.out.println(json ? status.toJson() : status.toText());
     return 0;
   }
@@ -47,7 +47,7 @@ final class StatusCommand implements Callable<Integer> {
           "Give the job's --rendezvous: what `muster run` was given, or its ranks' MUSTER_RENDEZVOUS.");
     }
     try {
-      return Venues.check(rendezvous);
+      return RendezvousSchemes.check(rendezvous);
     } catch (IllegalArgumentException e) {
       throw new ParameterException(spec.commandLine(), String.valueOf(e.getMessage()));
     }

@@ -19,14 +19,14 @@ import org.agrona.collections.Int2ObjectHashMap;
 /** The messages from one peer: its credit, and the long messages that are flowing in. */
 final class Inbox {
   private final int source;
-  private final Signals signals;
+  private final ControlFrameQueue signals;
   private final Matching matching;
   private final int share;
   private final Int2ObjectHashMap<Transfer> flowing = new Int2ObjectHashMap<>();
   private final Set<Integer> askedTags = new HashSet<>();
   private final Consumer<Transfer> rematch;
 
-  private final Freight freight;
+  private final DeviceTransfer freight;
 
   /** For each tag, the receive matched last, while none of its message has come. */
   private final Int2ObjectHashMap<Transfer> untouched = new Int2ObjectHashMap<>();
@@ -42,7 +42,7 @@ final class Inbox {
   Inbox(
       int source,
       Lane lane,
-      Signals signals,
+      ControlFrameQueue signals,
       Matching matching,
       int ranks,
       Consumer<Transfer> rematch) {
@@ -50,8 +50,8 @@ final class Inbox {
     this.source = source;
     this.signals = signals;
     this.matching = matching;
-    share = Slots.perSender(ranks);
-    freight = new Freight.In(lane, source, ranks);
+    share = Credits.perSender(ranks);
+    freight = new DeviceTransfer.In(lane, source, ranks);
   }
 
   boolean isIdle() {
@@ -62,7 +62,7 @@ final class Inbox {
     int tag = (int) frame.key();
     DType dtype = frame.dtype();
     long count = frame.length() >> Integer.numberOfTrailingZeros(dtype.byteSize());
-    int slots = spend(Slots.of(frame.length()));
+    int slots = spend(Credits.of(frame.length()));
     Transfer receive = matching.takeReceive(source, tag);
     if (receive == null) {
       matching.hold(new Envelope(this, source, tag, dtype, count, slots, 0, frame.toByteArray()));
@@ -74,7 +74,7 @@ final class Inbox {
 
   void onAnnounce(Frame frame, boolean solicited) {
     int tag = (int) frame.key();
-    int slots = solicited ? 0 : spend(Slots.of(0));
+    int slots = solicited ? 0 : spend(Credits.of(0));
     long count = frame.number();
     DType dtype = frame.dtype();
     if (count < 0) {

@@ -19,24 +19,24 @@ final class Outbox {
 
   private final int self;
   private final Lane lane;
-  private final Signals signals;
+  private final ControlFrameQueue signals;
   private final ArrayDeque<Transfer> backlog = new ArrayDeque<>();
   private final Int2ObjectHashMap<Transfer> announced = new Int2ObjectHashMap<>();
   private final ArrayDeque<Transfer> flowing = new ArrayDeque<>();
   private final Set<Integer> wantedTags = new HashSet<>();
 
-  private final Freight freight;
+  private final DeviceTransfer freight;
   private long credit;
   private int lastId;
   private boolean stalled;
   private boolean mayHaveWanted;
 
-  Outbox(int self, Lane lane, Signals signals, int ranks) {
+  Outbox(int self, Lane lane, ControlFrameQueue signals, int ranks) {
     this.self = self;
     this.lane = lane;
     this.signals = signals;
-    credit = Slots.perSender(ranks);
-    freight = new Freight.Out(lane, self, ranks);
+    credit = Credits.perSender(ranks);
+    freight = new DeviceTransfer.Out(lane, self, ranks);
   }
 
   void post(Transfer send) {
@@ -94,7 +94,7 @@ final class Outbox {
   /** Sends a message or its announcement, or returns false if it must wait for credit or room. */
   private boolean begin(Transfer send) {
     boolean eager = send.totalBytes <= Frame.MAX_PAYLOAD_BYTES;
-    int slots = Slots.of(eager ? (int) send.totalBytes : 0);
+    int slots = Credits.of(eager ? (int) send.totalBytes : 0);
     if (slots > credit) {
       if (!stalled) {
         stalled = true;

@@ -6,9 +6,9 @@ import io.muster.core.MusterException;
 import io.muster.core.internal.Operation;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.HostMemory;
-import io.muster.core.memory.Marker;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
+import io.muster.core.memory.StreamEvent;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -33,12 +33,12 @@ public final class Transfer extends Operation<Message> {
   long totalBytes;
   long movedBytes;
 
-  /** Whether it was granted between two devices, and so goes as {@link Freight}. */
+  /** Whether it was granted between two devices, and so goes as {@link DeviceTransfer}. */
   boolean isFreight;
 
   private Memory memory = HostMemory.EMPTY;
   private @Nullable Message lastMessage;
-  private @Nullable Marker marker;
+  private @Nullable StreamEvent marker;
 
   /** Says what to do, in a transfer that is new or {@link #isReusable}. */
   public Transfer set(boolean isSend, Memory memory, DType dtype, int peer, int tag) {

@@ -1,6 +1,6 @@
 package io.muster.spawn;
 
-import io.muster.elastic.rendezvous.Venues;
+import io.muster.elastic.rendezvous.RendezvousSchemes;
 import java.net.URI;
 import java.util.List;
 import java.util.Map;
@@ -45,7 +45,7 @@ public record Launch(
     variables.putAll(environment);
     variables.put("LOCAL_RANK", "" + index);
     variables.put("MUSTER_RENDEZVOUS", rendezvous.toString());
-    if (Venues.schemeOf(rendezvous).equals("tcp")) {
+    if (RendezvousSchemes.schemeOf(rendezvous).equals("tcp")) {
       variables.put("MASTER_ADDR", rendezvous.getHost());
       variables.put("MASTER_PORT", "" + rendezvous.getPort());
     }

@@ -1,7 +1,7 @@
 package io.muster.spawn;
 
 import io.muster.core.RendezvousException;
-import io.muster.elastic.rendezvous.NamedHost;
+import io.muster.elastic.rendezvous.RendezvousHost;
 import io.muster.elastic.rendezvous.RendezvousServer;
 import io.muster.transport.PortRange;
 import io.muster.transport.control.EventLoop;
@@ -30,7 +30,7 @@ public final class LocalRendezvous implements AutoCloseable {
 
   /** Starts a server on the URI's host, on one of these ports. */
   public LocalRendezvous(URI wanted, PortRange ports, Secret secret) {
-    List<InetAddress> addresses = new NamedHost(wanted, secret).listeningAddresses();
+    List<InetAddress> addresses = new RendezvousHost(wanted, secret).listeningAddresses();
     loop = new EventLoop(secret);
     try {
       server = RendezvousServer.start(loop, addresses, ports);

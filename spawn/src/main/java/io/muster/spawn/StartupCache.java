@@ -127,7 +127,8 @@ record StartupCache(Path file, String classPath) {
     options.addAll(List.of("-XX:AOTCacheOutput=" + output, TRAINING_TIER));
     ProcessBuilder builder =
         new ProcessBuilder(
-                Jvm.join(Jvm.OPTIONS, options, classPath, Training.class.getName(), List.of()))
+                Jvm.join(
+                    Jvm.OPTIONS, options, classPath, AotTrainingRun.class.getName(), List.of()))
             .redirectErrorStream(true)
             .redirectOutput(ProcessBuilder.Redirect.DISCARD);
     builder

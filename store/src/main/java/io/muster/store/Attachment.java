@@ -1,16 +1,16 @@
 package io.muster.store;
 
-import io.muster.store.client.Chore;
 import io.muster.store.client.Nodes;
+import io.muster.store.client.PeriodicTask;
 import io.muster.store.client.Reader;
 import io.muster.store.client.Writer;
 import io.muster.store.data.NodeLink;
-import io.muster.store.index.Grid;
+import io.muster.store.index.HazelcastSession;
 import io.muster.store.index.Index;
-import io.muster.store.index.Patience;
-import io.muster.store.node.Lender;
+import io.muster.store.index.RetryDeadline;
+import io.muster.store.node.StoreNode;
 import io.muster.transport.Addresses;
-import io.muster.transport.Binding;
+import io.muster.transport.BindOptions;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.link.SharedMemory;
 import java.io.IOException;
@@ -34,7 +34,7 @@ final class Attachment {
 
   final Gate gate = new Gate(CLOSED);
   final Workers workers = new Workers();
-  final Grid grid;
+  final HazelcastSession grid;
   final Index index;
   final Nodes nodes;
   final Reader reader;
@@ -58,21 +58,22 @@ final class Attachment {
               : "A node cannot listen on every address. Give the one by which the others reach it.");
     }
     options.secret().checkMayUse(address);
-    Grid grid = Grid.member(address, port, others.apply(address));
-    return new Attachment(grid, options, new Binding(address, options.dataPorts()), bytes);
+    HazelcastSession grid = HazelcastSession.member(address, port, others.apply(address));
+    return new Attachment(grid, options, new BindOptions(address, options.dataPorts()), bytes);
   }
 
   static Attachment client(StoreOptions options) {
     long bytes = options.memory().orElse(0);
-    Binding binding =
-        new Binding(
+    BindOptions binding =
+        new BindOptions(
             options.bindAddress().filter(_ -> bytes > 0).map(Addresses::named).orElse(null),
             options.dataPorts());
-    return new Attachment(Grid.client(options.addresses()), options, binding, bytes);
+    return new Attachment(HazelcastSession.client(options.addresses()), options, binding, bytes);
   }
 
   /** Takes over a member or a client, and lends this many bytes, if any. */
-  private Attachment(Grid grid, StoreOptions options, Binding binding, long lentBytes) {
+  private Attachment(
+      HazelcastSession grid, StoreOptions options, BindOptions binding, long lentBytes) {
     this.grid = grid;
     closers.push(grid::close);
     try {
@@ -99,13 +100,13 @@ final class Attachment {
       }
       greetAnyNode();
       if (lentBytes > 0) {
-        Lender lender = new Lender(grid, nodes, index, loop, binding, host, lentBytes);
+        StoreNode lender = new StoreNode(grid, nodes, index, loop, binding, host, lentBytes);
         closers.push(lender::close);
         joiners.add(lender::awaitClosed);
         lender.register();
         nodes.refresh();
       }
-      Chore refresher = new Chore("nodes", REFRESH, nodes::refresh);
+      PeriodicTask refresher = new PeriodicTask("nodes", REFRESH, nodes::refresh);
       closers.push(refresher::stop);
       joiners.add(refresher::close);
     } catch (RuntimeException e) {
@@ -116,7 +117,7 @@ final class Attachment {
 
   /** The index answers a moment before the node that founds it has listed its pool. */
   private void awaitAnyNode(Duration timeout) {
-    Patience patience = new Patience(timeout);
+    RetryDeadline patience = new RetryDeadline(timeout);
     while (nodes.all().isEmpty()) {
       patience.endure(
           "the store at "

@@ -8,7 +8,7 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /** Stores all the shards of a tensor, so that those under one key are of one tensor. */
-record ShardWriter(Attachment to, Writer.Terms terms, String key, List<Payload> shards) {
+record ShardWriter(Attachment to, Writer.WriteOptions terms, String key, List<Payload> shards) {
   ShardWriter {
     Keys.check(Shards.keyOf(key, shards.size() - 1));
   }

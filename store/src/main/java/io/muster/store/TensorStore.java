@@ -46,11 +46,11 @@ import org.jspecify.annotations.Nullable;
 public final class TensorStore implements AutoCloseable {
 
   private final Attachment to;
-  private final Writer.Terms terms;
+  private final Writer.WriteOptions terms;
   private final Duration lease;
   private final boolean view;
 
-  private TensorStore(Attachment to, Writer.Terms terms, Duration lease, boolean view) {
+  private TensorStore(Attachment to, Writer.WriteOptions terms, Duration lease, boolean view) {
     this.to = to;
     this.terms = terms;
     this.lease = lease;
@@ -58,7 +58,7 @@ public final class TensorStore implements AutoCloseable {
   }
 
   private TensorStore(Attachment to, StoreOptions options) {
-    this(to, new Writer.Terms(options.replicas(), false), options.lease(), false);
+    this(to, new Writer.WriteOptions(options.replicas(), false), options.lease(), false);
   }
 
   /** Starts a store of one node in this process, with up to 1 GiB, on a free port of loopback. */
@@ -100,12 +100,15 @@ public final class TensorStore implements AutoCloseable {
   /** Returns a view whose puts make this many copies. Closing a view does nothing. */
   public TensorStore withReplicas(int replicas) {
     return new TensorStore(
-        to, new Writer.Terms(StoreOptions.checkReplicas(replicas), terms.pinned()), lease, true);
+        to,
+        new Writer.WriteOptions(StoreOptions.checkReplicas(replicas), terms.pinned()),
+        lease,
+        true);
   }
 
   /** Returns a view whose puts are pinned from the start. */
   public TensorStore withPinning() {
-    return new TensorStore(to, new Writer.Terms(terms.replicas(), true), lease, true);
+    return new TensorStore(to, new Writer.WriteOptions(terms.replicas(), true), lease, true);
   }
 
   /** Returns a view whose reads take a lease of this length, which may be zero. */

@@ -1,6 +1,6 @@
 package io.muster.tests;
 
-import io.muster.collectives.Collectives;
+import io.muster.collectives.AlgorithmRunner;
 import io.muster.collectives.Peers;
 import io.muster.collectives.Signature;
 import io.muster.core.internal.Ranks;
@@ -9,9 +9,9 @@ import io.muster.core.memory.Memory;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
-import io.muster.transport.MemoryLink;
-import io.muster.transport.Port;
-import io.muster.transport.Traffic;
+import io.muster.transport.LinkMux;
+import io.muster.transport.LoopbackLink;
+import io.muster.transport.TrafficCounters;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -31,8 +31,8 @@ final class BareRanks {
   /** Starts a collective on ranks that are on these hosts. */
   BareRanks(List<Long> hosts, Random random, IntFunction<Call> calls) {
     this.random = random;
-    MemoryLink[][] links = new MemoryLink[hosts.size()][hosts.size()];
-    Stream.of(links).forEach(row -> Arrays.setAll(row, _ -> new MemoryLink()));
+    LoopbackLink[][] links = new LoopbackLink[hosts.size()][hosts.size()];
+    Stream.of(links).forEach(row -> Arrays.setAll(row, _ -> new LoopbackLink()));
     for (int rank = 0; rank < hosts.size(); rank++) {
       ranks.add(new Rank(rank, hosts, links, calls.apply(rank)));
     }
@@ -67,7 +67,7 @@ final class BareRanks {
         work += rank.collectives.doWork(rank.workspace);
       }
       if (work == 0 && idle > 20 && stashes) { // As a node does before it sleeps.
-        work = rank.ports.stream().mapToInt(Port::empty).sum();
+        work = rank.ports.stream().mapToInt(LinkMux::empty).sum();
       }
       idle = work > 0 ? 0 : idle + 1;
     }
@@ -89,16 +89,16 @@ final class BareRanks {
   }
 
   private static final class Rank {
-    final Traffic near = new Traffic();
-    final Traffic far = new Traffic();
-    final List<Port> ports = new ArrayList<>();
+    final TrafficCounters near = new TrafficCounters();
+    final TrafficCounters far = new TrafficCounters();
+    final List<LinkMux> ports = new ArrayList<>();
     final Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES);
-    final Collectives collectives;
+    final AlgorithmRunner collectives;
 
-    Rank(int rank, List<Long> hosts, MemoryLink[][] links, Call call) {
+    Rank(int rank, List<Long> hosts, LoopbackLink[][] links, Call call) {
       List<Lane> lanes = new ArrayList<>();
       for (int peer = 0; peer < hosts.size(); peer++) {
-        ports.add(Port.on(MemoryLink.joining(links[rank][peer], links[peer][rank])));
+        ports.add(LinkMux.on(LoopbackLink.joining(links[rank][peer], links[peer][rank])));
         lanes.add(
             ports.getLast().openLane(0, hosts.get(peer).equals(hosts.get(rank)) ? near : far));
         lanes.getLast().clearToSend();
@@ -107,7 +107,8 @@ final class BareRanks {
       Memory out = call.input.equals(call.output) ? in : new HostMemory(call.output);
       workspace.begin(in, out, call.signature.dtype(), call.signature.op(), in == out);
       collectives =
-          new Collectives(new Peers(lanes, rank, 0), Ranks.where(hosts.size(), _ -> true), hosts);
+          new AlgorithmRunner(
+              new Peers(lanes, rank, 0), Ranks.where(hosts.size(), _ -> true), hosts);
       collectives.begin(call.signature, workspace);
     }
   }

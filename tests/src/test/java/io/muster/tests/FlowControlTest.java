@@ -2,8 +2,8 @@ package io.muster.tests;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.collectives.AlgorithmRunner;
 import io.muster.collectives.Blocks;
-import io.muster.collectives.Collectives;
 import io.muster.collectives.Peers;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
@@ -12,15 +12,15 @@ import io.muster.core.internal.Ranks;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Workspace;
-import io.muster.p2p.Messenger;
+import io.muster.p2p.P2pEngine;
 import io.muster.p2p.Transfer;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
 import io.muster.transport.Link;
-import io.muster.transport.MemoryLink;
-import io.muster.transport.Port;
-import io.muster.transport.Traffic;
+import io.muster.transport.LinkMux;
+import io.muster.transport.LoopbackLink;
+import io.muster.transport.TrafficCounters;
 import java.lang.foreign.Arena;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -50,11 +50,11 @@ class FlowControlTest {
 
   @Test
   void aSendThatWaitedForANewcomerCarriesTheCurrentGeneration() {
-    Messenger messenger = new Messenger(0, 3);
+    P2pEngine messenger = new P2pEngine(0, 3);
     messenger.growTo(2);
     messenger.post(new Transfer().set(true, HostMemory.EMPTY, DType.INT8, 1, 0));
-    MemoryLink link = new MemoryLink();
-    Lane lane = Port.on(link).openLane(0, new Traffic());
+    LoopbackLink link = new LoopbackLink();
+    Lane lane = LinkMux.on(link).openLane(0, new TrafficCounters());
     lane.clearToSend();
     messenger.admit(1, lane, 2);
 
@@ -66,8 +66,8 @@ class FlowControlTest {
   /** Else a root that gave up could reuse its tensor, and its peer finish with the new bytes. */
   @Test
   void aLenderDoesNotSayThatItHoldsUntilItsLoanHasBeenRead() {
-    MemoryLink out = new MemoryLink();
-    Link both = MemoryLink.joining(out, new MemoryLink());
+    LoopbackLink out = new LoopbackLink();
+    Link both = LoopbackLink.joining(out, new LoopbackLink());
     Link near =
         (Link)
             java.lang.reflect.Proxy.newProxyInstance(
@@ -75,10 +75,10 @@ class FlowControlTest {
                 new Class<?>[] {Link.class},
                 (_, method, args) ->
                     method.getName().equals("isNear") ? true : method.invoke(both, args));
-    Lane lane = Port.on(near).openLane(0, new Traffic());
+    Lane lane = LinkMux.on(near).openLane(0, new TrafficCounters());
     lane.clearToSend();
-    Collectives root =
-        new Collectives(
+    AlgorithmRunner root =
+        new AlgorithmRunner(
             new Peers(List.of(Lane.unused(), lane), 0, 0), List.of(0, 1), List.of(0L, 0L));
     Memory data = new HostMemory(Arena.ofAuto().allocate(1 << 20));
     try (Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES)) {

@@ -2,7 +2,7 @@ package io.muster.tests;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.muster.collectives.Collectives;
+import io.muster.collectives.AlgorithmRunner;
 import io.muster.collectives.Peers;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
@@ -10,15 +10,15 @@ import io.muster.core.ReduceOp;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Workspace;
-import io.muster.p2p.Messenger;
+import io.muster.p2p.P2pEngine;
 import io.muster.p2p.Transfer;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
 import io.muster.transport.Link;
-import io.muster.transport.MemoryLink;
-import io.muster.transport.Port;
-import io.muster.transport.Traffic;
+import io.muster.transport.LinkMux;
+import io.muster.transport.LoopbackLink;
+import io.muster.transport.TrafficCounters;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -52,12 +52,12 @@ class FrameFuzzTest {
   }
 
   private static String faultOf(Random random, Workspace workspace) {
-    MemoryLink in = new MemoryLink();
-    MemoryLink out = new MemoryLink();
-    Port port = Port.on(MemoryLink.joining(out, in));
-    Lane lane = port.openLane(0, new Traffic());
+    LoopbackLink in = new LoopbackLink();
+    LoopbackLink out = new LoopbackLink();
+    LinkMux port = LinkMux.on(LoopbackLink.joining(out, in));
+    Lane lane = port.openLane(0, new TrafficCounters());
     lane.clearToSend();
-    Messenger messenger = new Messenger(0, 0);
+    P2pEngine messenger = new P2pEngine(0, 0);
     messenger.growTo(2);
     messenger.admit(0, Lane.unused(), 2);
     messenger.admit(1, lane, 2);
@@ -71,8 +71,8 @@ class FrameFuzzTest {
     Signature signature = exercise.signature(0);
     workspace.begin(
         memory(input), memory(exercise.output(0, input.clone())), DType.INT32, ReduceOp.SUM, false);
-    Collectives collectives =
-        new Collectives(
+    AlgorithmRunner collectives =
+        new AlgorithmRunner(
             new Peers(List.of(Lane.unused(), lane), 0, 0), List.of(0, 1), List.of(0L, 0L));
     collectives.begin(signature, workspace);
 

@@ -14,17 +14,17 @@ import org.jspecify.annotations.Nullable;
 public final class Lane {
   private static final int MAX_HANDOVERS_PER_PEEK = 16;
 
-  private final Port port;
+  private final LinkMux port;
   private final long group;
-  private final Traffic traffic;
-  private final Stash stash = new Stash();
+  private final TrafficCounters traffic;
+  private final UnexpectedQueue stash = new UnexpectedQueue();
 
   private @Nullable Consumer<Frame> receiver;
   private int generation;
   private int round;
   private boolean cleared;
 
-  Lane(Port port, long group, Traffic traffic) {
+  Lane(LinkMux port, long group, TrafficCounters traffic) {
     this.port = port;
     this.group = group;
     this.traffic = traffic;
@@ -32,7 +32,7 @@ public final class Lane {
 
   /** Returns a lane that leads nowhere. */
   public static Lane unused() {
-    return Port.unused().openLane(0, new Traffic());
+    return LinkMux.unused().openLane(0, new TrafficCounters());
   }
 
   /** Lets frames be sent. The peer must have opened its end, or it would drop them. */
@@ -172,7 +172,7 @@ public final class Lane {
   }
 
   /** Returns what makes boards, if the link is open and its ends can share them. */
-  public Board.@Nullable Maker boardMaker() {
+  public SharedBuffer.@Nullable Maker boardMaker() {
     return port.boardMaker();
   }
 

@@ -40,7 +40,7 @@ public interface Link extends AutoCloseable {
   }
 
   /** Returns what makes the boards that this link's ends can share, if they can. */
-  default Board.@Nullable Maker boardMaker() {
+  default SharedBuffer.@Nullable Maker boardMaker() {
     return null;
   }
 

@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
  * All that a rank's protocols can see of the world. A simulation supplies its own. No method
  * blocks.
  */
-public interface Network extends Post {
+public interface Network extends ControlSender {
   /** A control message, and the incarnation that sent it. */
   record Received(long peer, Decoder message) {}
 
@@ -39,7 +39,7 @@ public interface Network extends Post {
   void watch(Watcher watcher);
 
   /** Dials a control connection, unless there is one or one is being dialled. From any thread. */
-  void connect(Contact peer);
+  void connect(PeerAddress peer);
 
   /** Sends a message to the peer's watcher, if it is connected. From any thread. */
   void sendBeat(long peer, Encoder beat);
@@ -51,14 +51,14 @@ public interface Network extends Post {
   @Nullable Received poll();
 
   /** Returns the port to another process. */
-  Port port(Contact peer);
+  LinkMux port(PeerAddress peer);
 
   /** Starts to open the link to a peer now, rather than when it is first needed. */
-  void openLink(Contact peer);
+  void openLink(PeerAddress peer);
 
   /** Returns whether a link to the peer is being opened, and so may yet bring frames. */
-  boolean isOpening(Contact peer);
+  boolean isOpening(PeerAddress peer);
 
   /** Closes the link to a peer, for good. */
-  void closeLink(Contact peer);
+  void closeLink(PeerAddress peer);
 }

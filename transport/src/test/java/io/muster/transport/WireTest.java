@@ -31,15 +31,16 @@ class WireTest {
 
   @Test
   void aContactSurvivesTheWireAndNoPartOfOneDoes() {
-    Contact contact =
-        new Contact(-5, InetAddress.ofLiteral("::1"), 65535, 7, 9, Contact.Medium.UDP, "folder");
+    PeerAddress contact =
+        new PeerAddress(
+            -5, InetAddress.ofLiteral("::1"), 65535, 7, 9, PeerAddress.Medium.UDP, "folder");
     Encoder out = new Encoder();
     contact.encode(out);
     byte[] bytes = out.toByteArray();
-    assertThat(Contact.decode(new Decoder(bytes))).isEqualTo(contact);
+    assertThat(PeerAddress.decode(new Decoder(bytes))).isEqualTo(contact);
     for (int length = 0; length < bytes.length; length++) {
       Decoder part = new Decoder(Arrays.copyOf(bytes, length));
-      assertThatThrownBy(() -> Contact.decode(part)).isInstanceOf(WireException.class);
+      assertThatThrownBy(() -> PeerAddress.decode(part)).isInstanceOf(WireException.class);
     }
   }
 }

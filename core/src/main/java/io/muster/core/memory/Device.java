@@ -10,19 +10,19 @@ import org.jspecify.annotations.Nullable;
  */
 public interface Device {
   /** Marks the end of the work that the program has queued so far on these memories. */
-  Marker mark(List<Memory> memories);
+  StreamEvent mark(List<Memory> memories);
 
   /** Returns a workspace for one collective after another. */
   DeviceWorkspace newWorkspace();
 
   /** Returns a tray in host memory. */
-  Tray.Pinned newPinnedTray(int slotBytes);
+  StagingRing.Pinned newPinnedTray(int slotBytes);
 
   /** Returns a tray in the device's memory, or null if other processes could not map that. */
-  Tray.@Nullable Shared newSharedTray(int slotBytes);
+  StagingRing.@Nullable Shared newSharedTray(int slotBytes);
 
   /** Maps the shared tray of another rank on this host, or returns null if it cannot. */
-  @Nullable Tray borrowTray(byte[] handle, int slotBytes);
+  @Nullable StagingRing borrowTray(byte[] handle, int slotBytes);
 
   /**
    * Waits for all that workspaces and trays have started. Returns false if the device is broken.

@@ -49,7 +49,7 @@ public interface Memory {
   default void awaitQueuedWork() {
     Device device = device();
     if (device != null) {
-      try (Marker marker = device.mark(List.of(this))) {
+      try (StreamEvent marker = device.mark(List.of(this))) {
         marker.await();
       }
     }

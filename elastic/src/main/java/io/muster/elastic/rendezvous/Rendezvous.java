@@ -3,9 +3,9 @@ package io.muster.elastic.rendezvous;
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Threads;
-import io.muster.transport.Binding;
-import io.muster.transport.Contact;
-import io.muster.transport.Site;
+import io.muster.transport.BindOptions;
+import io.muster.transport.ListenAddress;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Decoder;
@@ -29,13 +29,13 @@ public final class Rendezvous implements AutoCloseable {
   /** Is called on the rendezvous's thread. */
   public interface Listener {
     /** Returns this rank's contact. The first call says where it is to listen. */
-    Contact listen(Site site);
+    PeerAddress listen(ListenAddress site);
 
     /** All founders have come. They are in rank order. */
-    void onFounded(List<Contact> founders);
+    void onFounded(List<PeerAddress> founders);
 
     /** A group that this process may enter is running, with these members. */
-    void onDirectory(List<Contact> members);
+    void onDirectory(List<PeerAddress> members);
 
     /** A joiner has found the rendezvous, but no group yet. The remark starts with a space. */
     default void onNoGroup(String remark) {}
@@ -44,7 +44,7 @@ public final class Rendezvous implements AutoCloseable {
     void onFailure(RendezvousException failure);
   }
 
-  private record Identity(Claim.Role role, int rank, int size) {}
+  private record Identity(Registration.Role role, int rank, int size) {}
 
   private static final long RETRY_NS = TimeUnit.MILLISECONDS.toNanos(25);
   private static final long MEMBER_RETRY_NS = TimeUnit.MILLISECONDS.toNanos(200);
@@ -62,34 +62,35 @@ public final class Rendezvous implements AutoCloseable {
 
   private final EventLoop loop;
   private final URI uri;
-  private final Venue venue;
+  private final ServerLocator venue;
   private final Listener listener;
   private final Thread thread = Threads.daemon("rendezvous", this::run);
-  private final Absentees absentees;
+  private final MissingRanks absentees;
 
   private volatile Identity identity;
-  private volatile @Nullable Visit visit;
+  private volatile @Nullable ServerConnection visit;
   private volatile boolean closed;
   private long timeoutNs;
   private long deadlineNs;
   private boolean foundGroup;
   private boolean warned;
 
-  /** Prepares to meet at a URI that has passed {@link Venues#check}. */
+  /** Prepares to meet at a URI that has passed {@link RendezvousSchemes#check}. */
   public Rendezvous(
       EventLoop loop,
       URI uri,
       int rank,
       int size,
       boolean joining,
-      Binding binding,
+      BindOptions binding,
       Listener listener) {
     this.loop = loop;
     this.uri = uri;
     this.listener = listener;
-    identity = new Identity(joining ? Claim.Role.JOINER : Claim.Role.FOUNDER, rank, size);
-    absentees = new Absentees(rank, size);
-    venue = Venues.open(loop, uri, rank == 0, binding);
+    identity =
+        new Identity(joining ? Registration.Role.JOINER : Registration.Role.FOUNDER, rank, size);
+    absentees = new MissingRanks(rank, size);
+    venue = RendezvousSchemes.open(loop, uri, rank == 0, binding);
   }
 
   /** Returns what to throw when a rank, or its server, cannot listen. */
@@ -109,19 +110,19 @@ public final class Rendezvous implements AutoCloseable {
 
   /** Registers this process as a member, from now on. From any thread. */
   public void becomeMember(int rank, int size) {
-    identity = new Identity(Claim.Role.MEMBER, rank, size);
+    identity = new Identity(Registration.Role.MEMBER, rank, size);
     prod();
   }
 
   private void prod() {
-    Visit current = visit;
+    ServerConnection current = visit;
     if (current != null) {
       current.prod();
     }
   }
 
   private boolean isMember() {
-    return identity.role == Claim.Role.MEMBER;
+    return identity.role == Registration.Role.MEMBER;
   }
 
   private long leftNs() {
@@ -154,11 +155,11 @@ public final class Rendezvous implements AutoCloseable {
 
   private RendezvousException timedOut() {
     String who =
-        identity.role == Claim.Role.JOINER
+        identity.role == Registration.Role.JOINER
             ? "A joiner"
             : "Rank " + identity.rank + " of " + identity.size;
     String why =
-        identity.role == Claim.Role.JOINER
+        identity.role == Registration.Role.JOINER
             ? "No group is running there, and a joiner never founds one."
             : absentees.describe(venue.adviceWhenAbsent());
     return new RendezvousException(
@@ -176,9 +177,9 @@ public final class Rendezvous implements AutoCloseable {
   }
 
   private void visitAll() {
-    Venue.Whereabouts whereabouts = venue.locate(identity.role);
+    ServerLocator.Whereabouts whereabouts = venue.locate(identity.role);
     for (InetSocketAddress address : whereabouts.addresses()) {
-      Visit next = new Visit(loop, address);
+      ServerConnection next = new ServerConnection(loop, address);
       visit = next;
       try {
         attend(next, whereabouts);
@@ -189,7 +190,7 @@ public final class Rendezvous implements AutoCloseable {
   }
 
   /** Returns when the visit has come to nothing, or the server has gone. */
-  private void attend(Visit current, Venue.Whereabouts whereabouts) {
+  private void attend(ServerConnection current, ServerLocator.Whereabouts whereabouts) {
     Connection server = null;
     Identity claimed = null;
     int silentPolls = 0;
@@ -197,22 +198,23 @@ public final class Rendezvous implements AutoCloseable {
       Identity own = identity;
       if (server != null && !own.equals(claimed)) {
         claimed = own;
-        Contact self = listener.listen(venue.site(server));
-        server.send(new Claim(whereabouts.serverId(), own.role, own.rank, own.size, self).encode());
+        PeerAddress self = listener.listen(venue.site(server));
+        server.send(
+            new Registration(whereabouts.serverId(), own.role, own.rank, own.size, self).encode());
       }
       switch (current.next(Math.min(leftNs(), POLL_NS))) {
-        case Visit.Opened(Connection connection) -> server = connection;
-        case Visit.Replied(Decoder message) -> {
+        case ServerConnection.Opened(Connection connection) -> server = connection;
+        case ServerConnection.Replied(Decoder message) -> {
           silentPolls = 0;
           if (!onReply(message)) {
             return;
           }
         }
-        case Visit.Ended(Throwable cause) -> {
+        case ServerConnection.Ended(Throwable cause) -> {
           onEnded(cause, server != null);
           return;
         }
-        case Visit.Prodded() -> {}
+        case ServerConnection.Prodded() -> {}
         case null -> {
           if (givesUp(current, ++silentPolls)) {
             return;
@@ -235,7 +237,7 @@ public final class Rendezvous implements AutoCloseable {
     }
   }
 
-  private boolean givesUp(Visit current, int silentPolls) {
+  private boolean givesUp(ServerConnection current, int silentPolls) {
     if (current.isWithStranger() && silentPolls >= POLLS_FOR_GREETING) {
       onAbsent(true);
       return true;
@@ -252,20 +254,20 @@ public final class Rendezvous implements AutoCloseable {
 
   /** Returns false if this is not the server that was meant. */
   private boolean onReply(Decoder message) {
-    Reply reply = message.getEnum(Reply.class);
+    ServerReply reply = message.getEnum(ServerReply.class);
     switch (reply) {
       case WAITING ->
           absentees.onWaiting(message.getRanks(), message.getString(Decoder.MAX_TEXT_BYTES));
       case FOUNDED -> listener.onFounded(founders(message));
       case DIRECTORY -> {
-        foundGroup |= identity.role == Claim.Role.JOINER;
-        listener.onDirectory(message.getList(Contact::decode));
+        foundGroup |= identity.role == Registration.Role.JOINER;
+        listener.onDirectory(message.getList(PeerAddress::decode));
       }
       case NO_GROUP -> listener.onNoGroup(message.getString(Decoder.MAX_TEXT_BYTES));
       case REFUSED -> {
         // A server that its members have left for another tells joiners that the group has ended.
         // What it tells founders stays true, though its host may be refused too, and be gone.
-        if (identity.role == Claim.Role.JOINER && venue.hasMoved()) {
+        if (identity.role == Registration.Role.JOINER && venue.hasMoved()) {
           return false;
         }
         throw new RendezvousException(
@@ -277,11 +279,11 @@ public final class Rendezvous implements AutoCloseable {
       }
       case WRONG_SERVER -> venue.onAbsent(true);
     }
-    return reply != Reply.WRONG_SERVER;
+    return reply != ServerReply.WRONG_SERVER;
   }
 
-  private List<Contact> founders(Decoder message) {
-    List<Contact> founders = message.getList(Contact::decode);
+  private List<PeerAddress> founders(Decoder message) {
+    List<PeerAddress> founders = message.getList(PeerAddress::decode);
     if (founders.size() != identity.size) {
       throw new WireException("a roster of " + founders.size() + " ranks");
     }

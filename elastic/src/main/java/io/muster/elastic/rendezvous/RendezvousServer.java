@@ -16,7 +16,7 @@ import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
-/** Listens for claims, and keeps the {@link Roll}. */
+/** Listens for claims, and keeps the {@link Registry}. */
 public final class RendezvousServer implements AutoCloseable {
   /** The id in a claim that is meant for whichever server has the port. */
   static final long ANY = 0;
@@ -24,10 +24,10 @@ public final class RendezvousServer implements AutoCloseable {
   private final long id = new SecureRandom().nextLong() | 1;
   private final List<EventLoop.Server> ports = new ArrayList<>();
 
-  private final Roll roll;
+  private final Registry roll;
 
   private RendezvousServer(EventLoop loop) {
-    roll = new Roll(loop);
+    roll = new Registry(loop);
   }
 
   /**
@@ -84,11 +84,11 @@ public final class RendezvousServer implements AutoCloseable {
   private final class Claimants implements Connection.Listener {
     @Override
     public void onMessage(Connection connection, Decoder message) {
-      Claim claim = Claim.decode(message);
+      Registration claim = Registration.decode(message);
       if (claim.serverId() == ANY || claim.serverId() == id) {
         roll.onClaim(connection, claim);
       } else {
-        connection.send(Encoder.of(Reply.WRONG_SERVER));
+        connection.send(Encoder.of(ServerReply.WRONG_SERVER));
       }
     }
 

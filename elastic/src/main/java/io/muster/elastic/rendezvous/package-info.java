@@ -1,6 +1,6 @@
 /**
  * Internal. How ranks find each other. One process runs a server that takes the roll; a {@link
- * io.muster.elastic.rendezvous.Venue} says which process, and where.
+ * io.muster.elastic.rendezvous.ServerLocator} says which process, and where.
  */
 @NullMarked
 package io.muster.elastic.rendezvous;

@@ -3,9 +3,9 @@ package io.muster.elastic.rendezvous;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.muster.core.RendezvousException;
-import io.muster.transport.Binding;
-import io.muster.transport.Contact;
-import io.muster.transport.Site;
+import io.muster.transport.BindOptions;
+import io.muster.transport.ListenAddress;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Secret;
 import java.io.IOException;
@@ -25,16 +25,16 @@ class RefusalTest {
     final CompletableFuture<RendezvousException> failure = new CompletableFuture<>();
 
     @Override
-    public Contact listen(Site site) {
+    public PeerAddress listen(ListenAddress site) {
       arrived.complete(null);
-      return Contact.imagined(1, 1);
+      return PeerAddress.imagined(1, 1);
     }
 
     @Override
-    public void onFounded(List<Contact> founders) {}
+    public void onFounded(List<PeerAddress> founders) {}
 
     @Override
-    public void onDirectory(List<Contact> members) {}
+    public void onDirectory(List<PeerAddress> members) {}
 
     @Override
     public void onFailure(RendezvousException cause) {
@@ -51,9 +51,10 @@ class RefusalTest {
     Founder second = new Founder();
     CompletableFuture<Void> withdrawn = second.arrived.thenRun(() -> copy.toFile().delete());
     try (EventLoop loop = new EventLoop(Secret.random());
-        Rendezvous host = new Rendezvous(loop, file.toUri(), 0, 2, false, Binding.DEFAULT, first);
+        Rendezvous host =
+            new Rendezvous(loop, file.toUri(), 0, 2, false, BindOptions.DEFAULT, first);
         Rendezvous guest =
-            new Rendezvous(loop, copy.toUri(), 1, 3, false, Binding.DEFAULT, second)) {
+            new Rendezvous(loop, copy.toUri(), 1, 3, false, BindOptions.DEFAULT, second)) {
       host.start(TimeUnit.SECONDS.toNanos(20));
       first.arrived.join();
       Files.copy(file, copy);

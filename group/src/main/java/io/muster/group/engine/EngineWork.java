@@ -3,17 +3,17 @@ package io.muster.group.engine;
 import io.muster.core.Work;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Operation;
-import io.muster.group.node.Seat;
+import io.muster.group.node.GroupOperations;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 
 /** An operation, as its caller sees it. */
 final class EngineWork<T> implements Work<T> {
-  private final Engine engine;
-  private final Seat seat;
+  private final ProgressEngine engine;
+  private final GroupOperations seat;
   private final Operation<T> operation;
 
-  EngineWork(Engine engine, Seat seat, Operation<T> operation) {
+  EngineWork(ProgressEngine engine, GroupOperations seat, Operation<T> operation) {
     this.engine = engine;
     this.seat = seat;
     this.operation = operation;

@@ -1,13 +1,13 @@
 package io.muster.group.node;
 
-import io.muster.collectives.Collectives;
+import io.muster.collectives.AlgorithmRunner;
 import io.muster.collectives.Peers;
 import io.muster.core.Outcome;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
-import io.muster.elastic.Roster;
+import io.muster.elastic.Membership;
 import io.muster.transport.Frame;
 import java.lang.foreign.MemorySegment;
 import java.util.HashMap;
@@ -22,38 +22,38 @@ final class Attempt implements AutoCloseable {
   /** That of the last finished collective, for ranks that may turn out to lack its result. */
   private final Span keepsake = Span.allocate(Frame.MAX_PAYLOAD_BYTES).resize(0);
 
-  private final Lanes lanes;
+  private final GroupLanes lanes;
   private final int self;
-  private Roster roster;
+  private Membership roster;
   private Outcome outcome;
   private Peers peers;
-  private Collectives collectives;
+  private AlgorithmRunner collectives;
   private boolean started;
   private final Map<Device, DeviceWorkspace> deviceWorkspaces = new HashMap<>();
 
   /** The one in use, if the collective is on a device. */
   private @Nullable DeviceWorkspace onDevice;
 
-  Attempt(Lanes lanes, Roster roster, int self) {
+  Attempt(GroupLanes lanes, Membership roster, int self) {
     this.lanes = lanes;
     this.self = self;
     setUp(roster);
   }
 
   /** Moves on to a later roster. */
-  void install(Roster next) {
+  void install(Membership next) {
     collectives.close();
     setUp(next);
   }
 
-  private void setUp(Roster next) {
+  private void setUp(Membership next) {
     roster = next;
     outcome = new Outcome(next.epoch(), next.ranks());
     peers = new Peers(lanes.of(next), outcome.contributors().indexOf(self), next.round());
-    collectives = new Collectives(peers, outcome.contributors(), next.hosts());
+    collectives = new AlgorithmRunner(peers, outcome.contributors(), next.hosts());
   }
 
-  Roster roster() {
+  Membership roster() {
     return roster;
   }
 
@@ -61,7 +61,7 @@ final class Attempt implements AutoCloseable {
     return outcome;
   }
 
-  void start(Collective collective, long sequence, long fingerprint) {
+  void start(CollectiveOp collective, long sequence, long fingerprint) {
     started = true;
 
     peers.begin(sequence, fingerprint);

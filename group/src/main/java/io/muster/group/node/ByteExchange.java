@@ -28,9 +28,10 @@ public final class ByteExchange<T> extends Operation<T> {
   /** The longest array that every JVM can make. */
   private static final int MAX_BYTES = Integer.MAX_VALUE - 8;
 
-  private final Collective collective;
+  private final CollectiveOp collective;
 
-  private ByteExchange(Collective first, Collective.Sequel second, Function<Outcome, T> result) {
+  private ByteExchange(
+      CollectiveOp first, CollectiveOp.SecondPhase second, Function<Outcome, T> result) {
     collective = first;
     collective.sequel = second;
     collective.whenDone(
@@ -50,9 +51,9 @@ public final class ByteExchange<T> extends Operation<T> {
     byte[][] result = {data == null ? new byte[0] : data};
     Memory shared = new HostMemory(MemorySegment.ofArray(length));
     return new ByteExchange<>(
-        new Collective()
+        new CollectiveOp()
             .set(broadcastOf(DType.INT64, 1, root), shared, shared)
-            .as(Alias.of("broadcastBytes(root " + root + ")")),
+            .as(CallLabel.of("broadcastBytes(root " + root + ")")),
         second -> {
           result[0] = data == null ? allocate(length[0]) : data;
           Memory bytes = memoryOf(result[0]);
@@ -74,12 +75,12 @@ public final class ByteExchange<T> extends Operation<T> {
     long[] lengths = new long[slots];
     List<byte[]> arrays = new ArrayList<>();
     return new ByteExchange<>(
-        new Collective()
+        new CollectiveOp()
             .set(
                 allGatherOf(DType.INT64, Blocks.even(slots, 1)),
                 new HostMemory(MemorySegment.ofArray(new long[] {data.length})),
                 new HostMemory(MemorySegment.ofArray(lengths)))
-            .as(Alias.of("allGatherBytes()")),
+            .as(CallLabel.of("allGatherBytes()")),
         second -> {
           List<Concatenation.Part> parts = new ArrayList<>();
           for (long length : lengths) {
@@ -120,7 +121,7 @@ public final class ByteExchange<T> extends Operation<T> {
   }
 
   /** Returns the call that takes the turns. */
-  public Collective collective() {
+  public CollectiveOp collective() {
     return collective;
   }
 

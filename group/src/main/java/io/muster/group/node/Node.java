@@ -8,10 +8,10 @@ import io.muster.core.RendezvousException;
 import io.muster.core.View;
 import io.muster.core.internal.Operation;
 import io.muster.elastic.Decision;
-import io.muster.elastic.Roster;
-import io.muster.elastic.Topic;
-import io.muster.transport.Contact;
+import io.muster.elastic.Membership;
+import io.muster.elastic.MessageType;
 import io.muster.transport.Network;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.WireException;
 import java.util.List;
@@ -22,7 +22,7 @@ import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
 /** One rank, from before it is a member until after it has left. It is the top group's seat. */
-public final class Node implements Seat {
+public final class Node implements GroupOperations {
   /** How often {@link #tick} must be called while the node is not idle. */
   public static final long TICK_NS = TimeUnit.MILLISECONDS.toNanos(25);
 
@@ -36,26 +36,26 @@ public final class Node implements Seat {
     CLOSED
   }
 
-  private final Base base;
+  private final NodeContext base;
   private final NodeSettings settings;
-  private final Entrance entrance;
+  private final JoinProtocol entrance;
   private final View outsideView;
-  private final Tally outsideTally;
+  private final GroupCounters outsideTally;
   private final Operation<Boolean> leaving = new Operation<>() {};
 
   private volatile State state = State.OUTSIDE;
-  private volatile @Nullable Member member;
+  private volatile @Nullable RootGroup member;
   private long enteredNs;
   private IntConsumer onEntry = _ -> {};
 
   /** Creates a rank that is outside any group. */
-  public Node(Network network, LongSupplier clock, Observer observer, NodeSettings settings) {
+  public Node(Network network, LongSupplier clock, NodeObserver observer, NodeSettings settings) {
     this.settings = settings;
-    base = Base.on(network, clock, observer, settings);
-    entrance = new Entrance(network, base.detector(), settings);
+    base = NodeContext.on(network, clock, observer, settings);
+    entrance = new JoinProtocol(network, base.detector(), settings);
     int rank = Math.max(0, settings.rank());
     outsideView = new View(0, Math.max(settings.size(), rank + 1), List.of(rank));
-    outsideTally = new Tally(base, "", rank);
+    outsideTally = new GroupCounters(base, "", rank);
     network.watch(base.detector());
   }
 
@@ -72,14 +72,14 @@ public final class Node implements Seat {
   }
 
   /** The rendezvous has founded a group with this rank in it. */
-  public void onFounded(List<Contact> founders) {
+  public void onFounded(List<PeerAddress> founders) {
     if (state == State.OUTSIDE) {
-      enter(Roster.founding(founders), null);
+      enter(Membership.founding(founders), null);
     }
   }
 
   /** The rendezvous knows of these members of a running group. */
-  public void onDirectory(List<Contact> members) {
+  public void onDirectory(List<PeerAddress> members) {
     entrance.onDirectory(members);
   }
 
@@ -98,8 +98,8 @@ public final class Node implements Seat {
     return entrance.join(base.clock().getAsLong());
   }
 
-  private void enter(Roster roster, @Nullable Decision welcome) {
-    Member entered = new Member(base, roster, welcome);
+  private void enter(Membership roster, @Nullable Decision welcome) {
+    RootGroup entered = new RootGroup(base, roster, welcome);
     member = entered;
     state = State.INSIDE;
     enteredNs = base.clock().getAsLong();
@@ -111,7 +111,7 @@ public final class Node implements Seat {
     }
   }
 
-  private Member requireMember() {
+  private RootGroup requireMember() {
     return switch (state) {
       case INSIDE -> requireNonNull(member);
       case EVICTED -> throw evicted();
@@ -129,7 +129,7 @@ public final class Node implements Seat {
 
   /** Returns what the operations of a rank that was dropped throw. */
   private EvictedException evicted() {
-    Member former = requireNonNull(member);
+    RootGroup former = requireNonNull(member);
     return new EvictedException(
         "Rank "
             + former.rank
@@ -141,8 +141,9 @@ public final class Node implements Seat {
   @Override
   public void submit(Operation<?> operation) {
     if (state == State.OUTSIDE && settings.entry() == NodeSettings.Entry.LOCAL_JOINER) {
-      if (ByteExchange.unwrap(operation) instanceof Collective collective && !collective.admits()) {
-        LocalOnly.run(collective, outsideView);
+      if (ByteExchange.unwrap(operation) instanceof CollectiveOp collective
+          && !collective.admits()) {
+        LocalCollectives.run(collective, outsideView);
         return;
       }
     }
@@ -155,7 +156,8 @@ public final class Node implements Seat {
   }
 
   @Override
-  public Operation<Seat> subgroup(List<Integer> ranks, @Nullable Boolean throwsOnFailure) {
+  public Operation<GroupOperations> subgroup(
+      List<Integer> ranks, @Nullable Boolean throwsOnFailure) {
     return requireMember().subgroup(ranks, throwsOnFailure);
   }
 
@@ -166,7 +168,7 @@ public final class Node implements Seat {
 
   /** Runs one duty cycle of the data path. Returns zero if nothing moved. */
   public int doWork() {
-    Member own = active();
+    RootGroup own = active();
     return own == null ? 0 : own.doAllWork();
   }
 
@@ -182,7 +184,7 @@ public final class Node implements Seat {
     return active() == null ? 0 : base.links().drain() + base.links().flush();
   }
 
-  private @Nullable Member active() {
+  private @Nullable RootGroup active() {
     return state == State.INSIDE ? member : null;
   }
 
@@ -193,12 +195,15 @@ public final class Node implements Seat {
     for (Network.Received received; (received = base.network().poll()) != null; work++) {
       try {
         onMessage(
-            received.peer(), received.message().getEnum(Topic.class), received.message(), nowNs);
+            received.peer(),
+            received.message().getEnum(MessageType.class),
+            received.message(),
+            nowNs);
       } catch (WireException e) {
         base.observer().onWarning("Ignored a control message with " + e.getMessage() + ".");
       }
     }
-    Member own = active();
+    RootGroup own = active();
     if (own != null) {
       work += own.tickAll(nowNs) + tickMember(own, nowNs);
     } else if (state == State.OUTSIDE) {
@@ -207,8 +212,8 @@ public final class Node implements Seat {
     return work;
   }
 
-  private void onMessage(long peer, Topic topic, Decoder message, long nowNs) {
-    Member own = active();
+  private void onMessage(long peer, MessageType topic, Decoder message, long nowNs) {
+    RootGroup own = active();
     if (own != null && own.eviction() == null) {
       own.onMessage(peer, topic, message, nowNs);
     } else if (state == State.OUTSIDE) {
@@ -219,9 +224,9 @@ public final class Node implements Seat {
     }
   }
 
-  private int tickMember(Member own, long nowNs) {
+  private int tickMember(RootGroup own, long nowNs) {
     if (own.exit.isOut()) {
-      stop(State.CLOSED, Exit::closedUnder);
+      stop(State.CLOSED, LeaveProtocol::closedUnder);
     } else if (own.eviction() != null) {
       stop(own.isMember() ? State.EVICTED : State.CLOSED, _ -> evicted());
     } else {
@@ -234,11 +239,11 @@ public final class Node implements Seat {
 
   @Override
   public Operation<Boolean> leave() {
-    Member own = active();
+    RootGroup own = active();
     if (own != null) {
       own.leave();
     } else {
-      stop(State.CLOSED, Exit::closedUnder);
+      stop(State.CLOSED, LeaveProtocol::closedUnder);
     }
     return leaving;
   }
@@ -253,7 +258,7 @@ public final class Node implements Seat {
   }
 
   private void stop(State last, Function<Object, RuntimeException> failure) {
-    Member own = active();
+    RootGroup own = active();
     state = last;
     base.detector().stop();
     if (own != null && !own.exit.isOut()) {
@@ -267,7 +272,7 @@ public final class Node implements Seat {
 
   /** Returns whether nothing is left to do until the next submission or news from the network. */
   public boolean isIdle() {
-    Member own = active();
+    RootGroup own = active();
     return own == null ? state != State.OUTSIDE : own.isIdle();
   }
 
@@ -277,44 +282,44 @@ public final class Node implements Seat {
   }
 
   @Override
-  public Tally tally() {
-    Member own = member;
+  public GroupCounters tally() {
+    RootGroup own = member;
     return own == null ? outsideTally : own.tally;
   }
 
   /** Returns whether an agreement is under way, so that news will come by the control thread. */
   public boolean isDeciding() {
-    Member own = active();
+    RootGroup own = active();
     return own != null && own.isDeciding();
   }
 
   /** Returns whether an operation may be waiting for a device, which wakes nobody. */
   public boolean usesDevice() {
-    Member own = active();
+    RootGroup own = active();
     return own != null && (own.usesDevice() || own.subgroups.anyUsesDevice());
   }
 
   /** Returns how many members share this rank's processors. */
   public int ranksOnThisMachine() {
-    Member own = member;
+    RootGroup own = member;
     return own == null ? 1 : own.ranksOnThisMachine();
   }
 
   @Override
   public int rank() {
-    Member own = member;
+    RootGroup own = member;
     return own == null ? settings.rank() : own.rank;
   }
 
   @Override
   public View view() {
-    Member own = member;
+    RootGroup own = member;
     return own == null ? outsideView : own.view();
   }
 
   @Override
   public boolean isMember() {
-    Member own = active();
+    RootGroup own = active();
     return own != null && own.isMember();
   }
 
@@ -325,13 +330,13 @@ public final class Node implements Seat {
 
   @Override
   public boolean isPresent(int rank) {
-    Member own = member;
+    RootGroup own = member;
     return own == null ? rank == settings.rank() : own.isPresent(rank);
   }
 
   @Override
   public int syncedRanks() {
-    Member own = member;
+    RootGroup own = member;
     return own == null ? 1 : own.syncedRanks();
   }
 }

@@ -4,8 +4,8 @@ import io.muster.core.MusterException;
 import io.muster.core.Outcome;
 import io.muster.core.View;
 import io.muster.elastic.Decision;
+import io.muster.elastic.Membership;
 import io.muster.elastic.Revocation;
-import io.muster.elastic.Roster;
 import java.util.ArrayDeque;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
@@ -16,12 +16,12 @@ import org.jspecify.annotations.Nullable;
  * the same verdicts as the others did.
  */
 final class Sequencer implements AutoCloseable {
-  final Turn turn;
+  final CollectiveRun turn;
 
-  private final Team team;
+  private final Group team;
   private final Attempt attempt;
-  private final Extension extension;
-  private final ArrayDeque<Collective> queue = new ArrayDeque<>();
+  private final PendingExtension extension;
+  private final ArrayDeque<CollectiveOp> queue = new ArrayDeque<>();
   private final ArrayDeque<Decision> unapplied = new ArrayDeque<>();
 
   /** The first collective that has not ended here. */
@@ -31,7 +31,7 @@ final class Sequencer implements AutoCloseable {
   private long floor;
 
   private long lastFinished = -1;
-  private @Nullable Collective current;
+  private @Nullable CollectiveOp current;
 
   /** Whether a revocation has been reached. Calls then take no turn, so their number is free. */
   private boolean halted;
@@ -39,11 +39,11 @@ final class Sequencer implements AutoCloseable {
   private volatile View view;
 
   /** Starts at a group's first collective, or after the one that admitted this rank. */
-  Sequencer(Team team, Roster roster, @Nullable Decision welcome) {
+  Sequencer(Group team, Membership roster, @Nullable Decision welcome) {
     this.team = team;
     attempt = new Attempt(team.lanes, roster, team.rank);
-    turn = new Turn(team.base, attempt, team.door, team.revocations);
-    extension = new Extension(welcome == null ? null : welcome.failure(""));
+    turn = new CollectiveRun(team.base, attempt, team.door, team.revocations);
+    extension = new PendingExtension(welcome == null ? null : welcome.failure(""));
     sequence = welcome == null ? 0 : welcome.floor();
     floor = sequence;
     view = currentView();
@@ -55,11 +55,11 @@ final class Sequencer implements AutoCloseable {
   }
 
   /** Returns the members as of the last collective that has ended here. */
-  Roster roster() {
+  Membership roster() {
     return attempt.roster();
   }
 
-  @Nullable Collective current() {
+  @Nullable CollectiveOp current() {
     return current;
   }
 
@@ -91,13 +91,13 @@ final class Sequencer implements AutoCloseable {
 
   /** Grows the size at once, and waits for the newcomers in the background. */
   void extendTo(int size) {
-    Collective waiting = extension.begin(view.size(), size);
+    CollectiveOp waiting = extension.begin(view.size(), size);
     view = new View(view.epoch(), size, view.active());
     team.tally.onStart(waiting);
     submit(waiting);
   }
 
-  void submit(Collective collective) {
+  void submit(CollectiveOp collective) {
     collective.mark();
     if (current == null) {
       begin(collective);
@@ -108,25 +108,25 @@ final class Sequencer implements AutoCloseable {
   }
 
   private void beginQueued() {
-    for (Collective next; current == null && (next = queue.poll()) != null; ) {
+    for (CollectiveOp next; current == null && (next = queue.poll()) != null; ) {
       begin(next);
     }
   }
 
-  private void begin(Collective collective) {
+  private void begin(CollectiveOp collective) {
     if (isResumption(collective)) {
       skipToRevocation();
     } else if (halted) {
       refuse(collective, team.revocations.failure());
       return;
-    } else if (collective.role == Collective.Role.FENCE) {
+    } else if (collective.role == CollectiveOp.Role.FENCE) {
       collective.succeed(attempt.outcome());
       return;
     }
     if (extension.hasFailed() && !collective.isExtension()) {
       view = currentView();
       refuse(collective, extension.takeFailure());
-      Collective again = extension.takeUnfinished();
+      CollectiveOp again = extension.takeUnfinished();
       if (again != null) {
         team.tally.onStart(again);
         queue.addFirst(again);
@@ -136,23 +136,23 @@ final class Sequencer implements AutoCloseable {
     takeTurn(collective, null);
   }
 
-  private boolean isResumption(Collective collective) {
-    return collective.role == Collective.Role.RESUME && team.revocations.mayResume();
+  private boolean isResumption(CollectiveOp collective) {
+    return collective.role == CollectiveOp.Role.RESUME && team.revocations.mayResume();
   }
 
-  private static void refuse(Collective collective, RuntimeException failure) {
+  private static void refuse(CollectiveOp collective, RuntimeException failure) {
     collective.sequence = -1;
     collective.fail(failure);
   }
 
-  private void takeTurn(Collective collective, Collective.@Nullable Sequel sequel) {
+  private void takeTurn(CollectiveOp collective, CollectiveOp.@Nullable SecondPhase sequel) {
     current = collective;
     turn.begin(collective, sequence, sequel);
     run(collective);
   }
 
   /** Applies the decisions that cut here, and starts the collective unless one of them ends it. */
-  private void run(Collective collective) {
+  private void run(CollectiveOp collective) {
     for (Decision decision; (decision = unapplied.peek()) != null && decision.cut() == sequence; ) {
       if (decision.roster().epoch() != attempt.roster().epoch()) {
         turn.restartClock();
@@ -195,7 +195,7 @@ final class Sequencer implements AutoCloseable {
     updateView();
   }
 
-  private void conclude(Collective collective, Decision decision, Outcome before) {
+  private void conclude(CollectiveOp collective, Decision decision, Outcome before) {
     MusterException failure = decision.failure(team.name);
     collective.admitted = decision.admitted();
     if (collective.isExtension() && failure != null) {
@@ -206,7 +206,7 @@ final class Sequencer implements AutoCloseable {
 
   /** Runs one duty cycle. It must not be called while this rank is frozen. */
   int doWork() {
-    Collective collective = current;
+    CollectiveOp collective = current;
     int work = collective == null ? 0 : turn.doWork();
     if (collective == null || work >= 0) {
       return work;
@@ -216,14 +216,14 @@ final class Sequencer implements AutoCloseable {
     return 1;
   }
 
-  private void finish(Collective collective) {
+  private void finish(CollectiveOp collective) {
     lastFinished = sequence;
     MusterException failure = turn.failure();
     attempt.end();
-    if (collective.role == Collective.Role.RESUME) {
+    if (collective.role == CollectiveOp.Role.RESUME) {
       team.revocations.onResumed(team.depth);
     }
-    Collective.Sequel sequel = collective.sequel;
+    CollectiveOp.SecondPhase sequel = collective.sequel;
     if (sequel != null && failure == null) {
       collective.sequel = null;
       sequence++;
@@ -233,7 +233,7 @@ final class Sequencer implements AutoCloseable {
     }
   }
 
-  private void end(Collective collective, @Nullable MusterException failure, Outcome outcome) {
+  private void end(CollectiveOp collective, @Nullable MusterException failure, Outcome outcome) {
     collective.sequence = sequence++;
     current = null;
     if (!collective.isExtension()) {
@@ -262,7 +262,7 @@ final class Sequencer implements AutoCloseable {
 
   /** Takes the decision that ends the latest round. */
   void onDecision(Decision decision, long nowNs) {
-    Collective collective = current;
+    CollectiveOp collective = current;
     if (collective != null && sequence >= floor && sequence < decision.cut()) {
       turn.adopt(decision.keepsake());
       finish(collective);
@@ -285,7 +285,7 @@ final class Sequencer implements AutoCloseable {
 
   /** Minds the current call's clock, and starts it if it was waiting. Returns whether it did. */
   boolean tick(long nowNs) {
-    Collective collective = current;
+    CollectiveOp collective = current;
     if (collective != null && collective.isExtension() && queue.isEmpty()) {
       turn.restartClock(); // Its deadline is that of the next call.
     }
@@ -300,7 +300,7 @@ final class Sequencer implements AutoCloseable {
   /** Fails every collective, on this rank alone. None takes its turn, so reports stay true. */
   void abandon(Function<Object, RuntimeException> failure) {
     turn.undo();
-    for (Collective collective = current; collective != null; collective = queue.poll()) {
+    for (CollectiveOp collective = current; collective != null; collective = queue.poll()) {
       refuse(collective, failure.apply(collective));
     }
     current = null;

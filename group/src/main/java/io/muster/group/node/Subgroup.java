@@ -2,11 +2,11 @@ package io.muster.group.node;
 
 import io.muster.elastic.Decision;
 import io.muster.elastic.Health;
-import io.muster.elastic.Topic;
-import io.muster.elastic.Witness;
-import io.muster.transport.Contact;
+import io.muster.elastic.Liveness;
+import io.muster.elastic.MessageType;
+import io.muster.transport.ControlSender;
 import io.muster.transport.Network;
-import io.muster.transport.Post;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.util.HashSet;
@@ -20,22 +20,22 @@ import org.jspecify.annotations.Nullable;
  * <p>It agrees by itself, but suspects nobody: to it, a member has crashed when the top group has
  * dropped it or it has closed the subgroup, and every other member must vote. So that a member can
  * vote before its program has made the subgroup, the first to make it sends the others its {@link
- * Charter}. Their nodes then keep it until it is <em>claimed</em>.
+ * SubgroupDescriptor}. Their nodes then keep it until it is <em>claimed</em>.
  */
-final class Subgroup extends Team {
+final class Subgroup extends Group {
   /** Wraps the subgroup's control messages, and knows who has gone. */
-  private static final class Channel implements Post, Witness {
+  private static final class Channel implements ControlSender, Liveness {
     private final Network network;
-    private final Charter.Key key;
+    private final SubgroupDescriptor.Key key;
     private volatile Health health = Health.withCrashed(Set.of());
 
-    Channel(Network network, Charter.Key key) {
+    Channel(Network network, SubgroupDescriptor.Key key) {
       this.network = network;
       this.key = key;
     }
 
     @Override
-    public Contact self() {
+    public PeerAddress self() {
       return network.self();
     }
 
@@ -50,11 +50,11 @@ final class Subgroup extends Team {
     }
 
     @Override
-    public boolean shun(Contact member, long nowNs) {
+    public boolean shun(PeerAddress member, long nowNs) {
       return true; // Only one that has gone is ever left out, and its leases are the top group's.
     }
 
-    void onGone(Contact member) {
+    void onGone(PeerAddress member) {
       if (!health.hasCrashed(member)) {
         Set<Long> gone = new HashSet<>(health.crashed());
         gone.add(member.incarnation());
@@ -63,18 +63,18 @@ final class Subgroup extends Team {
     }
   }
 
-  private final Member top;
-  private final Charter charter;
+  private final RootGroup top;
+  private final SubgroupDescriptor charter;
   private final Channel channel;
 
   /** The members that are not yet known to have the subgroup, and so cannot be sent frames. */
-  private final Set<Contact> strangers = new LinkedHashSet<>();
+  private final Set<PeerAddress> strangers = new LinkedHashSet<>();
 
   private long greetNs;
-  private @Nullable Team parent;
+  private @Nullable Group parent;
   private boolean anyGone;
 
-  Subgroup(Member top, Charter charter) {
+  Subgroup(RootGroup top, SubgroupDescriptor charter) {
     Channel own = new Channel(top.base.network(), charter.key());
     Identity identity = new Identity(charter.key().id(), charter.name(), charter.depth());
     super(top.base, identity, own, own, charter.roster(), null);
@@ -88,11 +88,11 @@ final class Subgroup extends Team {
     greet(base.clock().getAsLong());
   }
 
-  Charter charter() {
+  SubgroupDescriptor charter() {
     return charter;
   }
 
-  void claimFor(Team parent) {
+  void claimFor(Group parent) {
     this.parent = parent;
     parent.children.add(this);
   }
@@ -103,7 +103,7 @@ final class Subgroup extends Team {
   }
 
   @Override
-  Member top() {
+  RootGroup top() {
     return top;
   }
 
@@ -111,24 +111,24 @@ final class Subgroup extends Team {
     greetNs = nowNs + base.retryNs();
     strangers.removeIf(
         member -> !witness.health().isUsable(member) || base.links().to(member).retired);
-    Encoder greeting = charter.encode(Encoder.of(Topic.CHARTER));
+    Encoder greeting = charter.encode(Encoder.of(MessageType.CHARTER));
     strangers.forEach(member -> post.send(member.incarnation(), greeting));
   }
 
   @Override
-  void onMessage(long peer, Topic topic, Decoder message, long nowNs) {
+  void onMessage(long peer, MessageType topic, Decoder message, long nowNs) {
     int from = roster().rankOf(peer);
-    if (from >= 0 && topic != Topic.GONE && strangers.remove(roster().contact(from))) {
+    if (from >= 0 && topic != MessageType.GONE && strangers.remove(roster().contact(from))) {
       lanes.clearToSend(roster().contact(from));
     }
-    if (topic == Topic.CHARTER) {
-      post.send(peer, Encoder.of(Topic.CHARTERED));
+    if (topic == MessageType.CHARTER) {
+      post.send(peer, Encoder.of(MessageType.CHARTERED));
     }
     super.onMessage(peer, topic, message, nowNs);
   }
 
   @Override
-  void onGone(Contact member, long nowNs) {
+  void onGone(PeerAddress member, long nowNs) {
     lanes.onGone(member);
     channel.onGone(member);
     anyGone = true;
@@ -136,7 +136,7 @@ final class Subgroup extends Team {
 
   /** Notes the members that the top group has dropped. */
   void onTopDecision() {
-    for (Contact member : roster().members().values()) {
+    for (PeerAddress member : roster().members().values()) {
       if (top.roster().rankOf(member.incarnation()) < 0) {
         channel.onGone(member);
         anyGone = true;
@@ -156,7 +156,7 @@ final class Subgroup extends Team {
     if (sequencer.isIdle() && !agreement.isUnderWay()) {
       return false;
     }
-    for (Contact member : roster().members().values()) {
+    for (PeerAddress member : roster().members().values()) {
       if (top.witness.health().hasCrashed(member) && witness.health().isUsable(member)) {
         return true;
       }
@@ -190,18 +190,18 @@ final class Subgroup extends Team {
 
   @Override
   void onLeft() {
-    for (Contact member : roster().members().values()) {
-      post.send(member.incarnation(), Encoder.of(Topic.GONE));
+    for (PeerAddress member : roster().members().values()) {
+      post.send(member.incarnation(), Encoder.of(MessageType.GONE));
     }
     if (parent != null) {
       parent.children.remove(this);
     }
-    stop(Exit::closedUnder, null);
+    stop(LeaveProtocol::closedUnder, null);
   }
 
   @Override
   public boolean isPresent(int rank) {
-    Contact member = charter.roster().members().get(rank);
+    PeerAddress member = charter.roster().members().get(rank);
     return member != null
         && view().active().contains(rank)
         && witness.health().isUsable(member)

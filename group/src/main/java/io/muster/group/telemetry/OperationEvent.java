@@ -1,6 +1,6 @@
 package io.muster.group.telemetry;
 
-import io.muster.group.node.Journal;
+import io.muster.group.node.FlightRecorder;
 import java.util.function.Consumer;
 import jdk.jfr.Category;
 import jdk.jfr.DataAmount;
@@ -42,7 +42,7 @@ final class OperationEvent extends Event {
   @Nullable String failure;
 
   /** Returns what ends a new event, or null if no recording wants one. */
-  static @Nullable Consumer<Journal.Entry> start() {
+  static @Nullable Consumer<FlightRecorder.Entry> start() {
     OperationEvent event = new OperationEvent();
     if (!event.isEnabled()) {
       return null;
@@ -51,7 +51,7 @@ final class OperationEvent extends Event {
     return event::finish;
   }
 
-  private void finish(Journal.Entry entry) {
+  private void finish(FlightRecorder.Entry entry) {
     end();
     if (shouldCommit()) {
       method = entry.method();

@@ -1,19 +1,18 @@
 package io.muster.group.telemetry;
 
 import io.muster.core.View;
-import io.muster.group.node.Journal;
-import io.muster.group.node.Observer;
+import io.muster.group.node.FlightRecorder;
+import io.muster.group.node.NodeObserver;
 import java.net.URI;
 import java.util.function.Consumer;
-import jdk.jfr.FlightRecorder;
 import org.jspecify.annotations.Nullable;
 
 /** A live node's observer. Until somebody records, an operation costs it two field reads. */
-public final class Telemetry implements Observer, AutoCloseable {
+public final class Telemetry implements NodeObserver, AutoCloseable {
   private static final boolean HAS_JFR = ModuleLayer.boot().findModule("jdk.jfr").isPresent();
 
   private final URI rendezvous;
-  private final Warnings warnings = new Warnings();
+  private final WarningLogger warnings = new WarningLogger();
   private final @Nullable TraceFile trace = TraceFile.ifWanted(warnings);
 
   /** Creates the observer of a node that meets its group at a rendezvous. */
@@ -23,7 +22,7 @@ public final class Telemetry implements Observer, AutoCloseable {
 
   /** Loading an event class would start JFR's machinery, so that waits until someone else has. */
   private static boolean isJfrInUse() {
-    return HAS_JFR && FlightRecorder.isInitialized();
+    return HAS_JFR && jdk.jfr.FlightRecorder.isInitialized();
   }
 
   /** The node has become a member of its top group. */
@@ -44,8 +43,8 @@ public final class Telemetry implements Observer, AutoCloseable {
   }
 
   @Override
-  public @Nullable Consumer<Journal.Entry> onStart() {
-    Consumer<Journal.Entry> event = isJfrInUse() ? OperationEvent.start() : null;
+  public @Nullable Consumer<FlightRecorder.Entry> onStart() {
+    Consumer<FlightRecorder.Entry> event = isJfrInUse() ? OperationEvent.start() : null;
     return event == null ? trace : trace == null ? event : event.andThen(trace);
   }
 

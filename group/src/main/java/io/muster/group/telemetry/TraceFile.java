@@ -1,7 +1,7 @@
 package io.muster.group.telemetry;
 
 import io.muster.core.View;
-import io.muster.group.node.Journal;
+import io.muster.group.node.FlightRecorder;
 import java.io.File;
 import java.io.FileOutputStream;
 import java.io.IOException;
@@ -14,7 +14,7 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** One rank's part of a trace. Nothing is buffered, so a rank that is killed loses nothing. */
-final class TraceFile implements Consumer<Journal.Entry>, AutoCloseable {
+final class TraceFile implements Consumer<FlightRecorder.Entry>, AutoCloseable {
   private final OutputStream out;
   private final Consumer<String> warnings;
   private int rank;
@@ -46,7 +46,7 @@ final class TraceFile implements Consumer<Journal.Entry>, AutoCloseable {
   }
 
   @Override
-  public void accept(Journal.Entry entry) {
+  public void accept(FlightRecorder.Entry entry) {
     write(
         new TraceRecord(
             entry.isCollective() ? TraceRecord.Kind.COLLECTIVE : TraceRecord.Kind.MESSAGE,

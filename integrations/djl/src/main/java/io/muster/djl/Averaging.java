@@ -19,12 +19,12 @@ import java.util.stream.Stream;
  */
 final class Averaging {
   private final ProcessGroup group;
-  private final Roll roll;
+  private final StepReports roll;
   private final GradientCompression compression;
   private final double meanSamples;
   private final double ownFactor;
 
-  Averaging(ProcessGroup group, Roll roll, GradientCompression compression) {
+  Averaging(ProcessGroup group, StepReports roll, GradientCompression compression) {
     this.group = group;
     this.roll = roll;
     this.compression = compression;

@@ -110,13 +110,13 @@ public final class ElasticTrainer extends Trainer {
 
   @Override
   public NDList forward(NDList input) {
-    replica.onForward(Gauge.rowsOf(input));
+    replica.onForward(GlobalEvaluator.rowsOf(input));
     return super.forward(input);
   }
 
   @Override
   public NDList forward(NDList data, NDList labels) {
-    replica.onForward(Gauge.rowsOf(data));
+    replica.onForward(GlobalEvaluator.rowsOf(data));
     return super.forward(data, labels);
   }
 

@@ -65,8 +65,8 @@ final class Pass implements Iterator<Batch> {
   }
 
   /** Returns null once the pass is over. */
-  @Nullable Place place() {
-    return over ? null : new Place(number, position, dataset);
+  @Nullable DataPosition place() {
+    return over ? null : new DataPosition(number, position, dataset);
   }
 
   @Override
@@ -104,7 +104,7 @@ final class Pass implements Iterator<Batch> {
 
   /** Suits the batches to the members, and to where they are. */
   private void keepUp() throws IOException, TranslateException {
-    Place others = replica.itinerary.arrive();
+    DataPosition others = replica.itinerary.arrive();
     List<Integer> active = aside ? List.of(replica.group.rank()) : replica.group.view().active();
     if (shard != null && others == null && (active.equals(members) || deck() == null)) {
       return;

@@ -20,23 +20,23 @@ import org.jspecify.annotations.Nullable;
 /**
  * One rank's part in the rounds that keep the models alike.
  *
- * <p>A round begins with a {@link Roll}. If a rank lacks the state, it is handed over, and the
- * round begins again. If any rank wants to step, whoever is waiting is admitted, and then all step:
- * a rank that has run out of batches, or has only just come, with no weight. So a rank cannot be
- * left waiting for a step that another never takes, and every collective comes before anything
+ * <p>A round begins with a {@link StepReports}. If a rank lacks the state, it is handed over, and
+ * the round begins again. If any rank wants to step, whoever is waiting is admitted, and then all
+ * step: a rank that has run out of batches, or has only just come, with no weight. So a rank cannot
+ * be left waiting for a step that another never takes, and every collective comes before anything
  * changes.
  */
 final class Replica {
   private static final System.Logger LOG = System.getLogger("io.muster");
 
   final ProcessGroup group;
-  final Itinerary itinerary = new Itinerary();
-  final Gauges gauges = new Gauges();
+  final LoopProgress itinerary = new LoopProgress();
+  final GlobalEvaluators gauges = new GlobalEvaluators();
   private final Model model;
   private final Optimizer optimizer;
   private final GradientCompression compression;
   private @Nullable TrainingState state;
-  private Report.Holding holding;
+  private StepReport.Holding holding;
   private boolean started;
   private boolean admits = true;
 
@@ -56,7 +56,7 @@ final class Replica {
     this.model = model;
     this.optimizer = optimizer;
     this.compression = compression;
-    holding = group.isMember() ? Report.Holding.INITIAL : Report.Holding.NOTHING;
+    holding = group.isMember() ? StepReport.Holding.INITIAL : StepReport.Holding.NOTHING;
   }
 
   TrainingState state() {
@@ -69,13 +69,13 @@ final class Replica {
   /** Gets the group's state, unless this rank has had it. */
   void start() {
     if (!started) {
-      attend(Report.Intent.FOLLOW, itinerary.betweenPasses());
+      attend(StepReport.Intent.FOLLOW, itinerary.betweenPasses());
       started = true;
     }
   }
 
   boolean isCatchingUp() {
-    return holding == Report.Holding.NOTHING || itinerary.isCatchingUp();
+    return holding == StepReport.Holding.NOTHING || itinerary.isCatchingUp();
   }
 
   boolean isLeader() {
@@ -114,23 +114,23 @@ final class Replica {
       onForward(1); // The program has not gone through the trainer's forward.
     }
     samples = weight.orElse(samples);
-    Place between = itinerary.betweenPasses();
+    DataPosition between = itinerary.betweenPasses();
     attend(
-        Report.Intent.STEP,
+        StepReport.Intent.STEP,
         training == null ? between : requireNonNullElse(training.place(), between.afterTraining()));
   }
 
   /** Steps along with those who still have batches. */
-  void awaitEndOfPass(Place place) {
-    attend(Report.Intent.END_OF_PASS, place);
+  void awaitEndOfPass(DataPosition place) {
+    attend(StepReport.Intent.END_OF_PASS, place);
   }
 
-  private void attend(Report.Intent wanted, Place place) {
-    Report.Intent intent = wanted;
+  private void attend(StepReport.Intent wanted, DataPosition place) {
+    StepReport.Intent intent = wanted;
     while (true) {
       try {
         if (!group.isMember() && admits) {
-          intent = Report.Intent.FOLLOW;
+          intent = StepReport.Intent.FOLLOW;
           join();
         }
         if (playRound(intent, place)) {
@@ -146,28 +146,31 @@ final class Replica {
   }
 
   private void join() {
-    holding = Report.Holding.NOTHING;
+    holding = StepReport.Holding.NOTHING;
     samples = 0;
     group.join();
   }
 
   /** Returns whether this rank has what it came for. */
-  private boolean playRound(Report.Intent intent, Place place) {
+  private boolean playRound(StepReport.Intent intent, DataPosition place) {
     TrainingState own = state();
-    Roll roll =
-        new Roll(
+    StepReports roll =
+        new StepReports(
             group,
-            new Report(intent, holding, place, samples, layout(), own.trainable(), gauges.read()));
+            new StepReport(
+                intent, holding, place, samples, layout(), own.trainable(), gauges.read()));
     if (!roll.allShareState()) {
       share(roll);
       return false;
     }
     roll.checkAgreement();
     gauges.update(roll, group.rank());
-    Place step = roll.stepPlace();
-    if (step == null && intent == Report.Intent.FOLLOW) {
+    DataPosition step = roll.stepPlace();
+    if (step == null && intent == StepReport.Intent.FOLLOW) {
       itinerary.follow(
-          roll.endingPass() < 0 ? place : new Place(roll.endingPass() + 1, 0, Place.NO_DATASET));
+          roll.endingPass() < 0
+              ? place
+              : new DataPosition(roll.endingPass() + 1, 0, DataPosition.NO_DATASET));
       return true;
     }
     if (step == null) {
@@ -178,12 +181,12 @@ final class Replica {
     }
     new Averaging(group, roll, compression).step(own);
     samples = 0;
-    holding = intent == Report.Intent.STEP ? Report.Holding.SHARED : holding;
-    boolean behind = intent == Report.Intent.FOLLOW || step.pass() > place.pass();
+    holding = intent == StepReport.Intent.STEP ? StepReport.Holding.SHARED : holding;
+    boolean behind = intent == StepReport.Intent.FOLLOW || step.pass() > place.pass();
     if (behind) {
       itinerary.follow(step);
     }
-    return behind || intent == Report.Intent.STEP;
+    return behind || intent == StepReport.Intent.STEP;
   }
 
   private long layout() {
@@ -200,9 +203,9 @@ final class Replica {
     }
   }
 
-  private void share(Roll roll) {
+  private void share(StepReports roll) {
     int holder = roll.holder();
-    boolean begun = roll.of(holder).holding() != Report.Holding.INITIAL;
+    boolean begun = roll.of(holder).holding() != StepReport.Holding.INITIAL;
     List<Integer> misfits = roll.misfits();
     if (!misfits.isEmpty()) {
       refuse(misfits, holder, begun);
@@ -211,7 +214,9 @@ final class Replica {
     try {
       state().broadcast(group, holder);
       holding =
-          begun && holding != Report.Holding.SHARED ? Report.Holding.GIVEN : Report.Holding.SHARED;
+          begun && holding != StepReport.Holding.SHARED
+              ? StepReport.Holding.GIVEN
+              : StepReport.Holding.SHARED;
     } catch (RankFailedException e) {
       LOG.log(Level.INFO, "The transfer of the model starts over. " + e.getMessage());
     }

@@ -3,10 +3,10 @@ package io.muster.store.client;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.store.data.NodeLink;
-import io.muster.store.index.Copy;
 import io.muster.store.index.Entry;
 import io.muster.store.index.Index;
-import io.muster.store.index.NodeCard;
+import io.muster.store.index.NodeInfo;
+import io.muster.store.index.ReplicaRef;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
 import java.util.List;
@@ -20,19 +20,19 @@ import org.jspecify.annotations.Nullable;
 /** The links to the nodes that the index lists. Thread-safe. */
 public final class Nodes implements AutoCloseable {
   private final Index index;
-  private final Function<NodeCard, NodeLink> linker;
+  private final Function<NodeInfo, NodeLink> linker;
   private final Map<Long, NodeLink> links = new ConcurrentHashMap<>();
   private boolean closed;
 
-  public Nodes(Index index, Function<NodeCard, NodeLink> linker) {
+  public Nodes(Index index, Function<NodeInfo, NodeLink> linker) {
     this.index = index;
     this.linker = linker;
   }
 
   /** Reads the list again. Calls that wait for a node which has been struck off then end. */
   public synchronized void refresh() {
-    List<NodeCard> cards = closed ? List.of() : index.nodes();
-    Set<Long> ids = cards.stream().map(NodeCard::id).collect(Collectors.toSet());
+    List<NodeInfo> cards = closed ? List.of() : index.nodes();
+    Set<Long> ids = cards.stream().map(NodeInfo::id).collect(Collectors.toSet());
     for (long id : List.copyOf(links.keySet())) {
       if (!ids.contains(id)) {
         requireNonNull(links.remove(id)).close();
@@ -46,7 +46,7 @@ public final class Nodes implements AutoCloseable {
   }
 
   /** Returns the link to a copy's node, or null if that has left the store. */
-  @Nullable NodeLink holderOf(Copy copy) {
+  @Nullable NodeLink holderOf(ReplicaRef copy) {
     NodeLink link = links.get(copy.node());
     return link != null ? link : lookUp(copy.node());
   }
@@ -60,7 +60,7 @@ public final class Nodes implements AutoCloseable {
   }
 
   /** Returns whether a copy's node is in the store. */
-  public boolean has(Copy copy) {
+  public boolean has(ReplicaRef copy) {
     return holderOf(copy) != null;
   }
 
@@ -74,7 +74,7 @@ public final class Nodes implements AutoCloseable {
    * later.
    */
   void drop(Entry entry) {
-    for (Copy copy : entry.copies()) {
+    for (ReplicaRef copy : entry.copies()) {
       NodeLink link = holderOf(copy);
       try {
         if (link != null) {

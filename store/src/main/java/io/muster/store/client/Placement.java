@@ -4,8 +4,8 @@ import io.muster.core.internal.Sizes;
 import io.muster.store.StoreFullException;
 import io.muster.store.data.NodeLink;
 import io.muster.store.data.Payload;
-import io.muster.store.index.Copy;
-import io.muster.store.index.Patience;
+import io.muster.store.index.ReplicaRef;
+import io.muster.store.index.RetryDeadline;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -44,7 +44,7 @@ final class Placement implements AutoCloseable {
    * Writes copies until, with those that exist, there are as many as wanted. Returns the new ones.
    * Only a new value may evict: a further copy is not worth another value's last.
    */
-  List<Copy> fill(List<Copy> existing, int wanted, Patience patience) {
+  List<ReplicaRef> fill(List<ReplicaRef> existing, int wanted, RetryDeadline patience) {
     existing.stream().map(nodes::holderOf).filter(Objects::nonNull).forEach(this::take);
     try {
       for (boolean fresh = false; existing.size() + reservations.size() < wanted; ) {
@@ -112,7 +112,7 @@ final class Placement implements AutoCloseable {
   }
 
   private boolean fits(NodeLink link) {
-    return value.size() <= link.card().capacity() - Copy.HEADER_BYTES;
+    return value.size() <= link.card().capacity() - ReplicaRef.HEADER_BYTES;
   }
 
   private StoreFullException noRoom(int wanted) {

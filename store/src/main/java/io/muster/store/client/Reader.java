@@ -4,10 +4,10 @@ import io.muster.core.MusterException;
 import io.muster.core.internal.Durations;
 import io.muster.store.data.NodeLink;
 import io.muster.store.data.Payload;
-import io.muster.store.index.Copy;
 import io.muster.store.index.Entry;
 import io.muster.store.index.Index;
-import io.muster.store.index.Patience;
+import io.muster.store.index.ReplicaRef;
+import io.muster.store.index.RetryDeadline;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -38,10 +38,10 @@ public record Reader(Index index, Nodes nodes, Duration timeout) {
    * right bytes or ends it, and it is then run again on another copy, or on the key's next value.
    */
   public <T> Optional<T> read(String key, Index.Update touch, BiFunction<Entry, Payload, T> use) {
-    Patience patience = new Patience(timeout);
+    RetryDeadline patience = new RetryDeadline(timeout);
     for (Entry entry; (entry = index.update(key, touch).after()) != null; ) {
       String problem = null;
-      for (Copy copy : nearestFirst(entry)) {
+      for (ReplicaRef copy : nearestFirst(entry)) {
         NodeLink link = nodes.holderOf(copy);
         if (link == null) {
           continue;
@@ -61,10 +61,10 @@ public record Reader(Index index, Nodes nodes, Duration timeout) {
     return Optional.empty();
   }
 
-  private List<Copy> nearestFirst(Entry entry) {
-    List<Copy> near = new ArrayList<>();
-    List<Copy> far = new ArrayList<>();
-    for (Copy copy : entry.copies()) {
+  private List<ReplicaRef> nearestFirst(Entry entry) {
+    List<ReplicaRef> near = new ArrayList<>();
+    List<ReplicaRef> far = new ArrayList<>();
+    for (ReplicaRef copy : entry.copies()) {
       NodeLink link = nodes.holderOf(copy);
       (link != null && link.isMapped() ? near : far).add(copy);
     }
@@ -73,7 +73,7 @@ public record Reader(Index index, Nodes nodes, Duration timeout) {
     return near;
   }
 
-  private static Payload bytesOf(Entry entry, NodeLink link, Copy copy) {
+  private static Payload bytesOf(Entry entry, NodeLink link, ReplicaRef copy) {
     if (entry.size() < 0 || entry.size() > link.card().capacity()) {
       throw new MusterException(
           "The index has a value of %d bytes on %s, which cannot hold that."
@@ -96,7 +96,7 @@ public record Reader(Index index, Nodes nodes, Duration timeout) {
    * A node's word that a copy is gone is final. That it does not answer may be this process's
    * fault.
    */
-  private String onLost(String key, NodeLink link, Copy copy, @Nullable Throwable cause) {
+  private String onLost(String key, NodeLink link, ReplicaRef copy, @Nullable Throwable cause) {
     if (cause != null) {
       return "cannot read from %s (%s).".formatted(link.card(), cause.getMessage());
     }

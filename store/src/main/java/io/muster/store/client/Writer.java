@@ -3,10 +3,10 @@ package io.muster.store.client;
 import io.muster.store.Removal;
 import io.muster.store.StoreFullException;
 import io.muster.store.data.Payload;
-import io.muster.store.index.Copy;
 import io.muster.store.index.Entry;
 import io.muster.store.index.Index;
-import io.muster.store.index.Patience;
+import io.muster.store.index.ReplicaRef;
+import io.muster.store.index.RetryDeadline;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.ThreadLocalRandom;
@@ -15,21 +15,22 @@ import org.jspecify.annotations.Nullable;
 /** Changes what the store holds. Thread-safe. */
 public record Writer(Index index, Nodes nodes, Duration timeout) {
   /** How a value is to be kept. */
-  public record Terms(int replicas, boolean pinned) {}
+  public record WriteOptions(int replicas, boolean pinned) {}
 
   /** Returns false if the key has a value, and that is not to be replaced. */
-  public boolean put(String key, Entry.Kind kind, Payload value, Terms terms, boolean replace) {
+  public boolean put(
+      String key, Entry.Kind kind, Payload value, WriteOptions terms, boolean replace) {
     Entry known = index.get(key);
     if (!replace && nodes.copiesOf(known) > 0) {
       return false;
     }
-    Patience patience = new Patience(timeout);
+    RetryDeadline patience = new RetryDeadline(timeout);
     // What this put may displace even so: a value that is lost, or its own last attempt.
     Entry displaced = known;
     for (boolean stored = false; ; stored = true) {
       long nowUs = Entry.nowUs();
       try (Placement placement = new Placement(nodes, key, value, nowUs)) {
-        List<Copy> copies = placement.fill(List.of(), terms.replicas, patience);
+        List<ReplicaRef> copies = placement.fill(List.of(), terms.replicas, patience);
         Entry entry =
             new Entry(
                 ThreadLocalRandom.current().nextLong(),
@@ -78,8 +79,8 @@ public record Writer(Index index, Nodes nodes, Duration timeout) {
   /** Gives a value the copies that it lacks, from the bytes of one that it has. */
   public void restore(String key, Entry entry, Payload value) {
     try (Placement placement = new Placement(nodes, key, value, entry.usedUs())) {
-      List<Copy> copies =
-          placement.fill(entry.copies(), entry.replicas(), new Patience(Duration.ZERO));
+      List<ReplicaRef> copies =
+          placement.fill(entry.copies(), entry.replicas(), new RetryDeadline(Duration.ZERO));
       Entry after =
           index
               .update(
@@ -93,7 +94,7 @@ public record Writer(Index index, Nodes nodes, Duration timeout) {
     }
   }
 
-  private static boolean lacks(Entry entry, List<Copy> more) {
+  private static boolean lacks(Entry entry, List<ReplicaRef> more) {
     return entry.copies().size() + more.size() <= entry.replicas()
         && entry.copies().stream()
             .noneMatch(copy -> more.stream().anyMatch(other -> other.node() == copy.node()));

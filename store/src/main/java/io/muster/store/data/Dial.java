@@ -3,7 +3,7 @@ package io.muster.store.data;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.MusterException;
-import io.muster.store.index.NodeCard;
+import io.muster.store.index.NodeInfo;
 import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.link.Sockets;
@@ -30,7 +30,7 @@ final class Dial implements Connection.Listener {
   }
 
   /** Throws {@link ConnectException} only if nothing listens there. */
-  Pipe open(EventLoop loop, NodeCard node, Duration patience) throws IOException {
+  Pipe open(EventLoop loop, NodeInfo node, Duration patience) throws IOException {
 
     loop.dial(node.address(), this);
     try {

@@ -1,7 +1,7 @@
 package io.muster.store.data;
 
 import io.muster.core.pool.Arenas;
-import io.muster.store.index.Copy;
+import io.muster.store.index.ReplicaRef;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -39,22 +39,22 @@ public final class Mapping implements AutoCloseable {
   }
 
   /** Fills the target from a copy. Returns false, having spoilt it, if the copy is gone. */
-  boolean read(Copy copy, long offset, MemorySegment target) throws IOException {
+  boolean read(ReplicaRef copy, long offset, MemorySegment target) throws IOException {
     try {
       if (!Stamps.holds(pool, copy)) {
         return false;
       }
       MemorySegment.copy(
-          pool, copy.offset() + Copy.HEADER_BYTES + offset, target, 0, target.byteSize());
+          pool, copy.offset() + ReplicaRef.HEADER_BYTES + offset, target, 0, target.byteSize());
       return Stamps.holds(pool, copy);
     } catch (IllegalStateException e) {
       throw blame(e);
     }
   }
 
-  void write(Copy copy, Payload source) throws IOException {
+  void write(ReplicaRef copy, Payload source) throws IOException {
     try {
-      source.read(0, pool.asSlice(copy.offset() + Copy.HEADER_BYTES, source.size()));
+      source.read(0, pool.asSlice(copy.offset() + ReplicaRef.HEADER_BYTES, source.size()));
     } catch (IllegalStateException e) {
       throw blame(e);
     }

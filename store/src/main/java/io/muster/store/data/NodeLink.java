@@ -1,7 +1,7 @@
 package io.muster.store.data;
 
-import io.muster.store.index.Copy;
-import io.muster.store.index.NodeCard;
+import io.muster.store.index.NodeInfo;
+import io.muster.store.index.ReplicaRef;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.link.SharedMemory;
 import io.muster.transport.wire.Decoder;
@@ -25,7 +25,7 @@ public final class NodeLink implements AutoCloseable {
     T on(Pipe pipe) throws IOException;
   }
 
-  private final NodeCard card;
+  private final NodeInfo card;
   private final EventLoop loop;
   private final Duration patience;
   private final @Nullable Mapping mapping;
@@ -35,14 +35,14 @@ public final class NodeLink implements AutoCloseable {
   private boolean closed;
 
   /** Creates a link that connects when it is first used. It maps the pool if it may and can. */
-  public NodeLink(NodeCard card, EventLoop loop, Duration patience, boolean mayMap) {
+  public NodeLink(NodeInfo card, EventLoop loop, Duration patience, boolean mayMap) {
     this.card = card;
     this.loop = loop;
     this.patience = patience;
     mapping = mayMap && !card.folder().isEmpty() ? map(card) : null;
   }
 
-  private static @Nullable Mapping map(NodeCard card) {
+  private static @Nullable Mapping map(NodeInfo card) {
     try {
       return new Mapping(SharedMemory.folder(card.folder()).resolve(Mapping.FILE), card.capacity());
     } catch (IOException e) {
@@ -50,7 +50,7 @@ public final class NodeLink implements AutoCloseable {
     }
   }
 
-  public NodeCard card() {
+  public NodeInfo card() {
     return card;
   }
 
@@ -130,7 +130,7 @@ public final class NodeLink implements AutoCloseable {
   }
 
   /** Fills the target from a copy. Returns false, having spoilt it, if the copy is gone. */
-  public boolean read(Copy copy, long offset, MemorySegment target) throws IOException {
+  public boolean read(ReplicaRef copy, long offset, MemorySegment target) throws IOException {
     if (mapping != null) {
       return mapping.read(copy, offset, target);
     }
@@ -150,7 +150,7 @@ public final class NodeLink implements AutoCloseable {
   }
 
   /** Has the node free a copy that the index no longer names, once this much time has passed. */
-  public void drop(Copy copy, long afterUs) throws IOException {
+  public void drop(ReplicaRef copy, long afterUs) throws IOException {
     var _ = call(pipe -> pipe.ask(Encoder.of(Request.DROP).putLong(copy.stamp()).putLong(afterUs)));
   }
 
@@ -169,7 +169,7 @@ public final class NodeLink implements AutoCloseable {
       giveBack(pipe);
       return null;
     }
-    return use(pipe, _ -> fill(new Reservation(pipe, Copy.decode(answer)), value));
+    return use(pipe, _ -> fill(new Reservation(pipe, ReplicaRef.decode(answer)), value));
   }
 
   private Reservation fill(Reservation reservation, Payload value) throws IOException {
@@ -188,14 +188,14 @@ public final class NodeLink implements AutoCloseable {
    */
   public final class Reservation {
     private final Pipe pipe;
-    private final Copy copy;
+    private final ReplicaRef copy;
 
-    private Reservation(Pipe pipe, Copy copy) {
+    private Reservation(Pipe pipe, ReplicaRef copy) {
       this.pipe = pipe;
       this.copy = copy;
     }
 
-    public Copy copy() {
+    public ReplicaRef copy() {
       return copy;
     }
 

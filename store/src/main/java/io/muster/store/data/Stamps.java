@@ -1,6 +1,6 @@
 package io.muster.store.data;
 
-import io.muster.store.index.Copy;
+import io.muster.store.index.ReplicaRef;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.lang.invoke.VarHandle;
@@ -18,7 +18,7 @@ public final class Stamps {
   }
 
   /** Returns whether the block is still the copy, and so was for all earlier reads of it. */
-  public static boolean holds(MemorySegment pool, Copy copy) {
+  public static boolean holds(MemorySegment pool, ReplicaRef copy) {
     VarHandle.acquireFence();
     return (long) WORD.getVolatile(pool, copy.offset()) == copy.stamp();
   }

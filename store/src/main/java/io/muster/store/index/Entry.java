@@ -23,7 +23,7 @@ public record Entry(
     boolean pinned,
     long usedUs,
     long leaseEndUs,
-    List<Copy> copies) {
+    List<ReplicaRef> copies) {
   public static final int MAX_REPLICAS = 8;
 
   /** What the bytes are. */
@@ -72,7 +72,7 @@ public record Entry(
         : new Entry(id, kind, size, replicas, pinned || old.pinned, usedUs, old.leaseEndUs, copies);
   }
 
-  public Entry with(List<Copy> more) {
+  public Entry with(List<ReplicaRef> more) {
     return new Entry(
         id,
         kind,
@@ -85,8 +85,8 @@ public record Entry(
   }
 
   /** Returns it without copies that are lost, or null if that leaves none. */
-  public @Nullable Entry without(Predicate<Copy> lost) {
-    List<Copy> left = copies.stream().filter(lost.negate()).toList();
+  public @Nullable Entry without(Predicate<ReplicaRef> lost) {
+    List<ReplicaRef> left = copies.stream().filter(lost.negate()).toList();
     return left.isEmpty()
         ? null
         : new Entry(id, kind, size, replicas, pinned, usedUs, leaseEndUs, left);
@@ -106,7 +106,7 @@ public record Entry(
         .putBoolean(pinned)
         .putLong(usedUs)
         .putLong(leaseEndUs)
-        .putList(copies, Copy::encode)
+        .putList(copies, ReplicaRef::encode)
         .toByteArray();
   }
 
@@ -119,6 +119,6 @@ public record Entry(
         in.getBoolean(),
         in.getLong(),
         in.getLong(),
-        in.getList(Copy::decode));
+        in.getList(ReplicaRef::decode));
   }
 }

@@ -33,14 +33,14 @@ public final class Index {
     @Nullable Entry apply(@Nullable Entry entry);
   }
 
-  private final Grid grid;
+  private final HazelcastSession grid;
   private final Duration timeout;
   private final IMap<String, byte[]> entries;
   private final IMap<Long, byte[]> nodes;
   private volatile boolean closed;
 
   /** Waits until the cluster answers. */
-  public Index(Grid grid, Duration timeout) {
+  public Index(HazelcastSession grid, Duration timeout) {
     this.grid = grid;
     this.timeout = timeout;
     entries = call(() -> grid.map("entries"));
@@ -66,7 +66,7 @@ public final class Index {
   }
 
   private <T extends @Nullable Object> T call(Supplier<T> call) {
-    Patience patience = new Patience(timeout);
+    RetryDeadline patience = new RetryDeadline(timeout);
     boolean interrupted = false;
     try {
       while (true) {
@@ -149,21 +149,21 @@ public final class Index {
         : entries.replace(key, before.encode(), after.encode());
   }
 
-  public List<NodeCard> nodes() {
+  public List<NodeInfo> nodes() {
     return call(() -> List.copyOf(nodes.values())).stream()
-        .map(bytes -> decode(bytes, NodeCard::decode))
+        .map(bytes -> decode(bytes, NodeInfo::decode))
         .toList();
   }
 
   /** Lists a node, unless it is listed just so. */
-  public void register(NodeCard card) {
+  public void register(NodeInfo card) {
     byte[] bytes = card.encode();
     if (!call(() -> Arrays.equals(nodes.get(card.id()), bytes))) {
       var _ = this.<byte @Nullable []>call(() -> nodes.put(card.id(), bytes));
     }
   }
 
-  public void unregister(NodeCard card) {
+  public void unregister(NodeInfo card) {
     var _ = call(() -> nodes.remove(card.id(), card.encode()));
   }
 

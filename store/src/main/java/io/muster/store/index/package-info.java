@@ -1,6 +1,6 @@
 /**
  * Internal. What Hazelcast holds: for each key an {@link io.muster.store.index.Entry}, and for each
- * node a {@link io.muster.store.index.NodeCard}. Both are plain bytes, changed by compare-and-set.
+ * node a {@link io.muster.store.index.NodeInfo}. Both are plain bytes, changed by compare-and-set.
  * No value passes through here, and nothing else in the store touches Hazelcast.
  */
 @NullMarked

@@ -4,9 +4,9 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.core.pool.Allocator;
 import io.muster.core.pool.FreeList;
-import io.muster.store.index.Copy;
 import io.muster.store.index.Entry;
 import io.muster.store.index.Index;
+import io.muster.store.index.ReplicaRef;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -26,21 +26,23 @@ final class Evictor {
   /** Another writer may take the room, or a reader lease a victim. */
   private static final int MAX_ATTEMPTS = 8;
 
-  private final Shelf shelf;
+  private final BlockTable shelf;
   private final Index index;
 
-  Evictor(Shelf shelf, Index index) {
+  Evictor(BlockTable shelf, Index index) {
     this.shelf = shelf;
     this.index = index;
   }
 
   /** Returns a new block that is held, or null if there is no room even so. */
-  synchronized Shelf.@Nullable Item reserve(String key, long size, long usedUs) {
+  synchronized BlockTable.@Nullable Item reserve(String key, long size, long usedUs) {
     shelf.freeDropped();
     for (int attempt = 0; ; attempt++) {
-      Shelf.Item item = shelf.reserve(key, size, usedUs);
-      List<Shelf.Item> victims =
-          item == null && attempt < MAX_ATTEMPTS ? choose(Copy.HEADER_BYTES + size) : List.of();
+      BlockTable.Item item = shelf.reserve(key, size, usedUs);
+      List<BlockTable.Item> victims =
+          item == null && attempt < MAX_ATTEMPTS
+              ? choose(ReplicaRef.HEADER_BYTES + size)
+              : List.of();
       if (victims.isEmpty()) {
         return item != null ? item : shelf.reserve(key, size, usedUs);
       }
@@ -48,13 +50,13 @@ final class Evictor {
     }
   }
 
-  private List<Shelf.Item> choose(long blockBytes) {
+  private List<BlockTable.Item> choose(long blockBytes) {
     Allocator allocator = shelf.allocator();
     long needed = allocator.footprint(blockBytes);
     FreeList room = allocator.freeRanges();
-    List<Shelf.Item> spared = new ArrayList<>();
+    List<BlockTable.Item> spared = new ArrayList<>();
     Queue queue = new Queue();
-    for (Shelf.Item item; (item = queue.next()) != null; ) {
+    for (BlockTable.Item item; (item = queue.next()) != null; ) {
       spared.add(item);
       long offset = item.copy().offset();
       FreeList.Range gap = room.give(offset, allocator.footprint(item.blockBytes()));
@@ -76,7 +78,7 @@ final class Evictor {
   }
 
   /** Evicts the whole value, which thus never has fewer copies than were asked for. */
-  private void evict(Shelf.Item item) {
+  private void evict(BlockTable.Item item) {
     Index.Change change =
         index.update(
             item.key(),
@@ -88,12 +90,12 @@ final class Evictor {
 
   /** The copies that may go, in the order of their last use as the index has it. */
   private final class Queue {
-    private final Map<Shelf.Item, Optional<Entry>> entries = new HashMap<>();
-    private Shelf.Age cursor = Shelf.Age.BEFORE_ALL;
+    private final Map<BlockTable.Item, Optional<Entry>> entries = new HashMap<>();
+    private BlockTable.Age cursor = BlockTable.Age.BEFORE_ALL;
 
-    Shelf.@Nullable Item next() {
+    BlockTable.@Nullable Item next() {
       for (var head = shelf.after(cursor, 1); !head.isEmpty(); head = shelf.after(cursor, 1)) {
-        Shelf.Item item = head.getFirst().getValue();
+        BlockTable.Item item = head.getFirst().getValue();
         Entry entry = entryOf(item);
         cursor = head.getFirst().getKey();
         if (entry == null || !item.isNamedBy(entry)) {
@@ -108,13 +110,13 @@ final class Evictor {
       return null;
     }
 
-    private @Nullable Entry entryOf(Shelf.Item item) {
+    private @Nullable Entry entryOf(BlockTable.Item item) {
       if (!entries.containsKey(item)) {
-        List<Shelf.Item> page =
+        List<BlockTable.Item> page =
             Stream.concat(
                     Stream.of(item), shelf.after(cursor, PAGE).stream().map(Map.Entry::getValue))
                 .toList();
-        Map<String, Entry> found = index.getAll(page.stream().map(Shelf.Item::key).toList());
+        Map<String, Entry> found = index.getAll(page.stream().map(BlockTable.Item::key).toList());
         page.forEach(each -> entries.putIfAbsent(each, Optional.ofNullable(found.get(each.key()))));
       }
       return requireNonNull(entries.get(item)).orElse(null);

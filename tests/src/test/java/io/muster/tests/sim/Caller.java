@@ -9,8 +9,8 @@ import io.muster.core.internal.Operation;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.group.node.ByteExchange;
-import io.muster.group.node.Collective;
-import io.muster.group.node.Seat;
+import io.muster.group.node.CollectiveOp;
+import io.muster.group.node.GroupOperations;
 import io.muster.p2p.Transfer;
 import io.muster.tests.Exercise;
 import java.lang.foreign.MemorySegment;
@@ -28,12 +28,12 @@ final class Caller {
   /** A call under way, and what to check once it has ended. */
   record Pending(Operation<?> operation, Runnable check) {}
 
-  final Seat seat;
+  final GroupOperations seat;
   private final World world;
   private final SimProcess process;
   private final String name;
 
-  Caller(World world, SimProcess process, Seat seat, String name) {
+  Caller(World world, SimProcess process, GroupOperations seat, String name) {
     this.world = world;
     this.process = process;
     this.seat = seat;
@@ -49,9 +49,9 @@ final class Caller {
     return new HostMemory(MemorySegment.ofArray(values));
   }
 
-  static Collective collective(Signature signature, int[] in, int[] out) {
+  static CollectiveOp collective(Signature signature, int[] in, int[] out) {
     Memory input = memory(in);
-    return new Collective().set(signature, input, in == out ? input : memory(out));
+    return new CollectiveOp().set(signature, input, in == out ? input : memory(out));
   }
 
   Pending any(Step step, String label) {
@@ -72,7 +72,7 @@ final class Caller {
     Memory output = in == out ? input : new HostMemory(world.toNative(out));
     Pending pending =
         call(
-            new Collective().set(exercise.signature(rank), input, output),
+            new CollectiveOp().set(exercise.signature(rank), input, output),
             label,
             in,
             out,
@@ -92,7 +92,7 @@ final class Caller {
     return pending;
   }
 
-  Pending call(Collective collective, String label) {
+  Pending call(CollectiveOp collective, String label) {
     return call(collective, label, new int[0], new int[0], _ -> new int[0]);
   }
 
@@ -102,7 +102,11 @@ final class Caller {
    * @param label the same on all ranks for one call, or null if only its sequence number says that
    */
   Pending call(
-      Collective collective, String label, int[] in, int[] out, Function<Outcome, int[]> expected) {
+      CollectiveOp collective,
+      String label,
+      int[] in,
+      int[] out,
+      Function<Outcome, int[]> expected) {
     int[] before = in.clone();
     Pending pending = submit(collective, collective, label);
     return new Pending(
@@ -159,7 +163,7 @@ final class Caller {
         });
   }
 
-  private Pending submit(Operation<?> operation, Collective collective, String label) {
+  private Pending submit(Operation<?> operation, CollectiveOp collective, String label) {
     int endings = world.checker.endings();
     seat.submit(operation);
     world.log(process, name + " " + label + " calls " + collective);

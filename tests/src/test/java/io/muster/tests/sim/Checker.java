@@ -1,7 +1,7 @@
 package io.muster.tests.sim;
 
 import io.muster.elastic.Decision;
-import io.muster.elastic.Topic;
+import io.muster.elastic.MessageType;
 import io.muster.transport.wire.Decoder;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -48,8 +48,8 @@ final class Checker {
   /** One group: no round is ever decided in two ways. */
   void onControlMessage(byte[] message) {
     int start = topicIndex(message);
-    votes += message[start] <= Topic.DECISION.ordinal() ? 1 : 0;
-    if (message[start] == Topic.DECISION.ordinal()) {
+    votes += message[start] <= MessageType.DECISION.ordinal() ? 1 : 0;
+    if (message[start] == MessageType.DECISION.ordinal()) {
       Decision decision =
           Decision.decode(new Decoder(Arrays.copyOfRange(message, start + 1, message.length)));
       String round =
@@ -67,7 +67,7 @@ final class Checker {
 
   /** Returns where a message's own topic is: after the key, if it is a subgroup's. */
   static int topicIndex(byte[] message) {
-    return message[0] == Topic.SUBGROUP.ordinal() ? 1 + Long.BYTES + Integer.BYTES : 0;
+    return message[0] == MessageType.SUBGROUP.ordinal() ? 1 + Long.BYTES + Integer.BYTES : 0;
   }
 
   int decisions() {

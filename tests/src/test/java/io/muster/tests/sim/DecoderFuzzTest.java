@@ -4,9 +4,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
-import io.muster.elastic.Roster;
+import io.muster.elastic.Membership;
 import io.muster.tests.Fuzz;
-import io.muster.transport.Contact;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.WireException;
@@ -40,11 +40,11 @@ class DecoderFuzzTest {
         new Scenario(world).run();
       }
     }
-    Contact contact = Contact.imagined(1, 2);
+    PeerAddress contact = PeerAddress.imagined(1, 2);
     Encoder claim = new Encoder().putLong(0).putBoolean(false).putInt(4).putInt(3);
     contact.encode(claim);
     Encoder status = new Encoder().putInt(0);
-    Roster.founding(List.of(contact)).encode(status);
+    Membership.founding(List.of(contact)).encode(status);
     status
         .putBoolean(true)
         .putInt(1)

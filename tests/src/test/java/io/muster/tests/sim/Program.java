@@ -9,9 +9,9 @@ import io.muster.core.View;
 import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.Admission;
-import io.muster.group.node.Collective;
+import io.muster.group.node.CollectiveOp;
+import io.muster.group.node.GroupOperations;
 import io.muster.group.node.Node;
-import io.muster.group.node.Seat;
 import io.muster.tests.Exercise;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -153,7 +153,7 @@ final class Program {
       case COLLECTIVE -> check(top.any(next, label), this::nextStep);
       case BYTES -> check(top.bytes(next, label), this::nextStep);
       case MISMATCH -> mismatch(next, label);
-      case BARRIER -> check(top.call(new Collective(), label), this::nextStep);
+      case BARRIER -> check(top.call(new CollectiveOp(), label), this::nextStep);
       case ADMIT_WAITING -> admit(Admission.WAITING);
       case RECOVER ->
           admit(
@@ -230,7 +230,7 @@ final class Program {
     if (!ranks.contains(parent.seat.rank())) {
       return null;
     }
-    Operation<Seat> making = parent.seat.subgroup(ranks, random.nextInt(4) == 0);
+    Operation<GroupOperations> making = parent.seat.subgroup(ranks, random.nextInt(4) == 0);
     return making.failure() instanceof RevokedException
         ? null
         : new Caller(world, process, making.result(), name);
@@ -278,7 +278,7 @@ final class Program {
   }
 
   private void callUntilBored(Caller group, Runnable next) {
-    Collective barrier = new Collective();
+    CollectiveOp barrier = new CollectiveOp();
     check(
         group.call(barrier, null),
         () -> {
@@ -292,7 +292,7 @@ final class Program {
 
   /** A subgroup is given up in the end: a rank that is ahead may have revoked the top group. */
   private void resume(Caller group, int tries, Runnable next) {
-    Collective resuming = Collective.resuming();
+    CollectiveOp resuming = CollectiveOp.resuming();
     check(
         group.call(resuming, null),
         () -> {
@@ -307,7 +307,7 @@ final class Program {
   }
 
   private void admit(Admission admission) {
-    Collective collective = Collective.admitting(admission);
+    CollectiveOp collective = CollectiveOp.admitting(admission);
     check(
         top.call(collective, null),
         () -> {
@@ -322,7 +322,7 @@ final class Program {
   /** Tells those who were just admitted where the job is. */
   private void shareStep() {
     int[] shared = {step};
-    Collective collective =
+    CollectiveOp collective =
         Caller.collective(
             Signature.whole(
                 Signature.Kind.ALL_REDUCE, DType.INT32, 1, ReduceOp.MAX, Signature.NO_ROOT),

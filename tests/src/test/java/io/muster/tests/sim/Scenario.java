@@ -3,7 +3,7 @@ package io.muster.tests.sim;
 import io.muster.core.RendezvousException;
 import io.muster.elastic.Candidate;
 import io.muster.group.node.NodeSettings;
-import io.muster.transport.Contact;
+import io.muster.transport.PeerAddress;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -96,7 +96,7 @@ final class Scenario {
       founders.add(spawn(rank, size, NodeSettings.Entry.FOUNDER));
       founders.getLast().program.step = 0;
     }
-    List<Contact> contacts = founders.stream().map(founder -> founder.network.self()).toList();
+    List<PeerAddress> contacts = founders.stream().map(founder -> founder.network.self()).toList();
     for (SimProcess founder : founders) {
       founder.at(random.nextLong(MS), () -> founder.node.onFounded(contacts));
     }
@@ -289,7 +289,7 @@ final class Scenario {
   /** Plays the rendezvous. */
   private void publishDirectory() {
     List<SimProcess> alive = world.processes.values().stream().filter(SimProcess::isAlive).toList();
-    List<Contact> members =
+    List<PeerAddress> members =
         alive.stream()
             .filter(process -> process.node.isMember())
             .map(process -> process.network.self())

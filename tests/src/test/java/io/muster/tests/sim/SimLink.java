@@ -1,10 +1,10 @@
 package io.muster.tests.sim;
 
 import io.muster.core.memory.Span;
-import io.muster.transport.Board;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Link;
+import io.muster.transport.SharedBuffer;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayDeque;
 
@@ -94,8 +94,8 @@ final class SimLink implements Link {
   }
 
   @Override
-  public Board.Maker boardMaker() {
-    return world.trains ? new SimBoards(world) : null;
+  public SharedBuffer.Maker boardMaker() {
+    return world.trains ? new SimSharedBuffers(world) : null;
   }
 
   @Override

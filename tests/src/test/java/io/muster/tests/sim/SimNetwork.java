@@ -1,9 +1,9 @@
 package io.muster.tests.sim;
 
-import io.muster.elastic.Topic;
-import io.muster.transport.Contact;
+import io.muster.elastic.MessageType;
+import io.muster.transport.LinkMux;
 import io.muster.transport.Network;
-import io.muster.transport.Port;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.util.ArrayDeque;
@@ -34,22 +34,22 @@ final class SimNetwork implements Network {
 
   private final World world;
   private final SimProcess owner;
-  private final Contact self;
+  private final PeerAddress self;
   private final Map<Long, End> connections = new LinkedHashMap<>();
   private final Set<Long> dialling = new HashSet<>();
   private final Map<SimProcess, SimLink> links = new LinkedHashMap<>();
-  private final Map<Long, Port> ports = new HashMap<>();
+  private final Map<Long, LinkMux> ports = new HashMap<>();
   private final Queue<Received> inbox = new ArrayDeque<>();
   private Watcher watcher;
 
   SimNetwork(World world, SimProcess owner) {
     this.world = world;
     this.owner = owner;
-    self = Contact.imagined(world.random.nextLong(), owner.host / world.ranksPerHost);
+    self = PeerAddress.imagined(world.random.nextLong(), owner.host / world.ranksPerHost);
   }
 
   @Override
-  public Contact self() {
+  public PeerAddress self() {
     return self;
   }
 
@@ -69,7 +69,7 @@ final class SimNetwork implements Network {
   }
 
   @Override
-  public void connect(Contact contact) {
+  public void connect(PeerAddress contact) {
     long id = contact.incarnation();
     if (connections.containsKey(id) || !dialling.add(id)) {
       return;
@@ -160,7 +160,7 @@ final class SimNetwork implements Network {
     }
     End end = connections.get(peer);
     int start = Checker.topicIndex(bytes);
-    boolean isVote = bytes[start] <= Topic.DECISION.ordinal();
+    boolean isVote = bytes[start] <= MessageType.DECISION.ordinal();
     if (end != null && owner.maySend(isVote)) {
       if (isVote
           && world.stallsVotes
@@ -176,7 +176,7 @@ final class SimNetwork implements Network {
             "-> "
                 + end.peer
                 + " "
-                + Topic.values()[bytes[start]]
+                + MessageType.values()[bytes[start]]
                 + " "
                 + HexFormat.of()
                     .formatHex(bytes, 1, bytes[start] == 0 ? start + 14 : Math.max(1, start)));
@@ -211,23 +211,23 @@ final class SimNetwork implements Network {
   }
 
   @Override
-  public Port port(Contact peer) {
+  public LinkMux port(PeerAddress peer) {
     return ports.computeIfAbsent(
-        peer.incarnation(), id -> Port.on(linkTo(world.processes.get(id))));
+        peer.incarnation(), id -> LinkMux.on(linkTo(world.processes.get(id))));
   }
 
   @Override
-  public void openLink(Contact peer) {
+  public void openLink(PeerAddress peer) {
     port(peer);
   }
 
   @Override
-  public boolean isOpening(Contact peer) {
+  public boolean isOpening(PeerAddress peer) {
     return false;
   }
 
   @Override
-  public void closeLink(Contact peer) {
+  public void closeLink(PeerAddress peer) {
     port(peer).detach();
   }
 }

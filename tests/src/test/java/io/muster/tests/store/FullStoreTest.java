@@ -13,7 +13,7 @@ import io.muster.store.client.Writer;
 import io.muster.store.data.NodeLink;
 import io.muster.store.data.Payload;
 import io.muster.store.index.Entry;
-import io.muster.store.index.Grid;
+import io.muster.store.index.HazelcastSession;
 import io.muster.store.index.Index;
 import io.muster.tests.Fixtures;
 import io.muster.transport.control.EventLoop;
@@ -107,7 +107,7 @@ class FullStoreTest {
 
   /** The parts of a client, for steps that a program cannot take one by one. */
   private static final class Parts implements AutoCloseable {
-    final Grid grid = Grid.client(List.of(store.addresses()));
+    final HazelcastSession grid = HazelcastSession.client(List.of(store.addresses()));
     final Index index = new Index(grid, Duration.ofSeconds(30));
     final EventLoop loop = new EventLoop(Secret.from(Secret.Realm.STORE, System.getenv()));
     final Nodes nodes;

@@ -3,7 +3,7 @@ package io.muster.tests.store;
 import com.hazelcast.map.IMap;
 import io.muster.store.RegisteredBuffer;
 import io.muster.store.TensorStore;
-import io.muster.store.index.Grid;
+import io.muster.store.index.HazelcastSession;
 import io.muster.store.index.Index;
 import io.muster.transport.link.SharedMemory;
 import java.lang.foreign.Arena;
@@ -45,7 +45,7 @@ public final class StoreBench {
         TensorStore tcp =
             TensorStore.connect(
                 nodes.options().lease(Duration.ofSeconds(5)).directMapping(false).build());
-        Grid grid = Grid.client(List.of(nodes.addresses.split(",")))) {
+        HazelcastSession grid = HazelcastSession.client(List.of(nodes.addresses.split(",")))) {
       var _ = new Index(grid, Duration.ofSeconds(30)); // Waits for the connection.
       Map<String, StringBuilder> table = new LinkedHashMap<>();
       for (int bytes : new int[] {1 << 10, 1 << 20, 64 << 20}) {

@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.muster.core.OperationTimeoutException;
 import io.muster.store.StoreOptions;
 import io.muster.store.TensorStore;
-import io.muster.store.index.Grid;
+import io.muster.store.index.HazelcastSession;
 import io.muster.tests.Fixtures;
 import io.muster.tests.Shell;
 import java.net.InetAddress;
@@ -97,7 +97,8 @@ class StoreOnNodesTest {
 
   @Test
   void aClientWaitsForTheFirstNodesPool() {
-    try (Grid starting = Grid.member(InetAddress.getLoopbackAddress(), 0, List.of())) {
+    try (HazelcastSession starting =
+        HazelcastSession.member(InetAddress.getLoopbackAddress(), 0, List.of())) {
       StoreOptions options =
           nodes.options().addresses(starting.addresses()).timeout(Duration.ofSeconds(3)).build();
       assertThatThrownBy(() -> TensorStore.connect(options).close())

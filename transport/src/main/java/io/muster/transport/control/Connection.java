@@ -6,7 +6,7 @@ import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.Handshake;
 import io.muster.transport.wire.Secret;
-import io.muster.transport.wire.Session;
+import io.muster.transport.wire.SessionKeys;
 import io.muster.transport.wire.Signer;
 import io.muster.transport.wire.Wire;
 import io.muster.transport.wire.WireException;
@@ -46,7 +46,7 @@ public final class Connection {
 
   private final Channel channel;
   private final Listener listener;
-  private volatile @Nullable Session session;
+  private volatile @Nullable SessionKeys session;
   private @Nullable Handshake handshake;
   private @Nullable Throwable cause;
 
@@ -84,7 +84,7 @@ public final class Connection {
    * Takes the socket from the event loop, which must have read no more than it has delivered. The
    * listener hears nothing further.
    */
-  public void detach(BiConsumer<SocketChannel, Session> heir) {
+  public void detach(BiConsumer<SocketChannel, SessionKeys> heir) {
     SocketChannel socket = ((Channels.Detachable) channel).letGo();
     channel.deregister().addListener(_ -> heir.accept(socket, requireNonNull(session)));
   }
@@ -123,7 +123,7 @@ public final class Connection {
   private final class Reader extends ByteToMessageDecoder {
     @Override
     protected void decode(ChannelHandlerContext context, ByteBuf in, List<Object> out) {
-      Session keys = session;
+      SessionKeys keys = session;
       if (cause != null) {
         in.skipBytes(in.readableBytes());
       } else if (keys == null) {
@@ -142,7 +142,7 @@ public final class Connection {
       }
     }
 
-    private void readMessage(Session keys, ByteBuf in) {
+    private void readMessage(SessionKeys keys, ByteBuf in) {
       int length = Wire.checkLength(in.getInt(in.readerIndex()));
       if (in.readableBytes() >= Integer.BYTES + length + Signer.TAG_BYTES) {
         byte[] message = read(in.skipBytes(Integer.BYTES), length);

@@ -2,12 +2,12 @@ package io.muster.transport.control;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.transport.Contact;
+import io.muster.transport.ListenAddress;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.PortRange;
-import io.muster.transport.Site;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
-import io.muster.transport.wire.Session;
+import io.muster.transport.wire.SessionKeys;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
 import java.nio.channels.SocketChannel;
@@ -26,20 +26,20 @@ import org.jspecify.annotations.Nullable;
 public final class ControlPlane {
   /** Is called on the event loop. */
   public interface Listener {
-    void onConnected(Contact peer);
+    void onConnected(PeerAddress peer);
 
-    void onMessage(Contact peer, Decoder message);
+    void onMessage(PeerAddress peer, Decoder message);
 
     /** The last connection has ended, or a dial has failed. */
     void onDisconnected(long peer, boolean refused);
 
     /** A peer has dialled for a data link. The socket is the listener's to close. */
-    void onDataSocket(Contact peer, SocketChannel socket, Session session);
+    void onDataSocket(PeerAddress peer, SocketChannel socket, SessionKeys session);
   }
 
   private final EventLoop loop;
-  private final Site site;
-  private final Supplier<Contact> self;
+  private final ListenAddress site;
+  private final Supplier<PeerAddress> self;
   private final Listener listener;
   private final int port;
 
@@ -47,12 +47,16 @@ public final class ControlPlane {
   private final Map<Long, Connection> current = new ConcurrentHashMap<>();
 
   // Only the loop's thread touches these.
-  private final Map<Connection, Contact> peers = new HashMap<>();
+  private final Map<Connection, PeerAddress> peers = new HashMap<>();
   private final Set<Long> dialling = new HashSet<>();
 
   /** Listens on a free port. Nobody can know of it before {@code self} is known. */
   public ControlPlane(
-      EventLoop loop, Site site, PortRange ports, Supplier<Contact> self, Listener listener)
+      EventLoop loop,
+      ListenAddress site,
+      PortRange ports,
+      Supplier<PeerAddress> self,
+      Listener listener)
       throws IOException {
     this.loop = loop;
     this.site = site;
@@ -67,7 +71,7 @@ public final class ControlPlane {
   }
 
   /** Dials, unless the peer is connected or being dialled. */
-  public void connect(Contact peer) {
+  public void connect(PeerAddress peer) {
     loop.execute(new Handler(peer));
   }
 
@@ -80,12 +84,12 @@ public final class ControlPlane {
   }
 
   /** Dials a socket for a data link. */
-  public void dialForData(Contact peer, DataDial.Listener heir) {
+  public void dialForData(PeerAddress peer, DataConnector.Listener heir) {
     Hello hello = new Hello(true, peer.incarnation(), self.get());
-    new DataDial(loop, site.locate(peer.address(), peer.port()), hello, heir).dial();
+    new DataConnector(loop, site.locate(peer.address(), peer.port()), hello, heir).dial();
   }
 
-  private Encoder hello(Contact peer) {
+  private Encoder hello(PeerAddress peer) {
     return new Hello(false, peer.incarnation(), self.get()).encode();
   }
 
@@ -94,16 +98,16 @@ public final class ControlPlane {
    * recovery.
    */
   private final class Handler implements Connection.Listener, Runnable {
-    private final @Nullable Contact dialled;
+    private final @Nullable PeerAddress dialled;
     private boolean anotherAnswered;
 
-    Handler(@Nullable Contact dialled) {
+    Handler(@Nullable PeerAddress dialled) {
       this.dialled = dialled;
     }
 
     @Override
     public void run() {
-      Contact peer = requireNonNull(dialled);
+      PeerAddress peer = requireNonNull(dialled);
       if (!current.containsKey(peer.incarnation()) && dialling.add(peer.incarnation())) {
         loop.dial(site.locate(peer.address(), peer.port()), this);
       }
@@ -118,13 +122,13 @@ public final class ControlPlane {
 
     @Override
     public void onMessage(Connection connection, Decoder message) {
-      Contact known = peers.get(connection);
+      PeerAddress known = peers.get(connection);
       if (known != null) {
         listener.onMessage(known, message);
         return;
       }
       Hello hello = Hello.decode(message);
-      Contact peer = hello.sender();
+      PeerAddress peer = hello.sender();
       if (dialled != null) {
         anotherAnswered = peer.incarnation() != dialled.incarnation();
       } else if (!hello.forData()) {
@@ -148,10 +152,10 @@ public final class ControlPlane {
 
     @Override
     public void onClosed(Connection connection, @Nullable Throwable cause) {
-      Contact peer = peers.remove(connection);
+      PeerAddress peer = peers.remove(connection);
       if (peer != null) {
         current.remove(peer.incarnation(), connection);
-        for (Map.Entry<Connection, Contact> other : peers.entrySet()) {
+        for (Map.Entry<Connection, PeerAddress> other : peers.entrySet()) {
           if (other.getValue().incarnation() == peer.incarnation()) {
             current.putIfAbsent(peer.incarnation(), other.getKey());
           }
@@ -163,7 +167,7 @@ public final class ControlPlane {
       }
     }
 
-    private void report(Contact peer, boolean refused) {
+    private void report(PeerAddress peer, boolean refused) {
       if (!current.containsKey(peer.incarnation())) {
         listener.onDisconnected(peer.incarnation(), refused);
       }

@@ -44,7 +44,7 @@ public final class EventLoop implements AutoCloseable {
   private static final ByteBufAllocator ALLOCATOR = new UnpooledByteBufAllocator(false);
 
   private final Secret secret;
-  private final Lobby lobby = new Lobby(this);
+  private final PendingHandshakes lobby = new PendingHandshakes(this);
   private final SingleThreadIoEventLoop loop;
   private volatile @Nullable Thread thread;
 

@@ -1,6 +1,6 @@
 package io.muster.transport.control;
 
-import io.muster.transport.Contact;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 
@@ -10,7 +10,7 @@ import io.muster.transport.wire.Encoder;
  *
  * @param forData whether the socket is to become a data link, rather than carry control messages
  */
-record Hello(boolean forData, long wanted, Contact sender) {
+record Hello(boolean forData, long wanted, PeerAddress sender) {
   Encoder encode() {
     Encoder out = new Encoder().putBoolean(forData).putLong(wanted);
     sender.encode(out);
@@ -18,6 +18,6 @@ record Hello(boolean forData, long wanted, Contact sender) {
   }
 
   static Hello decode(Decoder in) {
-    return new Hello(in.getBoolean(), in.getLong(), Contact.decode(in));
+    return new Hello(in.getBoolean(), in.getLong(), PeerAddress.decode(in));
   }
 }

@@ -1,6 +1,6 @@
 package io.muster.transport.link;
 
-import io.muster.transport.Contact;
+import io.muster.transport.PeerAddress;
 import java.io.IOException;
 import java.nio.channels.SocketChannel;
 import org.jspecify.annotations.Nullable;
@@ -16,14 +16,14 @@ abstract class HostHandshake implements AutoCloseable {
   }
 
   final SocketChannel socket;
-  final Contact peer;
-  final Parley parley;
+  final PeerAddress peer;
+  final SetupExchange parley;
   private String obstacle = "a peer could not use shared memory; its log says why";
 
-  HostHandshake(SocketChannel socket, Contact peer) {
+  HostHandshake(SocketChannel socket, PeerAddress peer) {
     this.socket = socket;
     this.peer = peer;
-    parley = new Parley(socket, 3, this::servePeer);
+    parley = new SetupExchange(socket, 3, this::servePeer);
   }
 
   /** Makes what this end writes to, or throws the obstacle. */

@@ -1,7 +1,7 @@
 package io.muster.transport.link;
 
 import io.muster.core.memory.Span;
-import io.muster.transport.Contact;
+import io.muster.transport.PeerAddress;
 import java.io.IOException;
 import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
@@ -23,15 +23,15 @@ abstract class HostLink implements SocketLink {
   private static final int NEWS_BYTES = 8192;
 
   private final SocketChannel doorbell;
-  private final PeerMemory peerMemory;
+  private final CrossMemoryAttach peerMemory;
   private final ByteBuffer rings = ByteBuffer.allocateDirect(64);
   private int unannouncedBytes;
   private long lastRungSleep;
   private boolean doorbellEnded;
 
-  HostLink(SocketChannel doorbell, Contact peer) {
+  HostLink(SocketChannel doorbell, PeerAddress peer) {
     this.doorbell = doorbell;
-    peerMemory = new PeerMemory(SharedMemory.pidOf(peer));
+    peerMemory = new CrossMemoryAttach(SharedMemory.pidOf(peer));
   }
 
   /** Returns zero if the peer is awake, else the number of its sleep. */

@@ -3,7 +3,7 @@ package io.muster.transport.link;
 import static java.util.Objects.requireNonNull;
 
 import io.aeron.ExclusivePublication;
-import io.muster.transport.Contact;
+import io.muster.transport.PeerAddress;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.channels.SocketChannel;
@@ -21,7 +21,7 @@ final class IpcHandshake extends HostHandshake {
   private @Nullable ExclusivePublication publication;
   private @Nullable IpcReader reader;
 
-  IpcHandshake(SocketChannel socket, Contact peer, Drivers drivers) {
+  IpcHandshake(SocketChannel socket, PeerAddress peer, Drivers drivers) {
     super(socket, peer);
     this.drivers = drivers;
   }

@@ -3,8 +3,8 @@ package io.muster.transport.link;
 import io.aeron.ExclusivePublication;
 import io.aeron.Publication;
 import io.aeron.logbuffer.BufferClaim;
-import io.muster.transport.Contact;
 import io.muster.transport.Frame;
+import io.muster.transport.PeerAddress;
 import java.nio.channels.SocketChannel;
 
 /** Frames through two Aeron IPC logs, one each way. */
@@ -13,7 +13,7 @@ final class IpcLink extends HostLink {
   private final ExclusivePublication publication;
   private final IpcReader reader;
   private final BufferClaim claim = new BufferClaim();
-  private final Terms terms = new Terms();
+  private final TermSegments terms = new TermSegments();
   private boolean claimed;
 
   IpcLink(
@@ -21,7 +21,7 @@ final class IpcLink extends HostLink {
       ExclusivePublication publication,
       IpcReader reader,
       SocketChannel doorbell,
-      Contact peer) {
+      PeerAddress peer) {
     super(doorbell, peer);
     this.driver = driver;
     this.publication = publication;

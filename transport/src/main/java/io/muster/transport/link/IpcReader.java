@@ -7,8 +7,8 @@ import io.aeron.Image;
 import io.aeron.Subscription;
 import io.aeron.logbuffer.ControlledFragmentHandler;
 import io.aeron.logbuffer.Header;
-import io.muster.transport.Contact;
 import io.muster.transport.Frame;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.WireException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -21,7 +21,7 @@ final class IpcReader implements ControlledFragmentHandler, AutoCloseable {
   private final Aeron client;
   private final Image image;
   private final int sleepCounterId;
-  private final Terms terms = new Terms();
+  private final TermSegments terms = new TermSegments();
 
   private @Nullable DirectBuffer term;
   private int fragmentOffset;
@@ -33,7 +33,7 @@ final class IpcReader implements ControlledFragmentHandler, AutoCloseable {
    *
    * @param idle is run while waiting, and throws to give up
    */
-  IpcReader(Contact peer, int streamId, int sleepCounterId, Runnable idle) {
+  IpcReader(PeerAddress peer, int streamId, int sleepCounterId, Runnable idle) {
     this.sleepCounterId = sleepCounterId;
     Path folder = SharedMemory.folder(peer.folder());
     // Aeron waits for a missing driver until its time-out, which is never. Its clock is the one

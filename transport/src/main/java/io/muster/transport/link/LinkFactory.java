@@ -1,9 +1,9 @@
 package io.muster.transport.link;
 
-import io.muster.transport.Contact;
+import io.muster.transport.ListenAddress;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.PortRange;
-import io.muster.transport.Site;
-import io.muster.transport.wire.Session;
+import io.muster.transport.wire.SessionKeys;
 import java.io.IOException;
 import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
@@ -22,8 +22,8 @@ import org.jspecify.annotations.Nullable;
 public final class LinkFactory implements AutoCloseable {
   private static final Logger LOG = System.getLogger("io.muster");
 
-  private final Contact self;
-  private final Site site;
+  private final PeerAddress self;
+  private final ListenAddress site;
   private final PortRange ports;
   private final LinkPolicy policy;
   private final Selector selector;
@@ -33,7 +33,7 @@ public final class LinkFactory implements AutoCloseable {
 
   /** Creates a factory. It shares no memory until it has a budget. */
   public LinkFactory(
-      Contact self, Site site, PortRange ports, LinkPolicy policy, Selector selector) {
+      PeerAddress self, ListenAddress site, PortRange ports, LinkPolicy policy, Selector selector) {
     this.self = self;
     this.site = site;
     this.ports = ports;
@@ -47,16 +47,17 @@ public final class LinkFactory implements AutoCloseable {
   }
 
   /** Agrees on a link with the peer, who is doing the same. The socket does not block. */
-  public SocketLink open(SocketChannel socket, Session session, Contact peer) throws IOException {
+  public SocketLink open(SocketChannel socket, SessionKeys session, PeerAddress peer)
+      throws IOException {
     boolean alike = self.medium() == peer.medium();
-    if (alike && self.medium() == Contact.Medium.UDP) {
+    if (alike && self.medium() == PeerAddress.Medium.UDP) {
       return UdpHandshake.run((UdpDriver) startDriver(), socket, session, site, peer);
     }
     SocketLink link = null;
     if (self.medium().isSharedMemory()
         && peer.medium().isSharedMemory()
         && self.host() == peer.host()) {
-      link = shareMemory(socket, peer, alike && self.medium() == Contact.Medium.IPC);
+      link = shareMemory(socket, peer, alike && self.medium() == PeerAddress.Medium.IPC);
     } else if (policy == LinkPolicy.IPC) {
       throw new IOException(
           "the transport is ipc, but the two ranks share no memory. Run them on one host with the same transport, or use auto");
@@ -64,18 +65,18 @@ public final class LinkFactory implements AutoCloseable {
       warn("Using TCP to a rank whose transport is not udp. Give every rank the same transport.");
     } else if (policy == LinkPolicy.PREFER_RINGS
         && self.host() == peer.host()
-        && self.medium() == Contact.Medium.TCP) {
+        && self.medium() == PeerAddress.Medium.TCP) {
       fallBack(String.valueOf(SharedMemory.obstacle()));
     }
     return link != null ? link : new TcpLink(socket);
   }
 
-  private @Nullable SocketLink shareMemory(SocketChannel socket, Contact peer, boolean byAeron)
+  private @Nullable SocketLink shareMemory(SocketChannel socket, PeerAddress peer, boolean byAeron)
       throws IOException {
     try (HostHandshake handshake =
         byAeron
             ? new IpcHandshake(socket, peer, () -> (IpcDriver) startDriver())
-            : new RingHandshake(socket, self, peer, budget.join())) {
+            : new ShmHandshake(socket, self, peer, budget.join())) {
       SocketLink link = handshake.run();
       if (link == null) {
         fallBack(handshake.obstacle());
@@ -88,7 +89,7 @@ public final class LinkFactory implements AutoCloseable {
     Driver started = driver;
     if (started == null) {
       started =
-          self.medium() == Contact.Medium.UDP
+          self.medium() == PeerAddress.Medium.UDP
               ? new UdpDriver(self, ports, budget.join(), selector)
               : new IpcDriver(self.folder(), budget.join());
       driver = started;

@@ -1,6 +1,6 @@
 package io.muster.transport.link;
 
-import io.muster.transport.Contact;
+import io.muster.transport.PeerAddress;
 
 /** Which links a rank may use. */
 public enum LinkPolicy {
@@ -18,13 +18,13 @@ public enum LinkPolicy {
   }
 
   /** Returns what this process offers its peers. */
-  public Contact.Medium medium() {
+  public PeerAddress.Medium medium() {
     return switch (this) {
       case PREFER_RINGS ->
-          SharedMemory.obstacle() == null ? Contact.Medium.RING : Contact.Medium.TCP;
-      case IPC -> Contact.Medium.IPC;
-      case UDP -> Contact.Medium.UDP;
-      case ONLY_TCP -> Contact.Medium.TCP;
+          SharedMemory.obstacle() == null ? PeerAddress.Medium.RING : PeerAddress.Medium.TCP;
+      case IPC -> PeerAddress.Medium.IPC;
+      case UDP -> PeerAddress.Medium.UDP;
+      case ONLY_TCP -> PeerAddress.Medium.TCP;
     };
   }
 }

@@ -1,6 +1,6 @@
 package io.muster.transport.link;
 
-import io.muster.transport.Contact;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.WireException;
 import java.io.File;
 import java.io.IOException;
@@ -96,7 +96,7 @@ public final class SharedMemory {
   /**
    * Returns the status file of a process that has this one's kernel and pid namespace, else null.
    */
-  public static @Nullable File statusFileOf(Contact peer, Contact self) {
+  public static @Nullable File statusFileOf(PeerAddress peer, PeerAddress self) {
     int pid = peer.machine() == self.machine() ? pidOf(peer) : 0;
     return pid == 0 ? null : new File("/proc/" + pid + "/status");
   }
@@ -108,12 +108,12 @@ public final class SharedMemory {
         PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------")));
   }
 
-  static Path file(Contact writer, long id) {
+  static Path file(PeerAddress writer, long id) {
     return folder(writer.folder() + "-" + HexFormat.of().toHexDigits(id));
   }
 
   /** Returns the id of a process on this kernel, or zero if it is in another pid namespace. */
-  static int pidOf(Contact peer) {
+  static int pidOf(PeerAddress peer) {
     Matcher parts = FOLDER.matcher(peer.folder());
     return parts.matches() && parts.group(1).equals(PID_NAMESPACE)
         ? (int) Long.parseLong(parts.group(2))

@@ -5,7 +5,7 @@ import io.aeron.Subscription;
 import io.aeron.driver.Configuration;
 import io.aeron.driver.MediaDriver;
 import io.muster.core.internal.Threads;
-import io.muster.transport.Contact;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.PortRange;
 import java.io.IOException;
 import java.net.Inet6Address;
@@ -51,7 +51,8 @@ final class UdpDriver implements Driver {
   private volatile boolean closed;
 
   /** Starts a driver whose datagrams end a sleep on the selector. */
-  UdpDriver(Contact self, PortRange ports, ShmBudget budget, Selector selector) throws IOException {
+  UdpDriver(PeerAddress self, PortRange ports, ShmBudget budget, Selector selector)
+      throws IOException {
     this.budget = budget;
     this.selector = selector;
     socket = new UdpSocket(self.address(), ports);

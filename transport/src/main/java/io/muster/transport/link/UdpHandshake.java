@@ -1,8 +1,8 @@
 package io.muster.transport.link;
 
-import io.muster.transport.Contact;
-import io.muster.transport.Site;
-import io.muster.transport.wire.Session;
+import io.muster.transport.ListenAddress;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.wire.SessionKeys;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.nio.channels.SocketChannel;
@@ -20,9 +20,13 @@ final class UdpHandshake {
   private UdpHandshake() {}
 
   static UdpLink run(
-      UdpDriver driver, SocketChannel socket, Session session, Site site, Contact peer)
+      UdpDriver driver,
+      SocketChannel socket,
+      SessionKeys session,
+      ListenAddress site,
+      PeerAddress peer)
       throws IOException {
-    Parley parley = new Parley(socket, 4, driver::tend);
+    SetupExchange parley = new SetupExchange(socket, 4, driver::tend);
     int number = driver.nextNumber();
     int datagramBytes = UdpDriver.datagramBytes(socket.socket().getLocalAddress());
     parley.send(driver.socket.port());

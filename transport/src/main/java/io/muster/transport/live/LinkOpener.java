@@ -2,10 +2,10 @@ package io.muster.transport.live;
 
 import io.muster.core.internal.Threads;
 import io.muster.transport.control.ControlPlane;
-import io.muster.transport.control.DataDial;
+import io.muster.transport.control.DataConnector;
 import io.muster.transport.link.LinkFactory;
 import io.muster.transport.link.Sockets;
-import io.muster.transport.wire.Session;
+import io.muster.transport.wire.SessionKeys;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -38,9 +38,9 @@ final class LinkOpener implements AutoCloseable {
     }
     control.dialForData(
         route.peer,
-        new DataDial.Listener() {
+        new DataConnector.Listener() {
           @Override
-          public void onSocket(SocketChannel socket, Session session) {
+          public void onSocket(SocketChannel socket, SessionKeys session) {
             spawn(route, socket, session, true);
           }
 
@@ -52,7 +52,7 @@ final class LinkOpener implements AutoCloseable {
         });
   }
 
-  void answer(Route route, SocketChannel socket, Session session) {
+  void answer(Route route, SocketChannel socket, SessionKeys session) {
     if (route.begin()) {
       spawn(route, socket, session, false);
     } else {
@@ -61,7 +61,7 @@ final class LinkOpener implements AutoCloseable {
   }
 
   private synchronized void spawn(
-      Route route, SocketChannel socket, Session session, boolean dialled) {
+      Route route, SocketChannel socket, SessionKeys session, boolean dialled) {
     if (closed || !route.hold(socket)) {
       Sockets.close(socket);
       return;
@@ -72,7 +72,7 @@ final class LinkOpener implements AutoCloseable {
     thread.start();
   }
 
-  private void open(Route route, SocketChannel socket, Session session, boolean dialled) {
+  private void open(Route route, SocketChannel socket, SessionKeys session, boolean dialled) {
     try {
       // The dialler says no more until the other's event loop has let go of the socket.
       socket.configureBlocking(true);

@@ -2,11 +2,11 @@ package io.muster.transport.live;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.transport.Contact;
+import io.muster.transport.LinkMux;
+import io.muster.transport.ListenAddress;
 import io.muster.transport.Network;
-import io.muster.transport.Port;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.PortRange;
-import io.muster.transport.Site;
 import io.muster.transport.control.ControlPlane;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.link.LinkFactory;
@@ -17,7 +17,7 @@ import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
-import io.muster.transport.wire.Session;
+import io.muster.transport.wire.SessionKeys;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.channels.SelectionKey;
@@ -56,7 +56,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
   private static final Duration CLEAN_UP_AFTER = Duration.ofMillis(200);
 
   private final EventLoop loop;
-  private final Contact self;
+  private final PeerAddress self;
   private final long freeSharedBytes;
   private final ControlPlane control;
   private final LinkFactory factory;
@@ -73,7 +73,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
   private volatile @Nullable Watcher watcher;
 
   /** Listens on a free port. */
-  public LiveNetwork(EventLoop loop, Site site, PortRange ports, LinkPolicy policy)
+  public LiveNetwork(EventLoop loop, ListenAddress site, PortRange ports, LinkPolicy policy)
       throws IOException {
     this.loop = loop;
     long incarnation = new SecureRandom().nextLong();
@@ -83,7 +83,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
     control = new ControlPlane(loop, site, ports, this::self, new Controls());
     selector = Selector.open();
     self =
-        new Contact(
+        new PeerAddress(
             incarnation,
             site.address(),
             control.port(),
@@ -96,7 +96,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
   }
 
   @Override
-  public Contact self() {
+  public PeerAddress self() {
     return self;
   }
 
@@ -109,7 +109,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
    * Takes this rank's share of the memory that it shares with others in the group. The first call
    * counts.
    */
-  public void shareMemoryAmong(List<Contact> group) {
+  public void shareMemoryAmong(List<PeerAddress> group) {
     long others =
         group.stream().filter(peer -> !peer.equals(self) && peer.host() == self.host()).count();
     factory.budget(new ShmBudget(freeSharedBytes, (int) others + 1));
@@ -131,7 +131,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
   }
 
   @Override
-  public void connect(Contact peer) {
+  public void connect(PeerAddress peer) {
     control.connect(peer);
   }
 
@@ -146,21 +146,21 @@ public final class LiveNetwork implements Network, AutoCloseable {
   }
 
   @Override
-  public Port port(Contact peer) {
+  public LinkMux port(PeerAddress peer) {
     return route(peer).port;
   }
 
   @Override
-  public void openLink(Contact peer) {
+  public void openLink(PeerAddress peer) {
     route(peer).request(this::requestLink);
   }
 
   @Override
-  public boolean isOpening(Contact peer) {
+  public boolean isOpening(PeerAddress peer) {
     return route(peer).isOpening();
   }
 
-  private Route route(Contact peer) {
+  private Route route(PeerAddress peer) {
     return routes.computeIfAbsent(
         peer.incarnation(), _ -> new Route(peer, self, this::requestLink));
   }
@@ -195,7 +195,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
   }
 
   @Override
-  public void closeLink(Contact peer) {
+  public void closeLink(PeerAddress peer) {
     Route route = routes.remove(peer.incarnation());
     if (route != null) {
       route.retire();
@@ -281,7 +281,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
 
   private final class Controls implements ControlPlane.Listener {
     @Override
-    public void onConnected(Contact peer) {
+    public void onConnected(PeerAddress peer) {
       requireNonNull(watcher).onConnected(peer.incarnation(), System.nanoTime());
       Route route = routes.get(peer.incarnation());
       if (route != null && route.awaitsDial() && self.incarnation() > peer.incarnation()) {
@@ -291,7 +291,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
     }
 
     @Override
-    public void onMessage(Contact peer, Decoder message) {
+    public void onMessage(PeerAddress peer, Decoder message) {
       switch (message.getEnum(Kind.class)) {
         case BEAT -> {
           requireNonNull(watcher).onBeat(peer.incarnation(), message, System.nanoTime());
@@ -314,7 +314,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
     }
 
     @Override
-    public void onDataSocket(Contact peer, SocketChannel socket, Session session) {
+    public void onDataSocket(PeerAddress peer, SocketChannel socket, SessionKeys session) {
       opener.answer(route(peer), socket, session);
     }
   }

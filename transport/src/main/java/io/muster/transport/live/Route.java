@@ -1,7 +1,7 @@
 package io.muster.transport.live;
 
-import io.muster.transport.Contact;
-import io.muster.transport.Port;
+import io.muster.transport.LinkMux;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.link.SharedMemory;
 import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
@@ -18,8 +18,8 @@ import org.jspecify.annotations.Nullable;
  * hands the link over here; all else belongs to whoever holds the engine's lock.
  */
 final class Route {
-  final Contact peer;
-  final Port port;
+  final PeerAddress peer;
+  final LinkMux port;
   final @Nullable File statusFile;
 
   private volatile boolean requested;
@@ -33,10 +33,10 @@ final class Route {
   private boolean begun;
   private boolean closed;
 
-  Route(Contact peer, Contact self, Consumer<Route> requestLink) {
+  Route(PeerAddress peer, PeerAddress self, Consumer<Route> requestLink) {
     statusFile = SharedMemory.statusFileOf(peer, self);
     this.peer = peer;
-    port = new Port(() -> request(requestLink));
+    port = new LinkMux(() -> request(requestLink));
   }
 
   /** Runs {@code requestLink} unless a link was asked for before. */

@@ -2,8 +2,8 @@
  * Internal. Carries bytes from one rank's device to another's, for collectives and for messages.
  *
  * <p>A <em>shipment</em> is cut into <em>parcels</em>, each of which fills a slot of a {@link
- * io.muster.core.memory.Tray}. The receiver acknowledges a parcel once it is in its place, and the
- * sender stays within a tray's slots of that, so whatever it sends can be taken at once.
+ * io.muster.core.memory.StagingRing}. The receiver acknowledges a parcel once it is in its place,
+ * and the sender stays within a tray's slots of that, so whatever it sends can be taken at once.
  *
  * <p>A sender on the receiver's host <em>offers</em> a tray in device memory. If the receiver can
  * map that, parcels are <em>lent</em>: it copies them out, device to device. Otherwise they cross

@@ -41,7 +41,7 @@ public final class Handshake {
   private final Consumer<byte[]> out;
   private final byte[] nonce = new byte[NONCE_BYTES];
   private Step step = Step.GREETING;
-  private @Nullable Session session;
+  private @Nullable SessionKeys session;
 
   /** Sends the greeting and the challenge. */
   public Handshake(Secret secret, boolean dialled, Consumer<byte[]> out) {
@@ -62,7 +62,7 @@ public final class Handshake {
   }
 
   /** Takes the other end's next bytes. Returns the session once it has given its proof. */
-  public @Nullable Session take(byte[] bytes) {
+  public @Nullable SessionKeys take(byte[] bytes) {
     return switch (step) {
       case GREETING -> {
         Wire.checkGreeting(ByteBuffer.wrap(bytes).getLong());
@@ -82,14 +82,14 @@ public final class Handshake {
     HexFormat hex = HexFormat.of();
     String nonces =
         hex.formatHex(dialled ? nonce : theirs).concat(hex.formatHex(dialled ? theirs : nonce));
-    session = new Session(secret.signer(nonces), dialled);
+    session = new SessionKeys(secret.signer(nonces), dialled);
     if (dialled) {
       out.accept(session.sign(new byte[0]));
     }
   }
 
-  private Session onProof(byte[] proof) {
-    Session keys = requireNonNull(session);
+  private SessionKeys onProof(byte[] proof) {
+    SessionKeys keys = requireNonNull(session);
     boolean proven = keys.verify(new byte[0], proof);
     if (!dialled) {
       out.accept(proven ? keys.sign(new byte[0]) : new byte[Signer.TAG_BYTES]);

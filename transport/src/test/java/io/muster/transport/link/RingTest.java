@@ -3,13 +3,13 @@ package io.muster.transport.link;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.muster.transport.Contact;
 import io.muster.transport.Frame;
 import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
 import io.muster.transport.Link;
-import io.muster.transport.Port;
-import io.muster.transport.Traffic;
+import io.muster.transport.LinkMux;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.TrafficCounters;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
 import java.lang.foreign.ValueLayout;
@@ -111,9 +111,9 @@ class RingTest {
   }
 
   private static Lane laneOn(Ring writer, Ring reader) {
-    Contact end = Contact.imagined(1, 1);
-    Link link = new RingLink(writer, reader, new MappedBoards(end, end, new ShmBudget(0, 1)), null);
-    Lane lane = Port.on(link).openLane(0, new Traffic());
+    PeerAddress end = PeerAddress.imagined(1, 1);
+    Link link = new ShmLink(writer, reader, new ShmBuffers(end, end, new ShmBudget(0, 1)), null);
+    Lane lane = LinkMux.on(link).openLane(0, new TrafficCounters());
     lane.clearToSend();
     return lane;
   }

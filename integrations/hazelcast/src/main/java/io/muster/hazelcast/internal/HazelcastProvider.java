@@ -1,10 +1,10 @@
 package io.muster.hazelcast.internal;
 
-import io.muster.elastic.rendezvous.Noticeboard;
+import io.muster.elastic.rendezvous.RendezvousStore;
 import java.net.URI;
 
 /** Serves {@code hazelcast://}. */
-public final class HazelcastProvider implements Noticeboard.Provider {
+public final class HazelcastProvider implements RendezvousStore.Provider {
   @Override
   public String scheme() {
     return "hazelcast";
@@ -16,7 +16,7 @@ public final class HazelcastProvider implements Noticeboard.Provider {
   }
 
   @Override
-  public Noticeboard open(URI uri) {
-    return new HazelcastBoard(HazelcastUri.parse(uri));
+  public RendezvousStore open(URI uri) {
+    return new HazelcastRendezvousStore(HazelcastUri.parse(uri));
   }
 }

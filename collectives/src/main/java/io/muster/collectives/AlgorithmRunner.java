@@ -1,0 +1,216 @@
+package io.muster.collectives;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.memory.Span;
+import io.muster.core.memory.Workspace;
+import io.muster.transport.Frame;
+import java.util.List;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Picks an algorithm for each collective and runs it, followed by the {@link CommitBarrier}. When a
+ * rank is done, therefore, every rank holds its result.
+ *
+ * <p>The exception is a collective of {@link SinglePhase}.
+ */
+public final class AlgorithmRunner implements AutoCloseable {
+  /**
+   * Up to this much sent per rank, or half of it to one peer, one hop beats moving the least data.
+   */
+  private static final long MAX_DIRECT_BYTES = 64 * 1024;
+
+  /** The root of a reduce among so few would not be spared much by a second hop. */
+  private static final int MAX_DIRECT_REDUCE_RANKS = 3;
+
+  private final Peers peers;
+  private final Plan plan;
+  private final Span draft = Span.allocate(Frame.MAX_PAYLOAD_BYTES);
+  private final OneShotAllReduce smallReduction;
+  private final SmallAllGather pooling;
+  private final Reduction directReduction;
+  private final Reduction scatteredReduction;
+  private final Algorithm directCopy;
+  private final Algorithm broadcast;
+  private final SharedStaging boards;
+  private final CommitBarrier hold;
+  private final List<Long> hostIds;
+
+  /** Made when first wanted, which is never during the recovery of a small collective. */
+  private @Nullable HierarchicalAllReduce hierarchical;
+
+  /** That of the device on which a collective last ran. */
+  private @Nullable DeviceExchange exchange;
+
+  /** Null once this rank holds its result. */
+  private @Nullable Algorithm running;
+
+  private boolean begun;
+
+  private boolean oneRound;
+  private boolean rootless;
+
+  /** Creates the algorithms for one list of peers, who fill these slots on these hosts. */
+  public AlgorithmRunner(Peers peers, List<Integer> slots, List<Long> hostIds) {
+    this.hostIds = hostIds;
+    this.peers = peers;
+    plan = new Plan(slots, peers.self());
+    boards = new SharedStaging(peers, plan, Set.copyOf(hostIds).size() == 1);
+    ChunkChannel courier = new ChunkChannel(peers, boards);
+    smallReduction = new OneShotAllReduce(peers, plan, courier, draft);
+    pooling = new SmallAllGather(peers, plan, draft);
+    directReduction = new DirectReduction(peers, plan, courier);
+    scatteredReduction = new ReduceScatterAllGather(peers, plan, courier);
+    directCopy = new DirectCopy(peers, plan);
+    broadcast = new TreeBroadcast(peers, plan);
+    hold = new CommitBarrier(peers);
+  }
+
+  /** Starts a collective, and abandons the last one if that is unfinished. */
+  public void begin(Signature signature, Workspace workspace) {
+    run(plan(signature) ? choose(workspace) : null);
+  }
+
+  /** Starts a collective on a device. */
+  public void begin(DeviceCall call) {
+    if (exchange == null || !exchange.worksIn(call.workspace())) {
+      closeExchange();
+      exchange = new DeviceExchange(peers, plan, call.workspace(), call.slots());
+    }
+    run(plan(call.signature()) ? exchange.of(call) : null);
+  }
+
+  /** Returns whether the call has any bytes to move. */
+  private boolean plan(Signature signature) {
+    if (!begun) {
+      begun = true;
+      hold.prepareLinks();
+    }
+    plan.begin(signature);
+    boards.onCollective();
+    // Without its root a call can only fail, but the ranks must still find that it is one call.
+    rootless = signature.root() != Signature.NO_ROOT && plan.root() < 0;
+    return !rootless && plan.kind() != Signature.Kind.BARRIER;
+  }
+
+  private void run(@Nullable Algorithm chosen) {
+    if (chosen != null) {
+      chosen.begin();
+    }
+    running = chosen;
+    oneRound = chosen instanceof SinglePhase;
+    hold.begin();
+  }
+
+  private Algorithm choose(Workspace workspace) {
+    if (smallReduction.suits()) {
+      return smallReduction;
+    }
+    if (pooling.suits()) {
+      return pooling;
+    }
+    return switch (plan.kind()) {
+      case BROADCAST -> broadcast;
+      case REDUCE_SCATTER -> directReduction;
+      case ALL_REDUCE -> chooseAllReduce(workspace);
+      case REDUCE ->
+          suitsOneHop() || peers.size() <= MAX_DIRECT_REDUCE_RANKS
+              ? directReduction
+              : scatteredReduction;
+      default -> directCopy;
+    };
+  }
+
+  private Algorithm chooseAllReduce(Workspace workspace) {
+    if (boards.suit()) {
+      // Between two ranks one hop moves no more data.
+      return boards.around(
+          peers.size() == 2 || suitsOneHop() ? directReduction : scatteredReduction);
+    }
+    if (suitsOneHop()) {
+      return directReduction;
+    }
+    if (hierarchical == null) {
+      hierarchical =
+          new HierarchicalAllReduce(peers, plan, new HostTopology(hostIds, peers.self()));
+    }
+    return hierarchical.suits(workspace.partialWidth()) ? hierarchical : scatteredReduction;
+  }
+
+  private boolean suitsOneHop() {
+    return peers.size() <= CommitBarrier.RADIX
+        && plan.byteSize() * Math.max(2, peers.size() - 1) <= MAX_DIRECT_BYTES;
+  }
+
+  /** Moves a few frames, and returns how many. */
+  public int doWork(Workspace workspace) {
+    int work = 0;
+    if (running != null) {
+      work = running.doWork(workspace);
+      if (!running.isDone()) {
+        return work;
+      }
+      running = null;
+    }
+    return isDone() ? work : work + hold.doWork();
+  }
+
+  /** Returns whether the collective's root is not among the peers, so that it is only a barrier. */
+  public boolean isRootless() {
+    return rootless;
+  }
+
+  /** Returns whether the collective skips the hold round. */
+  public boolean isOneRound() {
+    return oneRound;
+  }
+
+  /** Returns whether the collective may return. */
+  public boolean isDone() {
+    return running == null && (oneRound || hold.isDone());
+  }
+
+  /**
+   * Gives the keepsake of a collective that is done, which may be empty.
+   *
+   * @param keepsake has room for a frame's payload. Its memory is traded, to spare a copy.
+   */
+  public void keep(Span keepsake) {
+    if (oneRound) {
+      keepsake.swap(draft);
+    } else {
+      keepsake.resize(0);
+    }
+  }
+
+  /** Completes the output of a collective that another rank has finished. */
+  public void adopt(Workspace workspace, Span keepsake) {
+    if (running instanceof SinglePhase unfinished && keepsake.length() == draft.length()) {
+      draft.copyFrom(keepsake.segment(), keepsake.offset());
+      unfinished.writeOutput(workspace);
+    } else if (running != null) {
+      throw new AssertionError(
+          "A collective stands whose result this rank neither holds nor is given.");
+    }
+  }
+
+  /** Lets go of the tensors of a collective on a device that will not be finished. */
+  public void haltOnDevice() {
+    requireNonNull(exchange).halt();
+  }
+
+  /** Frees its board and trays, and unmaps the peers' memory. */
+  @Override
+  public void close() {
+    boards.close();
+    closeExchange();
+  }
+
+  private void closeExchange() {
+    if (exchange != null) {
+      exchange.close();
+    }
+    exchange = null;
+  }
+}

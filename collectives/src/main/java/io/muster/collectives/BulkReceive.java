@@ -1,0 +1,133 @@
+package io.muster.collectives;
+
+import io.muster.core.memory.Span;
+import io.muster.core.memory.Workspace;
+import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
+
+/** A run of bytes on its way from one peer's {@link BulkSend} into the output. */
+final class BulkReceive implements Workspace.Source {
+  /** Enough to pay for a system call, and little enough not to keep other peers waiting. */
+  private static final int BORROWED_BYTES_PER_CYCLE = 256 * 1024;
+
+  private final Peers peers;
+  private int peer;
+  private long offset;
+  private long length;
+  private long received;
+  private long allowed;
+  private boolean begun = true;
+
+  /** While a loan is being read: the peer's address of the flow's first byte. */
+  private long loan;
+
+  private boolean borrowing;
+  private int acksOwed;
+  private boolean refusalOwed;
+
+  BulkReceive(Peers peers) {
+    this.peers = peers;
+  }
+
+  void begin(int peer, long offset, long length) {
+    skip();
+    this.peer = peer;
+    this.offset = offset;
+    this.length = length;
+    allowed = BulkSend.WINDOW_BYTES;
+    begun = false;
+  }
+
+  /** Makes it a flow that is done. */
+  void skip() {
+    length = 0;
+    received = 0;
+    borrowing = false;
+    acksOwed = 0;
+    refusalOwed = false;
+    begun = true;
+  }
+
+  long received() {
+    return received;
+  }
+
+  boolean isDone() {
+    return begun && received == length && acksOwed == 0;
+  }
+
+  /** Moves a few bytes, and returns zero if it could not. */
+  int doWork(Workspace workspace) {
+    int work = 0;
+    if (borrowing) {
+      work = borrow(workspace);
+    } else if (received < length || !begun) {
+      // Even while an answer finds no room: the peer may need this link to make some.
+      work = takePiece(workspace) + takeLoan();
+    }
+    return acksOwed > 0 || refusalOwed ? work + answer() : work;
+  }
+
+  private int takePiece(Workspace workspace) {
+    int piece = (int) Math.min(BulkSend.PIECE_BYTES, length - received);
+    Frame frame = peers.peek(peer, FrameType.RESULT, piece);
+    if (frame == null) {
+      return 0;
+    }
+    workspace.writeOutput(offset + received, frame);
+    peers.release(peer);
+    received += piece;
+    begun = true;
+    // Only the acknowledgements that the sender will need, so that none is left unread.
+    if (allowed < length && allowed - received <= BulkSend.WINDOW_BYTES - BulkSend.BYTES_PER_ACK) {
+      allowed += BulkSend.BYTES_PER_ACK;
+      acksOwed++;
+    }
+    return 1;
+  }
+
+  private int takeLoan() {
+    Frame frame = begun ? null : peers.peek(peer, FrameType.LOAN, Long.BYTES);
+    if (frame == null) {
+      return 0;
+    }
+    loan = frame.number();
+    borrowing = true;
+    peers.release(peer);
+    begun = true;
+    return 1;
+  }
+
+  private int borrow(Workspace workspace) {
+    int bytes = (int) Math.min(BORROWED_BYTES_PER_CYCLE, length - received);
+    if (workspace.fillOutput(offset + received, bytes, this)) {
+      received += bytes;
+      borrowing = received < length;
+      acksOwed += borrowing ? 0 : 1;
+    } else {
+      borrowing = false;
+      allowed = received + BulkSend.WINDOW_BYTES;
+
+      refusalOwed = true;
+    }
+    return 1;
+  }
+
+  @Override
+  public boolean read(long outputOffset, Span target) {
+    return peers.lane(peer).borrow(loan + outputOffset - offset, target);
+  }
+
+  private int answer() {
+    if (acksOwed > 0) {
+      int sent = peers.signal(peer, FrameType.ACK) ? 1 : 0;
+      acksOwed -= sent;
+      return sent;
+    }
+    if (!peers.sendNumber(peer, FrameType.REFUSAL, received)) {
+      return 0;
+    }
+    refusalOwed = false;
+    return 1;
+  }
+}

@@ -1,0 +1,139 @@
+package io.muster.collectives;
+
+import io.muster.core.memory.Workspace;
+import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
+
+/**
+ * A run of bytes on its way to one peer, whose {@link BulkReceive} takes it.
+ *
+ * <p>It is copied through the link in pieces, at most a window ahead of the peer's
+ * acknowledgements. But a long run of a native input is first offered as a <em>loan</em>: a peer on
+ * this host reads it in place. The flow then ends only when the loan has been acknowledged, so this
+ * rank's "I hold" also says that its bytes stayed as they were while they were read.
+ */
+final class BulkSend {
+  enum Source {
+    INPUT,
+    /** The input, as a loan if it can be one. That leaves all the copying to the peer. */
+    LENT_INPUT,
+    OUTPUT
+  }
+
+  static final int PIECE_BYTES = Frame.MAX_PAYLOAD_BYTES;
+  static final int WINDOW_BYTES = 16 * PIECE_BYTES;
+  static final int BYTES_PER_ACK = WINDOW_BYTES / 2;
+
+  private static final int MIN_LENT_BYTES = 64 * 1024;
+
+  private final Peers peers;
+  private int peer;
+  private Source source = Source.INPUT;
+  private long offset;
+  private long length;
+  private long sent;
+  private long allowed;
+  private boolean loanOpen;
+  private boolean lending;
+  private boolean begun = true;
+
+  BulkSend(Peers peers) {
+    this.peers = peers;
+  }
+
+  /** Starts a flow of a part of the source. An empty one takes one frame. */
+  void begin(int peer, Source source, long offset, long length) {
+    this.peer = peer;
+    this.source = source;
+    this.offset = offset;
+    this.length = length;
+    sent = 0;
+    allowed = WINDOW_BYTES;
+    loanOpen = false;
+    lending = source == Source.LENT_INPUT && length >= MIN_LENT_BYTES && peers.lane(peer).mayLend();
+    begun = false;
+  }
+
+  /** Makes it a flow that is done. */
+  void skip() {
+    length = 0;
+    sent = 0;
+    loanOpen = false;
+    begun = true;
+  }
+
+  boolean isDone() {
+    return begun && sent == length && !loanOpen;
+  }
+
+  /** Moves a frame or two, given how many of the bytes are ready. */
+  int doWork(Workspace workspace, long ready) {
+    if (isDone()) {
+      return 0;
+    }
+    // Asked every time, because it throws if the tensor has been closed.
+    long address = lending ? workspace.inputAddress() : 0;
+    lending = address != 0;
+    return lending ? lend(address + offset) + settle() : widenWindow() + copy(workspace, ready);
+  }
+
+  private int lend(long address) {
+    if (begun || !peers.sendNumber(peer, FrameType.LOAN, address)) {
+      return 0;
+    }
+    peers.lane(peer).onLent(length);
+    sent = length;
+    begun = true;
+    loanOpen = true;
+    return 1;
+  }
+
+  private int settle() {
+    if (loanOpen && peers.takeSignal(peer, FrameType.ACK)) {
+      loanOpen = false;
+      return 1;
+    }
+    Frame refusal = loanOpen ? peers.peek(peer, FrameType.REFUSAL, Long.BYTES) : null;
+    if (refusal == null) {
+      return 0;
+    }
+    long read = Math.clamp(refusal.number(), 0, sent);
+    peers.lane(peer).onLent(read - sent);
+    sent = read;
+    peers.release(peer);
+    peers.lane(peer).stopLending();
+    allowed = sent + WINDOW_BYTES;
+    loanOpen = false;
+    lending = false;
+    return 1;
+  }
+
+  private int copy(Workspace workspace, long ready) {
+    int piece = (int) Math.min(PIECE_BYTES, length - sent);
+    if (sent + piece > ready || sent == allowed) {
+      return 0;
+    }
+    Frame frame = peers.claim(peer, FrameType.RESULT, piece);
+    if (frame == null) {
+      return 0;
+    }
+    if (source == Source.OUTPUT) {
+      workspace.readOutput(offset + sent, frame);
+    } else {
+      workspace.readInput(offset + sent, frame);
+    }
+    peers.commit(peer);
+    sent += piece;
+    begun = true;
+    return 1;
+  }
+
+  /** Takes an acknowledgement as soon as it comes, since the peer's own bytes may be behind it. */
+  private int widenWindow() {
+    if (allowed >= length || !peers.takeSignal(peer, FrameType.ACK)) {
+      return 0;
+    }
+    allowed += BYTES_PER_ACK;
+    return 1;
+  }
+}

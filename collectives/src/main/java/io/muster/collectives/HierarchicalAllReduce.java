@@ -1,0 +1,264 @@
+package io.muster.collectives;
+
+import io.muster.core.memory.Span;
+import io.muster.core.memory.Workspace;
+import io.muster.transport.Frame;
+import io.muster.transport.FrameType;
+import java.util.ArrayDeque;
+import java.util.Arrays;
+import org.agrona.collections.LongArrayQueue;
+
+/**
+ * An all-reduce in which a host sends each piece across the network once, however many ranks it
+ * holds.
+ *
+ * <p>For each piece, every host has an <em>agent</em>, and one host is its <em>home</em>.
+ *
+ * <ol>
+ *   <li>Ranks <em>contribute</em> the piece to their host's agent.
+ *   <li>The agent <em>condenses</em> those into a partial result, for the home's agent.
+ *   <li>That one <em>completes</em> the piece from the partial results.
+ *   <li>The result goes back the way that the piece came: agents <em>share</em> it, and ranks
+ *       <em>collect</em> it from whomever they gave the piece to.
+ * </ol>
+ *
+ * <p>Each stage takes its pieces in order. No rank touches one more than a window beyond the first
+ * that it has yet to share, and the window is the same for all. So whatever lies ahead of the
+ * earliest unshared result in a link, its receiver can take, and the stages cannot block each
+ * other.
+ */
+final class HierarchicalAllReduce extends Algorithm {
+  private static final int WINDOW = 64;
+  private static final int MIN_PIECE_BYTES = 4096;
+
+  private final HostTopology hosts;
+  private final int[] neighbours;
+  private final int place;
+  private final Chunks pieces = new Chunks();
+  private final Span[] contributions;
+  private final Span[] partials;
+
+  /** For each peer, the pieces whose results it owes this rank. */
+  private final LongArrayQueue[] owed;
+
+  /** This host's partial results of the pieces that this rank has yet to complete. */
+  private final ArrayDeque<Span> kept = new ArrayDeque<>();
+
+  private final ArrayDeque<Span> spare = new ArrayDeque<>();
+
+  private int width;
+
+  // The next piece of each stage. The last three pass only those for which this rank is the agent.
+  private long toContribute;
+  private long toCondense;
+  private long toComplete;
+  private long toShare;
+
+  private int sharedWith;
+  private int uncollected;
+
+  HierarchicalAllReduce(Peers peers, Plan plan, HostTopology hosts) {
+    super(peers, plan);
+    this.hosts = hosts;
+    neighbours = hosts.neighbours();
+    place = Arrays.binarySearch(neighbours, peers.self());
+    contributions = new Span[neighbours.length];
+    partials = new Span[hosts.count()];
+    owed = new LongArrayQueue[peers.size()];
+    Arrays.setAll(owed, _ -> new LongArrayQueue());
+  }
+
+  /** Returns whether it suits a collective, whose partial results are this much wider. */
+  boolean suits(int partialWidth) {
+    width = partialWidth;
+    return width > 0 && hosts.haveTwoLevels();
+  }
+
+  @Override
+  void begin() {
+    pieces.cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES, Frame.MAX_PAYLOAD_BYTES / width);
+    for (LongArrayQueue queue : owed) {
+      queue.clear();
+    }
+    while (!kept.isEmpty()) {
+      spare.push(kept.remove());
+    }
+    toContribute = 0;
+    toCondense = place;
+    toComplete = place;
+    toShare = place;
+    sharedWith = 0;
+    uncollected = 0;
+  }
+
+  @Override
+  int doWork(Workspace workspace) {
+    int work = 0;
+    for (int i = 0; i < neighbours.length && contribute(workspace); i++) {
+      work++;
+    }
+    work += condense(workspace) ? 1 : 0;
+    work += complete(workspace) ? 1 : 0;
+    return work + collect(workspace) + share(workspace);
+  }
+
+  private boolean isInWindow(long piece) {
+    return piece < pieces.count() && piece < toShare + WINDOW;
+  }
+
+  private boolean contribute(Workspace workspace) {
+    if (!isInWindow(toContribute)) {
+      return false;
+    }
+    int agent = hosts.agent(hosts.own(), toContribute);
+    if (agent != peers.self()) {
+      Frame frame = peers.claim(agent, FrameType.CONTRIBUTION, pieces.length(toContribute));
+      if (frame == null) {
+        return false;
+      }
+      workspace.readInput(pieces.offset(toContribute), frame);
+      handOver(agent, toContribute);
+    }
+    toContribute++;
+    return true;
+  }
+
+  private void handOver(int peer, long piece) {
+    peers.commit(peer);
+    owed[peer].addLong(piece);
+    uncollected++;
+  }
+
+  private boolean condense(Workspace workspace) {
+    long piece = toCondense;
+    if (!isInWindow(piece) || !findContributions(pieces.length(piece))) {
+      return false;
+    }
+    int completer = completerOf(piece);
+    int length = pieces.length(piece);
+    Span partial =
+        completer == peers.self()
+            ? keep(length * width)
+            : peers.claim(completer, FrameType.CONTRIBUTION, length * width);
+    if (partial == null) {
+      return false;
+    }
+    workspace.reducePartly(partial, pieces.offset(piece), contributions, place);
+    if (completer != peers.self()) {
+      handOver(completer, piece);
+    }
+    for (int neighbour : neighbours) {
+      release(neighbour);
+    }
+    toCondense += neighbours.length;
+    return true;
+  }
+
+  private int completerOf(long piece) {
+    return hosts.agent(hosts.home(piece), piece);
+  }
+
+  private boolean findContributions(int length) {
+    for (int i = 0; i < neighbours.length; i++) {
+      if (!find(neighbours[i], length, contributions, i)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /** Puts another peer's next operand in the array, or returns false if it has not come. */
+  private boolean find(int peer, int length, Span[] operands, int index) {
+    if (peer == peers.self()) {
+      return true;
+    }
+    Frame frame = peers.peek(peer, FrameType.CONTRIBUTION, length);
+    if (frame != null) {
+      operands[index] = frame;
+    }
+    return frame != null;
+  }
+
+  private void release(int peer) {
+    if (peer != peers.self()) {
+      peers.release(peer);
+    }
+  }
+
+  private Span keep(int length) {
+    kept.add(spare.isEmpty() ? Span.allocate(Frame.MAX_PAYLOAD_BYTES) : spare.pop());
+    return kept.getLast().resize(length);
+  }
+
+  private boolean complete(Workspace workspace) {
+    while (toComplete < toCondense && completerOf(toComplete) != peers.self()) {
+      toComplete += neighbours.length;
+    }
+    long piece = toComplete;
+    if (piece == toCondense) {
+      return false;
+    }
+    for (int host = 0; host < hosts.count(); host++) {
+      if (!find(hosts.agent(host, piece), pieces.length(piece) * width, partials, host)) {
+        return false;
+      }
+    }
+    partials[hosts.own()] = kept.getFirst();
+    workspace.reducePartials(pieces.offset(piece), partials, peers.size());
+    spare.push(kept.remove());
+    for (int host = 0; host < hosts.count(); host++) {
+      release(hosts.agent(host, piece));
+    }
+    toComplete += neighbours.length;
+    return true;
+  }
+
+  private int collect(Workspace workspace) {
+    int work = 0;
+    for (int peer = 0; peer < owed.length; peer++) {
+      LongArrayQueue queue = owed[peer];
+      Frame frame =
+          queue.isEmpty()
+              ? null
+              : peers.peek(peer, FrameType.RESULT, pieces.length(queue.peekLong()));
+      if (frame != null) {
+        workspace.writeOutput(pieces.offset(queue.removeLong()), frame);
+        peers.release(peer);
+        work++;
+      }
+    }
+    uncollected -= work;
+    return work;
+  }
+
+  /**
+   * Sends a result to the other hosts' agents, if it was completed here, then to the neighbours.
+   */
+  private int share(Workspace workspace) {
+    long piece = toShare;
+    int completer = completerOf(piece);
+    if (piece >= toComplete
+        || (!owed[completer].isEmpty() && owed[completer].peekLong() == piece)) {
+      return 0;
+    }
+    int agents = completer == peers.self() ? hosts.count() : 0;
+    int work = 0;
+    for (; sharedWith < agents + neighbours.length; sharedWith++, work++) {
+      int peer =
+          sharedWith < agents ? hosts.agent(sharedWith, piece) : neighbours[sharedWith - agents];
+      if (peer != peers.self()
+          && !peers.send(
+              workspace, peer, FrameType.RESULT, pieces.offset(piece), pieces.length(piece))) {
+        return work;
+      }
+    }
+    sharedWith = 0;
+    toShare += neighbours.length;
+    return work + 1;
+  }
+
+  @Override
+  boolean isDone() {
+    return toShare >= pieces.count() && toContribute == pieces.count() && uncollected == 0;
+  }
+}

@@ -1,0 +1,57 @@
+package io.muster.collectives;
+
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+
+/** The peers by host. Hosts are numbered in the order of their lowest peers. */
+final class HostTopology {
+  private final int[][] peersOf;
+  private final int own;
+  private final int mostPeers;
+
+  /** Takes, for each peer, a number that is equal for peers on one host. */
+  HostTopology(List<Long> ids, int self) {
+    Map<Long, List<Integer>> byId = new LinkedHashMap<>();
+    for (int peer = 0; peer < ids.size(); peer++) {
+      byId.computeIfAbsent(ids.get(peer), _ -> new ArrayList<>()).add(peer);
+    }
+    peersOf =
+        byId.values().stream()
+            .map(peers -> peers.stream().mapToInt(peer -> peer).toArray())
+            .toArray(int[][]::new);
+    own = List.copyOf(byId.keySet()).indexOf(ids.get(self));
+    mostPeers = Stream.of(peersOf).mapToInt(peers -> peers.length).max().orElseThrow();
+  }
+
+  /** Returns whether there are several hosts, and several peers on some. */
+  boolean haveTwoLevels() {
+    return count() > 1 && mostPeers > 1;
+  }
+
+  int count() {
+    return peersOf.length;
+  }
+
+  /** Returns this rank's host. */
+  int own() {
+    return own;
+  }
+
+  /** Returns the peers on this rank's host, itself too, in order. */
+  int[] neighbours() {
+    return peersOf[own];
+  }
+
+  /** Returns the peer that acts for a host in the matter of a piece. They take turns. */
+  int agent(int host, long piece) {
+    return peersOf[host][(int) (piece % peersOf[host].length)];
+  }
+
+  /** Returns the host that completes a piece. They take turns, once all their peers have. */
+  int home(long piece) {
+    return (int) (piece / mostPeers % count());
+  }
+}

@@ -1,0 +1,49 @@
+package io.muster.core.memory;
+
+import io.muster.core.MusterException;
+import java.lang.foreign.MemorySegment;
+
+/**
+ * A few slots of one size, through which bytes leave a device or reach it. Copies run in the
+ * background, at most one for each slot.
+ */
+public interface StagingRing extends AutoCloseable {
+  /** Enough for a copy, a transfer and another copy to overlap, and one to spare. */
+  int SLOTS = 4;
+
+  /** The length of a shared tray's handle. */
+  int HANDLE_BYTES = 80;
+
+  /**
+   * What {@link #unload} throws if it is another process's memory that fails, and not the device.
+   */
+  final class Unreadable extends MusterException {
+    public Unreadable(MusterException cause) {
+      super(String.valueOf(cause.getMessage()), cause);
+    }
+  }
+
+  /** A tray that the host can read and write. */
+  interface Pinned extends StagingRing {
+    /** Returns the memory of a slot. */
+    MemorySegment slot(int slot);
+  }
+
+  /** A tray that other ranks on this host can map. */
+  interface Shared extends StagingRing {
+    /** Returns what they pass to {@link Device#borrowTray}. */
+    byte[] handle();
+  }
+
+  /** Starts a copy from the device's memory into a slot. */
+  void load(int slot, Memory source, long offset, int length);
+
+  /** Starts a copy from a slot into the device's memory. */
+  void unload(int slot, Memory target, long offset, int length);
+
+  /** Returns whether a slot's copy has ended. */
+  boolean isDone(int slot);
+
+  @Override
+  void close();
+}

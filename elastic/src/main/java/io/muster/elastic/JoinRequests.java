@@ -1,0 +1,70 @@
+package io.muster.elastic;
+
+import io.muster.transport.Network;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/** The processes that have asked a member to let them in, and are still connected to it. */
+public final class JoinRequests {
+  private final Network network;
+  private final FailureDetector detector;
+  private final Map<Long, Candidate> candidates = new LinkedHashMap<>();
+
+  public JoinRequests(Network network, FailureDetector detector) {
+    this.network = network;
+    this.detector = detector;
+  }
+
+  /** Takes a {@link MessageType#KNOCK} message from a process that is no member. */
+  public void onKnock(long peer, Decoder message) {
+    candidates.put(peer, Candidate.decode(message));
+  }
+
+  /** Returns the candidates, in the order that they first knocked. */
+  public List<Candidate> candidates() {
+    if (candidates.isEmpty()) {
+      return List.of();
+    }
+    Health health = detector.health();
+    candidates.keySet().retainAll(health.connected());
+    // Without a lease, a candidate that died as it was admitted could only count as silent.
+    return candidates.values().stream()
+        .filter(candidate -> health.greeted().contains(candidate.contact().incarnation()))
+        .toList();
+  }
+
+  /** Returns whether there is a candidate that the admission would consider. */
+  public boolean hasCandidateFor(Admission admission) {
+    for (Candidate candidate : candidates()) {
+      if (admission.covers(candidate)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** Returns the slots that an admission must wait for: those with neither member nor candidate. */
+  public List<Integer> missingFor(Admission admission, Membership roster) {
+    return admission.slots().isEmpty()
+        ? List.of()
+        : admission.missing(candidates(), roster.members().keySet());
+  }
+
+  /** Forgets those admitted. After an admission, turns away those whose slot is another's. */
+  public void onDecision(Decision decision) {
+    for (Candidate candidate : candidates()) {
+      long peer = candidate.contact().incarnation();
+      if (decision.roster().rankOf(peer) >= 0) {
+        candidates.remove(peer);
+      } else if (decision.verdict() == Decision.Verdict.ADMITTED
+          && (candidate.isWaiting() || candidate.newSize() == decision.roster().size())
+          && decision.roster().members().containsKey(candidate.rank())) {
+        candidates.remove(peer);
+        network.send(peer, Encoder.of(MessageType.REFUSAL));
+      }
+    }
+  }
+}

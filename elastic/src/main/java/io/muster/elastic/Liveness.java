@@ -1,0 +1,12 @@
+package io.muster.elastic;
+
+import io.muster.transport.PeerAddress;
+
+/** Tells an {@link Agreement} who is alive. */
+public interface Liveness {
+  /** Returns what is known. It is a new object only when something has changed. */
+  Health health();
+
+  /** Stops answering a member, for good. Returns whether the last lease given to it has run out. */
+  boolean shun(PeerAddress member, long nowNs);
+}

@@ -1,0 +1,90 @@
+package io.muster.elastic;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.internal.Ranks;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import io.muster.transport.wire.WireException;
+import java.util.List;
+import java.util.Map;
+import java.util.SortedMap;
+import java.util.TreeMap;
+
+/**
+ * The members of one round.
+ *
+ * @param round counts decisions, and is what frames carry
+ * @param epoch counts only those that changed the view
+ * @param generation the round that the last revocation began, or zero
+ */
+public record Membership(
+    int round, long epoch, int generation, int size, SortedMap<Integer, PeerAddress> members) {
+  /** Returns the first roster of a group, from contacts in rank order. */
+  public static Membership founding(List<PeerAddress> founders) {
+    SortedMap<Integer, PeerAddress> members = new TreeMap<>();
+    founders.forEach(contact -> members.put(members.size(), contact));
+    return new Membership(0, 0, 0, founders.size(), members);
+  }
+
+  /** Returns the filled slots, in ascending order. */
+  public List<Integer> ranks() {
+    return List.copyOf(members.keySet());
+  }
+
+  /** Returns the members' hosts, in rank order. */
+  public List<Long> hosts() {
+    return members.values().stream().map(PeerAddress::host).toList();
+  }
+
+  /**
+   * Stretches the interval of a message that every member repeats to every other. At a fixed one, a
+   * large group that is slow would be made slower.
+   */
+  long intervalToAllNs(long smallGroupNs) {
+    return smallGroupNs * Math.ceilDiv(members.size(), 8);
+  }
+
+  public PeerAddress contact(int rank) {
+    return requireNonNull(members.get(rank));
+  }
+
+  /** Returns the rank of an incarnation, or -1 if it is no member. */
+  public int rankOf(long incarnation) {
+    for (Map.Entry<Integer, PeerAddress> member : members.entrySet()) {
+      if (member.getValue().incarnation() == incarnation) {
+        return member.getKey();
+      }
+    }
+    return -1;
+  }
+
+  /** Writes the roster. */
+  public void encode(Encoder out) {
+    out.putInt(round)
+        .putLong(epoch)
+        .putInt(generation)
+        .putInt(size)
+        .putRanks(members.keySet())
+        .putList(members.values(), PeerAddress::encode);
+  }
+
+  /** Reads a roster. */
+  public static Membership decode(Decoder in) {
+    int round = in.getInt(0, Integer.MAX_VALUE);
+    long epoch = in.getLong();
+    int generation = in.getInt(0, round);
+    int size = in.getInt(1, Ranks.MAX_SIZE);
+    List<Integer> ranks = in.getRanks();
+    List<PeerAddress> contacts = in.getList(PeerAddress::decode);
+    SortedMap<Integer, PeerAddress> members = new TreeMap<>();
+    for (int i = 0; i < Math.min(ranks.size(), contacts.size()); i++) {
+      members.put(ranks.get(i), contacts.get(i));
+    }
+    if (members.isEmpty() || members.size() != contacts.size() || members.lastKey() >= size) {
+      throw new WireException("a roster whose ranks and contacts do not match");
+    }
+    return new Membership(round, epoch, generation, size, members);
+  }
+}

@@ -1,0 +1,109 @@
+package io.muster.elastic;
+
+import io.muster.transport.ControlSender;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * Finds mismatches. Ranks in different calls may pick algorithms in which they never talk, so a
+ * rank that has waited a while, or that suspects one, tells all what it is waiting in.
+ */
+public final class MismatchDetector {
+  private static final long FIRST_AFTER_NS = TimeUnit.MILLISECONDS.toNanos(100);
+  private static final long REPEAT_NS = TimeUnit.SECONDS.toNanos(1);
+
+  /** A revocation frees a sequence number for another call, so that alone does not name one. */
+  private record CurrentCall(int generation, long sequence, long fingerprint, boolean unable) {
+    boolean isOf(Membership roster, long sequence) {
+      return generation == roster.generation() && this.sequence == sequence;
+    }
+  }
+
+  private final ControlSender post;
+  private final Map<Long, CurrentCall> latest = new HashMap<>();
+  private long highestSequence = -1;
+  private CurrentCall given = new CurrentCall(0, -1, 0, false);
+  private long givenNs;
+
+  public MismatchDetector(ControlSender post) {
+    this.post = post;
+  }
+
+  /** Takes a {@link MessageType#NOTICE} message from a member. */
+  public void onMessage(long peer, Decoder message) {
+    CurrentCall notice =
+        new CurrentCall(
+            message.getInt(0, Integer.MAX_VALUE),
+            message.getLong(),
+            message.getLong(),
+            message.getBoolean());
+    latest.put(peer, notice);
+    highestSequence = Math.max(highestSequence, notice.sequence);
+  }
+
+  /** Forgets those who are no longer members. */
+  public void keepOnly(Membership roster) {
+    latest.keySet().removeIf(peer -> roster.rankOf(peer) < 0);
+  }
+
+  /**
+   * Gives notice of the current call if that is due. Returns whether all members have given theirs,
+   * and they differ.
+   */
+  public boolean compare(
+      Membership roster,
+      long sequence,
+      long fingerprint,
+      boolean unable,
+      boolean suspicious,
+      long waitedNs,
+      long nowNs) {
+    boolean differs = unable || suspicious;
+    if (!differs && highestSequence < sequence && waitedNs < FIRST_AFTER_NS) {
+      return false;
+    }
+    int heard = 1;
+    for (CurrentCall notice : latest.values()) {
+      if (notice.isOf(roster, sequence)) {
+        heard++;
+        differs |= notice.unable || notice.fingerprint != fingerprint;
+      }
+    }
+    if ((differs || waitedNs >= FIRST_AFTER_NS)
+        && (!given.isOf(roster, sequence)
+            || nowNs - givenNs >= roster.intervalToAllNs(REPEAT_NS))) {
+      given = new CurrentCall(roster.generation(), sequence, fingerprint, unable);
+      givenNs = nowNs;
+      Encoder notice =
+          Encoder.of(MessageType.NOTICE)
+              .putInt(roster.generation())
+              .putLong(sequence)
+              .putLong(fingerprint)
+              .putBoolean(unable);
+      roster.members().values().forEach(member -> post.send(member.incarnation(), notice));
+    }
+    return differs && heard >= roster.members().size();
+  }
+
+  /** Returns the members that have given no notice of a collective, once they would have. */
+  public List<Integer> absent(Membership roster, long sequence) {
+    List<Integer> absent = new ArrayList<>();
+    for (Map.Entry<Integer, PeerAddress> member : roster.members().entrySet()) {
+      long peer = member.getValue().incarnation();
+      CurrentCall notice = latest.get(peer);
+      if (peer != post.self().incarnation()
+          && (notice == null
+              || notice.generation < roster.generation()
+              || notice.sequence < sequence)) {
+        absent.add(member.getKey());
+      }
+    }
+    return given.isOf(roster, sequence) ? absent : List.of();
+  }
+}

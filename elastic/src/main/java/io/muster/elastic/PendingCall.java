@@ -1,0 +1,36 @@
+package io.muster.elastic;
+
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.List;
+
+/**
+ * A rank's call of a collective that has not ended.
+ *
+ * @param unable whether the rank cannot take part, say for a bad argument
+ * @param ripe whether only an admission is left to do
+ * @param awaited the ranks it is waiting for
+ */
+public record PendingCall(
+    CallDescription terms,
+    boolean unable,
+    boolean overdue,
+    Admission admission,
+    boolean ripe,
+    List<Integer> awaited) {
+  void encode(Encoder out) {
+    terms.encode(out);
+    admission.encode(out.putBoolean(unable).putBoolean(overdue));
+    out.putBoolean(ripe).putRanks(awaited);
+  }
+
+  static PendingCall decode(Decoder in) {
+    return new PendingCall(
+        CallDescription.decode(in),
+        in.getBoolean(),
+        in.getBoolean(),
+        Admission.decode(in),
+        in.getBoolean(),
+        in.getRanks());
+  }
+}

@@ -1,0 +1,41 @@
+package io.muster.elastic.rendezvous;
+
+import io.muster.core.internal.Ranks;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+
+/**
+ * Who a process is: the one message that a rendezvous client sends, again whenever it changes.
+ *
+ * @param serverId the server it is meant for, or {@link RendezvousServer#ANY}
+ */
+record Registration(long serverId, Role role, int rank, int size, PeerAddress contact) {
+  /** What a process wants of the server. */
+  enum Role {
+    /** To found a group, or to be a newcomer if one of a smaller size is running. */
+    FOUNDER,
+    /** To be told the members. They, not the server, decide on its rank. */
+    JOINER,
+    /** To be found. */
+    MEMBER
+  }
+
+  Registration asMember() {
+    return new Registration(serverId, Role.MEMBER, rank, size, contact);
+  }
+
+  Encoder encode() {
+    Encoder out = new Encoder().putLong(serverId).putEnum(role).putInt(size).putInt(rank);
+    contact.encode(out);
+    return out;
+  }
+
+  static Registration decode(Decoder in) {
+    long serverId = in.getLong();
+    Role role = in.getEnum(Role.class);
+    int size = in.getInt(0, Ranks.MAX_SIZE);
+    int rank = role == Role.JOINER ? in.getInt(-1, Ranks.MAX_SIZE - 1) : in.getInt(0, size - 1);
+    return new Registration(serverId, role, rank, size, PeerAddress.decode(in));
+  }
+}

@@ -1,0 +1,49 @@
+package io.muster.elastic.rendezvous;
+
+import io.muster.transport.ListenAddress;
+import io.muster.transport.control.Connection;
+import java.net.InetSocketAddress;
+import java.util.List;
+
+/** Where a rendezvous server is to be found. */
+interface ServerLocator extends AutoCloseable {
+  /**
+   * Where a server may be.
+   *
+   * @param serverId the server meant, or {@link RendezvousServer#ANY}
+   */
+  record Whereabouts(List<InetSocketAddress> addresses, long serverId) {
+    static final Whereabouts NOWHERE = new Whereabouts(List.of(), RendezvousServer.ANY);
+  }
+
+  /** Returns where to try next, after starting the server here if that falls to this process. */
+  Whereabouts locate(Registration.Role role);
+
+  /** Returns where this process should listen, now that it has reached the server. */
+  ListenAddress site(Connection server);
+
+  /**
+   * Hears that the server was not there, and throws if it never will be.
+   *
+   * @param occupied whether some other program answered, or stayed silent
+   */
+  void onAbsent(boolean occupied);
+
+  /** Returns whether the user has said where the server is, so that no rank may move it. */
+  boolean isFixed();
+
+  /** Returns whether the server is now somewhere else than {@link #locate} last said. */
+  boolean hasMoved();
+
+  /** Returns advice for a rank that never found the server. */
+  String adviceWhenAbsent();
+
+  /** Returns what may keep this rank from the others, after a space, or nothing. */
+  default String suspicion() {
+    return "";
+  }
+
+  /** Stops the server, if it runs here. */
+  @Override
+  void close();
+}

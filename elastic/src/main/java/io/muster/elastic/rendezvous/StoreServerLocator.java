@@ -1,0 +1,157 @@
+package io.muster.elastic.rendezvous;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.RendezvousException;
+import io.muster.transport.BindOptions;
+import io.muster.transport.ListenAddress;
+import io.muster.transport.control.Connection;
+import io.muster.transport.control.EventLoop;
+import io.muster.transport.wire.Signer;
+import java.io.IOException;
+import java.lang.System.Logger.Level;
+import java.net.InetAddress;
+import java.util.List;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A server that is found through a {@link RendezvousStore}. Whichever rank comes first runs it, and
+ * posts a {@link ServerRecord}. Any rank but a joiner replaces a server that does not answer, so
+ * the rendezvous outlives every host.
+ */
+final class StoreServerLocator implements ServerLocator {
+  private final EventLoop loop;
+  private final RendezvousStore board;
+  private final BindOptions binding;
+  private final Signer signer;
+  private @Nullable ListenAddress site;
+  private @Nullable RendezvousServer server;
+  private @Nullable ServerRecord own;
+  private @Nullable ServerRecord located;
+  private @Nullable ServerRecord stale;
+  private @Nullable IOException boardFailure;
+  private boolean sawOthers;
+
+  StoreServerLocator(EventLoop loop, RendezvousStore board, BindOptions binding) {
+    this.loop = loop;
+    this.board = board;
+    this.binding = binding;
+    signer = loop.secret().signer("notice");
+  }
+
+  @Override
+  public Whereabouts locate(Registration.Role role) {
+    try {
+      String text = board.read();
+      ListenAddress here = site != null ? site : binding.site(board.site());
+      loop.secret().checkMayUse(here.address());
+      site = here;
+      ServerRecord.Sheet sheet = ServerRecord.Sheet.parse(text, signer);
+      if (role != Registration.Role.JOINER && (sheet.own() == null || sheet.own().equals(stale))) {
+        stale = null; // If no server can be started here, the old one gets another try.
+        sheet = post(text, sheet, here);
+      }
+      boardFailure = null;
+      sawOthers = !sheet.others().isEmpty();
+      located = sheet.own();
+      return located == null
+          ? Whereabouts.NOWHERE
+          : new Whereabouts(
+              List.of(here.locate(located.address(), located.port())), located.serverId());
+    } catch (IOException e) {
+      boardFailure = e;
+      return Whereabouts.NOWHERE;
+    }
+  }
+
+  /** Offers a server here, and returns the board as it is then. Another rank may be quicker. */
+  private ServerRecord.Sheet post(String text, ServerRecord.Sheet sheet, ListenAddress here)
+      throws IOException {
+    boolean isNew = server == null;
+    RendezvousServer offered = server != null ? server : startServer(here.address());
+    server = offered;
+    ServerRecord notice = new ServerRecord(here.address(), offered.port(), offered.id());
+    own = notice;
+    ServerRecord.Sheet after =
+        ServerRecord.Sheet.parse(board.compareAndSet(text, sheet.with(notice, signer)), signer);
+    if (isNew && !notice.equals(after.own())) {
+      offered.close();
+      server = null;
+    }
+    return after;
+  }
+
+  private RendezvousServer startServer(InetAddress address) {
+    try {
+      return RendezvousServer.start(loop, List.of(address), binding.ports());
+    } catch (IOException e) {
+      throw Rendezvous.cannotListen(address, e);
+    }
+  }
+
+  @Override
+  public ListenAddress site(Connection server) {
+    return requireNonNull(site);
+  }
+
+  @Override
+  public void onAbsent(boolean occupied) {
+    stale = located;
+  }
+
+  @Override
+  public boolean isFixed() {
+    return false;
+  }
+
+  @Override
+  public boolean hasMoved() {
+    try {
+      return !Objects.equals(ServerRecord.Sheet.parse(board.read(), signer).own(), located);
+    } catch (IOException unknown) {
+      return false;
+    }
+  }
+
+  @Override
+  public String adviceWhenAbsent() {
+    return boardFailure != null
+        ? "Check its address."
+        : "The process that it names does not answer.";
+  }
+
+  @Override
+  public String suspicion() {
+    if (boardFailure != null) {
+      return " It cannot be reached (" + boardFailure.getMessage() + ").";
+    }
+    if (sawOthers) {
+      return " It holds a notice that was signed with another secret: if that job is this one, give every process the same MUSTER_SECRET.";
+    }
+    return stale != null && stale.address().isLoopbackAddress()
+        ? " If the ranks are on several hosts, set MUSTER_BIND_ADDRESS on each."
+        : "";
+  }
+
+  @Override
+  public void close() {
+    try (board) {
+      if (server != null) {
+        server.close();
+        withdraw();
+      }
+    } catch (IOException | RendezvousException e) {
+      System.getLogger("io.muster")
+          .log(Level.DEBUG, "Could not withdraw the rendezvous's notice.", e);
+    }
+  }
+
+  private void withdraw() throws IOException {
+    String text = board.read();
+    ServerRecord.Sheet sheet = ServerRecord.Sheet.parse(text, signer);
+    if (Objects.equals(sheet.own(), own)) {
+      board.compareAndSet(text, sheet.with(null, signer));
+    }
+  }
+}

@@ -1,0 +1,92 @@
+package io.muster;
+
+import io.muster.collectives.Blocks;
+import io.muster.collectives.Signature;
+import io.muster.core.DType;
+import io.muster.core.ReduceOp;
+import org.jspecify.annotations.Nullable;
+
+/** Programs repeat their calls, so most signatures need not be made. Races only cost a miss. */
+final class SignatureCache {
+  private static final int PLACES = 256;
+
+  /** In how many places in a row a signature may be. */
+  private static final int WAYS = 4;
+
+  private final @Nullable Signature[] recent = new Signature[PLACES + WAYS];
+
+  /** The last of each kind that was given counts. */
+  private final @Nullable Signature[] withCounts = new Signature[Signature.Kind.values().length];
+
+  /**
+   * Returns a signature.
+   *
+   * @param count of the whole tensor
+   * @param slots into how many equal blocks that is divided, or zero
+   */
+  Signature of(Signature.Kind kind, DType dtype, long count, int slots, ReduceOp op, int root) {
+    int first =
+        (int) ((((count * 16 + kind.ordinal()) * 0x9e3779b97f4a7c15L) >>> 56) + root + op.ordinal())
+            & (PLACES - 1);
+    int place = first;
+    for (Signature known; place < first + WAYS && (known = recent[place]) != null; place++) {
+      if (known.count() == count
+          && known.kind() == kind
+          && known.dtype() == dtype
+          && known.op() == op
+          && known.root() == root
+          && slotsOf(known) == slots) {
+        return known;
+      }
+    }
+    Signature made =
+        slots == 0
+            ? Signature.whole(kind, dtype, count, op, root)
+            : Signature.divided(kind, dtype, Blocks.even(slots, count / slots), op, root);
+    recent[place < first + WAYS ? place : first] = made;
+    return made;
+  }
+
+  /** Returns the signature of a call with counts, which are checked. */
+  Signature divided(
+      Signature.Kind kind, DType dtype, long @Nullable [] counts, int size, ReduceOp op, int root) {
+    Signature known = withCounts[kind.ordinal()];
+    if (known == null
+        || known.dtype() != dtype
+        || known.op() != op
+        || known.root() != root
+        || !matches(kind.dividesInput() ? known.input() : known.output(), counts, size)) {
+      known = Signature.divided(kind, dtype, Arguments.blocks("counts", counts, size), op, root);
+      withCounts[kind.ordinal()] = known;
+    }
+    return known;
+  }
+
+  /** Likewise for an all-to-all. */
+  Signature unevenAllToAll(
+      DType dtype, long @Nullable [] sent, long @Nullable [] received, int size) {
+    int place = Signature.Kind.UNEVEN_ALL_TO_ALL.ordinal();
+    Signature known = withCounts[place];
+    if (known == null
+        || known.dtype() != dtype
+        || !matches(known.input(), sent, size)
+        || !matches(known.output(), received, size)) {
+      known =
+          Signature.unevenAllToAll(
+              dtype,
+              Arguments.blocks("send counts", sent, size),
+              Arguments.blocks("receive counts", received, size));
+      withCounts[place] = known;
+    }
+    return known;
+  }
+
+  private static boolean matches(@Nullable Blocks blocks, long @Nullable [] counts, int size) {
+    return blocks != null && counts != null && counts.length == size && blocks.has(counts);
+  }
+
+  private static int slotsOf(Signature signature) {
+    Blocks blocks = signature.input() != null ? signature.input() : signature.output();
+    return blocks == null ? 0 : blocks.slots();
+  }
+}

@@ -1,0 +1,217 @@
+package io.muster.group.engine;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.MusterException;
+import io.muster.core.RendezvousException;
+import io.muster.core.internal.Durations;
+import io.muster.core.internal.Threads;
+import io.muster.elastic.rendezvous.Rendezvous;
+import io.muster.group.node.Node;
+import io.muster.group.node.NodeSettings;
+import io.muster.group.node.RecoveryWarmUp;
+import io.muster.group.telemetry.Telemetry;
+import io.muster.transport.BindOptions;
+import io.muster.transport.ListenAddress;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.control.EventLoop;
+import io.muster.transport.link.LinkPolicy;
+import io.muster.transport.link.SharedMemory;
+import io.muster.transport.live.LiveNetwork;
+import io.muster.transport.wire.Secret;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.URI;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.locks.ReentrantLock;
+import org.jspecify.annotations.Nullable;
+
+/** One life of a rank: its rendezvous, its connections and its engine, from start to end. */
+public final class RankSession implements AutoCloseable {
+  /** What a connect needs to know. */
+  public record Settings(
+      NodeSettings node, URI rendezvous, LinkPolicy links, BindOptions binding, Secret secret) {}
+
+  /** What exists once the rendezvous has shown which address to listen on. */
+  private record Parts(LiveNetwork network, Node node, ProgressEngine engine) {}
+
+  private static final AtomicBoolean REHEARSED = new AtomicBoolean();
+
+  private final Settings settings;
+  private final EventLoop loop;
+  private final Telemetry telemetry;
+  private final Rendezvous rendezvous;
+  private final CompletableFuture<Parts> listening = new CompletableFuture<>();
+  private final Thread shutdownHook = Threads.daemon("shutdown", this::close);
+  private final ReentrantLock closing = new ReentrantLock();
+
+  private @Nullable Parts parts;
+  private boolean closed;
+
+  private RankSession(Settings settings) {
+    this.settings = settings;
+    loop = new EventLoop(settings.secret);
+    telemetry = new Telemetry(settings.rendezvous);
+    NodeSettings node = settings.node;
+    rendezvous =
+        new Rendezvous(
+            loop,
+            settings.rendezvous,
+            node.rank(),
+            node.size(),
+            node.entry() != NodeSettings.Entry.FOUNDER,
+            settings.binding,
+            new News());
+  }
+
+  /** Blocks until this process is in a group or, for a joiner, has found one. */
+  public static RankSession open(Settings settings) {
+    String obstacle = SharedMemory.obstacleToAeron();
+    if (settings.links.needsAeron() && obstacle != null) {
+      String name = settings.links == LinkPolicy.UDP ? "udp" : "ipc";
+      throw new MusterException("The transport is " + name + ", but " + obstacle + ".");
+    }
+    InetAddress bindAddress = settings.binding.address();
+    if (bindAddress != null) {
+      settings.secret.checkMayUse(bindAddress);
+    }
+    RankSession incarnation = new RankSession(settings);
+    incarnation.connectOrClose();
+    return incarnation;
+  }
+
+  /** Returns a joiner for the same slot, which has yet to {@link #connectOrClose}. */
+  public RankSession successor() {
+    NodeSettings node = settings.node.rejoiningAs(node().rank(), node().view().size());
+    return new RankSession(
+        new Settings(node, settings.rendezvous, settings.links, settings.binding, settings.secret));
+  }
+
+  /** Blocks as {@link #open} does, or until another thread closes the incarnation. */
+  public void connectOrClose() {
+    try {
+      connect();
+    } catch (RuntimeException | Error e) {
+      close();
+      throw e;
+    }
+  }
+
+  private void connect() {
+    closing.lock();
+    try {
+      if (closed) {
+        throw closedWhileConnecting();
+      }
+      Runtime.getRuntime().addShutdownHook(shutdownHook);
+      rendezvous.start(settings.node.timeoutNs());
+    } finally {
+      closing.unlock();
+    }
+    if (settings.node.size() != 1 && !REHEARSED.getAndSet(true)) {
+      RecoveryWarmUp.run();
+    }
+    try {
+      parts = listening.join();
+    } catch (CompletionException e) {
+      throw e.getCause() instanceof RendezvousException refusal
+          ? (RendezvousException) refusal.fillInStackTrace()
+          : e;
+    }
+    engine().await(node(), node()::connecting, Durations.FOREVER_NS);
+  }
+
+  private static RendezvousException closedWhileConnecting() {
+    return new RendezvousException("The group was closed while it was connecting.");
+  }
+
+  public ProgressEngine engine() {
+    return requireNonNull(parts).engine;
+  }
+
+  /** Returns the node, for the few of its methods that need no lock. */
+  public Node node() {
+    return requireNonNull(parts).node;
+  }
+
+  /** Leaves the group. A second caller waits for the first. */
+  @Override
+  public void close() {
+    closing.lock();
+    try {
+      if (!closed) {
+        closed = true;
+        release();
+      }
+    } finally {
+      closing.unlock();
+    }
+  }
+
+  private void release() {
+    try {
+      if (!listening.isDone()) {
+        rendezvous.close(); // Its thread may be making the engine at this moment.
+        listening.completeExceptionally(closedWhileConnecting());
+      }
+      if (!listening.isCompletedExceptionally()) {
+        listening.join().engine.close();
+      }
+    } finally {
+      rendezvous.close();
+      loop.close();
+      telemetry.close();
+      try {
+        Runtime.getRuntime().removeShutdownHook(shutdownHook);
+      } catch (IllegalStateException shuttingDown) {
+        // The hook is running, and may be this very call.
+      }
+    }
+  }
+
+  /** Passes what the rendezvous's thread learns on to the node. */
+  private final class News implements Rendezvous.Listener {
+    @Override
+    public PeerAddress listen(ListenAddress site) {
+      if (!listening.isDone()) {
+
+        try {
+          LiveNetwork network =
+              new LiveNetwork(loop, site, settings.binding.ports(), settings.links);
+          Node node = new Node(network, System::nanoTime, telemetry, settings.node);
+          node.onEntry(
+              rank -> {
+                telemetry.onEntry(rank);
+                rendezvous.becomeMember(rank, node.view().size());
+              });
+          listening.complete(new Parts(network, node, new ProgressEngine(node, network)));
+        } catch (IOException e) {
+          throw Rendezvous.cannotListen(site.address(), e);
+        }
+      }
+      return listening.join().network.self();
+    }
+
+    @Override
+    public void onFounded(List<PeerAddress> founders) {
+      listening.join().network.shareMemoryAmong(founders);
+      listening.join().engine.tell(node -> node.onFounded(founders));
+    }
+
+    @Override
+    public void onDirectory(List<PeerAddress> members) {
+      listening.join().network.shareMemoryAmong(members);
+      listening.join().engine.tell(node -> node.onDirectory(members));
+    }
+
+    @Override
+    public void onFailure(RendezvousException failure) {
+      if (!listening.completeExceptionally(failure)) {
+        listening.join().engine.tell(node -> node.onRefused(failure));
+      }
+    }
+  }
+}

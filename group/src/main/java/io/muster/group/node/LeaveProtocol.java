@@ -1,0 +1,146 @@
+package io.muster.group.node;
+
+import io.muster.core.MusterException;
+import io.muster.core.internal.Operation;
+import io.muster.elastic.MessageType;
+import io.muster.p2p.P2pEngine;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.wire.Encoder;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+
+/** This rank's way out of one group. {@link LeavingPeers} is the other side. */
+final class LeaveProtocol {
+  static final String FATE = "has closed its group";
+
+  /** Lingering may have to outlast a peer's silence and the agreement on it. */
+  private static final int PATIENCE_IN_FAILURE_TIMEOUTS = 3;
+
+  private enum State {
+    STAYING,
+    /** Waits until its sends, and its subgroups', have been taken. */
+    FLUSHING,
+    /** Waits until its peers no longer need it. */
+    LINGERING,
+    OUT
+  }
+
+  final Operation<Boolean> leaving = new Operation<>() {};
+
+  private final NodeContext base;
+  private final Group team;
+
+  /** The members that no longer need this rank. */
+  private final Set<Long> passed = new HashSet<>();
+
+  private volatile State state = State.STAYING;
+  private long stateSinceNs;
+  private long announceNs;
+
+  LeaveProtocol(NodeContext base, Group team) {
+    this.base = base;
+    this.team = team;
+  }
+
+  /** From any thread. */
+  boolean isStaying() {
+    return state == State.STAYING;
+  }
+
+  boolean isOut() {
+    return state == State.OUT;
+  }
+
+  static RuntimeException closedUnder(Object operation) {
+    return new MusterException("The group was closed before the " + operation + " had ended.");
+  }
+
+  void begin() {
+    if (state == State.STAYING) {
+      moveTo(State.FLUSHING, base.clock().getAsLong());
+      team.children.forEach(Group::leave);
+      team.sequencer.abandon(LeaveProtocol::closedUnder);
+      team.revocations.abandon(LeaveProtocol::closedUnder);
+      team.lanes.messenger().stopReceiving(LeaveProtocol::closedUnder);
+    }
+  }
+
+  void onPassed(PeerAddress member) {
+    passed.add(member.incarnation());
+  }
+
+  /** Returns whether the state has changed. */
+  boolean tick(long nowNs) {
+    return switch (state) {
+      case STAYING, OUT -> false;
+      case FLUSHING -> flush(nowNs);
+      case LINGERING -> linger(nowNs);
+    };
+  }
+
+  private boolean flush(long nowNs) {
+    P2pEngine messenger = team.lanes.messenger();
+    if (team.children.stream().anyMatch(child -> child.exit.state == State.FLUSHING)
+        || (!messenger.isIdle() && nowNs - stateSinceNs < base.settings().failureTimeoutNs())) {
+      return false;
+    }
+    messenger.close(
+        send -> {
+          base.observer().onWarning("Closing, though the " + send + " was never received.");
+          return closedUnder(send);
+        });
+    moveTo(State.LINGERING, nowNs);
+    announceNs = nowNs;
+    if (team != team.top()) {
+      leaving.succeed(true); // The node lives on, and lingers for as long as it takes.
+    }
+    return true;
+  }
+
+  private boolean linger(long nowNs) {
+    List<PeerAddress> needy =
+        team.roster().members().values().stream()
+            .filter(
+                member ->
+                    !base.isSelf(member)
+                        && !passed.contains(member.incarnation())
+                        && team.witness.health().isUsable(member)
+                        && !base.detector().health().hasCrashed(member))
+            .toList();
+    if (team == team.top() ? mayStop(needy, nowNs) : needy.isEmpty()) {
+      team.onLeft();
+      return true;
+    }
+    if (nowNs - announceNs >= 0) {
+      announceNs = nowNs + base.retryNs();
+      for (PeerAddress member : needy) {
+        team.post.send(
+            member.incarnation(),
+            Encoder.of(MessageType.LEAVING)
+                .putLong(team.sequencer.lastFinished())
+                .putInt(base.links().to(member).port.mark()));
+      }
+    }
+    return false;
+  }
+
+  private boolean mayStop(List<PeerAddress> needy, long nowNs) {
+    return (needy.isEmpty() && team.top().subgroups.all().stream().noneMatch(Group::isClaimed))
+        || (nowNs - stateSinceNs) / PATIENCE_IN_FAILURE_TIMEOUTS
+            >= base.settings().failureTimeoutNs();
+  }
+
+  /** Ends it, in good order or not. */
+  void end() {
+    state = State.OUT;
+    if (!leaving.isDone()) {
+      leaving.succeed(true);
+    }
+  }
+
+  private void moveTo(State next, long nowNs) {
+    state = next;
+    stateSinceNs = nowNs;
+  }
+}

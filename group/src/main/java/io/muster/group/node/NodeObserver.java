@@ -1,0 +1,23 @@
+package io.muster.group.node;
+
+import io.muster.core.View;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/** Is told what a node does, with the engine's lock held. It must not block for long. */
+public interface NodeObserver {
+  void onWarning(String message);
+
+  /** Warns of an operation that has waited long. */
+  default void onStall(String message) {
+    onWarning(message);
+  }
+
+  /** An operation starts. Returns what is to be told of its end, or null if nobody is looking. */
+  default @Nullable Consumer<FlightRecorder.Entry> onStart() {
+    return null;
+  }
+
+  /** A group has decided on other members, or another size. */
+  default void onView(String group, int rank, View view, String cause) {}
+}

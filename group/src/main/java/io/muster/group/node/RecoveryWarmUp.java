@@ -1,0 +1,170 @@
+package io.muster.group.node;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.collectives.Signature;
+import io.muster.core.DType;
+import io.muster.core.Outcome;
+import io.muster.core.ReduceOp;
+import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Memory;
+import io.muster.transport.LinkMux;
+import io.muster.transport.LoopbackLink;
+import io.muster.transport.Network;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Three ranks in memory, of which one dies in an all-reduce. A real recovery takes a few
+ * milliseconds, but loading and linking its code takes a hundred. This pays for that while the
+ * ranks are still meeting.
+ */
+public final class RecoveryWarmUp {
+  private static final int SIZE = 3;
+  private static final int MAX_CYCLES = 100;
+  private static final long TIMEOUT_NS = TimeUnit.SECONDS.toNanos(1);
+
+  private final List<Stage> stages = new ArrayList<>();
+  private final List<Node> nodes = new ArrayList<>();
+  private final LoopbackLink[][] lanes = new LoopbackLink[SIZE][SIZE];
+
+  /** Heartbeats wait here, because a detector must not be called from within itself. */
+  private final Queue<Runnable> beats = new ArrayDeque<>();
+
+  private RecoveryWarmUp() {}
+
+  /** Runs it, and returns the survivors' outcome. */
+  public static Outcome run() {
+    RecoveryWarmUp rehearsal = new RecoveryWarmUp();
+    try {
+      return rehearsal.play();
+    } finally {
+      rehearsal.nodes.forEach(node -> node.abort(new IllegalStateException("It is over.")));
+    }
+  }
+
+  private Outcome play() {
+    for (int rank = 0; rank < SIZE; rank++) {
+      Arrays.setAll(lanes[rank], _ -> new LoopbackLink());
+      stages.add(new Stage(rank));
+      nodes.add(
+          new Node(
+              stages.get(rank),
+              () -> 0,
+              _ -> {},
+              new NodeSettings(
+                  rank, SIZE, NodeSettings.Entry.FOUNDER, TIMEOUT_NS, TIMEOUT_NS, false)));
+    }
+    nodes.forEach(node -> node.onFounded(stages.stream().map(Stage::self).toList()));
+    for (Stage stage : stages) {
+      stages.stream()
+          .filter(peer -> peer != stage)
+          .forEach(peer -> stage.watcher().onConnected(peer.rank, 0));
+    }
+    List<Node> survivors = nodes.subList(0, SIZE - 1);
+    List<CollectiveOp> calls = new ArrayList<>();
+    for (Node survivor : survivors) {
+      Memory data = new HostMemory(MemorySegment.ofArray(new int[1]));
+      calls.add(
+          new CollectiveOp()
+              .set(
+                  Signature.whole(
+                      Signature.Kind.ALL_REDUCE, DType.INT32, 1, ReduceOp.SUM, Signature.NO_ROOT),
+                  data,
+                  data));
+      survivor.submit(calls.getLast());
+    }
+    for (int cycle = 0;
+        cycle < MAX_CYCLES && !calls.stream().allMatch(CollectiveOp::isDone);
+        cycle++) {
+      for (Runnable beat; (beat = beats.poll()) != null; ) {
+        beat.run();
+      }
+      for (Node survivor : survivors) {
+        var _ = survivor.doWork() + survivor.tick();
+        if (cycle == 0) {
+          stages.get(survivor.rank()).watcher().onDisconnected(SIZE - 1, 0);
+          stages.get(survivor.rank()).watcher().onRefused(SIZE - 1, 0);
+        }
+      }
+    }
+    return calls.getFirst().result();
+  }
+
+  /** One rank's network. Its incarnation is its rank. */
+  private final class Stage implements Network {
+    private final int rank;
+    private final PeerAddress self;
+    private final Queue<Received> inbox = new ArrayDeque<>();
+    private @Nullable Watcher watcher;
+
+    Stage(int rank) {
+      this.rank = rank;
+      self = PeerAddress.imagined(rank, 0);
+    }
+
+    Watcher watcher() {
+      return requireNonNull(watcher);
+    }
+
+    @Override
+    public PeerAddress self() {
+      return self;
+    }
+
+    @Override
+    public void watch(Watcher watcher) {
+      this.watcher = watcher;
+    }
+
+    @Override
+    public void sendBeat(long peer, Encoder beat) {
+      beats.add(
+          () -> stages.get((int) peer).watcher().onBeat(rank, new Decoder(beat.toByteArray()), 0));
+    }
+
+    @Override
+    public void send(long peer, Encoder message) {
+      stages.get((int) peer).inbox.add(new Received(rank, new Decoder(message.toByteArray())));
+    }
+
+    @Override
+    public @Nullable Received poll() {
+      return inbox.poll();
+    }
+
+    @Override
+    public LinkMux port(PeerAddress peer) {
+      int other = (int) peer.incarnation();
+      return LinkMux.on(LoopbackLink.joining(lanes[rank][other], lanes[other][rank]));
+    }
+
+    @Override
+    public boolean isOpening(PeerAddress peer) {
+      return false;
+    }
+
+    // Everyone is connected and linked from the start, and is run in turn.
+
+    @Override
+    public void connect(PeerAddress peer) {}
+
+    @Override
+    public void signal() {}
+
+    @Override
+    public void openLink(PeerAddress peer) {}
+
+    @Override
+    public void closeLink(PeerAddress peer) {}
+  }
+}

@@ -1,0 +1,175 @@
+package io.muster.group.node;
+
+import io.muster.core.internal.Fingerprints;
+import io.muster.elastic.Membership;
+import io.muster.elastic.MessageType;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
+
+/** A rank's subgroups, of every depth. */
+final class SubgroupRegistry {
+  private final RootGroup top;
+  private final Map<SubgroupDescriptor.Key, Subgroup> byKey = new LinkedHashMap<>();
+
+  /** How many of each family the program has made. Those that are not open have been closed. */
+  private final Map<Long, Integer> made = new HashMap<>();
+
+  /** Those that this rank has left without ever claiming them. */
+  private final Set<SubgroupDescriptor.Key> forsaken = new HashSet<>();
+
+  private Subgroup[] open = new Subgroup[0];
+
+  SubgroupRegistry(RootGroup top) {
+    this.top = top;
+  }
+
+  List<Subgroup> all() {
+    return Stream.of(open).filter(subgroup -> !subgroup.exit.isOut()).toList();
+  }
+
+  /** Returns the next subgroup of these ranks of a parent. An empty slot stays empty in it. */
+  Subgroup claim(Group parent, List<Integer> ranks) {
+    Membership roster = parent.sequencer.roster();
+    // A revocation may have kept some members from making what others made, so all count anew.
+    long family = Fingerprints.mix(parent.id, roster.generation());
+    SortedMap<Integer, PeerAddress> members = new TreeMap<>();
+    for (int place = 0; place < ranks.size(); place++) {
+      PeerAddress member = roster.members().get(ranks.get(place));
+      family = Fingerprints.mix(family, member == null ? ranks.get(place) : member.incarnation());
+      if (member != null) {
+        members.put(place, member);
+      }
+    }
+    SubgroupDescriptor.Key key =
+        new SubgroupDescriptor.Key(family, made.merge(family, 1, Integer::sum) - 1);
+    Subgroup subgroup = byKey.get(key);
+    if (subgroup == null) {
+      String name = "subgroup " + ranks + (parent == top ? "" : " of " + parent.name);
+      subgroup =
+          add(
+              new SubgroupDescriptor(
+                  key,
+                  parent instanceof Subgroup above ? above.charter().key() : null,
+                  roster.generation(),
+                  FlightRecorder.abbreviate(name),
+                  parent.depth + 1,
+                  top.roster().round(),
+                  new Membership(0, 0, 0, ranks.size(), members)));
+    }
+    subgroup.claimFor(parent);
+    return subgroup;
+  }
+
+  private Subgroup add(SubgroupDescriptor charter) {
+    Subgroup subgroup = new Subgroup(top, charter);
+    byKey.put(charter.key(), subgroup);
+    open = byKey.values().toArray(new Subgroup[0]);
+    return subgroup;
+  }
+
+  /** Takes a {@link MessageType#SUBGROUP} message from a member of the top group. */
+  void onMessage(long peer, Decoder message, long nowNs) {
+    SubgroupDescriptor.Key key = SubgroupDescriptor.Key.decode(message);
+    MessageType topic = message.getEnum(MessageType.class);
+    Subgroup subgroup = byKey.get(key);
+    if (subgroup == null && (hasLeft(key) || !top.isMember())) {
+      if (topic != MessageType.GONE) {
+        top.post.send(peer, key.wrap(Encoder.of(MessageType.GONE)));
+      }
+    } else if (subgroup == null && topic == MessageType.CHARTER) {
+      SubgroupDescriptor charter = SubgroupDescriptor.decode(key, message);
+      // A rank that is a decision behind would take the newest members for dropped ones.
+      if (charter.topRound() <= top.roster().round()
+          && charter.roster().rankOf(top.post.self().incarnation()) >= 0) {
+        subgroup = add(charter);
+      }
+    }
+    if (subgroup != null) {
+      subgroup.onMessage(peer, topic, message, nowNs);
+    }
+  }
+
+  private boolean hasLeft(SubgroupDescriptor.Key key) {
+    Subgroup subgroup = byKey.get(key);
+    return subgroup != null
+        ? !subgroup.isMember()
+        : key.serial() < made.getOrDefault(key.family(), 0) || forsaken.contains(key);
+  }
+
+  /** Returns whether the program can no longer claim it: the parent was closed or revoked first. */
+  private boolean isOrphan(SubgroupDescriptor charter) {
+    SubgroupDescriptor.Key key = charter.parent();
+    Group parent = key == null ? top : byKey.get(key);
+    return (key == null ? !top.isMember() : hasLeft(key))
+        || (parent != null && parent.roster().generation() > charter.parentGeneration());
+  }
+
+  void onTopDecision() {
+    for (Subgroup subgroup : open) {
+      subgroup.onTopDecision();
+    }
+  }
+
+  int doWork() {
+    int work = 0;
+    for (Subgroup subgroup : open) {
+      work += subgroup.doWork();
+    }
+    return work;
+  }
+
+  int tick(long nowNs) {
+    int work = 0;
+    for (Subgroup subgroup : open) {
+      work += subgroup.tick(nowNs);
+      if (!subgroup.isClaimed() && subgroup.isMember() && isOrphan(subgroup.charter())) {
+        forsaken.add(subgroup.charter().key());
+        subgroup.leave();
+        work++;
+      } else if (subgroup.isAbandoned()) {
+        subgroup.stop(LeaveProtocol::closedUnder, null);
+      }
+      if (subgroup.exit.isOut()) {
+        byKey.remove(subgroup.charter().key());
+        open = byKey.values().toArray(new Subgroup[0]);
+      }
+    }
+    return work;
+  }
+
+  boolean missCrashedMember() {
+    return any(Subgroup::missesCrashedMember);
+  }
+
+  boolean anyUsesDevice() {
+    return any(Subgroup::usesDevice);
+  }
+
+  boolean anyDeciding() {
+    return any(subgroup -> subgroup.agreement.isUnderWay());
+  }
+
+  boolean isIdle() {
+    return !any(subgroup -> !subgroup.isIdle());
+  }
+
+  private boolean any(Predicate<Subgroup> test) {
+    for (Subgroup subgroup : open) {
+      if (test.test(subgroup)) {
+        return true;
+      }
+    }
+    return false;
+  }
+}

@@ -1,0 +1,179 @@
+package io.muster.group.telemetry;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.RendezvousException;
+import io.muster.core.internal.Durations;
+import io.muster.core.internal.Threads;
+import io.muster.elastic.Candidate;
+import io.muster.elastic.MessageType;
+import io.muster.elastic.rendezvous.Rendezvous;
+import io.muster.group.node.RankStatus;
+import io.muster.transport.BindOptions;
+import io.muster.transport.ListenAddress;
+import io.muster.transport.Network;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.PortRange;
+import io.muster.transport.control.EventLoop;
+import io.muster.transport.link.LinkPolicy;
+import io.muster.transport.live.LiveNetwork;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import io.muster.transport.wire.Secret;
+import io.muster.transport.wire.WireException;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.URI;
+import java.time.Duration;
+import java.util.Collection;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Asks every member of a running job for its {@link RankStatus}. It finds them as a joiner would,
+ * but never knocks, so the job does not change.
+ */
+public final class StatusClient implements Rendezvous.Listener, Network.Watcher {
+  private final EventLoop loop;
+  private final URI uri;
+  private final Semaphore news = new Semaphore(0);
+  private final Set<Long> asked = ConcurrentHashMap.newKeySet();
+  private final Set<Long> settled = ConcurrentHashMap.newKeySet();
+  private final Map<Long, RankStatus> answers = new HashMap<>();
+
+  private volatile @Nullable LiveNetwork network;
+  private volatile @Nullable RendezvousException failure;
+
+  private StatusClient(URI uri, Secret secret) {
+    this.uri = uri;
+    loop = new EventLoop(secret);
+  }
+
+  /**
+   * Returns the answers that come in time.
+   *
+   * @throws RendezvousException if there are none
+   */
+  public static List<RankStatus> ask(URI uri, Secret secret, Duration patience) {
+    StatusClient inquiry = new StatusClient(uri, secret);
+    try (Rendezvous rendezvous =
+        new Rendezvous(
+            inquiry.loop, uri, Candidate.ANY_RANK, 0, true, BindOptions.DEFAULT, inquiry)) {
+      rendezvous.start(Durations.FOREVER_NS);
+      return inquiry.collect(System.nanoTime() + Durations.toNanos(patience));
+    } finally {
+      LiveNetwork network = inquiry.network;
+      if (network != null) {
+        network.close();
+      }
+      inquiry.loop.close();
+    }
+  }
+
+  private List<RankStatus> collect(long deadlineNs) {
+    while (failure == null
+        && (asked.isEmpty() || !settled.containsAll(asked))
+        && Threads.uninterruptibly(
+            () -> news.tryAcquire(deadlineNs - System.nanoTime(), TimeUnit.NANOSECONDS))) {
+      LiveNetwork open = network;
+      for (Network.Received received; open != null && (received = open.poll()) != null; ) {
+        if (received.message().getEnum(MessageType.class) == MessageType.STATUS) {
+          RankStatus status = RankStatus.decode(received.message());
+          answers.put(received.peer(), status);
+          settled.add(received.peer());
+          askAll(status.roster().members().values());
+        }
+      }
+    }
+    if (answers.isEmpty()) {
+      RendezvousException refusal = failure;
+      throw refusal != null
+          ? refusal
+          : new RendezvousException(
+              asked.isEmpty()
+                  ? "Nothing answers at "
+                      + uri
+                      + ". Give the --rendezvous that the job was started with, and its MUSTER_SECRET."
+                  : "None of the job's "
+                      + asked.size()
+                      + " ranks answers. They may be stopped, or behind a firewall.");
+    }
+    return List.copyOf(answers.values());
+  }
+
+  private void askAll(Collection<PeerAddress> members) {
+    List<PeerAddress> fresh =
+        members.stream().filter(member -> asked.add(member.incarnation())).toList();
+    fresh.forEach(requireNonNull(network)::connect);
+  }
+
+  @Override
+  public PeerAddress listen(ListenAddress site) {
+    LiveNetwork open = network;
+    if (open == null) {
+      try {
+        open = new LiveNetwork(loop, site, PortRange.ANY, LinkPolicy.ONLY_TCP);
+      } catch (IOException e) {
+        throw new UncheckedIOException(e);
+      }
+      open.watch(this);
+      open.onNews(news::release);
+      network = open;
+    }
+    return open.self();
+  }
+
+  @Override
+  public void onDirectory(List<PeerAddress> members) {
+    askAll(members);
+  }
+
+  @Override
+  public void onNoGroup(String remark) {
+    onFailure(new RendezvousException("No group is running at " + uri + " yet." + remark));
+  }
+
+  @Override
+  public void onFailure(RendezvousException cause) {
+    failure = cause;
+    news.release();
+  }
+
+  @Override
+  public void onFounded(List<PeerAddress> founders) {
+    throw new WireException("a group founded with a process that only asked");
+  }
+
+  @Override
+  public void onConnected(long peer, long nowNs) {
+    requireNonNull(network).send(peer, Encoder.of(MessageType.INQUIRY));
+  }
+
+  @Override
+  public void onRefused(long peer, long nowNs) {
+    settled.add(peer);
+    news.release();
+  }
+
+  // Without an answer to their heartbeats, the members never take this process for a candidate.
+
+  @Override
+  public long intervalNs() {
+    return TimeUnit.HOURS.toNanos(1);
+  }
+
+  @Override
+  public void tick(long nowNs) {}
+
+  @Override
+  public void onDisconnected(long peer, long nowNs) {}
+
+  @Override
+  public void onBeat(long peer, Decoder beat, long nowNs) {}
+}

@@ -1,0 +1,59 @@
+package io.muster.group.telemetry;
+
+import io.muster.core.internal.Threads;
+import java.lang.System.Logger.Level;
+import java.util.ArrayDeque;
+import java.util.Queue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Logs a node's warnings a moment later, on a thread that ends when it has. A JVM's first log
+ * record takes many times longer than the recovery it reports, and a slow handler must not hold the
+ * engine.
+ */
+final class WarningLogger implements Consumer<String>, AutoCloseable {
+  private static final long DELAY_NS = TimeUnit.MILLISECONDS.toNanos(50);
+
+  private final Queue<String> waiting = new ArrayDeque<>();
+  private final Runnable logAll = this::logAll;
+  private @Nullable Thread thread;
+  private boolean running;
+
+  @Override
+  public synchronized void accept(String message) {
+    waiting.add(message);
+    if (!running) {
+      running = true;
+      thread = Threads.daemon("warning", logAll);
+      thread.start();
+    }
+  }
+
+  private void logAll() {
+    LockSupport.parkNanos(DELAY_NS);
+    for (String message; (message = next()) != null; ) {
+      System.getLogger("io.muster").log(Level.WARNING, message);
+    }
+  }
+
+  private synchronized @Nullable String next() {
+    running = !waiting.isEmpty();
+    return waiting.poll();
+  }
+
+  /** Waits until all are logged. */
+  @Override
+  public void close() {
+    Thread last;
+    synchronized (this) {
+      last = thread;
+    }
+    if (last != null) {
+      LockSupport.unpark(last);
+      Threads.join(last);
+    }
+  }
+}

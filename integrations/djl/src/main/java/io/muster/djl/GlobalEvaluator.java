@@ -1,0 +1,123 @@
+package io.muster.djl;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDList;
+import ai.djl.training.evaluator.Evaluator;
+import ai.djl.training.listener.EvaluatorTrainingListener;
+import ai.djl.training.loss.Loss;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.DoubleStream;
+import java.util.stream.Stream;
+
+/**
+ * An evaluator whose accumulators are the mean of all ranks', weighted by their samples. The
+ * others' part is as of the last round. It is a loss, so that it can stand for one too.
+ */
+final class GlobalEvaluator extends Loss {
+  /** That of the last batch alone stays this rank's: the others have yet to say theirs. */
+  private static final List<String> SHARED_KEYS =
+      List.of(
+          EvaluatorTrainingListener.TRAIN_EPOCH,
+          EvaluatorTrainingListener.TRAIN_PROGRESS,
+          EvaluatorTrainingListener.VALIDATE_EPOCH);
+
+  /** One accumulator. */
+  final class Reading {
+    private final String key;
+    private long samples;
+    private double othersSum;
+    private double othersSamples;
+
+    /** Summed in rank order, and so the same on every rank, until this one has more samples. */
+    private double agreedSum;
+
+    private boolean agreed;
+
+    Reading(String key) {
+      this.key = key;
+    }
+
+    private double ownSum() {
+      return samples == 0 ? 0 : (double) local.getAccumulator(key) * samples;
+    }
+
+    DoubleStream own() {
+      return DoubleStream.of(ownSum(), (double) samples);
+    }
+
+    void forgetOthers() {
+      othersSum = 0;
+      othersSamples = 0;
+      agreedSum = 0;
+      agreed = true;
+    }
+
+    void add(double sum, double count, boolean own) {
+      agreedSum += sum;
+      othersSum += own ? 0 : sum;
+      othersSamples += own ? 0 : count;
+    }
+
+    float mean() {
+      return (float) ((agreed ? agreedSum : othersSum + ownSum()) / (othersSamples + samples));
+    }
+  }
+
+  private final Evaluator local;
+  private final Map<String, Reading> readings = new LinkedHashMap<>();
+
+  GlobalEvaluator(Evaluator local) {
+    super(local.getName());
+    this.local = local;
+    SHARED_KEYS.forEach(key -> readings.put(key, new Reading(key)));
+  }
+
+  Stream<Reading> readings() {
+    return readings.values().stream();
+  }
+
+  @Override
+  public NDArray evaluate(NDList labels, NDList predictions) {
+    return local.evaluate(labels, predictions);
+  }
+
+  @Override
+  public void addAccumulator(String key) {
+    local.addAccumulator(key);
+    readings.computeIfPresent(key, (_, _) -> new Reading(key));
+  }
+
+  @Override
+  public void resetAccumulator(String key) {
+    local.resetAccumulator(key);
+    readings.computeIfPresent(key, (_, _) -> new Reading(key));
+  }
+
+  @Override
+  public void updateAccumulators(String[] keys, NDList labels, NDList predictions) {
+    local.updateAccumulators(keys, labels, predictions);
+    long rows = rowsOf(labels.isEmpty() ? predictions : labels);
+    for (String key : keys) {
+      Reading reading = readings.get(key);
+      if (reading != null) {
+        reading.samples += rows;
+        reading.agreed = false;
+      }
+    }
+  }
+
+  /** Returns the length of the first axis, which by custom counts the samples. */
+  static long rowsOf(NDList batch) {
+    return batch.isEmpty() || batch.head().getShape().dimension() == 0
+        ? 1
+        : batch.head().getShape().get(0);
+  }
+
+  @Override
+  public float getAccumulator(String key) {
+    Reading reading = readings.get(key);
+    return reading == null ? local.getAccumulator(key) : reading.mean();
+  }
+}

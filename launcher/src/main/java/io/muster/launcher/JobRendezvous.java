@@ -1,0 +1,66 @@
+package io.muster.launcher;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.elastic.rendezvous.RendezvousSchemes;
+import io.muster.spawn.Launch;
+import io.muster.spawn.LocalRendezvous;
+import io.muster.transport.wire.Secret;
+import java.io.Closeable;
+import java.io.IOException;
+import java.net.URI;
+import org.jspecify.annotations.Nullable;
+
+/** This launcher's part in a job's rendezvous: the secret, and perhaps the server. */
+final class JobRendezvous implements Closeable {
+  final Secret secret;
+  final URI uri;
+  final @Nullable LocalRendezvous hosted;
+
+  private final @Nullable Closeable kept;
+
+  /** Prepares for ranks to meet where the user said, or else at a private address. */
+  JobRendezvous(@Nullable URI named, Launch.Slots slots) throws IOException {
+    Secret given =
+        slots.size() == 0 ? Keyring.await(requireNonNull(named)) : Secret.fromEnvironment();
+    // Only a job that is wholly on this host can be handed a secret that the user does not know.
+    boolean makesSecret =
+        !given.opensToOtherHosts()
+            && slots.count() == slots.size()
+            && (named == null || Keyring.isLocal(named));
+    secret = makesSecret ? Secret.random() : given;
+    // A joiner's launcher keeps what it was lent, since the job may outlive the first launcher.
+    boolean keeps = !secret.reveal().equals(Secret.fromEnvironment().reveal());
+    if (named == null) {
+      hosted = new LocalRendezvous(secret);
+      uri = hosted.uri();
+      kept = keeps ? keep(uri, secret) : null;
+    } else {
+      uri = named;
+      // First, so that whoever finds the server finds the secret too.
+      kept = keeps ? keep(uri, secret) : null;
+      boolean hosts =
+          slots.size() > 0 && slots.first() == 0 && RendezvousSchemes.schemeOf(named).equals("tcp");
+      hosted = hosts ? new LocalRendezvous(named, secret) : null;
+    }
+  }
+
+  private static @Nullable Closeable keep(URI uri, Secret secret) {
+    try {
+      return Keyring.keep(uri, secret);
+    } catch (IOException e) {
+      System.err.println("muster: `status` and `run --join` will not get into this job: " + e);
+      return null;
+    }
+  }
+
+  @Override
+  public void close() throws IOException {
+    if (hosted != null) {
+      hosted.close();
+    }
+    if (kept != null) {
+      kept.close();
+    }
+  }
+}

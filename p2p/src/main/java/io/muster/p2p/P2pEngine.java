@@ -1,0 +1,267 @@
+package io.muster.p2p;
+
+import io.muster.core.RankFailedException;
+import io.muster.core.internal.Ranks;
+import io.muster.transport.Lane;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.function.Function;
+import java.util.function.Predicate;
+
+/** One rank's sends and receives, as a state machine that never blocks. */
+public final class P2pEngine {
+  private final int self;
+  private final int generation;
+  private final Matching matching = new Matching();
+  private final StreamWaitQueue anteroom = new StreamWaitQueue();
+  private final Set<Integer> emptySlots = new TreeSet<>();
+  private PeerEndpoint[] peers = new PeerEndpoint[0];
+
+  /**
+   * False only if there is surely nothing to do, so that collectives pay one branch for all this.
+   */
+  private boolean active;
+
+  /** Where the next cycle starts. It goes round, so that no source starves a receive from any. */
+  private int first;
+
+  /**
+   * Creates a messenger for a group that has no slots yet.
+   *
+   * @param generation the same on all ranks. Frames for an earlier messenger are dropped.
+   */
+  public P2pEngine(int self, int generation) {
+    this.self = self;
+    this.generation = generation;
+  }
+
+  /** Adds slots. Transfers that name one wait for its member, or for {@link #closeEmptySlots}. */
+  public void growTo(int size) {
+    int before = peers.length;
+    if (size > before) {
+      matching.growTo(size);
+      peers = Arrays.copyOf(peers, size);
+      for (int rank = before; rank < size; rank++) {
+        peers[rank] = correspondent(rank, Lane.unused(), size);
+        emptySlots.add(rank);
+      }
+    }
+  }
+
+  /**
+   * Fills a slot that is new, or whose last member has gone. This rank's own lane must lead back to
+   * it.
+   *
+   * @param size of the group when the two first were members together, which both therefore agree
+   *     on
+   */
+  public void admit(int rank, Lane lane, int size) {
+    PeerEndpoint peer = correspondent(rank, lane, size);
+    // First, because it gives the lane the generation that sends carry.
+    lane.deliverTo(
+        frame -> {
+          active = true;
+          peer.onFrame(frame);
+        },
+        generation);
+    if (emptySlots.remove(rank)) {
+      peers[rank].outbox.takeBacklog().forEach(peer::send);
+    }
+    peers[rank] = peer;
+    active = true;
+  }
+
+  private PeerEndpoint correspondent(int rank, Lane lane, int size) {
+    return new PeerEndpoint(self, rank, lane, matching, size, receive -> match(receive, true));
+  }
+
+  /** Stops waiting for members for the new slots. */
+  public void closeEmptySlots() {
+    emptySlots.forEach(rank -> onGone(rank, "is not a member"));
+    emptySlots.clear();
+  }
+
+  /** Starts a send or a receive. */
+  public void post(Transfer transfer) {
+    active = true;
+    if ((transfer.device == null && anteroom.isEmpty()) || !detain(transfer)) {
+      start(transfer);
+    }
+  }
+
+  private boolean detain(Transfer transfer) {
+    if (transfer.isSend) {
+      peers[transfer.peer].expectSend();
+    }
+    // What is bound to fail must not wait until its peer has been replaced.
+    return !isForNobody(transfer) && anteroom.detain(transfer);
+  }
+
+  private boolean isForNobody(Transfer transfer) {
+    return transfer.peer != Transfer.ANY_SOURCE
+        && peers[transfer.peer].isGone()
+        && (transfer.isSend || !matching.holdsMessageFor(transfer));
+  }
+
+  private void start(Transfer transfer) {
+    if (transfer.isSend) {
+      peers[transfer.peer].send(transfer);
+    } else {
+      match(transfer, false);
+    }
+  }
+
+  private void match(Transfer transfer, boolean again) {
+    Envelope envelope = matching.takeEnvelope(transfer);
+    if (envelope != null) {
+      envelope.inbox().deliver(envelope, transfer);
+    } else if (!failIfHopeless(transfer)) {
+      matching.await(transfer, again);
+      for (int source = 0; source < peers.length; source++) {
+        if (transfer.accepts(source)) {
+          peers[source].inbox.askIfAwaited(transfer.tag);
+        }
+      }
+    }
+  }
+
+  /**
+   * Moves a few frames, and returns how many.
+   *
+   * @param mayStash whether to copy collective frames out of the way
+   */
+  public int doWork(boolean mayStash) {
+    if (!active) {
+      return 0;
+    }
+    int work = anteroom.isEmpty() ? 0 : anteroom.release(this::start);
+    boolean idle = anteroom.isEmpty();
+    for (int i = 0, rank = first; i < peers.length; i++, rank = next(rank)) {
+      PeerEndpoint peer = peers[rank];
+      if (matching.awaits(rank) || !peer.isIdle()) {
+        work += peer.doWork(mayStash);
+        idle &= peer.isIdle();
+      }
+    }
+    if (work > 0) {
+      first = next(first);
+    }
+    active = !idle || !matching.isIdle();
+    return work;
+  }
+
+  private int next(int rank) {
+    return rank + 1 == peers.length ? 0 : rank + 1;
+  }
+
+  /** Returns whether nothing is left to do until a transfer is posted or a frame delivered. */
+  public boolean isIdle() {
+    return !active;
+  }
+
+  /** Returns whether a transfer may be waiting for a device. */
+  public boolean usesDevice() {
+    boolean any = !anteroom.isEmpty();
+    for (int rank = 0; active && rank < peers.length; rank++) {
+      any |= peers[rank].inbox.usesDevice() || peers[rank].outbox.usesDevice();
+    }
+    return any;
+  }
+
+  /** Returns whether a message has come that no receive has taken. */
+  public boolean holdsMessages() {
+    return matching.holdsMessages();
+  }
+
+  /** Returns the transfers that have not ended. It visits them all, so call it sparingly. */
+  public List<Transfer> pending() {
+    List<Transfer> pending = new ArrayList<>();
+    if (active) {
+      removeIf(transfer -> !pending.add(transfer));
+    }
+    return pending;
+  }
+
+  /** Fails the transfers that were started at or before a time. It too visits them all. */
+  public void expire(long startedNs, Function<Transfer, RuntimeException> failure) {
+    if (active) {
+      removeIf(transfer -> transfer.startNs() - startedNs <= 0 && fail(transfer, failure));
+    }
+  }
+
+  /** Returns the ranks that could end a transfer. */
+  public List<Integer> awaitedBy(Transfer transfer) {
+    return transfer.peer != Transfer.ANY_SOURCE
+        ? List.of(transfer.peer)
+        : Ranks.where(peers.length, rank -> rank != self && !peers[rank].isGone());
+  }
+
+  /**
+   * Fails what depends on a peer that has gone. Its last frame must have been read.
+   *
+   * @param fate the end of a sentence about it
+   */
+  public void onGone(int rank, String fate) {
+    peers[rank].onGone(fate);
+    matching.removeIf(this::failIfHopeless);
+    anteroom.removeIf(
+        transfer ->
+            transfer.peer == rank
+                && isForNobody(transfer)
+                && peers[rank].failForLackOfPeer(transfer));
+  }
+
+  private boolean failIfHopeless(Transfer receive) {
+    if (receive.peer != Transfer.ANY_SOURCE) {
+      return peers[receive.peer].isGone() && peers[receive.peer].failForLackOfPeer(receive);
+    }
+    for (int rank = 0; rank < peers.length; rank++) {
+      if (rank != self && !peers[rank].isGone()) {
+        return false;
+      }
+    }
+    // Only this rank is left, and it may still have written to itself.
+    if (peers.length == 1 || peers[self].hasSent()) {
+      return false;
+    }
+    receive.fail(
+        new RankFailedException(
+            "The " + receive + " failed: every other rank has gone.",
+            Ranks.where(peers.length, rank -> rank != self)));
+    return true;
+  }
+
+  /** Fails the receives and tells the peers so. Sends go on. */
+  public void stopReceiving(Function<Transfer, RuntimeException> failure) {
+    active = true;
+    removeIf(transfer -> !transfer.isSend && fail(transfer, failure));
+    for (PeerEndpoint peer : peers) {
+      peer.sayClosing();
+    }
+  }
+
+  /** Fails every transfer, and frees what it holds on devices. */
+  public void close(Function<Transfer, RuntimeException> failure) {
+    removeIf(transfer -> fail(transfer, failure));
+    for (PeerEndpoint peer : peers) {
+      peer.close();
+    }
+  }
+
+  private static boolean fail(Transfer transfer, Function<Transfer, RuntimeException> failure) {
+    transfer.fail(failure.apply(transfer));
+    return true;
+  }
+
+  private void removeIf(Predicate<Transfer> failed) {
+    anteroom.removeIf(failed);
+    matching.removeIf(failed);
+    for (PeerEndpoint peer : peers) {
+      peer.inbox.removeIf(failed);
+      peer.outbox.removeIf(failed);
+    }
+  }
+}

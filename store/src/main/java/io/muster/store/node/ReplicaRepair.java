@@ -1,0 +1,88 @@
+package io.muster.store.node;
+
+import io.muster.core.OperationTimeoutException;
+import io.muster.store.StoreFullException;
+import io.muster.store.client.Nodes;
+import io.muster.store.client.Reader;
+import io.muster.store.client.Writer;
+import io.muster.store.index.Entry;
+import io.muster.store.index.HazelcastSession;
+import io.muster.store.index.Index;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Collectors;
+
+/**
+ * On the oldest member: takes the copies on nodes that have left out of the index, and makes new
+ * ones. It goes through all keys when the nodes change, and now and then for what else was lost.
+ */
+final class ReplicaRepair implements Runnable {
+  private static final long PERIOD_NS = TimeUnit.SECONDS.toNanos(30);
+  private static final int PAGE = 500;
+
+  private final HazelcastSession grid;
+  private final Index index;
+  private final Nodes nodes;
+  private final Reader reader;
+  private final Writer writer;
+
+  /** The nodes for which the last pass was complete. */
+  private Set<Long> mendedFor = Set.of();
+
+  private long mendedNs;
+
+  ReplicaRepair(HazelcastSession grid, Index index, Nodes nodes) {
+    this.grid = grid;
+    this.index = index;
+    this.nodes = nodes;
+    // It does not wait for a node that fails, but comes back in the next pass.
+    reader = new Reader(index, nodes, Duration.ZERO);
+    writer = new Writer(index, nodes, Duration.ZERO);
+  }
+
+  private Set<Long> listed() {
+    return nodes.all().stream().map(link -> link.card().id()).collect(Collectors.toSet());
+  }
+
+  @Override
+  public void run() {
+    Set<Long> listed = NodeMonitor.isOnDuty(grid) ? listed() : Set.of();
+    if (listed.equals(mendedFor) && System.nanoTime() - mendedNs < PERIOD_NS) {
+      return;
+    }
+    mendedFor = Set.of();
+    boolean complete = true;
+    List<String> keys = listed.isEmpty() ? List.of() : index.keys();
+    for (int from = 0; from < keys.size(); from += PAGE) {
+      for (Map.Entry<String, Entry> each :
+          index.getAll(keys.subList(from, Math.min(from + PAGE, keys.size()))).entrySet()) {
+        complete &=
+            nodes.copiesOf(each.getValue()) == each.getValue().replicas() || mend(each.getKey());
+      }
+    }
+    mendedFor = complete ? listed : Set.of();
+    mendedNs = System.nanoTime();
+  }
+
+  /** Returns false if it is worth trying again soon. */
+  private boolean mend(String key) {
+    try {
+      var _ =
+          reader.read(
+              key,
+              entry -> entry == null ? null : entry.without(copy -> !nodes.has(copy)),
+              (entry, value) -> {
+                writer.restore(key, entry, value);
+                return true;
+              });
+      return true;
+    } catch (StoreFullException e) {
+      return true;
+    } catch (OperationTimeoutException e) {
+      return false;
+    }
+  }
+}

@@ -1,0 +1,18 @@
+package io.muster.transport;
+
+import java.net.InetAddress;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What the user has said about listening.
+ *
+ * @param address null for the one that reaches the rendezvous
+ */
+public record BindOptions(@Nullable InetAddress address, PortRange ports) {
+  public static final BindOptions DEFAULT = new BindOptions(null, PortRange.ANY);
+
+  /** Returns where to listen, given where this process would if the user had said nothing. */
+  public ListenAddress site(ListenAddress found) {
+    return address == null ? found : new ListenAddress(address, found.rendezvous());
+  }
+}

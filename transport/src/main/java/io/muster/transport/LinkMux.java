@@ -1,0 +1,263 @@
+package io.muster.transport;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.memory.Span;
+import io.muster.transport.wire.WireException;
+import org.agrona.collections.Long2ObjectHashMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The link to one peer, as groups share it. Each has a {@link Lane}, and none holds up another:
+ * whoever finds another's frame in its way hands that frame over.
+ *
+ * <p>A port has no link until one is first needed. Until then, and once it is broken or closed, it
+ * is merely full and empty.
+ */
+public final class LinkMux {
+  private final Runnable requestLink;
+  private final Frame outgoing = new Frame();
+  private final Frame incoming = new Frame();
+  private final Long2ObjectHashMap<Lane> lanes = new Long2ObjectHashMap<>();
+
+  private @Nullable Link link;
+  private @Nullable String fault;
+  private int sentFrames;
+  private int receivedFrames;
+  private int handedOver;
+  private boolean peeked;
+  private boolean dirty;
+  private boolean full;
+  private boolean wasFull;
+  private boolean loansRefused;
+
+  /** Creates a port that runs {@code requestLink} whenever it would send but has no link. */
+  public LinkMux(Runnable requestLink) {
+    this.requestLink = requestLink;
+  }
+
+  /** Returns a port on a link that is already open. */
+  public static LinkMux on(Link link) {
+    LinkMux port = unused();
+    port.attach(link);
+    return port;
+  }
+
+  /** Returns a port that leads nowhere. */
+  public static LinkMux unused() {
+    return new LinkMux(() -> {});
+  }
+
+  /** Gives the port its link. */
+  public void attach(Link link) {
+    this.link = link;
+  }
+
+  /** Returns whether the port has a working link. */
+  public boolean isOpen() {
+    return link != null;
+  }
+
+  /** Returns the name of the link's transport, if there is a link. */
+  public @Nullable String transport() {
+    return link == null ? null : link.transport();
+  }
+
+  /** Opens a group's lane. Frames of a group that has none are dropped. */
+  public Lane openLane(long group, TrafficCounters traffic) {
+    Lane lane = new Lane(this, group, traffic);
+    lanes.put(group, lane);
+    return lane;
+  }
+
+  void requestLink() {
+    if (link == null) {
+      requestLink.run();
+    }
+  }
+
+  boolean sharesHost() {
+    return link != null && link.sharesHost();
+  }
+
+  boolean mayLend() {
+    return link != null && link.isNear() && !loansRefused;
+  }
+
+  boolean isDeep() {
+    return link != null && link.isDeep();
+  }
+
+  void stopLending() {
+    loansRefused = true;
+  }
+
+  boolean borrow(long address, Span target) {
+    return link != null && link.borrow(address, target);
+  }
+
+  SharedBuffer.@Nullable Maker boardMaker() {
+    return link == null ? null : link.boardMaker();
+  }
+
+  void closeLane(long group) {
+    lanes.remove(group);
+  }
+
+  @Nullable Frame claim(FrameType type, int payloadBytes) {
+    if (link == null) {
+      requestLink.run();
+      return null;
+    }
+    full = !link.claim(payloadBytes, outgoing);
+    if (full) {
+      wasFull = true;
+      return null;
+    }
+    outgoing.stamp(type, sentFrames);
+    return outgoing;
+  }
+
+  /** Sends the claimed frame, and returns the length of its payload. */
+  int commit() {
+    outgoing.seal();
+    requireNonNull(link).commit();
+    sentFrames++;
+    dirty = true;
+    return outgoing.length();
+  }
+
+  /** Returns the link's next frame, the same one until {@link #release}, or null. */
+  @Nullable Frame head() {
+    if (!peeked && link != null) {
+      try {
+        peeked = link.peek(incoming) && isNext(incoming);
+      } catch (WireException e) {
+        fail(e.getMessage());
+      }
+    }
+    return peeked ? incoming : null;
+  }
+
+  /**
+   * Returns whether a duty cycle could get further than the last one, which moved nothing: a frame
+   * has come since, or something waits to be sent.
+   */
+  public boolean needsDutyCycle() {
+    return full || dirty || (!peeked && head() != null);
+  }
+
+  private boolean isNext(Frame frame) {
+    FrameType type = frame.type();
+    if (frame.counter() != receivedFrames) {
+      throw new WireException(
+          "%s frame %d came where %d was due".formatted(type, frame.counter(), receivedFrames));
+    }
+    return true;
+  }
+
+  /** Drops the head, and returns the length of its payload. */
+  int release() {
+    if (!peeked) {
+      return 0;
+    }
+    requireNonNull(link).release();
+    receivedFrames++;
+    peeked = false;
+    dirty = true;
+    return incoming.length();
+  }
+
+  /** Hands the link's next frame to its lane, and returns whether it did. */
+  public boolean poll() {
+    Frame frame = head();
+    if (frame == null) {
+      return false;
+    }
+    Lane lane = lanes.get(frame.group());
+    try {
+      if (lane != null && !lane.take(frame)) {
+        return false;
+      }
+      release();
+    } catch (WireException e) {
+      fail(e.getMessage());
+    }
+    handedOver++;
+    return true;
+  }
+
+  /** Hands over all the frames that have come, and returns how many. */
+  public int empty() {
+    int frames = 0;
+    while (poll()) {
+      frames++;
+    }
+    return frames;
+  }
+
+  /**
+   * Lets the peer see what was committed and released, which ends every duty cycle. Returns how
+   * many frames were handed over in it: their lanes may have had their turn already.
+   */
+  public int flush() {
+    if (!dirty || link == null) {
+      return 0;
+    }
+    dirty = !link.flush();
+    int frames = handedOver;
+    handedOver = 0;
+    return frames;
+  }
+
+  /** Returns whether everything committed has left this process. */
+  public boolean isFlushed() {
+    return !dirty;
+  }
+
+  /** Returns whether the peer has been too slow to read since this was last asked. */
+  public boolean takeBackPressure() {
+    boolean result = wasFull || dirty;
+    wasFull = false;
+    return result;
+  }
+
+  /** Returns a mark after the last frame sent, for the peer's {@link #hasRead}. */
+  public int mark() {
+    return sentFrames;
+  }
+
+  /** Returns whether every frame before the peer's mark has left the link. */
+  public boolean hasRead(int mark) {
+    return receivedFrames - mark >= 0;
+  }
+
+  /** Returns whether frames of a peer that has gone may still arrive. */
+  public boolean hasFramesInFlight() {
+    return link != null && link.hasFramesInFlight();
+  }
+
+  /** Returns whether the connection under the link has ended. */
+  public boolean isSevered() {
+    return link != null && link.isSevered();
+  }
+
+  /** Stops using a link that cannot be trusted. Whoever opened the link still closes it. */
+  public void fail(@Nullable String reason) {
+    fault = String.valueOf(reason);
+    detach();
+  }
+
+  /** Returns why the link cannot be used, if it cannot. */
+  public @Nullable String fault() {
+    return fault;
+  }
+
+  /** Stops using the link. Frames that lanes have stashed stay readable. */
+  public void detach() {
+    link = null;
+    peeked = false;
+    full = false;
+    dirty = false;
+  }
+}

@@ -1,0 +1,44 @@
+package io.muster.transport;
+
+import java.lang.foreign.Arena;
+import java.util.ArrayDeque;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Copies of collective frames that stood in the way of other frames. Algorithms run only a few
+ * frames ahead of their peers, so the limit is a backstop.
+ */
+final class UnexpectedQueue {
+  private static final int MAX_FRAMES = 256;
+
+  private final ArrayDeque<Frame> frames = new ArrayDeque<>();
+  private final ArrayDeque<Frame> spare = new ArrayDeque<>();
+
+  /** Adds a copy, or returns false if the stash is full. */
+  boolean offer(Frame frame) {
+    if (frames.size() == MAX_FRAMES) {
+      return false;
+    }
+    Frame copy = spare.poll();
+    if (copy == null) {
+      copy = new Frame();
+      copy.pointAtRoom(Arena.ofAuto().allocate(Frame.footprint(Frame.MAX_PAYLOAD_BYTES), 64), 0, 0);
+    }
+    copy.become(frame);
+    frames.add(copy);
+    return true;
+  }
+
+  @Nullable Frame peek() {
+    return frames.peek();
+  }
+
+  /** Drops the first copy, or returns false if there is none. */
+  boolean release() {
+    Frame first = frames.poll();
+    if (first != null) {
+      spare.push(first);
+    }
+    return first != null;
+  }
+}

@@ -1,0 +1,38 @@
+package io.muster.transport.control;
+
+import java.time.Duration;
+import java.util.LinkedHashSet;
+import java.util.SequencedSet;
+
+/**
+ * The accepted connections that have yet to prove the secret. They may neither stay long nor crowd
+ * in. A rank that is thrown out for being slow dials again. Runs on the event loop.
+ */
+final class PendingHandshakes {
+  private static final Duration PATIENCE = Duration.ofSeconds(3);
+  private static final int CAPACITY = 256;
+
+  private final EventLoop loop;
+  private final SequencedSet<Connection> waiting = new LinkedHashSet<>();
+
+  PendingHandshakes(EventLoop loop) {
+    this.loop = loop;
+  }
+
+  void enter(Connection connection) {
+    if (waiting.size() == CAPACITY) {
+      waiting.removeIf(each -> each.isProven() || !each.isOpen());
+    }
+    if (waiting.size() == CAPACITY) {
+      dismiss(waiting.getFirst());
+    }
+    waiting.add(connection);
+    loop.schedule(PATIENCE, () -> dismiss(connection));
+  }
+
+  private void dismiss(Connection connection) {
+    if (waiting.remove(connection) && !connection.isProven()) {
+      connection.close();
+    }
+  }
+}

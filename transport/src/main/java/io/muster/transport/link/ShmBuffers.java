@@ -1,0 +1,26 @@
+package io.muster.transport.link;
+
+import io.muster.transport.PeerAddress;
+import io.muster.transport.SharedBuffer;
+import java.util.concurrent.ThreadLocalRandom;
+import org.jspecify.annotations.Nullable;
+
+/** Names the files of this process's boards, and of one peer's. */
+record ShmBuffers(PeerAddress self, PeerAddress peer, ShmBudget budget)
+    implements SharedBuffer.Maker {
+  @Override
+  public boolean hasRoom(long bytes, long freedBytes) {
+    return budget.isPlenty(bytes, freedBytes);
+  }
+
+  @Override
+  public @Nullable SharedBuffer create(long capacity) {
+    long id = ThreadLocalRandom.current().nextLong();
+    return ShmBuffer.create(id, SharedMemory.file(self, id), capacity, budget);
+  }
+
+  @Override
+  public @Nullable SharedBuffer map(long id, long maxBytes) {
+    return ShmBuffer.map(id, SharedMemory.file(peer, id), maxBytes);
+  }
+}

@@ -1,0 +1,224 @@
+package io.muster.transport.parcel;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.memory.Device;
+import io.muster.core.memory.StagingRing;
+import io.muster.transport.Frame;
+import java.util.Arrays;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Takes one shipment after another from one peer's {@link DeviceSender}. */
+public final class DeviceReceiver implements AutoCloseable {
+  private enum State {
+    WAITING,
+    ANSWERING,
+    BORROWING,
+    COPYING,
+    DONE
+  }
+
+  private final FrameSink channel;
+  private final Device device;
+  private final int ranks;
+
+  /**
+   * The handle last offered, and the one that {@link #borrowed} was or could not be mapped from.
+   */
+  private byte[] offered = new byte[0];
+
+  private byte[] tried = new byte[0];
+  private @Nullable StagingRing borrowed;
+  private StagingRing.@Nullable Pinned pinned;
+  private State state = State.DONE;
+  private List<Extent> runs = List.of();
+  private DeviceChunks parcels = DeviceChunks.NONE;
+
+  // Parcels that are in a tray, whose copy out of it has begun and ended, and that the peer knows
+  // of.
+  private long arrived;
+  private long unloaded;
+  private long placed;
+  private long acknowledged;
+
+  /** How much of the next parcel has crossed the link. */
+  private int copiedBytes;
+
+  private long placedBytes;
+
+  /** Creates a consignee for a group of this many ranks, which the peer must agree on. */
+  public DeviceReceiver(FrameSink channel, Device device, int ranks) {
+    this.channel = channel;
+    this.device = device;
+    this.ranks = ranks;
+  }
+
+  /** Expects a shipment. The last one must be done, or the device have settled. */
+  public void begin(List<Extent> runs) {
+    this.runs = runs;
+    parcels = DeviceChunks.NONE;
+    state = State.WAITING;
+    arrived = 0;
+    unloaded = 0;
+    placed = 0;
+    acknowledged = 0;
+    copiedBytes = 0;
+    placedBytes = 0;
+  }
+
+  /** Ends the shipment, done or not, and lets go of its tensors. */
+  public void end() {
+    runs = List.of();
+    parcels = DeviceChunks.NONE;
+    state = State.DONE;
+  }
+
+  /** Returns whether all the bytes are in place, and can be trusted. */
+  public boolean isDone() {
+    return state == State.DONE;
+  }
+
+  /** Returns how many bytes of the shipment are in place. */
+  public long placedBytes() {
+    return placedBytes;
+  }
+
+  /** Takes a frame of the shipper's. */
+  public void onFrame(Frame frame) {
+    DeviceFrameType word = DeviceFrameType.of(frame);
+    boolean hasRoom = arrived < Math.min(parcels.count(), acknowledged + StagingRing.SLOTS);
+    switch (word) {
+      case OFFER -> {
+        word.expect(
+            state == State.WAITING
+                && (frame.length() == 0 || frame.length() == StagingRing.HANDLE_BYTES));
+        onOffer(frame.toByteArray());
+      }
+      case LOAN -> {
+        word.expect(state == State.BORROWING && hasRoom);
+        channel.lane().onBorrowed(parcels.get(arrived++).length());
+      }
+      case BYTES -> {
+        word.expect(
+            state == State.COPYING
+                && hasRoom
+                && frame.length() <= parcels.get(arrived).length() - copiedBytes);
+        onBytes(frame);
+      }
+      default -> {
+        word.expect(
+            word == DeviceFrameType.SEAL
+                && state == State.BORROWING
+                && acknowledged == parcels.count());
+        end();
+      }
+    }
+  }
+
+  private void onOffer(byte[] handle) {
+    if (handle.length == 0) {
+      cut(false);
+    } else {
+      offered = handle;
+      state = State.ANSWERING;
+    }
+  }
+
+  private void cut(boolean lent) {
+    state = lent ? State.BORROWING : State.COPYING;
+    parcels = DeviceChunks.cut(runs, ranks, lent);
+  }
+
+  private void onBytes(Frame frame) {
+    if (pinned == null) {
+      pinned = device.newPinnedTray(DeviceChunks.pinnedBytes(ranks));
+    }
+    frame.copyTo(pinned.slot(DeviceChunks.slotOf(arrived)), copiedBytes);
+    copiedBytes += frame.length();
+    if (copiedBytes == parcels.get(arrived).length()) {
+      copiedBytes = 0;
+      arrived++;
+    }
+  }
+
+  /** Moves a few parcels, given for how many bytes there is room. Returns the work done. */
+  public int doWork(long roomBytes) {
+    return switch (state) {
+      case ANSWERING -> answer();
+      case BORROWING -> borrow(roomBytes) + acknowledge();
+      case COPYING -> (pinned == null ? 0 : place(pinned, roomBytes)) + acknowledge() + finish();
+      case WAITING, DONE -> 0;
+    };
+  }
+
+  private int answer() {
+    if (!Arrays.equals(offered, tried)) {
+      unmap();
+      borrowed = device.borrowTray(offered, DeviceChunks.lentBytes(ranks));
+      tried = offered;
+    }
+    if (!(borrowed != null ? DeviceFrameType.ACCEPT : DeviceFrameType.REFUSE).say(channel)) {
+      return 0;
+    }
+    cut(borrowed != null);
+    return 1;
+  }
+
+  private int borrow(long roomBytes) {
+    try {
+      return place(requireNonNull(borrowed), roomBytes);
+    } catch (StagingRing.Unreadable e) {
+      // The peer has most likely died. If not, it is still the link that has failed.
+      channel.lane().fail("its device memory cannot be read: " + e.getMessage());
+      state = State.WAITING;
+      return 0;
+    }
+  }
+
+  private int place(StagingRing tray, long roomBytes) {
+    long before = unloaded + placed;
+    for (; unloaded < arrived && parcels.get(unloaded).end() <= roomBytes; unloaded++) {
+      DeviceChunks.Parcel parcel = parcels.get(unloaded);
+      tray.unload(DeviceChunks.slotOf(unloaded), parcel.memory(), parcel.offset(), parcel.length());
+    }
+    for (; placed < unloaded && tray.isDone(DeviceChunks.slotOf(placed)); placed++) {
+      placedBytes = parcels.get(placed).end();
+    }
+    return (int) (unloaded + placed - before);
+  }
+
+  private int acknowledge() {
+    int work = 0;
+    for (; acknowledged < placed && DeviceFrameType.ACK.say(channel); acknowledged++) {
+      work++;
+    }
+    return work;
+  }
+
+  private int finish() {
+    if (acknowledged < parcels.count()) {
+      return 0;
+    }
+    end();
+    return 1;
+  }
+
+  private void unmap() {
+    if (borrowed != null) {
+      borrowed.close();
+    }
+    borrowed = null;
+    tried = new byte[0];
+  }
+
+  @Override
+  public void close() {
+    end();
+    unmap();
+    if (pinned != null) {
+      pinned.close();
+    }
+    pinned = null;
+  }
+}

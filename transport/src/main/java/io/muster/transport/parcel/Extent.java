@@ -1,0 +1,15 @@
+package io.muster.transport.parcel;
+
+import io.muster.core.memory.Memory;
+
+/**
+ * Consecutive bytes of a shipment, as they lie in one rank's memory.
+ *
+ * @param period after how many bytes they start again at the offset; a multiple of any parcel
+ */
+public record Extent(Memory memory, long offset, long length, long period) {
+  /** Returns a run that does not wrap around. */
+  public static Extent of(Memory memory, long offset, long length) {
+    return new Extent(memory, offset, length, Long.MAX_VALUE);
+  }
+}

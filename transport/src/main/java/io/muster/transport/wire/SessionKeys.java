@@ -1,0 +1,38 @@
+package io.muster.transport.wire;
+
+import java.nio.ByteBuffer;
+
+/**
+ * The keys of one connection, one each way. Messages are counted, so none can be forged, replayed,
+ * reordered or sent back. They are not hidden.
+ */
+public final class SessionKeys {
+  private final Signer root;
+  private final boolean dialled;
+  private final Signer out;
+  private final Signer in;
+  private long sent;
+  private long received;
+
+  SessionKeys(Signer root, boolean dialled) {
+    this.root = root;
+    this.dialled = dialled;
+    out = root.derive(dialled ? "dialler" : "listener");
+    in = root.derive(dialled ? "listener" : "dialler");
+  }
+
+  /** Returns the tag of the next message out. */
+  public byte[] sign(byte[] message) {
+    return out.tag(sent++, ByteBuffer.wrap(message));
+  }
+
+  /** Returns whether this is the next message in. */
+  public boolean verify(byte[] message, byte[] tag) {
+    return in.verify(received++, ByteBuffer.wrap(message), tag);
+  }
+
+  /** Returns a signer for the datagrams that this end sends, or for those that it receives. */
+  public Signer datagrams(boolean outgoing) {
+    return root.derive(dialled == outgoing ? "dialler's datagrams" : "listener's datagrams");
+  }
+}

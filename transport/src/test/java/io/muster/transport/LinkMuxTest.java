@@ -1,0 +1,132 @@
+package io.muster.transport;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.lang.foreign.ValueLayout;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+
+class PortTest {
+  private final LoopbackLink link = new LoopbackLink();
+  private final LinkMux port = LinkMux.on(link);
+  private final Lane lane = port.openLane(0, new TrafficCounters());
+  private final Lane other = port.openLane(7, new TrafficCounters());
+  private final List<Long> delivered = new ArrayList<>();
+
+  @BeforeEach
+  void listen() {
+    lane.deliverTo(frame -> delivered.add(frame.number()), 0);
+    lane.clearToSend();
+    other.clearToSend();
+  }
+
+  @Test
+  void neitherKindOfFrameHoldsUpTheOther() {
+    send(FrameType.EAGER, 1);
+    send(FrameType.RESULT, 2);
+    send(FrameType.EAGER, 3);
+    send(FrameType.RESULT, 4);
+
+    assertThat(lane.peek().number()).isEqualTo(2);
+    assertThat(lane.poll(false)).isFalse();
+    assertThat(delivered).containsExactly(1L);
+    assertThat(lane.poll(true) && lane.poll(false)).isTrue();
+    assertThat(delivered).containsExactly(1L, 3L);
+
+    assertThat(lane.peek().number()).isEqualTo(2);
+    lane.release();
+    assertThat(lane.peek().number()).isEqualTo(4);
+  }
+
+  @Test
+  void onlyAFrameThatHasNotBeenSeenNeedsADutyCycle() {
+    assertThat(port.needsDutyCycle()).isFalse();
+
+    send(FrameType.RESULT, 1);
+    port.flush();
+    assertThat(port.needsDutyCycle()).isTrue();
+    assertThat(port.needsDutyCycle()).as("a frame that is left waiting").isFalse();
+    assertThat(lane.peek().number()).isEqualTo(1);
+  }
+
+  @Test
+  void aFrameThatIsNotFlushedNeedsADutyCycle() {
+    send(FrameType.EAGER, 1);
+    port.empty();
+    assertThat(port.needsDutyCycle()).isTrue();
+
+    port.flush();
+    assertThat(port.needsDutyCycle()).isFalse();
+  }
+
+  @Test
+  void noGroupHoldsUpAnotherAndAClosedOnesFramesAreDropped() {
+    send(other, FrameType.RESULT, 0, 1);
+    send(FrameType.RESULT, 2);
+    assertThat(lane.peek().number()).isEqualTo(2);
+    lane.release();
+    assertThat(other.peek().number()).isEqualTo(1);
+    other.release();
+
+    send(other, FrameType.RESULT, 0, 3);
+    send(FrameType.RESULT, 4);
+    other.close();
+    assertThat(lane.peek().number()).isEqualTo(4);
+    assertThat(other.peek()).isNull();
+  }
+
+  @Test
+  void framesOfAbandonedRoundsCannotFillTheStash() {
+    for (int round = 0; round < 1000; round++) {
+      other.beginRound(round);
+      send(other, FrameType.RESULT, round, round);
+      assertThat(port.poll()).isTrue();
+    }
+    assertThat(other.peek().number()).isEqualTo(999);
+  }
+
+  @Test
+  void messagesOfAnEarlierGenerationAreDroppedAndThoseOfALaterOneWait() {
+    lane.deliverTo(frame -> delivered.add(frame.number()), 2);
+    LongStream.of(1, 2, 3).forEach(round -> send(lane, FrameType.EAGER, (int) round, round));
+    port.empty();
+    assertThat(delivered).containsExactly(2L);
+
+    lane.deliverTo(frame -> delivered.add(frame.number()), 3);
+    port.empty();
+    assertThat(delivered).containsExactly(2L, 3L);
+  }
+
+  @Test
+  void aLostFrameBreaksThePort() {
+    send(FrameType.RESULT, 1);
+    send(FrameType.RESULT, 2);
+    assertThat(link.peek(new Frame())).isTrue();
+    link.release();
+
+    assertThat(lane.peek()).isNull();
+    assertThat(port.fault()).contains("frame 1 came where 0 was due");
+  }
+
+  @Test
+  void anOversizedFrameBreaksThePort() {
+    Frame frame = port.claim(FrameType.RESULT, 0);
+    port.commit();
+    frame.segment().set(ValueLayout.JAVA_SHORT_UNALIGNED, 2, (short) -1);
+
+    assertThat(lane.peek()).isNull();
+    assertThat(port.fault()).contains("65535 bytes; the limit is");
+  }
+
+  private void send(FrameType type, long number) {
+    send(lane, type, 0, number);
+  }
+
+  private static void send(Lane lane, FrameType type, int round, long number) {
+    lane.claim(type, Long.BYTES, round, 0, 0).number(number);
+    lane.commit();
+  }
+}

@@ -1,0 +1,88 @@
+package io.muster.transport.link;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.muster.transport.PeerAddress;
+import io.muster.transport.SharedBuffer;
+import java.lang.foreign.ValueLayout;
+import java.net.InetAddress;
+import org.junit.jupiter.api.Test;
+
+class MappedBoardsTest {
+  private static final int BYTES = 1 << 20;
+
+  private final PeerAddress owner =
+      new PeerAddress(
+          1,
+          InetAddress.getLoopbackAddress(),
+          1,
+          1,
+          1,
+          PeerAddress.Medium.RING,
+          SharedMemory.folderName(1));
+
+  /** Half of its share holds one board. */
+  private final SharedBuffer.Maker maker =
+      new ShmBuffers(owner, owner, new ShmBudget(4 * BYTES, 1));
+
+  @Test
+  void aPeerReadsWhatTheOwnerWroteEvenAfterItHasGone() {
+    SharedBuffer own = maker.create(BYTES);
+    assertThat(own.commit(BYTES)).isTrue();
+    assertThat(maker.map(own.id(), BYTES - 1)).isNull();
+    try (SharedBuffer theirs = maker.map(own.id(), BYTES)) {
+      own.unlist();
+      assertThat(maker.map(own.id(), BYTES)).isNull();
+      own.memory().fill((byte) 7);
+      own.close();
+      assertThat(theirs.memory().isReadOnly()).isTrue();
+      assertThat(theirs.memory().get(ValueLayout.JAVA_BYTE, BYTES - 1)).isEqualTo((byte) 7);
+    }
+  }
+
+  @Test
+  void aBoardGrowsUnderItsReadersAndKeepsWhatItHolds() {
+    try (SharedBuffer own = maker.create(BYTES);
+        SharedBuffer theirs = maker.map(own.id(), BYTES)) {
+      own.unlist();
+      assertThat(own.commit(4096)).isTrue();
+      own.memory().set(ValueLayout.JAVA_BYTE, 4095, (byte) 1);
+      assertThat(own.commit(BYTES)).isTrue();
+      own.memory().set(ValueLayout.JAVA_BYTE, BYTES - 1, (byte) 2);
+      assertThat(theirs.memory().get(ValueLayout.JAVA_BYTE, 4095)).isEqualTo((byte) 1);
+      assertThat(theirs.memory().get(ValueLayout.JAVA_BYTE, BYTES - 1)).isEqualTo((byte) 2);
+    }
+  }
+
+  @Test
+  void boardsKeepToTheirBudget() {
+    for (int turn = 0; turn < 2; turn++) {
+      try (SharedBuffer first = maker.create(64L * BYTES);
+          SharedBuffer second = maker.create(64L * BYTES)) {
+        assertThat(SharedMemory.file(owner, first.id())).exists();
+        assertThat(first.commit(BYTES)).isTrue();
+        assertThat(first.commit(2 * BYTES)).isFalse();
+        assertThat(first.committedBytes()).isEqualTo(BYTES);
+        assertThat(second.commit(BYTES)).isFalse();
+        assertThat(maker.hasRoom(BYTES + 4096, BYTES)).isTrue();
+        assertThat(maker.hasRoom(2 * BYTES, BYTES)).isFalse();
+      }
+    }
+  }
+
+  @Test
+  void boardsLeaveRoomForRingsThatAreNotOpenYet() {
+    ShmBudget budget = new ShmBudget(64 << 20, 16);
+    assertThat(budget.isPlenty(1536 << 10, 0)).isTrue();
+    assertThat(budget.isPlenty(1792 << 10, 0)).isFalse();
+  }
+
+  @Test
+  void anInterruptNeitherStopsItNorIsLost() {
+    Thread.currentThread().interrupt();
+    try (SharedBuffer board = maker.create(BYTES)) {
+      assertThat(board.commit(BYTES)).isTrue();
+      assertThat(Thread.interrupted()).isTrue();
+    }
+  }
+}
