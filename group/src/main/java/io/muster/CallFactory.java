@@ -57,12 +57,12 @@ final class CallFactory {
   }
 
   private int size() {
-    return handle.get().seat().view().size();
+    return handle.get().group().view().size();
   }
 
   /** A joiner that has no rank yet is rank 0 of its local-only collectives. */
   private int rank() {
-    return Math.max(0, handle.get().seat().rank());
+    return Math.max(0, handle.get().group().rank());
   }
 
   private IllegalArgumentException refuse(String method, IllegalArgumentException reason) {

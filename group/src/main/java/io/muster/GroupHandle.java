@@ -10,7 +10,7 @@ import java.util.List;
 import java.util.function.Supplier;
 
 /** A seat in a group, and the incarnation whose engine runs it. */
-record GroupHandle(RankSession incarnation, GroupOperations seat) {
+record GroupHandle(RankSession incarnation, GroupOperations group) {
   static GroupHandle top(RankSession incarnation) {
     return new GroupHandle(incarnation, incarnation.node());
   }
@@ -20,15 +20,15 @@ record GroupHandle(RankSession incarnation, GroupOperations seat) {
   }
 
   <T> T run(Operation<T> operation) {
-    return engine().run(seat, operation);
+    return engine().run(group, operation);
   }
 
   <T> Work<T> start(Operation<T> operation) {
-    return engine().start(seat, List.of(operation)).getFirst();
+    return engine().start(group, List.of(operation)).getFirst();
   }
 
   /** Has the seat start something, and waits for its result. */
   <T> T await(Supplier<Operation<T>> starter) {
-    return engine().await(seat, starter, Durations.FOREVER_NS);
+    return engine().await(group, starter, Durations.FOREVER_NS);
   }
 }

@@ -16,15 +16,15 @@ public final class GroupStats {
   private final long bytesSent;
   private final long bytesReceived;
 
-  GroupStats(GroupCounters tally) {
-    collectives = tally.collectives();
-    sends = tally.sends();
-    receives = tally.receives();
-    failures = tally.failures();
-    reruns = tally.reruns();
-    viewChanges = tally.viewChanges();
-    bytesSent = tally.sentBytes();
-    bytesReceived = tally.receivedBytes();
+  GroupStats(GroupCounters counters) {
+    collectives = counters.collectives();
+    sends = counters.sends();
+    receives = counters.receives();
+    failures = counters.failures();
+    reruns = counters.reruns();
+    viewChanges = counters.viewChanges();
+    bytesSent = counters.sentBytes();
+    bytesReceived = counters.receivedBytes();
   }
 
   /** Returns how many collectives have succeeded. */

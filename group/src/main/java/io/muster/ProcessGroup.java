@@ -68,18 +68,18 @@ public final class ProcessGroup implements AutoCloseable {
     blocking =
         (signature, input, output) -> {
           GroupHandle own = handle.get();
-          return own.engine().run(own.seat(), signature, input, output, null);
+          return own.engine().run(own.group(), signature, input, output, null);
         };
     blockingTransfer =
         (isSend, memory, dtype, peer, tag) -> {
           GroupHandle own = handle.get();
-          return own.engine().run(own.seat(), isSend, memory, dtype, peer, tag);
+          return own.engine().run(own.group(), isSend, memory, dtype, peer, tag);
         };
     async = new AsyncCollectives(handle, calls);
   }
 
-  private GroupOperations seat() {
-    return handle.get().seat();
+  private GroupOperations group() {
+    return handle.get().group();
   }
 
   /** Connects with {@link GroupOptions#fromEnvironment}, and blocks until all ranks have. */
@@ -102,7 +102,7 @@ public final class ProcessGroup implements AutoCloseable {
    * Returns this rank's number, from 0. A joiner that was given none has -1 until it has joined.
    */
   public int rank() {
-    return seat().rank();
+    return group().rank();
   }
 
   /** Returns the number of slots. */
@@ -112,7 +112,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Returns which slots are filled. Between the same two collectives, all members see the same. */
   public View view() {
-    return seat().view();
+    return group().view();
   }
 
   /** Replaces {@code data} with the reduction of all ranks' data. Every rank gets the same bits. */
@@ -132,7 +132,7 @@ public final class ProcessGroup implements AutoCloseable {
   public Outcome allReduceAll(List<Tensor> data, ReduceOp op) {
     FusedAllReduce fusion = calls.allReduceAll(data, op);
     GroupHandle own = handle.get();
-    return own.engine().run(own.seat(), fusion.signature, fusion.all, fusion.all, fusion.layout);
+    return own.engine().run(own.group(), fusion.signature, fusion.all, fusion.all, fusion.layout);
   }
 
   /**
@@ -237,7 +237,7 @@ public final class ProcessGroup implements AutoCloseable {
    * this rank's earlier collectives, but not for the other ranks to call it. The subgroup shares
    * this group's links, and has a call order of its own.
    *
-   * <p>A subgroup loses the ranks that the top group loses, and never readmits one: close it and
+   * <p>A subgroup loses the ranks that the root group loses, and never readmits one: close it and
    * make it again.
    */
   public ProcessGroup subgroup(List<Integer> ranks) {
@@ -254,7 +254,7 @@ public final class ProcessGroup implements AutoCloseable {
     List<Integer> members = Arguments.members(ranks, rank(), size());
     GroupHandle child =
         new GroupHandle(
-            own.incarnation(), own.await(() -> own.seat().subgroup(members, throwsOnFailure)));
+            own.incarnation(), own.await(() -> own.group().subgroup(members, throwsOnFailure)));
     return new ProcessGroup(null, () -> child);
   }
 
@@ -265,7 +265,7 @@ public final class ProcessGroup implements AutoCloseable {
    */
   public void revoke(String reason) {
     GroupHandle own = handle.get();
-    own.await(() -> own.seat().revoke(String.valueOf(reason)));
+    own.await(() -> own.group().revoke(String.valueOf(reason)));
   }
 
   /**
@@ -280,7 +280,7 @@ public final class ProcessGroup implements AutoCloseable {
   /** Returns this rank's counters for this group. */
   public GroupStats stats() {
     GroupHandle own = handle.get();
-    return own.engine().read(() -> new GroupStats(own.seat().tally()));
+    return own.engine().read(() -> new GroupStats(own.group().counters()));
   }
 
   /** Sends with tag 0. */
@@ -343,7 +343,7 @@ public final class ProcessGroup implements AutoCloseable {
     for (P2pOp op : ops) {
       transfers.add(op.toTransfer(calls));
     }
-    return own.engine().start(own.seat(), transfers);
+    return own.engine().start(own.group(), transfers);
   }
 
   /**
@@ -358,12 +358,12 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Returns how many members of the view this rank has shaken hands with, itself included. */
   public int syncedRanks() {
-    return seat().syncedRanks();
+    return group().syncedRanks();
   }
 
   /** Returns whether a rank is a live member, or is connected and able to join. Never blocks. */
   public boolean peerState(int rank) {
-    return seat().isPresent(rank);
+    return group().isPresent(rank);
   }
 
   /** Admits the joiners for these slots, waiting for each to call {@link #join}. A collective. */
@@ -402,7 +402,7 @@ public final class ProcessGroup implements AutoCloseable {
       throw new IllegalStateException(
           "A subgroup admits nobody. Call "
               + method
-              + " on the top group, then close the subgroup and make it again.");
+              + " on the root group, then close the subgroup and make it again.");
     }
     return lives;
   }
@@ -411,7 +411,7 @@ public final class ProcessGroup implements AutoCloseable {
    * Returns whether this rank takes part: false before it has joined, and once evicted or closed.
    */
   public boolean isMember() {
-    return seat().isMember();
+    return group().isMember();
   }
 
   /**
@@ -425,7 +425,7 @@ public final class ProcessGroup implements AutoCloseable {
     if (lives != null) {
       lives.close();
     } else {
-      handle.get().await(seat()::leave);
+      handle.get().await(group()::leave);
     }
   }
 

@@ -15,7 +15,7 @@ abstract class Algorithm {
   /** Starts over, with what the plan now says. */
   abstract void begin();
 
-  /** Moves a few pieces, and returns how many. */
+  /** Moves a few chunks, and returns how many. */
   abstract int doWork(Workspace workspace);
 
   /** Returns whether this rank holds its result, and has sent all that it owes. */

@@ -26,14 +26,14 @@ public final class AlgorithmRunner implements AutoCloseable {
 
   private final Peers peers;
   private final Plan plan;
-  private final Span draft = Span.allocate(Frame.MAX_PAYLOAD_BYTES);
+  private final Span pendingResult = Span.allocate(Frame.MAX_PAYLOAD_BYTES);
   private final OneShotAllReduce smallReduction;
   private final SmallAllGather pooling;
   private final Reduction directReduction;
   private final Reduction scatteredReduction;
   private final Algorithm directCopy;
   private final Algorithm broadcast;
-  private final SharedStaging boards;
+  private final SharedStaging sharedBuffers;
   private final CommitBarrier hold;
   private final List<Long> hostIds;
 
@@ -48,7 +48,7 @@ public final class AlgorithmRunner implements AutoCloseable {
 
   private boolean begun;
 
-  private boolean oneRound;
+  private boolean singlePhase;
   private boolean rootless;
 
   /** Creates the algorithms for one list of peers, who fill these slots on these hosts. */
@@ -56,12 +56,12 @@ public final class AlgorithmRunner implements AutoCloseable {
     this.hostIds = hostIds;
     this.peers = peers;
     plan = new Plan(slots, peers.self());
-    boards = new SharedStaging(peers, plan, Set.copyOf(hostIds).size() == 1);
-    ChunkChannel courier = new ChunkChannel(peers, boards);
-    smallReduction = new OneShotAllReduce(peers, plan, courier, draft);
-    pooling = new SmallAllGather(peers, plan, draft);
-    directReduction = new DirectReduction(peers, plan, courier);
-    scatteredReduction = new ReduceScatterAllGather(peers, plan, courier);
+    sharedBuffers = new SharedStaging(peers, plan, Set.copyOf(hostIds).size() == 1);
+    ChunkChannel channel = new ChunkChannel(peers, sharedBuffers);
+    smallReduction = new OneShotAllReduce(peers, plan, channel, pendingResult);
+    pooling = new SmallAllGather(peers, plan, pendingResult);
+    directReduction = new DirectReduction(peers, plan, channel);
+    scatteredReduction = new ReduceScatterAllGather(peers, plan, channel);
     directCopy = new DirectCopy(peers, plan);
     broadcast = new TreeBroadcast(peers, plan);
     hold = new CommitBarrier(peers);
@@ -88,7 +88,7 @@ public final class AlgorithmRunner implements AutoCloseable {
       hold.prepareLinks();
     }
     plan.begin(signature);
-    boards.onCollective();
+    sharedBuffers.onCollective();
     // Without its root a call can only fail, but the ranks must still find that it is one call.
     rootless = signature.root() != Signature.NO_ROOT && plan.root() < 0;
     return !rootless && plan.kind() != Signature.Kind.BARRIER;
@@ -99,7 +99,7 @@ public final class AlgorithmRunner implements AutoCloseable {
       chosen.begin();
     }
     running = chosen;
-    oneRound = chosen instanceof SinglePhase;
+    singlePhase = chosen instanceof SinglePhase;
     hold.begin();
   }
 
@@ -123,9 +123,9 @@ public final class AlgorithmRunner implements AutoCloseable {
   }
 
   private Algorithm chooseAllReduce(Workspace workspace) {
-    if (boards.suit()) {
+    if (sharedBuffers.suit()) {
       // Between two ranks one hop moves no more data.
-      return boards.around(
+      return sharedBuffers.around(
           peers.size() == 2 || suitsOneHop() ? directReduction : scatteredReduction);
     }
     if (suitsOneHop()) {
@@ -161,33 +161,34 @@ public final class AlgorithmRunner implements AutoCloseable {
     return rootless;
   }
 
-  /** Returns whether the collective skips the hold round. */
-  public boolean isOneRound() {
-    return oneRound;
+  /** Returns whether the collective skips the commit barrier. */
+  public boolean isSinglePhase() {
+    return singlePhase;
   }
 
   /** Returns whether the collective may return. */
   public boolean isDone() {
-    return running == null && (oneRound || hold.isDone());
+    return running == null && (singlePhase || hold.isDone());
   }
 
   /**
-   * Gives the keepsake of a collective that is done, which may be empty.
+   * Gives the retained result of a collective that is done, which may be empty.
    *
-   * @param keepsake has room for a frame's payload. Its memory is traded, to spare a copy.
+   * @param retainedResult has room for a frame's payload. Its memory is traded, to spare a copy.
    */
-  public void keep(Span keepsake) {
-    if (oneRound) {
-      keepsake.swap(draft);
+  public void keep(Span retainedResult) {
+    if (singlePhase) {
+      retainedResult.swap(pendingResult);
     } else {
-      keepsake.resize(0);
+      retainedResult.resize(0);
     }
   }
 
   /** Completes the output of a collective that another rank has finished. */
-  public void adopt(Workspace workspace, Span keepsake) {
-    if (running instanceof SinglePhase unfinished && keepsake.length() == draft.length()) {
-      draft.copyFrom(keepsake.segment(), keepsake.offset());
+  public void adopt(Workspace workspace, Span retainedResult) {
+    if (running instanceof SinglePhase unfinished
+        && retainedResult.length() == pendingResult.length()) {
+      pendingResult.copyFrom(retainedResult.segment(), retainedResult.offset());
       unfinished.writeOutput(workspace);
     } else if (running != null) {
       throw new AssertionError(
@@ -200,10 +201,10 @@ public final class AlgorithmRunner implements AutoCloseable {
     requireNonNull(exchange).halt();
   }
 
-  /** Frees its board and trays, and unmaps the peers' memory. */
+  /** Frees its shared buffer and staging rings, and unmaps the peers' memory. */
   @Override
   public void close() {
-    boards.close();
+    sharedBuffers.close();
     closeExchange();
   }
 

@@ -60,23 +60,23 @@ final class BulkReceive implements Workspace.Source {
   int doWork(Workspace workspace) {
     int work = 0;
     if (borrowing) {
-      work = borrow(workspace);
+      work = readRemote(workspace);
     } else if (received < length || !begun) {
       // Even while an answer finds no room: the peer may need this link to make some.
-      work = takePiece(workspace) + takeLoan();
+      work = takeChunk(workspace) + takeLoan();
     }
     return acksOwed > 0 || refusalOwed ? work + answer() : work;
   }
 
-  private int takePiece(Workspace workspace) {
-    int piece = (int) Math.min(BulkSend.PIECE_BYTES, length - received);
-    Frame frame = peers.peek(peer, FrameType.RESULT, piece);
+  private int takeChunk(Workspace workspace) {
+    int chunk = (int) Math.min(BulkSend.CHUNK_BYTES, length - received);
+    Frame frame = peers.peek(peer, FrameType.RESULT, chunk);
     if (frame == null) {
       return 0;
     }
     workspace.writeOutput(offset + received, frame);
     peers.release(peer);
-    received += piece;
+    received += chunk;
     begun = true;
     // Only the acknowledgements that the sender will need, so that none is left unread.
     if (allowed < length && allowed - received <= BulkSend.WINDOW_BYTES - BulkSend.BYTES_PER_ACK) {
@@ -87,7 +87,7 @@ final class BulkReceive implements Workspace.Source {
   }
 
   private int takeLoan() {
-    Frame frame = begun ? null : peers.peek(peer, FrameType.LOAN, Long.BYTES);
+    Frame frame = begun ? null : peers.peek(peer, FrameType.EXPORT, Long.BYTES);
     if (frame == null) {
       return 0;
     }
@@ -98,7 +98,7 @@ final class BulkReceive implements Workspace.Source {
     return 1;
   }
 
-  private int borrow(Workspace workspace) {
+  private int readRemote(Workspace workspace) {
     int bytes = (int) Math.min(BORROWED_BYTES_PER_CYCLE, length - received);
     if (workspace.fillOutput(offset + received, bytes, this)) {
       received += bytes;
@@ -115,7 +115,7 @@ final class BulkReceive implements Workspace.Source {
 
   @Override
   public boolean read(long outputOffset, Span target) {
-    return peers.lane(peer).borrow(loan + outputOffset - offset, target);
+    return peers.lane(peer).readRemote(loan + outputOffset - offset, target);
   }
 
   private int answer() {

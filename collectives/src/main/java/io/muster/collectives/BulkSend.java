@@ -7,7 +7,7 @@ import io.muster.transport.FrameType;
 /**
  * A run of bytes on its way to one peer, whose {@link BulkReceive} takes it.
  *
- * <p>It is copied through the link in pieces, at most a window ahead of the peer's
+ * <p>It is copied through the link in chunks, at most a window ahead of the peer's
  * acknowledgements. But a long run of a native input is first offered as a <em>loan</em>: a peer on
  * this host reads it in place. The flow then ends only when the loan has been acknowledged, so this
  * rank's "I hold" also says that its bytes stayed as they were while they were read.
@@ -20,8 +20,8 @@ final class BulkSend {
     OUTPUT
   }
 
-  static final int PIECE_BYTES = Frame.MAX_PAYLOAD_BYTES;
-  static final int WINDOW_BYTES = 16 * PIECE_BYTES;
+  static final int CHUNK_BYTES = Frame.MAX_PAYLOAD_BYTES;
+  static final int WINDOW_BYTES = 16 * CHUNK_BYTES;
   static final int BYTES_PER_ACK = WINDOW_BYTES / 2;
 
   private static final int MIN_LENT_BYTES = 64 * 1024;
@@ -50,7 +50,8 @@ final class BulkSend {
     sent = 0;
     allowed = WINDOW_BYTES;
     loanOpen = false;
-    lending = source == Source.LENT_INPUT && length >= MIN_LENT_BYTES && peers.lane(peer).mayLend();
+    lending =
+        source == Source.LENT_INPUT && length >= MIN_LENT_BYTES && peers.lane(peer).mayExport();
     begun = false;
   }
 
@@ -78,10 +79,10 @@ final class BulkSend {
   }
 
   private int lend(long address) {
-    if (begun || !peers.sendNumber(peer, FrameType.LOAN, address)) {
+    if (begun || !peers.sendNumber(peer, FrameType.EXPORT, address)) {
       return 0;
     }
-    peers.lane(peer).onLent(length);
+    peers.lane(peer).onExported(length);
     sent = length;
     begun = true;
     loanOpen = true;
@@ -98,10 +99,10 @@ final class BulkSend {
       return 0;
     }
     long read = Math.clamp(refusal.number(), 0, sent);
-    peers.lane(peer).onLent(read - sent);
+    peers.lane(peer).onExported(read - sent);
     sent = read;
     peers.release(peer);
-    peers.lane(peer).stopLending();
+    peers.lane(peer).stopExporting();
     allowed = sent + WINDOW_BYTES;
     loanOpen = false;
     lending = false;
@@ -109,11 +110,11 @@ final class BulkSend {
   }
 
   private int copy(Workspace workspace, long ready) {
-    int piece = (int) Math.min(PIECE_BYTES, length - sent);
-    if (sent + piece > ready || sent == allowed) {
+    int chunk = (int) Math.min(CHUNK_BYTES, length - sent);
+    if (sent + chunk > ready || sent == allowed) {
       return 0;
     }
-    Frame frame = peers.claim(peer, FrameType.RESULT, piece);
+    Frame frame = peers.claim(peer, FrameType.RESULT, chunk);
     if (frame == null) {
       return 0;
     }
@@ -123,7 +124,7 @@ final class BulkSend {
       workspace.readInput(offset + sent, frame);
     }
     peers.commit(peer);
-    sent += piece;
+    sent += chunk;
     begun = true;
     return 1;
   }

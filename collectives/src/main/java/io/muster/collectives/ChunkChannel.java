@@ -9,41 +9,41 @@ import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Carries the pieces of a reduction between ranks. A piece on the sender's {@link SharedStaging
- * board} takes one frame, which says only where it is. Otherwise it is copied through the link, in
- * as many frames as it needs. The sender chooses, and the receiver takes either.
+ * Carries the chunks of a reduction between ranks. A chunk on the sender's {@link SharedStaging
+ * sharedBuffer} takes one frame, which says only where it is. Otherwise it is copied through the
+ * link, in as many frames as it needs. The sender chooses, and the receiver takes either.
  *
- * <p>Senders give each peer one frame in turn. A link may hold less than a piece, and a rank reads
- * only when all its peers have sent, so whole pieces in turn would leave three ranks waiting in a
+ * <p>Senders give each peer one frame in turn. A link may hold less than a chunk, and a rank reads
+ * only when all its peers have sent, so whole chunks in turn would leave three ranks waiting in a
  * circle.
  */
 final class ChunkChannel {
-  /** The detail of a frame whose payload is an offset on its sender's board. */
-  private static final int ON_BOARD = 1;
+  /** The detail of a frame whose payload is an offset on its sender's shared buffer. */
+  private static final int ON_SHARED_BUFFER = 1;
 
   private final Peers peers;
-  private final SharedStaging boards;
+  private final SharedStaging sharedBuffers;
   private final Span slot = new Span();
 
   /** For each peer, the bytes that are being read. */
   private final Span[] windows;
 
-  /** For each peer, whether those bytes are on its board. */
-  private final boolean[] onBoard;
+  /** For each peer, whether those bytes are on its shared buffer. */
+  private final boolean[] onSharedBuffer;
 
   private boolean hasRead;
 
-  ChunkChannel(Peers peers, SharedStaging boards) {
+  ChunkChannel(Peers peers, SharedStaging sharedBuffers) {
     this.peers = peers;
-    this.boards = boards;
+    this.sharedBuffers = sharedBuffers;
     windows = new Span[peers.size()];
-    onBoard = new boolean[peers.size()];
+    onSharedBuffer = new boolean[peers.size()];
     Arrays.setAll(windows, _ -> new Span());
   }
 
-  /** Returns whether a long piece is likely to take one frame. All ranks answer alike. */
-  boolean suitsLongPieces() {
-    return boards.suit();
+  /** Returns whether a long chunk is likely to take one frame. All ranks answer alike. */
+  boolean suitsLongChunks() {
+    return sharedBuffers.suit();
   }
 
   /** Returns whether it has read a frame since this was last asked. */
@@ -55,47 +55,49 @@ final class ChunkChannel {
 
   /** Returns how many frames a contribution of this length takes. */
   int contributionFrames(Workspace workspace, int length) {
-    return contributesOnBoard(workspace) ? 1 : Math.ceilDiv(length, Frame.MAX_PAYLOAD_BYTES);
+    return contributesOnSharedBuffer(workspace) ? 1 : Math.ceilDiv(length, Frame.MAX_PAYLOAD_BYTES);
   }
 
   /** Returns how many frames a result of this length takes. */
   int resultFrames(int length) {
-    return boards.shown() != null ? 1 : Math.ceilDiv(length, Frame.MAX_PAYLOAD_BYTES);
+    return sharedBuffers.shown() != null ? 1 : Math.ceilDiv(length, Frame.MAX_PAYLOAD_BYTES);
   }
 
-  private boolean contributesOnBoard(Workspace workspace) {
-    return boards.shown() != null && workspace.isUndoCopyLent();
+  private boolean contributesOnSharedBuffer(Workspace workspace) {
+    return sharedBuffers.shown() != null && workspace.isUndoCopyLent();
   }
 
   /**
-   * Sends one frame of a piece of the input, if the piece has that many. If there is no room yet,
+   * Sends one frame of a chunk of the input, if the chunk has that many. If there is no room yet,
    * it returns false and must be repeated.
    */
   boolean contribute(Workspace workspace, int peer, long offset, int length, int frame) {
-    if (!contributesOnBoard(workspace)) {
+    if (!contributesOnSharedBuffer(workspace)) {
       return copy(workspace, peer, FrameType.CONTRIBUTION, offset, length, frame);
     }
     workspace.saveForPeers(offset + length);
     return point(peer, FrameType.CONTRIBUTION, SharedStaging.UNDO_OFFSET + offset, length);
   }
 
-  /** Returns room for a result on this rank's board, or null if results are copied instead. */
-  @Nullable Span resultRoom(long boardOffset, int length) {
-    MemorySegment board = boards.shown();
-    return board == null ? null : slot.point(board, boardOffset, length);
+  /**
+   * Returns room for a result on this rank's shared buffer, or null if results are copied instead.
+   */
+  @Nullable Span resultRoom(long sharedBufferOffset, int length) {
+    MemorySegment sharedBuffer = sharedBuffers.shown();
+    return sharedBuffer == null ? null : slot.point(sharedBuffer, sharedBufferOffset, length);
   }
 
   /**
    * Sends a frame of a result, as {@link #contribute} does. It is in the output, and in its room.
    */
   boolean share(
-      Workspace workspace, int peer, long boardOffset, long offset, int length, int frame) {
-    return boards.shown() == null
+      Workspace workspace, int peer, long sharedBufferOffset, long offset, int length, int frame) {
+    return sharedBuffers.shown() == null
         ? copy(workspace, peer, FrameType.RESULT, offset, length, frame)
-        : point(peer, FrameType.RESULT, boardOffset, length);
+        : point(peer, FrameType.RESULT, sharedBufferOffset, length);
   }
 
-  /** An empty piece takes one frame. */
+  /** An empty chunk takes one frame. */
   private boolean copy(
       Workspace workspace, int peer, FrameType type, long offset, int length, int frame) {
     int sent = frame * Frame.MAX_PAYLOAD_BYTES;
@@ -109,17 +111,17 @@ final class ChunkChannel {
     if (frame == null) {
       return false;
     }
-    frame.detail(ON_BOARD);
+    frame.detail(ON_SHARED_BUFFER);
     frame.number(offset);
     peers.commit(peer);
-    peers.lane(peer).onLent(length - Long.BYTES);
+    peers.lane(peer).onExported(length - Long.BYTES);
     return true;
   }
 
   /**
-   * Returns the next bytes of a peer's piece if they have come, to be read and released.
+   * Returns the next bytes of a peer's chunk if they have come, to be read and released.
    *
-   * @param done how much of the piece has been released
+   * @param done how much of the chunk has been released
    */
   @Nullable Span peek(int peer, FrameType type, int length, int done) {
     Frame frame = peers.peek(peer, type);
@@ -127,30 +129,32 @@ final class ChunkChannel {
       return null;
     }
     int rest = length - done;
-    onBoard[peer] = frame.detail() == ON_BOARD;
-    int expected = onBoard[peer] ? Long.BYTES : Math.min(rest, Frame.MAX_PAYLOAD_BYTES);
+    onSharedBuffer[peer] = frame.detail() == ON_SHARED_BUFFER;
+    int expected = onSharedBuffer[peer] ? Long.BYTES : Math.min(rest, Frame.MAX_PAYLOAD_BYTES);
     if (peers.ifOfLength(peer, frame, expected) == null) {
       return null;
     }
-    if (!onBoard[peer]) {
+    if (!onSharedBuffer[peer]) {
       return windows[peer].point(frame.segment(), frame.offset(), expected);
     }
-    MemorySegment board = boards.of(peer);
+    MemorySegment sharedBuffer = sharedBuffers.of(peer);
     long offset = frame.number();
-    if (offset < 0 || offset > board.byteSize() - length) {
+    if (offset < 0 || offset > sharedBuffer.byteSize() - length) {
       peers
           .lane(peer)
-          .fail("%s at %d, on a board of %d bytes".formatted(type, offset, board.byteSize()));
+          .fail(
+              "%s at %d, on a shared buffer of %d bytes"
+                  .formatted(type, offset, sharedBuffer.byteSize()));
       return null;
     }
-    return windows[peer].point(board, offset + done, rest);
+    return windows[peer].point(sharedBuffer, offset + done, rest);
   }
 
   /** Notes that the first of the peeked bytes have been read. */
   void release(int peer, int bytes) {
     boolean whole = bytes == windows[peer].length();
-    if (onBoard[peer]) {
-      peers.lane(peer).onBorrowed(whole ? bytes - Long.BYTES : bytes);
+    if (onSharedBuffer[peer]) {
+      peers.lane(peer).onRemoteRead(whole ? bytes - Long.BYTES : bytes);
     }
     if (whole) {
       peers.release(peer);
@@ -166,15 +170,15 @@ final class ChunkChannel {
     int bytes = length - done;
     for (int distance = 1; distance < peers.size(); distance++) {
       int peer = peers.around(-distance);
-      Span piece = peek(peer, FrameType.CONTRIBUTION, length, done);
-      if (piece == null) {
+      Span chunk = peek(peer, FrameType.CONTRIBUTION, length, done);
+      if (chunk == null) {
         return -1;
       }
       // Skip the write if unchanged: storing a reference runs the GC's write barrier.
-      if (contributions[peer] != piece) {
-        contributions[peer] = piece;
+      if (contributions[peer] != chunk) {
+        contributions[peer] = chunk;
       }
-      bytes = Math.min(bytes, piece.length());
+      bytes = Math.min(bytes, chunk.length());
     }
     return bytes;
   }

@@ -39,11 +39,11 @@ final class CommitBarrier {
   int doWork() {
     int partners = Math.min(RADIX - 1, (peers.size() - 1) / stride);
     int before = told + heard;
-    while (told < partners && peers.signal(peers.around((told + 1) * stride), FrameType.HOLD)) {
+    while (told < partners && peers.signal(peers.around((told + 1) * stride), FrameType.PREPARED)) {
       told++;
     }
     while (heard < partners
-        && peers.takeSignal(peers.around(-(heard + 1) * stride), FrameType.HOLD)) {
+        && peers.takeSignal(peers.around(-(heard + 1) * stride), FrameType.PREPARED)) {
       heard++;
     }
     int work = told + heard - before;

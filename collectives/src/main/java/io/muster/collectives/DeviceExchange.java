@@ -14,7 +14,7 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Any collective on a device. Each pair of ranks has a shipment each way, which carries the first
+ * Any collective on a device. Each pair of ranks has a transfer each way, which carries the first
  * of the {@link DeviceSchedule} and then the second.
  *
  * <p>Bytes to be copied land in the output. Operands land in a <em>row</em> for each peer, which is
@@ -55,7 +55,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   DeviceExchange(Peers peers, Plan plan, DeviceWorkspace workspace, int slots) {
     super(peers, plan);
     this.workspace = workspace;
-    ringBytes = (long) StagingRing.SLOTS * DeviceChunks.lentBytes(slots);
+    ringBytes = (long) StagingRing.SLOTS * DeviceChunks.exportedBytes(slots);
     hops = new DeviceSchedule(plan, peers.size());
     for (int distance = 1; distance < peers.size(); distance++) {
       others.add(new DevicePeer(peers, peers.around(distance), workspace.device(), slots));
@@ -116,11 +116,11 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
         workspace.copy(input, hops.source(self), output, result.offset(), ownBytes);
       }
     }
-    others.forEach(peer -> beginShipments(peer, output));
+    others.forEach(peer -> beginTransfers(peer, output));
     return enter(State.PREPARING);
   }
 
-  private void beginShipments(DevicePeer peer, Memory output) {
+  private void beginTransfers(DevicePeer peer, Memory output) {
     int self = peers.self();
     int other = peer.index;
     List<Extent> out =
@@ -138,14 +138,14 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
                 : Extent.of(output, hops.target(other, self), hops.first(other, self)),
             Extent.of(output, hops.blockStart(other), hops.second(other, self)));
     if (isShipped(out)) {
-      peer.shipper.begin(out);
+      peer.sender.begin(out);
     }
     if (isShipped(in)) {
-      peer.consignee.begin(in);
+      peer.receiver.begin(in);
     }
   }
 
-  /** Where only two partners know their counts, even an empty shipment has those compared. */
+  /** Where only two partners know their counts, even an empty transfer has those compared. */
   private boolean isShipped(List<Extent> runs) {
     return plan.kind() == Signature.Kind.UNEVEN_ALL_TO_ALL
         || runs.stream().anyMatch(run -> run.length() > 0);
@@ -163,8 +163,8 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     boolean done = folded == result.length();
     for (DevicePeer peer : others) {
       work += peer.listen();
-      work += peer.consignee.doWork(room);
-      work += peer.shipper.doWork(hops.first(self, peer.index) + sharedBytes);
+      work += peer.receiver.doWork(room);
+      work += peer.sender.doWork(hops.first(self, peer.index) + sharedBytes);
       done &= peer.isDone();
     }
     if (done) {
@@ -175,7 +175,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
 
   private long receivedFromRoot() {
     int distance = Math.floorMod(plan.root() - peers.self(), peers.size());
-    return plan.root() < 0 || distance == 0 ? 0 : others.get(distance - 1).consignee.placedBytes();
+    return plan.root() < 0 || distance == 0 ? 0 : others.get(distance - 1).receiver.placedBytes();
   }
 
   private int fold() {
@@ -187,7 +187,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     long column = folded % rowBytes;
     long end = Math.min(result.length(), folded - column + rowBytes);
     for (DevicePeer peer : others) {
-      end = Math.min(end, peer.consignee.placedBytes());
+      end = Math.min(end, peer.receiver.placedBytes());
     }
     if (end == folded) {
       return work;
@@ -218,8 +218,8 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     input = HostMemory.EMPTY;
     result = Extent.of(HostMemory.EMPTY, 0, 0);
     for (DevicePeer peer : others) {
-      peer.shipper.end();
-      peer.consignee.end();
+      peer.sender.end();
+      peer.receiver.end();
     }
   }
 

@@ -10,20 +10,20 @@ import io.muster.transport.parcel.FrameSink;
 import io.muster.transport.wire.WireException;
 import org.jspecify.annotations.Nullable;
 
-/** The shipments to and from one peer in a collective on a device. */
+/** The transfers to and from one peer in a collective on a device. */
 final class DevicePeer implements FrameSink, AutoCloseable {
   private static final int MAX_FRAMES_PER_CYCLE = 8;
 
-  final DeviceSender shipper;
-  final DeviceReceiver consignee;
+  final DeviceSender sender;
+  final DeviceReceiver receiver;
   final int index;
   private final Peers peers;
 
   DevicePeer(Peers peers, int index, Device device, int slots) {
     this.peers = peers;
     this.index = index;
-    shipper = new DeviceSender(this, device, slots);
-    consignee = new DeviceReceiver(this, device, slots);
+    sender = new DeviceSender(this, device, slots);
+    receiver = new DeviceReceiver(this, device, slots);
   }
 
   @Override
@@ -33,11 +33,11 @@ final class DevicePeer implements FrameSink, AutoCloseable {
 
   @Override
   public @Nullable Frame claim(int length) {
-    return peers.claim(index, FrameType.SHIPMENT, length);
+    return peers.claim(index, FrameType.DEVICE_COLLECTIVE, length);
   }
 
   boolean isDone() {
-    return shipper.isDone() && consignee.isDone();
+    return sender.isDone() && receiver.isDone();
   }
 
   /** Hands over the frames that have come, and returns how many. */
@@ -46,13 +46,13 @@ final class DevicePeer implements FrameSink, AutoCloseable {
     for (Frame frame;
         work < MAX_FRAMES_PER_CYCLE
             && !isDone()
-            && (frame = peers.peek(index, FrameType.SHIPMENT)) != null;
+            && (frame = peers.peek(index, FrameType.DEVICE_COLLECTIVE)) != null;
         work++) {
       try {
         if (DeviceSender.isAnswer(frame)) {
-          shipper.onFrame(frame);
+          sender.onFrame(frame);
         } else {
-          consignee.onFrame(frame);
+          receiver.onFrame(frame);
         }
       } catch (WireException e) {
         lane().fail(String.valueOf(e.getMessage()));
@@ -64,7 +64,7 @@ final class DevicePeer implements FrameSink, AutoCloseable {
 
   @Override
   public void close() {
-    shipper.close();
-    consignee.close();
+    sender.close();
+    receiver.close();
   }
 }

@@ -9,35 +9,35 @@ import io.muster.transport.FrameType;
  * least data for a reduce-scatter. For an all-reduce or a reduce it is {@code n - 1} times the
  * input, which suits small tensors and few ranks.
  *
- * <p>Partners send each other the same number of pieces, if need be empty ones. So a rank that runs
+ * <p>Partners send each other the same number of chunks, if need be empty ones. So a rank that runs
  * only a window ahead of what it has been sent cannot flood anyone.
  */
 final class DirectReduction extends Reduction {
 
-  private static final int MIN_PIECE_BYTES = 16 * 1024;
+  private static final int MIN_CHUNK_BYTES = 16 * 1024;
   private static final int WINDOW = 2 * BURST;
 
   private long sent;
   private int sentFrames;
   private long folded;
 
-  DirectReduction(Peers peers, Plan plan, ChunkChannel courier) {
-    super(peers, plan, courier);
+  DirectReduction(Peers peers, Plan plan, ChunkChannel channel) {
+    super(peers, plan, channel);
   }
 
   @Override
   void begin() {
-    cut(plan.mostReducedBytes(), 1, MIN_PIECE_BYTES, WINDOW);
+    cut(plan.mostReducedBytes(), 1, MIN_CHUNK_BYTES, WINDOW);
     sent = 0;
     sentFrames = 0;
     folded = 0;
   }
 
   @Override
-  int movePieces(Workspace workspace) {
+  int moveChunks(Workspace workspace) {
     int work = 0;
-    int frames = (peers.size() - 1) * courier.contributionFrames(workspace, pieces.pieceBytes());
-    for (int i = 0; i < BURST && sent < Math.min(pieces.count(), folded + window); i++) {
+    int frames = (peers.size() - 1) * channel.contributionFrames(workspace, chunks.chunkBytes());
+    for (int i = 0; i < BURST && sent < Math.min(chunks.count(), folded + window); i++) {
       while (sentFrames < frames && sendFrame(workspace)) {
         sentFrames++;
         work++;
@@ -58,11 +58,11 @@ final class DirectReduction extends Reduction {
   private boolean sendFrame(Workspace workspace) {
     int peer = peerOfFrame(sentFrames);
     return !plan.isPartner(peer)
-        || courier.contribute(
+        || channel.contribute(
             workspace,
             peer,
-            plan.inputOffset(peer) + pieces.offset(sent),
-            pieces.length(sent, plan.bytes(peers.self(), peer)),
+            plan.inputOffset(peer) + chunks.offset(sent),
+            chunks.length(sent, plan.bytes(peers.self(), peer)),
             indexOfFrame(sentFrames));
   }
 
@@ -72,20 +72,20 @@ final class DirectReduction extends Reduction {
       return folded < sent && peers.takeSignal(plan.root(), FrameType.CONTRIBUTION);
     }
     // In place, reducing overwrites the input, so that part must have been sent to all. Waiting for
-    // the whole piece would leave two ranks stuck at links that hold less than one.
+    // the whole chunk would leave two ranks stuck at links that hold less than one.
     int limit = folded < sent ? NO_LIMIT : indexOfFrame(sentFrames) * Frame.MAX_PAYLOAD_BYTES;
-    long offset = pieces.offset(folded);
+    long offset = chunks.offset(folded);
     return fold(
         workspace,
         plan.inputOffset(self) + offset,
         offset,
-        pieces.length(folded, plan.bytes(self, self)),
+        chunks.length(folded, plan.bytes(self, self)),
         limit,
         -1);
   }
 
   @Override
   boolean isDone() {
-    return folded == pieces.count();
+    return folded == chunks.count();
   }
 }

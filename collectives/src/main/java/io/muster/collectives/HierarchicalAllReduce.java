@@ -9,46 +9,46 @@ import java.util.Arrays;
 import org.agrona.collections.LongArrayQueue;
 
 /**
- * An all-reduce in which a host sends each piece across the network once, however many ranks it
+ * An all-reduce in which a host sends each chunk across the network once, however many ranks it
  * holds.
  *
- * <p>For each piece, every host has an <em>agent</em>, and one host is its <em>home</em>.
+ * <p>For each chunk, every host has an <em>agent</em>, and one host is its <em>home</em>.
  *
  * <ol>
- *   <li>Ranks <em>contribute</em> the piece to their host's agent.
+ *   <li>Ranks <em>contribute</em> the chunk to their host's agent.
  *   <li>The agent <em>condenses</em> those into a partial result, for the home's agent.
- *   <li>That one <em>completes</em> the piece from the partial results.
- *   <li>The result goes back the way that the piece came: agents <em>share</em> it, and ranks
- *       <em>collect</em> it from whomever they gave the piece to.
+ *   <li>That one <em>completes</em> the chunk from the partial results.
+ *   <li>The result goes back the way that the chunk came: agents <em>share</em> it, and ranks
+ *       <em>collect</em> it from whomever they gave the chunk to.
  * </ol>
  *
- * <p>Each stage takes its pieces in order. No rank touches one more than a window beyond the first
+ * <p>Each stage takes its chunks in order. No rank touches one more than a window beyond the first
  * that it has yet to share, and the window is the same for all. So whatever lies ahead of the
  * earliest unshared result in a link, its receiver can take, and the stages cannot block each
  * other.
  */
 final class HierarchicalAllReduce extends Algorithm {
   private static final int WINDOW = 64;
-  private static final int MIN_PIECE_BYTES = 4096;
+  private static final int MIN_CHUNK_BYTES = 4096;
 
   private final HostTopology hosts;
   private final int[] neighbours;
   private final int place;
-  private final Chunks pieces = new Chunks();
+  private final Chunks chunks = new Chunks();
   private final Span[] contributions;
   private final Span[] partials;
 
-  /** For each peer, the pieces whose results it owes this rank. */
+  /** For each peer, the chunks whose results it owes this rank. */
   private final LongArrayQueue[] owed;
 
-  /** This host's partial results of the pieces that this rank has yet to complete. */
+  /** This host's partial results of the chunks that this rank has yet to complete. */
   private final ArrayDeque<Span> kept = new ArrayDeque<>();
 
   private final ArrayDeque<Span> spare = new ArrayDeque<>();
 
   private int width;
 
-  // The next piece of each stage. The last three pass only those for which this rank is the agent.
+  // The next chunk of each stage. The last three pass only those for which this rank is the agent.
   private long toContribute;
   private long toCondense;
   private long toComplete;
@@ -76,7 +76,7 @@ final class HierarchicalAllReduce extends Algorithm {
 
   @Override
   void begin() {
-    pieces.cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES, Frame.MAX_PAYLOAD_BYTES / width);
+    chunks.cut(plan.byteSize(), peers.size(), MIN_CHUNK_BYTES, Frame.MAX_PAYLOAD_BYTES / width);
     for (LongArrayQueue queue : owed) {
       queue.clear();
     }
@@ -102,8 +102,8 @@ final class HierarchicalAllReduce extends Algorithm {
     return work + collect(workspace) + share(workspace);
   }
 
-  private boolean isInWindow(long piece) {
-    return piece < pieces.count() && piece < toShare + WINDOW;
+  private boolean isInWindow(long chunk) {
+    return chunk < chunks.count() && chunk < toShare + WINDOW;
   }
 
   private boolean contribute(Workspace workspace) {
@@ -112,30 +112,30 @@ final class HierarchicalAllReduce extends Algorithm {
     }
     int agent = hosts.agent(hosts.own(), toContribute);
     if (agent != peers.self()) {
-      Frame frame = peers.claim(agent, FrameType.CONTRIBUTION, pieces.length(toContribute));
+      Frame frame = peers.claim(agent, FrameType.CONTRIBUTION, chunks.length(toContribute));
       if (frame == null) {
         return false;
       }
-      workspace.readInput(pieces.offset(toContribute), frame);
+      workspace.readInput(chunks.offset(toContribute), frame);
       handOver(agent, toContribute);
     }
     toContribute++;
     return true;
   }
 
-  private void handOver(int peer, long piece) {
+  private void handOver(int peer, long chunk) {
     peers.commit(peer);
-    owed[peer].addLong(piece);
+    owed[peer].addLong(chunk);
     uncollected++;
   }
 
   private boolean condense(Workspace workspace) {
-    long piece = toCondense;
-    if (!isInWindow(piece) || !findContributions(pieces.length(piece))) {
+    long chunk = toCondense;
+    if (!isInWindow(chunk) || !findContributions(chunks.length(chunk))) {
       return false;
     }
-    int completer = completerOf(piece);
-    int length = pieces.length(piece);
+    int completer = completerOf(chunk);
+    int length = chunks.length(chunk);
     Span partial =
         completer == peers.self()
             ? keep(length * width)
@@ -143,9 +143,9 @@ final class HierarchicalAllReduce extends Algorithm {
     if (partial == null) {
       return false;
     }
-    workspace.reducePartly(partial, pieces.offset(piece), contributions, place);
+    workspace.reducePartly(partial, chunks.offset(chunk), contributions, place);
     if (completer != peers.self()) {
-      handOver(completer, piece);
+      handOver(completer, chunk);
     }
     for (int neighbour : neighbours) {
       release(neighbour);
@@ -154,8 +154,8 @@ final class HierarchicalAllReduce extends Algorithm {
     return true;
   }
 
-  private int completerOf(long piece) {
-    return hosts.agent(hosts.home(piece), piece);
+  private int completerOf(long chunk) {
+    return hosts.agent(hosts.home(chunk), chunk);
   }
 
   private boolean findContributions(int length) {
@@ -194,20 +194,20 @@ final class HierarchicalAllReduce extends Algorithm {
     while (toComplete < toCondense && completerOf(toComplete) != peers.self()) {
       toComplete += neighbours.length;
     }
-    long piece = toComplete;
-    if (piece == toCondense) {
+    long chunk = toComplete;
+    if (chunk == toCondense) {
       return false;
     }
     for (int host = 0; host < hosts.count(); host++) {
-      if (!find(hosts.agent(host, piece), pieces.length(piece) * width, partials, host)) {
+      if (!find(hosts.agent(host, chunk), chunks.length(chunk) * width, partials, host)) {
         return false;
       }
     }
     partials[hosts.own()] = kept.getFirst();
-    workspace.reducePartials(pieces.offset(piece), partials, peers.size());
+    workspace.reducePartials(chunks.offset(chunk), partials, peers.size());
     spare.push(kept.remove());
     for (int host = 0; host < hosts.count(); host++) {
-      release(hosts.agent(host, piece));
+      release(hosts.agent(host, chunk));
     }
     toComplete += neighbours.length;
     return true;
@@ -220,9 +220,9 @@ final class HierarchicalAllReduce extends Algorithm {
       Frame frame =
           queue.isEmpty()
               ? null
-              : peers.peek(peer, FrameType.RESULT, pieces.length(queue.peekLong()));
+              : peers.peek(peer, FrameType.RESULT, chunks.length(queue.peekLong()));
       if (frame != null) {
-        workspace.writeOutput(pieces.offset(queue.removeLong()), frame);
+        workspace.writeOutput(chunks.offset(queue.removeLong()), frame);
         peers.release(peer);
         work++;
       }
@@ -235,20 +235,20 @@ final class HierarchicalAllReduce extends Algorithm {
    * Sends a result to the other hosts' agents, if it was completed here, then to the neighbours.
    */
   private int share(Workspace workspace) {
-    long piece = toShare;
-    int completer = completerOf(piece);
-    if (piece >= toComplete
-        || (!owed[completer].isEmpty() && owed[completer].peekLong() == piece)) {
+    long chunk = toShare;
+    int completer = completerOf(chunk);
+    if (chunk >= toComplete
+        || (!owed[completer].isEmpty() && owed[completer].peekLong() == chunk)) {
       return 0;
     }
     int agents = completer == peers.self() ? hosts.count() : 0;
     int work = 0;
     for (; sharedWith < agents + neighbours.length; sharedWith++, work++) {
       int peer =
-          sharedWith < agents ? hosts.agent(sharedWith, piece) : neighbours[sharedWith - agents];
+          sharedWith < agents ? hosts.agent(sharedWith, chunk) : neighbours[sharedWith - agents];
       if (peer != peers.self()
           && !peers.send(
-              workspace, peer, FrameType.RESULT, pieces.offset(piece), pieces.length(piece))) {
+              workspace, peer, FrameType.RESULT, chunks.offset(chunk), chunks.length(chunk))) {
         return work;
       }
     }
@@ -259,6 +259,6 @@ final class HierarchicalAllReduce extends Algorithm {
 
   @Override
   boolean isDone() {
-    return toShare >= pieces.count() && toContribute == pieces.count() && uncollected == 0;
+    return toShare >= chunks.count() && toContribute == chunks.count() && uncollected == 0;
   }
 }

@@ -45,13 +45,13 @@ final class HostTopology {
     return peersOf[own];
   }
 
-  /** Returns the peer that acts for a host in the matter of a piece. They take turns. */
-  int agent(int host, long piece) {
-    return peersOf[host][(int) (piece % peersOf[host].length)];
+  /** Returns the peer that acts for a host in the matter of a chunk. They take turns. */
+  int agent(int host, long chunk) {
+    return peersOf[host][(int) (chunk % peersOf[host].length)];
   }
 
-  /** Returns the host that completes a piece. They take turns, once all their peers have. */
-  int home(long piece) {
-    return (int) (piece / mostPeers % count());
+  /** Returns the host that completes a chunk. They take turns, once all their peers have. */
+  int home(long chunk) {
+    return (int) (chunk / mostPeers % count());
   }
 }

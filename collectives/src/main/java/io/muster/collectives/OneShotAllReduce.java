@@ -6,19 +6,19 @@ import io.muster.transport.FrameType;
 
 /**
  * The all-reduce with the least delay: each of a few ranks sends its input to all the others, in
- * one frame. The result is the keepsake.
+ * one frame. The result is the retained result.
  */
 final class OneShotAllReduce extends SinglePhase {
   private static final int MAX_BYTES = 8 * 1024;
 
-  private final ChunkChannel courier;
+  private final ChunkChannel channel;
   private final Span[] operands;
   private int told;
   private boolean done;
 
-  OneShotAllReduce(Peers peers, Plan plan, ChunkChannel courier, Span keepsake) {
-    super(peers, plan, keepsake);
-    this.courier = courier;
+  OneShotAllReduce(Peers peers, Plan plan, ChunkChannel channel, Span retainedResult) {
+    super(peers, plan, retainedResult);
+    this.channel = channel;
     operands = new Span[peers.size()];
   }
 
@@ -30,32 +30,32 @@ final class OneShotAllReduce extends SinglePhase {
 
   @Override
   void begin() {
-    keepsake.resize((int) plan.byteSize());
+    retainedResult.resize((int) plan.byteSize());
     told = 0;
     done = false;
   }
 
   @Override
   int doWork(Workspace workspace) {
-    int length = keepsake.length();
+    int length = retainedResult.length();
     int work = 0;
     for (; told < operands.length - 1; told++, work++) {
       if (!peers.send(workspace, peers.around(told + 1), FrameType.CONTRIBUTION, 0, length)) {
         return work;
       }
     }
-    if (courier.collect(operands, length, 0) < 0) {
+    if (channel.collect(operands, length, 0) < 0) {
       return work;
     }
-    workspace.reduce(0, 0, length, operands, peers.self(), keepsake, false);
-    courier.releaseAll(length);
+    workspace.reduce(0, 0, length, operands, peers.self(), retainedResult, false);
+    channel.releaseAll(length);
     done = true;
     return work + 1;
   }
 
   @Override
   void writeOutput(Workspace workspace) {
-    workspace.writeOutput(0, keepsake);
+    workspace.writeOutput(0, retainedResult);
   }
 
   @Override

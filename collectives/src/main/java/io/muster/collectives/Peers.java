@@ -72,22 +72,22 @@ public final class Peers {
   }
 
   /** Returns whether frames take so long to reach some peer that many must be on their way. */
-  boolean isDeep() {
+  boolean isHighLatency() {
     for (Lane lane : lanes) {
-      if (lane.isDeep()) {
+      if (lane.isHighLatency()) {
         return true;
       }
     }
     return false;
   }
 
-  /** Returns what makes boards, if every peer could map them. */
-  SharedBuffer.@Nullable Maker boardMaker() {
-    SharedBuffer.Maker maker = null;
+  /** Returns what makes shared buffers, if every peer could map them. */
+  SharedBuffer.@Nullable Factory sharedBufferFactory() {
+    SharedBuffer.Factory maker = null;
     for (int distance = 1;
         distance < lanes.length && (distance == 1 || maker != null);
         distance++) {
-      maker = lanes[around(distance)].boardMaker();
+      maker = lanes[around(distance)].sharedBufferFactory();
     }
     return maker;
   }

@@ -10,50 +10,50 @@ import java.util.Arrays;
  * An all-reduce or a reduce in two hops, which moves the least data: a reduce-scatter, then an
  * all-gather or a gather.
  *
- * <p>A <em>block</em> is {@code n} pieces in a row, and rank {@code r} <em>owns</em> the r-th of
- * each. Ranks <em>contribute</em> a piece to its owner, who <em>folds</em> it and <em>shares</em>
+ * <p>A <em>block</em> is {@code n} chunks in a row, and rank {@code r} <em>owns</em> the r-th of
+ * each. Ranks <em>contribute</em> a chunk to its owner, who <em>folds</em> it and <em>shares</em>
  * the result, which the others <em>collect</em>. The four stages run a few blocks apart, so a block
- * is still in cache when its result comes back. A tensor too small for {@code n} pieces has fewer
+ * is still in cache when its result comes back. A tensor too small for {@code n} chunks has fewer
  * owners.
  *
  * <p>A rank contributes at most a window ahead of what it has shared, and lanes keep order. So
  * whoever contributes to block {@code b} has collected the results of two windows earlier, and
- * their owner, once it can fold {@code b}, may reuse their place on its board.
+ * their owner, once it can fold {@code b}, may reuse their place on its shared buffer.
  */
 final class ReduceScatterAllGather extends Reduction {
-  static final int MIN_PIECE_BYTES = 4096;
+  static final int MIN_CHUNK_BYTES = 4096;
 
   /** A wider one pushes a block out of cache before its result comes back. */
   private static final int WINDOW = 4;
 
-  /** For each owner, the next of its pieces to collect. */
+  /** For each owner, the next of its chunks to collect. */
   private final long[] nextToCollect;
 
-  /** For each owner, how much of that piece has been collected. */
-  private final int[] collectedOfPiece;
+  /** For each owner, how much of that chunk has been collected. */
+  private final int[] collectedOfChunk;
 
   private long contributedBlocks;
   private int contributedFrames;
   private long foldedBlocks;
   private long sharedBlocks;
   private int sharedFrames;
-  private long unfinishedPieces;
+  private long unfinishedChunks;
 
   /** Whether this rank has an output. */
   private boolean collects;
 
-  ReduceScatterAllGather(Peers peers, Plan plan, ChunkChannel courier) {
-    super(peers, plan, courier);
+  ReduceScatterAllGather(Peers peers, Plan plan, ChunkChannel channel) {
+    super(peers, plan, channel);
     nextToCollect = new long[peers.size()];
-    collectedOfPiece = new int[peers.size()];
+    collectedOfChunk = new int[peers.size()];
   }
 
   @Override
   void begin() {
-    cut(plan.byteSize(), peers.size(), MIN_PIECE_BYTES, WINDOW);
+    cut(plan.byteSize(), peers.size(), MIN_CHUNK_BYTES, WINDOW);
     Arrays.setAll(nextToCollect, owner -> owner);
-    Arrays.fill(collectedOfPiece, 0);
-    if (pieces.count() >= peers.size()) {
+    Arrays.fill(collectedOfChunk, 0);
+    if (chunks.count() >= peers.size()) {
       peers.prepareLinks();
     }
     contributedBlocks = 0;
@@ -62,12 +62,12 @@ final class ReduceScatterAllGather extends Reduction {
     sharedBlocks = 0;
     sharedFrames = 0;
     collects = plan.flows(peers.self(), peers.self());
-    unfinishedPieces =
-        collects ? pieces.count() : Math.ceilDiv(pieces.count() - peers.self(), peers.size());
+    unfinishedChunks =
+        collects ? chunks.count() : Math.ceilDiv(chunks.count() - peers.self(), peers.size());
   }
 
   @Override
-  int movePieces(Workspace workspace) {
+  int moveChunks(Workspace workspace) {
     int work = 0;
     for (int i = 0, moved = 1; i < BURST && moved > 0; i++) {
       moved = step(workspace);
@@ -83,26 +83,26 @@ final class ReduceScatterAllGather extends Reduction {
         : work + foldForRoot(workspace);
   }
 
-  private long piece(long block, int owner) {
+  private long chunk(long block, int owner) {
     return block * peers.size() + owner;
   }
 
   private int contributeBlock(Workspace workspace) {
-    if (piece(contributedBlocks, 0) >= pieces.count()
+    if (chunk(contributedBlocks, 0) >= chunks.count()
         || contributedBlocks >= sharedBlocks + window) {
       return 0;
     }
     int work = 0;
-    int frames = (peers.size() - 1) * courier.contributionFrames(workspace, pieces.pieceBytes());
+    int frames = (peers.size() - 1) * channel.contributionFrames(workspace, chunks.chunkBytes());
     for (; contributedFrames < frames; contributedFrames++, work++) {
       int owner = peerOfFrame(contributedFrames);
-      long piece = piece(contributedBlocks, owner);
-      if (piece < pieces.count()
-          && !courier.contribute(
+      long chunk = chunk(contributedBlocks, owner);
+      if (chunk < chunks.count()
+          && !channel.contribute(
               workspace,
               owner,
-              pieces.offset(piece),
-              pieces.length(piece),
+              chunks.offset(chunk),
+              chunks.length(chunk),
               indexOfFrame(contributedFrames))) {
         return work;
       }
@@ -113,41 +113,46 @@ final class ReduceScatterAllGather extends Reduction {
   }
 
   private int foldBlock(Workspace workspace) {
-    long piece = piece(foldedBlocks, peers.self());
-    long offset = pieces.offset(piece);
-    if (piece >= pieces.count()
+    long chunk = chunk(foldedBlocks, peers.self());
+    long offset = chunks.offset(chunk);
+    if (chunk >= chunks.count()
         || !fold(
-            workspace, offset, offset, pieces.length(piece), NO_LIMIT, boardOffset(foldedBlocks))) {
+            workspace,
+            offset,
+            offset,
+            chunks.length(chunk),
+            NO_LIMIT,
+            sharedBufferOffset(foldedBlocks))) {
       return 0;
     }
     foldedBlocks++;
     return 1;
   }
 
-  /** Returns where on its owner's board the result of a block's piece is put. */
-  private long boardOffset(long block) {
-    return block % (2L * maxWindow()) * pieces.pieceBytes();
+  /** Returns where on its owner's shared buffer the result of a block's chunk is put. */
+  private long sharedBufferOffset(long block) {
+    return block % (2L * maxWindow()) * chunks.chunkBytes();
   }
 
   /**
    * Folds straight into the link, because this rank's tensor must stay as it is. A reduce has no
-   * long pieces.
+   * long chunks.
    */
   private int foldForRoot(Workspace workspace) {
-    long piece = piece(foldedBlocks, peers.self());
+    long chunk = chunk(foldedBlocks, peers.self());
     Frame frame =
-        piece < pieces.count() && courier.collect(operands, pieces.length(piece), 0) >= 0
-            ? peers.claim(plan.root(), FrameType.RESULT, pieces.length(piece))
+        chunk < chunks.count() && channel.collect(operands, chunks.length(chunk), 0) >= 0
+            ? peers.claim(plan.root(), FrameType.RESULT, chunks.length(chunk))
             : null;
     if (frame == null) {
       return 0;
     }
-    workspace.reduceInto(frame, pieces.offset(piece), operands, peers.self());
+    workspace.reduceInto(frame, chunks.offset(chunk), operands, peers.self());
     peers.commit(plan.root());
-    courier.releaseAll(pieces.length(piece));
+    channel.releaseAll(chunks.length(chunk));
     foldedBlocks++;
     sharedBlocks++;
-    unfinishedPieces--;
+    unfinishedChunks--;
     return 1;
   }
 
@@ -155,23 +160,23 @@ final class ReduceScatterAllGather extends Reduction {
     if (sharedBlocks == foldedBlocks) {
       return 0;
     }
-    long piece = piece(sharedBlocks, peers.self());
+    long chunk = chunk(sharedBlocks, peers.self());
     int work = 0;
-    int frames = (peers.size() - 1) * courier.resultFrames(pieces.length(piece));
+    int frames = (peers.size() - 1) * channel.resultFrames(chunks.length(chunk));
     for (; plan.root() < 0 && sharedFrames < frames; sharedFrames++, work++) {
-      if (!courier.share(
+      if (!channel.share(
           workspace,
           peerOfFrame(sharedFrames),
-          boardOffset(sharedBlocks),
-          pieces.offset(piece),
-          pieces.length(piece),
+          sharedBufferOffset(sharedBlocks),
+          chunks.offset(chunk),
+          chunks.length(chunk),
           indexOfFrame(sharedFrames))) {
         return work;
       }
     }
     sharedFrames = 0;
     sharedBlocks++;
-    unfinishedPieces--;
+    unfinishedChunks--;
     return work + 1;
   }
 
@@ -179,32 +184,32 @@ final class ReduceScatterAllGather extends Reduction {
     int work = 0;
     for (int distance = 1; distance < peers.size(); distance++) {
       int owner = peers.around(-distance);
-      work += nextToCollect[owner] < pieces.count() && collect(workspace, owner) ? 1 : 0;
+      work += nextToCollect[owner] < chunks.count() && collect(workspace, owner) ? 1 : 0;
     }
     return work;
   }
 
   /** Copies as much of an owner's next result as has come, and returns whether that was all. */
   private boolean collect(Workspace workspace, int owner) {
-    long piece = nextToCollect[owner];
-    int length = pieces.length(piece);
-    while (collectedOfPiece[owner] < length) {
-      Span result = courier.peek(owner, FrameType.RESULT, length, collectedOfPiece[owner]);
+    long chunk = nextToCollect[owner];
+    int length = chunks.length(chunk);
+    while (collectedOfChunk[owner] < length) {
+      Span result = channel.peek(owner, FrameType.RESULT, length, collectedOfChunk[owner]);
       if (result == null) {
         return false;
       }
-      workspace.writeOutput(pieces.offset(piece) + collectedOfPiece[owner], result);
-      collectedOfPiece[owner] += result.length();
-      courier.release(owner, result.length());
+      workspace.writeOutput(chunks.offset(chunk) + collectedOfChunk[owner], result);
+      collectedOfChunk[owner] += result.length();
+      channel.release(owner, result.length());
     }
-    collectedOfPiece[owner] = 0;
+    collectedOfChunk[owner] = 0;
     nextToCollect[owner] += peers.size();
-    unfinishedPieces--;
+    unfinishedChunks--;
     return true;
   }
 
   @Override
   boolean isDone() {
-    return unfinishedPieces == 0 && piece(contributedBlocks, 0) >= pieces.count();
+    return unfinishedChunks == 0 && chunk(contributedBlocks, 0) >= chunks.count();
   }
 }

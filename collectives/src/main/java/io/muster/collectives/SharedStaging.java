@@ -13,17 +13,18 @@ import org.jspecify.annotations.Nullable;
  * Runs a large all-reduce among a few ranks of one host on their {@link SharedBuffer}s.
  *
  * <p>A rank that works in place must copy its input anyway, to be able to undo. With that copy on a
- * board, the others reduce straight out of it. A result is put on the board once, before the undo
- * copy, for all to collect. Frames then only say where on the board a piece is.
+ * shared buffer, the others reduce straight out of it. A result is put on the shared buffer once,
+ * before the undo copy, for all to collect. Frames then only say where on the shared buffer a chunk
+ * is.
  *
- * <p>Each rank decides alone whether to have a board, and makes one in its first such all-reduce.
- * It <em>offers</em> that ahead of its contributions, and the others <em>answer</em> behind their
- * last piece. If all could map it, the board is <em>shown</em> from the next call on. It has the
- * capacity for any tensor up to {@link Workspace#KEPT_BYTES}, so a new size needs only pages.
- * Larger tensors get a larger board, but only while they recur.
+ * <p>Each rank decides alone whether to have a shared buffer, and makes one in its first such
+ * all-reduce. It <em>offers</em> that ahead of its contributions, and the others <em>answer</em>
+ * behind their last chunk. If all could map it, the shared buffer is <em>shown</em> from the next
+ * call on. It has the capacity for any tensor up to {@link Workspace#KEPT_BYTES}, so a new size
+ * needs only pages. Larger tensors get a larger shared buffer, but only while they recur.
  *
  * <p>No undo copy is overwritten under a reader. The next collective starts only when all hold
- * their result, and any other ending starts a new round, with new boards.
+ * their result, and any other ending starts a new round, with new shared buffers.
  */
 final class SharedStaging extends Algorithm implements AutoCloseable {
   /**
@@ -46,10 +47,10 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   private @Nullable Workspace borrower;
   private @Nullable Algorithm reduction;
 
-  /** The fewest bytes of a board that this rank could not have. */
+  /** The fewest bytes of a shared buffer that this rank could not have. */
   private long deniedBytes = Long.MAX_VALUE;
 
-  /** The collectives since an all-reduce that is too large for its board to be kept. */
+  /** The collectives since an all-reduce that is too large for its shared buffer to be kept. */
   private int callsSinceLarge = Workspace.PATIENCE_CALLS;
 
   /** Whether the latest such all-reduce came soon after another. */
@@ -70,14 +71,14 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   }
 
   /**
-   * Returns whether the collective is one for boards. All ranks answer alike. Every rank must own a
-   * piece, since only then does it read from all its peers, and so see their offers. Anything
-   * smaller is as quickly copied through the links.
+   * Returns whether the collective is one for shared buffers. All ranks answer alike. Every rank
+   * must own a chunk, since only then does it read from all its peers, and so see their offers.
+   * Anything smaller is as quickly copied through the links.
    */
   boolean suit() {
     return possible
         && plan.kind() == Signature.Kind.ALL_REDUCE
-        && plan.byteSize() > (long) peers.size() * ReduceScatterAllGather.MIN_PIECE_BYTES;
+        && plan.byteSize() > (long) peers.size() * ReduceScatterAllGather.MIN_CHUNK_BYTES;
   }
 
   Algorithm around(Algorithm reduction) {
@@ -85,7 +86,10 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
     return this;
   }
 
-  /** Gives back large boards that are no longer used. All ranks do so at the same collective. */
+  /**
+   * Gives back large shared buffers that are no longer used. All ranks do so at the same
+   * collective.
+   */
   void onCollective() {
     if (plan.byteSize() > Workspace.KEPT_BYTES && plan.kind() == Signature.Kind.ALL_REDUCE) {
       largeRecurs = callsSinceLarge < Workspace.PATIENCE_CALLS;
@@ -104,15 +108,15 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
     return bytesFor(Math.max(undoBytes, Workspace.KEPT_BYTES));
   }
 
-  /** Returns this rank's board if the peers can read it in this collective. */
+  /** Returns this rank's shared buffer if the peers can read it in this collective. */
   @Nullable MemorySegment shown() {
     return shown && !done ? requireNonNull(own).memory() : null;
   }
 
-  /** Returns a peer's board, which is empty if it has offered none. */
+  /** Returns a peer's shared buffer, which is empty if it has offered none. */
   MemorySegment of(int peer) {
-    SharedBuffer board = theirs[peer];
-    return board == null ? MemorySegment.NULL : board.memory();
+    SharedBuffer sharedBuffer = theirs[peer];
+    return sharedBuffer == null ? MemorySegment.NULL : sharedBuffer.memory();
   }
 
   @Override
@@ -150,7 +154,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
     }
   }
 
-  /** Makes room on this rank's board for an undo copy, or returns false if it cannot. */
+  /** Makes room on this rank's shared buffer for an undo copy, or returns false if it cannot. */
   private boolean grow(long undoBytes, Workspace workspace) {
     long bytes = bytesFor(undoBytes);
     if ((own == null || own.memory().byteSize() < bytes) && !replaceOwn(undoBytes)) {
@@ -164,9 +168,9 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
     return true;
   }
 
-  /** Frees first what the new board replaces, so that the rank never holds both. */
+  /** Frees first what the new shared buffer replaces, so that the rank never holds both. */
   private boolean replaceOwn(long undoBytes) {
-    SharedBuffer.Maker maker = peers.boardMaker();
+    SharedBuffer.Factory maker = peers.sharedBufferFactory();
     if (maker == null
         || !maker.hasRoom(bytesFor(undoBytes), own == null ? 0 : own.committedBytes())) {
       return false;
@@ -201,7 +205,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
               : null;
       if (offer != null) {
         closeTheirs(peer);
-        SharedBuffer.Maker maker = peers.lane(peer).boardMaker();
+        SharedBuffer.Factory maker = peers.lane(peer).sharedBufferFactory();
         theirs[peer] =
             maker == null ? null : maker.map(offer.number(), capacityFor(plan.byteSize()));
         answers[peer] = theirs[peer] != null ? FrameType.ACK : FrameType.REFUSAL;
@@ -234,7 +238,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
       }
     }
     if (offering) {
-      requireNonNull(own).unlist();
+      requireNonNull(own).unlink();
       offering = false;
       shown = deniedBytes > 0;
     }
@@ -260,9 +264,9 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   }
 
   private void closeTheirs(int peer) {
-    SharedBuffer board = theirs[peer];
-    if (board != null) {
-      board.close();
+    SharedBuffer sharedBuffer = theirs[peer];
+    if (sharedBuffer != null) {
+      sharedBuffer.close();
       theirs[peer] = null;
     }
   }

@@ -8,7 +8,7 @@ import java.util.Arrays;
 
 /**
  * Any small collective in the fewest hops: every rank gets every input, the <em>pool</em>, and
- * works out its own output from that. The pool is the keepsake.
+ * works out its own output from that. The pool is the retained result.
  *
  * <p>It spreads as the {@link CommitBarrier} does. Up to eight ranks tell each other directly. At
  * stride {@code s} a rank has the inputs of the {@code s} ranks up to itself, and passes them on.
@@ -31,8 +31,8 @@ final class SmallAllGather extends SinglePhase {
   private int told;
   private int heard;
 
-  SmallAllGather(Peers peers, Plan plan, Span keepsake) {
-    super(peers, plan, keepsake);
+  SmallAllGather(Peers peers, Plan plan, Span retainedResult) {
+    super(peers, plan, retainedResult);
     limitBytes =
         Math.clamp((long) peers.size() * BYTES_PER_RANK, MIN_LIMIT_BYTES, Frame.MAX_PAYLOAD_BYTES);
 
@@ -59,7 +59,7 @@ final class SmallAllGather extends SinglePhase {
 
   @Override
   void begin() {
-    keepsake.resize(starts[peers.size()]);
+    retainedResult.resize(starts[peers.size()]);
     seeded = false;
     stride = 1;
     told = 0;
@@ -94,7 +94,7 @@ final class SmallAllGather extends SinglePhase {
   }
 
   private Span at(int offset, int length) {
-    return window.point(keepsake.segment(), offset, length);
+    return window.point(retainedResult.segment(), offset, length);
   }
 
   private boolean tell(int distance) {
@@ -123,7 +123,7 @@ final class SmallAllGather extends SinglePhase {
   private int bytesFrom(int sender, int distance) {
     int first = sender + 1 - Math.min(stride, peers.size() - distance);
     return starts[sender + 1]
-        - (first >= 0 ? starts[first] : starts[first + peers.size()] - keepsake.length());
+        - (first >= 0 ? starts[first] : starts[first + peers.size()] - retainedResult.length());
   }
 
   /** Copies between a frame and the part of the pool, a ring, that ends with the sender's input. */
@@ -131,7 +131,7 @@ final class SmallAllGather extends SinglePhase {
     int end = starts[sender + 1];
     int wrapped = Math.max(0, frame.length() - end);
     if (wrapped > 0) {
-      move(at(keepsake.length() - wrapped, wrapped), frame, 0, toFrame);
+      move(at(retainedResult.length() - wrapped, wrapped), frame, 0, toFrame);
     }
     move(at(end - frame.length() + wrapped, frame.length() - wrapped), frame, wrapped, toFrame);
   }
@@ -166,7 +166,8 @@ final class SmallAllGather extends SinglePhase {
   private void reduce(Workspace workspace, int offset, int length) {
     if (length > 0) {
       for (int peer = 0; peer < peers.size(); peer++) {
-        operands[peer] = inputs[peer].point(keepsake.segment(), starts[peer] + offset, length);
+        operands[peer] =
+            inputs[peer].point(retainedResult.segment(), starts[peer] + offset, length);
       }
       workspace.reduce(offset, 0, length, operands, peers.self(), null, false);
     }

@@ -7,7 +7,7 @@ import java.util.Arrays;
  * Broadcast down a tree, in which a rank passes bytes on as they come. Places are counted from the
  * root, and the children of place {@code p} are {@code p * fanOut + 1} and on.
  *
- * <p>One piece takes a wide tree, for few hops. More take a narrow one, so that no rank copies much
+ * <p>One chunk takes a wide tree, for few hops. More take a narrow one, so that no rank copies much
  * more than the others. So many that filling it is soon done take a chain, in which no rank sends
  * the tensor twice.
  */
@@ -30,7 +30,7 @@ final class TreeBroadcast extends Algorithm {
   void begin() {
     long bytes = plan.byteSize();
     int fanOut =
-        bytes <= BulkSend.PIECE_BYTES
+        bytes <= BulkSend.CHUNK_BYTES
             ? WIDE
             : bytes < CHAIN_BYTES_PER_RANK * peers.size() ? NARROW : 1;
     int place = Math.floorMod(peers.self() - plan.root(), peers.size());

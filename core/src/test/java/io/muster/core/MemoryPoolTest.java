@@ -179,7 +179,7 @@ class MemoryPoolTest {
     }
   }
 
-  /** No two objects ever share a byte, and in the end the room is one piece again. */
+  /** No two objects ever share a byte, and in the end the room is one chunk again. */
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void threadsAllocateAndFreeAtOnce(boolean pinned) throws Exception {

@@ -40,7 +40,7 @@ final class Acceptor {
     RankProgress report = reporter.get();
     promised = ballot;
     heardNs = nowNs;
-    Health health = round.witness.health();
+    Health health = round.liveness.health();
     Promise promise =
         new Promise(
             acceptedBallot,
@@ -64,24 +64,24 @@ final class Acceptor {
 
   private boolean isOutbid(int leader, long ballot) {
     if (ballot < promised) {
-      round.send(leader, round.message(Round.Kind.OUTBID, promised));
+      round.send(leader, round.message(Round.Kind.NACK, promised));
     }
     return ballot < promised;
   }
 
   /**
    * Answers an accepted proposal once those it leaves out hold no lease from this rank. They are
-   * shunned for good, so that no later ballot can mix this quorum with one that it never met.
+   * fenced for good, so that no later ballot can mix this quorum with one that it never met.
    */
   void tick(long nowNs) {
     if (!owesAcceptance || accepted == null) {
       return;
     }
     boolean leasesOver = true;
-    for (int rank : round.roster.ranks()) {
+    for (int rank : round.membership.ranks()) {
       if (!accepted.quorum().voters().contains(rank)
           && !accepted.quorum().crashed().contains(rank)) {
-        leasesOver &= round.witness.shun(round.roster.contact(rank), nowNs);
+        leasesOver &= round.liveness.fence(round.membership.address(rank), nowNs);
       }
     }
     if (leasesOver) {

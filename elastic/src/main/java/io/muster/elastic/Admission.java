@@ -56,7 +56,7 @@ public record Admission(Kind kind, List<Integer> slots) {
       if (covers(candidate)
           && candidate.rank() != Candidate.ANY_RANK
           && !filled.contains(candidate.rank())) {
-        seats.putIfAbsent(candidate.rank(), candidate.contact());
+        seats.putIfAbsent(candidate.rank(), candidate.address());
       }
     }
     for (Candidate candidate : candidates) {
@@ -64,7 +64,7 @@ public record Admission(Kind kind, List<Integer> slots) {
         (kind == Kind.LISTED ? slots.stream() : IntStream.range(0, Ranks.MAX_SIZE).boxed())
             .filter(slot -> !filled.contains(slot) && !seats.containsKey(slot))
             .findFirst()
-            .ifPresent(slot -> seats.put(slot, candidate.contact()));
+            .ifPresent(slot -> seats.put(slot, candidate.address()));
       }
     }
     return seats;

@@ -32,7 +32,7 @@ public final class Agreement {
   }
 
   private final ControlSender post;
-  private final Liveness witness;
+  private final Liveness liveness;
   private final long failureTimeoutNs;
   private final Host host;
 
@@ -44,20 +44,20 @@ public final class Agreement {
   /** Null while all is well. */
   private @Nullable Proposer leader;
 
-  /** Starts with a roster that includes this rank, and the decision that made it, if any. */
+  /** Starts with a membership that includes this rank, and the decision that made it, if any. */
   public Agreement(
       ControlSender post,
-      Liveness witness,
+      Liveness liveness,
       long failureTimeoutNs,
-      Membership roster,
+      Membership membership,
       @Nullable Decision last,
       Host host) {
     this.post = post;
-    this.witness = witness;
+    this.liveness = liveness;
     this.failureTimeoutNs = failureTimeoutNs;
     this.last = last;
     this.host = host;
-    round = new Round(roster, post, witness, failureTimeoutNs);
+    round = new Round(membership, post, liveness, failureTimeoutNs);
     voter = new Acceptor(round, host::report);
   }
 
@@ -87,7 +87,7 @@ public final class Agreement {
   }
 
   /** Asks for this round to be decided. */
-  public void raiseAlarm(long nowNs) {
+  public void requestDecision(long nowNs) {
     if (leader == null) {
       alarmed(nowNs);
       nextAlarmNs = nowNs;
@@ -103,7 +103,7 @@ public final class Agreement {
   }
 
   private long alarmIntervalNs() {
-    return Math.min(round.roster.intervalToAllNs(round.retryNs), failureTimeoutNs);
+    return Math.min(round.membership.intervalToAllNs(round.retryNs), failureTimeoutNs);
   }
 
   /** Sends the last decision to a member that may lack it. */
@@ -118,9 +118,9 @@ public final class Agreement {
     Round.Kind kind = message.getEnum(Round.Kind.class);
     int theirRound = message.getInt(-1, Integer.MAX_VALUE);
     long ballot = message.getLong();
-    if (theirRound < round.roster.round()) {
-      repeatDecision(round.roster.contact(from).incarnation());
-    } else if (theirRound > round.roster.round()) {
+    if (theirRound < round.membership.round()) {
+      repeatDecision(round.membership.address(from).incarnation());
+    } else if (theirRound > round.membership.round()) {
       round.send(from, round.message(Round.Kind.BEHIND, 0));
     } else if (kind != Round.Kind.BEHIND) {
       dispatch(kind, from, ballot, message, nowNs);
@@ -134,20 +134,20 @@ public final class Agreement {
       case ACCEPT -> voter.onAccept(from, ballot, Ballot.Proposal.decode(message), nowNs);
       case PROMISE -> own.onPromise(from, ballot, Promise.decode(message), nowNs);
       case ACCEPTED -> own.onAccepted(from, ballot);
-      case OUTBID -> own.onOutbid(ballot);
-      case ALARM, BEHIND -> {}
+      case NACK -> own.onOutbid(ballot);
+      case START_VIEW_CHANGE, BEHIND -> {}
     }
   }
 
   /** Takes a decision that someone has learnt. */
   public void onDecision(Decision decision, long nowNs) {
-    if (decision.roster().round() != round.roster.round() + 1) {
+    if (decision.membership().round() != round.membership.round() + 1) {
       return;
     }
     last = decision;
     leader = null;
-    if (decision.roster().rankOf(post.self().incarnation()) >= 0) {
-      round = new Round(decision.roster(), post, witness, failureTimeoutNs);
+    if (decision.membership().rankOf(post.self().incarnation()) >= 0) {
+      round = new Round(decision.membership(), post, liveness, failureTimeoutNs);
       voter = new Acceptor(round, host::report);
     }
     host.onDecision(decision, nowNs);
@@ -168,7 +168,7 @@ public final class Agreement {
       }
       Decision decision = own.step(nowNs);
       if (decision != null) {
-        announce(decision.roster(), decision.encode(Encoder.of(MessageType.DECISION)));
+        announce(decision.membership(), decision.encode(Encoder.of(MessageType.DECISION)));
         onDecision(decision, nowNs);
         return true;
       }
@@ -176,13 +176,13 @@ public final class Agreement {
     if (nowNs - nextAlarmNs >= 0) {
       // Besides waking a leader, this fetches the decision if it was missed.
       nextAlarmNs = nowNs + alarmIntervalNs();
-      announce(round.roster, round.message(Round.Kind.ALARM, 0));
+      announce(round.membership, round.message(Round.Kind.START_VIEW_CHANGE, 0));
     }
     return false;
   }
 
-  private void announce(Membership roster, Encoder message) {
-    for (PeerAddress member : roster.members().values()) {
+  private void announce(Membership membership, Encoder message) {
+    for (PeerAddress member : membership.members().values()) {
       if (member.incarnation() != post.self().incarnation()) {
         post.send(member.incarnation(), message);
       }

@@ -60,7 +60,7 @@ final class Ballot {
   /**
    * Returns the voters' latest accepted decision, which may have been acted on, or else a new one.
    */
-  Decision decisionFor(Quorum quorum, Membership roster) {
+  Decision decisionFor(Quorum quorum, Membership membership) {
     SortedMap<Integer, RankProgress> reports = new TreeMap<>();
     Decision adopted = null;
     long latest = 0;
@@ -72,6 +72,6 @@ final class Ballot {
         adopted = promise.accepted();
       }
     }
-    return adopted != null ? adopted : DecisionRule.decide(roster, reports);
+    return adopted != null ? adopted : DecisionRule.decide(membership, reports);
   }
 }

@@ -12,11 +12,11 @@ import io.muster.transport.wire.Encoder;
  * @param isWaiting whether it is inside {@code join()}
  * @param newSize for a newcomer, the size it expects the group to be extended to; else zero
  */
-public record Candidate(PeerAddress contact, int rank, boolean isWaiting, int newSize) {
+public record Candidate(PeerAddress address, int rank, boolean isWaiting, int newSize) {
   public static final int ANY_RANK = -1;
 
   Encoder encode(Encoder out) {
-    contact.encode(out);
+    address.encode(out);
     return out.putInt(rank).putBoolean(isWaiting).putInt(newSize);
   }
 

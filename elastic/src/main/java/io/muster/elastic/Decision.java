@@ -11,19 +11,19 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How a round ends. Collectives before the cut stand, with the old roster. The one at the cut gets
- * the verdict. Later ones run with the new roster.
+ * How a round ends. Collectives before the cut stand, with the old membership. The one at the cut
+ * gets the verdict. Later ones run with the new membership.
  *
- * @param keepsake of the collective before the cut, if that took one round: some member may lack
- *     its result
+ * @param retainedResult of the collective before the cut, if that took one round: some member may
+ *     lack its result
  * @param blamed the ranks that failed or were missing
  * @param revocation if the verdict is that
  */
 @SuppressWarnings("ArrayRecordComponent") // Never compared.
 public record Decision(
-    Membership roster,
-    long cut,
-    byte[] keepsake,
+    Membership membership,
+    long firstUndecided,
+    byte[] retainedResult,
     Verdict verdict,
     String message,
     List<Integer> blamed,
@@ -31,7 +31,7 @@ public record Decision(
     @Nullable Revocation revocation) {
   /** What becomes of the collective at the cut. */
   public enum Verdict {
-    /** It is undone, and runs with the new roster. */
+    /** It is undone, and runs with the new membership. */
     RERUN,
     /** It asked to admit ranks, and has succeeded. */
     ADMITTED,
@@ -43,14 +43,16 @@ public record Decision(
   }
 
   /** Returns the first collective that runs in the new round. */
-  public long floor() {
-    return verdict == Verdict.RERUN || verdict == Verdict.REVOKED ? cut : cut + 1;
+  public long firstOfRound() {
+    return verdict == Verdict.RERUN || verdict == Verdict.REVOKED
+        ? firstUndecided
+        : firstUndecided + 1;
   }
 
   /**
    * Returns what the collective at the cut throws, if it takes its turn and fails.
    *
-   * @param subgroup the name of the group, unless it is the top group
+   * @param subgroup the name of the group, unless it is the root group
    */
   public @Nullable MusterException failure(String subgroup) {
     String text = subgroup.isEmpty() ? message : "In " + subgroup + ": " + message;
@@ -63,9 +65,9 @@ public record Decision(
   }
 
   Encoder encode(Encoder out) {
-    roster.encode(out);
-    out.putLong(cut)
-        .putBytes(keepsake)
+    membership.encode(out);
+    out.putLong(firstUndecided)
+        .putBytes(retainedResult)
         .putEnum(verdict)
         .putString(message)
         .putRanks(blamed)

@@ -15,7 +15,7 @@ import org.jspecify.annotations.Nullable;
 final class DecisionRule {
   private static final int MAX_MESSAGE_CHARS = 8000;
 
-  private final Membership roster;
+  private final Membership membership;
   private final SortedMap<Integer, RankProgress> reports;
   private final SortedMap<Integer, PeerAddress> members = new TreeMap<>();
   private final List<Integer> dropped = new ArrayList<>();
@@ -24,25 +24,25 @@ final class DecisionRule {
   /** The calls of the collective at the cut. */
   private final SortedMap<Integer, PendingCall> calls = new TreeMap<>();
 
-  private long cut;
-  private byte[] keepsake = new byte[0];
+  private long firstUndecided;
+  private byte[] retainedResult = new byte[0];
   private @Nullable Revocation revocation;
   private int size;
 
-  private DecisionRule(Membership roster, SortedMap<Integer, RankProgress> reports) {
-    this.roster = roster;
+  private DecisionRule(Membership membership, SortedMap<Integer, RankProgress> reports) {
+    this.membership = membership;
     this.reports = reports;
-    size = roster.size();
+    size = membership.size();
   }
 
-  static Decision decide(Membership roster, SortedMap<Integer, RankProgress> reports) {
-    return new DecisionRule(roster, reports).decide();
+  static Decision decide(Membership membership, SortedMap<Integer, RankProgress> reports) {
+    return new DecisionRule(membership, reports).decide();
   }
 
   private Decision decide() {
-    for (int rank : roster.ranks()) {
+    for (int rank : membership.ranks()) {
       if (reports.containsKey(rank)) {
-        members.put(rank, roster.contact(rank));
+        members.put(rank, membership.address(rank));
       } else {
         dropped.add(rank);
       }
@@ -52,9 +52,9 @@ final class DecisionRule {
     boolean anyThrows = false;
     for (RankProgress report : reports.values()) {
       anyThrows |= report.throwsOnFailure();
-      if (report.position() > cut) {
-        cut = report.position();
-        keepsake = report.keepsake();
+      if (report.position() > firstUndecided) {
+        firstUndecided = report.position();
+        retainedResult = report.retainedResult();
       }
       Revocation asked = report.revocation();
       if (asked != null && (revocation == null || !revocation.covers(asked))) {
@@ -63,7 +63,7 @@ final class DecisionRule {
     }
     for (Map.Entry<Integer, RankProgress> entry : reports.entrySet()) {
       PendingCall call = entry.getValue().call();
-      if (entry.getValue().position() == cut && call != null) {
+      if (entry.getValue().position() == firstUndecided && call != null) {
         calls.put(entry.getKey(), call);
       }
     }
@@ -85,11 +85,11 @@ final class DecisionRule {
     boolean all = calls.size() == reports.size();
 
     boolean overdue = false;
-    boolean ripe = false;
+    boolean readyToAdmit = false;
     for (PendingCall call : calls.values()) {
 
       overdue |= call.overdue() && dropped.isEmpty(); // Waiting for a lost rank is nobody's fault.
-      ripe |= call.ripe();
+      readyToAdmit |= call.readyToAdmit();
     }
     String mismatch = MismatchCheck.among(calls, reports.keySet());
     if (mismatch != null) {
@@ -97,7 +97,7 @@ final class DecisionRule {
       return all || overdue ? decision(Decision.Verdict.MISMATCH, mismatch, List.of()) : rerun();
     }
     Admission admission = first.admission();
-    if (all && admission.kind() != Admission.Kind.NOBODY && (ripe || overdue)) {
+    if (all && admission.kind() != Admission.Kind.NOBODY && (readyToAdmit || overdue)) {
       return admit(first, overdue);
     }
     return overdue ? timeOut(first, all ? awaited() : absent()) : rerun();
@@ -152,19 +152,19 @@ final class DecisionRule {
   }
 
   private Decision decision(Decision.Verdict verdict, String message, List<Integer> blamed) {
-    boolean changed = !dropped.isEmpty() || !admitted.isEmpty() || size != roster.size();
-    int round = roster.round() + 1;
+    boolean changed = !dropped.isEmpty() || !admitted.isEmpty() || size != membership.size();
+    int round = membership.round() + 1;
     Membership next =
         new Membership(
             round,
-            roster.epoch() + (changed ? 1 : 0),
-            revocation != null ? round : roster.generation(),
+            membership.epoch() + (changed ? 1 : 0),
+            revocation != null ? round : membership.generation(),
             size,
             members);
     return new Decision(
         next,
-        cut,
-        keepsake,
+        firstUndecided,
+        retainedResult,
         verdict,
         message.substring(0, Math.min(message.length(), MAX_MESSAGE_CHARS)),
         blamed,

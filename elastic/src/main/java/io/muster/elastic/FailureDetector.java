@@ -23,13 +23,13 @@ import org.jspecify.annotations.Nullable;
  * alone.
  */
 public final class FailureDetector implements Network.Watcher, Liveness {
-  private enum Beat {
+  private enum Heartbeat {
     PING,
     PONG,
     EVICTED
   }
 
-  private static final int BEATS_PER_TIMEOUT = 10;
+  private static final int HEARTBEATS_PER_TIMEOUT = 10;
 
   /**
    * A dying process may accept a connection before its port closes, so one redial is not enough.
@@ -38,12 +38,12 @@ public final class FailureDetector implements Network.Watcher, Liveness {
 
   private static final class Peer {
     /** Set while it is a member. */
-    @Nullable PeerAddress contact;
+    @Nullable PeerAddress address;
 
     boolean connected;
-    boolean greeted;
+    boolean handshakeDone;
     boolean crashed;
-    boolean shunned;
+    boolean fenced;
     boolean linkBroken;
     boolean dropped;
     int redials;
@@ -76,7 +76,8 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   public FailureDetector(Network network, long timeoutNs, long nowNs) {
     this.network = network;
     this.timeoutNs = timeoutNs;
-    intervalNs = Math.clamp(timeoutNs / BEATS_PER_TIMEOUT, 1_000_000, TimeUnit.SECONDS.toNanos(1));
+    intervalNs =
+        Math.clamp(timeoutNs / HEARTBEATS_PER_TIMEOUT, 1_000_000, TimeUnit.SECONDS.toNanos(1));
     lastTickNs = nowNs;
     leasedUntilNs = nowNs + Durations.FOREVER_NS;
   }
@@ -96,11 +97,11 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   /** Starts to watch a member. */
   public synchronized void watch(PeerAddress member, long nowNs) {
     Peer peer = peer(member.incarnation());
-    peer.contact = member;
+    peer.address = member;
     peer.silenceNs = 0;
     peer.answeredNs = nowNs;
     // Only one of the two dials at once. The other does at its next tick, if it must.
-    if (peer.greeted || network.self().incarnation() < member.incarnation()) {
+    if (peer.handshakeDone || network.self().incarnation() < member.incarnation()) {
       network.connect(member);
     }
     publish(nowNs);
@@ -109,21 +110,21 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   /** Stops watching a member that has been dropped, and tells it so, now and whenever it asks. */
   public synchronized void drop(PeerAddress member, long nowNs) {
     Peer peer = peer(member.incarnation());
-    peer.contact = null;
+    peer.address = null;
     peer.dropped = true;
     if (peer.crashed) {
       peers.remove(member.incarnation());
     } else {
-      network.sendBeat(member.incarnation(), Encoder.of(Beat.EVICTED));
+      network.sendHeartbeat(member.incarnation(), Encoder.of(Heartbeat.EVICTED));
     }
     publish(nowNs);
   }
 
   @Override
-  public synchronized boolean shun(PeerAddress member, long nowNs) {
+  public synchronized boolean fence(PeerAddress member, long nowNs) {
     Peer peer = peer(member.incarnation());
-    if (!peer.shunned) {
-      peer.shunned = true;
+    if (!peer.fenced) {
+      peer.fenced = true;
       publish(nowNs);
     }
     return peer.crashed || nowNs - peer.answeredNs >= Math.max(timeoutNs, peer.timeoutNs);
@@ -147,8 +148,8 @@ public final class FailureDetector implements Network.Watcher, Liveness {
       stopped = true;
       peers.forEach(
           (incarnation, peer) -> {
-            if (peer.contact != null && !peer.shunned) {
-              network.send(incarnation, Encoder.of(MessageType.GONE));
+            if (peer.address != null && !peer.fenced) {
+              network.send(incarnation, Encoder.of(MessageType.LEFT));
             }
           });
     }
@@ -169,7 +170,7 @@ public final class FailureDetector implements Network.Watcher, Liveness {
         .values()
         .removeIf(
             peer ->
-                peer.contact == null && !peer.dropped && !peer.connected && !isLeased(peer, nowNs));
+                peer.address == null && !peer.dropped && !peer.connected && !isLeased(peer, nowNs));
     for (Map.Entry<Long, Peer> entry : peers.entrySet()) {
       Peer peer = entry.getValue();
       peer.silenceNs += ranNs;
@@ -214,19 +215,20 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   }
 
   @Override
-  public synchronized void onBeat(long incarnation, Decoder beat, long nowNs) {
+  public synchronized void onHeartbeat(long incarnation, Decoder heartbeat, long nowNs) {
     Peer peer = peer(incarnation);
-    switch (beat.getEnum(Beat.class)) {
+    switch (heartbeat.getEnum(Heartbeat.class)) {
       case PING -> {
         if (peer.dropped) {
-          network.sendBeat(incarnation, Encoder.of(Beat.EVICTED));
-        } else if (!peer.shunned && !stopped) {
+          network.sendHeartbeat(incarnation, Encoder.of(Heartbeat.EVICTED));
+        } else if (!peer.fenced && !stopped) {
           peer.answeredNs = nowNs;
-          peer.timeoutNs = beat.getLong();
-          network.sendBeat(incarnation, Encoder.of(Beat.PONG).putLong(beat.getLong()));
+          peer.timeoutNs = heartbeat.getLong();
+          network.sendHeartbeat(
+              incarnation, Encoder.of(Heartbeat.PONG).putLong(heartbeat.getLong()));
         }
       }
-      case PONG -> onPong(peer, beat.getLong(), nowNs);
+      case PONG -> onPong(peer, heartbeat.getLong(), nowNs);
       case EVICTED -> {
         evicted = true;
         publish(nowNs);
@@ -236,10 +238,10 @@ public final class FailureDetector implements Network.Watcher, Liveness {
 
   private void onPong(Peer peer, long sentNs, long nowNs) {
     boolean isNews = !isLeased(peer, nowNs) || peer.silenceNs >= timeoutNs;
-    if (!peer.greeted || sentNs - peer.leaseFromNs > 0) {
+    if (!peer.handshakeDone || sentNs - peer.leaseFromNs > 0) {
       peer.leaseFromNs = sentNs;
     }
-    peer.greeted = true;
+    peer.handshakeDone = true;
     peer.silenceNs = 0;
     if (isNews) {
       publish(nowNs);
@@ -250,13 +252,14 @@ public final class FailureDetector implements Network.Watcher, Liveness {
 
   private void ping(long incarnation, Peer peer, long nowNs) {
     if (!peer.dropped && !stopped) {
-      network.sendBeat(incarnation, Encoder.of(Beat.PING).putLong(timeoutNs).putLong(nowNs));
+      network.sendHeartbeat(
+          incarnation, Encoder.of(Heartbeat.PING).putLong(timeoutNs).putLong(nowNs));
     }
   }
 
   private void redial(Peer peer) {
-    if (peer.contact != null && !peer.crashed && !stopped) {
-      network.connect(peer.contact);
+    if (peer.address != null && !peer.crashed && !stopped) {
+      network.connect(peer.address);
     }
   }
 
@@ -265,14 +268,14 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   }
 
   private boolean isLeased(Peer peer, long nowNs) {
-    return peer.greeted && nowNs - peer.leaseFromNs < timeoutNs;
+    return peer.handshakeDone && nowNs - peer.leaseFromNs < timeoutNs;
   }
 
   private void renewLeases(long nowNs) {
     long leftNs = Durations.FOREVER_NS;
     for (Peer peer : peers.values()) {
-      if (peer.contact != null && !peer.crashed) {
-        leftNs = Math.min(leftNs, peer.greeted ? peer.leaseFromNs + timeoutNs - nowNs : -1);
+      if (peer.address != null && !peer.crashed) {
+        leftNs = Math.min(leftNs, peer.handshakeDone ? peer.leaseFromNs + timeoutNs - nowNs : -1);
       }
     }
     boolean resumes = !isLeased(nowNs) && leftNs > 0;
@@ -289,15 +292,15 @@ public final class FailureDetector implements Network.Watcher, Liveness {
       Peer peer = entry.getValue();
       if (peer.crashed) {
         next.crashed().add(entry.getKey());
-      } else if (peer.contact != null
-          && (peer.shunned || peer.linkBroken || peer.silenceNs > timeoutNs)) {
+      } else if (peer.address != null
+          && (peer.fenced || peer.linkBroken || peer.silenceNs > timeoutNs)) {
         next.unreachable().add(entry.getKey());
       }
       if (peer.connected) {
         next.connected().add(entry.getKey());
       }
-      if (peer.greeted) {
-        next.greeted().add(entry.getKey());
+      if (peer.handshakeDone) {
+        next.handshakeDone().add(entry.getKey());
       }
     }
     renewLeases(nowNs);

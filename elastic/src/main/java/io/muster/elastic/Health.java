@@ -7,16 +7,16 @@ import java.util.Set;
  * What a {@link Liveness} knows, by incarnation.
  *
  * @param crashed will never act again
- * @param unreachable may be alive, but is silent, shunned or behind a broken link
+ * @param unreachable may be alive, but is silent, fenced or behind a broken link
  * @param connected has a control connection now
- * @param greeted has answered a heartbeat
+ * @param handshakeDone has answered a heartbeat
  * @param evicted whether some member says that this rank has been dropped
  */
 public record Health(
     Set<Long> crashed,
     Set<Long> unreachable,
     Set<Long> connected,
-    Set<Long> greeted,
+    Set<Long> handshakeDone,
     boolean evicted) {
   /** Returns the health of peers that have either crashed or are usable. */
   public static Health withCrashed(Set<Long> crashed) {

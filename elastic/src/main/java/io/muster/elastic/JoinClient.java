@@ -34,7 +34,7 @@ public final class JoinClient {
 
   /** Says whether this process is inside {@code join()}. */
   public void setWaiting(boolean waiting) {
-    candidate = new Candidate(candidate.contact(), candidate.rank(), waiting, candidate.newSize());
+    candidate = new Candidate(candidate.address(), candidate.rank(), waiting, candidate.newSize());
     knockedAt = null;
   }
 
@@ -50,7 +50,7 @@ public final class JoinClient {
         if (dial) {
           network.connect(member);
         }
-        network.send(member.incarnation(), candidate.encode(Encoder.of(MessageType.KNOCK)));
+        network.send(member.incarnation(), candidate.encode(Encoder.of(MessageType.JOIN_REQUEST)));
       }
     }
   }

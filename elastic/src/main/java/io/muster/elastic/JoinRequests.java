@@ -18,8 +18,8 @@ public final class JoinRequests {
     this.detector = detector;
   }
 
-  /** Takes a {@link MessageType#KNOCK} message from a process that is no member. */
-  public void onKnock(long peer, Decoder message) {
+  /** Takes a {@link MessageType#JOIN_REQUEST} message from a process that is no member. */
+  public void onJoinRequest(long peer, Decoder message) {
     candidates.put(peer, Candidate.decode(message));
   }
 
@@ -32,7 +32,7 @@ public final class JoinRequests {
     candidates.keySet().retainAll(health.connected());
     // Without a lease, a candidate that died as it was admitted could only count as silent.
     return candidates.values().stream()
-        .filter(candidate -> health.greeted().contains(candidate.contact().incarnation()))
+        .filter(candidate -> health.handshakeDone().contains(candidate.address().incarnation()))
         .toList();
   }
 
@@ -47,23 +47,23 @@ public final class JoinRequests {
   }
 
   /** Returns the slots that an admission must wait for: those with neither member nor candidate. */
-  public List<Integer> missingFor(Admission admission, Membership roster) {
+  public List<Integer> missingFor(Admission admission, Membership membership) {
     return admission.slots().isEmpty()
         ? List.of()
-        : admission.missing(candidates(), roster.members().keySet());
+        : admission.missing(candidates(), membership.members().keySet());
   }
 
   /** Forgets those admitted. After an admission, turns away those whose slot is another's. */
   public void onDecision(Decision decision) {
     for (Candidate candidate : candidates()) {
-      long peer = candidate.contact().incarnation();
-      if (decision.roster().rankOf(peer) >= 0) {
+      long peer = candidate.address().incarnation();
+      if (decision.membership().rankOf(peer) >= 0) {
         candidates.remove(peer);
       } else if (decision.verdict() == Decision.Verdict.ADMITTED
-          && (candidate.isWaiting() || candidate.newSize() == decision.roster().size())
-          && decision.roster().members().containsKey(candidate.rank())) {
+          && (candidate.isWaiting() || candidate.newSize() == decision.membership().size())
+          && decision.membership().members().containsKey(candidate.rank())) {
         candidates.remove(peer);
-        network.send(peer, Encoder.of(MessageType.REFUSAL));
+        network.send(peer, Encoder.of(MessageType.JOIN_REFUSED));
       }
     }
   }

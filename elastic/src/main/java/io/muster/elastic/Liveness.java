@@ -8,5 +8,5 @@ public interface Liveness {
   Health health();
 
   /** Stops answering a member, for good. Returns whether the last lease given to it has run out. */
-  boolean shun(PeerAddress member, long nowNs);
+  boolean fence(PeerAddress member, long nowNs);
 }

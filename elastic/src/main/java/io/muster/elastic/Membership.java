@@ -21,10 +21,10 @@ import java.util.TreeMap;
  */
 public record Membership(
     int round, long epoch, int generation, int size, SortedMap<Integer, PeerAddress> members) {
-  /** Returns the first roster of a group, from contacts in rank order. */
+  /** Returns the first membership of a group, from contacts in rank order. */
   public static Membership founding(List<PeerAddress> founders) {
     SortedMap<Integer, PeerAddress> members = new TreeMap<>();
-    founders.forEach(contact -> members.put(members.size(), contact));
+    founders.forEach(address -> members.put(members.size(), address));
     return new Membership(0, 0, 0, founders.size(), members);
   }
 
@@ -46,7 +46,7 @@ public record Membership(
     return smallGroupNs * Math.ceilDiv(members.size(), 8);
   }
 
-  public PeerAddress contact(int rank) {
+  public PeerAddress address(int rank) {
     return requireNonNull(members.get(rank));
   }
 
@@ -60,7 +60,7 @@ public record Membership(
     return -1;
   }
 
-  /** Writes the roster. */
+  /** Writes the membership. */
   public void encode(Encoder out) {
     out.putInt(round)
         .putLong(epoch)
@@ -70,20 +70,20 @@ public record Membership(
         .putList(members.values(), PeerAddress::encode);
   }
 
-  /** Reads a roster. */
+  /** Reads a membership. */
   public static Membership decode(Decoder in) {
     int round = in.getInt(0, Integer.MAX_VALUE);
     long epoch = in.getLong();
     int generation = in.getInt(0, round);
     int size = in.getInt(1, Ranks.MAX_SIZE);
     List<Integer> ranks = in.getRanks();
-    List<PeerAddress> contacts = in.getList(PeerAddress::decode);
+    List<PeerAddress> addresses = in.getList(PeerAddress::decode);
     SortedMap<Integer, PeerAddress> members = new TreeMap<>();
-    for (int i = 0; i < Math.min(ranks.size(), contacts.size()); i++) {
-      members.put(ranks.get(i), contacts.get(i));
+    for (int i = 0; i < Math.min(ranks.size(), addresses.size()); i++) {
+      members.put(ranks.get(i), addresses.get(i));
     }
-    if (members.isEmpty() || members.size() != contacts.size() || members.lastKey() >= size) {
-      throw new WireException("a roster whose ranks and contacts do not match");
+    if (members.isEmpty() || members.size() != addresses.size() || members.lastKey() >= size) {
+      throw new WireException("a membership whose ranks and contacts do not match");
     }
     return new Membership(round, epoch, generation, size, members);
   }

@@ -7,27 +7,27 @@ public enum MessageType {
   /** A {@link Decision}, for whoever lacks it. For a joiner it is the welcome. */
   DECISION,
   /** For {@link MismatchDetector}. */
-  NOTICE,
+  CURRENT_CALL,
   /** A {@link JoinClient} asks at a {@link JoinRequests}. */
-  KNOCK,
+  JOIN_REQUEST,
   /** The slot that an applicant wants is filled. */
-  REFUSAL,
+  JOIN_REFUSED,
   /** "I am leaving; tell me when you are past this collective." */
-  LEAVING,
+  LEAVE,
   /** The answer to that. */
-  PASSED,
+  LEAVE_ACK,
   /** "I will never act again." As good as a crash. */
-  GONE,
+  LEFT,
   /** A subgroup's key, and then a message of that subgroup. */
   SUBGROUP,
   /** "I have this subgroup, and you are in it." */
-  CHARTER,
+  SUBGROUP_OPEN,
   /** The answer to that. */
-  CHARTERED,
+  SUBGROUP_OPEN_ACK,
   /** "I have waited long for you. What are you doing?" */
-  QUESTION,
-  ANSWER,
+  ACTIVITY_REQUEST,
+  ACTIVITY_REPLY,
   /** From {@code muster status}. */
-  INQUIRY,
-  STATUS
+  STATUS_REQUEST,
+  STATUS_REPLY
 }

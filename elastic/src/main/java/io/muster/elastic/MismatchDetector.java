@@ -20,8 +20,8 @@ public final class MismatchDetector {
 
   /** A revocation frees a sequence number for another call, so that alone does not name one. */
   private record CurrentCall(int generation, long sequence, long fingerprint, boolean unable) {
-    boolean isOf(Membership roster, long sequence) {
-      return generation == roster.generation() && this.sequence == sequence;
+    boolean isOf(Membership membership, long sequence) {
+      return generation == membership.generation() && this.sequence == sequence;
     }
   }
 
@@ -35,7 +35,7 @@ public final class MismatchDetector {
     this.post = post;
   }
 
-  /** Takes a {@link MessageType#NOTICE} message from a member. */
+  /** Takes a {@link MessageType#CURRENT_CALL} message from a member. */
   public void onMessage(long peer, Decoder message) {
     CurrentCall notice =
         new CurrentCall(
@@ -48,8 +48,8 @@ public final class MismatchDetector {
   }
 
   /** Forgets those who are no longer members. */
-  public void keepOnly(Membership roster) {
-    latest.keySet().removeIf(peer -> roster.rankOf(peer) < 0);
+  public void keepOnly(Membership membership) {
+    latest.keySet().removeIf(peer -> membership.rankOf(peer) < 0);
   }
 
   /**
@@ -57,7 +57,7 @@ public final class MismatchDetector {
    * and they differ.
    */
   public boolean compare(
-      Membership roster,
+      Membership membership,
       long sequence,
       long fingerprint,
       boolean unable,
@@ -70,40 +70,40 @@ public final class MismatchDetector {
     }
     int heard = 1;
     for (CurrentCall notice : latest.values()) {
-      if (notice.isOf(roster, sequence)) {
+      if (notice.isOf(membership, sequence)) {
         heard++;
         differs |= notice.unable || notice.fingerprint != fingerprint;
       }
     }
     if ((differs || waitedNs >= FIRST_AFTER_NS)
-        && (!given.isOf(roster, sequence)
-            || nowNs - givenNs >= roster.intervalToAllNs(REPEAT_NS))) {
-      given = new CurrentCall(roster.generation(), sequence, fingerprint, unable);
+        && (!given.isOf(membership, sequence)
+            || nowNs - givenNs >= membership.intervalToAllNs(REPEAT_NS))) {
+      given = new CurrentCall(membership.generation(), sequence, fingerprint, unable);
       givenNs = nowNs;
       Encoder notice =
-          Encoder.of(MessageType.NOTICE)
-              .putInt(roster.generation())
+          Encoder.of(MessageType.CURRENT_CALL)
+              .putInt(membership.generation())
               .putLong(sequence)
               .putLong(fingerprint)
               .putBoolean(unable);
-      roster.members().values().forEach(member -> post.send(member.incarnation(), notice));
+      membership.members().values().forEach(member -> post.send(member.incarnation(), notice));
     }
-    return differs && heard >= roster.members().size();
+    return differs && heard >= membership.members().size();
   }
 
   /** Returns the members that have given no notice of a collective, once they would have. */
-  public List<Integer> absent(Membership roster, long sequence) {
+  public List<Integer> absent(Membership membership, long sequence) {
     List<Integer> absent = new ArrayList<>();
-    for (Map.Entry<Integer, PeerAddress> member : roster.members().entrySet()) {
+    for (Map.Entry<Integer, PeerAddress> member : membership.members().entrySet()) {
       long peer = member.getValue().incarnation();
       CurrentCall notice = latest.get(peer);
       if (peer != post.self().incarnation()
           && (notice == null
-              || notice.generation < roster.generation()
+              || notice.generation < membership.generation()
               || notice.sequence < sequence)) {
         absent.add(member.getKey());
       }
     }
-    return given.isOf(roster, sequence) ? absent : List.of();
+    return given.isOf(membership, sequence) ? absent : List.of();
   }
 }

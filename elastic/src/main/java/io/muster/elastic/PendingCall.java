@@ -8,7 +8,7 @@ import java.util.List;
  * A rank's call of a collective that has not ended.
  *
  * @param unable whether the rank cannot take part, say for a bad argument
- * @param ripe whether only an admission is left to do
+ * @param readyToAdmit whether only an admission is left to do
  * @param awaited the ranks it is waiting for
  */
 public record PendingCall(
@@ -16,12 +16,12 @@ public record PendingCall(
     boolean unable,
     boolean overdue,
     Admission admission,
-    boolean ripe,
+    boolean readyToAdmit,
     List<Integer> awaited) {
   void encode(Encoder out) {
     terms.encode(out);
     admission.encode(out.putBoolean(unable).putBoolean(overdue));
-    out.putBoolean(ripe).putRanks(awaited);
+    out.putBoolean(readyToAdmit).putRanks(awaited);
   }
 
   static PendingCall decode(Decoder in) {

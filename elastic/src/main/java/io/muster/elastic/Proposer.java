@@ -62,7 +62,7 @@ final class Proposer {
     ballot = own;
     if (own != null && own.proposal == null) {
       // Members behind one partition time out a moment apart. To go on with some of them and have
-      // those shun the rest would split the side that has the majority.
+      // those fence the rest would split the side that has the majority.
       own.forgetBefore(nowNs - round.failureTimeoutNs / 2);
       if (awaitedPromises(own).isEmpty()) {
         propose(own, nowNs);
@@ -80,7 +80,7 @@ final class Proposer {
       quietFromNs = nowNs;
     }
     int ahead = 0;
-    for (int rank : round.roster.members().headMap(round.self).keySet()) {
+    for (int rank : round.membership.members().headMap(round.self).keySet()) {
       ahead += round.isUsable(rank) ? 1 : 0;
     }
     return nowNs - quietFromNs >= ahead * 2L * round.retryNs && round.seesMajority();
@@ -98,7 +98,7 @@ final class Proposer {
   private List<Integer> awaitedPromises(Ballot own) {
     List<Integer> awaited = new ArrayList<>();
     Set<Integer> crashed = Quorum.crashedPer(own.promises);
-    for (int rank : round.roster.ranks()) {
+    for (int rank : round.membership.ranks()) {
       if (round.isUsable(rank) && !own.promises.containsKey(rank) && !crashed.contains(rank)) {
         awaited.add(rank);
       }
@@ -108,8 +108,8 @@ final class Proposer {
 
   private void propose(Ballot own, long nowNs) {
     Quorum quorum = Quorum.among(own.promises);
-    if (quorum.voters().contains(round.self) && quorum.isMajorityOf(round.roster)) {
-      own.proposal = new Ballot.Proposal(quorum, own.decisionFor(quorum, round.roster));
+    if (quorum.voters().contains(round.self) && quorum.isMajorityOf(round.membership)) {
+      own.proposal = new Ballot.Proposal(quorum, own.decisionFor(quorum, round.membership));
       resendNs = nowNs;
     } else {
       // A better connected member may do it. That can take a lease's time.
@@ -125,7 +125,7 @@ final class Proposer {
         proposal == null
             ? round.message(Round.Kind.PREPARE, own.number)
             : proposal.encode(round.message(Round.Kind.ACCEPT, own.number));
-    for (int rank : proposal == null ? round.roster.ranks() : proposal.quorum().voters()) {
+    for (int rank : proposal == null ? round.membership.ranks() : proposal.quorum().voters()) {
       round.send(rank, message);
     }
   }

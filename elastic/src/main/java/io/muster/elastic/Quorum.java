@@ -57,8 +57,8 @@ record Quorum(List<Integer> voters, List<Integer> crashed) {
   }
 
   /** Returns whether the voters are most of those not crashed, or half of them with the lowest. */
-  boolean isMajorityOf(Membership roster) {
-    List<Integer> standing = new ArrayList<>(roster.ranks());
+  boolean isMajorityOf(Membership membership) {
+    List<Integer> standing = new ArrayList<>(membership.ranks());
     standing.removeAll(crashed);
     int twice = 2 * voters.size();
     return twice > standing.size()

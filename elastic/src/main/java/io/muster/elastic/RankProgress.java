@@ -11,7 +11,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @param position the first collective of this round that it has not finished
  * @param call null if it has not called that one yet
- * @param keepsake of the one before, if it finished that in one round
+ * @param retainedResult of the one before, if it finished that in one round
  * @param throwsOnFailure whether its policy is to throw when a rank is lost
  * @param revocation that it asks for
  * @param doing what it is doing or last did, as the end of a sentence about it
@@ -20,7 +20,7 @@ import org.jspecify.annotations.Nullable;
 public record RankProgress(
     long position,
     @Nullable PendingCall call,
-    byte[] keepsake,
+    byte[] retainedResult,
     boolean throwsOnFailure,
     List<Candidate> candidates,
     @Nullable Revocation revocation,
@@ -30,7 +30,7 @@ public record RankProgress(
     if (call != null) {
       call.encode(out);
     }
-    out.putBytes(keepsake).putBoolean(throwsOnFailure).putList(candidates, Candidate::encode);
+    out.putBytes(retainedResult).putBoolean(throwsOnFailure).putList(candidates, Candidate::encode);
     Revocation.encode(revocation, out);
     out.putString(doing);
   }

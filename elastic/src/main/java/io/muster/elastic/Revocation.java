@@ -7,7 +7,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * Why a group refuses operations until it is resumed.
  *
- * @param depth of the group that was revoked, which is this one or an ancestor; the top group's is
+ * @param depth of the group that was revoked, which is this one or an ancestor; the root group's is
  *     zero. Only that group's {@code resume()} ends the revocation.
  */
 public record Revocation(int depth, String message) {

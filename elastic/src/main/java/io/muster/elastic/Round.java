@@ -15,20 +15,20 @@ final class Round {
   /** The messages of an agreement. Each carries its round and a ballot number. */
   enum Kind {
     /** "This round must be decided." */
-    ALARM,
+    START_VIEW_CHANGE,
     PREPARE,
     PROMISE,
     /** "I have promised this higher ballot." */
-    OUTBID,
+    NACK,
     ACCEPT,
     ACCEPTED,
     /** "I am still in this earlier round." */
     BEHIND
   }
 
-  final Membership roster;
+  final Membership membership;
   final int self;
-  final Liveness witness;
+  final Liveness liveness;
   final long failureTimeoutNs;
 
   /** How often what may have been lost is sent again. */
@@ -39,12 +39,12 @@ final class Round {
 
   private final ControlSender post;
 
-  Round(Membership roster, ControlSender post, Liveness witness, long failureTimeoutNs) {
-    this.roster = roster;
+  Round(Membership membership, ControlSender post, Liveness liveness, long failureTimeoutNs) {
+    this.membership = membership;
     this.post = post;
-    this.witness = witness;
+    this.liveness = liveness;
     this.failureTimeoutNs = failureTimeoutNs;
-    self = roster.rankOf(post.self().incarnation());
+    self = membership.rankOf(post.self().incarnation());
     retryNs = Agreement.retryNs(failureTimeoutNs);
   }
 
@@ -53,24 +53,24 @@ final class Round {
   }
 
   Encoder message(Kind kind, long ballot) {
-    return message(kind, roster.round(), ballot);
+    return message(kind, membership.round(), ballot);
   }
 
   void send(int rank, Encoder message) {
     if (rank == self) {
       loopback.add(message);
     } else {
-      post.send(roster.contact(rank).incarnation(), message);
+      post.send(membership.address(rank).incarnation(), message);
     }
   }
 
   boolean isUsable(int rank) {
-    return witness.health().isUsable(roster.contact(rank));
+    return liveness.health().isUsable(membership.address(rank));
   }
 
   List<Integer> ranksIn(Set<Long> incarnations) {
     List<Integer> ranks = new ArrayList<>();
-    for (Map.Entry<Integer, PeerAddress> member : roster.members().entrySet()) {
+    for (Map.Entry<Integer, PeerAddress> member : membership.members().entrySet()) {
       if (incarnations.contains(member.getValue().incarnation())) {
         ranks.add(member.getKey());
       }
@@ -80,11 +80,11 @@ final class Round {
 
   /** Returns whether the members that this rank can reach would be enough. */
   boolean seesMajority() {
-    Health health = witness.health();
+    Health health = liveness.health();
     List<Integer> crashed = ranksIn(health.crashed());
-    List<Integer> usable = new ArrayList<>(roster.ranks());
+    List<Integer> usable = new ArrayList<>(membership.ranks());
     usable.removeAll(crashed);
     usable.removeAll(ranksIn(health.unreachable()));
-    return new Quorum(usable, crashed).isMajorityOf(roster);
+    return new Quorum(usable, crashed).isMajorityOf(membership);
   }
 }

@@ -17,7 +17,7 @@ final class BounceBuffer {
   void download(CudaMemory source, MemorySegment target) {
     for (long done = 0; done < source.byteSize(); done += BYTES) {
       long length = Math.min(BYTES, source.byteSize() - done);
-      synchronized (this) { // For a piece at a time, so that a long copy holds up no message.
+      synchronized (this) { // For a chunk at a time, so that a long copy holds up no message.
         gpu.errands.copy(source.slice(done, length), buffer().memory);
         gpu.errands.await();
         MemorySegment.copy(buffer().segment, 0, target, done, length);

@@ -8,7 +8,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
 
-/** A tray on any memory that the GPU can copy, with an event for each slot. */
+/** A staging ring on any memory that the GPU can copy, with an event for each slot. */
 class CudaStagingRing implements StagingRing {
   private final CudaMemory memory;
   private final Runnable release;

@@ -74,7 +74,7 @@ final class Exports {
         all.putLong(PROCESS).putLong(memory.address()).put(Handles.bytesOf(handle)).array());
   }
 
-  @Nullable StagingRing borrow(byte[] handle, long bytes) {
+  @Nullable StagingRing readRemote(byte[] handle, long bytes) {
     ByteBuffer fields = ByteBuffer.wrap(handle);
     boolean local = fields.getLong() == PROCESS;
     long address = fields.getLong();

@@ -119,18 +119,18 @@ final class Gpu implements Device {
   }
 
   @Override
-  public StagingRing.Pinned newPinnedTray(int slotBytes) {
+  public StagingRing.Pinned newPinnedStagingRing(int slotBytes) {
     return new CudaStagingRing.OnHost(new PinnedBuffer(this, (long) StagingRing.SLOTS * slotBytes));
   }
 
   @Override
-  public StagingRing.@Nullable Shared newSharedTray(int slotBytes) {
+  public StagingRing.@Nullable Shared newSharedStagingRing(int slotBytes) {
     return exports.lend((long) StagingRing.SLOTS * slotBytes);
   }
 
   @Override
-  public @Nullable StagingRing borrowTray(byte[] handle, int slotBytes) {
-    return exports.borrow(handle, (long) StagingRing.SLOTS * slotBytes);
+  public @Nullable StagingRing importStagingRing(byte[] handle, int slotBytes) {
+    return exports.readRemote(handle, (long) StagingRing.SLOTS * slotBytes);
   }
 
   @Override

@@ -20,17 +20,20 @@ final class JobStatus {
   /** In a healthy job ranks wait for each other all the time, but not for this long. */
   private static final long STUCK_NS = TimeUnit.MILLISECONDS.toNanos(500);
 
-  private final Membership roster;
+  private final Membership membership;
   private final SortedMap<Integer, RankStatus> answers = new TreeMap<>();
 
   JobStatus(List<RankStatus> all) {
-    roster =
+    membership =
         all.stream()
-            .map(RankStatus::roster)
+            .map(RankStatus::membership)
             .max(Comparator.comparingInt(Membership::round))
             .orElseThrow();
     for (RankStatus status : all) {
-      if (status.roster().contact(status.rank()).equals(roster.members().get(status.rank()))) {
+      if (status
+          .membership()
+          .address(status.rank())
+          .equals(membership.members().get(status.rank()))) {
         answers.put(status.rank(), status);
       }
     }
@@ -68,16 +71,17 @@ final class JobStatus {
 
   String toText() {
     List<String> lines = new ArrayList<>();
-    List<Integer> empty = Ranks.where(roster.size(), rank -> !roster.members().containsKey(rank));
+    List<Integer> empty =
+        Ranks.where(membership.size(), rank -> !membership.members().containsKey(rank));
     lines.add(
         "epoch %d: %d of %d slots filled%s%s"
             .formatted(
-                roster.epoch(),
-                roster.members().size(),
-                roster.size(),
+                membership.epoch(),
+                membership.members().size(),
+                membership.size(),
                 empty.isEmpty() ? "" : "; empty: " + Ranks.name(empty),
                 isRevoked() ? "; revoked" : ""));
-    roster.members().forEach((rank, contact) -> describe(rank, contact, lines));
+    membership.members().forEach((rank, address) -> describe(rank, address, lines));
     lines.add(
         !stragglers().isEmpty()
             ? "straggler: " + Ranks.name(stragglers())
@@ -87,15 +91,15 @@ final class JobStatus {
     return String.join("\n", lines);
   }
 
-  private void describe(int rank, PeerAddress contact, List<String> lines) {
+  private void describe(int rank, PeerAddress address, List<String> lines) {
     RankStatus status = answers.get(rank);
     String who =
         "rank "
             + rank
             + " at "
-            + (contact.address().isAnyLocalAddress()
+            + (address.ip().isAnyLocalAddress()
                 ? "the rendezvous's host"
-                : contact.address().getHostAddress());
+                : address.ip().getHostAddress());
     if (status == null) {
       lines.add(who + " does not answer");
       return;
@@ -123,13 +127,13 @@ final class JobStatus {
 
   String toJson() {
     Map<String, Object> job = new LinkedHashMap<>();
-    job.put("epoch", roster.epoch());
-    job.put("size", roster.size());
-    job.put("members", roster.ranks());
+    job.put("epoch", membership.epoch());
+    job.put("size", membership.size());
+    job.put("members", membership.ranks());
     job.put("revoked", isRevoked());
     job.put("stragglers", stragglers());
     job.put("deadlocked", deadlocked());
-    job.put("ranks", roster.ranks().stream().map(this::toMap).toList());
+    job.put("ranks", membership.ranks().stream().map(this::toMap).toList());
     return new GsonBuilder().setPrettyPrinting().disableHtmlEscaping().create().toJson(job);
   }
 
@@ -137,7 +141,7 @@ final class JobStatus {
     RankStatus status = answers.get(rank);
     Map<String, Object> fields = new LinkedHashMap<>();
     fields.put("rank", rank);
-    fields.put("address", roster.contact(rank).address().getHostAddress());
+    fields.put("address", membership.address(rank).ip().getHostAddress());
     fields.put("answers", status != null);
     if (status != null) {
       fields.put("transports", status.transports());

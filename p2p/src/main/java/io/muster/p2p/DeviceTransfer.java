@@ -28,17 +28,17 @@ abstract class DeviceTransfer implements FrameSink {
     this.ranks = ranks;
   }
 
-  /** Starts a shipment, with the last one's trays unless they have been freed. */
+  /** Starts a transfer, with the last one's staging rings unless they have been freed. */
   abstract void begin(Device device, List<Extent> runs);
 
   abstract void take(Frame frame);
 
-  /** Moves a few parcels, and returns the work done. */
+  /** Moves a few chunks, and returns the work done. */
   abstract int move();
 
   abstract boolean isDone();
 
-  /** Frees the trays. */
+  /** Frees the staging rings. */
   abstract void close();
 
   /** Starts on a message. The last one must have ended. */
@@ -100,12 +100,12 @@ abstract class DeviceTransfer implements FrameSink {
   @Override
   public final @Nullable Frame claim(int length) {
     Transfer own = requireNonNull(transfer);
-    return lane.claim(FrameType.FREIGHT, length, own.id, own.tag);
+    return lane.claim(FrameType.DEVICE_MESSAGE, length, own.id, own.tag);
   }
 
   /** The messages that leave. */
   static final class Out extends DeviceTransfer {
-    private @Nullable DeviceSender shipper;
+    private @Nullable DeviceSender sender;
 
     Out(Lane lane, int source, int ranks) {
       super(lane, source, ranks);
@@ -113,39 +113,39 @@ abstract class DeviceTransfer implements FrameSink {
 
     @Override
     void begin(Device device, List<Extent> runs) {
-      if (shipper == null) {
-        shipper = new DeviceSender(this, device, ranks);
+      if (sender == null) {
+        sender = new DeviceSender(this, device, ranks);
       }
-      shipper.begin(runs);
+      sender.begin(runs);
     }
 
     @Override
     void take(Frame frame) {
-      requireNonNull(shipper).onFrame(frame);
+      requireNonNull(sender).onFrame(frame);
     }
 
     @Override
     int move() {
-      return requireNonNull(shipper).doWork(Long.MAX_VALUE);
+      return requireNonNull(sender).doWork(Long.MAX_VALUE);
     }
 
     @Override
     boolean isDone() {
-      return requireNonNull(shipper).isDone();
+      return requireNonNull(sender).isDone();
     }
 
     @Override
     void close() {
-      if (shipper != null) {
-        shipper.close();
+      if (sender != null) {
+        sender.close();
       }
-      shipper = null;
+      sender = null;
     }
   }
 
   /** The messages that arrive. */
   static final class In extends DeviceTransfer {
-    private @Nullable DeviceReceiver consignee;
+    private @Nullable DeviceReceiver receiver;
 
     In(Lane lane, int source, int ranks) {
       super(lane, source, ranks);
@@ -153,33 +153,33 @@ abstract class DeviceTransfer implements FrameSink {
 
     @Override
     void begin(Device device, List<Extent> runs) {
-      if (consignee == null) {
-        consignee = new DeviceReceiver(this, device, ranks);
+      if (receiver == null) {
+        receiver = new DeviceReceiver(this, device, ranks);
       }
-      consignee.begin(runs);
+      receiver.begin(runs);
     }
 
     @Override
     void take(Frame frame) {
-      requireNonNull(consignee).onFrame(frame);
+      requireNonNull(receiver).onFrame(frame);
     }
 
     @Override
     int move() {
-      return requireNonNull(consignee).doWork(Long.MAX_VALUE);
+      return requireNonNull(receiver).doWork(Long.MAX_VALUE);
     }
 
     @Override
     boolean isDone() {
-      return requireNonNull(consignee).isDone();
+      return requireNonNull(receiver).isDone();
     }
 
     @Override
     void close() {
-      if (consignee != null) {
-        consignee.close();
+      if (receiver != null) {
+        receiver.close();
       }
-      consignee = null;
+      receiver = null;
     }
   }
 }

@@ -113,7 +113,7 @@ final class Inbox {
       receive.id = id;
       flowing.put(id, receive);
       untouched.put(receive.tag, receive);
-      signals.add(FrameType.GRANT, id, receive.device == null ? 0 : 1);
+      signals.add(FrameType.CTS, id, receive.device == null ? 0 : 1);
     } else {
       signals.add(FrameType.DECLINE, id, 0);
     }
@@ -169,7 +169,7 @@ final class Inbox {
     }
     if (!receive.isFreight) {
       if (receive.device == null || receive.movedBytes > 0 || freight.current() != null) {
-        throw new WireException("a shipment that was not granted");
+        throw new WireException("a transfer that was not granted");
       }
       receive.isFreight = true;
       untouched.remove(receive.tag, receive);

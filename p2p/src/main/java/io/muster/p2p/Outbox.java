@@ -103,7 +103,7 @@ final class Outbox {
       }
       return false;
     }
-    if (!(eager ? sendWhole(send) : announce(send, FrameType.ANNOUNCE))) {
+    if (!(eager ? sendWhole(send) : announce(send, FrameType.RTS))) {
       return false;
     }
     credit -= send.failure() == null ? slots : 0;
@@ -144,7 +144,7 @@ final class Outbox {
         sends.hasNext() && !wantedTags.isEmpty(); ) {
       Transfer send = sends.next();
       if (wantedTags.contains(send.tag)) {
-        if (!announce(send, FrameType.SOLICITED)) {
+        if (!announce(send, FrameType.SOLICITED_RTS)) {
           return work;
         }
         wantedTags.remove(send.tag);
@@ -183,7 +183,7 @@ final class Outbox {
   private boolean ship(Transfer send) {
     if (freight.current() == null) {
       if (!signals.isEmpty()) {
-        return false; // The last shipment may yet have to be withdrawn.
+        return false; // The last transfer may yet have to be withdrawn.
       }
       freight.begin(send);
     }

@@ -16,7 +16,7 @@ public final class P2pEngine {
   private final int self;
   private final int generation;
   private final Matching matching = new Matching();
-  private final StreamWaitQueue anteroom = new StreamWaitQueue();
+  private final StreamWaitQueue streamWaitQueue = new StreamWaitQueue();
   private final Set<Integer> emptySlots = new TreeSet<>();
   private PeerEndpoint[] peers = new PeerEndpoint[0];
 
@@ -45,7 +45,7 @@ public final class P2pEngine {
       matching.growTo(size);
       peers = Arrays.copyOf(peers, size);
       for (int rank = before; rank < size; rank++) {
-        peers[rank] = correspondent(rank, Lane.unused(), size);
+        peers[rank] = endpoint(rank, Lane.unused(), size);
         emptySlots.add(rank);
       }
     }
@@ -59,7 +59,7 @@ public final class P2pEngine {
    *     on
    */
   public void admit(int rank, Lane lane, int size) {
-    PeerEndpoint peer = correspondent(rank, lane, size);
+    PeerEndpoint peer = endpoint(rank, lane, size);
     // First, because it gives the lane the generation that sends carry.
     lane.deliverTo(
         frame -> {
@@ -74,7 +74,7 @@ public final class P2pEngine {
     active = true;
   }
 
-  private PeerEndpoint correspondent(int rank, Lane lane, int size) {
+  private PeerEndpoint endpoint(int rank, Lane lane, int size) {
     return new PeerEndpoint(self, rank, lane, matching, size, receive -> match(receive, true));
   }
 
@@ -87,7 +87,7 @@ public final class P2pEngine {
   /** Starts a send or a receive. */
   public void post(Transfer transfer) {
     active = true;
-    if ((transfer.device == null && anteroom.isEmpty()) || !detain(transfer)) {
+    if ((transfer.device == null && streamWaitQueue.isEmpty()) || !detain(transfer)) {
       start(transfer);
     }
   }
@@ -97,7 +97,7 @@ public final class P2pEngine {
       peers[transfer.peer].expectSend();
     }
     // What is bound to fail must not wait until its peer has been replaced.
-    return !isForNobody(transfer) && anteroom.detain(transfer);
+    return !isForNobody(transfer) && streamWaitQueue.detain(transfer);
   }
 
   private boolean isForNobody(Transfer transfer) {
@@ -137,8 +137,8 @@ public final class P2pEngine {
     if (!active) {
       return 0;
     }
-    int work = anteroom.isEmpty() ? 0 : anteroom.release(this::start);
-    boolean idle = anteroom.isEmpty();
+    int work = streamWaitQueue.isEmpty() ? 0 : streamWaitQueue.release(this::start);
+    boolean idle = streamWaitQueue.isEmpty();
     for (int i = 0, rank = first; i < peers.length; i++, rank = next(rank)) {
       PeerEndpoint peer = peers[rank];
       if (matching.awaits(rank) || !peer.isIdle()) {
@@ -164,7 +164,7 @@ public final class P2pEngine {
 
   /** Returns whether a transfer may be waiting for a device. */
   public boolean usesDevice() {
-    boolean any = !anteroom.isEmpty();
+    boolean any = !streamWaitQueue.isEmpty();
     for (int rank = 0; active && rank < peers.length; rank++) {
       any |= peers[rank].inbox.usesDevice() || peers[rank].outbox.usesDevice();
     }
@@ -202,12 +202,12 @@ public final class P2pEngine {
   /**
    * Fails what depends on a peer that has gone. Its last frame must have been read.
    *
-   * @param fate the end of a sentence about it
+   * @param lossCause the end of a sentence about it
    */
-  public void onGone(int rank, String fate) {
-    peers[rank].onGone(fate);
+  public void onGone(int rank, String lossCause) {
+    peers[rank].onGone(lossCause);
     matching.removeIf(this::failIfHopeless);
-    anteroom.removeIf(
+    streamWaitQueue.removeIf(
         transfer ->
             transfer.peer == rank
                 && isForNobody(transfer)
@@ -257,7 +257,7 @@ public final class P2pEngine {
   }
 
   private void removeIf(Predicate<Transfer> failed) {
-    anteroom.removeIf(failed);
+    streamWaitQueue.removeIf(failed);
     matching.removeIf(failed);
     for (PeerEndpoint peer : peers) {
       peer.inbox.removeIf(failed);

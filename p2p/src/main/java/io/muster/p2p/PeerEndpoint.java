@@ -24,7 +24,7 @@ final class PeerEndpoint {
   private final ControlFrameQueue signals;
 
   /** Why it takes no more messages, as the end of a sentence about it. */
-  private @Nullable String fate;
+  private @Nullable String lossCause;
 
   private boolean gone;
   private boolean hasSent;
@@ -45,7 +45,7 @@ final class PeerEndpoint {
   }
 
   void send(Transfer send) {
-    if (fate == null) {
+    if (lossCause == null) {
       outbox.post(send);
       expectSend();
 
@@ -57,15 +57,15 @@ final class PeerEndpoint {
   void onFrame(Frame frame) {
     switch (frame.type()) {
       case EAGER -> inbox.onEager(frame);
-      case ANNOUNCE -> inbox.onAnnounce(frame, false);
-      case SOLICITED -> inbox.onAnnounce(frame, true);
+      case RTS -> inbox.onAnnounce(frame, false);
+      case SOLICITED_RTS -> inbox.onAnnounce(frame, true);
       case CHUNK -> inbox.onChunk(frame);
-      case FREIGHT -> onFreight(frame);
+      case DEVICE_MESSAGE -> onFreight(frame);
       case WITHDRAW -> inbox.onWithdraw(frame.sequence(), (int) frame.key());
       case STALLED -> inbox.onStalled();
       case CREDIT -> outbox.onCredit(frame.key());
       case WANT -> outbox.onWant((int) frame.key());
-      case GRANT -> outbox.onGrant(frame.sequence(), frame.key() != 0);
+      case CTS -> outbox.onGrant(frame.sequence(), frame.key() != 0);
       case DECLINE -> outbox.onDecline(frame.sequence());
       case CLOSING -> refuseSends("has closed its group");
       default -> throw new AssertionError(frame.type());
@@ -108,15 +108,15 @@ final class PeerEndpoint {
     }
   }
 
-  private void refuseSends(String fate) {
-    this.fate = fate;
+  private void refuseSends(String lossCause) {
+    this.lossCause = lossCause;
     outbox.removeIf(this::failForLackOfPeer);
   }
 
   /** The peer has gone, and its last frame has been read. */
-  void onGone(String fate) {
+  void onGone(String lossCause) {
     gone = true;
-    refuseSends(fate);
+    refuseSends(lossCause);
     inbox.removeIf(this::failForLackOfPeer);
     matching.dropAnnounced(rank);
     close();
@@ -140,7 +140,7 @@ final class PeerEndpoint {
   boolean failForLackOfPeer(Transfer transfer) {
     transfer.fail(
         new RankFailedException(
-            "The %s failed: rank %d %s.".formatted(transfer, rank, fate), List.of(rank)));
+            "The %s failed: rank %d %s.".formatted(transfer, rank, lossCause), List.of(rank)));
     return true;
   }
 }

@@ -89,7 +89,7 @@ class AllReduceTest {
         });
   }
 
-  /** Above eight ranks, links open lazily and the hold round takes two steps. */
+  /** Above eight ranks, links open lazily and the commit barrier takes two steps. */
   @ParameterizedTest
   @ValueSource(ints = {2, 3, 9, 17})
   void longTensorsAndLargeGroups(int size) {

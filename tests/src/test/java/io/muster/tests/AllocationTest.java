@@ -26,8 +26,8 @@ class AllocationTest {
       try (ProcessGroup group = ProcessGroup.connect()) {
         check(group, 8);
         check(group, 9000);
-        Tensor onBoard = Tensor.of(new float[100_000]);
-        assertThat(leastBytesOf(() -> group.allReduce(onBoard, ReduceOp.MAX))).isZero();
+        Tensor onSharedBuffer = Tensor.of(new float[100_000]);
+        assertThat(leastBytesOf(() -> group.allReduce(onSharedBuffer, ReduceOp.MAX))).isZero();
       }
     }
 

@@ -173,7 +173,7 @@ class AuthenticationTest {
   @Test
   void evenWithTheSecretAnOversizedOrAlteredMessageIsDropped() throws IOException {
     Encoder claim = new Encoder().putLong(0).putBoolean(true).putInt(0).putInt(-1);
-    PeerAddress.imagined(1, 1).encode(claim);
+    PeerAddress.inMemory(1, 1).encode(claim);
     byte[] message = claim.toByteArray();
     for (int port : ports()) {
       Socket oversized = dial(port);

@@ -67,7 +67,7 @@ final class BareRanks {
         work += rank.collectives.doWork(rank.workspace);
       }
       if (work == 0 && idle > 20 && stashes) { // As a node does before it sleeps.
-        work = rank.ports.stream().mapToInt(LinkMux::empty).sum();
+        work = rank.muxes.stream().mapToInt(LinkMux::drain).sum();
       }
       idle = work > 0 ? 0 : idle + 1;
     }
@@ -91,16 +91,16 @@ final class BareRanks {
   private static final class Rank {
     final TrafficCounters near = new TrafficCounters();
     final TrafficCounters far = new TrafficCounters();
-    final List<LinkMux> ports = new ArrayList<>();
+    final List<LinkMux> muxes = new ArrayList<>();
     final Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES);
     final AlgorithmRunner collectives;
 
     Rank(int rank, List<Long> hosts, LoopbackLink[][] links, Call call) {
       List<Lane> lanes = new ArrayList<>();
       for (int peer = 0; peer < hosts.size(); peer++) {
-        ports.add(LinkMux.on(LoopbackLink.joining(links[rank][peer], links[peer][rank])));
+        muxes.add(LinkMux.on(LoopbackLink.joining(links[rank][peer], links[peer][rank])));
         lanes.add(
-            ports.getLast().openLane(0, hosts.get(peer).equals(hosts.get(rank)) ? near : far));
+            muxes.getLast().openLane(0, hosts.get(peer).equals(hosts.get(rank)) ? near : far));
         lanes.getLast().clearToSend();
       }
       Memory in = new HostMemory(call.input);

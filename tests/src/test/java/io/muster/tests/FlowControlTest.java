@@ -50,13 +50,13 @@ class FlowControlTest {
 
   @Test
   void aSendThatWaitedForANewcomerCarriesTheCurrentGeneration() {
-    P2pEngine messenger = new P2pEngine(0, 3);
-    messenger.growTo(2);
-    messenger.post(new Transfer().set(true, HostMemory.EMPTY, DType.INT8, 1, 0));
+    P2pEngine p2pEngine = new P2pEngine(0, 3);
+    p2pEngine.growTo(2);
+    p2pEngine.post(new Transfer().set(true, HostMemory.EMPTY, DType.INT8, 1, 0));
     LoopbackLink link = new LoopbackLink();
     Lane lane = LinkMux.on(link).openLane(0, new TrafficCounters());
     lane.clearToSend();
-    messenger.admit(1, lane, 2);
+    p2pEngine.admit(1, lane, 2);
 
     Frame frame = new Frame();
     assertThat(link.peek(frame)).isTrue();
@@ -93,7 +93,7 @@ class FlowControlTest {
     for (Frame frame = new Frame(); out.peek(frame); out.release()) {
       sent.add(frame.type());
     }
-    assertThat(sent).containsExactly(FrameType.LOAN);
+    assertThat(sent).containsExactly(FrameType.EXPORT);
   }
 
   private static void run(Exercise exercise, Random random) {

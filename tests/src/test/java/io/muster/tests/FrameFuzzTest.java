@@ -48,22 +48,24 @@ class FrameFuzzTest {
     assertThat(faults)
         .hasSizeGreaterThan(10)
         .contains(
-            "unknown frame type N", "unknown dtype N", "CONTRIBUTION at N, on a board of N bytes");
+            "unknown frame type N",
+            "unknown dtype N",
+            "CONTRIBUTION at N, on a shared buffer of N bytes");
   }
 
   private static String faultOf(Random random, Workspace workspace) {
     LoopbackLink in = new LoopbackLink();
     LoopbackLink out = new LoopbackLink();
-    LinkMux port = LinkMux.on(LoopbackLink.joining(out, in));
-    Lane lane = port.openLane(0, new TrafficCounters());
+    LinkMux mux = LinkMux.on(LoopbackLink.joining(out, in));
+    Lane lane = mux.openLane(0, new TrafficCounters());
     lane.clearToSend();
-    P2pEngine messenger = new P2pEngine(0, 0);
-    messenger.growTo(2);
-    messenger.admit(0, Lane.unused(), 2);
-    messenger.admit(1, lane, 2);
-    messenger.post(
+    P2pEngine p2pEngine = new P2pEngine(0, 0);
+    p2pEngine.growTo(2);
+    p2pEngine.admit(0, Lane.unused(), 2);
+    p2pEngine.admit(1, lane, 2);
+    p2pEngine.post(
         new Transfer().set(false, memory(new int[random.nextInt(COUNT)]), DType.INT32, 1, 0));
-    messenger.post(
+    p2pEngine.post(
         new Transfer().set(true, memory(new int[random.nextInt(COUNT)]), DType.INT32, 1, 0));
 
     Exercise exercise = Exercise.random(random, 2, random.nextBoolean() ? 2 : COUNT);
@@ -77,11 +79,11 @@ class FrameFuzzTest {
     collectives.begin(signature, workspace);
 
     for (int counter = 0;
-        counter < 12 && port.fault() == null && write(in, counter, random);
+        counter < 12 && mux.fault() == null && write(in, counter, random);
         counter++) {
       long before = Fuzz.allocatedBytes();
       for (int cycle = 0; cycle < 3; cycle++) {
-        var _ = collectives.doWork(workspace) + messenger.doWork(true) + port.empty();
+        var _ = collectives.doWork(workspace) + p2pEngine.doWork(true) + mux.drain();
         for (Frame sent = new Frame(); out.peek(sent); ) {
           out.release();
         }
@@ -89,7 +91,7 @@ class FrameFuzzTest {
       assertThat(Fuzz.allocatedBytes() - before).isLessThan(Fuzz.MAX_ALLOCATED_BYTES);
     }
     workspace.end();
-    return port.fault();
+    return mux.fault();
   }
 
   private static Memory memory(int[] values) {

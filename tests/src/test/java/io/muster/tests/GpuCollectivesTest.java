@@ -23,7 +23,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Results on devices. Over IPC parcels are lent, and over TCP they pass through pinned memory. */
+/** Results on devices. Over IPC chunks are lent, and over TCP they pass through pinned memory. */
 class GpuCollectivesTest implements WithGpu {
   @ParameterizedTest
   @CsvSource({
@@ -92,7 +92,7 @@ class GpuCollectivesTest implements WithGpu {
 
   @ParameterizedTest
   @CsvSource({"4, AUTO, 400001", "3, TCP, 3400001"})
-  void largeTensorsTakeTwoHopsAndManyParcels(int size, Transport transport, int count) {
+  void largeTensorsTakeTwoHopsAndManyChunks(int size, Transport transport, int count) {
     LocalRanks.threads(
         size,
         options -> options.transport(transport),

@@ -61,7 +61,7 @@ class GpuMessagesTest implements WithGpu {
   }
 
   @Test
-  void aMessageOfManyLentParcels() {
+  void aMessageOfManyLentChunks() {
     LocalRanks.threads(
         2,
         group -> {

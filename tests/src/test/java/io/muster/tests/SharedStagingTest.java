@@ -24,12 +24,15 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Large all-reduces, which ranks of one host run on each other's boards. */
+/** Large all-reduces, which ranks of one host run on each other's shared buffers. */
 class SharedStagingTest {
   private static final int SLOTS_BYTES = 1 << 20;
 
-  /** Counts this process's mappings of boards for a tensor of this size, whose files are gone. */
-  private static long boardsFor(long bytes) throws IOException {
+  /**
+   * Counts this process's mappings of shared buffers for a tensor of this size, whose files are
+   * gone.
+   */
+  private static long sharedBuffersFor(long bytes) throws IOException {
     try (Stream<String> maps = Files.lines(Path.of("/proc/self/maps"))) {
       return maps.filter(
               line -> line.contains(SharedMemory.folderPrefix()) && line.endsWith("(deleted)"))
@@ -43,9 +46,10 @@ class SharedStagingTest {
   }
 
   /** Ranks are threads, so what one counts is everybody's. */
-  private static void expectBoards(ProcessGroup group, long bytes, int each) throws IOException {
+  private static void expectSharedBuffers(ProcessGroup group, long bytes, int each)
+      throws IOException {
     group.barrier();
-    assertThat(boardsFor(bytes)).isEqualTo((long) each * group.size());
+    assertThat(sharedBuffersFor(bytes)).isEqualTo((long) each * group.size());
     group.barrier();
   }
 
@@ -86,22 +90,22 @@ class SharedStagingTest {
   }
 
   @Test
-  void oneBoardServesEverySizeFromTheFirstCallAndGoesWithItsGroup() throws IOException {
+  void oneSharedBufferServesEverySizeFromTheFirstCallAndGoesWithItsGroup() throws IOException {
     LocalRanks.threads(
         3,
         group -> {
           sum(group, 100, 0, true, false);
-          expectBoards(group, Workspace.KEPT_BYTES, 0);
+          expectSharedBuffers(group, Workspace.KEPT_BYTES, 0);
           for (int count : List.of(5_000, 500_000, 70_000, 900_000)) {
             sum(group, count, count, true, false);
-            expectBoards(group, Workspace.KEPT_BYTES, 3);
+            expectSharedBuffers(group, Workspace.KEPT_BYTES, 3);
           }
         });
-    assertThat(boardsFor(Workspace.KEPT_BYTES)).isZero();
+    assertThat(sharedBuffersFor(Workspace.KEPT_BYTES)).isZero();
   }
 
   @Test
-  void aHugeBoardIsGivenBackOnceItsCallsStop() {
+  void aHugeSharedBufferIsGivenBackOnceItsCallsStop() {
     long bytes = Workspace.KEPT_BYTES + (1 << 16);
     assumeTrue(SharedMemory.freeBytes() > 8 * bytes, "/dev/shm is too small");
     LocalRanks.threads(
@@ -111,11 +115,11 @@ class SharedStagingTest {
             group.allReduce(huge, ReduceOp.SUM);
             group.allReduce(huge, ReduceOp.SUM);
           }
-          expectBoards(group, bytes, 2);
+          expectSharedBuffers(group, bytes, 2);
           for (int turn = 0; turn < Workspace.PATIENCE_CALLS; turn++) {
             group.barrier();
           }
-          expectBoards(group, bytes, 0);
+          expectSharedBuffers(group, bytes, 0);
           for (int turn = 0; turn < 3; turn++) {
             sum(group, 100_000, turn, true, false);
           }

@@ -32,7 +32,7 @@ import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class SubgroupTest {
-  /** Sums a bit for each rank of the top group, and returns the sum. */
+  /** Sums a bit for each rank of the root group, and returns the sum. */
   private static int bits(ProcessGroup group, int topRank, int count) {
     int[] data = new int[count];
     Arrays.fill(data, 1 << topRank);
@@ -60,7 +60,7 @@ class SubgroupTest {
             assertThat(topRanks).containsExactly(3, 0, 2);
             assertThatThrownBy(outer::admitWaiting)
                 .isInstanceOf(IllegalStateException.class)
-                .hasMessageContaining("top group");
+                .hasMessageContaining("root group");
             if (outer.rank() != 1) {
               assertThat(bits(outer.subgroup(List.of(2, 0)), world.rank(), 1)).isEqualTo(0b1100);
             }

@@ -12,7 +12,7 @@ public record BindOptions(@Nullable InetAddress address, PortRange ports) {
   public static final BindOptions DEFAULT = new BindOptions(null, PortRange.ANY);
 
   /** Returns where to listen, given where this process would if the user had said nothing. */
-  public ListenAddress site(ListenAddress found) {
+  public ListenAddress listenAddress(ListenAddress found) {
     return address == null ? found : new ListenAddress(address, found.rendezvous());
   }
 }

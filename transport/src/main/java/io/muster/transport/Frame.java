@@ -15,7 +15,7 @@ import java.nio.ByteOrder;
  *
  * <pre>
  *   0  u8   type
- *   1  u8   detail    a message's dtype, a shipment's word, or that a piece is on a board
+ *   1  u8   detail    a message's dtype, a transfer's word, or that a chunk is on a shared buffer
  *   2  u16  length    of the payload
  *   4  i32  counter   of frames on this link, so that a lost one cannot go unseen
  *   8  i64  group

@@ -4,33 +4,39 @@ import io.muster.transport.wire.WireException;
 
 /** What a frame carries. The ordinal is its code on the wire. */
 public enum FrameType {
-  /** A piece of a rank's input. */
+  /** A chunk of a rank's input. */
   CONTRIBUTION,
-  /** A piece of a collective's result. */
+  /** A chunk of a collective's result. */
   RESULT,
   /** The address of bytes that the receiver may read from the sender's memory. */
-  LOAN,
-  /** The number of the sender's board, for the receiver to map. */
+  EXPORT,
+  /** The number of the sender's shared buffer, for the receiver to map. */
   OFFER,
-  /** The receiver cannot map that board; or cannot read a loan, and has this many bytes so far. */
+  /**
+   * The receiver cannot map that shared buffer; or cannot read a loan, and has this many bytes so
+   * far.
+   */
   REFUSAL,
-  /** Lets the sender go on: a board is mapped, a loan has been read, or half a window of pieces. */
+  /**
+   * Lets the sender go on: a shared buffer is mapped, a loan has been read, or half a window of
+   * chunks.
+   */
   ACK,
-  /** A word of a shipment between two devices. */
-  SHIPMENT,
+  /** A word of a transfer between two devices. */
+  DEVICE_COLLECTIVE,
   /** "I hold my result." */
-  HOLD,
+  PREPARED,
 
   /** A whole message, sent on credit. */
   EAGER,
   /** The envelope of a message that waits at its sender, sent on credit. */
-  ANNOUNCE,
+  RTS,
   /** Such an envelope, sent without credit in answer to {@link #WANT}. */
-  SOLICITED,
-  /** A piece of a granted message. */
+  SOLICITED_RTS,
+  /** A chunk of a granted message. */
   CHUNK,
-  /** A word of the shipment that carries a granted message between two devices. */
-  FREIGHT,
+  /** A word of the transfer that carries a granted message between two devices. */
+  DEVICE_MESSAGE,
   /** The sender gives up on an announced message. */
   WITHDRAW,
   /** The sender has messages but no credit. */
@@ -41,7 +47,7 @@ public enum FrameType {
   /** The receiver asks a stalled sender for its first message with a tag. */
   WANT,
   /** The receiver is ready for an announced message. The key is 1 if it is on a device. */
-  GRANT,
+  CTS,
   /** The receiver cannot use an announced or granted message, and counts it as delivered. */
   DECLINE,
   /** The receiver is closing, and will post no more receives. */
@@ -58,6 +64,6 @@ public enum FrameType {
 
   /** Returns whether it belongs to a collective, rather than to a point-to-point message. */
   public boolean isCollective() {
-    return ordinal() <= HOLD.ordinal();
+    return ordinal() <= PREPARED.ordinal();
   }
 }

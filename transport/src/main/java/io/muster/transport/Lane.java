@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 public final class Lane {
   private static final int MAX_HANDOVERS_PER_PEEK = 16;
 
-  private final LinkMux port;
+  private final LinkMux mux;
   private final long group;
   private final TrafficCounters traffic;
   private final UnexpectedQueue stash = new UnexpectedQueue();
@@ -24,8 +24,8 @@ public final class Lane {
   private int round;
   private boolean cleared;
 
-  Lane(LinkMux port, long group, TrafficCounters traffic) {
-    this.port = port;
+  Lane(LinkMux mux, long group, TrafficCounters traffic) {
+    this.mux = mux;
     this.group = group;
     this.traffic = traffic;
   }
@@ -42,12 +42,12 @@ public final class Lane {
 
   /** Returns whether a frame could be sent without waiting for a link, or for the peer's end. */
   public boolean isOpen() {
-    return cleared && port.isOpen();
+    return cleared && mux.isOpen();
   }
 
   /** Has the link opened now, if it is not yet, rather than when the first frame is claimed. */
   public void prepare() {
-    port.requestLink();
+    mux.requestLink();
   }
 
   /** Sets who is given point-to-point frames. Those of earlier generations are dropped. */
@@ -66,7 +66,7 @@ public final class Lane {
 
   /** Returns a collective's frame to fill and {@link #commit}, or null if there is no room yet. */
   public @Nullable Frame claim(FrameType type, int length, int round, int sequence, long key) {
-    Frame frame = cleared ? port.claim(type, length) : null;
+    Frame frame = cleared ? mux.claim(type, length) : null;
     if (frame != null) {
       frame.address(group, round, sequence, key);
     }
@@ -80,19 +80,19 @@ public final class Lane {
 
   /** Sends the claimed frame. */
   public void commit() {
-    traffic.sentBytes += port.commit();
+    traffic.sentBytes += mux.commit();
   }
 
   /** Returns the next collective frame, the same one until {@link #release}, or null. */
   public @Nullable Frame peek() {
     Frame frame = stash.peek();
     for (int i = 0; frame == null && i < MAX_HANDOVERS_PER_PEEK; i++) {
-      frame = port.head();
+      frame = mux.head();
       if (frame == null || isPulled(frame)) {
         break;
       }
       frame = null;
-      port.poll();
+      mux.poll();
     }
     return frame;
   }
@@ -104,7 +104,7 @@ public final class Lane {
   /** Drops the frame that {@link #peek} returned. */
   public void release() {
     if (!stash.release()) {
-      traffic.receivedBytes += port.release();
+      traffic.receivedBytes += mux.release();
     }
   }
 
@@ -114,8 +114,8 @@ public final class Lane {
    * @param mayStash whether that may be one of this group's collective, which costs a copy
    */
   public boolean poll(boolean mayStash) {
-    Frame frame = port.head();
-    return frame != null && (mayStash || !isPulled(frame)) && port.poll();
+    Frame frame = mux.head();
+    return frame != null && (mayStash || !isPulled(frame)) && mux.poll();
   }
 
   /** Takes a frame that is about to be released, or returns false if it must stay in the link. */
@@ -135,55 +135,55 @@ public final class Lane {
   }
 
   /** Returns whether frames take so long to cross that many must be on their way at once. */
-  public boolean isDeep() {
-    return port.isDeep();
+  public boolean isHighLatency() {
+    return mux.isHighLatency();
   }
 
   /** Returns whether the link is open, and through this host's memory. */
   public boolean sharesHost() {
-    return port.sharesHost();
+    return mux.sharesHost();
   }
 
   /** Returns whether it is worth offering the peer memory to read in place. */
-  public boolean mayLend() {
-    return port.mayLend();
+  public boolean mayExport() {
+    return mux.mayExport();
   }
 
   /** Notes that the peer has refused such a loan, and so will refuse others. */
-  public void stopLending() {
-    port.stopLending();
+  public void stopExporting() {
+    mux.stopExporting();
   }
 
   /** Counts bytes that the peer reads in place as sent. */
-  public void onLent(long bytes) {
+  public void onExported(long bytes) {
     traffic.sentBytes += bytes;
   }
 
   /** Counts bytes that this rank reads in place as received. */
-  public void onBorrowed(long bytes) {
+  public void onRemoteRead(long bytes) {
     traffic.receivedBytes += bytes;
   }
 
   /** Fills a span of native memory straight from the peer's, or returns false if it cannot. */
-  public boolean borrow(long address, Span target) {
-    boolean read = port.borrow(address, target);
-    onBorrowed(read ? target.length() : 0);
+  public boolean readRemote(long address, Span target) {
+    boolean read = mux.readRemote(address, target);
+    onRemoteRead(read ? target.length() : 0);
     return read;
   }
 
-  /** Returns what makes boards, if the link is open and its ends can share them. */
-  public SharedBuffer.@Nullable Maker boardMaker() {
-    return port.boardMaker();
+  /** Returns what makes shared buffers, if the link is open and its ends can share them. */
+  public SharedBuffer.@Nullable Factory sharedBufferFactory() {
+    return mux.sharedBufferFactory();
   }
 
   /** Gives up the whole link, on which the peer has broken the protocol. */
   public void fail(String reason) {
-    port.fail(reason);
+    mux.fail(reason);
   }
 
   /** Sends no more, and drops whatever still comes. */
   public void close() {
     cleared = false;
-    port.closeLane(group);
+    mux.closeLane(group);
   }
 }

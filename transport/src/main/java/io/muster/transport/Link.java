@@ -29,28 +29,28 @@ public interface Link extends AutoCloseable {
     return false;
   }
 
-  /** Returns whether the peer might be able to {@link #borrow} from this process. */
-  default boolean isNear() {
+  /** Returns whether the peer might be able to {@link #readRemote} from this process. */
+  default boolean supportsRemoteRead() {
     return false;
   }
 
   /** Fills a span of native memory straight from the peer's, or returns false if it cannot. */
-  default boolean borrow(long address, Span target) {
+  default boolean readRemote(long address, Span target) {
     return false;
   }
 
-  /** Returns what makes the boards that this link's ends can share, if they can. */
-  default SharedBuffer.@Nullable Maker boardMaker() {
+  /** Returns what makes the shared buffers that this link's ends can share, if they can. */
+  default SharedBuffer.@Nullable Factory sharedBufferFactory() {
     return null;
   }
 
   /** Returns whether frames take so long to cross that many must be on their way at once. */
-  default boolean isDeep() {
+  default boolean isHighLatency() {
     return false;
   }
 
   /** Returns whether the connection under the link has ended. */
-  default boolean isSevered() {
+  default boolean isDisconnected() {
     return false;
   }
 

@@ -11,7 +11,7 @@ import org.jspecify.annotations.Nullable;
  * The link to one peer, as groups share it. Each has a {@link Lane}, and none holds up another:
  * whoever finds another's frame in its way hands that frame over.
  *
- * <p>A port has no link until one is first needed. Until then, and once it is broken or closed, it
+ * <p>A mux has no link until one is first needed. Until then, and once it is broken or closed, it
  * is merely full and empty.
  */
 public final class LinkMux {
@@ -31,29 +31,29 @@ public final class LinkMux {
   private boolean wasFull;
   private boolean loansRefused;
 
-  /** Creates a port that runs {@code requestLink} whenever it would send but has no link. */
+  /** Creates a mux that runs {@code requestLink} whenever it would send but has no link. */
   public LinkMux(Runnable requestLink) {
     this.requestLink = requestLink;
   }
 
-  /** Returns a port on a link that is already open. */
+  /** Returns a mux on a link that is already open. */
   public static LinkMux on(Link link) {
-    LinkMux port = unused();
-    port.attach(link);
-    return port;
+    LinkMux mux = unused();
+    mux.attach(link);
+    return mux;
   }
 
-  /** Returns a port that leads nowhere. */
+  /** Returns a mux that leads nowhere. */
   public static LinkMux unused() {
     return new LinkMux(() -> {});
   }
 
-  /** Gives the port its link. */
+  /** Gives the mux its link. */
   public void attach(Link link) {
     this.link = link;
   }
 
-  /** Returns whether the port has a working link. */
+  /** Returns whether the mux has a working link. */
   public boolean isOpen() {
     return link != null;
   }
@@ -80,24 +80,24 @@ public final class LinkMux {
     return link != null && link.sharesHost();
   }
 
-  boolean mayLend() {
-    return link != null && link.isNear() && !loansRefused;
+  boolean mayExport() {
+    return link != null && link.supportsRemoteRead() && !loansRefused;
   }
 
-  boolean isDeep() {
-    return link != null && link.isDeep();
+  boolean isHighLatency() {
+    return link != null && link.isHighLatency();
   }
 
-  void stopLending() {
+  void stopExporting() {
     loansRefused = true;
   }
 
-  boolean borrow(long address, Span target) {
-    return link != null && link.borrow(address, target);
+  boolean readRemote(long address, Span target) {
+    return link != null && link.readRemote(address, target);
   }
 
-  SharedBuffer.@Nullable Maker boardMaker() {
-    return link == null ? null : link.boardMaker();
+  SharedBuffer.@Nullable Factory sharedBufferFactory() {
+    return link == null ? null : link.sharedBufferFactory();
   }
 
   void closeLane(long group) {
@@ -188,7 +188,7 @@ public final class LinkMux {
   }
 
   /** Hands over all the frames that have come, and returns how many. */
-  public int empty() {
+  public int drain() {
     int frames = 0;
     while (poll()) {
       frames++;
@@ -238,8 +238,8 @@ public final class LinkMux {
   }
 
   /** Returns whether the connection under the link has ended. */
-  public boolean isSevered() {
-    return link != null && link.isSevered();
+  public boolean isDisconnected() {
+    return link != null && link.isDisconnected();
   }
 
   /** Stops using a link that cannot be trusted. Whoever opened the link still closes it. */

@@ -10,13 +10,13 @@ import java.net.InetSocketAddress;
  * reach it. If the rendezvous goes by that name, the ranks there listen on every interface and
  * advertise the wildcard address, which means "wherever you found the rendezvous".
  *
- * @param address what it listens on, and advertises
+ * @param ip what it listens on, and advertises
  * @param rendezvous the address by which it reaches the host that the rendezvous's URI names
  */
-public record ListenAddress(InetAddress address, InetAddress rendezvous) {
+public record ListenAddress(InetAddress ip, InetAddress rendezvous) {
   public static final InetAddress EVERYWHERE = InetAddress.ofLiteral("0.0.0.0");
 
-  /** Returns where this process reaches a port of one that advertises an address. */
+  /** Returns where this process reaches a port of one that advertises an ip. */
   public InetSocketAddress locate(InetAddress advertised, int port) {
     return new InetSocketAddress(advertised.isAnyLocalAddress() ? rendezvous : advertised, port);
   }

@@ -32,7 +32,7 @@ public interface Network extends ControlSender {
      */
     void onRefused(long peer, long nowNs);
 
-    void onBeat(long peer, Decoder beat, long nowNs);
+    void onHeartbeat(long peer, Decoder heartbeat, long nowNs);
   }
 
   /** Sets the watcher. */
@@ -42,7 +42,7 @@ public interface Network extends ControlSender {
   void connect(PeerAddress peer);
 
   /** Sends a message to the peer's watcher, if it is connected. From any thread. */
-  void sendBeat(long peer, Encoder beat);
+  void sendHeartbeat(long peer, Encoder heartbeat);
 
   /** Has this rank's node ticked soon. From any thread. */
   void signal();
@@ -51,7 +51,7 @@ public interface Network extends ControlSender {
   @Nullable Received poll();
 
   /** Returns the port to another process. */
-  LinkMux port(PeerAddress peer);
+  LinkMux mux(PeerAddress peer);
 
   /** Starts to open the link to a peer now, rather than when it is first needed. */
   void openLink(PeerAddress peer);

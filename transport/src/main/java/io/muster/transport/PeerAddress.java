@@ -9,7 +9,7 @@ import java.net.InetAddress;
  *
  * @param incarnation random for each connect, so that no other process or job can be mistaken for
  *     it
- * @param address see {@link ListenAddress}
+ * @param ip see {@link ListenAddress}
  * @param machine equal for processes that share processors
  * @param host equal for those of them that can map each other's files, unlike two containers
  * @param medium what its links are to be made of, where the peer can do the same
@@ -18,7 +18,7 @@ import java.net.InetAddress;
  */
 public record PeerAddress(
     long incarnation,
-    InetAddress address,
+    InetAddress ip,
     int port,
     long machine,
     long host,
@@ -39,14 +39,14 @@ public record PeerAddress(
   private static final int MAX_FOLDER_BYTES = 80;
 
   /** Returns the contact of a process that exists only in memory. */
-  public static PeerAddress imagined(long incarnation, long host) {
+  public static PeerAddress inMemory(long incarnation, long host) {
     return new PeerAddress(
         incarnation, InetAddress.getLoopbackAddress(), 1, host, host, Medium.TCP, "");
   }
 
   /** Writes the contact. */
   public void encode(Encoder out) {
-    out.putLong(incarnation).putBytes(address.getAddress()).putInt(port);
+    out.putLong(incarnation).putBytes(ip.getAddress()).putInt(port);
     out.putLong(machine).putLong(host).putEnum(medium).putString(folder);
   }
 

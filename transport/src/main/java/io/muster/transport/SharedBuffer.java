@@ -11,15 +11,17 @@ import org.jspecify.annotations.Nullable;
  * word to its readers.
  */
 public interface SharedBuffer extends AutoCloseable {
-  /** Makes this process's boards, and maps one peer's. */
-  interface Maker {
+  /** Makes this process's shared buffers, and maps one peer's. */
+  interface Factory {
     /** Returns whether there is room for pages, once so many bytes of pages have been freed. */
     boolean hasRoom(long bytes, long freedBytes);
 
-    /** Returns a new board, which has no pages yet; or null if none can be made. */
+    /** Returns a new shared buffer, which has no pages yet; or null if none can be made. */
     @Nullable SharedBuffer create(long capacity);
 
-    /** Returns the peer's board, or null if it cannot be mapped or is larger than the limit. */
+    /**
+     * Returns the peer's shared buffer, or null if it cannot be mapped or is larger than the limit.
+     */
     @Nullable SharedBuffer map(long id, long maxBytes);
   }
 
@@ -36,7 +38,7 @@ public interface SharedBuffer extends AutoCloseable {
   boolean commit(long bytes);
 
   /** Says that no further peer will map it, so that a killed owner need leave nothing behind. */
-  void unlist();
+  void unlink();
 
   /** Unmaps it here. Those who still have it mapped go on seeing what it last held. */
   @Override

@@ -11,9 +11,9 @@ import org.junit.jupiter.api.Test;
 
 class PortTest {
   private final LoopbackLink link = new LoopbackLink();
-  private final LinkMux port = LinkMux.on(link);
-  private final Lane lane = port.openLane(0, new TrafficCounters());
-  private final Lane other = port.openLane(7, new TrafficCounters());
+  private final LinkMux mux = LinkMux.on(link);
+  private final Lane lane = mux.openLane(0, new TrafficCounters());
+  private final Lane other = mux.openLane(7, new TrafficCounters());
   private final List<Long> delivered = new ArrayList<>();
 
   @BeforeEach
@@ -43,23 +43,23 @@ class PortTest {
 
   @Test
   void onlyAFrameThatHasNotBeenSeenNeedsADutyCycle() {
-    assertThat(port.needsDutyCycle()).isFalse();
+    assertThat(mux.needsDutyCycle()).isFalse();
 
     send(FrameType.RESULT, 1);
-    port.flush();
-    assertThat(port.needsDutyCycle()).isTrue();
-    assertThat(port.needsDutyCycle()).as("a frame that is left waiting").isFalse();
+    mux.flush();
+    assertThat(mux.needsDutyCycle()).isTrue();
+    assertThat(mux.needsDutyCycle()).as("a frame that is left waiting").isFalse();
     assertThat(lane.peek().number()).isEqualTo(1);
   }
 
   @Test
   void aFrameThatIsNotFlushedNeedsADutyCycle() {
     send(FrameType.EAGER, 1);
-    port.empty();
-    assertThat(port.needsDutyCycle()).isTrue();
+    mux.drain();
+    assertThat(mux.needsDutyCycle()).isTrue();
 
-    port.flush();
-    assertThat(port.needsDutyCycle()).isFalse();
+    mux.flush();
+    assertThat(mux.needsDutyCycle()).isFalse();
   }
 
   @Test
@@ -83,7 +83,7 @@ class PortTest {
     for (int round = 0; round < 1000; round++) {
       other.beginRound(round);
       send(other, FrameType.RESULT, round, round);
-      assertThat(port.poll()).isTrue();
+      assertThat(mux.poll()).isTrue();
     }
     assertThat(other.peek().number()).isEqualTo(999);
   }
@@ -92,11 +92,11 @@ class PortTest {
   void messagesOfAnEarlierGenerationAreDroppedAndThoseOfALaterOneWait() {
     lane.deliverTo(frame -> delivered.add(frame.number()), 2);
     LongStream.of(1, 2, 3).forEach(round -> send(lane, FrameType.EAGER, (int) round, round));
-    port.empty();
+    mux.drain();
     assertThat(delivered).containsExactly(2L);
 
     lane.deliverTo(frame -> delivered.add(frame.number()), 3);
-    port.empty();
+    mux.drain();
     assertThat(delivered).containsExactly(2L, 3L);
   }
 
@@ -108,17 +108,17 @@ class PortTest {
     link.release();
 
     assertThat(lane.peek()).isNull();
-    assertThat(port.fault()).contains("frame 1 came where 0 was due");
+    assertThat(mux.fault()).contains("frame 1 came where 0 was due");
   }
 
   @Test
   void anOversizedFrameBreaksThePort() {
-    Frame frame = port.claim(FrameType.RESULT, 0);
-    port.commit();
+    Frame frame = mux.claim(FrameType.RESULT, 0);
+    mux.commit();
     frame.segment().set(ValueLayout.JAVA_SHORT_UNALIGNED, 2, (short) -1);
 
     assertThat(lane.peek()).isNull();
-    assertThat(port.fault()).contains("65535 bytes; the limit is");
+    assertThat(mux.fault()).contains("65535 bytes; the limit is");
   }
 
   private void send(FrameType type, long number) {

@@ -30,14 +30,14 @@ class WireTest {
   }
 
   @Test
-  void aContactSurvivesTheWireAndNoPartOfOneDoes() {
-    PeerAddress contact =
+  void aAddressSurvivesTheWireAndNoPartOfOneDoes() {
+    PeerAddress address =
         new PeerAddress(
             -5, InetAddress.ofLiteral("::1"), 65535, 7, 9, PeerAddress.Medium.UDP, "folder");
     Encoder out = new Encoder();
-    contact.encode(out);
+    address.encode(out);
     byte[] bytes = out.toByteArray();
-    assertThat(PeerAddress.decode(new Decoder(bytes))).isEqualTo(contact);
+    assertThat(PeerAddress.decode(new Decoder(bytes))).isEqualTo(address);
     for (int length = 0; length < bytes.length; length++) {
       Decoder part = new Decoder(Arrays.copyOf(bytes, length));
       assertThatThrownBy(() -> PeerAddress.decode(part)).isInstanceOf(WireException.class);

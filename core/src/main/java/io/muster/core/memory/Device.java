@@ -15,17 +15,20 @@ public interface Device {
   /** Returns a workspace for one collective after another. */
   DeviceWorkspace newWorkspace();
 
-  /** Returns a tray in host memory. */
-  StagingRing.Pinned newPinnedTray(int slotBytes);
-
-  /** Returns a tray in the device's memory, or null if other processes could not map that. */
-  StagingRing.@Nullable Shared newSharedTray(int slotBytes);
-
-  /** Maps the shared tray of another rank on this host, or returns null if it cannot. */
-  @Nullable StagingRing borrowTray(byte[] handle, int slotBytes);
+  /** Returns a staging ring in host memory. */
+  StagingRing.Pinned newPinnedStagingRing(int slotBytes);
 
   /**
-   * Waits for all that workspaces and trays have started. Returns false if the device is broken.
+   * Returns a staging ring in the device's memory, or null if other processes could not map that.
+   */
+  StagingRing.@Nullable Shared newSharedStagingRing(int slotBytes);
+
+  /** Maps the shared staging ring of another rank on this host, or returns null if it cannot. */
+  @Nullable StagingRing importStagingRing(byte[] handle, int slotBytes);
+
+  /**
+   * Waits for all that workspaces and staging rings have started. Returns false if the device is
+   * broken.
    */
   boolean settle();
 }

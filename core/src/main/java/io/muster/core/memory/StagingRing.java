@@ -11,7 +11,7 @@ public interface StagingRing extends AutoCloseable {
   /** Enough for a copy, a transfer and another copy to overlap, and one to spare. */
   int SLOTS = 4;
 
-  /** The length of a shared tray's handle. */
+  /** The length of a shared staging ring's handle. */
   int HANDLE_BYTES = 80;
 
   /**
@@ -23,15 +23,15 @@ public interface StagingRing extends AutoCloseable {
     }
   }
 
-  /** A tray that the host can read and write. */
+  /** A staging ring that the host can read and write. */
   interface Pinned extends StagingRing {
     /** Returns the memory of a slot. */
     MemorySegment slot(int slot);
   }
 
-  /** A tray that other ranks on this host can map. */
+  /** A staging ring that other ranks on this host can map. */
   interface Shared extends StagingRing {
-    /** Returns what they pass to {@link Device#borrowTray}. */
+    /** Returns what they pass to {@link Device#importStagingRing}. */
     byte[] handle();
   }
 

@@ -67,7 +67,7 @@ final class UndoCopy implements AutoCloseable {
   }
 
   /** Frees its own memory, and uses another's for the tensors that fit. */
-  void borrow(MemorySegment memory) {
+  void readRemote(MemorySegment memory) {
     close();
     borrowed = memory;
   }

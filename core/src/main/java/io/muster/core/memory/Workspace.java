@@ -10,7 +10,7 @@ import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A collective's access to its tensors on the host, a piece at a time. When the output lies in the
+ * A collective's access to its tensors on the host, a chunk at a time. When the output lies in the
  * input, the workspace saves each byte before it is first overwritten, so that an algorithm need
  * not know that it can be undone. One workspace serves one collective after another.
  */
@@ -32,7 +32,7 @@ public final class Workspace implements AutoCloseable {
   private final Span window = new Span();
   private final Destination destination = new Destination();
   private final StoreTuner tuner = new StoreTuner();
-  private final int maxPieceBytes;
+  private final int maxChunkBytes;
   private final Span inputScratch;
   private final Span outputScratch;
   private final Reducer reducer = new Reducer();
@@ -43,14 +43,14 @@ public final class Workspace implements AutoCloseable {
   private ReduceOp op = ReduceOp.SUM;
   private boolean inPlace;
 
-  /** Windows on each operand, for a piece that lies in several tensors. */
+  /** Windows on each operand, for a chunk that lies in several tensors. */
   private Span[] parts = new Span[0];
 
-  /** Creates a workspace whose scratch space holds {@code maxPieceBytes}. */
-  public Workspace(int maxPieceBytes) {
-    this.maxPieceBytes = maxPieceBytes;
-    inputScratch = Span.allocate(maxPieceBytes);
-    outputScratch = Span.allocate(maxPieceBytes);
+  /** Creates a workspace whose scratch space holds {@code maxChunkBytes}. */
+  public Workspace(int maxChunkBytes) {
+    this.maxChunkBytes = maxChunkBytes;
+    inputScratch = Span.allocate(maxChunkBytes);
+    outputScratch = Span.allocate(maxChunkBytes);
   }
 
   /**
@@ -74,7 +74,7 @@ public final class Workspace implements AutoCloseable {
 
   /** Frees the undo buffer, and makes the copies that fit in this memory. Nothing may be saved. */
   public void keepUndoCopiesIn(MemorySegment lent) {
-    undo.borrow(lent);
+    undo.readRemote(lent);
   }
 
   /** Returns whether this collective has an undo copy, and makes it in that memory. */
@@ -144,9 +144,9 @@ public final class Workspace implements AutoCloseable {
     if (isNative(output)) {
       return source.read(offset, window.point(output.segment(), offset, length));
     }
-    for (int done = 0; done < length; done += maxPieceBytes) {
+    for (int done = 0; done < length; done += maxChunkBytes) {
       if (!source.read(
-          offset + done, outputScratch.resize(Math.min(maxPieceBytes, length - done)))) {
+          offset + done, outputScratch.resize(Math.min(maxChunkBytes, length - done)))) {
         return false;
       }
       output.write(offset + done, outputScratch);
@@ -162,7 +162,7 @@ public final class Workspace implements AutoCloseable {
     return isNative(input) ? input.segment().address() : 0;
   }
 
-  /** Copies a piece of the input to the output, unless they are the same bytes. */
+  /** Copies a chunk of the input to the output, unless they are the same bytes. */
   public void copy(long inputOffset, long outputOffset, int length) {
     if (input != output && !input.overlaps(output)) {
       output.write(outputOffset, own.point(input.segment(), inputOffset, length));
@@ -172,16 +172,16 @@ public final class Workspace implements AutoCloseable {
   /** Fills a part of the output with zeros. */
   public void clear(long offset, long length) {
     outputScratch.segment().fill((byte) 0);
-    for (long done = 0; done < length; done += maxPieceBytes) {
+    for (long done = 0; done < length; done += maxChunkBytes) {
       writeOutput(
-          offset + done, outputScratch.resize((int) Math.min(maxPieceBytes, length - done)));
+          offset + done, outputScratch.resize((int) Math.min(maxChunkBytes, length - done)));
     }
   }
 
   /**
    * Combines the operands in order, and writes the result to the output.
    *
-   * @param operands one piece from each rank. That at {@code self} is ignored, for the input's.
+   * @param operands one chunk from each rank. That at {@code self} is ignored, for the input's.
    * @param mirror if not null, gets the result too
    * @param forPeers whether other processes will read the mirror
    */
@@ -224,7 +224,7 @@ public final class Workspace implements AutoCloseable {
 
   /** Combines likewise, but into {@code target}, which is off the heap. */
   public void reduceInto(Span target, long inputOffset, Span[] operands, int self) {
-    operands[self] = inputPiece(inputOffset, target.length());
+    operands[self] = inputChunk(inputOffset, target.length());
     reducer.fold(dtypeAt(0), op, operands, self, into(target));
   }
 
@@ -243,10 +243,10 @@ public final class Workspace implements AutoCloseable {
   }
 
   /**
-   * Combines like {@link #reduceInto}, but only some of the ranks' pieces, into a partial result.
+   * Combines like {@link #reduceInto}, but only some of the ranks' chunks, into a partial result.
    */
   public void reducePartly(Span target, long inputOffset, Span[] operands, int self) {
-    operands[self] = inputPiece(inputOffset, target.length() / partialWidth());
+    operands[self] = inputChunk(inputOffset, target.length() / partialWidth());
     reducer.foldPartly(dtypeAt(0), op, operands, self, into(target));
   }
 
@@ -266,8 +266,8 @@ public final class Workspace implements AutoCloseable {
     return memory instanceof HostMemory host && host.segment().isNative();
   }
 
-  /** Returns a piece of the input, which is copied if it lies in several tensors. */
-  private Span inputPiece(long offset, int length) {
+  /** Returns a chunk of the input, which is copied if it lies in several tensors. */
+  private Span inputChunk(long offset, int length) {
     if (pointAt(input, offset, length, own).length() == length) {
       return own;
     }

@@ -6,7 +6,7 @@ import io.muster.core.memory.Span;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Combines one piece from each rank, in rank order. Having all pieces at once lets half floats be
+ * Combines one chunk from each rank, in rank order. Having all chunks at once lets half floats be
  * rounded only once, and integers be averaged without overflow. Not thread-safe.
  *
  * <p>The operand at the index {@code input} may be in a tensor. The others are Muster's own memory.
@@ -33,7 +33,7 @@ public final class Reducer {
     return bitwise ? !dtype.isFloatingPoint() : op != ReduceOp.AVG || dtype != DType.BOOL;
   }
 
-  /** Combines the pieces of all ranks. */
+  /** Combines the chunks of all ranks. */
   public void fold(DType dtype, ReduceOp op, Span[] operands, int input, Destination destination) {
     if (operands.length > 1) {
       kernels.reduce(dtype, dtype, op, operands.length, operands, input, destination);
@@ -57,7 +57,7 @@ public final class Reducer {
     return dtype == DType.FLOAT16 || dtype == DType.BFLOAT16 ? DType.FLOAT32 : dtype;
   }
 
-  /** Combines some ranks' pieces into a partial result. */
+  /** Combines some ranks' chunks into a partial result. */
   public void foldPartly(
       DType dtype, ReduceOp op, Span[] operands, int input, Destination partial) {
     kernels.reduce(dtype, partialDtype(dtype), op, 1, operands, input, partial);

@@ -30,7 +30,7 @@ final class FileRendezvousStore implements RendezvousStore {
   }
 
   @Override
-  public ListenAddress site() {
+  public ListenAddress listenAddress() {
     return new ListenAddress(InetAddress.getLoopbackAddress(), InetAddress.getLoopbackAddress());
   }
 

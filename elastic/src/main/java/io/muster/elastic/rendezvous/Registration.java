@@ -10,7 +10,7 @@ import io.muster.transport.wire.Encoder;
  *
  * @param serverId the server it is meant for, or {@link RendezvousServer#ANY}
  */
-record Registration(long serverId, Role role, int rank, int size, PeerAddress contact) {
+record Registration(long serverId, Role role, int rank, int size, PeerAddress address) {
   /** What a process wants of the server. */
   enum Role {
     /** To found a group, or to be a newcomer if one of a smaller size is running. */
@@ -22,12 +22,12 @@ record Registration(long serverId, Role role, int rank, int size, PeerAddress co
   }
 
   Registration asMember() {
-    return new Registration(serverId, Role.MEMBER, rank, size, contact);
+    return new Registration(serverId, Role.MEMBER, rank, size, address);
   }
 
   Encoder encode() {
     Encoder out = new Encoder().putLong(serverId).putEnum(role).putInt(size).putInt(rank);
-    contact.encode(out);
+    address.encode(out);
     return out;
   }
 

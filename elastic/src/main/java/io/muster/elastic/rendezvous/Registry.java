@@ -139,12 +139,12 @@ final class Registry {
   }
 
   private void found(Map<Connection, Registration> founders) {
-    List<PeerAddress> roster =
+    List<PeerAddress> membership =
         founders.values().stream()
             .sorted(Comparator.comparingInt(Registration::rank))
-            .map(Registration::contact)
+            .map(Registration::address)
             .toList();
-    Encoder message = Encoder.of(ServerReply.FOUNDED).putList(roster, PeerAddress::encode);
+    Encoder message = Encoder.of(ServerReply.FOUNDED).putList(membership, PeerAddress::encode);
     hasFounded = true;
     founders.forEach(
         (founder, claim) -> {
@@ -160,7 +160,7 @@ final class Registry {
     hasMembers = !members.isEmpty();
     Encoder directory =
         Encoder.of(ServerReply.DIRECTORY)
-            .putList(members.stream().map(Registration::contact).toList(), PeerAddress::encode);
+            .putList(members.stream().map(Registration::address).toList(), PeerAddress::encode);
     for (Connection joiner : withRole(Registration.Role.JOINER).keySet()) {
       if (hasMembers) {
         joiner.send(directory);

@@ -29,7 +29,7 @@ public final class Rendezvous implements AutoCloseable {
   /** Is called on the rendezvous's thread. */
   public interface Listener {
     /** Returns this rank's contact. The first call says where it is to listen. */
-    PeerAddress listen(ListenAddress site);
+    PeerAddress listen(ListenAddress listenAddress);
 
     /** All founders have come. They are in rank order. */
     void onFounded(List<PeerAddress> founders);
@@ -62,10 +62,10 @@ public final class Rendezvous implements AutoCloseable {
 
   private final EventLoop loop;
   private final URI uri;
-  private final ServerLocator venue;
+  private final ServerLocator locator;
   private final Listener listener;
   private final Thread thread = Threads.daemon("rendezvous", this::run);
-  private final MissingRanks absentees;
+  private final MissingRanks missingRanks;
 
   private volatile Identity identity;
   private volatile @Nullable ServerConnection visit;
@@ -89,8 +89,8 @@ public final class Rendezvous implements AutoCloseable {
     this.listener = listener;
     identity =
         new Identity(joining ? Registration.Role.JOINER : Registration.Role.FOUNDER, rank, size);
-    absentees = new MissingRanks(rank, size);
-    venue = RendezvousSchemes.open(loop, uri, rank == 0, binding);
+    missingRanks = new MissingRanks(rank, size);
+    locator = RendezvousSchemes.open(loop, uri, rank == 0, binding);
   }
 
   /** Returns what to throw when a rank, or its server, cannot listen. */
@@ -161,23 +161,23 @@ public final class Rendezvous implements AutoCloseable {
     String why =
         identity.role == Registration.Role.JOINER
             ? "No group is running there, and a joiner never founds one."
-            : absentees.describe(venue.adviceWhenAbsent());
+            : missingRanks.describe(locator.adviceWhenAbsent());
     return new RendezvousException(
         "%s timed out after %s at the rendezvous %s. %s%s"
-            .formatted(who, Durations.format(timeoutNs), uri, why, venue.suspicion()));
+            .formatted(who, Durations.format(timeoutNs), uri, why, locator.suspicion()));
   }
 
   /** Spares the user the wait for a time-out that would say the same. */
   private void warnOfSuspicion() {
-    if (!warned && timeoutNs - leftNs() > SUSPICION_NS && !venue.suspicion().isEmpty()) {
+    if (!warned && timeoutNs - leftNs() > SUSPICION_NS && !locator.suspicion().isEmpty()) {
       warned = true;
       System.getLogger("io.muster")
-          .log(Level.WARNING, "Still waiting at the rendezvous " + uri + "." + venue.suspicion());
+          .log(Level.WARNING, "Still waiting at the rendezvous " + uri + "." + locator.suspicion());
     }
   }
 
   private void visitAll() {
-    ServerLocator.Whereabouts whereabouts = venue.locate(identity.role);
+    ServerLocator.Whereabouts whereabouts = locator.locate(identity.role);
     for (InetSocketAddress address : whereabouts.addresses()) {
       ServerConnection next = new ServerConnection(loop, address);
       visit = next;
@@ -198,7 +198,7 @@ public final class Rendezvous implements AutoCloseable {
       Identity own = identity;
       if (server != null && !own.equals(claimed)) {
         claimed = own;
-        PeerAddress self = listener.listen(venue.site(server));
+        PeerAddress self = listener.listen(locator.listenAddress(server));
         server.send(
             new Registration(whereabouts.serverId(), own.role, own.rank, own.size, self).encode());
       }
@@ -229,7 +229,7 @@ public final class Rendezvous implements AutoCloseable {
 
   private void onEnded(@Nullable Throwable cause, boolean wasProven) {
     if (cause instanceof WireException.WrongVersion
-        || (cause instanceof WireException.WrongSecret && venue.isFixed())) {
+        || (cause instanceof WireException.WrongSecret && locator.isFixed())) {
       throw (WireException) cause;
     }
     if (!wasProven) { // Else the next dial will tell.
@@ -244,12 +244,12 @@ public final class Rendezvous implements AutoCloseable {
     }
     // Leaving a fixed server would gain nothing, and once a partition has healed it could take the
     // ends of all its members' connections for the end of the group.
-    if (isMember() && !venue.isFixed() && silentPolls >= 2 * POLLS_PER_CLAIM) {
+    if (isMember() && !locator.isFixed() && silentPolls >= 2 * POLLS_PER_CLAIM) {
       onAbsent(false);
       return true;
     }
     warnOfSuspicion();
-    return leftNs() <= 0 || venue.hasMoved();
+    return leftNs() <= 0 || locator.hasMoved();
   }
 
   /** Returns false if this is not the server that was meant. */
@@ -257,7 +257,7 @@ public final class Rendezvous implements AutoCloseable {
     ServerReply reply = message.getEnum(ServerReply.class);
     switch (reply) {
       case WAITING ->
-          absentees.onWaiting(message.getRanks(), message.getString(Decoder.MAX_TEXT_BYTES));
+          missingRanks.onWaiting(message.getRanks(), message.getString(Decoder.MAX_TEXT_BYTES));
       case FOUNDED -> listener.onFounded(founders(message));
       case DIRECTORY -> {
         foundGroup |= identity.role == Registration.Role.JOINER;
@@ -267,7 +267,7 @@ public final class Rendezvous implements AutoCloseable {
       case REFUSED -> {
         // A server that its members have left for another tells joiners that the group has ended.
         // What it tells founders stays true, though its host may be refused too, and be gone.
-        if (identity.role == Registration.Role.JOINER && venue.hasMoved()) {
+        if (identity.role == Registration.Role.JOINER && locator.hasMoved()) {
           return false;
         }
         throw new RendezvousException(
@@ -277,7 +277,7 @@ public final class Rendezvous implements AutoCloseable {
                     identity.rank < 0 ? "a joiner" : "rank " + identity.rank,
                     message.getString(Decoder.MAX_TEXT_BYTES)));
       }
-      case WRONG_SERVER -> venue.onAbsent(true);
+      case WRONG_SERVER -> locator.onAbsent(true);
     }
     return reply != ServerReply.WRONG_SERVER;
   }
@@ -285,16 +285,16 @@ public final class Rendezvous implements AutoCloseable {
   private List<PeerAddress> founders(Decoder message) {
     List<PeerAddress> founders = message.getList(PeerAddress::decode);
     if (founders.size() != identity.size) {
-      throw new WireException("a roster of " + founders.size() + " ranks");
+      throw new WireException("a membership of " + founders.size() + " ranks");
     }
     return founders;
   }
 
   private void onAbsent(boolean occupied) {
     if (occupied) {
-      absentees.remark(" A program that is not Muster holds its port.");
+      missingRanks.remark(" A program that is not Muster holds its port.");
     }
-    venue.onAbsent(occupied);
+    locator.onAbsent(occupied);
   }
 
   /** Gives up the rank, and stops the server if it runs here. */
@@ -306,6 +306,6 @@ public final class Rendezvous implements AutoCloseable {
       LockSupport.unpark(thread);
       Threads.join(thread);
     }
-    venue.close();
+    locator.close();
   }
 }

@@ -45,7 +45,7 @@ public record RendezvousHost(URI uri, Secret secret) {
   }
 
   /** Returns where a rank listens that has a connection to it between these addresses. */
-  ListenAddress site(InetAddress local, InetAddress remote) {
+  ListenAddress listenAddress(InetAddress local, InetAddress remote) {
     return new ListenAddress(
         hidesOutwardAddress(remote) ? ListenAddress.EVERYWHERE : local, remote);
   }

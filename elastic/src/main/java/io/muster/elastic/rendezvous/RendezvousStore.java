@@ -36,7 +36,7 @@ public interface RendezvousStore extends AutoCloseable {
   }
 
   /** Returns where other users of the board are likely to reach this process. */
-  ListenAddress site() throws IOException;
+  ListenAddress listenAddress() throws IOException;
 
   @Override
   default void close() {}

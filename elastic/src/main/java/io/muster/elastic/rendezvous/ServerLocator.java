@@ -20,7 +20,7 @@ interface ServerLocator extends AutoCloseable {
   Whereabouts locate(Registration.Role role);
 
   /** Returns where this process should listen, now that it has reached the server. */
-  ListenAddress site(Connection server);
+  ListenAddress listenAddress(Connection server);
 
   /**
    * Hears that the server was not there, and throws if it never will be.

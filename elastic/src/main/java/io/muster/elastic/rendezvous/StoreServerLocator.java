@@ -25,7 +25,7 @@ final class StoreServerLocator implements ServerLocator {
   private final RendezvousStore board;
   private final BindOptions binding;
   private final Signer signer;
-  private @Nullable ListenAddress site;
+  private @Nullable ListenAddress listenAddress;
   private @Nullable RendezvousServer server;
   private @Nullable ServerRecord own;
   private @Nullable ServerRecord located;
@@ -44,9 +44,10 @@ final class StoreServerLocator implements ServerLocator {
   public Whereabouts locate(Registration.Role role) {
     try {
       String text = board.read();
-      ListenAddress here = site != null ? site : binding.site(board.site());
-      loop.secret().checkMayUse(here.address());
-      site = here;
+      ListenAddress here =
+          listenAddress != null ? listenAddress : binding.listenAddress(board.listenAddress());
+      loop.secret().checkMayUse(here.ip());
+      listenAddress = here;
       ServerRecord.Sheet sheet = ServerRecord.Sheet.parse(text, signer);
       if (role != Registration.Role.JOINER && (sheet.own() == null || sheet.own().equals(stale))) {
         stale = null; // If no server can be started here, the old one gets another try.
@@ -69,9 +70,9 @@ final class StoreServerLocator implements ServerLocator {
   private ServerRecord.Sheet post(String text, ServerRecord.Sheet sheet, ListenAddress here)
       throws IOException {
     boolean isNew = server == null;
-    RendezvousServer offered = server != null ? server : startServer(here.address());
+    RendezvousServer offered = server != null ? server : startServer(here.ip());
     server = offered;
-    ServerRecord notice = new ServerRecord(here.address(), offered.port(), offered.id());
+    ServerRecord notice = new ServerRecord(here.ip(), offered.port(), offered.id());
     own = notice;
     ServerRecord.Sheet after =
         ServerRecord.Sheet.parse(board.compareAndSet(text, sheet.with(notice, signer)), signer);
@@ -91,8 +92,8 @@ final class StoreServerLocator implements ServerLocator {
   }
 
   @Override
-  public ListenAddress site(Connection server) {
-    return requireNonNull(site);
+  public ListenAddress listenAddress(Connection server) {
+    return requireNonNull(listenAddress);
   }
 
   @Override

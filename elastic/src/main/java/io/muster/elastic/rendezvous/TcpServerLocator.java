@@ -66,8 +66,8 @@ final class TcpServerLocator implements ServerLocator {
   }
 
   @Override
-  public ListenAddress site(Connection server) {
-    return binding.site(host.site(server.localAddress(), server.remoteAddress()));
+  public ListenAddress listenAddress(Connection server) {
+    return binding.listenAddress(host.listenAddress(server.localAddress(), server.remoteAddress()));
   }
 
   @Override

@@ -104,9 +104,9 @@ final class TorchRendezvousStore implements RendezvousStore {
   }
 
   @Override
-  public ListenAddress site() throws IOException {
+  public ListenAddress listenAddress() throws IOException {
     Socket open = connected();
-    return host.site(open.getLocalAddress(), open.getInetAddress());
+    return host.listenAddress(open.getLocalAddress(), open.getInetAddress());
   }
 
   @Override

@@ -25,9 +25,9 @@ class RefusalTest {
     final CompletableFuture<RendezvousException> failure = new CompletableFuture<>();
 
     @Override
-    public PeerAddress listen(ListenAddress site) {
+    public PeerAddress listen(ListenAddress listenAddress) {
       arrived.complete(null);
-      return PeerAddress.imagined(1, 1);
+      return PeerAddress.inMemory(1, 1);
     }
 
     @Override

@@ -10,12 +10,12 @@ import java.util.concurrent.CompletableFuture;
 /** An operation, as its caller sees it. */
 final class EngineWork<T> implements Work<T> {
   private final ProgressEngine engine;
-  private final GroupOperations seat;
+  private final GroupOperations group;
   private final Operation<T> operation;
 
-  EngineWork(ProgressEngine engine, GroupOperations seat, Operation<T> operation) {
+  EngineWork(ProgressEngine engine, GroupOperations group, Operation<T> operation) {
     this.engine = engine;
-    this.seat = seat;
+    this.group = group;
     this.operation = operation;
   }
 
@@ -30,7 +30,7 @@ final class EngineWork<T> implements Work<T> {
   }
 
   private T await(long limitNs) {
-    return operation.isDone() ? operation.result() : engine.await(seat, () -> operation, limitNs);
+    return operation.isDone() ? operation.result() : engine.await(group, () -> operation, limitNs);
   }
 
   @Override

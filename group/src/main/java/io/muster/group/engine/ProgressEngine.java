@@ -48,7 +48,7 @@ public final class ProgressEngine {
 
   private final Node node;
   private final LiveNetwork network;
-  private final WaitStrategy idler;
+  private final WaitStrategy waitStrategy;
   private final FutureCompleter completions = new FutureCompleter();
   private final ReentrantLock lock = new ReentrantLock(true);
   private final Condition changed = lock.newCondition();
@@ -68,24 +68,24 @@ public final class ProgressEngine {
 
   private int leftovers;
 
-  private volatile boolean summoned;
-  private volatile boolean hasNews = true;
+  private volatile boolean wakeRequested;
+  private volatile boolean hasEvents = true;
   private volatile boolean stopped;
 
   /** Starts the background thread. */
   public ProgressEngine(Node node, LiveNetwork network) {
     this.node = node;
     this.network = network;
-    idler = new WaitStrategy(node, network, lock, this::releaseWaiters);
-    network.onNews(this::onNews);
+    waitStrategy = new WaitStrategy(node, network, lock, this::releaseWaiters);
+    network.onEvent(this::onEvent);
     background.start();
   }
 
   /** Starts an operation and waits for its result. */
-  public <T> T run(GroupOperations seat, Operation<T> operation) {
+  public <T> T run(GroupOperations group, Operation<T> operation) {
     lock.lock();
     try {
-      seat.submit(operation);
+      group.submit(operation);
       cycle();
       finish(operation, Durations.FOREVER_NS);
     } finally {
@@ -96,15 +96,15 @@ public final class ProgressEngine {
 
   /** Runs a collective to its end. In the steady state this leaves no garbage. */
   public Outcome run(
-      GroupOperations seat,
+      GroupOperations group,
       Signature signature,
       Memory input,
       Memory output,
-      @Nullable CallLabel alias) {
+      @Nullable CallLabel label) {
     lock.lock();
     try {
       CollectiveOp collective = spareInUse ? new CollectiveOp() : spare;
-      seat.submit(collective.set(signature, input, output).as(alias));
+      group.submit(collective.set(signature, input, output).as(label));
       spareInUse = true;
       cycle();
       finish(collective, Durations.FOREVER_NS);
@@ -117,13 +117,13 @@ public final class ProgressEngine {
 
   /** Likewise for a send or a receive. */
   public Message run(
-      GroupOperations seat, boolean isSend, Memory memory, DType dtype, int peer, int tag) {
+      GroupOperations group, boolean isSend, Memory memory, DType dtype, int peer, int tag) {
     lock.lock();
     try {
       int kind = isSend ? 0 : 1;
       Transfer transfer = Objects.requireNonNullElseGet(spareTransfers[kind], Transfer::new);
       spareTransfers[kind] = null;
-      seat.submit(transfer.set(isSend, memory, dtype, peer, tag));
+      group.submit(transfer.set(isSend, memory, dtype, peer, tag));
       cycle();
       finish(transfer, Durations.FOREVER_NS);
       spareTransfers[kind] = transfer.isReusable() ? transfer : null;
@@ -134,13 +134,13 @@ public final class ProgressEngine {
   }
 
   /** Starts operations, with no other thread's between them. */
-  public <T> List<Work<T>> start(GroupOperations seat, List<? extends Operation<T>> operations) {
+  public <T> List<Work<T>> start(GroupOperations group, List<? extends Operation<T>> operations) {
     List<Work<T>> works = new ArrayList<>(operations.size());
     lock.lock();
     try {
       for (Operation<T> operation : operations) {
-        seat.submit(operation);
-        works.add(new EngineWork<>(this, seat, operation));
+        group.submit(operation);
+        works.add(new EngineWork<>(this, group, operation));
       }
       cycle();
     } finally {
@@ -154,21 +154,21 @@ public final class ProgressEngine {
     lock.lock();
     try {
       news.accept(node);
-      hasNews = true;
+      hasEvents = true;
     } finally {
       leave();
     }
   }
 
   /** Has the node start something, and waits for its result. */
-  public <T> T await(GroupOperations seat, Supplier<Operation<T>> starter, long limitNs) {
+  public <T> T await(GroupOperations group, Supplier<Operation<T>> starter, long limitNs) {
     Operation<T> operation;
     lock.lock();
     try {
       operation = starter.get();
       finish(operation, limitNs);
       if (!operation.isDone()) {
-        List<Integer> missing = seat.awaitedBy(operation);
+        List<Integer> missing = group.awaitedBy(operation);
         throw new OperationTimeoutException(
             "Waited %s for the %s, which still waits for %s. It goes on, and can be awaited again."
                 .formatted(Durations.format(limitNs), operation, Ranks.name(missing)),
@@ -207,7 +207,7 @@ public final class ProgressEngine {
         return;
       }
       waitedFor.add(operation);
-      idler.standBy(changed, leftNs);
+      waitStrategy.standBy(changed, leftNs);
       waitedFor.remove(operation);
     }
     if (!operation.isDone()) {
@@ -222,20 +222,20 @@ public final class ProgressEngine {
   }
 
   private void drive(Operation<?> operation, boolean timed, long deadlineNs) {
-    idler.reset();
+    waitStrategy.reset();
     for (int cycles = 1; !operation.isDone(); cycles++) {
       int work = cycle();
       if (operation.isDone()) {
         return;
       }
       long sleepNs = Node.TICK_NS;
-      if (cycles % 64 == 0 || !idler.isSpinning()) {
+      if (cycles % 64 == 0 || !waitStrategy.isSpinning()) {
         work += tick();
         sleepNs = timed ? Math.min(sleepNs, deadlineNs - System.nanoTime()) : sleepNs;
         if (sleepNs <= 0) {
           return;
         }
-        idler.giveWay();
+        waitStrategy.giveWay();
       }
       if (!operation.isDone()) {
         idle(work, sleepNs);
@@ -273,7 +273,7 @@ public final class ProgressEngine {
 
   private void idle(int work, long sleepNs) {
     try {
-      idler.idle(work, sleepNs);
+      waitStrategy.idle(work, sleepNs);
     } catch (RuntimeException | Error e) {
       abort(e);
     }
@@ -298,8 +298,8 @@ public final class ProgressEngine {
   /** Unlocks, having seen to it that someone drives whatever is left. */
   private void leave() {
     try {
-      idler.wakeSleeper();
-      if (hasNews) {
+      waitStrategy.wakeSleeper();
+      if (hasEvents) {
         LockSupport.unpark(background);
       }
       if (callerDrives) {
@@ -309,8 +309,8 @@ public final class ProgressEngine {
         changed.signalAll();
       } else if (!stopped && !node.isIdle()) {
         leftovers++;
-        if (!summoned) {
-          summoned = true;
+        if (!wakeRequested) {
+          wakeRequested = true;
           LockSupport.unpark(background);
         }
       }
@@ -319,10 +319,10 @@ public final class ProgressEngine {
     }
   }
 
-  private void onNews() {
-    hasNews = true;
+  private void onEvent() {
+    hasEvents = true;
     // A driver that sleeps reads the news itself, or passes it on as it leaves.
-    if (!idler.wakeSleeper()) {
+    if (!waitStrategy.wakeSleeper()) {
       LockSupport.unpark(background);
     }
   }
@@ -331,18 +331,18 @@ public final class ProgressEngine {
     int drivesSeen = 0;
     while (!stopped) {
       Thread.interrupted(); // Not Muster's doing, and it would make every park return at once.
-      if (!hasNews && !summoned) {
+      if (!hasEvents && !wakeRequested) {
         LockSupport.park(this);
         continue;
       }
       waitOutGrace();
       lock.lock();
       try {
-        if (hasNews || drives == drivesSeen) {
+        if (hasEvents || drives == drivesSeen) {
           driveInBackground();
         }
         drivesSeen = drives;
-        summoned = !callerDrives && !stopped && !node.isIdle();
+        wakeRequested = !callerDrives && !stopped && !node.isIdle();
       } finally {
         lock.unlock();
       }
@@ -352,7 +352,7 @@ public final class ProgressEngine {
   /** While callers keep posting work and coming back for it, even taking the lock holds them up. */
   private void waitOutGrace() {
     boolean callersAreBusy = true;
-    while (callersAreBusy && !hasNews && !stopped) {
+    while (callersAreBusy && !hasEvents && !stopped) {
       int drivesBefore = drives;
       int leftoversBefore = leftovers;
       LockSupport.parkNanos(this, GRACE_NS);
@@ -363,26 +363,26 @@ public final class ProgressEngine {
   private void driveInBackground() {
     int drivesBefore = drives;
     if (!callerDrives) {
-      idler.reset();
+      waitStrategy.reset();
     }
     while (!stopped) {
       int work = 0;
-      if (hasNews) {
-        hasNews = false;
+      if (hasEvents) {
+        hasEvents = false;
         work = callerDrives ? 0 : drain(); // The news may be a peer's nudge.
-        hasNews |= work > 0;
+        hasEvents |= work > 0;
       }
       work += tick() + cycle();
       if (callerDrives || drives != drivesBefore) {
-        idler.wakeSleeper();
+        waitStrategy.wakeSleeper();
         return;
       }
       if (work == 0 && node.isIdle()) {
         return;
       }
-      idler.giveWay();
+      waitStrategy.giveWay();
       if (!callerDrives && !stopped) {
-        idler.skipSpinning();
+        waitStrategy.skipSpinning();
         idle(work, Node.TICK_NS);
       }
     }
@@ -392,12 +392,12 @@ public final class ProgressEngine {
   public void close() {
     await(node, node::leave, Durations.FOREVER_NS);
     stopped = true;
-    idler.wakeSleeper();
+    waitStrategy.wakeSleeper();
     LockSupport.unpark(background);
     Threads.join(background);
     lock.lock();
     try {
-      idler.awaitNoSleeper();
+      waitStrategy.awaitNoSleeper();
 
       network.close();
     } finally {

@@ -69,7 +69,7 @@ public final class RankSession implements AutoCloseable {
 
   /** Blocks until this process is in a group or, for a joiner, has found one. */
   public static RankSession open(Settings settings) {
-    String obstacle = SharedMemory.obstacleToAeron();
+    String obstacle = SharedMemory.whyAeronIsUnavailable();
     if (settings.links.needsAeron() && obstacle != null) {
       String name = settings.links == LinkPolicy.UDP ? "udp" : "ipc";
       throw new MusterException("The transport is " + name + ", but " + obstacle + ".");
@@ -175,12 +175,12 @@ public final class RankSession implements AutoCloseable {
   /** Passes what the rendezvous's thread learns on to the node. */
   private final class News implements Rendezvous.Listener {
     @Override
-    public PeerAddress listen(ListenAddress site) {
+    public PeerAddress listen(ListenAddress listenAddress) {
       if (!listening.isDone()) {
 
         try {
           LiveNetwork network =
-              new LiveNetwork(loop, site, settings.binding.ports(), settings.links);
+              new LiveNetwork(loop, listenAddress, settings.binding.ports(), settings.links);
           Node node = new Node(network, System::nanoTime, telemetry, settings.node);
           node.onEntry(
               rank -> {
@@ -189,7 +189,7 @@ public final class RankSession implements AutoCloseable {
               });
           listening.complete(new Parts(network, node, new ProgressEngine(node, network)));
         } catch (IOException e) {
-          throw Rendezvous.cannotListen(site.address(), e);
+          throw Rendezvous.cannotListen(listenAddress.ip(), e);
         }
       }
       return listening.join().network.self();

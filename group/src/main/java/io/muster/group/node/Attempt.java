@@ -15,16 +15,16 @@ import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
-/** One run of one collective over one roster, on the data path. It is reused for the next. */
+/** One run of one collective over one membership, on the data path. It is reused for the next. */
 final class Attempt implements AutoCloseable {
   private final Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES);
 
   /** That of the last finished collective, for ranks that may turn out to lack its result. */
-  private final Span keepsake = Span.allocate(Frame.MAX_PAYLOAD_BYTES).resize(0);
+  private final Span retainedResult = Span.allocate(Frame.MAX_PAYLOAD_BYTES).resize(0);
 
   private final GroupLanes lanes;
   private final int self;
-  private Membership roster;
+  private Membership membership;
   private Outcome outcome;
   private Peers peers;
   private AlgorithmRunner collectives;
@@ -34,27 +34,27 @@ final class Attempt implements AutoCloseable {
   /** The one in use, if the collective is on a device. */
   private @Nullable DeviceWorkspace onDevice;
 
-  Attempt(GroupLanes lanes, Membership roster, int self) {
+  Attempt(GroupLanes lanes, Membership membership, int self) {
     this.lanes = lanes;
     this.self = self;
-    setUp(roster);
+    setUp(membership);
   }
 
-  /** Moves on to a later roster. */
+  /** Moves on to a later membership. */
   void install(Membership next) {
     collectives.close();
     setUp(next);
   }
 
   private void setUp(Membership next) {
-    roster = next;
+    membership = next;
     outcome = new Outcome(next.epoch(), next.ranks());
     peers = new Peers(lanes.of(next), outcome.contributors().indexOf(self), next.round());
     collectives = new AlgorithmRunner(peers, outcome.contributors(), next.hosts());
   }
 
-  Membership roster() {
-    return roster;
+  Membership membership() {
+    return membership;
   }
 
   Outcome outcome() {
@@ -70,7 +70,7 @@ final class Attempt implements AutoCloseable {
       collective.begin(collectives, workspace);
     } else {
       onDevice = deviceWorkspaces.computeIfAbsent(device, Device::newWorkspace);
-      collective.begin(collectives, onDevice, roster.size());
+      collective.begin(collectives, onDevice, membership.size());
     }
   }
 
@@ -90,8 +90,8 @@ final class Attempt implements AutoCloseable {
     return collectives.isDone();
   }
 
-  boolean isOneRound() {
-    return collectives.isOneRound();
+  boolean isSinglePhase() {
+    return collectives.isSinglePhase();
   }
 
   boolean sawMismatch() {
@@ -104,19 +104,21 @@ final class Attempt implements AutoCloseable {
     return rank == self ? List.of() : List.of(rank);
   }
 
-  /** Completes the output of a collective that another rank has finished, from its keepsake. */
+  /**
+   * Completes the output of a collective that another rank has finished, from its retained result.
+   */
   void adopt(byte[] theirs) {
-    keepsake.resize(theirs.length).copyFrom(MemorySegment.ofArray(theirs), 0);
-    collectives.adopt(workspace, keepsake);
+    retainedResult.resize(theirs.length).copyFrom(MemorySegment.ofArray(theirs), 0);
+    collectives.adopt(workspace, retainedResult);
   }
 
-  /** Keeps the keepsake of a collective that is done. */
+  /** Keeps the retained result of a collective that is done. */
   void keep() {
-    collectives.keep(keepsake);
+    collectives.keep(retainedResult);
   }
 
-  byte[] keepsake() {
-    return keepsake.toByteArray();
+  byte[] retainedResult() {
+    return retainedResult.toByteArray();
   }
 
   /** Restores the input, and ends the attempt. That can fail only on a device. */

@@ -33,7 +33,7 @@ public final class ByteExchange<T> extends Operation<T> {
   private ByteExchange(
       CollectiveOp first, CollectiveOp.SecondPhase second, Function<Outcome, T> result) {
     collective = first;
-    collective.sequel = second;
+    collective.secondPhase = second;
     collective.whenDone(
         () -> {
           RuntimeException failure = first.failure();

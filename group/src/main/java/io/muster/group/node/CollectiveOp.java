@@ -53,7 +53,7 @@ public final class CollectiveOp extends Operation<Outcome> {
   Memory output = HostMemory.EMPTY;
   Role role = Role.PLAIN;
   Admission admission = Admission.NOBODY;
-  @Nullable SecondPhase sequel;
+  @Nullable SecondPhase secondPhase;
 
   /** If this rank cannot take part: what it called and why not, in words for the others. */
   @Nullable String refusal;
@@ -61,7 +61,7 @@ public final class CollectiveOp extends Operation<Outcome> {
   List<Integer> admitted = List.of();
   long sequence;
 
-  private @Nullable CallLabel alias;
+  private @Nullable CallLabel label;
   private @Nullable Device device;
   private @Nullable StreamEvent marker;
 
@@ -116,8 +116,8 @@ public final class CollectiveOp extends Operation<Outcome> {
   }
 
   /** Says what the program has called, if the signature does not. */
-  public CollectiveOp as(@Nullable CallLabel alias) {
-    this.alias = alias;
+  public CollectiveOp as(@Nullable CallLabel label) {
+    this.label = label;
     return this;
   }
 
@@ -185,7 +185,7 @@ public final class CollectiveOp extends Operation<Outcome> {
         fingerprint = Fingerprints.mix(fingerprint, slot);
       }
     }
-    return alias == null ? fingerprint : Fingerprints.mix(fingerprint, alias.fingerprint());
+    return label == null ? fingerprint : Fingerprints.mix(fingerprint, label.fingerprint());
   }
 
   CallDescription terms(String words) {
@@ -201,7 +201,7 @@ public final class CollectiveOp extends Operation<Outcome> {
   /** Returns something that never changes, and whose text is this call's. */
   Object subject() {
     Object call =
-        refusal != null ? refusal : alias != null ? alias : admits() ? admission : signature;
+        refusal != null ? refusal : label != null ? label : admits() ? admission : signature;
     return device == null ? call : new OnDevice(call);
   }
 

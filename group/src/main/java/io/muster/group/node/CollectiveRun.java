@@ -11,9 +11,9 @@ import org.jspecify.annotations.Nullable;
 
 /** The collective whose turn it is, through all its attempts. It is reused for the next. */
 final class CollectiveRun {
-  private final NodeContext base;
+  private final NodeContext context;
   private final Attempt attempt;
-  private final JoinRequests door;
+  private final JoinRequests joinRequests;
   private final RevocationState revocations;
 
   private CollectiveOp collective = CollectiveOp.fence();
@@ -21,18 +21,22 @@ final class CollectiveRun {
   private long fingerprint;
   private @Nullable Throwable fault;
   private boolean leased;
-  private boolean ripe;
+  private boolean readyToAdmit;
   private boolean timed;
   private long sinceNs;
 
-  CollectiveRun(NodeContext base, Attempt attempt, JoinRequests door, RevocationState revocations) {
-    this.base = base;
+  CollectiveRun(
+      NodeContext context,
+      Attempt attempt,
+      JoinRequests joinRequests,
+      RevocationState revocations) {
+    this.context = context;
     this.attempt = attempt;
-    this.door = door;
+    this.joinRequests = joinRequests;
     this.revocations = revocations;
   }
 
-  void begin(CollectiveOp next, long sequence, CollectiveOp.@Nullable SecondPhase sequel) {
+  void begin(CollectiveOp next, long sequence, CollectiveOp.@Nullable SecondPhase secondPhase) {
     if (collective != next) {
       collective = next;
     }
@@ -40,8 +44,8 @@ final class CollectiveRun {
     fault = null;
     timed = false;
     try {
-      if (sequel != null) {
-        sequel.prepare(next);
+      if (secondPhase != null) {
+        secondPhase.prepare(next);
       }
     } catch (IllegalStateException | OutOfMemoryError e) {
       fault = e;
@@ -52,14 +56,15 @@ final class CollectiveRun {
   /** Starts an attempt, unless it is waiting for something else than its peers' frames. */
   boolean startIfReady() {
     leased = false;
-    ripe = false;
+    readyToAdmit = false;
     if (isUnable()
-        || !door.missingFor(collective.admission, attempt.roster()).isEmpty()
+        || !joinRequests.missingFor(collective.admission, attempt.membership()).isEmpty()
         || (collective.role == CollectiveOp.Role.RESUME && !revocations.prepareToResume())) {
       return false;
     }
     if (collective.admits()) {
-      boolean anyone = collective.isExtension() || door.hasCandidateFor(collective.admission);
+      boolean anyone =
+          collective.isExtension() || joinRequests.hasCandidateFor(collective.admission);
       collective.input.segment().fill((byte) (anyone ? 1 : 0));
     }
     attempt.start(collective, sequence, fingerprint);
@@ -72,7 +77,7 @@ final class CollectiveRun {
 
   /** Runs one duty cycle, and returns its work; or -1 if the collective has finished. */
   int doWork() {
-    if (!attempt.isStarted() || fault != null || ripe) {
+    if (!attempt.isStarted() || fault != null || readyToAdmit) {
       return 0;
     }
     try {
@@ -80,10 +85,10 @@ final class CollectiveRun {
       // A rank that was paused and dropped could otherwise finish on frames that its peers have
       // since undone. A one-round call looks just after it has sent, while it would wait anyway.
       boolean done = attempt.isDone();
-      if (!leased && (done || attempt.isOneRound())) {
-        long nowNs = base.clock().getAsLong();
+      if (!leased && (done || attempt.isSinglePhase())) {
+        long nowNs = context.clock().getAsLong();
         collective.stamp(nowNs);
-        leased = base.detector().isLeased(nowNs);
+        leased = context.detector().isLeased(nowNs);
       }
       if (!done || !leased) {
         return work;
@@ -101,11 +106,13 @@ final class CollectiveRun {
 
   private boolean needsDecisionFirst() {
     if (collective.role == CollectiveOp.Role.RESUME && !revocations.isRevoked()) {
-      revocations.revoke("A resume() has discarded what was under way.", base.clock().getAsLong());
+      revocations.revoke(
+          "A resume() has discarded what was under way.", context.clock().getAsLong());
       return true;
     }
-    ripe = collective.admits() && collective.output.segment().get(ValueLayout.JAVA_BYTE, 0) != 0;
-    return ripe;
+    readyToAdmit =
+        collective.admits() && collective.output.segment().get(ValueLayout.JAVA_BYTE, 0) != 0;
+    return readyToAdmit;
   }
 
   /** Restores the input, and ends the attempt. */
@@ -117,10 +124,10 @@ final class CollectiveRun {
     }
   }
 
-  /** Completes the output from the keepsake of a rank that has finished. */
-  void adopt(byte[] keepsake) {
+  /** Completes the output from the retained result of a rank that has finished. */
+  void adopt(byte[] retainedResult) {
     try {
-      attempt.adopt(keepsake);
+      attempt.adopt(retainedResult);
     } catch (IllegalStateException | OutOfMemoryError e) {
       fault = e;
     }
@@ -167,10 +174,10 @@ final class CollectiveRun {
   }
 
   /** Returns whether the call is known to need a decision, whatever its deadline. */
-  boolean needsDecision(MismatchDetector notices, long nowNs) {
-    return ripe
-        || notices.compare(
-            attempt.roster(),
+  boolean needsDecision(MismatchDetector mismatchDetector, long nowNs) {
+    return readyToAdmit
+        || mismatchDetector.compare(
+            attempt.membership(),
             sequence,
             fingerprint,
             isUnable(),
@@ -183,13 +190,18 @@ final class CollectiveRun {
   List<Integer> awaited() {
     return attempt.isStarted()
         ? attempt.awaitedRanks()
-        : door.missingFor(collective.admission, attempt.roster());
+        : joinRequests.missingFor(collective.admission, attempt.membership());
   }
 
   PendingCall call(boolean overdue) {
     String words =
         fault == null ? collective.toString() : collective + ", which failed there (" + fault + ")";
     return new PendingCall(
-        collective.terms(words), isUnable(), overdue, collective.admission, ripe, awaited());
+        collective.terms(words),
+        isUnable(),
+        overdue,
+        collective.admission,
+        readyToAdmit,
+        awaited());
   }
 }

@@ -34,21 +34,21 @@ public final class FlightRecorder {
 
     /** Storing a reference costs a collector barrier, and loops repeat their calls. */
     @SuppressWarnings("ReferenceEquality")
-    void identify(GroupCounters tally, Object subject) {
-      if (group != tally.group || this.subject != subject) {
-        group = tally.group;
+    void identify(GroupCounters counters, Object subject) {
+      if (group != counters.group || this.subject != subject) {
+        group = counters.group;
         this.subject = subject;
       }
-      rank = tally.rank;
+      rank = counters.rank;
     }
 
-    void identify(GroupCounters tally, Transfer transfer) {
-      identify(tally, transfer.isSend() ? Direction.SEND : Direction.RECV);
+    void identify(GroupCounters counters, Transfer transfer) {
+      identify(counters, transfer.isSend() ? Direction.SEND : Direction.RECV);
       peer = transfer.peer();
       tag = transfer.tag();
     }
 
-    /** Returns the name of the subgroup, or nothing for the top group. */
+    /** Returns the name of the subgroup, or nothing for the root group. */
     public String group() {
       return group;
     }

@@ -32,29 +32,29 @@ abstract class Group implements GroupOperations, Agreement.Host {
 
   private static final int MAX_CYCLES_BEFORE_REPORT = 32;
 
-  /** What tells one group from another. The name is empty for the top group. */
+  /** What tells one group from another. The name is empty for the root group. */
   record Identity(long id, String name, int depth) {}
 
-  final NodeContext base;
+  final NodeContext context;
   final long id;
   final String name;
   final int depth;
   final int rank;
   final ControlSender post;
-  final Liveness witness;
-  final JoinRequests door;
-  final GroupCounters tally;
+  final Liveness liveness;
+  final JoinRequests joinRequests;
+  final GroupCounters counters;
   final GroupLanes lanes;
   final RevocationState revocations;
   final Sequencer sequencer;
   final Agreement agreement;
-  final LeaveProtocol exit;
+  final LeaveProtocol leaveProtocol;
   final List<Subgroup> children = new ArrayList<>();
   boolean throwsOnFailure;
 
-  private final MismatchDetector notices;
-  private final LeavingPeers departures;
-  private Membership roster;
+  private final MismatchDetector mismatchDetector;
+  private final LeavingPeers leavingPeers;
+  private Membership membership;
   private Supplier<RuntimeException> refusal =
       () -> new IllegalStateException("The group is closed. Connect or make a new one.");
 
@@ -64,34 +64,35 @@ abstract class Group implements GroupOperations, Agreement.Host {
   private long overdueSinceNs;
 
   Group(
-      NodeContext base,
+      NodeContext context,
       Identity identity,
       ControlSender post,
-      Liveness witness,
-      Membership roster,
+      Liveness liveness,
+      Membership membership,
       @Nullable Decision welcome) {
-    this.base = base;
+    this.context = context;
     this.post = post;
-    this.witness = witness;
-    this.roster = roster;
+    this.liveness = liveness;
+    this.membership = membership;
     id = identity.id;
     name = identity.name;
     depth = identity.depth;
-    rank = roster.rankOf(post.self().incarnation());
-    door = new JoinRequests(base.network(), base.detector());
-    tally = new GroupCounters(base, name, rank);
-    lanes = new GroupLanes(base.links(), id, roster, rank, tally.traffic);
+    rank = membership.rankOf(post.self().incarnation());
+    joinRequests = new JoinRequests(context.network(), context.detector());
+    counters = new GroupCounters(context, name, rank);
+    lanes = new GroupLanes(context.links(), id, membership, rank, counters.traffic);
     revocations = new RevocationState(this);
-    sequencer = new Sequencer(this, roster, welcome);
-    notices = new MismatchDetector(post);
-    departures = new LeavingPeers(post, lanes);
-    exit = new LeaveProtocol(base, this);
+    sequencer = new Sequencer(this, membership, welcome);
+    mismatchDetector = new MismatchDetector(post);
+    leavingPeers = new LeavingPeers(post, lanes);
+    leaveProtocol = new LeaveProtocol(context, this);
     agreement =
-        new Agreement(post, witness, base.settings().failureTimeoutNs(), roster, welcome, this);
+        new Agreement(
+            post, liveness, context.settings().failureTimeoutNs(), membership, welcome, this);
   }
 
-  /** Returns the top group. */
-  abstract RootGroup top();
+  /** Returns the root group. */
+  abstract RootGroup root();
 
   /** A member has said that it will never act in this group again. */
   abstract void onGone(PeerAddress member, long nowNs);
@@ -100,13 +101,13 @@ abstract class Group implements GroupOperations, Agreement.Host {
   abstract void onLeft();
 
   /** Returns the members of the latest round. */
-  final Membership roster() {
-    return roster;
+  final Membership membership() {
+    return membership;
   }
 
   /** Throws unless operations may be started. */
   final void requireOpen() {
-    if (!exit.isStaying()) {
+    if (!leaveProtocol.isStaying()) {
       throw refusal.get();
     }
   }
@@ -115,15 +116,15 @@ abstract class Group implements GroupOperations, Agreement.Host {
   public void submit(Operation<?> operation) {
     requireOpen();
     Operation<?> own = ByteExchange.unwrap(operation);
-    tally.onStart(own);
+    counters.onStart(own);
     if (own instanceof CollectiveOp collective) {
       sequencer.submit(collective);
     } else if (revocations.isRevokedOrWanted()) {
       own.fail(revocations.failure());
     } else {
-      lanes.messenger().post((Transfer) own);
+      lanes.p2pEngine().post((Transfer) own);
       if (!own.isStamped()) {
-        own.stamp(base.clock().getAsLong());
+        own.stamp(context.clock().getAsLong());
       }
     }
   }
@@ -135,7 +136,7 @@ abstract class Group implements GroupOperations, Agreement.Host {
         "Rank %d revoked %s (%s). Call resume() on that group, on all its members."
             .formatted(
                 rank, name.isEmpty() ? "the group" : name, FlightRecorder.abbreviate(reason)),
-        base.clock().getAsLong());
+        context.clock().getAsLong());
   }
 
   @Override
@@ -150,7 +151,7 @@ abstract class Group implements GroupOperations, Agreement.Host {
           if (failure != null || revocations.isRevokedOrWanted()) {
             making.fail(failure != null ? failure : revocations.failure());
           } else {
-            Subgroup child = top().subgroups.claim(this, ranks);
+            Subgroup child = root().subgroups.claim(this, ranks);
             child.throwsOnFailure = throwing != null ? throwing : throwsOnFailure;
             making.succeed(child);
           }
@@ -161,28 +162,28 @@ abstract class Group implements GroupOperations, Agreement.Host {
 
   @Override
   public final Operation<Boolean> leave() {
-    exit.begin();
-    return exit.leaving;
+    leaveProtocol.begin();
+    return leaveProtocol.leaving;
   }
 
   /** Runs one duty cycle of the data path, short of flushing the links. */
   final int doWork() {
     // While collectives stand still, their frames must not stand in the way of messages.
     boolean still = agreement.isFrozen() || revocations.wanted() != null;
-    return (still ? 0 : sequencer.doWork()) + lanes.messenger().doWork(still || sequencer.isIdle());
+    return (still ? 0 : sequencer.doWork()) + lanes.p2pEngine().doWork(still || sequencer.isIdle());
   }
 
-  void onMessage(long peer, MessageType topic, Decoder message, long nowNs) {
-    int from = roster.rankOf(peer);
-    if (topic == MessageType.DECISION) {
+  void onMessage(long peer, MessageType type, Decoder message, long nowNs) {
+    int from = membership.rankOf(peer);
+    if (type == MessageType.DECISION) {
       agreement.onDecision(Decision.decode(message), nowNs); // Its sender may be new to this rank.
     } else if (from >= 0) {
-      switch (topic) {
+      switch (type) {
         case AGREEMENT -> agreement.onMessage(from, message, nowNs);
-        case NOTICE -> notices.onMessage(peer, message);
-        case LEAVING -> departures.onLeaving(roster.contact(from), message);
-        case PASSED -> exit.onPassed(roster.contact(from));
-        case GONE -> onGone(roster.contact(from), nowNs);
+        case CURRENT_CALL -> mismatchDetector.onMessage(peer, message);
+        case LEAVE -> leavingPeers.onLeaving(membership.address(from), message);
+        case LEAVE_ACK -> leaveProtocol.onPassed(membership.address(from));
+        case LEFT -> onGone(membership.address(from), nowNs);
         default -> {}
       }
     }
@@ -195,24 +196,24 @@ abstract class Group implements GroupOperations, Agreement.Host {
    */
   final int tick(long nowNs, boolean mustDecide) {
     int work = lanes.tick() + (sequencer.tick(nowNs) ? 1 : 0);
-    mindDeadline(nowNs);
+    checkDeadline(nowNs);
     if (mustDecide
         || isOverdue()
         || revocations.wanted() != null
-        || (!sequencer.isIdle() && sequencer.turn.needsDecision(notices, nowNs))) {
-      agreement.raiseAlarm(nowNs);
+        || (!sequencer.isIdle() && sequencer.turn.needsDecision(mismatchDetector, nowNs))) {
+      agreement.requestDecision(nowNs);
     }
-    if (top().eviction() == null) {
+    if (root().eviction() == null) {
       work += agreement.tick(nowNs) ? 1 : 0;
-      departures.release(exit.isStaying() ? sequencer.sequence() : Long.MAX_VALUE);
-      work += exit.tick(nowNs) ? 1 : 0;
+      leavingPeers.release(leaveProtocol.isStaying() ? sequencer.sequence() : Long.MAX_VALUE);
+      work += leaveProtocol.tick(nowNs) ? 1 : 0;
     }
     return work;
   }
 
   /** A deadline only asks the agreement to abort. A rank that gets no answer gives up its place. */
-  private void mindDeadline(long nowNs) {
-    long timeoutNs = base.settings().timeoutNs();
+  private void checkDeadline(long nowNs) {
+    long timeoutNs = context.settings().timeoutNs();
     if (sequencer.waitedNs(nowNs) >= timeoutNs && !isOverdue()) {
       overdueSequence = sequencer.sequence();
       overdueSinceNs = nowNs;
@@ -221,9 +222,9 @@ abstract class Group implements GroupOperations, Agreement.Host {
         Math.max(
             isOverdue() ? nowNs - overdueSinceNs : -1, revocations.waitedNs(nowNs) - timeoutNs);
     if (lateNs >= 0
-        && (!top().agreement.seesMajority()
-            || lateNs / PATIENCE_IN_FAILURE_TIMEOUTS > base.settings().failureTimeoutNs())) {
-      top().evict(NO_MAJORITY);
+        && (!root().agreement.seesMajority()
+            || lateNs / PATIENCE_IN_FAILURE_TIMEOUTS > context.settings().failureTimeoutNs())) {
+      root().evict(NO_MAJORITY);
     }
   }
 
@@ -239,29 +240,29 @@ abstract class Group implements GroupOperations, Agreement.Host {
     while (cycles < MAX_CYCLES_BEFORE_REPORT && sequencer.sequence() == sequence && doWork() > 0) {
       cycles++;
     }
-    base.links().flush();
+    context.links().flush();
     return new RankProgress(
         sequencer.position(),
         sequencer.isIdle() ? null : sequencer.turn.call(isOverdue()),
-        sequencer.keepsake(),
+        sequencer.retainedResult(),
         throwsOnFailure,
-        door.candidates(),
+        joinRequests.candidates(),
         revocations.wanted(),
-        top().vigil.doing());
+        root().stallMonitor.doing());
   }
 
   @Override
   public void onDecision(Decision decision, long nowNs) {
-    Membership next = decision.roster();
+    Membership next = decision.membership();
     if (next.rankOf(post.self().incarnation()) < 0) {
-      top().evict("the others dropped it");
+      root().evict("the others dropped it");
       return;
     }
     List<String> losses = lanes.follow(next);
-    boolean changed = next.epoch() != roster.epoch();
-    roster = next;
-    notices.keepOnly(next);
-    door.onDecision(decision);
+    boolean changed = next.epoch() != membership.epoch();
+    membership = next;
+    mismatchDetector.keepOnly(next);
+    joinRequests.onDecision(decision);
     Revocation revocation = decision.revocation();
     if (revocation != null) {
       lanes.startOver(next, _ -> new RevokedException(revocation.message()));
@@ -280,13 +281,16 @@ abstract class Group implements GroupOperations, Agreement.Host {
       causes.add(Ranks.name(admitted) + " joined");
     }
     String cause = causes.isEmpty() ? "it was extended" : String.join(", and ", causes);
-    tally.viewChanges++;
-    base.observer()
-        .onView(name, rank, new View(roster.epoch(), roster.size(), roster.ranks()), cause);
+    counters.viewChanges++;
+    context
+        .observer()
+        .onView(
+            name, rank, new View(membership.epoch(), membership.size(), membership.ranks()), cause);
     if (!losses.isEmpty() && decision.verdict() != Decision.Verdict.RANK_FAILED && isClaimed()) {
       String who = "Rank " + rank + (name.isEmpty() ? "" : " of " + name);
-      base.observer()
-          .onWarning(who + " goes on with " + Ranks.name(roster.ranks()) + ": " + cause + ".");
+      context
+          .observer()
+          .onWarning(who + " goes on with " + Ranks.name(membership.ranks()) + ": " + cause + ".");
     }
   }
 
@@ -298,28 +302,28 @@ abstract class Group implements GroupOperations, Agreement.Host {
   @Override
   public final List<Integer> awaitedBy(Operation<?> operation) {
     if (operation instanceof Transfer transfer) {
-      return lanes.messenger().awaitedBy(transfer);
+      return lanes.p2pEngine().awaitedBy(transfer);
     }
     if (sequencer.isIdle()) {
       return List.of();
     }
-    List<Integer> absent = notices.absent(sequencer.roster(), sequencer.sequence());
+    List<Integer> absent = mismatchDetector.absent(sequencer.membership(), sequencer.sequence());
     return absent.isEmpty() ? sequencer.turn.awaited() : absent;
   }
 
   /** Returns whether an operation may be waiting for a device, which wakes nobody. */
   final boolean usesDevice() {
     CollectiveOp current = sequencer.current();
-    return (current != null && current.device() != null) || lanes.messenger().usesDevice();
+    return (current != null && current.device() != null) || lanes.p2pEngine().usesDevice();
   }
 
   /** Returns whether nothing is left to do until the next submission or news from the network. */
   boolean isIdle() {
     return sequencer.isIdle()
-        && lanes.messenger().isIdle()
+        && lanes.p2pEngine().isIdle()
         && lanes.isIdle()
-        && departures.isIdle()
-        && exit.isStaying()
+        && leavingPeers.isIdle()
+        && leaveProtocol.isStaying()
         && revocations.wanted() == null
         && !agreement.isUnderWay();
   }
@@ -330,15 +334,15 @@ abstract class Group implements GroupOperations, Agreement.Host {
     refusal = later != null ? later : refusal;
     sequencer.abandon(failure);
     revocations.abandon(failure);
-    lanes.messenger().close(failure::apply);
+    lanes.p2pEngine().close(failure::apply);
     lanes.close();
     sequencer.close();
-    exit.end();
+    leaveProtocol.end();
   }
 
   @Override
-  public final GroupCounters tally() {
-    return tally;
+  public final GroupCounters counters() {
+    return counters;
   }
 
   @Override
@@ -353,6 +357,6 @@ abstract class Group implements GroupOperations, Agreement.Host {
 
   @Override
   public final boolean isMember() {
-    return exit.isStaying();
+    return leaveProtocol.isStaying();
   }
 }

@@ -13,7 +13,7 @@ public final class GroupCounters implements Operation.Recorder {
   long reruns;
   long viewChanges;
 
-  private final NodeContext base;
+  private final NodeContext context;
   final String group;
   final int rank;
   private long collectives;
@@ -21,31 +21,31 @@ public final class GroupCounters implements Operation.Recorder {
   private long receives;
   private long failures;
 
-  GroupCounters(NodeContext base, String group, int rank) {
-    this.base = base;
+  GroupCounters(NodeContext context, String group, int rank) {
+    this.context = context;
     this.group = group;
     this.rank = rank;
   }
 
   void onStart(Operation<?> operation) {
     operation.start(this);
-    Consumer<FlightRecorder.Entry> onEnd = base.observer().onStart();
+    Consumer<FlightRecorder.Entry> onEnd = context.observer().onStart();
     // Otherwise it gets its time once it has sent, from a reading that is needed anyway.
     if (onEnd != null) {
-      operation.stamp(base.clock().getAsLong());
-      operation.whenDone(() -> onEnd.accept(requireNonNull(base.journal().last())));
+      operation.stamp(context.clock().getAsLong());
+      operation.whenDone(() -> onEnd.accept(requireNonNull(context.flightRecorder().last())));
     }
   }
 
   @Override
   public void onEnded(Operation<?> operation) {
     if (!operation.isStamped()) {
-      operation.stamp(base.clock().getAsLong());
+      operation.stamp(context.clock().getAsLong());
     }
     RuntimeException failure = operation.failure();
     int success = failure == null ? 1 : 0;
     failures += 1 - success;
-    FlightRecorder.Entry entry = base.journal().next();
+    FlightRecorder.Entry entry = context.flightRecorder().next();
 
     entry.startNs = operation.startNs();
     entry.failure = failure == null ? null : failure.getClass();

@@ -22,20 +22,20 @@ import org.jspecify.annotations.Nullable;
 final class GroupLanes {
   private static final class Peer {
     final int rank;
-    final PeerLinks.PeerLink line;
+    final PeerLinks.PeerLink link;
     final Lane lane;
 
     /** Why it sends no more to this group, as the end of a sentence about it. */
-    @Nullable String fate;
+    @Nullable String lossCause;
 
     /** If it leaves in good order: where its frames end. */
     int mark;
 
     boolean retired;
 
-    Peer(int rank, PeerLinks.PeerLink line, Lane lane) {
+    Peer(int rank, PeerLinks.PeerLink link, Lane lane) {
       this.rank = rank;
-      this.line = line;
+      this.link = link;
       this.lane = lane;
     }
   }
@@ -45,80 +45,84 @@ final class GroupLanes {
   private final int self;
   private final TrafficCounters traffic;
   private final Map<Long, Peer> peers = new LinkedHashMap<>();
-  private P2pEngine messenger;
+  private P2pEngine p2pEngine;
   private int retirementsSeen = -1;
   private boolean anyLeaving;
 
-  GroupLanes(PeerLinks links, long group, Membership roster, int self, TrafficCounters traffic) {
+  GroupLanes(
+      PeerLinks links, long group, Membership membership, int self, TrafficCounters traffic) {
     this.links = links;
     this.group = group;
     this.self = self;
     this.traffic = traffic;
-    messenger = new P2pEngine(self, roster.generation());
-    follow(roster);
-    messenger.closeEmptySlots();
+    p2pEngine = new P2pEngine(self, membership.generation());
+    follow(membership);
+    p2pEngine.closeEmptySlots();
   }
 
-  P2pEngine messenger() {
-    return messenger;
+  P2pEngine p2pEngine() {
+    return p2pEngine;
   }
 
   /**
-   * Takes on those who are new on a roster, and drops those who are not on it. Says their fates.
+   * Takes on those who are new on a membership, and drops those who are not on it. Says their
+   * fates.
    */
-  List<String> follow(Membership roster) {
+  List<String> follow(Membership membership) {
     List<String> losses = new ArrayList<>();
     for (Peer peer : List.copyOf(peers.values())) {
-      if (roster.rankOf(peer.line.contact.incarnation()) < 0) {
+      if (membership.rankOf(peer.link.address.incarnation()) < 0) {
         retire(peer);
-        losses.add("rank " + peer.rank + " " + peer.fate);
+        losses.add("rank " + peer.rank + " " + peer.lossCause);
         peer.lane.close();
-        peers.remove(peer.line.contact.incarnation());
+        peers.remove(peer.link.address.incarnation());
       }
     }
-    messenger.growTo(roster.size());
-    for (Map.Entry<Integer, PeerAddress> member : roster.members().entrySet()) {
+    p2pEngine.growTo(membership.size());
+    for (Map.Entry<Integer, PeerAddress> member : membership.members().entrySet()) {
       Peer peer = peers.get(member.getValue().incarnation());
       if (peer == null) {
         peer = add(member.getKey(), member.getValue());
-        messenger.admit(peer.rank, peer.lane, roster.size());
+        p2pEngine.admit(peer.rank, peer.lane, membership.size());
       }
-      peer.lane.beginRound(roster.round());
+      peer.lane.beginRound(membership.round());
     }
     return losses;
   }
 
-  private Peer add(int rank, PeerAddress contact) {
-    PeerLinks.PeerLink line = links.to(contact);
-    Peer peer = new Peer(rank, line, line.port.openLane(group, traffic));
-    peers.put(contact.incarnation(), peer);
-    // The top group's lanes are as old as their links.
-    if (group == RootGroup.TOP_GROUP || rank == self) {
+  private Peer add(int rank, PeerAddress address) {
+    PeerLinks.PeerLink link = links.to(address);
+    Peer peer = new Peer(rank, link, link.mux.openLane(group, traffic));
+    peers.put(address.incarnation(), peer);
+    // The root group's lanes are as old as their links.
+    if (group == RootGroup.ROOT_GROUP || rank == self) {
       peer.lane.clearToSend();
     }
     return peer;
   }
 
   /** Fails every transfer and forgets every message, as all ranks do at the same decision. */
-  void startOver(Membership roster, Function<Transfer, RuntimeException> failure) {
-    messenger.close(failure);
-    messenger = new P2pEngine(self, roster.generation());
-    messenger.growTo(roster.size());
+  void startOver(Membership membership, Function<Transfer, RuntimeException> failure) {
+    p2pEngine.close(failure);
+    p2pEngine = new P2pEngine(self, membership.generation());
+    p2pEngine.growTo(membership.size());
     for (Peer peer : peers.values()) {
-      messenger.admit(peer.rank, peer.lane, roster.size());
+      p2pEngine.admit(peer.rank, peer.lane, membership.size());
     }
     for (Peer peer : peers.values()) {
       if (peer.retired) {
-        messenger.onGone(peer.rank, requireNonNull(peer.fate));
+        p2pEngine.onGone(peer.rank, requireNonNull(peer.lossCause));
       }
     }
-    messenger.closeEmptySlots();
+    p2pEngine.closeEmptySlots();
   }
 
-  /** Returns the lanes of a roster's members, in rank order. One that has since gone gets none. */
-  List<Lane> of(Membership roster) {
+  /**
+   * Returns the lanes of a membership's members, in rank order. One that has since gone gets none.
+   */
+  List<Lane> of(Membership membership) {
     List<Lane> lanes = new ArrayList<>();
-    for (PeerAddress member : roster.members().values()) {
+    for (PeerAddress member : membership.members().values()) {
       Peer peer = peers.get(member.incarnation());
       lanes.add(peer != null ? peer.lane : Lane.unused());
     }
@@ -137,8 +141,8 @@ final class GroupLanes {
   /** Notes that a member sends no frames after its mark. */
   void onLeaving(PeerAddress member, int mark) {
     Peer peer = peer(member);
-    if (peer.fate == null) {
-      peer.fate = LeaveProtocol.FATE;
+    if (peer.lossCause == null) {
+      peer.lossCause = LeaveProtocol.LOSS_CAUSE;
       peer.mark = mark;
       anyLeaving = true;
     }
@@ -164,9 +168,9 @@ final class GroupLanes {
     anyLeaving = false;
     int work = 0;
     for (Peer peer : peers.values()) {
-      if (!peer.retired && (peer.fate != null || peer.line.retired)) {
-        work += peer.line.port.empty();
-        if (peer.line.retired || peer.line.port.hasRead(peer.mark)) {
+      if (!peer.retired && (peer.lossCause != null || peer.link.retired)) {
+        work += peer.link.mux.drain();
+        if (peer.link.retired || peer.link.mux.hasRead(peer.mark)) {
           retire(peer);
           work++;
         } else {
@@ -180,11 +184,11 @@ final class GroupLanes {
   private void retire(Peer peer) {
     if (!peer.retired) {
       peer.retired = true;
-      peer.line.port.empty();
-      if (peer.fate == null) {
-        peer.fate = peer.line.fate != null ? peer.line.fate : "has left the group";
+      peer.link.mux.drain();
+      if (peer.lossCause == null) {
+        peer.lossCause = peer.link.lossCause != null ? peer.link.lossCause : "has left the group";
       }
-      messenger.onGone(peer.rank, peer.fate);
+      p2pEngine.onGone(peer.rank, peer.lossCause);
     }
   }
 

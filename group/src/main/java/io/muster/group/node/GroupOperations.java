@@ -5,7 +5,7 @@ import io.muster.core.internal.Operation;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** A rank's place in one group, which is the top group or a subgroup. */
+/** A rank's place in one group, which is the root group or a subgroup. */
 public interface GroupOperations {
   /** Starts a collective or a transfer. */
   void submit(Operation<?> operation);
@@ -22,7 +22,7 @@ public interface GroupOperations {
   /** Returns the ranks that an operation is waiting for, as far as this rank knows. */
   List<Integer> awaitedBy(Operation<?> operation);
 
-  GroupCounters tally();
+  GroupCounters counters();
 
   // The rest may be called from any thread.
 

@@ -26,7 +26,7 @@ final class JoinProtocol {
 
   private final Network network;
   private final NodeSettings settings;
-  private final JoinClient applicant;
+  private final JoinClient joinClient;
 
   private @Nullable Operation<List<Integer>> joining;
   private long joiningSinceNs;
@@ -38,7 +38,7 @@ final class JoinProtocol {
   JoinProtocol(Network network, FailureDetector detector, NodeSettings settings) {
     this.network = network;
     this.settings = settings;
-    applicant =
+    joinClient =
         new JoinClient(
             network,
             detector,
@@ -52,7 +52,7 @@ final class JoinProtocol {
   }
 
   void onDirectory(List<PeerAddress> members) {
-    applicant.onDirectory(members);
+    joinClient.onDirectory(members);
     if (!isFounder() && !connecting.isDone()) {
       connecting.succeed(true);
     }
@@ -73,22 +73,24 @@ final class JoinProtocol {
     } else if (joining == null) {
       joining = operation;
       joiningSinceNs = nowNs;
-      applicant.setWaiting(true);
+      joinClient.setWaiting(true);
     }
     return operation;
   }
 
   /** Takes a message from a member. Returns the decision that admits this rank, if it is that. */
-  @Nullable Decision onMessage(long peer, MessageType topic, Decoder message) {
-    if (topic == MessageType.DECISION) {
+  @Nullable Decision onMessage(long peer, MessageType type, Decoder message) {
+    if (type == MessageType.DECISION) {
       Decision decision = Decision.decode(message);
-      return decision.admitted().contains(decision.roster().rankOf(network.self().incarnation()))
+      return decision
+              .admitted()
+              .contains(decision.membership().rankOf(network.self().incarnation()))
           ? decision
           : null;
     }
-    if (topic == MessageType.AGREEMENT) {
+    if (type == MessageType.AGREEMENT) {
       network.send(peer, Agreement.requestForWelcome());
-    } else if (topic == MessageType.REFUSAL) {
+    } else if (type == MessageType.JOIN_REFUSED) {
       fail(
           _ ->
               new RendezvousException(
@@ -109,7 +111,7 @@ final class JoinProtocol {
                       + ". The members must call admitWaiting() or recoverRanks(..).",
                   List.of()));
     }
-    applicant.tick(nowNs);
+    joinClient.tick(nowNs);
   }
 
   /** This rank is in. Returns false if the program had stopped waiting for that. */
@@ -129,7 +131,7 @@ final class JoinProtocol {
    */
   boolean checkReady(RootGroup member, boolean outOfTime) {
     try {
-      List<Integer> unready = member.base.links().unready();
+      List<Integer> unready = member.context.links().unready();
       if (unready.isEmpty()) {
         connecting.succeed(true);
       } else if (outOfTime) {
@@ -151,7 +153,7 @@ final class JoinProtocol {
     if (joining != null) {
       joining.fail(failure.apply("join()"));
       joining = null;
-      applicant.setWaiting(false);
+      joinClient.setWaiting(false);
     }
   }
 }

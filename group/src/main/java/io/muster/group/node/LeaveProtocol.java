@@ -12,7 +12,7 @@ import java.util.Set;
 
 /** This rank's way out of one group. {@link LeavingPeers} is the other side. */
 final class LeaveProtocol {
-  static final String FATE = "has closed its group";
+  static final String LOSS_CAUSE = "has closed its group";
 
   /** Lingering may have to outlast a peer's silence and the agreement on it. */
   private static final int PATIENCE_IN_FAILURE_TIMEOUTS = 3;
@@ -28,8 +28,8 @@ final class LeaveProtocol {
 
   final Operation<Boolean> leaving = new Operation<>() {};
 
-  private final NodeContext base;
-  private final Group team;
+  private final NodeContext context;
+  private final Group group;
 
   /** The members that no longer need this rank. */
   private final Set<Long> passed = new HashSet<>();
@@ -38,9 +38,9 @@ final class LeaveProtocol {
   private long stateSinceNs;
   private long announceNs;
 
-  LeaveProtocol(NodeContext base, Group team) {
-    this.base = base;
-    this.team = team;
+  LeaveProtocol(NodeContext context, Group group) {
+    this.context = context;
+    this.group = group;
   }
 
   /** From any thread. */
@@ -58,11 +58,11 @@ final class LeaveProtocol {
 
   void begin() {
     if (state == State.STAYING) {
-      moveTo(State.FLUSHING, base.clock().getAsLong());
-      team.children.forEach(Group::leave);
-      team.sequencer.abandon(LeaveProtocol::closedUnder);
-      team.revocations.abandon(LeaveProtocol::closedUnder);
-      team.lanes.messenger().stopReceiving(LeaveProtocol::closedUnder);
+      moveTo(State.FLUSHING, context.clock().getAsLong());
+      group.children.forEach(Group::leave);
+      group.sequencer.abandon(LeaveProtocol::closedUnder);
+      group.revocations.abandon(LeaveProtocol::closedUnder);
+      group.lanes.p2pEngine().stopReceiving(LeaveProtocol::closedUnder);
     }
   }
 
@@ -80,19 +80,19 @@ final class LeaveProtocol {
   }
 
   private boolean flush(long nowNs) {
-    P2pEngine messenger = team.lanes.messenger();
-    if (team.children.stream().anyMatch(child -> child.exit.state == State.FLUSHING)
-        || (!messenger.isIdle() && nowNs - stateSinceNs < base.settings().failureTimeoutNs())) {
+    P2pEngine p2pEngine = group.lanes.p2pEngine();
+    if (group.children.stream().anyMatch(child -> child.leaveProtocol.state == State.FLUSHING)
+        || (!p2pEngine.isIdle() && nowNs - stateSinceNs < context.settings().failureTimeoutNs())) {
       return false;
     }
-    messenger.close(
+    p2pEngine.close(
         send -> {
-          base.observer().onWarning("Closing, though the " + send + " was never received.");
+          context.observer().onWarning("Closing, though the " + send + " was never received.");
           return closedUnder(send);
         });
     moveTo(State.LINGERING, nowNs);
     announceNs = nowNs;
-    if (team != team.top()) {
+    if (group != group.root()) {
       leaving.succeed(true); // The node lives on, and lingers for as long as it takes.
     }
     return true;
@@ -100,35 +100,35 @@ final class LeaveProtocol {
 
   private boolean linger(long nowNs) {
     List<PeerAddress> needy =
-        team.roster().members().values().stream()
+        group.membership().members().values().stream()
             .filter(
                 member ->
-                    !base.isSelf(member)
+                    !context.isSelf(member)
                         && !passed.contains(member.incarnation())
-                        && team.witness.health().isUsable(member)
-                        && !base.detector().health().hasCrashed(member))
+                        && group.liveness.health().isUsable(member)
+                        && !context.detector().health().hasCrashed(member))
             .toList();
-    if (team == team.top() ? mayStop(needy, nowNs) : needy.isEmpty()) {
-      team.onLeft();
+    if (group == group.root() ? mayStop(needy, nowNs) : needy.isEmpty()) {
+      group.onLeft();
       return true;
     }
     if (nowNs - announceNs >= 0) {
-      announceNs = nowNs + base.retryNs();
+      announceNs = nowNs + context.retryNs();
       for (PeerAddress member : needy) {
-        team.post.send(
+        group.post.send(
             member.incarnation(),
-            Encoder.of(MessageType.LEAVING)
-                .putLong(team.sequencer.lastFinished())
-                .putInt(base.links().to(member).port.mark()));
+            Encoder.of(MessageType.LEAVE)
+                .putLong(group.sequencer.lastFinished())
+                .putInt(context.links().to(member).mux.mark()));
       }
     }
     return false;
   }
 
   private boolean mayStop(List<PeerAddress> needy, long nowNs) {
-    return (needy.isEmpty() && team.top().subgroups.all().stream().noneMatch(Group::isClaimed))
+    return (needy.isEmpty() && group.root().subgroups.all().stream().noneMatch(Group::isClaimed))
         || (nowNs - stateSinceNs) / PATIENCE_IN_FAILURE_TIMEOUTS
-            >= base.settings().failureTimeoutNs();
+            >= context.settings().failureTimeoutNs();
   }
 
   /** Ends it, in good order or not. */

@@ -28,7 +28,7 @@ final class LeavingPeers {
     this.lanes = lanes;
   }
 
-  /** Takes a {@link MessageType#LEAVING} message. */
+  /** Takes a {@link MessageType#LEAVE} message. */
   void onLeaving(PeerAddress member, Decoder message) {
     leavers.put(member, message.getLong());
     lanes.onLeaving(member, message.getInt(Integer.MIN_VALUE, Integer.MAX_VALUE));
@@ -46,7 +46,7 @@ final class LeavingPeers {
     for (PeerAddress leaver : List.copyOf(leavers.keySet())) {
       if (requireNonNull(leavers.get(leaver)) < sequence && lanes.isRetired(leaver)) {
         leavers.remove(leaver);
-        post.send(leaver.incarnation(), Encoder.of(MessageType.PASSED));
+        post.send(leaver.incarnation(), Encoder.of(MessageType.LEAVE_ACK));
       }
     }
   }

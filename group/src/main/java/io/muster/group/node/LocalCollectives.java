@@ -27,8 +27,8 @@ final class LocalCollectives {
         Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES)) {
       collective.awaitMark();
       takeTurn(collective, collectives, workspace);
-      if (collective.sequel != null) {
-        collective.sequel.prepare(collective);
+      if (collective.secondPhase != null) {
+        collective.secondPhase.prepare(collective);
         takeTurn(collective, collectives, workspace);
       }
     } catch (IllegalStateException | MusterException e) {

@@ -21,7 +21,7 @@ import java.util.function.IntConsumer;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
-/** One rank, from before it is a member until after it has left. It is the top group's seat. */
+/** One rank, from before it is a member until after it has left. It is the root group's seat. */
 public final class Node implements GroupOperations {
   /** How often {@link #tick} must be called while the node is not idle. */
   public static final long TICK_NS = TimeUnit.MILLISECONDS.toNanos(25);
@@ -36,11 +36,11 @@ public final class Node implements GroupOperations {
     CLOSED
   }
 
-  private final NodeContext base;
+  private final NodeContext context;
   private final NodeSettings settings;
-  private final JoinProtocol entrance;
+  private final JoinProtocol joinProtocol;
   private final View outsideView;
-  private final GroupCounters outsideTally;
+  private final GroupCounters outsideCounters;
   private final Operation<Boolean> leaving = new Operation<>() {};
 
   private volatile State state = State.OUTSIDE;
@@ -51,12 +51,12 @@ public final class Node implements GroupOperations {
   /** Creates a rank that is outside any group. */
   public Node(Network network, LongSupplier clock, NodeObserver observer, NodeSettings settings) {
     this.settings = settings;
-    base = NodeContext.on(network, clock, observer, settings);
-    entrance = new JoinProtocol(network, base.detector(), settings);
+    context = NodeContext.on(network, clock, observer, settings);
+    joinProtocol = new JoinProtocol(network, context.detector(), settings);
     int rank = Math.max(0, settings.rank());
     outsideView = new View(0, Math.max(settings.size(), rank + 1), List.of(rank));
-    outsideTally = new GroupCounters(base, "", rank);
-    network.watch(base.detector());
+    outsideCounters = new GroupCounters(context, "", rank);
+    network.watch(context.detector());
   }
 
   /** Sets who is told this rank's number when it becomes a member. */
@@ -68,7 +68,7 @@ public final class Node implements GroupOperations {
    * Returns an operation that ends when a founder can reach its group, or a joiner has found one.
    */
   public Operation<Boolean> connecting() {
-    return entrance.connecting;
+    return joinProtocol.connecting;
   }
 
   /** The rendezvous has founded a group with this rank in it. */
@@ -80,13 +80,13 @@ public final class Node implements GroupOperations {
 
   /** The rendezvous knows of these members of a running group. */
   public void onDirectory(List<PeerAddress> members) {
-    entrance.onDirectory(members);
+    joinProtocol.onDirectory(members);
   }
 
   /** The rendezvous has given up on this process. It means nothing to one that is in. */
   public void onRefused(RendezvousException reason) {
     if (state == State.OUTSIDE) {
-      entrance.onRefused(reason);
+      joinProtocol.onRefused(reason);
     }
   }
 
@@ -95,16 +95,16 @@ public final class Node implements GroupOperations {
     if (state != State.OUTSIDE) {
       requireMember().requireOpen();
     }
-    return entrance.join(base.clock().getAsLong());
+    return joinProtocol.join(context.clock().getAsLong());
   }
 
-  private void enter(Membership roster, @Nullable Decision welcome) {
-    RootGroup entered = new RootGroup(base, roster, welcome);
+  private void enter(Membership membership, @Nullable Decision welcome) {
+    RootGroup entered = new RootGroup(context, membership, welcome);
     member = entered;
     state = State.INSIDE;
-    enteredNs = base.clock().getAsLong();
+    enteredNs = context.clock().getAsLong();
     onEntry.accept(entered.rank);
-    if (!entrance.onEntered(welcome == null ? List.of() : welcome.admitted())) {
+    if (!joinProtocol.onEntered(welcome == null ? List.of() : welcome.admitted())) {
       // The program believes that it is outside, so the others must not wait for it.
       entered.evict("it was admitted only after its join() had given up");
       stop(State.EVICTED, _ -> evicted());
@@ -174,14 +174,14 @@ public final class Node implements GroupOperations {
 
   /** Returns whether the links have changed since a duty cycle in which nothing moved. */
   public boolean needsDutyCycle() {
-    return base.links().needDutyCycle();
+    return context.links().needDutyCycle();
   }
 
   /**
    * Empties the links, at the cost of copies, so that no peer waits for room on a rank that sleeps.
    */
   public int drain() {
-    return active() == null ? 0 : base.links().drain() + base.links().flush();
+    return active() == null ? 0 : context.links().drain() + context.links().flush();
   }
 
   private @Nullable RootGroup active() {
@@ -190,9 +190,9 @@ public final class Node implements GroupOperations {
 
   /** Minds control messages and deadlines. Returns zero if nothing happened. */
   public int tick() {
-    long nowNs = base.clock().getAsLong();
+    long nowNs = context.clock().getAsLong();
     int work = 0;
-    for (Network.Received received; (received = base.network().poll()) != null; work++) {
+    for (Network.Received received; (received = context.network().poll()) != null; work++) {
       try {
         onMessage(
             received.peer(),
@@ -200,39 +200,39 @@ public final class Node implements GroupOperations {
             received.message(),
             nowNs);
       } catch (WireException e) {
-        base.observer().onWarning("Ignored a control message with " + e.getMessage() + ".");
+        context.observer().onWarning("Ignored a control message with " + e.getMessage() + ".");
       }
     }
     RootGroup own = active();
     if (own != null) {
       work += own.tickAll(nowNs) + tickMember(own, nowNs);
     } else if (state == State.OUTSIDE) {
-      entrance.tick(nowNs);
+      joinProtocol.tick(nowNs);
     }
     return work;
   }
 
-  private void onMessage(long peer, MessageType topic, Decoder message, long nowNs) {
+  private void onMessage(long peer, MessageType type, Decoder message, long nowNs) {
     RootGroup own = active();
     if (own != null && own.eviction() == null) {
-      own.onMessage(peer, topic, message, nowNs);
+      own.onMessage(peer, type, message, nowNs);
     } else if (state == State.OUTSIDE) {
-      Decision welcome = entrance.onMessage(peer, topic, message);
+      Decision welcome = joinProtocol.onMessage(peer, type, message);
       if (welcome != null) {
-        enter(welcome.roster(), welcome);
+        enter(welcome.membership(), welcome);
       }
     }
   }
 
   private int tickMember(RootGroup own, long nowNs) {
-    if (own.exit.isOut()) {
+    if (own.leaveProtocol.isOut()) {
       stop(State.CLOSED, LeaveProtocol::closedUnder);
     } else if (own.eviction() != null) {
       stop(own.isMember() ? State.EVICTED : State.CLOSED, _ -> evicted());
     } else {
       boolean outOfTime =
           (nowNs - enteredNs) / PATIENCE_IN_FAILURE_TIMEOUTS >= settings.failureTimeoutNs();
-      return !entrance.connecting.isDone() && entrance.checkReady(own, outOfTime) ? 1 : 0;
+      return !joinProtocol.connecting.isDone() && joinProtocol.checkReady(own, outOfTime) ? 1 : 0;
     }
     return 1;
   }
@@ -260,11 +260,11 @@ public final class Node implements GroupOperations {
   private void stop(State last, Function<Object, RuntimeException> failure) {
     RootGroup own = active();
     state = last;
-    base.detector().stop();
-    if (own != null && !own.exit.isOut()) {
+    context.detector().stop();
+    if (own != null && !own.leaveProtocol.isOut()) {
       own.stop(failure, last == State.EVICTED ? this::evicted : null);
     }
-    entrance.fail(failure);
+    joinProtocol.fail(failure);
     if (last == State.CLOSED && !leaving.isDone()) {
       leaving.succeed(true);
     }
@@ -282,9 +282,9 @@ public final class Node implements GroupOperations {
   }
 
   @Override
-  public GroupCounters tally() {
+  public GroupCounters counters() {
     RootGroup own = member;
-    return own == null ? outsideTally : own.tally;
+    return own == null ? outsideCounters : own.counters;
   }
 
   /** Returns whether an agreement is under way, so that news will come by the control thread. */

@@ -11,7 +11,7 @@ record NodeContext(
     Network network,
     FailureDetector detector,
     PeerLinks links,
-    FlightRecorder journal,
+    FlightRecorder flightRecorder,
     LongSupplier clock,
     NodeObserver observer,
     NodeSettings settings) {
@@ -29,8 +29,8 @@ record NodeContext(
         settings);
   }
 
-  boolean isSelf(PeerAddress contact) {
-    return contact.incarnation() == network.self().incarnation();
+  boolean isSelf(PeerAddress address) {
+    return address.incarnation() == network.self().incarnation();
   }
 
   long retryNs() {

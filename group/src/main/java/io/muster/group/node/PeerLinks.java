@@ -15,8 +15,8 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The ports to the members of the top group, which all groups share, and the ending of each: frames
- * are read to the last before a peer counts as gone.
+ * The muxes to the members of the root group, which all groups share, and the ending of each:
+ * frames are read to the last before a peer counts as gone.
  */
 final class PeerLinks {
   /** In a group up to this size every collective uses every link, so waiting saves nothing. */
@@ -27,23 +27,23 @@ final class PeerLinks {
   /** The way to one member. */
   static final class PeerLink {
     final int rank;
-    final PeerAddress contact;
-    final LinkMux port;
+    final PeerAddress address;
+    final LinkMux mux;
 
     /** Why it sends no more, as the end of a sentence about it. */
-    @Nullable String fate;
+    @Nullable String lossCause;
 
     /** Whether its last frame has been read. */
     boolean retired;
 
     private boolean ending;
     private boolean faultReported;
-    private @Nullable Long severedNs;
+    private @Nullable Long disconnectedNs;
 
-    private PeerLink(int rank, PeerAddress contact, LinkMux port) {
+    private PeerLink(int rank, PeerAddress address, LinkMux mux) {
       this.rank = rank;
-      this.contact = contact;
-      this.port = port;
+      this.address = address;
+      this.mux = mux;
     }
   }
 
@@ -51,7 +51,7 @@ final class PeerLinks {
   private final FailureDetector detector;
   private final long failureTimeoutNs;
   private final Map<Long, PeerLink> byIncarnation = new LinkedHashMap<>();
-  private PeerLink[] lines = new PeerLink[0];
+  private PeerLink[] links = new PeerLink[0];
   private int retirements;
 
   PeerLinks(Network network, FailureDetector detector, long failureTimeoutNs) {
@@ -60,58 +60,60 @@ final class PeerLinks {
     this.detector = detector;
   }
 
-  /** Takes on those who are new on the top group's roster, and drops those who are not on it. */
-  void follow(Membership roster, long nowNs) {
-    for (PeerLink line : lines) {
-      if (roster.rankOf(line.contact.incarnation()) < 0) {
+  /**
+   * Takes on those who are new on the root group's membership, and drops those who are not on it.
+   */
+  void follow(Membership membership, long nowNs) {
+    for (PeerLink link : links) {
+      if (membership.rankOf(link.address.incarnation()) < 0) {
         onEnding(
-            line.contact,
-            detector.health().hasCrashed(line.contact) ? "has died" : "could not be reached");
-        retire(line);
-        byIncarnation.remove(line.contact.incarnation());
-        detector.drop(line.contact, nowNs);
+            link.address,
+            detector.health().hasCrashed(link.address) ? "has died" : "could not be reached");
+        retire(link);
+        byIncarnation.remove(link.address.incarnation());
+        detector.drop(link.address, nowNs);
       }
     }
-    for (Map.Entry<Integer, PeerAddress> member : roster.members().entrySet()) {
+    for (Map.Entry<Integer, PeerAddress> member : membership.members().entrySet()) {
       if (!byIncarnation.containsKey(member.getValue().incarnation())) {
-        add(member.getKey(), member.getValue(), roster, nowNs);
+        add(member.getKey(), member.getValue(), membership, nowNs);
       }
     }
-    lines = byIncarnation.values().toArray(new PeerLink[0]);
+    links = byIncarnation.values().toArray(new PeerLink[0]);
   }
 
-  private void add(int rank, PeerAddress contact, Membership roster, long nowNs) {
-    boolean self = contact.incarnation() == network.self().incarnation();
-    LinkMux port = self ? LinkMux.on(new LoopbackLink()) : network.port(contact);
-    byIncarnation.put(contact.incarnation(), new PeerLink(rank, contact, port));
+  private void add(int rank, PeerAddress address, Membership membership, long nowNs) {
+    boolean self = address.incarnation() == network.self().incarnation();
+    LinkMux mux = self ? LinkMux.on(new LoopbackLink()) : network.mux(address);
+    byIncarnation.put(address.incarnation(), new PeerLink(rank, address, mux));
     if (!self) {
-      detector.watch(contact, nowNs);
-      if (roster.members().size() <= MAX_MEMBERS_LINKED_AT_ONCE) {
-        network.openLink(contact);
+      detector.watch(address, nowNs);
+      if (membership.members().size() <= MAX_MEMBERS_LINKED_AT_ONCE) {
+        network.openLink(address);
       }
     }
   }
 
   /** Returns the line to a process. One that has been dropped gets a line that is retired. */
-  PeerLink to(PeerAddress contact) {
-    PeerLink line = byIncarnation.get(contact.incarnation());
-    if (line == null) {
-      line = new PeerLink(-1, contact, LinkMux.unused());
-      line.fate = "is no longer a member";
-      line.retired = true;
+  PeerLink to(PeerAddress address) {
+    PeerLink link = byIncarnation.get(address.incarnation());
+    if (link == null) {
+      link = new PeerLink(-1, address, LinkMux.unused());
+      link.lossCause = "is no longer a member";
+      link.retired = true;
     }
-    return line;
+    return link;
   }
 
   /** Notes that a member is leaving in good order, so that its link may close at any time. */
-  void onLeaving(PeerAddress member, String fate) {
-    PeerLink line = to(member);
-    line.fate = line.fate != null ? line.fate : fate;
+  void onLeaving(PeerAddress member, String lossCause) {
+    PeerLink link = to(member);
+    link.lossCause = link.lossCause != null ? link.lossCause : lossCause;
   }
 
   /** Notes that a member will never act again. */
-  void onEnding(PeerAddress member, String fate) {
-    onLeaving(member, fate);
+  void onEnding(PeerAddress member, String lossCause) {
+    onLeaving(member, lossCause);
     to(member).ending = true;
   }
 
@@ -123,54 +125,54 @@ final class PeerLinks {
   /** Retires the lines whose last frames have come, and reports broken links. Returns the work. */
   int tick(long nowNs) {
     int work = 0;
-    for (PeerLink line : lines) {
-      if (line.ending && !line.retired) {
-        work += line.port.empty();
-        if (!line.port.hasFramesInFlight() && !network.isOpening(line.contact)) {
-          retire(line);
+    for (PeerLink link : links) {
+      if (link.ending && !link.retired) {
+        work += link.mux.drain();
+        if (!link.mux.hasFramesInFlight() && !network.isOpening(link.address)) {
+          retire(link);
           work++;
         }
-      } else if (line.fate == null && !line.faultReported && isBroken(line, nowNs)) {
-        line.faultReported = true;
-        detector.onLinkBroken(line.contact, nowNs);
+      } else if (link.lossCause == null && !link.faultReported && isBroken(link, nowNs)) {
+        link.faultReported = true;
+        detector.onLinkBroken(link.address, nowNs);
       }
     }
     return work;
   }
 
   /** A connection also ends when its peer dies or leaves, which is given time to become known. */
-  private boolean isBroken(PeerLink line, long nowNs) {
-    if (line.severedNs == null && line.port.isSevered()) {
-      line.severedNs = nowNs;
+  private boolean isBroken(PeerLink link, long nowNs) {
+    if (link.disconnectedNs == null && link.mux.isDisconnected()) {
+      link.disconnectedNs = nowNs;
     }
-    return line.port.fault() != null
-        || (line.severedNs != null && nowNs - line.severedNs >= failureTimeoutNs);
+    return link.mux.fault() != null
+        || (link.disconnectedNs != null && nowNs - link.disconnectedNs >= failureTimeoutNs);
   }
 
-  private void retire(PeerLink line) {
-    if (!line.retired) {
-      line.retired = true;
+  private void retire(PeerLink link) {
+    if (!link.retired) {
+      link.retired = true;
       retirements++;
-      line.port.empty();
-      network.closeLink(line.contact);
+      link.mux.drain();
+      network.closeLink(link.address);
     }
   }
 
   /** Takes frames out of every link, at the cost of copies. */
   int drain() {
     int work = 0;
-    for (PeerLink line : lines) {
-      for (int i = 0; i < MAX_FRAMES_PER_DRAIN && line.port.poll(); i++) {
+    for (PeerLink link : links) {
+      for (int i = 0; i < MAX_FRAMES_PER_DRAIN && link.mux.poll(); i++) {
         work++;
       }
     }
     return work;
   }
 
-  /** Returns whether any port {@linkplain LinkMux#needsDutyCycle needs a duty cycle}. */
+  /** Returns whether any mux {@linkplain LinkMux#needsDutyCycle needs a duty cycle}. */
   boolean needDutyCycle() {
-    for (PeerLink line : lines) {
-      if (line.port.needsDutyCycle()) {
+    for (PeerLink link : links) {
+      if (link.mux.needsDutyCycle()) {
         return true;
       }
     }
@@ -180,16 +182,16 @@ final class PeerLinks {
   /** Ends a duty cycle. Returns how many frames were handed to their lanes in it. */
   int flush() {
     int work = 0;
-    for (PeerLink line : lines) {
-      work += line.port.flush();
+    for (PeerLink link : links) {
+      work += link.mux.flush();
     }
     return work;
   }
 
   /** Returns whether all that was sent has left, and no line is being retired. */
   boolean isIdle() {
-    for (PeerLink line : lines) {
-      if (!line.port.isFlushed() || (line.ending && !line.retired)) {
+    for (PeerLink link : links) {
+      if (!link.mux.isFlushed() || (link.ending && !link.retired)) {
         return false;
       }
     }
@@ -198,9 +200,9 @@ final class PeerLinks {
 
   /** Returns the transports of the links to other ranks that are open. */
   List<String> transports() {
-    return Stream.of(lines)
-        .filter(line -> line.contact.incarnation() != network.self().incarnation())
-        .flatMap(line -> Stream.ofNullable(line.port.transport()))
+    return Stream.of(links)
+        .filter(link -> link.address.incarnation() != network.self().incarnation())
+        .flatMap(link -> Stream.ofNullable(link.mux.transport()))
         .distinct()
         .sorted()
         .toList();
@@ -213,17 +215,17 @@ final class PeerLinks {
    */
   List<Integer> unready() {
     List<Integer> ranks = new ArrayList<>();
-    for (PeerLink line : lines) {
-      if (line.fate != null || line.contact.incarnation() == network.self().incarnation()) {
+    for (PeerLink link : links) {
+      if (link.lossCause != null || link.address.incarnation() == network.self().incarnation()) {
         continue;
       }
-      if (line.port.fault() != null) {
+      if (link.mux.fault() != null) {
         throw new RendezvousException(
-            "Cannot open a link to rank " + line.rank + ": " + line.port.fault() + ".");
+            "Cannot open a link to rank " + link.rank + ": " + link.mux.fault() + ".");
       }
-      if (!detector.health().greeted().contains(line.contact.incarnation())
-          || (lines.length <= MAX_MEMBERS_LINKED_AT_ONCE && !line.port.isOpen())) {
-        ranks.add(line.rank);
+      if (!detector.health().handshakeDone().contains(link.address.incarnation())
+          || (links.length <= MAX_MEMBERS_LINKED_AT_ONCE && !link.mux.isOpen())) {
+        ranks.add(link.rank);
       }
     }
     return ranks;

@@ -35,7 +35,7 @@ final class PendingExtension {
     failure = failure != null ? failure : cause;
     if (decision.verdict() == Decision.Verdict.MISMATCH) {
       size = size == asked.size() ? 0 : size;
-    } else if (asked.size() > decision.roster().size()) {
+    } else if (asked.size() > decision.membership().size()) {
       unfinished = asked;
     }
   }

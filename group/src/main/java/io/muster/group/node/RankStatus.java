@@ -8,14 +8,14 @@ import java.util.List;
 /**
  * What a member says of itself to {@code muster status}.
  *
- * @param roster the top group's latest
+ * @param membership the root group's latest
  * @param transports of its open links
  * @param waits its operations that have not ended, the longest wait first
  * @param history those that have, the latest last
  */
 public record RankStatus(
     int rank,
-    Membership roster,
+    Membership membership,
     boolean revoked,
     List<String> transports,
     List<Wait> waits,
@@ -25,7 +25,7 @@ public record RankStatus(
   /**
    * An operation that has not ended.
    *
-   * @param missing numbered as in the top group
+   * @param missing numbered as in the root group
    */
   public record Wait(String operation, long waitedNs, List<Integer> missing) {
     private void encode(Encoder out) {
@@ -38,14 +38,14 @@ public record RankStatus(
   }
 
   Encoder encode(Encoder out) {
-    roster.encode(out.putInt(rank));
+    membership.encode(out.putInt(rank));
     return out.putBoolean(revoked)
         .putList(transports, (text, to) -> to.putString(text))
         .putList(waits, Wait::encode)
         .putList(history, (text, to) -> to.putString(text));
   }
 
-  /** Reads the rest of a {@link MessageType#STATUS} message. */
+  /** Reads the rest of a {@link MessageType#STATUS_REPLY} message. */
   public static RankStatus decode(Decoder in) {
     return new RankStatus(
         in.getRank(),

@@ -38,7 +38,7 @@ public final class RecoveryWarmUp {
   private final LoopbackLink[][] lanes = new LoopbackLink[SIZE][SIZE];
 
   /** Heartbeats wait here, because a detector must not be called from within itself. */
-  private final Queue<Runnable> beats = new ArrayDeque<>();
+  private final Queue<Runnable> heartbeats = new ArrayDeque<>();
 
   private RecoveryWarmUp() {}
 
@@ -86,8 +86,8 @@ public final class RecoveryWarmUp {
     for (int cycle = 0;
         cycle < MAX_CYCLES && !calls.stream().allMatch(CollectiveOp::isDone);
         cycle++) {
-      for (Runnable beat; (beat = beats.poll()) != null; ) {
-        beat.run();
+      for (Runnable heartbeat; (heartbeat = heartbeats.poll()) != null; ) {
+        heartbeat.run();
       }
       for (Node survivor : survivors) {
         var _ = survivor.doWork() + survivor.tick();
@@ -109,7 +109,7 @@ public final class RecoveryWarmUp {
 
     Stage(int rank) {
       this.rank = rank;
-      self = PeerAddress.imagined(rank, 0);
+      self = PeerAddress.inMemory(rank, 0);
     }
 
     Watcher watcher() {
@@ -127,9 +127,13 @@ public final class RecoveryWarmUp {
     }
 
     @Override
-    public void sendBeat(long peer, Encoder beat) {
-      beats.add(
-          () -> stages.get((int) peer).watcher().onBeat(rank, new Decoder(beat.toByteArray()), 0));
+    public void sendHeartbeat(long peer, Encoder heartbeat) {
+      heartbeats.add(
+          () ->
+              stages
+                  .get((int) peer)
+                  .watcher()
+                  .onHeartbeat(rank, new Decoder(heartbeat.toByteArray()), 0));
     }
 
     @Override
@@ -143,7 +147,7 @@ public final class RecoveryWarmUp {
     }
 
     @Override
-    public LinkMux port(PeerAddress peer) {
+    public LinkMux mux(PeerAddress peer) {
       int other = (int) peer.incarnation();
       return LinkMux.on(LoopbackLink.joining(lanes[rank][other], lanes[other][rank]));
     }

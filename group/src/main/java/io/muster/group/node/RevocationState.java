@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  * reopen the group and its subgroups by itself.
  */
 final class RevocationState {
-  private final Group team;
+  private final Group group;
   private final List<Operation<Boolean>> revoking = new ArrayList<>();
   private @Nullable Revocation wanted;
   private long wantedSinceNs;
@@ -28,14 +28,14 @@ final class RevocationState {
   /** The revocation that the running {@code resume()} of this group, or an ancestor's, will end. */
   private @Nullable Revocation ending;
 
-  RevocationState(Group team) {
-    this.team = team;
+  RevocationState(Group group) {
+    this.group = group;
   }
 
   /** Asks on the program's behalf. */
   Operation<Boolean> revoke(String message, long nowNs) {
     Operation<Boolean> operation = new Operation<>() {};
-    want(new Revocation(team.depth, message), nowNs);
+    want(new Revocation(group.depth, message), nowNs);
     if (wanted == null) {
       operation.succeed(true);
     } else {
@@ -71,7 +71,7 @@ final class RevocationState {
 
   /** Returns whether the group's own {@code resume()} can reopen it. */
   boolean mayResume() {
-    return current == null || current.depth() == team.depth;
+    return current == null || current.depth() == group.depth;
   }
 
   /** Returns what operations throw. */
@@ -90,7 +90,7 @@ final class RevocationState {
   }
 
   private void wantInDescendants(Revocation revocation, long nowNs) {
-    for (Group child : team.children) {
+    for (Group child : group.children) {
       child.revocations.want(revocation, nowNs);
       child.revocations.wantInDescendants(revocation, nowNs);
     }
@@ -100,8 +100,11 @@ final class RevocationState {
   boolean prepareToResume() {
     ending = current;
     boolean ready = wanted == null;
-    for (Group child : team.children) {
-      ready &= current == null || !child.exit.isStaying() || child.revocations.prepareToResume();
+    for (Group child : group.children) {
+      ready &=
+          current == null
+              || !child.leaveProtocol.isStaying()
+              || child.revocations.prepareToResume();
     }
     return ready;
   }
@@ -114,9 +117,9 @@ final class RevocationState {
   void onResumed(int depth) {
     if (current != null && current == ending && current.depth() == depth) {
       current = null;
-      team.sequencer.reopen();
+      group.sequencer.reopen();
     }
-    team.children.forEach(child -> child.revocations.onResumed(depth));
+    group.children.forEach(child -> child.revocations.onResumed(depth));
   }
 
   /** Fails the calls of {@code revoke} that wait. */

@@ -19,12 +19,12 @@ import java.util.function.Function;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
-/** A rank in the top group, which alone admits and evicts. */
+/** A rank in the root group, which alone admits and evicts. */
 final class RootGroup extends Group {
-  static final long TOP_GROUP = 0;
+  static final long ROOT_GROUP = 0;
 
   final SubgroupRegistry subgroups;
-  final StallMonitor vigil;
+  final StallMonitor stallMonitor;
 
   private @Nullable Health health;
   private boolean anyCrashed;
@@ -36,19 +36,25 @@ final class RootGroup extends Group {
 
   // For other threads to read.
   private volatile Set<Integer> presentRanks = Set.of();
-  private volatile Set<Integer> ungreetedRanks = Set.of();
+  private volatile Set<Integer> ranksWithoutHandshake = Set.of();
 
   /** Enters a group: as a founder, or by a decision that welcomes this rank. */
-  RootGroup(NodeContext base, Membership roster, @Nullable Decision welcome) {
-    base.links().follow(roster, base.clock().getAsLong());
-    super(base, new Identity(TOP_GROUP, "", 0), base.network(), base.detector(), roster, welcome);
-    throwsOnFailure = base.settings().throwsOnFailure();
+  RootGroup(NodeContext context, Membership membership, @Nullable Decision welcome) {
+    context.links().follow(membership, context.clock().getAsLong());
+    super(
+        context,
+        new Identity(ROOT_GROUP, "", 0),
+        context.network(),
+        context.detector(),
+        membership,
+        welcome);
+    throwsOnFailure = context.settings().throwsOnFailure();
     subgroups = new SubgroupRegistry(this);
-    vigil = new StallMonitor(this);
+    stallMonitor = new StallMonitor(this);
   }
 
   @Override
-  RootGroup top() {
+  RootGroup root() {
     return this;
   }
 
@@ -86,40 +92,41 @@ final class RootGroup extends Group {
       }
       extendedLast = true;
       extending = true;
-      lanes.messenger().growTo(size);
+      lanes.p2pEngine().growTo(size);
       sequencer.extendTo(size);
     }
   }
 
   /** Runs one duty cycle of every group's data path. */
   int doAllWork() {
-    return doWork() + subgroups.doWork() + base.links().flush();
+    return doWork() + subgroups.doWork() + context.links().flush();
   }
 
   @Override
-  void onMessage(long peer, MessageType topic, Decoder message, long nowNs) {
-    int from = roster().rankOf(peer);
-    if (topic == MessageType.INQUIRY) {
-      post.send(peer, vigil.status().encode(Encoder.of(MessageType.STATUS)));
-    } else if (from < 0 && topic == MessageType.KNOCK) {
-      door.onKnock(peer, message);
+  void onMessage(long peer, MessageType type, Decoder message, long nowNs) {
+    int from = membership().rankOf(peer);
+    if (type == MessageType.STATUS_REQUEST) {
+      post.send(peer, stallMonitor.status().encode(Encoder.of(MessageType.STATUS_REPLY)));
+    } else if (from < 0 && type == MessageType.JOIN_REQUEST) {
+      joinRequests.onJoinRequest(peer, message);
       health = null;
     } else if (from >= 0) {
-      switch (topic) {
-        case KNOCK -> agreement.repeatDecision(peer);
-        case LEAVING -> base.links().onLeaving(roster().contact(from), LeaveProtocol.FATE);
+      switch (type) {
+        case JOIN_REQUEST -> agreement.repeatDecision(peer);
+        case LEAVE ->
+            context.links().onLeaving(membership().address(from), LeaveProtocol.LOSS_CAUSE);
         case SUBGROUP -> subgroups.onMessage(peer, message, nowNs);
-        case QUESTION, ANSWER -> vigil.onMessage(peer, topic, message, nowNs);
+        case ACTIVITY_REQUEST, ACTIVITY_REPLY -> stallMonitor.onMessage(peer, type, message, nowNs);
         default -> {}
       }
     }
-    super.onMessage(peer, topic, message, nowNs);
+    super.onMessage(peer, type, message, nowNs);
   }
 
   @Override
   void onGone(PeerAddress member, long nowNs) {
-    base.links().onEnding(member, "has left the group");
-    base.detector().onGone(member, nowNs);
+    context.links().onEnding(member, "has left the group");
+    context.detector().onGone(member, nowNs);
   }
 
   @Override
@@ -130,14 +137,14 @@ final class RootGroup extends Group {
   /** Minds the peers' health, and every group. Returns zero if nothing happened. */
   @SuppressWarnings("ReferenceEquality")
   int tickAll(long nowNs) {
-    if (health != witness.health()) {
-      onHealth(witness.health());
+    if (health != liveness.health()) {
+      onHealth(liveness.health());
     }
-    int work = base.links().tick(nowNs) + subgroups.tick(nowNs);
-    vigil.tick(nowNs);
+    int work = context.links().tick(nowNs) + subgroups.tick(nowNs);
+    stallMonitor.tick(nowNs);
     if (extending && !sequencer.isExtending()) {
       extending = false;
-      lanes.messenger().closeEmptySlots();
+      lanes.p2pEngine().closeEmptySlots();
     }
     // A crash matters only to a collective, and most are ranks that leave at the end of a job.
     boolean missed = anyCrashed && (!sequencer.isIdle() || subgroups.missCrashedMember());
@@ -150,47 +157,47 @@ final class RootGroup extends Group {
     anyUnreachable = false;
     int neighbours = 0;
     Set<Integer> present = new HashSet<>();
-    Set<Integer> ungreeted = new HashSet<>();
-    for (Map.Entry<Integer, PeerAddress> member : roster().members().entrySet()) {
-      PeerAddress contact = member.getValue();
-      if (next.hasCrashed(contact)) {
+    Set<Integer> withoutHandshake = new HashSet<>();
+    for (Map.Entry<Integer, PeerAddress> member : membership().members().entrySet()) {
+      PeerAddress address = member.getValue();
+      if (next.hasCrashed(address)) {
         anyCrashed = true;
-        base.links().onEnding(contact, "has died");
+        context.links().onEnding(address, "has died");
       } else {
-        anyUnreachable |= next.isUnreachable(contact);
+        anyUnreachable |= next.isUnreachable(address);
         present.add(member.getKey());
-        neighbours += contact.machine() == post.self().machine() ? 1 : 0;
+        neighbours += address.machine() == post.self().machine() ? 1 : 0;
       }
-      if (member.getKey() != rank && !next.greeted().contains(contact.incarnation())) {
-        ungreeted.add(member.getKey());
+      if (member.getKey() != rank && !next.handshakeDone().contains(address.incarnation())) {
+        withoutHandshake.add(member.getKey());
       }
     }
-    for (Candidate candidate : door.candidates()) {
+    for (Candidate candidate : joinRequests.candidates()) {
       if (candidate.rank() != Candidate.ANY_RANK) {
         present.add(candidate.rank());
       }
     }
     ranksOnThisMachine = neighbours;
     presentRanks = present;
-    ungreetedRanks = ungreeted;
+    ranksWithoutHandshake = withoutHandshake;
     if (next.evicted()) {
       evict(
           "the others could not reach it for "
-              + Durations.format(base.settings().failureTimeoutNs()));
+              + Durations.format(context.settings().failureTimeoutNs()));
     }
   }
 
   @Override
   public void onDecision(Decision decision, long nowNs) {
-    if (decision.roster().rankOf(post.self().incarnation()) >= 0) {
-      base.links().follow(decision.roster(), nowNs);
+    if (decision.membership().rankOf(post.self().incarnation()) >= 0) {
+      context.links().follow(decision.membership(), nowNs);
     }
     super.onDecision(decision, nowNs);
     if (!extending) {
-      lanes.messenger().closeEmptySlots();
+      lanes.p2pEngine().closeEmptySlots();
     }
-    subgroups.onTopDecision();
-    onHealth(witness.health());
+    subgroups.onRootDecision();
+    onHealth(liveness.health());
   }
 
   @Override
@@ -200,8 +207,9 @@ final class RootGroup extends Group {
 
   @Override
   public int syncedRanks() {
-    Set<Integer> ungreeted = ungreetedRanks;
-    return (int) view().active().stream().filter(member -> !ungreeted.contains(member)).count();
+    Set<Integer> withoutHandshake = ranksWithoutHandshake;
+    return (int)
+        view().active().stream().filter(member -> !withoutHandshake.contains(member)).count();
   }
 
   boolean isDeciding() {
@@ -214,13 +222,13 @@ final class RootGroup extends Group {
 
   @Override
   boolean isIdle() {
-    return super.isIdle() && base.links().isIdle() && subgroups.isIdle();
+    return super.isIdle() && context.links().isIdle() && subgroups.isIdle();
   }
 
   @Override
   void stop(
       Function<Object, RuntimeException> failure, @Nullable Supplier<RuntimeException> later) {
-    base.detector().stop();
+    context.detector().stop();
     subgroups.all().forEach(subgroup -> subgroup.stop(failure, later));
     super.stop(failure, later);
   }

@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
 final class Sequencer implements AutoCloseable {
   final CollectiveRun turn;
 
-  private final Group team;
+  private final Group group;
   private final Attempt attempt;
   private final PendingExtension extension;
   private final ArrayDeque<CollectiveOp> queue = new ArrayDeque<>();
@@ -28,7 +28,7 @@ final class Sequencer implements AutoCloseable {
   private long sequence;
 
   /** The first collective that runs in the latest round. */
-  private long floor;
+  private long firstOfRound;
 
   private long lastFinished = -1;
   private @Nullable CollectiveOp current;
@@ -39,13 +39,13 @@ final class Sequencer implements AutoCloseable {
   private volatile View view;
 
   /** Starts at a group's first collective, or after the one that admitted this rank. */
-  Sequencer(Group team, Membership roster, @Nullable Decision welcome) {
-    this.team = team;
-    attempt = new Attempt(team.lanes, roster, team.rank);
-    turn = new CollectiveRun(team.base, attempt, team.door, team.revocations);
+  Sequencer(Group group, Membership membership, @Nullable Decision welcome) {
+    this.group = group;
+    attempt = new Attempt(group.lanes, membership, group.rank);
+    turn = new CollectiveRun(group.context, attempt, group.joinRequests, group.revocations);
     extension = new PendingExtension(welcome == null ? null : welcome.failure(""));
-    sequence = welcome == null ? 0 : welcome.floor();
-    floor = sequence;
+    sequence = welcome == null ? 0 : welcome.firstOfRound();
+    firstOfRound = sequence;
     view = currentView();
   }
 
@@ -55,8 +55,8 @@ final class Sequencer implements AutoCloseable {
   }
 
   /** Returns the members as of the last collective that has ended here. */
-  Membership roster() {
-    return attempt.roster();
+  Membership membership() {
+    return attempt.membership();
   }
 
   @Nullable CollectiveOp current() {
@@ -73,27 +73,27 @@ final class Sequencer implements AutoCloseable {
 
   /** Returns the first collective of the latest round that has not ended here. */
   long position() {
-    return Math.max(sequence, floor);
+    return Math.max(sequence, firstOfRound);
   }
 
   long lastFinished() {
     return lastFinished;
   }
 
-  byte[] keepsake() {
-    return attempt.keepsake();
+  byte[] retainedResult() {
+    return attempt.retainedResult();
   }
 
   /** Returns whether an extension is under way, whose newcomers may still come. */
   boolean isExtending() {
-    return extension.size() > attempt.roster().size();
+    return extension.size() > attempt.membership().size();
   }
 
   /** Grows the size at once, and waits for the newcomers in the background. */
   void extendTo(int size) {
     CollectiveOp waiting = extension.begin(view.size(), size);
     view = new View(view.epoch(), size, view.active());
-    team.tally.onStart(waiting);
+    group.counters.onStart(waiting);
     submit(waiting);
   }
 
@@ -117,7 +117,7 @@ final class Sequencer implements AutoCloseable {
     if (isResumption(collective)) {
       skipToRevocation();
     } else if (halted) {
-      refuse(collective, team.revocations.failure());
+      refuse(collective, group.revocations.failure());
       return;
     } else if (collective.role == CollectiveOp.Role.FENCE) {
       collective.succeed(attempt.outcome());
@@ -128,7 +128,7 @@ final class Sequencer implements AutoCloseable {
       refuse(collective, extension.takeFailure());
       CollectiveOp again = extension.takeUnfinished();
       if (again != null) {
-        team.tally.onStart(again);
+        group.counters.onStart(again);
         queue.addFirst(again);
       }
       return;
@@ -137,7 +137,7 @@ final class Sequencer implements AutoCloseable {
   }
 
   private boolean isResumption(CollectiveOp collective) {
-    return collective.role == CollectiveOp.Role.RESUME && team.revocations.mayResume();
+    return collective.role == CollectiveOp.Role.RESUME && group.revocations.mayResume();
   }
 
   private static void refuse(CollectiveOp collective, RuntimeException failure) {
@@ -145,26 +145,27 @@ final class Sequencer implements AutoCloseable {
     collective.fail(failure);
   }
 
-  private void takeTurn(CollectiveOp collective, CollectiveOp.@Nullable SecondPhase sequel) {
+  private void takeTurn(CollectiveOp collective, CollectiveOp.@Nullable SecondPhase secondPhase) {
     current = collective;
-    turn.begin(collective, sequence, sequel);
+    turn.begin(collective, sequence, secondPhase);
     run(collective);
   }
 
   /** Applies the decisions that cut here, and starts the collective unless one of them ends it. */
   private void run(CollectiveOp collective) {
-    for (Decision decision; (decision = unapplied.peek()) != null && decision.cut() == sequence; ) {
-      if (decision.roster().epoch() != attempt.roster().epoch()) {
+    for (Decision decision;
+        (decision = unapplied.peek()) != null && decision.firstUndecided() == sequence; ) {
+      if (decision.membership().epoch() != attempt.membership().epoch()) {
         turn.restartClock();
       }
       Outcome before = attempt.outcome();
       apply(unapplied.remove());
       if (halted && !isResumption(collective)) {
         current = null;
-        refuse(collective, team.revocations.failure());
+        refuse(collective, group.revocations.failure());
         return;
       }
-      if (decision.floor() > sequence) {
+      if (decision.firstOfRound() > sequence) {
         conclude(collective, decision, before);
         return;
       }
@@ -173,7 +174,7 @@ final class Sequencer implements AutoCloseable {
   }
 
   private void apply(Decision decision) {
-    attempt.install(decision.roster());
+    attempt.install(decision.membership());
     if (decision.revocation() != null) {
       halted = true;
       extension.cancel();
@@ -183,7 +184,7 @@ final class Sequencer implements AutoCloseable {
   /** Passes over the verdicts on collectives that this rank will now never call. */
   private void skipToRevocation() {
     while (!unapplied.isEmpty() && unapplied.stream().anyMatch(next -> next.revocation() != null)) {
-      sequence = unapplied.element().cut();
+      sequence = unapplied.element().firstUndecided();
       apply(unapplied.remove());
     }
   }
@@ -196,7 +197,7 @@ final class Sequencer implements AutoCloseable {
   }
 
   private void conclude(CollectiveOp collective, Decision decision, Outcome before) {
-    MusterException failure = decision.failure(team.name);
+    MusterException failure = decision.failure(group.name);
     collective.admitted = decision.admitted();
     if (collective.isExtension() && failure != null) {
       extension.onFailed(collective.admission, decision, failure);
@@ -221,13 +222,13 @@ final class Sequencer implements AutoCloseable {
     MusterException failure = turn.failure();
     attempt.end();
     if (collective.role == CollectiveOp.Role.RESUME) {
-      team.revocations.onResumed(team.depth);
+      group.revocations.onResumed(group.depth);
     }
-    CollectiveOp.SecondPhase sequel = collective.sequel;
-    if (sequel != null && failure == null) {
-      collective.sequel = null;
+    CollectiveOp.SecondPhase secondPhase = collective.secondPhase;
+    if (secondPhase != null && failure == null) {
+      collective.secondPhase = null;
       sequence++;
-      takeTurn(collective, sequel);
+      takeTurn(collective, secondPhase);
     } else {
       end(collective, failure, attempt.outcome());
     }
@@ -247,33 +248,33 @@ final class Sequencer implements AutoCloseable {
   }
 
   private void updateView() {
-    if (view.epoch() != attempt.roster().epoch() || view.size() != currentSize()) {
+    if (view.epoch() != attempt.membership().epoch() || view.size() != currentSize()) {
       view = currentView();
     }
   }
 
   private int currentSize() {
-    return Math.max(attempt.roster().size(), extension.size());
+    return Math.max(attempt.membership().size(), extension.size());
   }
 
   private View currentView() {
-    return new View(attempt.roster().epoch(), currentSize(), attempt.roster().ranks());
+    return new View(attempt.membership().epoch(), currentSize(), attempt.membership().ranks());
   }
 
   /** Takes the decision that ends the latest round. */
   void onDecision(Decision decision, long nowNs) {
     CollectiveOp collective = current;
-    if (collective != null && sequence >= floor && sequence < decision.cut()) {
-      turn.adopt(decision.keepsake());
+    if (collective != null && sequence >= firstOfRound && sequence < decision.firstUndecided()) {
+      turn.adopt(decision.retainedResult());
       finish(collective);
     } else if (collective != null && decision.verdict() == Decision.Verdict.RERUN) {
-      team.tally.reruns++;
+      group.counters.reruns++;
     }
-    floor = decision.floor();
+    firstOfRound = decision.firstOfRound();
     unapplied.add(decision);
     Revocation revocation = decision.revocation();
     if (revocation != null) {
-      team.revocations.onDecided(revocation, nowNs);
+      group.revocations.onDecided(revocation, nowNs);
     }
     collective = current;
     if (collective != null) {

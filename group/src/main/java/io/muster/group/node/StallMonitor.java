@@ -25,24 +25,24 @@ final class StallMonitor {
   private static final long MAX_PATIENCE_NS = TimeUnit.MINUTES.toNanos(1);
   private static final long MAX_ANSWER_NS = TimeUnit.SECONDS.toNanos(1);
 
-  private record Wait(Group team, Operation<?> operation, long waitedNs) {
+  private record Wait(Group group, Operation<?> operation, long waitedNs) {
     String words() {
       boolean numbered = operation instanceof CollectiveOp;
       return FlightRecorder.words(
           FlightRecorder.abbreviate(operation.toString()),
-          numbered ? team.sequencer.sequence() : -1,
-          team.name);
+          numbered ? group.sequencer.sequence() : -1,
+          group.name);
     }
 
     List<Integer> missing() {
-      return team.awaitedBy(operation);
+      return group.awaitedBy(operation);
     }
   }
 
   private record Answer(String doing, long cameNs) {}
 
-  private final RootGroup top;
-  private final NodeContext base;
+  private final RootGroup root;
+  private final NodeContext context;
 
   /** An operation that has waited this long is warned of. */
   private final long patienceNs;
@@ -58,30 +58,30 @@ final class StallMonitor {
 
   private long lookNs;
 
-  StallMonitor(RootGroup top) {
-    this.top = top;
-    base = top.base;
-    patienceNs = Math.min(base.settings().timeoutNs() / 2, MAX_PATIENCE_NS);
+  StallMonitor(RootGroup root) {
+    this.root = root;
+    context = root.context;
+    patienceNs = Math.min(context.settings().timeoutNs() / 2, MAX_PATIENCE_NS);
     answerNs = Math.min(patienceNs / 4, MAX_ANSWER_NS);
-    lookNs = base.clock().getAsLong();
+    lookNs = context.clock().getAsLong();
   }
 
-  private List<Group> teams() {
-    List<Group> teams = new ArrayList<>(top.subgroups.all());
-    teams.addFirst(top);
-    return teams;
+  private List<Group> groups() {
+    List<Group> groups = new ArrayList<>(root.subgroups.all());
+    groups.addFirst(root);
+    return groups;
   }
 
   /** Returns the current collectives and all transfers, the longest wait first. */
   private List<Wait> waits(long nowNs) {
     List<Wait> waits = new ArrayList<>();
-    for (Group team : teams()) {
-      CollectiveOp collective = team.sequencer.current();
+    for (Group group : groups()) {
+      CollectiveOp collective = group.sequencer.current();
       if (collective != null) {
-        waits.add(new Wait(team, collective, team.sequencer.waitedNs(nowNs)));
+        waits.add(new Wait(group, collective, group.sequencer.waitedNs(nowNs)));
       }
-      for (Transfer transfer : team.lanes.messenger().pending()) {
-        waits.add(new Wait(team, transfer, nowNs - transfer.startNs()));
+      for (Transfer transfer : group.lanes.p2pEngine().pending()) {
+        waits.add(new Wait(group, transfer, nowNs - transfer.startNs()));
       }
     }
     waits.sort(Comparator.comparingLong(wait -> -wait.waitedNs));
@@ -106,32 +106,34 @@ final class StallMonitor {
     stalled.forEach(wait -> ask(wait, nowNs));
     warn(stalled, nowNs);
     // As at a collective's deadline. Else a rank that only sends would never learn to rejoin.
-    if (stalled.getFirst().waitedNs >= base.settings().timeoutNs()
-        && !top.agreement.seesMajority()) {
-      top.evict(Group.NO_MAJORITY);
+    if (stalled.getFirst().waitedNs >= context.settings().timeoutNs()
+        && !root.agreement.seesMajority()) {
+      root.evict(Group.NO_MAJORITY);
       return;
     }
-    for (Group team : teams()) {
-      team.lanes
-          .messenger()
-          .expire(nowNs - base.settings().timeoutNs(), transfer -> timeOut(team, transfer, nowNs));
+    for (Group group : groups()) {
+      group
+          .lanes
+          .p2pEngine()
+          .expire(
+              nowNs - context.settings().timeoutNs(), transfer -> timeOut(group, transfer, nowNs));
     }
   }
 
   private void ask(Wait wait, long nowNs) {
     for (int rank : Ranks.firstFew(wait.missing())) {
-      PeerAddress member = wait.team.roster().members().get(rank);
+      PeerAddress member = wait.group.membership().members().get(rank);
       if (member != null
           && nowNs - askedNs.getOrDefault(member.incarnation(), nowNs - answerNs) >= answerNs) {
         askedNs.put(member.incarnation(), nowNs);
-        top.post.send(member.incarnation(), Encoder.of(MessageType.QUESTION));
+        root.post.send(member.incarnation(), Encoder.of(MessageType.ACTIVITY_REQUEST));
       }
     }
   }
 
-  void onMessage(long peer, MessageType topic, Decoder message, long nowNs) {
-    if (topic == MessageType.QUESTION) {
-      top.post.send(peer, Encoder.of(MessageType.ANSWER).putString(doing()));
+  void onMessage(long peer, MessageType type, Decoder message, long nowNs) {
+    if (type == MessageType.ACTIVITY_REQUEST) {
+      root.post.send(peer, Encoder.of(MessageType.ACTIVITY_REPLY).putString(doing()));
     } else {
       answers.put(peer, new Answer(message.getString(Decoder.MAX_TEXT_BYTES), nowNs));
     }
@@ -153,40 +155,41 @@ final class StallMonitor {
     warned = due;
     if (!fresh.isEmpty()) {
       Wait wait = fresh.getFirst();
-      base.observer()
+      context
+          .observer()
           .onStall(
               "Rank %d has waited %s for %s in %s%s, and gives up after %s.%s"
                   .formatted(
-                      top.rank,
+                      root.rank,
                       Durations.approximate(wait.waitedNs),
                       Ranks.name(wait.missing()),
                       wait.words(),
                       fresh.size() > 1 ? " and in " + (fresh.size() - 1) + " more operations" : "",
-                      Durations.format(base.settings().timeoutNs()),
-                      whereAre(wait.team, wait.missing(), nowNs)));
+                      Durations.format(context.settings().timeoutNs()),
+                      whereAre(wait.group, wait.missing(), nowNs)));
     }
   }
 
-  private RuntimeException timeOut(Group team, Transfer transfer, long nowNs) {
-    List<Integer> missing = team.awaitedBy(transfer);
+  private RuntimeException timeOut(Group group, Transfer transfer, long nowNs) {
+    List<Integer> missing = group.awaitedBy(transfer);
     return new OperationTimeoutException(
         "The %s timed out after %s.%s Check that the other side %s with this tag, or raise MUSTER_TIMEOUT."
             .formatted(
-                FlightRecorder.words(transfer.toString(), -1, team.name),
-                Durations.format(base.settings().timeoutNs()),
-                whereAre(team, missing, nowNs),
+                FlightRecorder.words(transfer.toString(), -1, group.name),
+                Durations.format(context.settings().timeoutNs()),
+                whereAre(group, missing, nowNs),
                 transfer.isSend() ? "receives" : "sends"),
         missing);
   }
 
   /** Returns a sentence about each rank, each after a space. */
-  private String whereAre(Group team, List<Integer> missing, long nowNs) {
+  private String whereAre(Group group, List<Integer> missing, long nowNs) {
     StringBuilder sentences = new StringBuilder();
     for (int rank : Ranks.firstFew(missing)) {
-      PeerAddress member = team.roster().members().get(rank);
+      PeerAddress member = group.membership().members().get(rank);
       if (member == null) {
         sentences.append(" Rank ").append(rank).append(" has not joined.");
-      } else if (!base.isSelf(member)) {
+      } else if (!context.isSelf(member)) {
         Answer answer = answers.get(member.incarnation());
         boolean recent = answer != null && nowNs - answer.cameNs <= 3 * answerNs + Node.TICK_NS;
         sentences.append(" Rank ").append(rank).append(' ');
@@ -198,9 +201,9 @@ final class StallMonitor {
 
   /** Returns what this rank is doing or last did, as the end of a sentence about it. */
   String doing() {
-    long nowNs = base.clock().getAsLong();
+    long nowNs = context.clock().getAsLong();
     List<Wait> waits = waits(nowNs);
-    FlightRecorder.Entry last = base.journal().last();
+    FlightRecorder.Entry last = context.flightRecorder().last();
     String past =
         last == null ? "has ended no operation yet" : "last ended " + last.describe(nowNs);
     if (waits.isEmpty()) {
@@ -217,31 +220,31 @@ final class StallMonitor {
   }
 
   RankStatus status() {
-    long nowNs = base.clock().getAsLong();
+    long nowNs = context.clock().getAsLong();
     List<RankStatus.Wait> waits = new ArrayList<>();
     for (Wait wait : waits(nowNs)) {
       if (waits.size() < RankStatus.MAX_WAITS) {
-        waits.add(new RankStatus.Wait(wait.words(), wait.waitedNs, inTopGroup(wait)));
+        waits.add(new RankStatus.Wait(wait.words(), wait.waitedNs, inRootGroup(wait)));
       }
     }
     return new RankStatus(
-        top.rank,
-        top.roster(),
-        top.revocations.isRevoked(),
-        base.links().transports(),
+        root.rank,
+        root.membership(),
+        root.revocations.isRevoked(),
+        context.links().transports(),
         waits,
-        base.journal().describe(nowNs));
+        context.flightRecorder().describe(nowNs));
   }
 
-  /** Returns the missing ranks by their numbers in the top group. */
-  private List<Integer> inTopGroup(Wait wait) {
-    if (wait.team == top) {
+  /** Returns the missing ranks by their numbers in the root group. */
+  private List<Integer> inRootGroup(Wait wait) {
+    if (wait.group == root) {
       return wait.missing();
     }
     return Ranks.sorted(
         wait.missing().stream()
-            .flatMap(rank -> Stream.ofNullable(wait.team.roster().members().get(rank)))
-            .map(member -> top.roster().rankOf(member.incarnation()))
+            .flatMap(rank -> Stream.ofNullable(wait.group.membership().members().get(rank)))
+            .map(member -> root.membership().rankOf(member.incarnation()))
             .filter(rank -> rank >= 0)
             .toList());
   }

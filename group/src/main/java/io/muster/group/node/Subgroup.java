@@ -15,9 +15,9 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Some of the top group's ranks as a group of their own.
+ * Some of the root group's ranks as a group of their own.
  *
- * <p>It agrees by itself, but suspects nobody: to it, a member has crashed when the top group has
+ * <p>It agrees by itself, but suspects nobody: to it, a member has crashed when the root group has
  * dropped it or it has closed the subgroup, and every other member must vote. So that a member can
  * vote before its program has made the subgroup, the first to make it sends the others its {@link
  * SubgroupDescriptor}. Their nodes then keep it until it is <em>claimed</em>.
@@ -50,8 +50,8 @@ final class Subgroup extends Group {
     }
 
     @Override
-    public boolean shun(PeerAddress member, long nowNs) {
-      return true; // Only one that has gone is ever left out, and its leases are the top group's.
+    public boolean fence(PeerAddress member, long nowNs) {
+      return true; // Only one that has gone is ever left out, and its leases are the root group's.
     }
 
     void onGone(PeerAddress member) {
@@ -63,33 +63,33 @@ final class Subgroup extends Group {
     }
   }
 
-  private final RootGroup top;
-  private final SubgroupDescriptor charter;
+  private final RootGroup root;
+  private final SubgroupDescriptor descriptor;
   private final Channel channel;
 
   /** The members that are not yet known to have the subgroup, and so cannot be sent frames. */
-  private final Set<PeerAddress> strangers = new LinkedHashSet<>();
+  private final Set<PeerAddress> unconfirmed = new LinkedHashSet<>();
 
   private long greetNs;
   private @Nullable Group parent;
   private boolean anyGone;
 
-  Subgroup(RootGroup top, SubgroupDescriptor charter) {
-    Channel own = new Channel(top.base.network(), charter.key());
-    Identity identity = new Identity(charter.key().id(), charter.name(), charter.depth());
-    super(top.base, identity, own, own, charter.roster(), null);
-    this.top = top;
-    this.charter = charter;
+  Subgroup(RootGroup root, SubgroupDescriptor descriptor) {
+    Channel own = new Channel(root.context.network(), descriptor.key());
+    Identity identity = new Identity(descriptor.key().id(), descriptor.name(), descriptor.depth());
+    super(root.context, identity, own, own, descriptor.membership(), null);
+    this.root = root;
+    this.descriptor = descriptor;
     channel = own;
-    charter.roster().members().values().stream()
-        .filter(member -> !base.isSelf(member))
-        .forEach(strangers::add);
-    onTopDecision();
-    greet(base.clock().getAsLong());
+    descriptor.membership().members().values().stream()
+        .filter(member -> !context.isSelf(member))
+        .forEach(unconfirmed::add);
+    onRootDecision();
+    greet(context.clock().getAsLong());
   }
 
-  SubgroupDescriptor charter() {
-    return charter;
+  SubgroupDescriptor descriptor() {
+    return descriptor;
   }
 
   void claimFor(Group parent) {
@@ -103,28 +103,28 @@ final class Subgroup extends Group {
   }
 
   @Override
-  RootGroup top() {
-    return top;
+  RootGroup root() {
+    return root;
   }
 
   private void greet(long nowNs) {
-    greetNs = nowNs + base.retryNs();
-    strangers.removeIf(
-        member -> !witness.health().isUsable(member) || base.links().to(member).retired);
-    Encoder greeting = charter.encode(Encoder.of(MessageType.CHARTER));
-    strangers.forEach(member -> post.send(member.incarnation(), greeting));
+    greetNs = nowNs + context.retryNs();
+    unconfirmed.removeIf(
+        member -> !liveness.health().isUsable(member) || context.links().to(member).retired);
+    Encoder greeting = descriptor.encode(Encoder.of(MessageType.SUBGROUP_OPEN));
+    unconfirmed.forEach(member -> post.send(member.incarnation(), greeting));
   }
 
   @Override
-  void onMessage(long peer, MessageType topic, Decoder message, long nowNs) {
-    int from = roster().rankOf(peer);
-    if (from >= 0 && topic != MessageType.GONE && strangers.remove(roster().contact(from))) {
-      lanes.clearToSend(roster().contact(from));
+  void onMessage(long peer, MessageType type, Decoder message, long nowNs) {
+    int from = membership().rankOf(peer);
+    if (from >= 0 && type != MessageType.LEFT && unconfirmed.remove(membership().address(from))) {
+      lanes.clearToSend(membership().address(from));
     }
-    if (topic == MessageType.CHARTER) {
-      post.send(peer, Encoder.of(MessageType.CHARTERED));
+    if (type == MessageType.SUBGROUP_OPEN) {
+      post.send(peer, Encoder.of(MessageType.SUBGROUP_OPEN_ACK));
     }
-    super.onMessage(peer, topic, message, nowNs);
+    super.onMessage(peer, type, message, nowNs);
   }
 
   @Override
@@ -134,10 +134,10 @@ final class Subgroup extends Group {
     anyGone = true;
   }
 
-  /** Notes the members that the top group has dropped. */
-  void onTopDecision() {
-    for (PeerAddress member : roster().members().values()) {
-      if (top.roster().rankOf(member.incarnation()) < 0) {
+  /** Notes the members that the root group has dropped. */
+  void onRootDecision() {
+    for (PeerAddress member : membership().members().values()) {
+      if (root.membership().rankOf(member.incarnation()) < 0) {
         channel.onGone(member);
         anyGone = true;
       }
@@ -147,17 +147,17 @@ final class Subgroup extends Group {
   @Override
   public void onDecision(Decision decision, long nowNs) {
     super.onDecision(decision, nowNs);
-    anyGone = !roster().members().values().stream().allMatch(witness.health()::isUsable);
-    strangers.retainAll(roster().members().values());
+    anyGone = !membership().members().values().stream().allMatch(liveness.health()::isUsable);
+    unconfirmed.retainAll(membership().members().values());
   }
 
-  /** Returns whether it is waiting for a member that the top group has yet to drop. */
+  /** Returns whether it is waiting for a member that the root group has yet to drop. */
   boolean missesCrashedMember() {
     if (sequencer.isIdle() && !agreement.isUnderWay()) {
       return false;
     }
-    for (PeerAddress member : roster().members().values()) {
-      if (top.witness.health().hasCrashed(member) && witness.health().isUsable(member)) {
+    for (PeerAddress member : membership().members().values()) {
+      if (root.liveness.health().hasCrashed(member) && liveness.health().isUsable(member)) {
         return true;
       }
     }
@@ -165,7 +165,7 @@ final class Subgroup extends Group {
   }
 
   int tick(long nowNs) {
-    if (!strangers.isEmpty() && nowNs - greetNs >= 0) {
+    if (!unconfirmed.isEmpty() && nowNs - greetNs >= 0) {
       greet(nowNs);
     }
     return tick(nowNs, anyGone && !sequencer.isIdle());
@@ -175,23 +175,23 @@ final class Subgroup extends Group {
   boolean isAbandoned() {
     return parent == null
         && anyGone
-        && exit.isStaying()
-        && roster().round() == 0
+        && leaveProtocol.isStaying()
+        && membership().round() == 0
         && !agreement.isUnderWay()
-        && !lanes.messenger().holdsMessages()
-        && roster().members().values().stream()
-            .allMatch(member -> base.isSelf(member) || !witness.health().isUsable(member));
+        && !lanes.p2pEngine().holdsMessages()
+        && membership().members().values().stream()
+            .allMatch(member -> context.isSelf(member) || !liveness.health().isUsable(member));
   }
 
   @Override
   boolean isIdle() {
-    return super.isIdle() && strangers.isEmpty();
+    return super.isIdle() && unconfirmed.isEmpty();
   }
 
   @Override
   void onLeft() {
-    for (PeerAddress member : roster().members().values()) {
-      post.send(member.incarnation(), Encoder.of(MessageType.GONE));
+    for (PeerAddress member : membership().members().values()) {
+      post.send(member.incarnation(), Encoder.of(MessageType.LEFT));
     }
     if (parent != null) {
       parent.children.remove(this);
@@ -201,11 +201,11 @@ final class Subgroup extends Group {
 
   @Override
   public boolean isPresent(int rank) {
-    PeerAddress member = charter.roster().members().get(rank);
+    PeerAddress member = descriptor.membership().members().get(rank);
     return member != null
         && view().active().contains(rank)
-        && witness.health().isUsable(member)
-        && !base.detector().health().hasCrashed(member);
+        && liveness.health().isUsable(member)
+        && !context.detector().health().hasCrashed(member);
   }
 
   @Override

@@ -10,9 +10,9 @@ import org.jspecify.annotations.Nullable;
 /**
  * All that a node needs to take part in a subgroup.
  *
- * @param parent null for the top group
+ * @param parent null for the root group
  * @param parentGeneration in which it was made
- * @param topRound a round of the top group in or before which all the members were admitted
+ * @param rootRound a round of the root group in or before which all the members were admitted
  */
 record SubgroupDescriptor(
     Key key,
@@ -20,8 +20,8 @@ record SubgroupDescriptor(
     int parentGeneration,
     String name,
     int depth,
-    int topRound,
-    Membership roster) {
+    int rootRound,
+    Membership membership) {
   /**
    * Names a subgroup alike on all its members, with no need to ask.
    *
@@ -51,7 +51,7 @@ record SubgroupDescriptor(
     if (parent != null) {
       parent.encode(out);
     }
-    roster.encode(out.putInt(parentGeneration).putString(name).putInt(depth).putInt(topRound));
+    membership.encode(out.putInt(parentGeneration).putString(name).putInt(depth).putInt(rootRound));
     return out;
   }
 

@@ -19,33 +19,33 @@ import java.util.stream.Stream;
 
 /** A rank's subgroups, of every depth. */
 final class SubgroupRegistry {
-  private final RootGroup top;
+  private final RootGroup root;
   private final Map<SubgroupDescriptor.Key, Subgroup> byKey = new LinkedHashMap<>();
 
   /** How many of each family the program has made. Those that are not open have been closed. */
   private final Map<Long, Integer> made = new HashMap<>();
 
   /** Those that this rank has left without ever claiming them. */
-  private final Set<SubgroupDescriptor.Key> forsaken = new HashSet<>();
+  private final Set<SubgroupDescriptor.Key> leftUnclaimed = new HashSet<>();
 
   private Subgroup[] open = new Subgroup[0];
 
-  SubgroupRegistry(RootGroup top) {
-    this.top = top;
+  SubgroupRegistry(RootGroup root) {
+    this.root = root;
   }
 
   List<Subgroup> all() {
-    return Stream.of(open).filter(subgroup -> !subgroup.exit.isOut()).toList();
+    return Stream.of(open).filter(subgroup -> !subgroup.leaveProtocol.isOut()).toList();
   }
 
   /** Returns the next subgroup of these ranks of a parent. An empty slot stays empty in it. */
   Subgroup claim(Group parent, List<Integer> ranks) {
-    Membership roster = parent.sequencer.roster();
+    Membership membership = parent.sequencer.membership();
     // A revocation may have kept some members from making what others made, so all count anew.
-    long family = Fingerprints.mix(parent.id, roster.generation());
+    long family = Fingerprints.mix(parent.id, membership.generation());
     SortedMap<Integer, PeerAddress> members = new TreeMap<>();
     for (int place = 0; place < ranks.size(); place++) {
-      PeerAddress member = roster.members().get(ranks.get(place));
+      PeerAddress member = membership.members().get(ranks.get(place));
       family = Fingerprints.mix(family, member == null ? ranks.get(place) : member.incarnation());
       if (member != null) {
         members.put(place, member);
@@ -55,48 +55,48 @@ final class SubgroupRegistry {
         new SubgroupDescriptor.Key(family, made.merge(family, 1, Integer::sum) - 1);
     Subgroup subgroup = byKey.get(key);
     if (subgroup == null) {
-      String name = "subgroup " + ranks + (parent == top ? "" : " of " + parent.name);
+      String name = "subgroup " + ranks + (parent == root ? "" : " of " + parent.name);
       subgroup =
           add(
               new SubgroupDescriptor(
                   key,
-                  parent instanceof Subgroup above ? above.charter().key() : null,
-                  roster.generation(),
+                  parent instanceof Subgroup above ? above.descriptor().key() : null,
+                  membership.generation(),
                   FlightRecorder.abbreviate(name),
                   parent.depth + 1,
-                  top.roster().round(),
+                  root.membership().round(),
                   new Membership(0, 0, 0, ranks.size(), members)));
     }
     subgroup.claimFor(parent);
     return subgroup;
   }
 
-  private Subgroup add(SubgroupDescriptor charter) {
-    Subgroup subgroup = new Subgroup(top, charter);
-    byKey.put(charter.key(), subgroup);
+  private Subgroup add(SubgroupDescriptor descriptor) {
+    Subgroup subgroup = new Subgroup(root, descriptor);
+    byKey.put(descriptor.key(), subgroup);
     open = byKey.values().toArray(new Subgroup[0]);
     return subgroup;
   }
 
-  /** Takes a {@link MessageType#SUBGROUP} message from a member of the top group. */
+  /** Takes a {@link MessageType#SUBGROUP} message from a member of the root group. */
   void onMessage(long peer, Decoder message, long nowNs) {
     SubgroupDescriptor.Key key = SubgroupDescriptor.Key.decode(message);
-    MessageType topic = message.getEnum(MessageType.class);
+    MessageType type = message.getEnum(MessageType.class);
     Subgroup subgroup = byKey.get(key);
-    if (subgroup == null && (hasLeft(key) || !top.isMember())) {
-      if (topic != MessageType.GONE) {
-        top.post.send(peer, key.wrap(Encoder.of(MessageType.GONE)));
+    if (subgroup == null && (hasLeft(key) || !root.isMember())) {
+      if (type != MessageType.LEFT) {
+        root.post.send(peer, key.wrap(Encoder.of(MessageType.LEFT)));
       }
-    } else if (subgroup == null && topic == MessageType.CHARTER) {
-      SubgroupDescriptor charter = SubgroupDescriptor.decode(key, message);
+    } else if (subgroup == null && type == MessageType.SUBGROUP_OPEN) {
+      SubgroupDescriptor descriptor = SubgroupDescriptor.decode(key, message);
       // A rank that is a decision behind would take the newest members for dropped ones.
-      if (charter.topRound() <= top.roster().round()
-          && charter.roster().rankOf(top.post.self().incarnation()) >= 0) {
-        subgroup = add(charter);
+      if (descriptor.rootRound() <= root.membership().round()
+          && descriptor.membership().rankOf(root.post.self().incarnation()) >= 0) {
+        subgroup = add(descriptor);
       }
     }
     if (subgroup != null) {
-      subgroup.onMessage(peer, topic, message, nowNs);
+      subgroup.onMessage(peer, type, message, nowNs);
     }
   }
 
@@ -104,20 +104,20 @@ final class SubgroupRegistry {
     Subgroup subgroup = byKey.get(key);
     return subgroup != null
         ? !subgroup.isMember()
-        : key.serial() < made.getOrDefault(key.family(), 0) || forsaken.contains(key);
+        : key.serial() < made.getOrDefault(key.family(), 0) || leftUnclaimed.contains(key);
   }
 
   /** Returns whether the program can no longer claim it: the parent was closed or revoked first. */
-  private boolean isOrphan(SubgroupDescriptor charter) {
-    SubgroupDescriptor.Key key = charter.parent();
-    Group parent = key == null ? top : byKey.get(key);
-    return (key == null ? !top.isMember() : hasLeft(key))
-        || (parent != null && parent.roster().generation() > charter.parentGeneration());
+  private boolean isOrphan(SubgroupDescriptor descriptor) {
+    SubgroupDescriptor.Key key = descriptor.parent();
+    Group parent = key == null ? root : byKey.get(key);
+    return (key == null ? !root.isMember() : hasLeft(key))
+        || (parent != null && parent.membership().generation() > descriptor.parentGeneration());
   }
 
-  void onTopDecision() {
+  void onRootDecision() {
     for (Subgroup subgroup : open) {
-      subgroup.onTopDecision();
+      subgroup.onRootDecision();
     }
   }
 
@@ -133,15 +133,15 @@ final class SubgroupRegistry {
     int work = 0;
     for (Subgroup subgroup : open) {
       work += subgroup.tick(nowNs);
-      if (!subgroup.isClaimed() && subgroup.isMember() && isOrphan(subgroup.charter())) {
-        forsaken.add(subgroup.charter().key());
+      if (!subgroup.isClaimed() && subgroup.isMember() && isOrphan(subgroup.descriptor())) {
+        leftUnclaimed.add(subgroup.descriptor().key());
         subgroup.leave();
         work++;
       } else if (subgroup.isAbandoned()) {
         subgroup.stop(LeaveProtocol::closedUnder, null);
       }
-      if (subgroup.exit.isOut()) {
-        byKey.remove(subgroup.charter().key());
+      if (subgroup.leaveProtocol.isOut()) {
+        byKey.remove(subgroup.descriptor().key());
         open = byKey.values().toArray(new Subgroup[0]);
       }
     }

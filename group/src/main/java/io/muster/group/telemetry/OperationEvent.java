@@ -24,7 +24,7 @@ final class OperationEvent extends Event {
   String call = "";
 
   @Label("Subgroup")
-  @Description("Empty for the top group")
+  @Description("Empty for the root group")
   String subgroup = "";
 
   @Label("Rank")

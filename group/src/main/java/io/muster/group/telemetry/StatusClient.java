@@ -83,11 +83,11 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
             () -> news.tryAcquire(deadlineNs - System.nanoTime(), TimeUnit.NANOSECONDS))) {
       LiveNetwork open = network;
       for (Network.Received received; open != null && (received = open.poll()) != null; ) {
-        if (received.message().getEnum(MessageType.class) == MessageType.STATUS) {
+        if (received.message().getEnum(MessageType.class) == MessageType.STATUS_REPLY) {
           RankStatus status = RankStatus.decode(received.message());
           answers.put(received.peer(), status);
           settled.add(received.peer());
-          askAll(status.roster().members().values());
+          askAll(status.membership().members().values());
         }
       }
     }
@@ -114,16 +114,16 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
   }
 
   @Override
-  public PeerAddress listen(ListenAddress site) {
+  public PeerAddress listen(ListenAddress listenAddress) {
     LiveNetwork open = network;
     if (open == null) {
       try {
-        open = new LiveNetwork(loop, site, PortRange.ANY, LinkPolicy.ONLY_TCP);
+        open = new LiveNetwork(loop, listenAddress, PortRange.ANY, LinkPolicy.ONLY_TCP);
       } catch (IOException e) {
         throw new UncheckedIOException(e);
       }
       open.watch(this);
-      open.onNews(news::release);
+      open.onEvent(news::release);
       network = open;
     }
     return open.self();
@@ -152,7 +152,7 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
 
   @Override
   public void onConnected(long peer, long nowNs) {
-    requireNonNull(network).send(peer, Encoder.of(MessageType.INQUIRY));
+    requireNonNull(network).send(peer, Encoder.of(MessageType.STATUS_REQUEST));
   }
 
   @Override
@@ -175,5 +175,5 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
   public void onDisconnected(long peer, long nowNs) {}
 
   @Override
-  public void onBeat(long peer, Decoder beat, long nowNs) {}
+  public void onHeartbeat(long peer, Decoder heartbeat, long nowNs) {}
 }

@@ -25,7 +25,7 @@ public final class Telemetry implements NodeObserver, AutoCloseable {
     return HAS_JFR && jdk.jfr.FlightRecorder.isInitialized();
   }
 
-  /** The node has become a member of its top group. */
+  /** The node has become a member of its root group. */
   public void onEntry(int rank) {
     if (trace != null) {
       trace.onEntry(rank);

@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
  * One line of a rank's trace file: these fields, with tabs between.
  *
  * @param startNs on the host's monotonic clock
- * @param subgroup empty for the top group
+ * @param subgroup empty for the root group
  * @param failure empty if there was none
  */
 public record TraceRecord(

@@ -15,7 +15,7 @@ import jdk.jfr.StackTrace;
 @StackTrace(false)
 final class ViewChangeEvent extends Event {
   @Label("Subgroup")
-  @Description("Empty for the top group")
+  @Description("Empty for the root group")
   String subgroup = "";
 
   @Label("Rank")

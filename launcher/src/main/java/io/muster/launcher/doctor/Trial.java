@@ -15,6 +15,7 @@ public final class Trial {
   public static void main(String[] args) {
     System.out.println(KERNELS + NativeLibrary.describe());
     System.out.println(KERNELS_MEND + NativeLibrary.mend());
-    System.out.println(Objects.requireNonNullElse(SharedMemory.obstacleToAeron(), AERON_WORKS));
+    System.out.println(
+        Objects.requireNonNullElse(SharedMemory.whyAeronIsUnavailable(), AERON_WORKS));
   }
 }

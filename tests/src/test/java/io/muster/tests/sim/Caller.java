@@ -28,21 +28,21 @@ final class Caller {
   /** A call under way, and what to check once it has ended. */
   record Pending(Operation<?> operation, Runnable check) {}
 
-  final GroupOperations seat;
+  final GroupOperations operations;
   private final World world;
   private final SimProcess process;
   private final String name;
 
-  Caller(World world, SimProcess process, GroupOperations seat, String name) {
+  Caller(World world, SimProcess process, GroupOperations operations, String name) {
     this.world = world;
     this.process = process;
-    this.seat = seat;
+    this.operations = operations;
     this.name = name;
   }
 
   boolean isSpecial(Step step) {
-    List<Integer> active = seat.view().active();
-    return active.get(step.special() % active.size()) == seat.rank();
+    List<Integer> active = operations.view().active();
+    return active.get(step.special() % active.size()) == operations.rank();
   }
 
   private static Memory memory(int[] values) {
@@ -56,11 +56,13 @@ final class Caller {
 
   Pending any(Step step, String label) {
     return run(
-        Exercise.random(new Random(step.special()), seat.view().size(), step.count()), step, label);
+        Exercise.random(new Random(step.special()), operations.view().size(), step.count()),
+        step,
+        label);
   }
 
   Pending run(Exercise exercise, Step step, String label) {
-    int rank = seat.rank();
+    int rank = operations.rank();
     int[] in = exercise.input(rank);
     boolean apart = exercise.kind() == Signature.Kind.ALL_REDUCE && !step.inPlace();
     int[] out = apart ? new int[in.length] : exercise.output(rank, in);
@@ -133,10 +135,10 @@ final class Caller {
     IntFunction<byte[]> of =
         rank ->
             ("rank " + rank).repeat(step.count() * (rank % 3) / 8).getBytes(StandardCharsets.UTF_8);
-    int root = step.special() % seat.view().size();
+    int root = step.special() % operations.view().size();
     if (step.inPlace()) {
       ByteExchange<SortedMap<Integer, byte[]>> all =
-          ByteExchange.allGather(of.apply(seat.rank()), seat.view().size());
+          ByteExchange.allGather(of.apply(operations.rank()), operations.view().size());
       return exchange(
           all,
           label,
@@ -146,7 +148,7 @@ final class Caller {
                       .allMatch(rank -> Arrays.equals(got.get(rank), of.apply(rank))));
     }
     return exchange(
-        ByteExchange.broadcast(root == seat.rank() ? of.apply(root) : null, root),
+        ByteExchange.broadcast(root == operations.rank() ? of.apply(root) : null, root),
         label,
         got -> Arrays.equals(got, of.apply(root)));
   }
@@ -165,7 +167,7 @@ final class Caller {
 
   private Pending submit(Operation<?> operation, CollectiveOp collective, String label) {
     int endings = world.checker.endings();
-    seat.submit(operation);
+    operations.submit(operation);
     world.log(process, name + " " + label + " calls " + collective);
     return new Pending(
         operation,
@@ -182,34 +184,34 @@ final class Caller {
                           ? failure
                           : collective.result() + " admitted " + collective.admitted())
                       + " "
-                      + seat.view();
+                      + operations.view();
           world.log(process, name + " #" + collective.sequence() + " " + summary);
           world.checker.count(
               failure instanceof RevokedException
                   ? "revoked collectives"
-                  : seat == process.node ? "collectives" : "subgroup collectives");
+                  : operations == process.node ? "collectives" : "subgroup collectives");
           if (collective.sequence() >= 0) {
             world.checker.onEnded(process, name + " #" + collective.sequence(), summary);
           }
           if (label != null) {
             world.checker.onEnded(process, name + " " + label, summary);
           }
-          if (failure == null && seat == process.node) {
+          if (failure == null && operations == process.node) {
             world.checker.onMemberAfter(process, endings);
           }
         });
   }
 
   private int neighbour(int distance) {
-    List<Integer> active = seat.view().active();
-    return active.get(Math.floorMod(active.indexOf(seat.rank()) + distance, active.size()));
+    List<Integer> active = operations.view().active();
+    return active.get(Math.floorMod(active.indexOf(operations.rank()) + distance, active.size()));
   }
 
   Pending sendToNext(Exercise exercise, int tag) {
     Transfer send =
         new Transfer()
-            .set(true, memory(exercise.input(seat.rank())), DType.INT32, neighbour(1), tag);
-    seat.submit(send);
+            .set(true, memory(exercise.input(operations.rank())), DType.INT32, neighbour(1), tag);
+    operations.submit(send);
     return new Pending(send, () -> {});
   }
 
@@ -218,7 +220,7 @@ final class Caller {
     int[] received = new int[exercise.count()];
     Transfer receive = new Transfer().set(false, memory(received), DType.INT32, source, tag);
     Pending send = sendToNext(exercise, tag);
-    seat.submit(receive);
+    operations.submit(receive);
     return List.of(
         send,
         new Pending(

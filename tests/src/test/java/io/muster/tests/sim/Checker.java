@@ -47,13 +47,16 @@ final class Checker {
 
   /** One group: no round is ever decided in two ways. */
   void onControlMessage(byte[] message) {
-    int start = topicIndex(message);
+    int start = typeIndex(message);
     votes += message[start] <= MessageType.DECISION.ordinal() ? 1 : 0;
     if (message[start] == MessageType.DECISION.ordinal()) {
       Decision decision =
           Decision.decode(new Decoder(Arrays.copyOfRange(message, start + 1, message.length)));
       String round =
-          "round " + decision.roster().round() + " " + HexFormat.of().formatHex(message, 0, start);
+          "round "
+              + decision.membership().round()
+              + " "
+              + HexFormat.of().formatHex(message, 0, start);
       byte[] first = decisions.putIfAbsent(round, message);
       require(first == null || Arrays.equals(first, message), round + " was decided in two ways");
       if (first == null && !decision.admitted().isEmpty()) {
@@ -66,7 +69,7 @@ final class Checker {
   }
 
   /** Returns where a message's own topic is: after the key, if it is a subgroup's. */
-  static int topicIndex(byte[] message) {
+  static int typeIndex(byte[] message) {
     return message[0] == MessageType.SUBGROUP.ordinal() ? 1 + Long.BYTES + Integer.BYTES : 0;
   }
 
@@ -83,7 +86,7 @@ final class Checker {
     return endings.size();
   }
 
-  /** A collective of the top group has succeeded that was started after this many endings. */
+  /** A collective of the root group has succeeded that was started after this many endings. */
   void onMemberAfter(SimProcess process, int endings) {
     memberAfter.put(process, endings);
   }

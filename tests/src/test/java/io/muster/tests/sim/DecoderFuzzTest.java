@@ -40,11 +40,11 @@ class DecoderFuzzTest {
         new Scenario(world).run();
       }
     }
-    PeerAddress contact = PeerAddress.imagined(1, 2);
+    PeerAddress address = PeerAddress.inMemory(1, 2);
     Encoder claim = new Encoder().putLong(0).putBoolean(false).putInt(4).putInt(3);
-    contact.encode(claim);
+    address.encode(claim);
     Encoder status = new Encoder().putInt(0);
-    Membership.founding(List.of(contact)).encode(status);
+    Membership.founding(List.of(address)).encode(status);
     status
         .putBoolean(true)
         .putInt(1)

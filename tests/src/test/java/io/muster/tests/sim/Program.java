@@ -203,7 +203,9 @@ final class Program {
 
   private void closeSubgroups(Runnable next) {
     check(
-        subgroups.stream().map(old -> new Caller.Pending(old.seat.leave(), () -> {})).toList(),
+        subgroups.stream()
+            .map(old -> new Caller.Pending(old.operations.leave(), () -> {}))
+            .toList(),
         next);
     subgroups = List.of();
     first = null;
@@ -225,12 +227,12 @@ final class Program {
     }
     Random random = new Random(seed);
     List<Integer> ranks =
-        new ArrayList<>(Ranks.where(parent.seat.view().size(), _ -> random.nextInt(3) > 0));
+        new ArrayList<>(Ranks.where(parent.operations.view().size(), _ -> random.nextInt(3) > 0));
     Collections.shuffle(ranks, random);
-    if (!ranks.contains(parent.seat.rank())) {
+    if (!ranks.contains(parent.operations.rank())) {
       return null;
     }
-    Operation<GroupOperations> making = parent.seat.subgroup(ranks, random.nextInt(4) == 0);
+    Operation<GroupOperations> making = parent.operations.subgroup(ranks, random.nextInt(4) == 0);
     return making.failure() instanceof RevokedException
         ? null
         : new Caller(world, process, making.result(), name);
@@ -269,7 +271,7 @@ final class Program {
       after(
           scenario.thinkNs() / 8,
           () -> {
-            calls.add(new Caller.Pending(group.seat.revoke("a test"), () -> {}));
+            calls.add(new Caller.Pending(group.operations.revoke("a test"), () -> {}));
             check(calls, resume);
           });
     } else {
@@ -290,7 +292,7 @@ final class Program {
         });
   }
 
-  /** A subgroup is given up in the end: a rank that is ahead may have revoked the top group. */
+  /** A subgroup is given up in the end: a rank that is ahead may have revoked the root group. */
   private void resume(Caller group, int tries, Runnable next) {
     CollectiveOp resuming = CollectiveOp.resuming();
     check(

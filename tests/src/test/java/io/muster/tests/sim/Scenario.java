@@ -96,9 +96,9 @@ final class Scenario {
       founders.add(spawn(rank, size, NodeSettings.Entry.FOUNDER));
       founders.getLast().program.step = 0;
     }
-    List<PeerAddress> contacts = founders.stream().map(founder -> founder.network.self()).toList();
+    List<PeerAddress> addresses = founders.stream().map(founder -> founder.network.self()).toList();
     for (SimProcess founder : founders) {
-      founder.at(random.nextLong(MS), () -> founder.node.onFounded(contacts));
+      founder.at(random.nextLong(MS), () -> founder.node.onFounded(addresses));
     }
     // A rank that dies before it has answered anyone can only count as silent.
     runWhile(

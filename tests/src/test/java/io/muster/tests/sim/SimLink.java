@@ -47,7 +47,7 @@ final class SimLink implements Link {
           frame.sequence(), frame.type().isCollective() ? 1L : 0L, Long::sum);
       if (frame.detail() != 0
           && (frame.type() == FrameType.CONTRIBUTION || frame.type() == FrameType.RESULT)) {
-        world.checker.count(frame.type() + "s on boards");
+        world.checker.count(frame.type() + "s on shared buffers");
       }
       lastArrivalNs = world.arrivalNs(owner, peer, lastArrivalNs);
       peer.network.linkTo(owner).incoming.add(new InFlight(lastArrivalNs, claimed));
@@ -77,13 +77,13 @@ final class SimLink implements Link {
   }
 
   @Override
-  public boolean isNear() {
+  public boolean supportsRemoteRead() {
     return true;
   }
 
   /** What a dead process held may be anything by now, and a read can be forbidden at any time. */
   @Override
-  public boolean borrow(long address, Span target) {
+  public boolean readRemote(long address, Span target) {
     MemorySegment lent = world.nativeMemory.floorEntry(address).getValue();
     target.copyFrom(
         peer.isAlive() ? lent : MemorySegment.ofArray(new byte[(int) lent.byteSize()]),
@@ -94,7 +94,7 @@ final class SimLink implements Link {
   }
 
   @Override
-  public SharedBuffer.Maker boardMaker() {
+  public SharedBuffer.Factory sharedBufferFactory() {
     return world.trains ? new SimSharedBuffers(world) : null;
   }
 

@@ -38,14 +38,14 @@ final class SimNetwork implements Network {
   private final Map<Long, End> connections = new LinkedHashMap<>();
   private final Set<Long> dialling = new HashSet<>();
   private final Map<SimProcess, SimLink> links = new LinkedHashMap<>();
-  private final Map<Long, LinkMux> ports = new HashMap<>();
+  private final Map<Long, LinkMux> muxes = new HashMap<>();
   private final Queue<Received> inbox = new ArrayDeque<>();
   private Watcher watcher;
 
   SimNetwork(World world, SimProcess owner) {
     this.world = world;
     this.owner = owner;
-    self = PeerAddress.imagined(world.random.nextLong(), owner.host / world.ranksPerHost);
+    self = PeerAddress.inMemory(world.random.nextLong(), owner.host / world.ranksPerHost);
   }
 
   @Override
@@ -69,8 +69,8 @@ final class SimNetwork implements Network {
   }
 
   @Override
-  public void connect(PeerAddress contact) {
-    long id = contact.incarnation();
+  public void connect(PeerAddress address) {
+    long id = address.incarnation();
     if (connections.containsKey(id) || !dialling.add(id)) {
       return;
     }
@@ -143,11 +143,11 @@ final class SimNetwork implements Network {
   }
 
   @Override
-  public void sendBeat(long peer, Encoder beat) {
+  public void sendHeartbeat(long peer, Encoder heartbeat) {
     End end = connections.get(peer);
     if (end != null && owner.isAlive()) {
-      Decoder bytes = new Decoder(beat.toByteArray());
-      post(end, () -> end.peer.network.watcher.onBeat(self.incarnation(), bytes, world.nowNs));
+      Decoder bytes = new Decoder(heartbeat.toByteArray());
+      post(end, () -> end.peer.network.watcher.onHeartbeat(self.incarnation(), bytes, world.nowNs));
     }
   }
 
@@ -159,7 +159,7 @@ final class SimNetwork implements Network {
       world.onMessage.accept(bytes);
     }
     End end = connections.get(peer);
-    int start = Checker.topicIndex(bytes);
+    int start = Checker.typeIndex(bytes);
     boolean isVote = bytes[start] <= MessageType.DECISION.ordinal();
     if (end != null && owner.maySend(isVote)) {
       if (isVote
@@ -211,14 +211,14 @@ final class SimNetwork implements Network {
   }
 
   @Override
-  public LinkMux port(PeerAddress peer) {
-    return ports.computeIfAbsent(
+  public LinkMux mux(PeerAddress peer) {
+    return muxes.computeIfAbsent(
         peer.incarnation(), id -> LinkMux.on(linkTo(world.processes.get(id))));
   }
 
   @Override
   public void openLink(PeerAddress peer) {
-    port(peer);
+    mux(peer);
   }
 
   @Override
@@ -228,6 +228,6 @@ final class SimNetwork implements Network {
 
   @Override
   public void closeLink(PeerAddress peer) {
-    port(peer).detach();
+    mux(peer).detach();
   }
 }

@@ -15,10 +15,10 @@ import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 
 /**
- * Makes boards for one end of a link. Any board and any growth may be refused, a closed board
- * throws when touched, and a write just beyond the committed bytes is noticed.
+ * Makes shared buffers for one end of a link. Any shared buffer and any growth may be refused, a
+ * closed shared buffer throws when touched, and a write just beyond the committed bytes is noticed.
  */
-record SimSharedBuffers(World world) implements SharedBuffer.Maker {
+record SimSharedBuffers(World world) implements SharedBuffer.Factory {
   private static final long CANARY = 0x5a5a_5a5a_5a5a_5a5aL;
 
   private final class Mapping implements SharedBuffer {
@@ -32,7 +32,7 @@ record SimSharedBuffers(World world) implements SharedBuffer.Maker {
     Mapping(long id, boolean owned) {
       this.id = id;
       this.owned = owned;
-      MemorySegment whole = world.boards.get(id).reinterpret(arena, null);
+      MemorySegment whole = world.sharedBuffers.get(id).reinterpret(arena, null);
       memory = owned ? whole : whole.asReadOnly();
     }
 
@@ -58,7 +58,7 @@ record SimSharedBuffers(World world) implements SharedBuffer.Maker {
         return true;
       }
       if (world.oneIn(20)) {
-        world.checker.count("boards not grown");
+        world.checker.count("shared buffers not grown");
         return false;
       }
       committedBytes = bytes;
@@ -74,21 +74,22 @@ record SimSharedBuffers(World world) implements SharedBuffer.Maker {
 
     private void checkCanary() {
       if (hasCanary() && memory.get(JAVA_LONG, committedBytes) != CANARY) {
-        throw new AssertionError("A board was written beyond its " + committedBytes + " bytes.");
+        throw new AssertionError(
+            "A shared buffer was written beyond its " + committedBytes + " bytes.");
       }
     }
 
     @Override
-    public void unlist() {
+    public void unlink() {
       if (owned) {
-        world.boards.remove(id);
+        world.sharedBuffers.remove(id);
       }
     }
 
     @Override
     public void close() {
       checkCanary();
-      unlist();
+      unlink();
       arena.close();
     }
   }
@@ -104,14 +105,14 @@ record SimSharedBuffers(World world) implements SharedBuffer.Maker {
       return null;
     }
     long id = world.random.nextLong();
-    world.boards.put(id, sparseMemory(capacity));
+    world.sharedBuffers.put(id, sparseMemory(capacity));
     return new Mapping(id, true);
   }
 
   /** An arena would zero the whole capacity, of which a run touches little. */
   private MemorySegment sparseMemory(long capacity) {
     try (FileChannel file =
-        FileChannel.open(Files.createTempFile("board", null), READ, WRITE, DELETE_ON_CLOSE)) {
+        FileChannel.open(Files.createTempFile("buffer", null), READ, WRITE, DELETE_ON_CLOSE)) {
       return file.map(PRIVATE, 0, capacity, world.arena);
     } catch (IOException e) {
       throw new UncheckedIOException(e);
@@ -121,10 +122,10 @@ record SimSharedBuffers(World world) implements SharedBuffer.Maker {
   @Override
   public SharedBuffer map(long id, long maxBytes) {
     boolean mapped =
-        world.boards.containsKey(id)
-            && world.boards.get(id).byteSize() <= maxBytes
+        world.sharedBuffers.containsKey(id)
+            && world.sharedBuffers.get(id).byteSize() <= maxBytes
             && !world.oneIn(40);
-    world.checker.count(mapped ? "boards mapped" : "boards refused");
+    world.checker.count(mapped ? "shared buffers mapped" : "shared buffers refused");
     return mapped ? new Mapping(id, false) : null;
   }
 }

@@ -22,7 +22,7 @@ record Step(Kind kind, int count, int special, boolean inPlace) {
     LATE(1),
     /** Closes the last two subgroups, and makes two that may overlap or nest. */
     NEW_SUBGROUPS(8),
-    /** A collective in the top group and in each subgroup, all at once. */
+    /** A collective in the root group and in each subgroup, all at once. */
     IN_EVERY_GROUP(5),
     REVOKE(5);
 
@@ -41,7 +41,7 @@ record Step(Kind kind, int count, int special, boolean inPlace) {
     return of(Kind.values()[kind], random);
   }
 
-  /** Most counts take one round, some the hold round too, and a few take several pieces. */
+  /** Most counts take one round, some the commit barrier too, and a few take several pieces. */
   static Step of(Kind kind, Random random) {
     int count =
         random.nextInt(4) > 0
@@ -51,8 +51,8 @@ record Step(Kind kind, int count, int special, boolean inPlace) {
   }
 
   /**
-   * An all-reduce for boards. The smallest are on either side of where boards begin, for any number
-   * of ranks. The largest goes round their slots.
+   * An all-reduce for shared buffers. The smallest are on either side of where shared buffers
+   * begin, for any number of ranks. The largest goes round their slots.
    */
   static Step training(Random random) {
     int count =

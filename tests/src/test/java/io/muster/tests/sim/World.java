@@ -37,7 +37,7 @@ final class World {
   final Checker checker = new Checker(() -> this.nowNs);
   final Arena arena = Arena.ofConfined();
   final NavigableMap<Long, MemorySegment> nativeMemory = new TreeMap<>();
-  final Map<Long, MemorySegment> boards = new HashMap<>();
+  final Map<Long, MemorySegment> sharedBuffers = new HashMap<>();
   final StringBuilder trace;
 
   /** As the algorithms see it. Faults still strike ranks one by one. */
@@ -47,7 +47,7 @@ final class World {
   long maxLatencyNs;
   boolean stallsVotes;
 
-  /** Whether the job is mostly large all-reduces, among ranks that can share boards. */
+  /** Whether the job is mostly large all-reduces, among ranks that can share shared buffers. */
   boolean trains;
 
   /** Whether an idle rank empties its links. A real one does so only after a millisecond. */

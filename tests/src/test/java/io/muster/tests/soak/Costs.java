@@ -102,7 +102,7 @@ public final class Costs {
     return ProcessHandle.current().info().totalCpuDuration().orElseThrow();
   }
 
-  /** Proportional, so that a board that both ranks have mapped is counted once. */
+  /** Proportional, so that a shared buffer that both ranks have mapped is counted once. */
   private static long residentMib() throws IOException {
     return Crowd.field("smaps_rollup", "Pss") / 1024;
   }

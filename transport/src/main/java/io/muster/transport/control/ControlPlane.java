@@ -38,7 +38,7 @@ public final class ControlPlane {
   }
 
   private final EventLoop loop;
-  private final ListenAddress site;
+  private final ListenAddress listenAddress;
   private final Supplier<PeerAddress> self;
   private final Listener listener;
   private final int port;
@@ -53,16 +53,16 @@ public final class ControlPlane {
   /** Listens on a free port. Nobody can know of it before {@code self} is known. */
   public ControlPlane(
       EventLoop loop,
-      ListenAddress site,
+      ListenAddress listenAddress,
       PortRange ports,
       Supplier<PeerAddress> self,
       Listener listener)
       throws IOException {
     this.loop = loop;
-    this.site = site;
+    this.listenAddress = listenAddress;
     this.self = self;
     this.listener = listener;
-    port = loop.listen(site.address(), ports, new Handler(null)).address().getPort();
+    port = loop.listen(listenAddress.ip(), ports, new Handler(null)).address().getPort();
   }
 
   /** Returns the port that peers dial. */
@@ -86,7 +86,7 @@ public final class ControlPlane {
   /** Dials a socket for a data link. */
   public void dialForData(PeerAddress peer, DataConnector.Listener heir) {
     Hello hello = new Hello(true, peer.incarnation(), self.get());
-    new DataConnector(loop, site.locate(peer.address(), peer.port()), hello, heir).dial();
+    new DataConnector(loop, listenAddress.locate(peer.ip(), peer.port()), hello, heir).dial();
   }
 
   private Encoder hello(PeerAddress peer) {
@@ -109,7 +109,7 @@ public final class ControlPlane {
     public void run() {
       PeerAddress peer = requireNonNull(dialled);
       if (!current.containsKey(peer.incarnation()) && dialling.add(peer.incarnation())) {
-        loop.dial(site.locate(peer.address(), peer.port()), this);
+        loop.dial(listenAddress.locate(peer.ip(), peer.port()), this);
       }
     }
 

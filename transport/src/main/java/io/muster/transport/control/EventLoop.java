@@ -44,7 +44,7 @@ public final class EventLoop implements AutoCloseable {
   private static final ByteBufAllocator ALLOCATOR = new UnpooledByteBufAllocator(false);
 
   private final Secret secret;
-  private final PendingHandshakes lobby = new PendingHandshakes(this);
+  private final PendingHandshakes pendingHandshakes = new PendingHandshakes(this);
   private final SingleThreadIoEventLoop loop;
   private volatile @Nullable Thread thread;
 
@@ -88,7 +88,7 @@ public final class EventLoop implements AutoCloseable {
   }
 
   private void accept(Connection connection) {
-    lobby.enter(connection);
+    pendingHandshakes.enter(connection);
     connection.greet(secret, false);
   }
 

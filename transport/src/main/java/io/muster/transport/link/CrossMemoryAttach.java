@@ -52,7 +52,7 @@ final class CrossMemoryAttach {
     this.pid = pid;
   }
 
-  boolean isNear() {
+  boolean supportsRemoteRead() {
     return pid != 0;
   }
 

@@ -17,13 +17,13 @@ abstract class HostHandshake implements AutoCloseable {
 
   final SocketChannel socket;
   final PeerAddress peer;
-  final SetupExchange parley;
+  final SetupExchange exchange;
   private String obstacle = "a peer could not use shared memory; its log says why";
 
   HostHandshake(SocketChannel socket, PeerAddress peer) {
     this.socket = socket;
     this.peer = peer;
-    parley = new SetupExchange(socket, 3, this::servePeer);
+    exchange = new SetupExchange(socket, 3, this::servePeer);
   }
 
   /** Makes what this end writes to, or throws the obstacle. */
@@ -46,12 +46,12 @@ abstract class HostHandshake implements AutoCloseable {
     } catch (IOException e) {
       obstacle = String.valueOf(e.getMessage());
     }
-    parley.send(own.first);
-    parley.send(own.second);
-    Offer theirs = new Offer(parley.receive(), parley.receive());
+    exchange.send(own.first);
+    exchange.send(own.second);
+    Offer theirs = new Offer(exchange.receive(), exchange.receive());
     boolean attached = own.first != 0 && theirs.first != 0 && tryToAttach(theirs);
-    parley.send(attached ? 1 : 0);
-    return parley.receive() != 0 && attached ? link() : null;
+    exchange.send(attached ? 1 : 0);
+    return exchange.receive() != 0 && attached ? link() : null;
   }
 
   private boolean tryToAttach(Offer theirs) {

@@ -70,12 +70,12 @@ abstract class HostLink implements SocketLink {
   }
 
   @Override
-  public final boolean isNear() {
-    return peerMemory.isNear();
+  public final boolean supportsRemoteRead() {
+    return peerMemory.supportsRemoteRead();
   }
 
   @Override
-  public final boolean borrow(long address, Span target) {
+  public final boolean readRemote(long address, Span target) {
     return peerMemory.read(address, target);
   }
 

@@ -44,7 +44,7 @@ final class IpcHandshake extends HostHandshake {
 
   private void idle() {
     try {
-      parley.idle();
+      exchange.idle();
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }

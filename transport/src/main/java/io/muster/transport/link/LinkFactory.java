@@ -23,7 +23,7 @@ public final class LinkFactory implements AutoCloseable {
   private static final Logger LOG = System.getLogger("io.muster");
 
   private final PeerAddress self;
-  private final ListenAddress site;
+  private final ListenAddress listenAddress;
   private final PortRange ports;
   private final LinkPolicy policy;
   private final Selector selector;
@@ -33,9 +33,13 @@ public final class LinkFactory implements AutoCloseable {
 
   /** Creates a factory. It shares no memory until it has a budget. */
   public LinkFactory(
-      PeerAddress self, ListenAddress site, PortRange ports, LinkPolicy policy, Selector selector) {
+      PeerAddress self,
+      ListenAddress listenAddress,
+      PortRange ports,
+      LinkPolicy policy,
+      Selector selector) {
     this.self = self;
-    this.site = site;
+    this.listenAddress = listenAddress;
     this.ports = ports;
     this.policy = policy;
     this.selector = selector;
@@ -51,7 +55,7 @@ public final class LinkFactory implements AutoCloseable {
       throws IOException {
     boolean alike = self.medium() == peer.medium();
     if (alike && self.medium() == PeerAddress.Medium.UDP) {
-      return UdpHandshake.run((UdpDriver) startDriver(), socket, session, site, peer);
+      return UdpHandshake.run((UdpDriver) startDriver(), socket, session, listenAddress, peer);
     }
     SocketLink link = null;
     if (self.medium().isSharedMemory()

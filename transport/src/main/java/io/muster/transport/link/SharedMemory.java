@@ -21,9 +21,9 @@ import org.jspecify.annotations.Nullable;
  * The host's shared memory, and the folders that ranks keep in it.
  *
  * <p>A folder is named {@code muster-<pid namespace>-<pid>-<incarnation>}, and a file has one more
- * number after that: a ring's its reader's incarnation, and a board's its id. Nothing removes them
- * when their process is killed, so survivors, the launcher and the next rank to start all {@link
- * #sweep}.
+ * number after that: a ring's its reader's incarnation, and a shared buffer's its id. Nothing
+ * removes them when their process is killed, so survivors, the launcher and the next rank to start
+ * all {@link #sweep}.
  */
 public final class SharedMemory {
   private static final Path ROOT = Path.of("/dev/shm");
@@ -34,7 +34,7 @@ public final class SharedMemory {
   private SharedMemory() {}
 
   /** Returns why this process cannot use Aeron, with the mend, or null if it can. */
-  public static @Nullable String obstacleToAeron() {
+  public static @Nullable String whyAeronIsUnavailable() {
     if (!Object.class.getModule().isExported("jdk.internal.misc", SharedMemory.class.getModule())) {
       return "the JVM lacks a flag that Aeron needs. Add --add-opens=java.base/jdk.internal.misc=ALL-UNNAMED (`muster jvm-options` prints every useful flag)";
     }

@@ -12,7 +12,10 @@ import java.nio.channels.FileChannel;
 import java.nio.file.Path;
 import org.jspecify.annotations.Nullable;
 
-/** A board as a sparse file in shared memory. It only saves time, so an obstacle is a refusal. */
+/**
+ * A shared buffer as a sparse file in shared memory. It only saves time, so an obstacle is a
+ * refusal.
+ */
 final class ShmBuffer implements SharedBuffer {
   private final long id;
   private final Path path;
@@ -55,7 +58,7 @@ final class ShmBuffer implements SharedBuffer {
       return this;
     } catch (IOException | OutOfMemoryError e) {
       close();
-      System.getLogger("io.muster").log(Level.DEBUG, "Could not map a board.", e);
+      System.getLogger("io.muster").log(Level.DEBUG, "Could not map a shared buffer.", e);
       return null;
     } finally {
       if (interrupted) {
@@ -99,7 +102,7 @@ final class ShmBuffer implements SharedBuffer {
   }
 
   @Override
-  public void unlist() {
+  public void unlink() {
     SharedMemory.delete(path);
   }
 
@@ -107,7 +110,7 @@ final class ShmBuffer implements SharedBuffer {
   public void close() {
     arena.close();
     if (budget != null) {
-      unlist();
+      unlink();
       budget.refund(committedBytes);
     }
     if (file != null) {

@@ -5,9 +5,9 @@ import io.muster.transport.SharedBuffer;
 import java.util.concurrent.ThreadLocalRandom;
 import org.jspecify.annotations.Nullable;
 
-/** Names the files of this process's boards, and of one peer's. */
+/** Names the files of this process's shared buffers, and of one peer's. */
 record ShmBuffers(PeerAddress self, PeerAddress peer, ShmBudget budget)
-    implements SharedBuffer.Maker {
+    implements SharedBuffer.Factory {
   @Override
   public boolean hasRoom(long bytes, long freedBytes) {
     return budget.isPlenty(bytes, freedBytes);

@@ -8,14 +8,14 @@ import java.nio.channels.SocketChannel;
 final class ShmLink extends HostLink {
   private final Ring out;
   private final Ring in;
-  private final ShmBuffers boards;
+  private final ShmBuffers sharedBuffers;
   private long sleeps;
 
-  ShmLink(Ring out, Ring in, ShmBuffers boards, SocketChannel doorbell) {
-    super(doorbell, boards.peer());
+  ShmLink(Ring out, Ring in, ShmBuffers sharedBuffers, SocketChannel doorbell) {
+    super(doorbell, sharedBuffers.peer());
     this.out = out;
     this.in = in;
-    this.boards = boards;
+    this.sharedBuffers = sharedBuffers;
   }
 
   @Override
@@ -50,8 +50,8 @@ final class ShmLink extends HostLink {
   }
 
   @Override
-  public SharedBuffer.Maker boardMaker() {
-    return boards;
+  public SharedBuffer.Factory sharedBufferFactory() {
+    return sharedBuffers;
   }
 
   @Override
@@ -64,6 +64,6 @@ final class ShmLink extends HostLink {
     super.close();
     in.close();
     out.close();
-    boards.budget().refund(out.fileBytes());
+    sharedBuffers.budget().refund(out.fileBytes());
   }
 }

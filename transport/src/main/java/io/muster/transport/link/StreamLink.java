@@ -87,7 +87,7 @@ abstract class StreamLink implements SocketLink {
   }
 
   @Override
-  public final boolean isDeep() {
+  public final boolean isHighLatency() {
     return true;
   }
 }

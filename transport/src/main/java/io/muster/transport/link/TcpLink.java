@@ -46,7 +46,7 @@ final class TcpLink extends StreamLink {
   }
 
   @Override
-  public boolean isSevered() {
+  public boolean isDisconnected() {
     return ended;
   }
 

@@ -55,7 +55,7 @@ final class UdpDriver implements Driver {
       throws IOException {
     this.budget = budget;
     this.selector = selector;
-    socket = new UdpSocket(self.address(), ports);
+    socket = new UdpSocket(self.ip(), ports);
     try {
       aeron = new AeronDriver(self.folder(), budget, LINK_BYTES, settings());
     } catch (IOException e) {

@@ -23,22 +23,22 @@ final class UdpHandshake {
       UdpDriver driver,
       SocketChannel socket,
       SessionKeys session,
-      ListenAddress site,
+      ListenAddress listenAddress,
       PeerAddress peer)
       throws IOException {
-    SetupExchange parley = new SetupExchange(socket, 4, driver::tend);
+    SetupExchange exchange = new SetupExchange(socket, 4, driver::tend);
     int number = driver.nextNumber();
     int datagramBytes = UdpDriver.datagramBytes(socket.socket().getLocalAddress());
-    parley.send(driver.socket.port());
-    parley.send(number);
-    parley.send(datagramBytes);
-    InetSocketAddress address = site.locate(peer.address(), parley.receive());
+    exchange.send(driver.socket.port());
+    exchange.send(number);
+    exchange.send(datagramBytes);
+    InetSocketAddress address = listenAddress.locate(peer.ip(), exchange.receive());
     UdpLink link =
         driver.open(
             number,
             new UdpSocket.Peer(
-                address, parley.receive(), session.datagrams(true), session.datagrams(false)),
-            Math.max(MIN_DATAGRAM_BYTES, Math.min(datagramBytes, parley.receive()) & -32));
+                address, exchange.receive(), session.datagrams(true), session.datagrams(false)),
+            Math.max(MIN_DATAGRAM_BYTES, Math.min(datagramBytes, exchange.receive()) & -32));
     try {
       for (int waits = 0; !link.isConnected(); waits++) {
         if (waits == MAX_WAITS) {
@@ -48,10 +48,10 @@ final class UdpHandshake {
                       driver.socket.port(),
                       Sockets.format(address.getHostString(), address.getPort())));
         }
-        parley.idle();
+        exchange.idle();
       }
-      parley.send(1);
-      parley.receive();
+      exchange.send(1);
+      exchange.receive();
       socket.close();
       return link;
     } catch (IOException | RuntimeException e) {

@@ -36,8 +36,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * One rank's control plane and data links. Background threads leave their news in queues and run
- * {@code onNews}; everything else happens under the engine's lock, except {@link #sleep} and {@link
- * #wake}.
+ * {@code onEvent}; everything else happens under the engine's lock, except {@link #sleep} and
+ * {@link #wake}.
  */
 public final class LiveNetwork implements Network, AutoCloseable {
   /** The first byte of a control message, which says whom it is for. */
@@ -45,7 +45,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
     /** For the node. */
     MESSAGE,
     /** For the watcher. */
-    BEAT,
+    HEARTBEAT,
     /** "I need a link, and it is for you to dial." */
     DIAL_ME,
     /** "My link to you is full." Being woken by it is the whole point. */
@@ -69,29 +69,30 @@ public final class LiveNetwork implements Network, AutoCloseable {
   private final Queue<Route> handshakesEnded = new ConcurrentLinkedQueue<>();
   private final KillProbe probe = new KillProbe();
   private final Runnable cleanUp = this::freeRetired;
-  private volatile Runnable onNews = () -> {};
+  private volatile Runnable onEvent = () -> {};
   private volatile @Nullable Watcher watcher;
 
   /** Listens on a free port. */
-  public LiveNetwork(EventLoop loop, ListenAddress site, PortRange ports, LinkPolicy policy)
+  public LiveNetwork(
+      EventLoop loop, ListenAddress listenAddress, PortRange ports, LinkPolicy policy)
       throws IOException {
     this.loop = loop;
     long incarnation = new SecureRandom().nextLong();
-    long machine = SharedMemory.machineId(site.address());
+    long machine = SharedMemory.machineId(listenAddress.ip());
     SharedMemory.sweep();
     freeSharedBytes = SharedMemory.freeBytes();
-    control = new ControlPlane(loop, site, ports, this::self, new Controls());
+    control = new ControlPlane(loop, listenAddress, ports, this::self, new Controls());
     selector = Selector.open();
     self =
         new PeerAddress(
             incarnation,
-            site.address(),
+            listenAddress.ip(),
             control.port(),
             machine,
             SharedMemory.hostId(machine),
             policy.medium(),
             SharedMemory.folderName(incarnation));
-    factory = new LinkFactory(self, site, ports, policy, selector);
+    factory = new LinkFactory(self, listenAddress, ports, policy, selector);
     opener = new LinkOpener(control, factory, this::onHandshakeEnded);
   }
 
@@ -101,8 +102,8 @@ public final class LiveNetwork implements Network, AutoCloseable {
   }
 
   /** Sets what to run, on any thread, when {@link #poll} has something to do. */
-  public void onNews(Runnable listener) {
-    onNews = listener;
+  public void onEvent(Runnable listener) {
+    onEvent = listener;
   }
 
   /**
@@ -136,18 +137,18 @@ public final class LiveNetwork implements Network, AutoCloseable {
   }
 
   @Override
-  public void sendBeat(long peer, Encoder beat) {
-    control.send(peer, Encoder.of(Kind.BEAT).append(beat));
+  public void sendHeartbeat(long peer, Encoder heartbeat) {
+    control.send(peer, Encoder.of(Kind.HEARTBEAT).append(heartbeat));
   }
 
   @Override
   public void signal() {
-    onNews.run();
+    onEvent.run();
   }
 
   @Override
-  public LinkMux port(PeerAddress peer) {
-    return route(peer).port;
+  public LinkMux mux(PeerAddress peer) {
+    return route(peer).mux;
   }
 
   @Override
@@ -175,7 +176,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
 
   private void onHandshakeEnded(Route route) {
     handshakesEnded.add(route);
-    onNews.run();
+    onEvent.run();
   }
 
   @Override
@@ -227,7 +228,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
     factory.setAsleep(true);
     for (Route route : routes.values()) {
       route.setAsleep(true);
-      if (route.port.takeBackPressure()) {
+      if (route.mux.takeBackPressure()) {
         // A rank with nothing to do does not watch its links.
         control.send(route.peer.incarnation(), Encoder.of(Kind.NUDGE));
       }
@@ -293,8 +294,8 @@ public final class LiveNetwork implements Network, AutoCloseable {
     @Override
     public void onMessage(PeerAddress peer, Decoder message) {
       switch (message.getEnum(Kind.class)) {
-        case BEAT -> {
-          requireNonNull(watcher).onBeat(peer.incarnation(), message, System.nanoTime());
+        case HEARTBEAT -> {
+          requireNonNull(watcher).onHeartbeat(peer.incarnation(), message, System.nanoTime());
           return;
         }
         case MESSAGE -> messages.add(new Received(peer.incarnation(), message));

@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class Route {
   final PeerAddress peer;
-  final LinkMux port;
+  final LinkMux mux;
   final @Nullable File statusFile;
 
   private volatile boolean requested;
@@ -36,7 +36,7 @@ final class Route {
   Route(PeerAddress peer, PeerAddress self, Consumer<Route> requestLink) {
     statusFile = SharedMemory.statusFileOf(peer, self);
     this.peer = peer;
-    port = new LinkMux(() -> request(requestLink));
+    mux = new LinkMux(() -> request(requestLink));
   }
 
   /** Runs {@code requestLink} unless a link was asked for before. */
@@ -78,21 +78,21 @@ final class Route {
   }
 
   synchronized boolean isOpening() {
-    return begun && !adopted && port.fault() == null && !closed;
+    return begun && !adopted && mux.fault() == null && !closed;
   }
 
-  /** Passes the end of the handshake on to the port. */
+  /** Passes the end of the handshake on to the mux. */
   synchronized void adopt(Selector selector) {
     if (failure != null) {
-      port.fail(failure);
+      mux.fail(failure);
     } else if (link != null && !adopted && !closed) {
       try {
         SocketChannel own = link.socket();
         key = own == null ? null : own.register(selector, 0, link);
         adopted = true;
-        port.attach(link);
+        mux.attach(link);
       } catch (ClosedChannelException e) {
-        port.fail("its socket was closed");
+        mux.fail("its socket was closed");
       }
     }
   }
@@ -103,16 +103,16 @@ final class Route {
       SocketLink open = (SocketLink) key.attachment();
       open.setAsleep(asleep);
       if (asleep) {
-        key.interestOps(port.isOpen() ? open.interest() : 0);
+        key.interestOps(mux.isOpen() ? open.interest() : 0);
       }
     }
   }
 
-  /** Ends the port's use of the link, which is quick. */
+  /** Ends the mux's use of the link, which is quick. */
   synchronized void retire() {
     closed = true;
     requested = true;
-    port.detach();
+    mux.detach();
     if (key != null) {
       key.cancel();
     }

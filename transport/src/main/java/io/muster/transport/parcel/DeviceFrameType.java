@@ -4,28 +4,28 @@ import io.muster.transport.Frame;
 import io.muster.transport.wire.WireException;
 import org.jspecify.annotations.Nullable;
 
-/** What a frame of a shipment says. The ordinal is its code on the wire. */
+/** What a frame of a transfer says. The ordinal is its code on the wire. */
 enum DeviceFrameType {
-  /** Begins a shipment, with a shared tray's handle or with nothing. */
+  /** Begins a transfer, with a shared staging ring's handle or with nothing. */
   OFFER,
-  /** The next parcel is in the offered tray. */
-  LOAN,
-  /** A piece of the next parcel. */
+  /** The next chunk is in the offered staging ring. */
+  EXPORT,
+  /** A chunk of the next chunk. */
   BYTES,
-  /** The offered tray has held the parcels for as long as they were read. */
+  /** The offered staging ring has held the chunks for as long as they were read. */
   SEAL,
-  /** The receiver has mapped the offered tray. */
+  /** The receiver has mapped the offered staging ring. */
   ACCEPT,
   /** The receiver cannot. */
   REFUSE,
-  /** A parcel is in its place. */
+  /** A chunk is in its place. */
   ACK;
 
   private static final DeviceFrameType[] ALL = values();
 
   static DeviceFrameType of(Frame frame) {
     if (frame.detail() >= ALL.length) {
-      throw new WireException("unknown word " + frame.detail() + " in a shipment");
+      throw new WireException("unknown word " + frame.detail() + " in a transfer");
     }
     return ALL[frame.detail()];
   }
@@ -51,7 +51,7 @@ enum DeviceFrameType {
   /** Throws unless the peer was entitled to say this. */
   void expect(boolean due) {
     if (!due) {
-      throw new WireException(this + " out of turn in a shipment");
+      throw new WireException(this + " out of turn in a transfer");
     }
   }
 }

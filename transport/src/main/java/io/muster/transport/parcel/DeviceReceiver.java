@@ -9,7 +9,7 @@ import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Takes one shipment after another from one peer's {@link DeviceSender}. */
+/** Takes one transfer after another from one peer's {@link DeviceSender}. */
 public final class DeviceReceiver implements AutoCloseable {
   private enum State {
     WAITING,
@@ -33,16 +33,17 @@ public final class DeviceReceiver implements AutoCloseable {
   private StagingRing.@Nullable Pinned pinned;
   private State state = State.DONE;
   private List<Extent> runs = List.of();
-  private DeviceChunks parcels = DeviceChunks.NONE;
+  private DeviceChunks chunks = DeviceChunks.NONE;
 
-  // Parcels that are in a tray, whose copy out of it has begun and ended, and that the peer knows
+  // Chunks that are in a staging ring, whose copy out of it has begun and ended, and that the peer
+  // knows
   // of.
   private long arrived;
   private long unloaded;
   private long placed;
   private long acknowledged;
 
-  /** How much of the next parcel has crossed the link. */
+  /** How much of the next chunk has crossed the link. */
   private int copiedBytes;
 
   private long placedBytes;
@@ -54,10 +55,10 @@ public final class DeviceReceiver implements AutoCloseable {
     this.ranks = ranks;
   }
 
-  /** Expects a shipment. The last one must be done, or the device have settled. */
+  /** Expects a transfer. The last one must be done, or the device have settled. */
   public void begin(List<Extent> runs) {
     this.runs = runs;
-    parcels = DeviceChunks.NONE;
+    chunks = DeviceChunks.NONE;
     state = State.WAITING;
     arrived = 0;
     unloaded = 0;
@@ -67,10 +68,10 @@ public final class DeviceReceiver implements AutoCloseable {
     placedBytes = 0;
   }
 
-  /** Ends the shipment, done or not, and lets go of its tensors. */
+  /** Ends the transfer, done or not, and lets go of its tensors. */
   public void end() {
     runs = List.of();
-    parcels = DeviceChunks.NONE;
+    chunks = DeviceChunks.NONE;
     state = State.DONE;
   }
 
@@ -79,7 +80,7 @@ public final class DeviceReceiver implements AutoCloseable {
     return state == State.DONE;
   }
 
-  /** Returns how many bytes of the shipment are in place. */
+  /** Returns how many bytes of the transfer are in place. */
   public long placedBytes() {
     return placedBytes;
   }
@@ -87,7 +88,7 @@ public final class DeviceReceiver implements AutoCloseable {
   /** Takes a frame of the shipper's. */
   public void onFrame(Frame frame) {
     DeviceFrameType word = DeviceFrameType.of(frame);
-    boolean hasRoom = arrived < Math.min(parcels.count(), acknowledged + StagingRing.SLOTS);
+    boolean hasRoom = arrived < Math.min(chunks.count(), acknowledged + StagingRing.SLOTS);
     switch (word) {
       case OFFER -> {
         word.expect(
@@ -95,22 +96,22 @@ public final class DeviceReceiver implements AutoCloseable {
                 && (frame.length() == 0 || frame.length() == StagingRing.HANDLE_BYTES));
         onOffer(frame.toByteArray());
       }
-      case LOAN -> {
+      case EXPORT -> {
         word.expect(state == State.BORROWING && hasRoom);
-        channel.lane().onBorrowed(parcels.get(arrived++).length());
+        channel.lane().onRemoteRead(chunks.get(arrived++).length());
       }
       case BYTES -> {
         word.expect(
             state == State.COPYING
                 && hasRoom
-                && frame.length() <= parcels.get(arrived).length() - copiedBytes);
+                && frame.length() <= chunks.get(arrived).length() - copiedBytes);
         onBytes(frame);
       }
       default -> {
         word.expect(
             word == DeviceFrameType.SEAL
                 && state == State.BORROWING
-                && acknowledged == parcels.count());
+                && acknowledged == chunks.count());
         end();
       }
     }
@@ -127,26 +128,26 @@ public final class DeviceReceiver implements AutoCloseable {
 
   private void cut(boolean lent) {
     state = lent ? State.BORROWING : State.COPYING;
-    parcels = DeviceChunks.cut(runs, ranks, lent);
+    chunks = DeviceChunks.cut(runs, ranks, lent);
   }
 
   private void onBytes(Frame frame) {
     if (pinned == null) {
-      pinned = device.newPinnedTray(DeviceChunks.pinnedBytes(ranks));
+      pinned = device.newPinnedStagingRing(DeviceChunks.pinnedBytes(ranks));
     }
     frame.copyTo(pinned.slot(DeviceChunks.slotOf(arrived)), copiedBytes);
     copiedBytes += frame.length();
-    if (copiedBytes == parcels.get(arrived).length()) {
+    if (copiedBytes == chunks.get(arrived).length()) {
       copiedBytes = 0;
       arrived++;
     }
   }
 
-  /** Moves a few parcels, given for how many bytes there is room. Returns the work done. */
+  /** Moves a few chunks, given for how many bytes there is room. Returns the work done. */
   public int doWork(long roomBytes) {
     return switch (state) {
       case ANSWERING -> answer();
-      case BORROWING -> borrow(roomBytes) + acknowledge();
+      case BORROWING -> readRemote(roomBytes) + acknowledge();
       case COPYING -> (pinned == null ? 0 : place(pinned, roomBytes)) + acknowledge() + finish();
       case WAITING, DONE -> 0;
     };
@@ -155,7 +156,7 @@ public final class DeviceReceiver implements AutoCloseable {
   private int answer() {
     if (!Arrays.equals(offered, tried)) {
       unmap();
-      borrowed = device.borrowTray(offered, DeviceChunks.lentBytes(ranks));
+      borrowed = device.importStagingRing(offered, DeviceChunks.exportedBytes(ranks));
       tried = offered;
     }
     if (!(borrowed != null ? DeviceFrameType.ACCEPT : DeviceFrameType.REFUSE).say(channel)) {
@@ -165,7 +166,7 @@ public final class DeviceReceiver implements AutoCloseable {
     return 1;
   }
 
-  private int borrow(long roomBytes) {
+  private int readRemote(long roomBytes) {
     try {
       return place(requireNonNull(borrowed), roomBytes);
     } catch (StagingRing.Unreadable e) {
@@ -176,14 +177,15 @@ public final class DeviceReceiver implements AutoCloseable {
     }
   }
 
-  private int place(StagingRing tray, long roomBytes) {
+  private int place(StagingRing stagingRing, long roomBytes) {
     long before = unloaded + placed;
-    for (; unloaded < arrived && parcels.get(unloaded).end() <= roomBytes; unloaded++) {
-      DeviceChunks.Parcel parcel = parcels.get(unloaded);
-      tray.unload(DeviceChunks.slotOf(unloaded), parcel.memory(), parcel.offset(), parcel.length());
+    for (; unloaded < arrived && chunks.get(unloaded).end() <= roomBytes; unloaded++) {
+      DeviceChunks.Parcel chunk = chunks.get(unloaded);
+      stagingRing.unload(
+          DeviceChunks.slotOf(unloaded), chunk.memory(), chunk.offset(), chunk.length());
     }
-    for (; placed < unloaded && tray.isDone(DeviceChunks.slotOf(placed)); placed++) {
-      placedBytes = parcels.get(placed).end();
+    for (; placed < unloaded && stagingRing.isDone(DeviceChunks.slotOf(placed)); placed++) {
+      placedBytes = chunks.get(placed).end();
     }
     return (int) (unloaded + placed - before);
   }
@@ -197,7 +199,7 @@ public final class DeviceReceiver implements AutoCloseable {
   }
 
   private int finish() {
-    if (acknowledged < parcels.count()) {
+    if (acknowledged < chunks.count()) {
       return 0;
     }
     end();

@@ -12,7 +12,7 @@ import java.util.Objects;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** Sends one shipment after another to one peer, whose {@link DeviceReceiver} takes them. */
+/** Sends one transfer after another to one peer, whose {@link DeviceReceiver} takes them. */
 public final class DeviceSender implements AutoCloseable {
   private enum State {
     OFFERING,
@@ -31,14 +31,15 @@ public final class DeviceSender implements AutoCloseable {
   private StagingRing.@Nullable Pinned pinned;
   private State state = State.DONE;
   private List<Extent> runs = List.of();
-  private DeviceChunks parcels = DeviceChunks.NONE;
+  private DeviceChunks chunks = DeviceChunks.NONE;
 
-  // Parcels whose copy into the tray has begun, that have been sent, and that are in their place.
+  // Chunks whose copy into the staging ring has begun, that have been sent, and that are in their
+  // place.
   private long loaded;
   private long sent;
   private long acknowledged;
 
-  /** How much of the next parcel has crossed the link. */
+  /** How much of the next chunk has crossed the link. */
   private int copiedBytes;
 
   /** Creates a shipper for a group of this many ranks, which the peer must agree on. */
@@ -53,10 +54,10 @@ public final class DeviceSender implements AutoCloseable {
     return DeviceFrameType.of(frame).compareTo(DeviceFrameType.ACCEPT) >= 0;
   }
 
-  /** Starts a shipment. The last one must be done, or the device have settled. */
+  /** Starts a transfer. The last one must be done, or the device have settled. */
   public void begin(List<Extent> runs) {
     this.runs = runs;
-    parcels = DeviceChunks.NONE;
+    chunks = DeviceChunks.NONE;
     state = State.OFFERING;
     loaded = 0;
     sent = 0;
@@ -64,7 +65,7 @@ public final class DeviceSender implements AutoCloseable {
     copiedBytes = 0;
   }
 
-  /** Ends the shipment, done or not, and lets go of its tensors. */
+  /** Ends the transfer, done or not, and lets go of its tensors. */
   public void end() {
     begin(List.of());
     state = State.DONE;
@@ -91,15 +92,15 @@ public final class DeviceSender implements AutoCloseable {
 
   private void cut(boolean lent) {
     state = lent ? State.LENDING : State.COPYING;
-    parcels = DeviceChunks.cut(runs, ranks, lent);
+    chunks = DeviceChunks.cut(runs, ranks, lent);
   }
 
-  /** Moves a few parcels, given how many bytes of the shipment are ready. Returns the work done. */
+  /** Moves a few chunks, given how many bytes of the transfer are ready. Returns the work done. */
   public int doWork(long readyBytes) {
     return switch (state) {
       case OFFERING -> offer();
       case LENDING -> load(requireNonNull(shared), acknowledged, readyBytes) + lend() + finish();
-      case COPYING -> parcels.count() == 0 ? finish() : load(pinned(), sent, readyBytes) + copy();
+      case COPYING -> chunks.count() == 0 ? finish() : load(pinned(), sent, readyBytes) + copy();
       case OFFERED, DONE -> 0;
     };
   }
@@ -112,7 +113,7 @@ public final class DeviceSender implements AutoCloseable {
     }
     boolean worthLending = lane.sharesHost() && runs.stream().anyMatch(run -> run.length() > 0);
     if (worthLending && shared == null) {
-      shared = device.newSharedTray(DeviceChunks.lentBytes(ranks));
+      shared = device.newSharedStagingRing(DeviceChunks.exportedBytes(ranks));
     }
     byte[] handle = worthLending && shared != null ? shared.handle() : new byte[0];
     Frame frame = DeviceFrameType.OFFER.claim(channel, handle.length);
@@ -131,32 +132,32 @@ public final class DeviceSender implements AutoCloseable {
 
   private StagingRing.Pinned pinned() {
     if (pinned == null) {
-      pinned = device.newPinnedTray(DeviceChunks.pinnedBytes(ranks));
+      pinned = device.newPinnedStagingRing(DeviceChunks.pinnedBytes(ranks));
     }
     return pinned;
   }
 
-  private int load(StagingRing tray, long vacated, long readyBytes) {
+  private int load(StagingRing stagingRing, long vacated, long readyBytes) {
     int work = 0;
-    for (; loaded < Math.min(parcels.count(), vacated + StagingRing.SLOTS); loaded++, work++) {
-      DeviceChunks.Parcel parcel = parcels.get(loaded);
-      if (parcel.end() > readyBytes) {
+    for (; loaded < Math.min(chunks.count(), vacated + StagingRing.SLOTS); loaded++, work++) {
+      DeviceChunks.Parcel chunk = chunks.get(loaded);
+      if (chunk.end() > readyBytes) {
         break;
       }
-      tray.load(DeviceChunks.slotOf(loaded), parcel.memory(), parcel.offset(), parcel.length());
+      stagingRing.load(DeviceChunks.slotOf(loaded), chunk.memory(), chunk.offset(), chunk.length());
     }
     return work;
   }
 
-  private boolean maySend(StagingRing tray) {
+  private boolean maySend(StagingRing stagingRing) {
     return sent < Math.min(loaded, acknowledged + StagingRing.SLOTS)
-        && (copiedBytes > 0 || tray.isDone(DeviceChunks.slotOf(sent)));
+        && (copiedBytes > 0 || stagingRing.isDone(DeviceChunks.slotOf(sent)));
   }
 
   private int lend() {
     int work = 0;
-    for (; maySend(requireNonNull(shared)) && DeviceFrameType.LOAN.say(channel); sent++, work++) {
-      channel.lane().onLent(parcels.get(sent).length());
+    for (; maySend(requireNonNull(shared)) && DeviceFrameType.EXPORT.say(channel); sent++, work++) {
+      channel.lane().onExported(chunks.get(sent).length());
     }
     return work;
   }
@@ -164,7 +165,7 @@ public final class DeviceSender implements AutoCloseable {
   private int copy() {
     int work = 0;
     for (; work < FRAMES_PER_CYCLE && maySend(pinned()); work++) {
-      int left = parcels.get(sent).length() - copiedBytes;
+      int left = chunks.get(sent).length() - copiedBytes;
       Frame frame = DeviceFrameType.BYTES.claim(channel, Math.min(left, Frame.MAX_PAYLOAD_BYTES));
       if (frame == null) {
         break;
@@ -181,7 +182,7 @@ public final class DeviceSender implements AutoCloseable {
   }
 
   private int finish() {
-    if (acknowledged < parcels.count()
+    if (acknowledged < chunks.count()
         || (state == State.LENDING && !DeviceFrameType.SEAL.say(channel))) {
       return 0;
     }

@@ -3,9 +3,9 @@ package io.muster.transport.parcel;
 import io.muster.core.memory.Memory;
 
 /**
- * Consecutive bytes of a shipment, as they lie in one rank's memory.
+ * Consecutive bytes of a transfer, as they lie in one rank's memory.
  *
- * @param period after how many bytes they start again at the offset; a multiple of any parcel
+ * @param period after how many bytes they start again at the offset; a multiple of any chunk
  */
 public record Extent(Memory memory, long offset, long length, long period) {
   /** Returns a run that does not wrap around. */

@@ -92,7 +92,7 @@ class RingTest {
         assertThat(lane.peek().sequence()).isEqualTo(i);
         lane.release();
         assertThat(reader.peek(new Frame())).isFalse();
-        lane.claim(FrameType.HOLD, 0, 0, i + 1, 0);
+        lane.claim(FrameType.PREPARED, 0, 0, i + 1, 0);
       }
     }
   }
@@ -111,7 +111,7 @@ class RingTest {
   }
 
   private static Lane laneOn(Ring writer, Ring reader) {
-    PeerAddress end = PeerAddress.imagined(1, 1);
+    PeerAddress end = PeerAddress.inMemory(1, 1);
     Link link = new ShmLink(writer, reader, new ShmBuffers(end, end, new ShmBudget(0, 1)), null);
     Lane lane = LinkMux.on(link).openLane(0, new TrafficCounters());
     lane.clearToSend();

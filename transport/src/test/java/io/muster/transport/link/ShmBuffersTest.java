@@ -21,8 +21,8 @@ class MappedBoardsTest {
           PeerAddress.Medium.RING,
           SharedMemory.folderName(1));
 
-  /** Half of its share holds one board. */
-  private final SharedBuffer.Maker maker =
+  /** Half of its share holds one shared buffer. */
+  private final SharedBuffer.Factory maker =
       new ShmBuffers(owner, owner, new ShmBudget(4 * BYTES, 1));
 
   @Test
@@ -31,7 +31,7 @@ class MappedBoardsTest {
     assertThat(own.commit(BYTES)).isTrue();
     assertThat(maker.map(own.id(), BYTES - 1)).isNull();
     try (SharedBuffer theirs = maker.map(own.id(), BYTES)) {
-      own.unlist();
+      own.unlink();
       assertThat(maker.map(own.id(), BYTES)).isNull();
       own.memory().fill((byte) 7);
       own.close();
@@ -41,10 +41,10 @@ class MappedBoardsTest {
   }
 
   @Test
-  void aBoardGrowsUnderItsReadersAndKeepsWhatItHolds() {
+  void aSharedBufferGrowsUnderItsReadersAndKeepsWhatItHolds() {
     try (SharedBuffer own = maker.create(BYTES);
         SharedBuffer theirs = maker.map(own.id(), BYTES)) {
-      own.unlist();
+      own.unlink();
       assertThat(own.commit(4096)).isTrue();
       own.memory().set(ValueLayout.JAVA_BYTE, 4095, (byte) 1);
       assertThat(own.commit(BYTES)).isTrue();
@@ -55,7 +55,7 @@ class MappedBoardsTest {
   }
 
   @Test
-  void boardsKeepToTheirBudget() {
+  void sharedBuffersKeepToTheirBudget() {
     for (int turn = 0; turn < 2; turn++) {
       try (SharedBuffer first = maker.create(64L * BYTES);
           SharedBuffer second = maker.create(64L * BYTES)) {
@@ -71,7 +71,7 @@ class MappedBoardsTest {
   }
 
   @Test
-  void boardsLeaveRoomForRingsThatAreNotOpenYet() {
+  void sharedBuffersLeaveRoomForRingsThatAreNotOpenYet() {
     ShmBudget budget = new ShmBudget(64 << 20, 16);
     assertThat(budget.isPlenty(1536 << 10, 0)).isTrue();
     assertThat(budget.isPlenty(1792 << 10, 0)).isFalse();
@@ -80,8 +80,8 @@ class MappedBoardsTest {
   @Test
   void anInterruptNeitherStopsItNorIsLost() {
     Thread.currentThread().interrupt();
-    try (SharedBuffer board = maker.create(BYTES)) {
-      assertThat(board.commit(BYTES)).isTrue();
+    try (SharedBuffer sharedBuffer = maker.create(BYTES)) {
+      assertThat(sharedBuffer.commit(BYTES)).isTrue();
       assertThat(Thread.interrupted()).isTrue();
     }
   }

@@ -122,7 +122,7 @@ final class HazelcastRendezvousStore implements RendezvousStore {
   }
 
   @Override
-  public ListenAddress site() throws IOException {
+  public ListenAddress listenAddress() throws IOException {
     try {
       if (instance().getLocalEndpoint().getSocketAddress() instanceof InetSocketAddress local) {
         return new ListenAddress(local.getAddress(), local.getAddress());
