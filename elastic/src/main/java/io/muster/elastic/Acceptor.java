@@ -1,12 +1,10 @@
 package io.muster.elastic;
 
-import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** A member's part as an acceptor in one round. */
 final class Acceptor {
   private final Round round;
-  private final Supplier<RankProgress> reporter;
 
   private long promised;
   private long heardNs;
@@ -14,9 +12,8 @@ final class Acceptor {
   private Ballot.@Nullable Proposal accepted;
   private boolean owesAcceptance;
 
-  Acceptor(Round round, Supplier<RankProgress> reporter) {
+  Acceptor(Round round) {
     this.round = round;
-    this.reporter = reporter;
   }
 
   long promised() {
@@ -37,7 +34,10 @@ final class Acceptor {
     if (!round.isUsable(leader) || followsLeaderBelow(leader, nowNs) || isOutbid(leader, ballot)) {
       return;
     }
-    RankProgress report = reporter.get();
+    RankProgress report = round.host.report();
+    if (ballot > promised) {
+      round.record(BallotEvent.PROMISED, ballot);
+    }
     promised = ballot;
     heardNs = nowNs;
     Health health = round.liveness.health();
@@ -53,6 +53,9 @@ final class Acceptor {
 
   void onAccept(int leader, long ballot, Ballot.Proposal proposal, long nowNs) {
     if (!isOutbid(leader, ballot)) {
+      if (ballot > acceptedBallot) {
+        round.record(BallotEvent.ACCEPTED, ballot);
+      }
       promised = ballot;
       heardNs = nowNs;
       acceptedBallot = ballot;

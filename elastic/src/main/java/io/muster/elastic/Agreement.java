@@ -29,6 +29,9 @@ public final class Agreement {
 
     /** Takes a decision. If that leaves this rank out, the agreement has ended. */
     void onDecision(Decision decision, long nowNs);
+
+    /** Observes a step of a ballot, once: repeated messages cause no further call. */
+    default void onBallot(BallotEvent event, int round, long ballot, int proposer) {}
   }
 
   private final ControlSender post;
@@ -57,8 +60,8 @@ public final class Agreement {
     this.failureTimeoutNs = failureTimeoutNs;
     this.last = last;
     this.host = host;
-    round = new Round(membership, post, liveness, failureTimeoutNs);
-    voter = new Acceptor(round, host::report);
+    round = new Round(membership, post, liveness, failureTimeoutNs, host);
+    voter = new Acceptor(round);
   }
 
   /** Returns how often control messages are repeated. */
@@ -147,8 +150,8 @@ public final class Agreement {
     last = decision;
     leader = null;
     if (decision.membership().rankOf(post.self().incarnation()) >= 0) {
-      round = new Round(decision.membership(), post, liveness, failureTimeoutNs);
-      voter = new Acceptor(round, host::report);
+      round = new Round(decision.membership(), post, liveness, failureTimeoutNs, host);
+      voter = new Acceptor(round);
     }
     host.onDecision(decision, nowNs);
   }

@@ -51,12 +51,16 @@ final class Proposer {
         && own.acceptances.containsAll(own.proposal.quorum().voters())) {
       return own.proposal.decision();
     }
-    if (own != null && (own.number < highestSeen || !round.seesMajority() || hasLostVoter(own))) {
+    if (own != null && own.number < highestSeen) {
+      round.record(BallotEvent.PREEMPTED, own.number);
+      own = null;
+    } else if (own != null && (!round.seesMajority() || hasLostVoter(own))) {
       own = null;
     }
     if (own == null && isMyTurn(nowNs)) {
       own = new Ballot(highestSeen, round.self);
       highestSeen = own.number;
+      round.record(BallotEvent.STARTED, own.number);
       resendNs = nowNs;
     }
     ballot = own;
@@ -110,6 +114,7 @@ final class Proposer {
     Quorum quorum = Quorum.among(own.promises);
     if (quorum.voters().contains(round.self) && quorum.isMajorityOf(round.membership)) {
       own.proposal = new Ballot.Proposal(quorum, own.decisionFor(quorum, round.membership));
+      round.record(BallotEvent.PROPOSED, own.number);
       resendNs = nowNs;
     } else {
       // A better connected member may do it. That can take a lease's time.

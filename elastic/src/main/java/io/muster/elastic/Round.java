@@ -29,6 +29,7 @@ final class Round {
   final Membership membership;
   final int self;
   final Liveness liveness;
+  final Agreement.Host host;
   final long failureTimeoutNs;
 
   /** How often what may have been lost is sent again. */
@@ -39,7 +40,13 @@ final class Round {
 
   private final ControlSender post;
 
-  Round(Membership membership, ControlSender post, Liveness liveness, long failureTimeoutNs) {
+  Round(
+      Membership membership,
+      ControlSender post,
+      Liveness liveness,
+      long failureTimeoutNs,
+      Agreement.Host host) {
+    this.host = host;
     this.membership = membership;
     this.post = post;
     this.liveness = liveness;
@@ -62,6 +69,10 @@ final class Round {
     } else {
       post.send(membership.address(rank).incarnation(), message);
     }
+  }
+
+  void record(BallotEvent event, long ballot) {
+    host.onBallot(event, membership.round(), ballot, Ballot.leaderOf(ballot));
   }
 
   boolean isUsable(int rank) {
