@@ -18,6 +18,7 @@
       <directory>${project.basedir}/..</directory>
       <outputDirectory>.</outputDirectory>
       <includes>
+        <include>CONTRIBUTING.md</include>
         <include>LICENSE</include>
         <include>README.md</include>
         <include>docs/*</include>
