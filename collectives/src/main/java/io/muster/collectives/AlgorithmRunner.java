@@ -27,14 +27,14 @@ public final class AlgorithmRunner implements AutoCloseable {
   private final Peers peers;
   private final Plan plan;
   private final Span pendingResult = Span.allocate(Frame.MAX_PAYLOAD_BYTES);
-  private final OneShotAllReduce smallReduction;
-  private final SmallAllGather pooling;
+  private final OneShotAllReduce oneShot;
+  private final SmallAllGather smallAllGather;
   private final Reduction directReduction;
-  private final Reduction scatteredReduction;
+  private final Reduction reduceScatterAllGather;
   private final Algorithm directCopy;
   private final Algorithm broadcast;
-  private final SharedStaging sharedBuffers;
-  private final CommitBarrier hold;
+  private final SharedStaging staging;
+  private final CommitBarrier commitBarrier;
   private final List<Long> hostIds;
 
   /** Made when first wanted, which is never during the recovery of a small collective. */
@@ -46,7 +46,7 @@ public final class AlgorithmRunner implements AutoCloseable {
   /** Null once this rank holds its result. */
   private @Nullable Algorithm running;
 
-  private boolean begun;
+  private boolean linksPrepared;
 
   private boolean singlePhase;
   private boolean rootless;
@@ -56,15 +56,15 @@ public final class AlgorithmRunner implements AutoCloseable {
     this.hostIds = hostIds;
     this.peers = peers;
     plan = new Plan(slots, peers.self());
-    sharedBuffers = new SharedStaging(peers, plan, Set.copyOf(hostIds).size() == 1);
-    ChunkChannel channel = new ChunkChannel(peers, sharedBuffers);
-    smallReduction = new OneShotAllReduce(peers, plan, channel, pendingResult);
-    pooling = new SmallAllGather(peers, plan, pendingResult);
+    staging = new SharedStaging(peers, plan, Set.copyOf(hostIds).size() == 1);
+    ChunkChannel channel = new ChunkChannel(peers, staging);
+    oneShot = new OneShotAllReduce(peers, plan, channel, pendingResult);
+    smallAllGather = new SmallAllGather(peers, plan, pendingResult);
     directReduction = new DirectReduction(peers, plan, channel);
-    scatteredReduction = new ReduceScatterAllGather(peers, plan, channel);
+    reduceScatterAllGather = new ReduceScatterAllGather(peers, plan, channel);
     directCopy = new DirectCopy(peers, plan);
     broadcast = new TreeBroadcast(peers, plan);
-    hold = new CommitBarrier(peers);
+    commitBarrier = new CommitBarrier(peers);
   }
 
   /** Starts a collective, and abandons the last one if that is unfinished. */
@@ -83,12 +83,12 @@ public final class AlgorithmRunner implements AutoCloseable {
 
   /** Returns whether the call has any bytes to move. */
   private boolean plan(Signature signature) {
-    if (!begun) {
-      begun = true;
-      hold.prepareLinks();
+    if (!linksPrepared) {
+      linksPrepared = true;
+      commitBarrier.prepareLinks();
     }
     plan.begin(signature);
-    sharedBuffers.onCollective();
+    staging.onCollective();
     // Without its root a call can only fail, but the ranks must still find that it is one call.
     rootless = signature.root() != Signature.NO_ROOT && plan.root() < 0;
     return !rootless && plan.kind() != Signature.Kind.BARRIER;
@@ -100,15 +100,15 @@ public final class AlgorithmRunner implements AutoCloseable {
     }
     running = chosen;
     singlePhase = chosen instanceof SinglePhase;
-    hold.begin();
+    commitBarrier.begin();
   }
 
   private Algorithm choose(Workspace workspace) {
-    if (smallReduction.suits()) {
-      return smallReduction;
+    if (oneShot.suits()) {
+      return oneShot;
     }
-    if (pooling.suits()) {
-      return pooling;
+    if (smallAllGather.suits()) {
+      return smallAllGather;
     }
     return switch (plan.kind()) {
       case BROADCAST -> broadcast;
@@ -117,16 +117,16 @@ public final class AlgorithmRunner implements AutoCloseable {
       case REDUCE ->
           suitsOneHop() || peers.size() <= MAX_DIRECT_REDUCE_RANKS
               ? directReduction
-              : scatteredReduction;
+              : reduceScatterAllGather;
       default -> directCopy;
     };
   }
 
   private Algorithm chooseAllReduce(Workspace workspace) {
-    if (sharedBuffers.suit()) {
+    if (staging.suit()) {
       // Between two ranks one hop moves no more data.
-      return sharedBuffers.around(
-          peers.size() == 2 || suitsOneHop() ? directReduction : scatteredReduction);
+      return staging.around(
+          peers.size() == 2 || suitsOneHop() ? directReduction : reduceScatterAllGather);
     }
     if (suitsOneHop()) {
       return directReduction;
@@ -135,7 +135,7 @@ public final class AlgorithmRunner implements AutoCloseable {
       hierarchical =
           new HierarchicalAllReduce(peers, plan, new HostTopology(hostIds, peers.self()));
     }
-    return hierarchical.suits(workspace.partialWidth()) ? hierarchical : scatteredReduction;
+    return hierarchical.suits(workspace.partialWidth()) ? hierarchical : reduceScatterAllGather;
   }
 
   private boolean suitsOneHop() {
@@ -153,7 +153,7 @@ public final class AlgorithmRunner implements AutoCloseable {
       }
       running = null;
     }
-    return isDone() ? work : work + hold.doWork();
+    return isDone() ? work : work + commitBarrier.doWork();
   }
 
   /** Returns whether the collective's root is not among the peers, so that it is only a barrier. */
@@ -168,7 +168,7 @@ public final class AlgorithmRunner implements AutoCloseable {
 
   /** Returns whether the collective may return. */
   public boolean isDone() {
-    return running == null && (singlePhase || hold.isDone());
+    return running == null && (singlePhase || commitBarrier.isDone());
   }
 
   /**
@@ -176,7 +176,7 @@ public final class AlgorithmRunner implements AutoCloseable {
    *
    * @param retainedResult has room for a frame's payload. Its memory is traded, to spare a copy.
    */
-  public void keep(Span retainedResult) {
+  public void retainResult(Span retainedResult) {
     if (singlePhase) {
       retainedResult.swap(pendingResult);
     } else {
@@ -185,7 +185,7 @@ public final class AlgorithmRunner implements AutoCloseable {
   }
 
   /** Completes the output of a collective that another rank has finished. */
-  public void adopt(Workspace workspace, Span retainedResult) {
+  public void adoptResult(Workspace workspace, Span retainedResult) {
     if (running instanceof SinglePhase unfinished
         && retainedResult.length() == pendingResult.length()) {
       pendingResult.copyFrom(retainedResult.segment(), retainedResult.offset());
@@ -204,7 +204,7 @@ public final class AlgorithmRunner implements AutoCloseable {
   /** Frees its shared buffer and staging rings, and unmaps the peers' memory. */
   @Override
   public void close() {
-    sharedBuffers.close();
+    staging.close();
     closeExchange();
   }
 

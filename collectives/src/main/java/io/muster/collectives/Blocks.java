@@ -10,18 +10,18 @@ public final class Blocks {
   private final int slots;
 
   /** The elements of the largest block. */
-  private final long most;
+  private final long largestCount;
 
   /** Where each block starts, and then where the last one ends. Null if all are alike. */
   private final long @Nullable [] starts;
 
   private final long fingerprint;
 
-  private Blocks(int slots, long most, long @Nullable [] starts) {
+  private Blocks(int slots, long largestCount, long @Nullable [] starts) {
     this.slots = slots;
-    this.most = most;
+    this.largestCount = largestCount;
     this.starts = starts;
-    long digest = Fingerprints.mix(slots, most);
+    long digest = Fingerprints.mix(slots, largestCount);
     for (int slot = 1; starts != null && slot <= slots; slot++) {
       digest = Fingerprints.mix(digest, starts[slot]);
     }
@@ -36,14 +36,14 @@ public final class Blocks {
   /** Returns blocks with these counts, of which none is negative and whose sum fits a long. */
   public static Blocks of(long[] counts) {
     long[] starts = new long[counts.length + 1];
-    long most = 0;
+    long largestCount = 0;
     boolean even = true;
     for (int slot = 0; slot < counts.length; slot++) {
       starts[slot + 1] = starts[slot] + counts[slot];
-      most = Math.max(most, counts[slot]);
+      largestCount = Math.max(largestCount, counts[slot]);
       even &= counts[slot] == counts[0];
     }
-    return new Blocks(counts.length, most, even ? null : starts);
+    return new Blocks(counts.length, largestCount, even ? null : starts);
   }
 
   /** Returns whether these are its counts. */
@@ -62,7 +62,7 @@ public final class Blocks {
   /** Returns the index of a block's first element. A slot added since has an empty last block. */
   public long start(int slot) {
     int known = Math.min(slot, slots);
-    return starts == null ? known * most : starts[known];
+    return starts == null ? known * largestCount : starts[known];
   }
 
   public long count(int slot) {
@@ -78,8 +78,8 @@ public final class Blocks {
     return start(slots);
   }
 
-  long most() {
-    return most;
+  long largestCount() {
+    return largestCount;
   }
 
   long fingerprint() {
@@ -88,6 +88,6 @@ public final class Blocks {
 
   @Override
   public String toString() {
-    return starts == null ? slots + " blocks of " + most : counts().toString();
+    return starts == null ? slots + " blocks of " + largestCount : counts().toString();
   }
 }

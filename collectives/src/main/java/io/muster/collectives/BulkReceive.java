@@ -8,7 +8,7 @@ import io.muster.transport.FrameType;
 /** A run of bytes on its way from one peer's {@link BulkSend} into the output. */
 final class BulkReceive implements Workspace.Source {
   /** Enough to pay for a system call, and little enough not to keep other peers waiting. */
-  private static final int BORROWED_BYTES_PER_CYCLE = 256 * 1024;
+  private static final int REMOTE_READ_BYTES_PER_CYCLE = 256 * 1024;
 
   private final Peers peers;
   private int peer;
@@ -19,9 +19,9 @@ final class BulkReceive implements Workspace.Source {
   private boolean begun = true;
 
   /** While a loan is being read: the peer's address of the flow's first byte. */
-  private long loan;
+  private long remoteAddress;
 
-  private boolean borrowing;
+  private boolean readingRemotely;
   private int acksOwed;
   private boolean refusalOwed;
 
@@ -42,7 +42,7 @@ final class BulkReceive implements Workspace.Source {
   void skip() {
     length = 0;
     received = 0;
-    borrowing = false;
+    readingRemotely = false;
     acksOwed = 0;
     refusalOwed = false;
     begun = true;
@@ -59,11 +59,11 @@ final class BulkReceive implements Workspace.Source {
   /** Moves a few bytes, and returns zero if it could not. */
   int doWork(Workspace workspace) {
     int work = 0;
-    if (borrowing) {
+    if (readingRemotely) {
       work = readRemote(workspace);
     } else if (received < length || !begun) {
       // Even while an answer finds no room: the peer may need this link to make some.
-      work = takeChunk(workspace) + takeLoan();
+      work = takeChunk(workspace) + takeExport();
     }
     return acksOwed > 0 || refusalOwed ? work + answer() : work;
   }
@@ -86,26 +86,26 @@ final class BulkReceive implements Workspace.Source {
     return 1;
   }
 
-  private int takeLoan() {
+  private int takeExport() {
     Frame frame = begun ? null : peers.peek(peer, FrameType.EXPORT, Long.BYTES);
     if (frame == null) {
       return 0;
     }
-    loan = frame.number();
-    borrowing = true;
+    remoteAddress = frame.number();
+    readingRemotely = true;
     peers.release(peer);
     begun = true;
     return 1;
   }
 
   private int readRemote(Workspace workspace) {
-    int bytes = (int) Math.min(BORROWED_BYTES_PER_CYCLE, length - received);
+    int bytes = (int) Math.min(REMOTE_READ_BYTES_PER_CYCLE, length - received);
     if (workspace.fillOutput(offset + received, bytes, this)) {
       received += bytes;
-      borrowing = received < length;
-      acksOwed += borrowing ? 0 : 1;
+      readingRemotely = received < length;
+      acksOwed += readingRemotely ? 0 : 1;
     } else {
-      borrowing = false;
+      readingRemotely = false;
       allowed = received + BulkSend.WINDOW_BYTES;
 
       refusalOwed = true;
@@ -115,7 +115,7 @@ final class BulkReceive implements Workspace.Source {
 
   @Override
   public boolean read(long outputOffset, Span target) {
-    return peers.lane(peer).readRemote(loan + outputOffset - offset, target);
+    return peers.lane(peer).readRemote(remoteAddress + outputOffset - offset, target);
   }
 
   private int answer() {

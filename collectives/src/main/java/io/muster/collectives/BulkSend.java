@@ -16,7 +16,7 @@ final class BulkSend {
   enum Source {
     INPUT,
     /** The input, as a loan if it can be one. That leaves all the copying to the peer. */
-    LENT_INPUT,
+    EXPORTED_INPUT,
     OUTPUT
   }
 
@@ -24,7 +24,7 @@ final class BulkSend {
   static final int WINDOW_BYTES = 16 * CHUNK_BYTES;
   static final int BYTES_PER_ACK = WINDOW_BYTES / 2;
 
-  private static final int MIN_LENT_BYTES = 64 * 1024;
+  private static final int MIN_EXPORTED_BYTES = 64 * 1024;
 
   private final Peers peers;
   private int peer;
@@ -33,8 +33,8 @@ final class BulkSend {
   private long length;
   private long sent;
   private long allowed;
-  private boolean loanOpen;
-  private boolean lending;
+  private boolean exportPending;
+  private boolean exporting;
   private boolean begun = true;
 
   BulkSend(Peers peers) {
@@ -49,9 +49,11 @@ final class BulkSend {
     this.length = length;
     sent = 0;
     allowed = WINDOW_BYTES;
-    loanOpen = false;
-    lending =
-        source == Source.LENT_INPUT && length >= MIN_LENT_BYTES && peers.lane(peer).mayExport();
+    exportPending = false;
+    exporting =
+        source == Source.EXPORTED_INPUT
+            && length >= MIN_EXPORTED_BYTES
+            && peers.lane(peer).mayExport();
     begun = false;
   }
 
@@ -59,12 +61,12 @@ final class BulkSend {
   void skip() {
     length = 0;
     sent = 0;
-    loanOpen = false;
+    exportPending = false;
     begun = true;
   }
 
   boolean isDone() {
-    return begun && sent == length && !loanOpen;
+    return begun && sent == length && !exportPending;
   }
 
   /** Moves a frame or two, given how many of the bytes are ready. */
@@ -73,28 +75,30 @@ final class BulkSend {
       return 0;
     }
     // Asked every time, because it throws if the tensor has been closed.
-    long address = lending ? workspace.inputAddress() : 0;
-    lending = address != 0;
-    return lending ? lend(address + offset) + settle() : widenWindow() + copy(workspace, ready);
+    long address = exporting ? workspace.inputAddress() : 0;
+    exporting = address != 0;
+    return exporting
+        ? export(address + offset) + takeExportAnswer()
+        : widenWindow() + copy(workspace, ready);
   }
 
-  private int lend(long address) {
+  private int export(long address) {
     if (begun || !peers.sendNumber(peer, FrameType.EXPORT, address)) {
       return 0;
     }
     peers.lane(peer).onExported(length);
     sent = length;
     begun = true;
-    loanOpen = true;
+    exportPending = true;
     return 1;
   }
 
-  private int settle() {
-    if (loanOpen && peers.takeSignal(peer, FrameType.ACK)) {
-      loanOpen = false;
+  private int takeExportAnswer() {
+    if (exportPending && peers.takeSignal(peer, FrameType.ACK)) {
+      exportPending = false;
       return 1;
     }
-    Frame refusal = loanOpen ? peers.peek(peer, FrameType.REFUSAL, Long.BYTES) : null;
+    Frame refusal = exportPending ? peers.peek(peer, FrameType.REFUSAL, Long.BYTES) : null;
     if (refusal == null) {
       return 0;
     }
@@ -104,8 +108,8 @@ final class BulkSend {
     peers.release(peer);
     peers.lane(peer).stopExporting();
     allowed = sent + WINDOW_BYTES;
-    loanOpen = false;
-    lending = false;
+    exportPending = false;
+    exporting = false;
     return 1;
   }
 

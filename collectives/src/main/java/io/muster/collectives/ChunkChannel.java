@@ -22,8 +22,8 @@ final class ChunkChannel {
   private static final int ON_SHARED_BUFFER = 1;
 
   private final Peers peers;
-  private final SharedStaging sharedBuffers;
-  private final Span slot = new Span();
+  private final SharedStaging staging;
+  private final Span resultBuffer = new Span();
 
   /** For each peer, the bytes that are being read. */
   private final Span[] windows;
@@ -33,9 +33,9 @@ final class ChunkChannel {
 
   private boolean hasRead;
 
-  ChunkChannel(Peers peers, SharedStaging sharedBuffers) {
+  ChunkChannel(Peers peers, SharedStaging staging) {
     this.peers = peers;
-    this.sharedBuffers = sharedBuffers;
+    this.staging = staging;
     windows = new Span[peers.size()];
     onSharedBuffer = new boolean[peers.size()];
     Arrays.setAll(windows, _ -> new Span());
@@ -43,7 +43,7 @@ final class ChunkChannel {
 
   /** Returns whether a long chunk is likely to take one frame. All ranks answer alike. */
   boolean suitsLongChunks() {
-    return sharedBuffers.suit();
+    return staging.suit();
   }
 
   /** Returns whether it has read a frame since this was last asked. */
@@ -60,11 +60,11 @@ final class ChunkChannel {
 
   /** Returns how many frames a result of this length takes. */
   int resultFrames(int length) {
-    return sharedBuffers.shown() != null ? 1 : Math.ceilDiv(length, Frame.MAX_PAYLOAD_BYTES);
+    return staging.accepted() != null ? 1 : Math.ceilDiv(length, Frame.MAX_PAYLOAD_BYTES);
   }
 
   private boolean contributesOnSharedBuffer(Workspace workspace) {
-    return sharedBuffers.shown() != null && workspace.isUndoCopyLent();
+    return staging.accepted() != null && workspace.isUndoCopyLent();
   }
 
   /**
@@ -83,8 +83,10 @@ final class ChunkChannel {
    * Returns room for a result on this rank's shared buffer, or null if results are copied instead.
    */
   @Nullable Span resultRoom(long sharedBufferOffset, int length) {
-    MemorySegment sharedBuffer = sharedBuffers.shown();
-    return sharedBuffer == null ? null : slot.point(sharedBuffer, sharedBufferOffset, length);
+    MemorySegment sharedBuffer = staging.accepted();
+    return sharedBuffer == null
+        ? null
+        : resultBuffer.point(sharedBuffer, sharedBufferOffset, length);
   }
 
   /**
@@ -92,7 +94,7 @@ final class ChunkChannel {
    */
   boolean share(
       Workspace workspace, int peer, long sharedBufferOffset, long offset, int length, int frame) {
-    return sharedBuffers.shown() == null
+    return staging.accepted() == null
         ? copy(workspace, peer, FrameType.RESULT, offset, length, frame)
         : point(peer, FrameType.RESULT, sharedBufferOffset, length);
   }
@@ -137,7 +139,7 @@ final class ChunkChannel {
     if (!onSharedBuffer[peer]) {
       return windows[peer].point(frame.segment(), frame.offset(), expected);
     }
-    MemorySegment sharedBuffer = sharedBuffers.of(peer);
+    MemorySegment sharedBuffer = staging.of(peer);
     long offset = frame.number();
     if (offset < 0 || offset > sharedBuffer.byteSize() - length) {
       peers

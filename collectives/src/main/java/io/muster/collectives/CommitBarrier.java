@@ -14,8 +14,8 @@ final class CommitBarrier {
 
   private final Peers peers;
   private int stride;
-  private int told;
-  private int heard;
+  private int sentFrames;
+  private int receivedFrames;
 
   CommitBarrier(Peers peers) {
     this.peers = peers;
@@ -32,25 +32,26 @@ final class CommitBarrier {
 
   void begin() {
     stride = 1;
-    told = 0;
-    heard = 0;
+    sentFrames = 0;
+    receivedFrames = 0;
   }
 
   int doWork() {
     int partners = Math.min(RADIX - 1, (peers.size() - 1) / stride);
-    int before = told + heard;
-    while (told < partners && peers.signal(peers.around((told + 1) * stride), FrameType.PREPARED)) {
-      told++;
+    int before = sentFrames + receivedFrames;
+    while (sentFrames < partners
+        && peers.signal(peers.around((sentFrames + 1) * stride), FrameType.PREPARED)) {
+      sentFrames++;
     }
-    while (heard < partners
-        && peers.takeSignal(peers.around(-(heard + 1) * stride), FrameType.PREPARED)) {
-      heard++;
+    while (receivedFrames < partners
+        && peers.takeSignal(peers.around(-(receivedFrames + 1) * stride), FrameType.PREPARED)) {
+      receivedFrames++;
     }
-    int work = told + heard - before;
-    if (told == partners && heard == partners) {
+    int work = sentFrames + receivedFrames - before;
+    if (sentFrames == partners && receivedFrames == partners) {
       stride *= RADIX;
-      told = 0;
-      heard = 0;
+      sentFrames = 0;
+      receivedFrames = 0;
     }
     return work;
   }

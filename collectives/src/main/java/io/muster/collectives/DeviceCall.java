@@ -9,7 +9,7 @@ import io.muster.core.memory.StreamEvent;
  *
  * @param slots those of the group, by which buffers are sized, so that a death changes none
  * @param inPlace whether the output is the part of the input that this rank would send to itself
- * @param marker what must be passed before they are touched
+ * @param readyEvent what must be passed before they are touched
  */
 public record DeviceCall(
     Signature signature,
@@ -18,4 +18,4 @@ public record DeviceCall(
     Memory input,
     Memory output,
     boolean inPlace,
-    StreamEvent marker) {}
+    StreamEvent readyEvent) {}

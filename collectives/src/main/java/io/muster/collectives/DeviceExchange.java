@@ -40,7 +40,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   private final List<DevicePeer> others = new ArrayList<>();
   private State state = State.DONE;
   private @Nullable DeviceCall call;
-  private DeviceSchedule hops;
+  private DeviceSchedule schedule;
   private Memory input = HostMemory.EMPTY;
   private Memory rows = HostMemory.EMPTY;
   private long rowBytes;
@@ -49,14 +49,14 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   private Extent result = Extent.of(HostMemory.EMPTY, 0, 0);
 
   // The bytes of that result whose folding has begun, and ended.
-  private long folding;
-  private long folded;
+  private long reducing;
+  private long reduced;
 
   DeviceExchange(Peers peers, Plan plan, DeviceWorkspace workspace, int slots) {
     super(peers, plan);
     this.workspace = workspace;
     ringBytes = (long) StagingRing.SLOTS * DeviceChunks.exportedBytes(slots);
-    hops = new DeviceSchedule(plan, peers.size());
+    schedule = new DeviceSchedule(plan, peers.size());
     for (int distance = 1; distance < peers.size(); distance++) {
       others.add(new DevicePeer(peers, peers.around(distance), workspace.device(), slots));
     }
@@ -74,9 +74,9 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
 
   @Override
   void begin() {
-    hops = new DeviceSchedule(plan, peers.size());
-    folding = 0;
-    folded = 0;
+    schedule = new DeviceSchedule(plan, peers.size());
+    reducing = 0;
+    reduced = 0;
     state = State.AWAITING_STREAM;
     others.forEach(peer -> plan.salt(peers, peer.index));
   }
@@ -84,7 +84,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   @Override
   int doWork(Workspace unused) {
     return switch (state) {
-      case AWAITING_STREAM -> requireNonNull(call).marker().isPassed() ? prepare(call) : 0;
+      case AWAITING_STREAM -> requireNonNull(call).readyEvent().isPassed() ? prepare(call) : 0;
       case PREPARING -> workspace.isIdle() ? enter(State.MOVING) : 0;
       case MOVING -> move();
       case DONE -> 0;
@@ -99,21 +99,21 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   private int prepare(DeviceCall call) {
     int self = peers.self();
     Memory output = call.output();
-    Memory saved = call.inPlace() && hops.getsResult(self) ? workspace.save(output) : output;
+    Memory saved = call.inPlace() && schedule.getsResult(self) ? workspace.save(output) : output;
     input = call.input() == output ? saved : call.input();
-    long ownBytes = hops.first(self, self);
+    long ownBytes = schedule.first(self, self);
     if (plan.kind().reduces()) {
       result =
-          hops.getsResult(self)
-              ? Extent.of(output, hops.target(self, self), ownBytes)
+          schedule.getsResult(self)
+              ? Extent.of(output, schedule.target(self, self), ownBytes)
               : Extent.of(workspace.spare(ownBytes), 0, ownBytes);
       rowBytes = Math.min(ringBytes, Math.ceilDiv(ownBytes, ROW_GRANULE_BYTES) * ROW_GRANULE_BYTES);
       rows = workspace.rows(rowBytes * others.size());
     } else {
-      result = Extent.of(output, hops.target(self, self), 0);
+      result = Extent.of(output, schedule.target(self, self), 0);
       plan.forEachEmptyBlock((offset, length) -> workspace.clear(output, offset, length));
       if (call.input() != output && !input.overlaps(output)) {
-        workspace.copy(input, hops.source(self), output, result.offset(), ownBytes);
+        workspace.copy(input, schedule.source(self), output, result.offset(), ownBytes);
       }
     }
     others.forEach(peer -> beginTransfers(peer, output));
@@ -125,46 +125,46 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     int other = peer.index;
     List<Extent> out =
         List.of(
-            Extent.of(input, hops.source(other), hops.first(self, other)),
-            Extent.of(result.memory(), result.offset(), hops.second(self, other)));
+            Extent.of(input, schedule.source(other), schedule.first(self, other)),
+            Extent.of(result.memory(), result.offset(), schedule.second(self, other)));
     List<Extent> in =
         List.of(
             plan.kind().reduces()
                 ? new Extent(
                     rows,
                     (other > self ? other - 1 : other) * rowBytes,
-                    hops.first(other, self),
+                    schedule.first(other, self),
                     rowBytes)
-                : Extent.of(output, hops.target(other, self), hops.first(other, self)),
-            Extent.of(output, hops.blockStart(other), hops.second(other, self)));
-    if (isShipped(out)) {
+                : Extent.of(output, schedule.target(other, self), schedule.first(other, self)),
+            Extent.of(output, schedule.blockStart(other), schedule.second(other, self)));
+    if (needsTransfer(out)) {
       peer.sender.begin(out);
     }
-    if (isShipped(in)) {
+    if (needsTransfer(in)) {
       peer.receiver.begin(in);
     }
   }
 
   /** Where only two partners know their counts, even an empty transfer has those compared. */
-  private boolean isShipped(List<Extent> runs) {
+  private boolean needsTransfer(List<Extent> extents) {
     return plan.kind() == Signature.Kind.UNEVEN_ALL_TO_ALL
-        || runs.stream().anyMatch(run -> run.length() > 0);
+        || extents.stream().anyMatch(extent -> extent.length() > 0);
   }
 
   private int move() {
     int self = peers.self();
-    int work = plan.kind().reduces() ? fold() : 0;
-    long sharedBytes = plan.kind().reduces() ? folded : receivedFromRoot();
+    int work = plan.kind().reduces() ? reduce() : 0;
+    long sharedBytes = plan.kind().reduces() ? reduced : receivedFromRoot();
     // A row has room for a turn beyond what is folded, and the second hop does not use it.
     long room =
-        plan.kind().reduces() && folded + rowBytes < result.length()
-            ? folded + rowBytes
+        plan.kind().reduces() && reduced + rowBytes < result.length()
+            ? reduced + rowBytes
             : Long.MAX_VALUE;
-    boolean done = folded == result.length();
+    boolean done = reduced == result.length();
     for (DevicePeer peer : others) {
-      work += peer.listen();
+      work += peer.dispatchFrames();
       work += peer.receiver.doWork(room);
-      work += peer.sender.doWork(hops.first(self, peer.index) + sharedBytes);
+      work += peer.sender.doWork(schedule.first(self, peer.index) + sharedBytes);
       done &= peer.isDone();
     }
     if (done) {
@@ -178,18 +178,18 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     return plan.root() < 0 || distance == 0 ? 0 : others.get(distance - 1).receiver.placedBytes();
   }
 
-  private int fold() {
-    if (folded == result.length() || (folding > folded && !workspace.isIdle())) {
+  private int reduce() {
+    if (reduced == result.length() || (reducing > reduced && !workspace.isIdle())) {
       return 0;
     }
-    int work = folding > folded ? 1 : 0;
-    folded = folding;
-    long column = folded % rowBytes;
-    long end = Math.min(result.length(), folded - column + rowBytes);
+    int work = reducing > reduced ? 1 : 0;
+    reduced = reducing;
+    long column = reduced % rowBytes;
+    long end = Math.min(result.length(), reduced - column + rowBytes);
     for (DevicePeer peer : others) {
       end = Math.min(end, peer.receiver.placedBytes());
     }
-    if (end == folded) {
+    if (end == reduced) {
       return work;
     }
     int self = peers.self();
@@ -198,11 +198,11 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
         signature.dtype(),
         signature.op(),
         new DeviceWorkspace.Operands(
-            rows, column, input, hops.source(self) + folded, self, peers.size()),
+            rows, column, input, schedule.source(self) + reduced, self, peers.size()),
         result.memory(),
-        result.offset() + folded,
-        end - folded);
-    folding = end;
+        result.offset() + reduced,
+        end - reduced);
+    reducing = end;
     return 1;
   }
 

@@ -41,7 +41,7 @@ final class DevicePeer implements FrameSink, AutoCloseable {
   }
 
   /** Hands over the frames that have come, and returns how many. */
-  int listen() {
+  int dispatchFrames() {
     int work = 0;
     for (Frame frame;
         work < MAX_FRAMES_PER_CYCLE

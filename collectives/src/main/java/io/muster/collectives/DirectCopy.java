@@ -10,18 +10,18 @@ import java.util.Arrays;
 final class DirectCopy extends Algorithm {
   private static final int OWN_BYTES_PER_CYCLE = 64 * 1024;
 
-  private final BulkSend[] outflows;
-  private final BulkReceive[] inflows;
+  private final BulkSend[] sends;
+  private final BulkReceive[] receives;
   private long copiedBytes;
   private boolean cleared;
   private boolean done;
 
   DirectCopy(Peers peers, Plan plan) {
     super(peers, plan);
-    outflows = new BulkSend[peers.size()];
-    inflows = new BulkReceive[peers.size()];
-    Arrays.setAll(outflows, _ -> new BulkSend(peers));
-    Arrays.setAll(inflows, _ -> new BulkReceive(peers));
+    sends = new BulkSend[peers.size()];
+    receives = new BulkReceive[peers.size()];
+    Arrays.setAll(sends, _ -> new BulkSend(peers));
+    Arrays.setAll(receives, _ -> new BulkReceive(peers));
   }
 
   @Override
@@ -32,18 +32,20 @@ final class DirectCopy extends Algorithm {
     done = false;
     // A gather's root has the most to do, so the others had better do their half of the copying.
     BulkSend.Source source =
-        plan.kind() == Signature.Kind.GATHER ? BulkSend.Source.INPUT : BulkSend.Source.LENT_INPUT;
+        plan.kind() == Signature.Kind.GATHER
+            ? BulkSend.Source.INPUT
+            : BulkSend.Source.EXPORTED_INPUT;
     for (int distance = 1; distance < peers.size(); distance++) {
       int peer = peers.around(distance);
       long out = plan.bytes(self, peer);
       long in = plan.bytes(peer, self);
-      outflows[peer].skip();
-      inflows[peer].skip();
+      sends[peer].skip();
+      receives[peer].skip();
       if (plan.flows(self, peer)) {
-        outflows[peer].begin(peer, source, plan.inputOffset(peer), out);
+        sends[peer].begin(peer, source, plan.inputOffset(peer), out);
       }
       if (plan.flows(peer, self)) {
-        inflows[peer].begin(peer, plan.outputOffset(peer), in);
+        receives[peer].begin(peer, plan.outputOffset(peer), in);
       }
       plan.salt(peers, peer);
     }
@@ -56,20 +58,20 @@ final class DirectCopy extends Algorithm {
       cleared = true;
     }
     int work = 0;
-    boolean flowsDone = true;
+    boolean transfersDone = true;
     for (int distance = 1; distance < peers.size(); distance++) {
-      BulkSend outflow = outflows[peers.around(distance)];
-      work += outflow.doWork(workspace, Long.MAX_VALUE);
-      flowsDone &= outflow.isDone();
+      BulkSend send = sends[peers.around(distance)];
+      work += send.doWork(workspace, Long.MAX_VALUE);
+      transfersDone &= send.isDone();
     }
     for (int distance = 1; distance < peers.size(); distance++) {
-      BulkReceive inflow = inflows[peers.around(-distance)];
-      work += inflow.doWork(workspace);
-      flowsDone &= inflow.isDone();
+      BulkReceive receive = receives[peers.around(-distance)];
+      work += receive.doWork(workspace);
+      transfersDone &= receive.isDone();
     }
     // Nobody waits for this rank's own block, so it fills the gaps.
     long ownBytes = plan.bytes(peers.self(), peers.self());
-    if ((work == 0 || flowsDone) && copiedBytes < ownBytes) {
+    if ((work == 0 || transfersDone) && copiedBytes < ownBytes) {
       int length = (int) Math.min(OWN_BYTES_PER_CYCLE, ownBytes - copiedBytes);
       workspace.copy(
           plan.inputOffset(peers.self()) + copiedBytes,
@@ -78,7 +80,7 @@ final class DirectCopy extends Algorithm {
       copiedBytes += length;
       work++;
     }
-    done = flowsDone && copiedBytes == ownBytes;
+    done = transfersDone && copiedBytes == ownBytes;
     return work;
   }
 

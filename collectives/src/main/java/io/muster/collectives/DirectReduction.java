@@ -19,7 +19,7 @@ final class DirectReduction extends Reduction {
 
   private long sent;
   private int sentFrames;
-  private long folded;
+  private long reduced;
 
   DirectReduction(Peers peers, Plan plan, ChunkChannel channel) {
     super(peers, plan, channel);
@@ -27,17 +27,17 @@ final class DirectReduction extends Reduction {
 
   @Override
   void begin() {
-    cut(plan.mostReducedBytes(), 1, MIN_CHUNK_BYTES, WINDOW);
+    cut(plan.maxReducedBytes(), 1, MIN_CHUNK_BYTES, WINDOW);
     sent = 0;
     sentFrames = 0;
-    folded = 0;
+    reduced = 0;
   }
 
   @Override
   int moveChunks(Workspace workspace) {
     int work = 0;
     int frames = (peers.size() - 1) * channel.contributionFrames(workspace, chunks.chunkBytes());
-    for (int i = 0; i < BURST && sent < Math.min(chunks.count(), folded + window); i++) {
+    for (int i = 0; i < BURST && sent < Math.min(chunks.count(), reduced + window); i++) {
       while (sentFrames < frames && sendFrame(workspace)) {
         sentFrames++;
         work++;
@@ -48,8 +48,8 @@ final class DirectReduction extends Reduction {
       sentFrames = 0;
       sent++;
     }
-    for (int i = 0; i < BURST && (folded < sent || sentFrames > 0) && receive(workspace); i++) {
-      folded++;
+    for (int i = 0; i < BURST && (reduced < sent || sentFrames > 0) && receive(workspace); i++) {
+      reduced++;
       work++;
     }
     return work;
@@ -69,23 +69,23 @@ final class DirectReduction extends Reduction {
   private boolean receive(Workspace workspace) {
     int self = peers.self();
     if (!plan.flows(self, self)) {
-      return folded < sent && peers.takeSignal(plan.root(), FrameType.CONTRIBUTION);
+      return reduced < sent && peers.takeSignal(plan.root(), FrameType.CONTRIBUTION);
     }
     // In place, reducing overwrites the input, so that part must have been sent to all. Waiting for
     // the whole chunk would leave two ranks stuck at links that hold less than one.
-    int limit = folded < sent ? NO_LIMIT : indexOfFrame(sentFrames) * Frame.MAX_PAYLOAD_BYTES;
-    long offset = chunks.offset(folded);
-    return fold(
+    int limit = reduced < sent ? NO_LIMIT : indexOfFrame(sentFrames) * Frame.MAX_PAYLOAD_BYTES;
+    long offset = chunks.offset(reduced);
+    return reduce(
         workspace,
         plan.inputOffset(self) + offset,
         offset,
-        chunks.length(folded, plan.bytes(self, self)),
+        chunks.length(reduced, plan.bytes(self, self)),
         limit,
         -1);
   }
 
   @Override
   boolean isDone() {
-    return folded == chunks.count();
+    return reduced == chunks.count();
   }
 }

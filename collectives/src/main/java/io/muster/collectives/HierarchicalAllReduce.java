@@ -32,8 +32,8 @@ final class HierarchicalAllReduce extends Algorithm {
   private static final int MIN_CHUNK_BYTES = 4096;
 
   private final HostTopology hosts;
-  private final int[] neighbours;
-  private final int place;
+  private final int[] localPeers;
+  private final int localRank;
   private final Chunks chunks = new Chunks();
   private final Span[] contributions;
   private final Span[] partials;
@@ -50,7 +50,7 @@ final class HierarchicalAllReduce extends Algorithm {
 
   // The next chunk of each stage. The last three pass only those for which this rank is the agent.
   private long toContribute;
-  private long toCondense;
+  private long toReduceLocally;
   private long toComplete;
   private long toShare;
 
@@ -60,9 +60,9 @@ final class HierarchicalAllReduce extends Algorithm {
   HierarchicalAllReduce(Peers peers, Plan plan, HostTopology hosts) {
     super(peers, plan);
     this.hosts = hosts;
-    neighbours = hosts.neighbours();
-    place = Arrays.binarySearch(neighbours, peers.self());
-    contributions = new Span[neighbours.length];
+    localPeers = hosts.localPeers();
+    localRank = Arrays.binarySearch(localPeers, peers.self());
+    contributions = new Span[localPeers.length];
     partials = new Span[hosts.count()];
     owed = new LongArrayQueue[peers.size()];
     Arrays.setAll(owed, _ -> new LongArrayQueue());
@@ -84,9 +84,9 @@ final class HierarchicalAllReduce extends Algorithm {
       spare.push(kept.remove());
     }
     toContribute = 0;
-    toCondense = place;
-    toComplete = place;
-    toShare = place;
+    toReduceLocally = localRank;
+    toComplete = localRank;
+    toShare = localRank;
     sharedWith = 0;
     uncollected = 0;
   }
@@ -94,10 +94,10 @@ final class HierarchicalAllReduce extends Algorithm {
   @Override
   int doWork(Workspace workspace) {
     int work = 0;
-    for (int i = 0; i < neighbours.length && contribute(workspace); i++) {
+    for (int i = 0; i < localPeers.length && contribute(workspace); i++) {
       work++;
     }
-    work += condense(workspace) ? 1 : 0;
+    work += reduceLocally(workspace) ? 1 : 0;
     work += complete(workspace) ? 1 : 0;
     return work + collect(workspace) + share(workspace);
   }
@@ -110,14 +110,14 @@ final class HierarchicalAllReduce extends Algorithm {
     if (!isInWindow(toContribute)) {
       return false;
     }
-    int agent = hosts.agent(hosts.own(), toContribute);
-    if (agent != peers.self()) {
-      Frame frame = peers.claim(agent, FrameType.CONTRIBUTION, chunks.length(toContribute));
+    int leader = hosts.leader(hosts.own(), toContribute);
+    if (leader != peers.self()) {
+      Frame frame = peers.claim(leader, FrameType.CONTRIBUTION, chunks.length(toContribute));
       if (frame == null) {
         return false;
       }
       workspace.readInput(chunks.offset(toContribute), frame);
-      handOver(agent, toContribute);
+      handOver(leader, toContribute);
     }
     toContribute++;
     return true;
@@ -129,8 +129,8 @@ final class HierarchicalAllReduce extends Algorithm {
     uncollected++;
   }
 
-  private boolean condense(Workspace workspace) {
-    long chunk = toCondense;
+  private boolean reduceLocally(Workspace workspace) {
+    long chunk = toReduceLocally;
     if (!isInWindow(chunk) || !findContributions(chunks.length(chunk))) {
       return false;
     }
@@ -143,24 +143,24 @@ final class HierarchicalAllReduce extends Algorithm {
     if (partial == null) {
       return false;
     }
-    workspace.reducePartly(partial, chunks.offset(chunk), contributions, place);
+    workspace.reducePartly(partial, chunks.offset(chunk), contributions, localRank);
     if (completer != peers.self()) {
       handOver(completer, chunk);
     }
-    for (int neighbour : neighbours) {
-      release(neighbour);
+    for (int localPeer : localPeers) {
+      release(localPeer);
     }
-    toCondense += neighbours.length;
+    toReduceLocally += localPeers.length;
     return true;
   }
 
   private int completerOf(long chunk) {
-    return hosts.agent(hosts.home(chunk), chunk);
+    return hosts.leader(hosts.home(chunk), chunk);
   }
 
   private boolean findContributions(int length) {
-    for (int i = 0; i < neighbours.length; i++) {
-      if (!find(neighbours[i], length, contributions, i)) {
+    for (int i = 0; i < localPeers.length; i++) {
+      if (!find(localPeers[i], length, contributions, i)) {
         return false;
       }
     }
@@ -191,15 +191,15 @@ final class HierarchicalAllReduce extends Algorithm {
   }
 
   private boolean complete(Workspace workspace) {
-    while (toComplete < toCondense && completerOf(toComplete) != peers.self()) {
-      toComplete += neighbours.length;
+    while (toComplete < toReduceLocally && completerOf(toComplete) != peers.self()) {
+      toComplete += localPeers.length;
     }
     long chunk = toComplete;
-    if (chunk == toCondense) {
+    if (chunk == toReduceLocally) {
       return false;
     }
     for (int host = 0; host < hosts.count(); host++) {
-      if (!find(hosts.agent(host, chunk), chunks.length(chunk) * width, partials, host)) {
+      if (!find(hosts.leader(host, chunk), chunks.length(chunk) * width, partials, host)) {
         return false;
       }
     }
@@ -207,9 +207,9 @@ final class HierarchicalAllReduce extends Algorithm {
     workspace.reducePartials(chunks.offset(chunk), partials, peers.size());
     spare.push(kept.remove());
     for (int host = 0; host < hosts.count(); host++) {
-      release(hosts.agent(host, chunk));
+      release(hosts.leader(host, chunk));
     }
-    toComplete += neighbours.length;
+    toComplete += localPeers.length;
     return true;
   }
 
@@ -241,11 +241,11 @@ final class HierarchicalAllReduce extends Algorithm {
         || (!owed[completer].isEmpty() && owed[completer].peekLong() == chunk)) {
       return 0;
     }
-    int agents = completer == peers.self() ? hosts.count() : 0;
+    int leaders = completer == peers.self() ? hosts.count() : 0;
     int work = 0;
-    for (; sharedWith < agents + neighbours.length; sharedWith++, work++) {
+    for (; sharedWith < leaders + localPeers.length; sharedWith++, work++) {
       int peer =
-          sharedWith < agents ? hosts.agent(sharedWith, chunk) : neighbours[sharedWith - agents];
+          sharedWith < leaders ? hosts.leader(sharedWith, chunk) : localPeers[sharedWith - leaders];
       if (peer != peers.self()
           && !peers.send(
               workspace, peer, FrameType.RESULT, chunks.offset(chunk), chunks.length(chunk))) {
@@ -253,7 +253,7 @@ final class HierarchicalAllReduce extends Algorithm {
       }
     }
     sharedWith = 0;
-    toShare += neighbours.length;
+    toShare += localPeers.length;
     return work + 1;
   }
 

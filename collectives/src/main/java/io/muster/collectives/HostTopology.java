@@ -10,7 +10,7 @@ import java.util.stream.Stream;
 final class HostTopology {
   private final int[][] peersOf;
   private final int own;
-  private final int mostPeers;
+  private final int maxPeersPerHost;
 
   /** Takes, for each peer, a number that is equal for peers on one host. */
   HostTopology(List<Long> ids, int self) {
@@ -23,12 +23,12 @@ final class HostTopology {
             .map(peers -> peers.stream().mapToInt(peer -> peer).toArray())
             .toArray(int[][]::new);
     own = List.copyOf(byId.keySet()).indexOf(ids.get(self));
-    mostPeers = Stream.of(peersOf).mapToInt(peers -> peers.length).max().orElseThrow();
+    maxPeersPerHost = Stream.of(peersOf).mapToInt(peers -> peers.length).max().orElseThrow();
   }
 
   /** Returns whether there are several hosts, and several peers on some. */
   boolean haveTwoLevels() {
-    return count() > 1 && mostPeers > 1;
+    return count() > 1 && maxPeersPerHost > 1;
   }
 
   int count() {
@@ -41,17 +41,17 @@ final class HostTopology {
   }
 
   /** Returns the peers on this rank's host, itself too, in order. */
-  int[] neighbours() {
+  int[] localPeers() {
     return peersOf[own];
   }
 
   /** Returns the peer that acts for a host in the matter of a chunk. They take turns. */
-  int agent(int host, long chunk) {
+  int leader(int host, long chunk) {
     return peersOf[host][(int) (chunk % peersOf[host].length)];
   }
 
   /** Returns the host that completes a chunk. They take turns, once all their peers have. */
   int home(long chunk) {
-    return (int) (chunk / mostPeers % count());
+    return (int) (chunk / maxPeersPerHost % count());
   }
 }

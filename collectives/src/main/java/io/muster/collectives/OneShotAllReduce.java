@@ -13,7 +13,7 @@ final class OneShotAllReduce extends SinglePhase {
 
   private final ChunkChannel channel;
   private final Span[] operands;
-  private int told;
+  private int sentFrames;
   private boolean done;
 
   OneShotAllReduce(Peers peers, Plan plan, ChunkChannel channel, Span retainedResult) {
@@ -31,7 +31,7 @@ final class OneShotAllReduce extends SinglePhase {
   @Override
   void begin() {
     retainedResult.resize((int) plan.byteSize());
-    told = 0;
+    sentFrames = 0;
     done = false;
   }
 
@@ -39,8 +39,8 @@ final class OneShotAllReduce extends SinglePhase {
   int doWork(Workspace workspace) {
     int length = retainedResult.length();
     int work = 0;
-    for (; told < operands.length - 1; told++, work++) {
-      if (!peers.send(workspace, peers.around(told + 1), FrameType.CONTRIBUTION, 0, length)) {
+    for (; sentFrames < operands.length - 1; sentFrames++, work++) {
+      if (!peers.send(workspace, peers.around(sentFrames + 1), FrameType.CONTRIBUTION, 0, length)) {
         return work;
       }
     }

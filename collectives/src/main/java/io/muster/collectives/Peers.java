@@ -83,13 +83,13 @@ public final class Peers {
 
   /** Returns what makes shared buffers, if every peer could map them. */
   SharedBuffer.@Nullable Factory sharedBufferFactory() {
-    SharedBuffer.Factory maker = null;
+    SharedBuffer.Factory factory = null;
     for (int distance = 1;
-        distance < lanes.length && (distance == 1 || maker != null);
+        distance < lanes.length && (distance == 1 || factory != null);
         distance++) {
-      maker = lanes[around(distance)].sharedBufferFactory();
+      factory = lanes[around(distance)].sharedBufferFactory();
     }
-    return maker;
+    return factory;
   }
 
   /** Asks for the links to all peers at once. */

@@ -69,9 +69,9 @@ final class Plan {
   }
 
   /** Returns the most bytes that any peer's reduction covers. */
-  long mostReducedBytes() {
+  long maxReducedBytes() {
     Blocks input = signature.input();
-    return input != null ? toBytes(input.most()) : byteSize();
+    return input != null ? toBytes(input.largestCount()) : byteSize();
   }
 
   /** Returns the length of a peer's input, unless it is an uneven all-to-all's. */

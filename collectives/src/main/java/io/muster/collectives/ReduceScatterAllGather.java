@@ -32,10 +32,10 @@ final class ReduceScatterAllGather extends Reduction {
   /** For each owner, how much of that chunk has been collected. */
   private final int[] collectedOfChunk;
 
-  private long contributedBlocks;
+  private long contributedStripes;
   private int contributedFrames;
-  private long foldedBlocks;
-  private long sharedBlocks;
+  private long reducedStripes;
+  private long sharedStripes;
   private int sharedFrames;
   private long unfinishedChunks;
 
@@ -56,10 +56,10 @@ final class ReduceScatterAllGather extends Reduction {
     if (chunks.count() >= peers.size()) {
       peers.prepareLinks();
     }
-    contributedBlocks = 0;
+    contributedStripes = 0;
     contributedFrames = 0;
-    foldedBlocks = 0;
-    sharedBlocks = 0;
+    reducedStripes = 0;
+    sharedStripes = 0;
     sharedFrames = 0;
     collects = plan.flows(peers.self(), peers.self());
     unfinishedChunks =
@@ -77,26 +77,26 @@ final class ReduceScatterAllGather extends Reduction {
   }
 
   private int step(Workspace workspace) {
-    int work = contributeBlock(workspace);
+    int work = contributeStripe(workspace);
     return collects
-        ? work + foldBlock(workspace) + shareBlock(workspace) + collect(workspace)
-        : work + foldForRoot(workspace);
+        ? work + reduceStripe(workspace) + shareStripe(workspace) + collect(workspace)
+        : work + reduceForRoot(workspace);
   }
 
-  private long chunk(long block, int owner) {
-    return block * peers.size() + owner;
+  private long chunk(long stripe, int owner) {
+    return stripe * peers.size() + owner;
   }
 
-  private int contributeBlock(Workspace workspace) {
-    if (chunk(contributedBlocks, 0) >= chunks.count()
-        || contributedBlocks >= sharedBlocks + window) {
+  private int contributeStripe(Workspace workspace) {
+    if (chunk(contributedStripes, 0) >= chunks.count()
+        || contributedStripes >= sharedStripes + window) {
       return 0;
     }
     int work = 0;
     int frames = (peers.size() - 1) * channel.contributionFrames(workspace, chunks.chunkBytes());
     for (; contributedFrames < frames; contributedFrames++, work++) {
       int owner = peerOfFrame(contributedFrames);
-      long chunk = chunk(contributedBlocks, owner);
+      long chunk = chunk(contributedStripes, owner);
       if (chunk < chunks.count()
           && !channel.contribute(
               workspace,
@@ -108,38 +108,38 @@ final class ReduceScatterAllGather extends Reduction {
       }
     }
     contributedFrames = 0;
-    contributedBlocks++;
+    contributedStripes++;
     return work + 1;
   }
 
-  private int foldBlock(Workspace workspace) {
-    long chunk = chunk(foldedBlocks, peers.self());
+  private int reduceStripe(Workspace workspace) {
+    long chunk = chunk(reducedStripes, peers.self());
     long offset = chunks.offset(chunk);
     if (chunk >= chunks.count()
-        || !fold(
+        || !reduce(
             workspace,
             offset,
             offset,
             chunks.length(chunk),
             NO_LIMIT,
-            sharedBufferOffset(foldedBlocks))) {
+            sharedBufferOffset(reducedStripes))) {
       return 0;
     }
-    foldedBlocks++;
+    reducedStripes++;
     return 1;
   }
 
   /** Returns where on its owner's shared buffer the result of a block's chunk is put. */
-  private long sharedBufferOffset(long block) {
-    return block % (2L * maxWindow()) * chunks.chunkBytes();
+  private long sharedBufferOffset(long stripe) {
+    return stripe % (2L * maxWindow()) * chunks.chunkBytes();
   }
 
   /**
    * Folds straight into the link, because this rank's tensor must stay as it is. A reduce has no
    * long chunks.
    */
-  private int foldForRoot(Workspace workspace) {
-    long chunk = chunk(foldedBlocks, peers.self());
+  private int reduceForRoot(Workspace workspace) {
+    long chunk = chunk(reducedStripes, peers.self());
     Frame frame =
         chunk < chunks.count() && channel.collect(operands, chunks.length(chunk), 0) >= 0
             ? peers.claim(plan.root(), FrameType.RESULT, chunks.length(chunk))
@@ -150,24 +150,24 @@ final class ReduceScatterAllGather extends Reduction {
     workspace.reduceInto(frame, chunks.offset(chunk), operands, peers.self());
     peers.commit(plan.root());
     channel.releaseAll(chunks.length(chunk));
-    foldedBlocks++;
-    sharedBlocks++;
+    reducedStripes++;
+    sharedStripes++;
     unfinishedChunks--;
     return 1;
   }
 
-  private int shareBlock(Workspace workspace) {
-    if (sharedBlocks == foldedBlocks) {
+  private int shareStripe(Workspace workspace) {
+    if (sharedStripes == reducedStripes) {
       return 0;
     }
-    long chunk = chunk(sharedBlocks, peers.self());
+    long chunk = chunk(sharedStripes, peers.self());
     int work = 0;
     int frames = (peers.size() - 1) * channel.resultFrames(chunks.length(chunk));
     for (; plan.root() < 0 && sharedFrames < frames; sharedFrames++, work++) {
       if (!channel.share(
           workspace,
           peerOfFrame(sharedFrames),
-          sharedBufferOffset(sharedBlocks),
+          sharedBufferOffset(sharedStripes),
           chunks.offset(chunk),
           chunks.length(chunk),
           indexOfFrame(sharedFrames))) {
@@ -175,7 +175,7 @@ final class ReduceScatterAllGather extends Reduction {
       }
     }
     sharedFrames = 0;
-    sharedBlocks++;
+    sharedStripes++;
     unfinishedChunks--;
     return work + 1;
   }
@@ -210,6 +210,6 @@ final class ReduceScatterAllGather extends Reduction {
 
   @Override
   boolean isDone() {
-    return unfinishedChunks == 0 && chunk(contributedBlocks, 0) >= chunks.count();
+    return unfinishedChunks == 0 && chunk(contributedStripes, 0) >= chunks.count();
   }
 }

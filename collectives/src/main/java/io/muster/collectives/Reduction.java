@@ -36,7 +36,7 @@ abstract class Reduction extends Algorithm {
   int window;
 
   /** How much of the next chunk has been folded. */
-  private int foldedOfChunk;
+  private int reducedOfChunk;
 
   Reduction(Peers peers, Plan plan, ChunkChannel channel) {
     super(peers, plan);
@@ -67,7 +67,7 @@ abstract class Reduction extends Algorithm {
         chunks.count() > 1 && peers.isHighLatency()
             ? maxWindow()
             : Math.min(windowWithinHost, maxWindow());
-    foldedOfChunk = 0;
+    reducedOfChunk = 0;
   }
 
   /** Returns whom the n-th frame goes to, when each peer is sent one in turn. */
@@ -92,7 +92,7 @@ abstract class Reduction extends Algorithm {
    * @param sharedBufferOffset where on this rank's shared buffer, if it has one, the result goes
    *     too; or -1
    */
-  final boolean fold(
+  final boolean reduce(
       Workspace workspace,
       long inputOffset,
       long outputOffset,
@@ -100,19 +100,20 @@ abstract class Reduction extends Algorithm {
       int limit,
       long sharedBufferOffset) {
     for (int come;
-        foldedOfChunk < limit && (come = channel.collect(operands, length, foldedOfChunk)) >= 0; ) {
-      int bytes = Math.min(come, limit - foldedOfChunk);
-      int done = foldedOfChunk;
+        reducedOfChunk < limit
+            && (come = channel.collect(operands, length, reducedOfChunk)) >= 0; ) {
+      int bytes = Math.min(come, limit - reducedOfChunk);
+      int done = reducedOfChunk;
       Span room =
           sharedBufferOffset < 0 ? null : channel.resultRoom(sharedBufferOffset + done, bytes);
       workspace.reduce(
           inputOffset + done, outputOffset + done, bytes, operands, peers.self(), room, true);
       channel.releaseAll(bytes);
       if (done + bytes == length) {
-        foldedOfChunk = 0;
+        reducedOfChunk = 0;
         return true;
       }
-      foldedOfChunk += bytes;
+      reducedOfChunk += bytes;
     }
     return false;
   }

@@ -38,13 +38,13 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   /** Whether the ranks share a host, and are so few that all hear from each other. */
   private final boolean possible;
 
-  private final @Nullable SharedBuffer[] theirs;
+  private final @Nullable SharedBuffer[] peerBuffers;
 
   /** The answer that is owed to each peer's offer. */
   private final @Nullable FrameType[] answers;
 
   private @Nullable SharedBuffer own;
-  private @Nullable Workspace borrower;
+  private @Nullable Workspace undoCopyUser;
   private @Nullable Algorithm reduction;
 
   /** The fewest bytes of a shared buffer that this rank could not have. */
@@ -56,7 +56,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   /** Whether the latest such all-reduce came soon after another. */
   private boolean largeRecurs;
 
-  private boolean shown;
+  private boolean accepted;
   private boolean prepared;
   private boolean offering;
   private int offered;
@@ -66,7 +66,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   SharedStaging(Peers peers, Plan plan, boolean oneHost) {
     super(peers, plan);
     possible = oneHost && peers.size() > 1 && peers.size() <= CommitBarrier.RADIX;
-    theirs = new SharedBuffer[peers.size()];
+    peerBuffers = new SharedBuffer[peers.size()];
     answers = new FrameType[peers.size()];
   }
 
@@ -109,13 +109,13 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   }
 
   /** Returns this rank's shared buffer if the peers can read it in this collective. */
-  @Nullable MemorySegment shown() {
-    return shown && !done ? requireNonNull(own).memory() : null;
+  @Nullable MemorySegment accepted() {
+    return accepted && !done ? requireNonNull(own).memory() : null;
   }
 
   /** Returns a peer's shared buffer, which is empty if it has offered none. */
   MemorySegment of(int peer) {
-    SharedBuffer sharedBuffer = theirs[peer];
+    SharedBuffer sharedBuffer = peerBuffers[peer];
     return sharedBuffer == null ? MemorySegment.NULL : sharedBuffer.memory();
   }
 
@@ -137,7 +137,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
       return offer(peers.around(offered + 1));
     }
     if (running.isDone()) {
-      return settle();
+      return exchangeAnswers();
     }
     int work = running.doWork(workspace);
     return work > 0 ? work : takeOffers();
@@ -163,20 +163,20 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
     if (!requireNonNull(own).commit(bytes)) {
       return false;
     }
-    borrower = workspace;
+    undoCopyUser = workspace;
     workspace.keepUndoCopiesIn(own.memory().asSlice(UNDO_OFFSET, bytes - UNDO_OFFSET));
     return true;
   }
 
   /** Frees first what the new shared buffer replaces, so that the rank never holds both. */
   private boolean replaceOwn(long undoBytes) {
-    SharedBuffer.Factory maker = peers.sharedBufferFactory();
-    if (maker == null
-        || !maker.hasRoom(bytesFor(undoBytes), own == null ? 0 : own.committedBytes())) {
+    SharedBuffer.Factory factory = peers.sharedBufferFactory();
+    if (factory == null
+        || !factory.hasRoom(bytesFor(undoBytes), own == null ? 0 : own.committedBytes())) {
       return false;
     }
     closeOwn();
-    own = maker.create(capacityFor(undoBytes));
+    own = factory.create(capacityFor(undoBytes));
     if (own == null || !own.commit(UNDO_OFFSET)) {
       closeOwn();
       return false;
@@ -204,11 +204,11 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
               ? peers.peek(peer, FrameType.OFFER, Long.BYTES)
               : null;
       if (offer != null) {
-        closeTheirs(peer);
-        SharedBuffer.Factory maker = peers.lane(peer).sharedBufferFactory();
-        theirs[peer] =
-            maker == null ? null : maker.map(offer.number(), capacityFor(plan.byteSize()));
-        answers[peer] = theirs[peer] != null ? FrameType.ACK : FrameType.REFUSAL;
+        closePeerBuffer(peer);
+        SharedBuffer.Factory factory = peers.lane(peer).sharedBufferFactory();
+        peerBuffers[peer] =
+            factory == null ? null : factory.map(offer.number(), capacityFor(plan.byteSize()));
+        answers[peer] = peerBuffers[peer] != null ? FrameType.ACK : FrameType.REFUSAL;
         peers.release(peer);
         work++;
       }
@@ -217,7 +217,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   }
 
   /** Sends the answers that this rank owes, and then takes those to its own offer. */
-  private int settle() {
+  private int exchangeAnswers() {
     int work = 0;
     for (int peer = 0; peer < peers.size(); peer++) {
       FrameType answer = answers[peer];
@@ -240,7 +240,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
     if (offering) {
       requireNonNull(own).unlink();
       offering = false;
-      shown = deniedBytes > 0;
+      accepted = deniedBytes > 0;
     }
     done = true;
     return work + 1;
@@ -252,22 +252,22 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   }
 
   private void closeOwn() {
-    if (borrower != null) {
-      borrower.keepUndoCopiesIn(MemorySegment.NULL);
-      borrower = null;
+    if (undoCopyUser != null) {
+      undoCopyUser.keepUndoCopiesIn(MemorySegment.NULL);
+      undoCopyUser = null;
     }
     if (own != null) {
       own.close();
       own = null;
-      shown = false;
+      accepted = false;
     }
   }
 
-  private void closeTheirs(int peer) {
-    SharedBuffer sharedBuffer = theirs[peer];
+  private void closePeerBuffer(int peer) {
+    SharedBuffer sharedBuffer = peerBuffers[peer];
     if (sharedBuffer != null) {
       sharedBuffer.close();
-      theirs[peer] = null;
+      peerBuffers[peer] = null;
     }
   }
 
@@ -277,7 +277,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
     }
     for (int peer = 0; peer < peers.size(); peer++) {
       if (of(peer).byteSize() > bytes) {
-        closeTheirs(peer);
+        closePeerBuffer(peer);
       }
     }
   }

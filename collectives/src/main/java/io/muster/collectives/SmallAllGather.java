@@ -26,10 +26,10 @@ final class SmallAllGather extends SinglePhase {
   /** Where each peer's input starts in the pool, and then where the last one ends. */
   private final int[] starts;
 
-  private boolean seeded;
+  private boolean ownInputCopied;
   private int stride;
-  private int told;
-  private int heard;
+  private int sentFrames;
+  private int receivedFrames;
 
   SmallAllGather(Peers peers, Plan plan, Span retainedResult) {
     super(peers, plan, retainedResult);
@@ -60,35 +60,35 @@ final class SmallAllGather extends SinglePhase {
   @Override
   void begin() {
     retainedResult.resize(starts[peers.size()]);
-    seeded = false;
+    ownInputCopied = false;
     stride = 1;
-    told = 0;
-    heard = 0;
+    sentFrames = 0;
+    receivedFrames = 0;
   }
 
   @Override
   int doWork(Workspace workspace) {
     int self = peers.self();
-    if (!seeded) {
+    if (!ownInputCopied) {
       workspace.readInput(0, at(starts[self], starts[self + 1] - starts[self]));
-      seeded = true;
+      ownInputCopied = true;
     }
     int partners = Math.min(CommitBarrier.RADIX - 1, (peers.size() - 1) / stride);
-    int before = told + heard;
-    while (told < partners && tell((told + 1) * stride)) {
-      told++;
+    int before = sentFrames + receivedFrames;
+    while (sentFrames < partners && send((sentFrames + 1) * stride)) {
+      sentFrames++;
     }
-    while (heard < partners && hear((heard + 1) * stride)) {
-      heard++;
+    while (receivedFrames < partners && receive((receivedFrames + 1) * stride)) {
+      receivedFrames++;
     }
-    int work = told + heard - before;
-    if (told == partners && heard == partners) {
+    int work = sentFrames + receivedFrames - before;
+    if (sentFrames == partners && receivedFrames == partners) {
       if (stride * CommitBarrier.RADIX >= peers.size()) {
         writeOutput(workspace);
       }
       stride *= CommitBarrier.RADIX;
-      told = 0;
-      heard = 0;
+      sentFrames = 0;
+      receivedFrames = 0;
     }
     return work;
   }
@@ -97,7 +97,7 @@ final class SmallAllGather extends SinglePhase {
     return window.point(retainedResult.segment(), offset, length);
   }
 
-  private boolean tell(int distance) {
+  private boolean send(int distance) {
     int peer = peers.around(distance);
     Frame frame = peers.claim(peer, FrameType.CONTRIBUTION, bytesFrom(peers.self(), distance));
     if (frame == null) {
@@ -108,7 +108,7 @@ final class SmallAllGather extends SinglePhase {
     return true;
   }
 
-  private boolean hear(int distance) {
+  private boolean receive(int distance) {
     int peer = peers.around(-distance);
     Frame frame = peers.peek(peer, FrameType.CONTRIBUTION, bytesFrom(peer, distance));
     if (frame == null) {

@@ -33,13 +33,13 @@ final class TreeBroadcast extends Algorithm {
         bytes <= BulkSend.CHUNK_BYTES
             ? WIDE
             : bytes < CHAIN_BYTES_PER_RANK * peers.size() ? NARROW : 1;
-    int place = Math.floorMod(peers.self() - plan.root(), peers.size());
-    if (place == 0) {
+    int position = Math.floorMod(peers.self() - plan.root(), peers.size());
+    if (position == 0) {
       fromParent.skip();
     } else {
-      fromParent.begin(peerAt((place - 1) / fanOut), 0, bytes);
+      fromParent.begin(peerAt((position - 1) / fanOut), 0, bytes);
     }
-    int firstChild = place * fanOut + 1;
+    int firstChild = position * fanOut + 1;
     children = Math.clamp((long) peers.size() - firstChild, 0, fanOut);
     // Not lent: a receiver has its undo copy to make, so the sender had better do its half.
     for (int child = 0; child < children; child++) {
@@ -47,8 +47,8 @@ final class TreeBroadcast extends Algorithm {
     }
   }
 
-  private int peerAt(int place) {
-    return (plan.root() + place) % peers.size();
+  private int peerAt(int position) {
+    return (plan.root() + position) % peers.size();
   }
 
   @Override

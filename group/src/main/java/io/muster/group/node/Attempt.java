@@ -109,12 +109,12 @@ final class Attempt implements AutoCloseable {
    */
   void adopt(byte[] theirs) {
     retainedResult.resize(theirs.length).copyFrom(MemorySegment.ofArray(theirs), 0);
-    collectives.adopt(workspace, retainedResult);
+    collectives.adoptResult(workspace, retainedResult);
   }
 
   /** Keeps the retained result of a collective that is done. */
   void keep() {
-    collectives.keep(retainedResult);
+    collectives.retainResult(retainedResult);
   }
 
   byte[] retainedResult() {
