@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
+import io.muster.transport.Lane;
 import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
@@ -51,10 +52,19 @@ public final class AlgorithmRunner implements AutoCloseable {
   private boolean singlePhase;
   private boolean rootless;
 
-  /** Creates the algorithms for one list of peers, who fill these slots on these hosts. */
-  public AlgorithmRunner(Peers peers, List<Integer> slots, List<Long> hostIds) {
+  /**
+   * Creates the algorithms for one membership.
+   *
+   * @param lanes the lane to each peer. That at {@code self} is never used.
+   * @param self this rank's index among the peers
+   * @param round the round of the agreement, which every frame carries
+   * @param slots the slot that each peer fills, in ascending order
+   * @param hostIds for each peer, a number that is equal for peers on one host
+   */
+  public AlgorithmRunner(
+      List<Lane> lanes, int self, int round, List<Integer> slots, List<Long> hostIds) {
     this.hostIds = hostIds;
-    this.peers = peers;
+    peers = new Peers(lanes, self, round);
     plan = new Plan(slots, peers.self());
     staging = new SharedStaging(peers, plan, Set.copyOf(hostIds).size() == 1);
     ChunkChannel channel = new ChunkChannel(peers, staging);
@@ -65,6 +75,21 @@ public final class AlgorithmRunner implements AutoCloseable {
     directCopy = new DirectCopy(peers, plan);
     broadcast = new TreeBroadcast(peers, plan);
     commitBarrier = new CommitBarrier(peers);
+  }
+
+  /** Sets the sequence number and fingerprint that the frames of the next collective carry. */
+  public void advanceTo(long sequence, long fingerprint) {
+    peers.begin(sequence, fingerprint);
+  }
+
+  /** Returns whether a peer has sent a frame of a different call. */
+  public boolean sawMismatch() {
+    return peers.sawMismatch();
+  }
+
+  /** Returns the index of the peer that was last found not ready, or this rank's if none was. */
+  public int awaitedPeer() {
+    return peers.awaited();
   }
 
   /** Starts a collective, and abandons the last one if that is unfinished. */

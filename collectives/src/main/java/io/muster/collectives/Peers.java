@@ -13,7 +13,7 @@ import org.jspecify.annotations.Nullable;
  * The ranks of a view as an algorithm sees them: numbered from zero without gaps, and speaking only
  * of the current collective. Frames left over from earlier ones are dropped here.
  */
-public final class Peers {
+final class Peers {
   private final Lane[] lanes;
   private final long[] salts;
   private final int self;
@@ -26,7 +26,7 @@ public final class Peers {
   private int awaited;
 
   /** Creates the list. The lane at {@code self} is never used. */
-  public Peers(List<Lane> lanes, int self, int round) {
+  Peers(List<Lane> lanes, int self, int round) {
     this.lanes = lanes.toArray(Lane[]::new);
     this.self = self;
     this.round = round;
@@ -34,7 +34,7 @@ public final class Peers {
   }
 
   /** Moves on to another collective. */
-  public void begin(long sequence, long fingerprint) {
+  void begin(long sequence, long fingerprint) {
     this.sequence = (int) sequence;
     this.fingerprint = fingerprint;
     mismatched = false;
@@ -54,12 +54,12 @@ public final class Peers {
   }
 
   /** Returns whether a peer has sent a frame of a different call. */
-  public boolean sawMismatch() {
+  boolean sawMismatch() {
     return mismatched;
   }
 
   /** Returns the peer that was last found not ready, or this rank if none was. */
-  public int awaited() {
+  int awaited() {
     return awaited;
   }
 

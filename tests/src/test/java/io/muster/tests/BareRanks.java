@@ -1,7 +1,6 @@
 package io.muster.tests;
 
 import io.muster.collectives.AlgorithmRunner;
-import io.muster.collectives.Peers;
 import io.muster.collectives.Signature;
 import io.muster.core.internal.Ranks;
 import io.muster.core.memory.HostMemory;
@@ -107,8 +106,7 @@ final class BareRanks {
       Memory out = call.input.equals(call.output) ? in : new HostMemory(call.output);
       workspace.begin(in, out, call.signature.dtype(), call.signature.op(), in == out);
       collectives =
-          new AlgorithmRunner(
-              new Peers(lanes, rank, 0), Ranks.where(hosts.size(), _ -> true), hosts);
+          new AlgorithmRunner(lanes, rank, 0, Ranks.where(hosts.size(), _ -> true), hosts);
       collectives.begin(call.signature, workspace);
     }
   }

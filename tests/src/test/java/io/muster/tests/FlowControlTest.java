@@ -4,7 +4,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.muster.collectives.AlgorithmRunner;
 import io.muster.collectives.Blocks;
-import io.muster.collectives.Peers;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
@@ -74,12 +73,13 @@ class FlowControlTest {
                 Link.class.getClassLoader(),
                 new Class<?>[] {Link.class},
                 (_, method, args) ->
-                    method.getName().equals("isNear") ? true : method.invoke(both, args));
+                    method.getName().equals("supportsRemoteRead")
+                        ? true
+                        : method.invoke(both, args));
     Lane lane = LinkMux.on(near).openLane(0, new TrafficCounters());
     lane.clearToSend();
     AlgorithmRunner root =
-        new AlgorithmRunner(
-            new Peers(List.of(Lane.unused(), lane), 0, 0), List.of(0, 1), List.of(0L, 0L));
+        new AlgorithmRunner(List.of(Lane.unused(), lane), 0, 0, List.of(0, 1), List.of(0L, 0L));
     Memory data = new HostMemory(Arena.ofAuto().allocate(1 << 20));
     try (Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES)) {
       workspace.begin(data, data.slice(0, 1 << 19), DType.INT8, ReduceOp.SUM, false);

@@ -3,7 +3,6 @@ package io.muster.tests;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.muster.collectives.AlgorithmRunner;
-import io.muster.collectives.Peers;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
@@ -74,8 +73,7 @@ class FrameFuzzTest {
     workspace.begin(
         memory(input), memory(exercise.output(0, input.clone())), DType.INT32, ReduceOp.SUM, false);
     AlgorithmRunner collectives =
-        new AlgorithmRunner(
-            new Peers(List.of(Lane.unused(), lane), 0, 0), List.of(0, 1), List.of(0L, 0L));
+        new AlgorithmRunner(List.of(Lane.unused(), lane), 0, 0, List.of(0, 1), List.of(0L, 0L));
     collectives.begin(signature, workspace);
 
     for (int counter = 0;

@@ -1,7 +1,6 @@
 package io.muster.group.node;
 
 import io.muster.collectives.AlgorithmRunner;
-import io.muster.collectives.Peers;
 import io.muster.core.Outcome;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
@@ -26,7 +25,7 @@ final class Attempt implements AutoCloseable {
   private final int self;
   private Membership membership;
   private Outcome outcome;
-  private Peers peers;
+
   private AlgorithmRunner collectives;
   private boolean started;
   private final Map<Device, DeviceWorkspace> deviceWorkspaces = new HashMap<>();
@@ -49,8 +48,10 @@ final class Attempt implements AutoCloseable {
   private void setUp(Membership next) {
     membership = next;
     outcome = new Outcome(next.epoch(), next.ranks());
-    peers = new Peers(lanes.of(next), outcome.contributors().indexOf(self), next.round());
-    collectives = new AlgorithmRunner(peers, outcome.contributors(), next.hosts());
+    int index = outcome.contributors().indexOf(self);
+    collectives =
+        new AlgorithmRunner(
+            lanes.of(next), index, next.round(), outcome.contributors(), next.hosts());
   }
 
   Membership membership() {
@@ -64,7 +65,7 @@ final class Attempt implements AutoCloseable {
   void start(CollectiveOp collective, long sequence, long fingerprint) {
     started = true;
 
-    peers.begin(sequence, fingerprint);
+    collectives.advanceTo(sequence, fingerprint);
     Device device = collective.device();
     if (device == null) {
       collective.begin(collectives, workspace);
@@ -95,12 +96,12 @@ final class Attempt implements AutoCloseable {
   }
 
   boolean sawMismatch() {
-    return started && peers.sawMismatch();
+    return started && collectives.sawMismatch();
   }
 
   /** Returns nobody if it has not had to wait for a peer's frame yet. */
   List<Integer> awaitedRanks() {
-    int rank = outcome.contributors().get(peers.awaited());
+    int rank = outcome.contributors().get(collectives.awaitedPeer());
     return rank == self ? List.of() : List.of(rank);
   }
 

@@ -1,7 +1,6 @@
 package io.muster.group.node;
 
 import io.muster.collectives.AlgorithmRunner;
-import io.muster.collectives.Peers;
 import io.muster.core.MusterException;
 import io.muster.core.Outcome;
 import io.muster.core.View;
@@ -22,8 +21,7 @@ final class LocalCollectives {
   static void run(CollectiveOp collective, View view) {
     collective.mark();
     try (AlgorithmRunner collectives =
-            new AlgorithmRunner(
-                new Peers(List.of(Lane.unused()), 0, 0), view.active(), List.of(0L));
+            new AlgorithmRunner(List.of(Lane.unused()), 0, 0, view.active(), List.of(0L));
         Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES)) {
       collective.awaitMark();
       takeTurn(collective, collectives, workspace);
