@@ -408,6 +408,14 @@ public final class ProcessGroup implements AutoCloseable {
   }
 
   /**
+   * Returns whether this group was made by {@link #subgroup}. A subgroup admits nobody, so {@link
+   * #extendTo}, {@link #recoverRanks}, {@link #admitWaiting} and {@link #join} throw on it.
+   */
+  public boolean isSubgroup() {
+    return lives == null;
+  }
+
+  /**
    * Returns whether this rank takes part: false before it has joined, and once evicted or closed.
    */
   public boolean isMember() {

@@ -58,6 +58,8 @@ class SubgroupTest {
             int[] topRanks = new int[outer.size()];
             outer.allGather(Tensor.of(new int[] {world.rank()}), Tensor.of(topRanks));
             assertThat(topRanks).containsExactly(3, 0, 2);
+            assertThat(outer.isSubgroup()).isTrue();
+            assertThat(world.isSubgroup()).isFalse();
             assertThatThrownBy(outer::admitWaiting)
                 .isInstanceOf(IllegalStateException.class)
                 .hasMessageContaining("root group");
