@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "fold.cu"
+#include "reduce.cu"
 #include "model.h"
 
 enum Result {
@@ -305,7 +305,7 @@ struct Module {
 
 struct Function {
   Context* context;
-  void (*kernel)(Fold);
+  void (*kernel)(ReduceArgs);
   size_t elementBytes;
 };
 
@@ -320,7 +320,7 @@ API cuModuleGetFunction(Function** function, Module* module, const char* name) {
   if (!kernel || module->ptx.find(".entry " + text + "(") == text.npos) return NOT_FOUND;
   size_t digits = text.find_first_of("0123456789");
   size_t elementBytes = digits == text.npos ? 1 : atoi(name + digits) / 8;
-  return give(function, new Function{module->context, (void (*)(Fold))kernel, elementBytes});
+  return give(function, new Function{module->context, (void (*)(ReduceArgs))kernel, elementBytes});
 }
 
 static char* operand(Context* context, const char* address, size_t length) {
@@ -331,19 +331,19 @@ static char* operand(Context* context, const char* address, size_t length) {
 }
 
 API cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned threads,
-                   unsigned, unsigned, unsigned, Stream* stream, Fold** parameters, void**) {
+                   unsigned, unsigned, unsigned, Stream* stream, ReduceArgs** parameters, void**) {
   ENTER_STREAM;
   if (function->context != context) return INVALID_HANDLE;
   if (blocks == 0 || threads == 0 || threads > 1024) return INVALID_VALUE;
-  stream->work.push_back([=, fold = *parameters[0]]() mutable {
-    size_t length = fold.count * function->elementBytes;
-    fold.out = operand(context, fold.out, length);
-    fold.own = operand(context, fold.own, length);
-    fold.rows = operand(context, fold.rows, (fold.ranks - 2) * fold.rowBytes + length);
+  stream->work.push_back([=, args = *parameters[0]]() mutable {
+    size_t length = args.count * function->elementBytes;
+    args.out = operand(context, args.out, length);
+    args.own = operand(context, args.own, length);
+    args.rows = operand(context, args.rows, (args.ranks - 2) * args.rowBytes + length);
     gridDim.x = blocks;
     blockDim.x = threads;
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
-      for (threadIdx.x = 0; threadIdx.x < threads; threadIdx.x++) function->kernel(fold);
+      for (threadIdx.x = 0; threadIdx.x < threads; threadIdx.x++) function->kernel(args);
     }
   });
   return SUCCESS;

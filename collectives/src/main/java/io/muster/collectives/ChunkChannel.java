@@ -64,7 +64,7 @@ final class ChunkChannel {
   }
 
   private boolean contributesOnSharedBuffer(Workspace workspace) {
-    return staging.accepted() != null && workspace.isUndoCopyLent();
+    return staging.accepted() != null && workspace.isUndoCopyShared();
   }
 
   /**

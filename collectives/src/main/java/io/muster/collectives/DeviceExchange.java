@@ -55,7 +55,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   DeviceExchange(Peers peers, Plan plan, DeviceWorkspace workspace, int slots) {
     super(peers, plan);
     this.workspace = workspace;
-    ringBytes = (long) StagingRing.SLOTS * DeviceChunks.exportedBytes(slots);
+    ringBytes = (long) StagingRing.BUFFERS * DeviceChunks.exportedBytes(slots);
     schedule = new DeviceSchedule(plan, peers.size());
     for (int distance = 1; distance < peers.size(); distance++) {
       others.add(new DevicePeer(peers, peers.around(distance), workspace.device(), slots));

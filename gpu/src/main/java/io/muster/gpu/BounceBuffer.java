@@ -18,8 +18,8 @@ final class BounceBuffer {
     for (long done = 0; done < source.byteSize(); done += BYTES) {
       long length = Math.min(BYTES, source.byteSize() - done);
       synchronized (this) { // For a chunk at a time, so that a long copy holds up no message.
-        gpu.errands.copy(source.slice(done, length), buffer().memory);
-        gpu.errands.await();
+        gpu.blocking.copy(source.slice(done, length), buffer().memory);
+        gpu.blocking.await();
         MemorySegment.copy(buffer().segment, 0, target, done, length);
       }
     }
@@ -30,8 +30,8 @@ final class BounceBuffer {
       long length = Math.min(BYTES, target.byteSize() - done);
       synchronized (this) {
         MemorySegment.copy(source, done, buffer().segment, 0, length);
-        gpu.errands.copy(buffer().memory.slice(0, length), target.slice(done, length));
-        gpu.errands.await();
+        gpu.blocking.copy(buffer().memory.slice(0, length), target.slice(done, length));
+        gpu.blocking.await();
       }
     }
   }

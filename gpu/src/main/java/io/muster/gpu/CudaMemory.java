@@ -19,7 +19,7 @@ record CudaMemory(Gpu device, long address, long byteSize, AtomicBoolean alive, 
     implements Memory {
   /** Is shown a contiguous stretch that starts {@code done} bytes into a range. */
   interface Visitor {
-    void visit(CudaMemory stretch, long done, @Nullable DType ownDtype);
+    void visit(CudaMemory range, long done, @Nullable DType ownDtype);
   }
 
   static CudaMemory of(Gpu device, long address, long byteSize) {

@@ -20,41 +20,41 @@ class CudaStagingRing implements StagingRing {
     this.release = release;
   }
 
-  private CudaMemory slot(int slot, int length) {
-    long slotBytes = memory.byteSize() / SLOTS;
-    return memory.slice(slot * slotBytes, slotBytes).slice(0, length);
+  private CudaMemory buffer(int buffer, int length) {
+    long bufferBytes = memory.byteSize() / BUFFERS;
+    return memory.slice(buffer * bufferBytes, bufferBytes).slice(0, length);
   }
 
-  private Event event(int slot) {
-    return events.computeIfAbsent(slot, _ -> Event.take(memory.device()));
+  private Event event(int buffer) {
+    return events.computeIfAbsent(buffer, _ -> Event.take(memory.device()));
   }
 
   @Override
-  public final void load(int slot, Memory source, long offset, int length) {
+  public final void load(int buffer, Memory source, long offset, int length) {
     WorkQueue queue = memory.device().outbound;
-    queue.gather(source, offset, slot(slot, length));
-    event(slot).record(queue.stream);
+    queue.gather(source, offset, buffer(buffer, length));
+    event(buffer).record(queue.stream);
   }
 
   @Override
-  public final void unload(int slot, Memory target, long offset, int length) {
+  public final void unload(int buffer, Memory target, long offset, int length) {
     WorkQueue queue = memory.device().inbound;
     try {
-      queue.scatter(slot(slot, length), target, offset);
+      queue.scatter(buffer(buffer, length), target, offset);
     } catch (MusterException e) {
-      throw this instanceof Imported && memory.device().settle() ? new Unreadable(e) : e;
+      throw this instanceof Imported && memory.device().awaitIdle() ? new Unreadable(e) : e;
     }
-    event(slot).record(queue.stream);
+    event(buffer).record(queue.stream);
   }
 
   @Override
-  public final boolean isDone(int slot) {
-    return event(slot).isReached();
+  public final boolean isDone(int buffer) {
+    return event(buffer).isReached();
   }
 
   @Override
   public final void close() {
-    if (memory.device().settle()) {
+    if (memory.device().awaitIdle()) {
       events.values().forEach(Event::close);
       release.run();
     }
@@ -62,17 +62,17 @@ class CudaStagingRing implements StagingRing {
 
   /** One in pinned memory. */
   static final class OnHost extends CudaStagingRing implements StagingRing.Pinned {
-    private final MemorySegment[] slots = new MemorySegment[SLOTS];
+    private final MemorySegment[] buffers = new MemorySegment[BUFFERS];
 
-    OnHost(PinnedBuffer buffer) {
-      super(buffer.memory, buffer::close);
-      long slotBytes = buffer.segment.byteSize() / SLOTS;
-      Arrays.setAll(slots, slot -> buffer.segment.asSlice(slot * slotBytes, slotBytes));
+    OnHost(PinnedBuffer pinned) {
+      super(pinned.memory, pinned::close);
+      long bufferBytes = pinned.segment.byteSize() / BUFFERS;
+      Arrays.setAll(buffers, buffer -> pinned.segment.asSlice(buffer * bufferBytes, bufferBytes));
     }
 
     @Override
-    public MemorySegment slot(int slot) {
-      return slots[slot];
+    public MemorySegment buffer(int buffer) {
+      return buffers[buffer];
     }
   }
 

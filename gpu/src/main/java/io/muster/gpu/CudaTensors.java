@@ -49,8 +49,8 @@ public final class CudaTensors {
     CudaMemory memory =
         gpu.allocate(bytes, "the tensor " + dtype + Arrays.toString(shape)).on(stream);
     try {
-      gpu.errands.clear(memory);
-      gpu.errands.await();
+      gpu.blocking.clear(memory);
+      gpu.blocking.await();
     } catch (MusterException e) {
       gpu.discard(memory);
       throw e;
@@ -119,8 +119,8 @@ public final class CudaTensors {
     from.awaitQueuedWork();
     to.awaitQueuedWork();
     if (from instanceof CudaMemory device && to instanceof CudaMemory other) {
-      other.device().errands.copy(device, other);
-      other.device().errands.await();
+      other.device().blocking.copy(device, other);
+      other.device().blocking.await();
     } else if (from instanceof CudaMemory device) {
       device.device().bounce.download(device, to.segment());
     } else if (to instanceof CudaMemory device) {

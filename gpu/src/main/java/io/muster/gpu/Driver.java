@@ -15,21 +15,21 @@ final class Driver {
   private static final int MIN_VERSION = 12_000;
 
   /** What the first use found: some devices, or why there are none. */
-  private record Census(int devices, String problem, @Nullable Throwable cause) {
-    static final Census FOUND = take();
+  private record Discovery(int devices, String problem, @Nullable Throwable cause) {
+    static final Discovery RESULT = discover();
 
-    static Census none(String problem, @Nullable Throwable cause) {
-      return new Census(0, problem, cause);
+    static Discovery none(String problem, @Nullable Throwable cause) {
+      return new Discovery(0, problem, cause);
     }
   }
 
   private Driver() {}
 
-  private static Census take() {
+  private static Discovery discover() {
     int[] version = new int[1];
     int[] devices = new int[1];
     try {
-      Natives.unpack();
+      JcudaLibrary.unpack();
       int code = codeOf(() -> JCudaDriver.cuInit(0));
       if (code != CUresult.CUDA_ERROR_NO_DEVICE) {
         check("cuInit", code);
@@ -37,49 +37,49 @@ final class Driver {
         call("cuDeviceGetCount", () -> JCudaDriver.cuDeviceGetCount(devices));
       }
     } catch (IOException e) {
-      return Census.none(
+      return Discovery.none(
           "JCuda's library cannot be unpacked ("
               + e
               + "). Set java.io.tmpdir to a folder of your own.",
           e);
     } catch (LinkageError e) {
-      return Census.none(
+      return Discovery.none(
           String.valueOf(e.getMessage()).contains("libcuda.so")
               ? "there is no NVIDIA driver (libcuda.so.1). Install it, or start the container with --gpus."
               : "JCuda's library does not load. It needs Linux on x86-64, the NVIDIA driver, and a java.io.tmpdir that allows executable files.",
           e);
     } catch (MusterException e) {
-      return Census.none(e.getMessage() + " See whether nvidia-smi works.", null);
+      return Discovery.none(e.getMessage() + " See whether nvidia-smi works.", null);
     }
     if (devices[0] == 0) {
-      return Census.none(
+      return Discovery.none(
           "the NVIDIA driver sees no device. Check nvidia-smi and CUDA_VISIBLE_DEVICES.", null);
     }
     return version[0] >= MIN_VERSION
-        ? new Census(devices[0], "", null)
-        : Census.none(
+        ? new Discovery(devices[0], "", null)
+        : Discovery.none(
             "the NVIDIA driver is for CUDA %d.%d. Install one for CUDA 12 or later."
                 .formatted(version[0] / 1000, version[0] % 1000 / 10),
             null);
   }
 
   static int deviceCount() {
-    return Census.FOUND.devices;
+    return Discovery.RESULT.devices;
   }
 
   /** Returns a device, or throws why there is none. */
   static CUdevice device(int ordinal) {
-    Census census = Census.FOUND;
-    if (census.devices == 0) {
-      String message = "Cannot use a GPU: " + census.problem;
-      throw census.cause == null
+    Discovery discovery = Discovery.RESULT;
+    if (discovery.devices == 0) {
+      String message = "Cannot use a GPU: " + discovery.problem;
+      throw discovery.cause == null
           ? new MusterException(message)
-          : new MusterException(message, census.cause);
+          : new MusterException(message, discovery.cause);
     }
-    if (ordinal < 0 || ordinal >= census.devices) {
+    if (ordinal < 0 || ordinal >= discovery.devices) {
       throw new IllegalArgumentException(
           "There is no GPU %d: this process sees GPUs 0 to %d. Choose one of those, or change CUDA_VISIBLE_DEVICES."
-              .formatted(ordinal, census.devices - 1));
+              .formatted(ordinal, discovery.devices - 1));
     }
     CUdevice device = new CUdevice();
     call("cuDeviceGet", () -> JCudaDriver.cuDeviceGet(device, ordinal));

@@ -23,7 +23,7 @@ final class Gpu implements Device {
 
   final Context context;
   final ReduceKernels kernels;
-  final Reaper reaper;
+  final BackgroundFreer freer;
 
   // Copies out, copies in and reductions each have a stream, so that they overlap.
   final WorkQueue outbound;
@@ -31,21 +31,21 @@ final class Gpu implements Device {
   final WorkQueue compute;
 
   /** For work that its caller waits for. */
-  final WorkQueue errands;
+  final WorkQueue blocking;
 
   final BounceBuffer bounce = new BounceBuffer(this);
   final Queue<Event> spareEvents = new ConcurrentLinkedQueue<>();
-  private final Exports exports = new Exports(this);
-  private final Object freeing = new Object();
+  private final IpcBuffers ipcBuffers = new IpcBuffers(this);
+  private final Object freeLock = new Object();
 
   private Gpu(int ordinal) {
     context = new Context(ordinal);
     kernels = new ReduceKernels(context);
-    reaper = new Reaper(context);
-    outbound = new WorkQueue(context, freeing);
-    inbound = new WorkQueue(context, freeing);
-    compute = new WorkQueue(context, freeing);
-    errands = new WorkQueue(context, freeing);
+    freer = new BackgroundFreer(context);
+    outbound = new WorkQueue(context, freeLock);
+    inbound = new WorkQueue(context, freeLock);
+    compute = new WorkQueue(context, freeLock);
+    blocking = new WorkQueue(context, freeLock);
   }
 
   /** Returns a GPU. Its first use loads the kernels, which the driver may have to compile. */
@@ -59,7 +59,7 @@ final class Gpu implements Device {
     IntSupplier allocation = () -> JCudaDriver.cuMemAlloc(pointer, bytes);
     int code = bytes == 0 ? CUresult.CUDA_SUCCESS : context.attempt(allocation);
     if (code == CUresult.CUDA_ERROR_OUT_OF_MEMORY) {
-      reaper.await();
+      freer.await();
       code = context.attempt(allocation);
     }
     if (code == CUresult.CUDA_ERROR_OUT_OF_MEMORY) {
@@ -75,7 +75,7 @@ final class Gpu implements Device {
 
   /** Frees a tensor's memory, which any stream may still be using. */
   void free(CudaMemory memory) {
-    synchronized (freeing) {
+    synchronized (freeLock) {
       memory.alive().set(false);
     }
     if (memory.byteSize() > 0) {
@@ -86,8 +86,8 @@ final class Gpu implements Device {
 
   /** Frees memory that only Muster has used. */
   void discard(CudaMemory memory) {
-    if (memory.byteSize() > 0 && settle()) {
-      reaper.release("cuMemFree", () -> JCudaDriver.cuMemFree(Handles.pointer(memory.address())));
+    if (memory.byteSize() > 0 && awaitIdle()) {
+      freer.release("cuMemFree", () -> JCudaDriver.cuMemFree(Handles.pointer(memory.address())));
     }
   }
 
@@ -99,7 +99,7 @@ final class Gpu implements Device {
   }
 
   @Override
-  public boolean settle() {
+  public boolean awaitIdle() {
     try {
       awaitOperations();
       return true;
@@ -119,18 +119,19 @@ final class Gpu implements Device {
   }
 
   @Override
-  public StagingRing.Pinned newPinnedStagingRing(int slotBytes) {
-    return new CudaStagingRing.OnHost(new PinnedBuffer(this, (long) StagingRing.SLOTS * slotBytes));
+  public StagingRing.Pinned newPinnedStagingRing(int bufferBytes) {
+    return new CudaStagingRing.OnHost(
+        new PinnedBuffer(this, (long) StagingRing.BUFFERS * bufferBytes));
   }
 
   @Override
-  public StagingRing.@Nullable Shared newSharedStagingRing(int slotBytes) {
-    return exports.lend((long) StagingRing.SLOTS * slotBytes);
+  public StagingRing.@Nullable Shared newSharedStagingRing(int bufferBytes) {
+    return ipcBuffers.exportRing((long) StagingRing.BUFFERS * bufferBytes);
   }
 
   @Override
-  public @Nullable StagingRing importStagingRing(byte[] handle, int slotBytes) {
-    return exports.readRemote(handle, (long) StagingRing.SLOTS * slotBytes);
+  public @Nullable StagingRing importStagingRing(byte[] handle, int bufferBytes) {
+    return ipcBuffers.importRing(handle, (long) StagingRing.BUFFERS * bufferBytes);
   }
 
   @Override

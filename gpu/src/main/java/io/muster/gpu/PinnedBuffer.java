@@ -31,6 +31,6 @@ final class PinnedBuffer implements AutoCloseable {
   /** Frees it. No copy may be under way. */
   @Override
   public void close() {
-    memory.device().reaper.release("cuMemFreeHost", () -> JCudaDriver.cuMemFreeHost(pointer));
+    memory.device().freer.release("cuMemFreeHost", () -> JCudaDriver.cuMemFreeHost(pointer));
   }
 }

@@ -24,7 +24,7 @@ final class PointerChecks {
   };
 
   /** What the driver knows of an address. Memory from a pool has no context. */
-  private record Facts(long type, long ordinal, long context, long start, long size) {}
+  private record Attributes(long type, long ordinal, long context, long start, long size) {}
 
   private PointerChecks() {}
 
@@ -40,30 +40,31 @@ final class PointerChecks {
   }
 
   static void checkMemory(Gpu gpu, long address, long bytes, DType dtype) {
-    Facts facts = factsOf(gpu.context, address);
+    Attributes attributes = attributesOf(gpu.context, address);
     String problem = null;
-    if (facts.type != CUmemorytype.CU_MEMORYTYPE_DEVICE) {
+    if (attributes.type != CUmemorytype.CU_MEMORYTYPE_DEVICE) {
       problem = "is not in a GPU's memory. For host memory, use Tensor.wrap.";
-    } else if (facts.ordinal != gpu.context.ordinal) {
+    } else if (attributes.ordinal != gpu.context.ordinal) {
       problem =
-          "is on GPU %d, not on %s. Name the device that it is on.".formatted(facts.ordinal, gpu);
-    } else if (facts.context != 0 && !gpu.context.is(facts.context)) {
+          "is on GPU %d, not on %s. Name the device that it is on."
+              .formatted(attributes.ordinal, gpu);
+    } else if (attributes.context != 0 && !gpu.context.is(attributes.context)) {
       problem =
           "belongs to another context than the one that Muster uses on %s. %s"
               .formatted(gpu, USE_PRIMARY);
     } else if (address % dtype.byteSize() != 0) {
       problem = "is not aligned for %s. Give a multiple of %d.".formatted(dtype, dtype.byteSize());
-    } else if (facts.size > 0 && bytes > facts.start + facts.size - address) {
+    } else if (attributes.size > 0 && bytes > attributes.start + attributes.size - address) {
       problem =
           "has %d bytes up to the end of its allocation, but the tensor takes %d. Change the shape."
-              .formatted(facts.start + facts.size - address, bytes);
+              .formatted(attributes.start + attributes.size - address, bytes);
     }
     if (problem != null) {
       throw new IllegalArgumentException("The address 0x%x %s".formatted(address, problem));
     }
   }
 
-  private static Facts factsOf(Context context, long address) {
+  private static Attributes attributesOf(Context context, long address) {
     int count = ATTRIBUTES.length;
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment values = arena.allocate(ValueLayout.JAVA_LONG, count);
@@ -77,7 +78,7 @@ final class PointerChecks {
               JCudaDriver.cuPointerGetAttributes(
                   count, ATTRIBUTES, Handles.pointer(places.address()), Handles.pointer(address)));
       long[] all = values.toArray(ValueLayout.JAVA_LONG);
-      return new Facts(all[0], all[1], all[2], all[3], all[4]);
+      return new Attributes(all[0], all[1], all[2], all[3], all[4]);
     }
   }
 }

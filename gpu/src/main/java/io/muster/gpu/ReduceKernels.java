@@ -20,7 +20,7 @@ import jcuda.driver.CUfunction;
 import jcuda.driver.CUmodule;
 import jcuda.driver.JCudaDriver;
 
-/** The kernels of {@code fold.cu}, loaded into one context. */
+/** The kernels of {@code reduce.cu}, loaded into one context. */
 final class ReduceKernels {
   private static final int THREADS_PER_BLOCK = 256;
   private static final int BYTES_PER_THREAD = 16;
@@ -31,7 +31,8 @@ final class ReduceKernels {
   private final Map<String, CUfunction> functions = new HashMap<>();
 
   /**
-   * A pointer to the one parameter, then that: the struct {@code Fold}. The queue's lock guards it.
+   * A pointer to the one parameter, then that: the struct {@code ReduceArgs}. The queue's lock
+   * guards it.
    */
   private final MemorySegment parameters = Arena.ofAuto().allocate(ValueLayout.JAVA_LONG, 7);
 
@@ -60,11 +61,11 @@ final class ReduceKernels {
   }
 
   private static String name(DType dtype, ReduceOp op) {
-    return "fold_" + dtype + "_" + op;
+    return "reduce_" + dtype + "_" + op;
   }
 
   private static String ptx() {
-    try (InputStream in = requireNonNull(ReduceKernels.class.getResourceAsStream("fold.ptx"))) {
+    try (InputStream in = requireNonNull(ReduceKernels.class.getResourceAsStream("reduce.ptx"))) {
       return new String(in.readAllBytes(), StandardCharsets.US_ASCII);
     } catch (IOException e) {
       throw new UncheckedIOException(e);

@@ -18,11 +18,11 @@ final class WorkQueue {
   /**
    * Held from looking at an address until the work on it is queued, so that none is freed between.
    */
-  private final Object freeing;
+  private final Object freeLock;
 
-  WorkQueue(Context context, Object freeing) {
+  WorkQueue(Context context, Object freeLock) {
     this.context = context;
-    this.freeing = freeing;
+    this.freeLock = freeLock;
     int[] greatest = new int[1];
     context.call(
         "cuCtxGetStreamPriorityRange",
@@ -36,7 +36,7 @@ final class WorkQueue {
 
   /** Makes a call that queues work. */
   void enqueue(String function, IntSupplier call) {
-    synchronized (freeing) {
+    synchronized (freeLock) {
       context.call(function, call);
     }
   }

@@ -236,7 +236,7 @@ final class Outbox {
     if (send != null) {
       send.finish(self);
     } else if (shipped != null && shipped.id == id) {
-      var _ = requireNonNull(shipped.device).settle();
+      var _ = requireNonNull(shipped.device).awaitIdle();
       flowing.remove().finish(self);
     }
   }

@@ -175,7 +175,7 @@ public final class Transfer extends Operation<Message> {
       marker = null;
     }
     if (failure() != null) {
-      var _ = device.settle(); // Copies may still be on their way.
+      var _ = device.awaitIdle(); // Copies may still be on their way.
     }
   }
 

@@ -24,7 +24,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** The shipped PTX, and the commands that use a GPU. */
 class CudaToolsTest {
   private static final Path MODULE = Fixtures.CHECKOUT.resolve("gpu").toAbsolutePath();
-  private static final Path PTX = MODULE.resolve("src/main/resources/io/muster/gpu/fold.ptx");
+  private static final Path PTX = MODULE.resolve("src/main/resources/io/muster/gpu/reduce.ptx");
 
   @TempDir Path folder;
 
@@ -43,7 +43,7 @@ class CudaToolsTest {
 
   @Test
   void thePtxIsOfThisSourceAndForCuda12() throws Exception {
-    byte[] source = Files.readAllBytes(MODULE.resolve("src/main/cuda/fold.cu"));
+    byte[] source = Files.readAllBytes(MODULE.resolve("src/main/cuda/reduce.cu"));
     String digest = HexFormat.of().formatHex(MessageDigest.getInstance("SHA-256").digest(source));
     List<String> lines = Files.readAllLines(PTX);
     assertThat(lines.get(1)).as("run gpu/ptx").endsWith(digest);
@@ -59,7 +59,7 @@ class CudaToolsTest {
   @Test
   void thePtxIsWhatNvccMakes() throws Exception {
     assumeInstalled("nvcc");
-    Path fresh = folder.resolve("fold.ptx");
+    Path fresh = folder.resolve("reduce.ptx");
     run(0, Map.of(), MODULE.resolve("ptx").toString(), fresh.toString());
     Assumptions.assumeTrue(
         Files.readAllLines(fresh).getFirst().equals(Files.readAllLines(PTX).getFirst()),
@@ -72,7 +72,14 @@ class CudaToolsTest {
   void thePtxAssembles(String architecture) throws Exception {
     assumeInstalled("ptxas");
     assertThat(
-            run(0, Map.of(), "ptxas", "-arch=" + architecture, PTX.toString(), "-o", "fold.cubin"))
+            run(
+                0,
+                Map.of(),
+                "ptxas",
+                "-arch=" + architecture,
+                PTX.toString(),
+                "-o",
+                "reduce.cubin"))
         .isEmpty();
   }
 

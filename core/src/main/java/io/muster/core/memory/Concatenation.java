@@ -78,9 +78,9 @@ public final class Concatenation implements Memory {
   public void forEach(long offset, long length, Visitor visitor) {
     long done = 0;
     for (int i = partAt(offset); done < length; i++) {
-      long stretch = Math.min(length - done, starts[i + 1] - offset - done);
-      visitor.visit(parts[i], offset + done - starts[i], done, stretch);
-      done += stretch;
+      long range = Math.min(length - done, starts[i + 1] - offset - done);
+      visitor.visit(parts[i], offset + done - starts[i], done, range);
+      done += range;
     }
   }
 

@@ -16,19 +16,19 @@ public interface Device {
   DeviceWorkspace newWorkspace();
 
   /** Returns a staging ring in host memory. */
-  StagingRing.Pinned newPinnedStagingRing(int slotBytes);
+  StagingRing.Pinned newPinnedStagingRing(int bufferBytes);
 
   /**
    * Returns a staging ring in the device's memory, or null if other processes could not map that.
    */
-  StagingRing.@Nullable Shared newSharedStagingRing(int slotBytes);
+  StagingRing.@Nullable Shared newSharedStagingRing(int bufferBytes);
 
   /** Maps the shared staging ring of another rank on this host, or returns null if it cannot. */
-  @Nullable StagingRing importStagingRing(byte[] handle, int slotBytes);
+  @Nullable StagingRing importStagingRing(byte[] handle, int bufferBytes);
 
   /**
    * Waits for all that workspaces and staging rings have started. Returns false if the device is
    * broken.
    */
-  boolean settle();
+  boolean awaitIdle();
 }

@@ -49,8 +49,8 @@ public interface Memory {
   default void awaitQueuedWork() {
     Device device = device();
     if (device != null) {
-      try (StreamEvent marker = device.mark(List.of(this))) {
-        marker.await();
+      try (StreamEvent event = device.mark(List.of(this))) {
+        event.await();
       }
     }
   }

@@ -9,7 +9,7 @@ import java.lang.foreign.MemorySegment;
  */
 public interface StagingRing extends AutoCloseable {
   /** Enough for a copy, a transfer and another copy to overlap, and one to spare. */
-  int SLOTS = 4;
+  int BUFFERS = 4;
 
   /** The length of a shared staging ring's handle. */
   int HANDLE_BYTES = 80;
@@ -26,7 +26,7 @@ public interface StagingRing extends AutoCloseable {
   /** A staging ring that the host can read and write. */
   interface Pinned extends StagingRing {
     /** Returns the memory of a slot. */
-    MemorySegment slot(int slot);
+    MemorySegment buffer(int buffer);
   }
 
   /** A staging ring that other ranks on this host can map. */
@@ -36,13 +36,13 @@ public interface StagingRing extends AutoCloseable {
   }
 
   /** Starts a copy from the device's memory into a slot. */
-  void load(int slot, Memory source, long offset, int length);
+  void load(int buffer, Memory source, long offset, int length);
 
   /** Starts a copy from a slot into the device's memory. */
-  void unload(int slot, Memory target, long offset, int length);
+  void unload(int buffer, Memory target, long offset, int length);
 
   /** Returns whether a slot's copy has ended. */
-  boolean isDone(int slot);
+  boolean isDone(int buffer);
 
   @Override
   void close();

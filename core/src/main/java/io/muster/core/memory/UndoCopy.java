@@ -1,7 +1,7 @@
 package io.muster.core.memory;
 
-import static io.muster.core.memory.Workspace.KEPT_BYTES;
-import static io.muster.core.memory.Workspace.PATIENCE_CALLS;
+import static io.muster.core.memory.Workspace.MAX_RETAINED_BYTES;
+import static io.muster.core.memory.Workspace.RETENTION_CALLS;
 
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -18,13 +18,13 @@ final class UndoCopy implements AutoCloseable {
   private final Span window = new Span();
   private @Nullable Arena arena;
   private MemorySegment owned = MemorySegment.NULL;
-  private MemorySegment borrowed = MemorySegment.NULL;
+  private MemorySegment shared = MemorySegment.NULL;
 
   /** One of those two. */
   private MemorySegment buffer = MemorySegment.NULL;
 
   private long savedBytes;
-  private int callsSinceLarge = PATIENCE_CALLS;
+  private int callsSinceLarge = RETENTION_CALLS;
 
   /** Makes sure that the first {@code end} bytes of {@code source} are saved. */
   void saveUpTo(Memory source, long end) {
@@ -55,25 +55,25 @@ final class UndoCopy implements AutoCloseable {
   }
 
   private void chooseBuffer(Memory source) {
-    if (!isBorrowedFor(source) && owned.byteSize() < source.byteSize()) {
+    if (!isSharedFor(source) && owned.byteSize() < source.byteSize()) {
       close();
       arena = Arena.ofShared();
       owned = arena.allocate(Math.ceilDiv(source.byteSize(), GRANULE_BYTES) * GRANULE_BYTES, 64);
     }
-    MemorySegment chosen = isBorrowedFor(source) ? borrowed : owned;
+    MemorySegment chosen = isSharedFor(source) ? shared : owned;
     if (buffer != chosen) { // A store costs a barrier.
       buffer = chosen;
     }
   }
 
   /** Frees its own memory, and uses another's for the tensors that fit. */
-  void readRemote(MemorySegment memory) {
+  void useShared(MemorySegment memory) {
     close();
-    borrowed = memory;
+    shared = memory;
   }
 
-  boolean isBorrowedFor(Memory source) {
-    return source.byteSize() <= borrowed.byteSize();
+  boolean isSharedFor(Memory source) {
+    return source.byteSize() <= shared.byteSize();
   }
 
   /** Returns the saved bytes, at the offsets they have in the tensor. */
@@ -88,10 +88,11 @@ final class UndoCopy implements AutoCloseable {
   }
 
   void forget() {
-    if (callsSinceLarge == PATIENCE_CALLS && owned.byteSize() > KEPT_BYTES) {
+    if (callsSinceLarge == RETENTION_CALLS && owned.byteSize() > MAX_RETAINED_BYTES) {
       close();
     }
-    callsSinceLarge = savedBytes > KEPT_BYTES ? 0 : Math.min(callsSinceLarge + 1, PATIENCE_CALLS);
+    callsSinceLarge =
+        savedBytes > MAX_RETAINED_BYTES ? 0 : Math.min(callsSinceLarge + 1, RETENTION_CALLS);
     savedBytes = 0;
   }
 

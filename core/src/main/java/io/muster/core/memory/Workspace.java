@@ -22,10 +22,10 @@ public final class Workspace implements AutoCloseable {
   }
 
   /** Room for an undo copy beyond this is kept only while calls that need it recur. */
-  public static final long KEPT_BYTES = 64 << 20;
+  public static final long MAX_RETAINED_BYTES = 64 << 20;
 
   /** After so many calls without one, they no longer do. */
-  public static final int PATIENCE_CALLS = 1024;
+  public static final int RETENTION_CALLS = 1024;
 
   private final UndoCopy undo = new UndoCopy();
   private final Span own = new Span();
@@ -73,13 +73,13 @@ public final class Workspace implements AutoCloseable {
   }
 
   /** Frees the undo buffer, and makes the copies that fit in this memory. Nothing may be saved. */
-  public void keepUndoCopiesIn(MemorySegment lent) {
-    undo.readRemote(lent);
+  public void keepUndoCopiesIn(MemorySegment shared) {
+    undo.useShared(shared);
   }
 
   /** Returns whether this collective has an undo copy, and makes it in that memory. */
-  public boolean isUndoCopyLent() {
-    return inPlace && undo.isBorrowedFor(output);
+  public boolean isUndoCopyShared() {
+    return inPlace && undo.isSharedFor(output);
   }
 
   /** Fills {@code target} from a part of the input that has not been overwritten. */
@@ -216,7 +216,7 @@ public final class Workspace implements AutoCloseable {
       } else {
         prepareOutput(offset + part);
       }
-      reducer.fold(dtypeAt(offset), op, parts, self, destination);
+      reducer.reduce(dtypeAt(offset), op, parts, self, destination);
       undo.onSaved(destination.undo.length());
     }
     parts[self].clear();
@@ -225,7 +225,7 @@ public final class Workspace implements AutoCloseable {
   /** Combines likewise, but into {@code target}, which is off the heap. */
   public void reduceInto(Span target, long inputOffset, Span[] operands, int self) {
     operands[self] = inputChunk(inputOffset, target.length());
-    reducer.fold(dtypeAt(0), op, operands, self, into(target));
+    reducer.reduce(dtypeAt(0), op, operands, self, into(target));
   }
 
   /**
@@ -247,13 +247,13 @@ public final class Workspace implements AutoCloseable {
    */
   public void reducePartly(Span target, long inputOffset, Span[] operands, int self) {
     operands[self] = inputChunk(inputOffset, target.length() / partialWidth());
-    reducer.foldPartly(dtypeAt(0), op, operands, self, into(target));
+    reducer.reducePartly(dtypeAt(0), op, operands, self, into(target));
   }
 
   /** Combines partial results that cover all the {@code ranks}, and writes them to the output. */
   public void reducePartials(long outputOffset, Span[] partials, int ranks) {
     outputScratch.resize(partials[0].length() / partialWidth());
-    reducer.foldPartials(dtypeAt(0), op, partials, ranks, into(outputScratch));
+    reducer.reducePartials(dtypeAt(0), op, partials, ranks, into(outputScratch));
     writeOutput(outputOffset, outputScratch);
   }
 

@@ -15,7 +15,7 @@ public final class Allocator {
   private volatile long used; // Read while the region grows, which can take long.
 
   /** Whether the region has refused to grow, the last time it was asked. */
-  private boolean stunted;
+  private boolean growthRefused;
 
   /**
    * Takes an alignment that is a power of two. The first bytes are committed at once, if they can
@@ -72,8 +72,8 @@ public final class Allocator {
   private boolean commit(long bytes) {
     long granule = Math.max(alignment, PAGE_BYTES);
     long length = Math.min(Math.ceilDiv(bytes, granule) * granule, capacity - committed);
-    stunted = length == 0 || !region.commit(committed, length);
-    if (stunted) {
+    growthRefused = length == 0 || !region.commit(committed, length);
+    if (growthRefused) {
       return false;
     }
     if (!region.isSeamless()) {
@@ -87,7 +87,7 @@ public final class Allocator {
   /** Returns a copy of the free ranges, on which to try what freeing some blocks would yield. */
   public synchronized FreeList freeRanges() {
     FreeList copy = free.copy();
-    if (committed < capacity && !stunted) {
+    if (committed < capacity && !growthRefused) {
       copy.give(committed, capacity - committed);
     }
     return copy;

@@ -36,14 +36,14 @@ public final class NativeLibrary {
       String name, MemorySegment reduce, MemorySegment copy, MemorySegment stream) {}
 
   /** The instruction sets that this processor has, best first, or why there is none and the fix. */
-  private record Loaded(List<InstructionSet> sets, String obstacle, String mend) {
-    Loaded(String obstacle, String mend) {
-      this(List.of(), obstacle, mend);
+  private record Loaded(List<InstructionSet> sets, String reasonUnavailable, String fix) {
+    Loaded(String reasonUnavailable, String fix) {
+      this(List.of(), reasonUnavailable, fix);
     }
 
     String describe() {
       return sets.isEmpty()
-          ? "loops in Java rather than the native ones, because " + obstacle
+          ? "loops in Java rather than the native ones, because " + reasonUnavailable
           : IN_USE + sets.getFirst().name;
     }
   }
@@ -97,8 +97,8 @@ public final class NativeLibrary {
       System.getLogger("io.muster")
           .log(
               Level.WARNING,
-              "Reductions are slower: they use %s. To mend that, %s."
-                  .formatted(none.describe(), none.mend));
+              "Reductions are slower: they use %s. To fix that, %s."
+                  .formatted(none.describe(), none.fix));
       return none;
     }
   }
@@ -150,8 +150,8 @@ public final class NativeLibrary {
   }
 
   /** Says how to get the native kernels, if this JVM does not use them. */
-  public static String mend() {
-    return LOADED.mend;
+  public static String fix() {
+    return LOADED.fix;
   }
 
   /**

@@ -34,7 +34,8 @@ public final class Reducer {
   }
 
   /** Combines the chunks of all ranks. */
-  public void fold(DType dtype, ReduceOp op, Span[] operands, int input, Destination destination) {
+  public void reduce(
+      DType dtype, ReduceOp op, Span[] operands, int input, Destination destination) {
     if (operands.length > 1) {
       kernels.reduce(dtype, dtype, op, operands.length, operands, input, destination);
     } else {
@@ -58,13 +59,13 @@ public final class Reducer {
   }
 
   /** Combines some ranks' chunks into a partial result. */
-  public void foldPartly(
+  public void reducePartly(
       DType dtype, ReduceOp op, Span[] operands, int input, Destination partial) {
     kernels.reduce(dtype, partialDtype(dtype), op, 1, operands, input, partial);
   }
 
   /** Combines two or more partial results, which cover all the {@code ranks}. */
-  public void foldPartials(
+  public void reducePartials(
       DType dtype, ReduceOp op, Span[] partials, int ranks, Destination destination) {
     kernels.reduce(partialDtype(dtype), dtype, op, ranks, partials, 0, destination);
   }

@@ -14,7 +14,7 @@ public final class Trial {
 
   public static void main(String[] args) {
     System.out.println(KERNELS + NativeLibrary.describe());
-    System.out.println(KERNELS_MEND + NativeLibrary.mend());
+    System.out.println(KERNELS_MEND + NativeLibrary.fix());
     System.out.println(
         Objects.requireNonNullElse(SharedMemory.whyAeronIsUnavailable(), AERON_WORKS));
   }

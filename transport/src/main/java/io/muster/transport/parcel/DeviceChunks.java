@@ -41,7 +41,7 @@ public final class DeviceChunks {
   }
 
   static int slotOf(long index) {
-    return (int) (index % StagingRing.SLOTS);
+    return (int) (index % StagingRing.BUFFERS);
   }
 
   long count() {

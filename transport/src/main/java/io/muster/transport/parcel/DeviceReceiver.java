@@ -88,7 +88,7 @@ public final class DeviceReceiver implements AutoCloseable {
   /** Takes a frame of the shipper's. */
   public void onFrame(Frame frame) {
     DeviceFrameType word = DeviceFrameType.of(frame);
-    boolean hasRoom = arrived < Math.min(chunks.count(), acknowledged + StagingRing.SLOTS);
+    boolean hasRoom = arrived < Math.min(chunks.count(), acknowledged + StagingRing.BUFFERS);
     switch (word) {
       case OFFER -> {
         word.expect(
@@ -135,7 +135,7 @@ public final class DeviceReceiver implements AutoCloseable {
     if (pinned == null) {
       pinned = device.newPinnedStagingRing(DeviceChunks.pinnedBytes(ranks));
     }
-    frame.copyTo(pinned.slot(DeviceChunks.slotOf(arrived)), copiedBytes);
+    frame.copyTo(pinned.buffer(DeviceChunks.slotOf(arrived)), copiedBytes);
     copiedBytes += frame.length();
     if (copiedBytes == chunks.get(arrived).length()) {
       copiedBytes = 0;

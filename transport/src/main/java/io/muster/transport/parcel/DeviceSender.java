@@ -139,7 +139,7 @@ public final class DeviceSender implements AutoCloseable {
 
   private int load(StagingRing stagingRing, long vacated, long readyBytes) {
     int work = 0;
-    for (; loaded < Math.min(chunks.count(), vacated + StagingRing.SLOTS); loaded++, work++) {
+    for (; loaded < Math.min(chunks.count(), vacated + StagingRing.BUFFERS); loaded++, work++) {
       DeviceChunks.Parcel chunk = chunks.get(loaded);
       if (chunk.end() > readyBytes) {
         break;
@@ -150,7 +150,7 @@ public final class DeviceSender implements AutoCloseable {
   }
 
   private boolean maySend(StagingRing stagingRing) {
-    return sent < Math.min(loaded, acknowledged + StagingRing.SLOTS)
+    return sent < Math.min(loaded, acknowledged + StagingRing.BUFFERS)
         && (copiedBytes > 0 || stagingRing.isDone(DeviceChunks.slotOf(sent)));
   }
 
@@ -170,7 +170,7 @@ public final class DeviceSender implements AutoCloseable {
       if (frame == null) {
         break;
       }
-      frame.copyFrom(pinned().slot(DeviceChunks.slotOf(sent)), copiedBytes);
+      frame.copyFrom(pinned().buffer(DeviceChunks.slotOf(sent)), copiedBytes);
       copiedBytes += frame.length();
       if (frame.length() == left) {
         copiedBytes = 0;

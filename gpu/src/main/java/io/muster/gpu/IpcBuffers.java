@@ -27,7 +27,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>A handle is a number that names the process, the buffer's address, and CUDA's handle.
  */
-final class Exports {
+final class IpcBuffers {
   private static final Logger LOG = System.getLogger("io.muster");
   private static final long PROCESS = new SecureRandom().nextLong();
 
@@ -42,11 +42,11 @@ final class Exports {
   private final AtomicBoolean warned = new AtomicBoolean();
   private volatile boolean unsupported;
 
-  Exports(Gpu gpu) {
+  IpcBuffers(Gpu gpu) {
     this.gpu = gpu;
   }
 
-  StagingRing.@Nullable Shared lend(long bytes) {
+  StagingRing.@Nullable Shared exportRing(long bytes) {
     Queue<Buffer> idle = idleBySize.computeIfAbsent(bytes, _ -> new ConcurrentLinkedQueue<>());
     Buffer kept = idle.poll();
     Buffer buffer = kept != null || unsupported ? kept : export(bytes);
@@ -74,7 +74,7 @@ final class Exports {
         all.putLong(PROCESS).putLong(memory.address()).put(Handles.bytesOf(handle)).array());
   }
 
-  @Nullable StagingRing readRemote(byte[] handle, long bytes) {
+  @Nullable StagingRing importRing(byte[] handle, long bytes) {
     ByteBuffer fields = ByteBuffer.wrap(handle);
     boolean local = fields.getLong() == PROCESS;
     long address = fields.getLong();
@@ -84,9 +84,9 @@ final class Exports {
           ? null
           : new CudaStagingRing(CudaMemory.of(gpu, address, bytes), () -> {});
     }
-    CUipcMemHandle theirs = new CUipcMemHandle();
-    fields.get(Handles.bytesOf(theirs));
-    return map(theirs, bytes);
+    CUipcMemHandle peerHandle = new CUipcMemHandle();
+    fields.get(Handles.bytesOf(peerHandle));
+    return map(peerHandle, bytes);
   }
 
   private @Nullable StagingRing map(CUipcMemHandle handle, long bytes) {
@@ -102,7 +102,7 @@ final class Exports {
     }
     Runnable unmap =
         () ->
-            gpu.reaper.release(
+            gpu.freer.release(
                 "cuIpcCloseMemHandle", () -> JCudaDriver.cuIpcCloseMemHandle(pointer));
     long[] mapped = new long[1];
     code =

@@ -14,8 +14,8 @@ import jcuda.LibUtils;
  * Unpacks JCuda's native library where JCuda will look for it. JCuda would write the file in place,
  * so a rank that starts at the same time could load half of it; and it loads whatever is there.
  */
-final class Natives {
-  private Natives() {}
+final class JcudaLibrary {
+  private JcudaLibrary() {}
 
   static void unpack() throws IOException {
     String name =
@@ -35,11 +35,11 @@ final class Natives {
       return;
     }
     // Not createTempFile: like JCuda's own, the file is to be readable for other users.
-    Path draft = target.resolveSibling(name + "." + UUID.randomUUID());
+    Path temporary = target.resolveSibling(name + "." + UUID.randomUUID());
     try {
-      Files.move(Files.write(draft, library), target, StandardCopyOption.ATOMIC_MOVE);
+      Files.move(Files.write(temporary, library), target, StandardCopyOption.ATOMIC_MOVE);
     } finally {
-      Files.deleteIfExists(draft);
+      Files.deleteIfExists(temporary);
     }
   }
 }

@@ -14,7 +14,7 @@ import java.util.function.IntSupplier;
  * Gives memory back to CUDA, which may first wait for all that the program has queued on the
  * device. A recovery or a time-out must not, so a thread does it, which lives while there is any.
  */
-final class Reaper {
+final class BackgroundFreer {
   private final Context context;
   private final ExecutorService thread =
       new ThreadPoolExecutor(
@@ -25,7 +25,7 @@ final class Reaper {
           new LinkedBlockingQueue<>(),
           task -> Threads.daemon("gpu-free", task));
 
-  Reaper(Context context) {
+  BackgroundFreer(Context context) {
     this.context = context;
   }
 

@@ -1,4 +1,4 @@
-// The reduce kernels: one for each dtype and operation, named fold_<DType>_<ReduceOp>.
+// The reduce kernels: one for each dtype and operation, named reduce_<DType>_<ReduceOp>.
 // They give the same bits as the host's. After a change, run gpu/ptx.
 //
 // A kernel combines one operand from each rank, in rank order. It touches only this process's
@@ -104,8 +104,8 @@ struct FLOAT64 : Real<double> {
   static INLINE Stored narrow(Wide x) { return x != x ? 0x7ff8ll << 48 : __double_as_longlong(x); }
 };
 
-// The one parameter. FoldKernels.java writes it.
-struct Fold {
+// The one parameter. ReduceKernels.java writes it.
+struct ReduceArgs {
   char* out;          // May be `own`.
   const char* own;    // This rank's operand.
   const char* rows;   // The others', in rank order.
@@ -143,20 +143,20 @@ static INLINE void store(char* base, uint64_t index, P pack) {
   }
 }
 
-// Folds the packs from `first` up to `end`, spread over the grid.
+// Reduces the packs from `first` up to `end`, spread over the grid.
 template <typename D, Op op, int lanes>
-static INLINE void foldPacks(const Fold& fold, uint64_t first, uint64_t end) {
+static INLINE void reducePacks(const ReduceArgs& args, uint64_t first, uint64_t end) {
   using P = Pack<typename D::Stored, lanes>;
   uint64_t threads = uint64_t(gridDim.x) * blockDim.x;
 #pragma unroll 1
   for (uint64_t i = first + uint64_t(blockIdx.x) * blockDim.x + threadIdx.x; i < end; i += threads) {
     typename D::Wide total[lanes];
-    P pack = load<P>(fold.operand(0), i);
+    P pack = load<P>(args.operand(0), i);
 #pragma unroll
     for (int j = 0; j < lanes; j++) total[j] = D::widen(pack.lane[j]);
 #pragma unroll 1
-    for (int32_t rank = 1; rank < fold.ranks; rank++) {
-      pack = load<P>(fold.operand(rank), i);
+    for (int32_t rank = 1; rank < args.ranks; rank++) {
+      pack = load<P>(args.operand(rank), i);
 #pragma unroll
       for (int j = 0; j < lanes; j++) {
         total[j] = D::template combine<op>(total[j], D::widen(pack.lane[j]));
@@ -164,23 +164,23 @@ static INLINE void foldPacks(const Fold& fold, uint64_t first, uint64_t end) {
     }
 #pragma unroll
     for (int j = 0; j < lanes; j++) {
-      pack.lane[j] = D::narrow(op == AVG ? total[j] / typename D::Wide(fold.ranks) : total[j]);
+      pack.lane[j] = D::narrow(op == AVG ? total[j] / typename D::Wide(args.ranks) : total[j]);
     }
-    store(fold.out, i, pack);
+    store(args.out, i, pack);
   }
 }
 
 template <typename D, Op op>
-static INLINE void foldAll(const Fold& fold) {
+static INLINE void reduceAll(const ReduceArgs& args) {
   constexpr int lanes = sizeof(uint4) / sizeof(typename D::Stored);
-  uint64_t addresses = uint64_t(fold.out) | uint64_t(fold.own) | uint64_t(fold.rows) | fold.rowBytes;
-  uint64_t packs = addresses % sizeof(uint4) == 0 ? fold.count / lanes : 0;
-  foldPacks<D, op, lanes>(fold, 0, packs);
-  foldPacks<D, op, 1>(fold, packs * lanes, fold.count);
+  uint64_t addresses = uint64_t(args.out) | uint64_t(args.own) | uint64_t(args.rows) | args.rowBytes;
+  uint64_t packs = addresses % sizeof(uint4) == 0 ? args.count / lanes : 0;
+  reducePacks<D, op, lanes>(args, 0, packs);
+  reducePacks<D, op, 1>(args, packs * lanes, args.count);
 }
 
 #define KERNEL(D, op) \
-  extern "C" __global__ void fold_##D##_##op(Fold fold) { foldAll<D, op>(fold); }
+  extern "C" __global__ void reduce_##D##_##op(ReduceArgs args) { reduceAll<D, op>(args); }
 #define COMMON(D) KERNEL(D, SUM) KERNEL(D, PRODUCT) KERNEL(D, MIN) KERNEL(D, MAX)
 #define BITWISE(D) KERNEL(D, BAND) KERNEL(D, BOR) KERNEL(D, BXOR)
 #define REAL(D) COMMON(D) KERNEL(D, AVG)
