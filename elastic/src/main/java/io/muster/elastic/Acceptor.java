@@ -10,7 +10,7 @@ final class Acceptor {
   private long heardNs;
   private long acceptedBallot;
   private Ballot.@Nullable Proposal accepted;
-  private boolean owesAcceptance;
+  private boolean owesAccepted;
 
   Acceptor(Round round) {
     this.round = round;
@@ -20,18 +20,21 @@ final class Acceptor {
     return promised;
   }
 
-  /** Returns whether the promised ballot's leader is at work, and ranks below {@code rank}. */
-  boolean followsLeaderBelow(int rank, long nowNs) {
-    int leader = Ballot.leaderOf(promised);
+  /** Returns whether the promised ballot's proposer is at work, and ranks below {@code rank}. */
+  boolean followsProposerBelow(int rank, long nowNs) {
+    int proposer = Ballot.proposerOf(promised);
     return promised > 0
-        && leader < rank
-        && round.isUsable(leader)
+        && proposer < rank
+        && round.isUsable(proposer)
         && nowNs - heardNs < 4 * round.retryNs;
   }
 
-  void onPrepare(int leader, long ballot, long nowNs) {
-    // A leader that cannot hear its answers, or a needless second one, would only outbid for ever.
-    if (!round.isUsable(leader) || followsLeaderBelow(leader, nowNs) || isOutbid(leader, ballot)) {
+  void onPrepare(int proposer, long ballot, long nowNs) {
+    // A proposer that cannot hear its answers, or a needless second one, would only outbid for
+    // ever.
+    if (!round.isUsable(proposer)
+        || followsProposerBelow(proposer, nowNs)
+        || nackIfStale(proposer, ballot)) {
       return;
     }
     RankProgress report = round.host.report();
@@ -48,11 +51,11 @@ final class Acceptor {
             round.ranksIn(health.crashed()),
             round.ranksIn(health.unreachable()),
             report);
-    round.send(leader, promise.encode(round.message(Round.Kind.PROMISE, ballot)));
+    round.send(proposer, promise.encode(round.message(Round.Kind.PROMISE, ballot)));
   }
 
-  void onAccept(int leader, long ballot, Ballot.Proposal proposal, long nowNs) {
-    if (!isOutbid(leader, ballot)) {
+  void onAccept(int proposer, long ballot, Ballot.Proposal proposal, long nowNs) {
+    if (!nackIfStale(proposer, ballot)) {
       if (ballot > acceptedBallot) {
         round.record(BallotEvent.ACCEPTED, ballot);
       }
@@ -60,14 +63,14 @@ final class Acceptor {
       heardNs = nowNs;
       acceptedBallot = ballot;
       accepted = proposal;
-      owesAcceptance = true;
+      owesAccepted = true;
       tick(nowNs);
     }
   }
 
-  private boolean isOutbid(int leader, long ballot) {
+  private boolean nackIfStale(int proposer, long ballot) {
     if (ballot < promised) {
-      round.send(leader, round.message(Round.Kind.NACK, promised));
+      round.send(proposer, round.message(Round.Kind.NACK, promised));
     }
     return ballot < promised;
   }
@@ -77,7 +80,7 @@ final class Acceptor {
    * fenced for good, so that no later ballot can mix this quorum with one that it never met.
    */
   void tick(long nowNs) {
-    if (!owesAcceptance || accepted == null) {
+    if (!owesAccepted || accepted == null) {
       return;
     }
     boolean leasesOver = true;
@@ -88,9 +91,9 @@ final class Acceptor {
       }
     }
     if (leasesOver) {
-      owesAcceptance = false;
+      owesAccepted = false;
       round.send(
-          Ballot.leaderOf(acceptedBallot), round.message(Round.Kind.ACCEPTED, acceptedBallot));
+          Ballot.proposerOf(acceptedBallot), round.message(Round.Kind.ACCEPTED, acceptedBallot));
     }
   }
 }

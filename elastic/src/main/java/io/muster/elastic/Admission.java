@@ -50,24 +50,24 @@ public record Admission(Kind kind, List<Integer> slots) {
   }
 
   /** Gives slots to the candidates that it covers: first to those that name one. */
-  SortedMap<Integer, PeerAddress> seat(List<Candidate> candidates, Set<Integer> filled) {
-    SortedMap<Integer, PeerAddress> seats = new TreeMap<>();
+  SortedMap<Integer, PeerAddress> assignSlots(List<Candidate> candidates, Set<Integer> filled) {
+    SortedMap<Integer, PeerAddress> assigned = new TreeMap<>();
     for (Candidate candidate : candidates) {
       if (covers(candidate)
           && candidate.rank() != Candidate.ANY_RANK
           && !filled.contains(candidate.rank())) {
-        seats.putIfAbsent(candidate.rank(), candidate.address());
+        assigned.putIfAbsent(candidate.rank(), candidate.address());
       }
     }
     for (Candidate candidate : candidates) {
       if (covers(candidate) && candidate.rank() == Candidate.ANY_RANK) {
         (kind == Kind.LISTED ? slots.stream() : IntStream.range(0, Ranks.MAX_SIZE).boxed())
-            .filter(slot -> !filled.contains(slot) && !seats.containsKey(slot))
+            .filter(slot -> !filled.contains(slot) && !assigned.containsKey(slot))
             .findFirst()
-            .ifPresent(slot -> seats.put(slot, candidate.address()));
+            .ifPresent(slot -> assigned.put(slot, candidate.address()));
       }
     }
-    return seats;
+    return assigned;
   }
 
   /**
@@ -77,7 +77,7 @@ public record Admission(Kind kind, List<Integer> slots) {
   List<Integer> missing(List<Candidate> candidates, Set<Integer> filled) {
     List<Integer> missing = new ArrayList<>(slots);
     missing.removeAll(filled);
-    missing.removeAll(seat(candidates, filled).keySet());
+    missing.removeAll(assignSlots(candidates, filled).keySet());
     if (kind == Kind.EXTENSION) {
       missing.removeAll(
           candidates.stream().filter(each -> each.newSize() == 0).map(Candidate::rank).toList());

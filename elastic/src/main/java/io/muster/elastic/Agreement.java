@@ -34,34 +34,34 @@ public final class Agreement {
     default void onBallot(BallotEvent event, int round, long ballot, int proposer) {}
   }
 
-  private final ControlSender post;
+  private final ControlSender sender;
   private final Liveness liveness;
   private final long failureTimeoutNs;
   private final Host host;
 
   private @Nullable Decision last;
   private Round round;
-  private Acceptor voter;
-  private long nextAlarmNs;
+  private Acceptor acceptor;
+  private long nextReminderNs;
 
   /** Null while all is well. */
-  private @Nullable Proposer leader;
+  private @Nullable Proposer proposer;
 
   /** Starts with a membership that includes this rank, and the decision that made it, if any. */
   public Agreement(
-      ControlSender post,
+      ControlSender sender,
       Liveness liveness,
       long failureTimeoutNs,
       Membership membership,
       @Nullable Decision last,
       Host host) {
-    this.post = post;
+    this.sender = sender;
     this.liveness = liveness;
     this.failureTimeoutNs = failureTimeoutNs;
     this.last = last;
     this.host = host;
-    round = new Round(membership, post, liveness, failureTimeoutNs, host);
-    voter = new Acceptor(round);
+    round = new Round(membership, sender, liveness, failureTimeoutNs, host);
+    acceptor = new Acceptor(round);
   }
 
   /** Returns how often control messages are repeated. */
@@ -76,12 +76,12 @@ public final class Agreement {
 
   /** Returns whether this rank has reported, and so must finish no collective. */
   public boolean isFrozen() {
-    return voter.promised() > 0;
+    return acceptor.promised() > 0;
   }
 
   /** Returns whether this round is being decided. */
   public boolean isUnderWay() {
-    return leader != null;
+    return proposer != null;
   }
 
   /** Returns whether the members that this rank can reach are enough to decide. */
@@ -91,28 +91,28 @@ public final class Agreement {
 
   /** Asks for this round to be decided. */
   public void requestDecision(long nowNs) {
-    if (leader == null) {
-      alarmed(nowNs);
-      nextAlarmNs = nowNs;
+    if (proposer == null) {
+      startViewChange(nowNs);
+      nextReminderNs = nowNs;
     }
   }
 
-  private Proposer alarmed(long nowNs) {
-    if (leader == null) {
-      leader = new Proposer(round, voter, nowNs);
-      nextAlarmNs = nowNs + alarmIntervalNs();
+  private Proposer startViewChange(long nowNs) {
+    if (proposer == null) {
+      proposer = new Proposer(round, acceptor, nowNs);
+      nextReminderNs = nowNs + reminderIntervalNs();
     }
-    return leader;
+    return proposer;
   }
 
-  private long alarmIntervalNs() {
+  private long reminderIntervalNs() {
     return Math.min(round.membership.intervalToAllNs(round.retryNs), failureTimeoutNs);
   }
 
   /** Sends the last decision to a member that may lack it. */
   public void repeatDecision(long peer) {
     if (last != null) {
-      post.send(peer, last.encode(Encoder.of(MessageType.DECISION)));
+      sender.send(peer, last.encode(Encoder.of(MessageType.DECISION)));
     }
   }
 
@@ -131,13 +131,13 @@ public final class Agreement {
   }
 
   private void dispatch(Round.Kind kind, int from, long ballot, Decoder message, long nowNs) {
-    Proposer own = alarmed(nowNs);
+    Proposer own = startViewChange(nowNs);
     switch (kind) {
-      case PREPARE -> voter.onPrepare(from, ballot, nowNs);
-      case ACCEPT -> voter.onAccept(from, ballot, Ballot.Proposal.decode(message), nowNs);
+      case PREPARE -> acceptor.onPrepare(from, ballot, nowNs);
+      case ACCEPT -> acceptor.onAccept(from, ballot, Ballot.Proposal.decode(message), nowNs);
       case PROMISE -> own.onPromise(from, ballot, Promise.decode(message), nowNs);
       case ACCEPTED -> own.onAccepted(from, ballot);
-      case NACK -> own.onOutbid(ballot);
+      case NACK -> own.onNack(ballot);
       case START_VIEW_CHANGE, BEHIND -> {}
     }
   }
@@ -148,21 +148,21 @@ public final class Agreement {
       return;
     }
     last = decision;
-    leader = null;
-    if (decision.membership().rankOf(post.self().incarnation()) >= 0) {
-      round = new Round(decision.membership(), post, liveness, failureTimeoutNs, host);
-      voter = new Acceptor(round);
+    proposer = null;
+    if (decision.membership().rankOf(sender.self().incarnation()) >= 0) {
+      round = new Round(decision.membership(), sender, liveness, failureTimeoutNs, host);
+      acceptor = new Acceptor(round);
     }
     host.onDecision(decision, nowNs);
   }
 
   /** Leads, votes and repeats as needed. Returns whether the round was decided. */
   public boolean tick(long nowNs) {
-    Proposer own = leader;
+    Proposer own = proposer;
     if (own == null) {
       return false;
     }
-    voter.tick(nowNs);
+    acceptor.tick(nowNs);
     do {
       for (Encoder next; (next = round.loopback.poll()) != null; ) {
         Decoder message = new Decoder(next.toByteArray());
@@ -176,9 +176,9 @@ public final class Agreement {
         return true;
       }
     } while (!round.loopback.isEmpty());
-    if (nowNs - nextAlarmNs >= 0) {
-      // Besides waking a leader, this fetches the decision if it was missed.
-      nextAlarmNs = nowNs + alarmIntervalNs();
+    if (nowNs - nextReminderNs >= 0) {
+      // Besides waking a proposer, this fetches the decision if it was missed.
+      nextReminderNs = nowNs + reminderIntervalNs();
       announce(round.membership, round.message(Round.Kind.START_VIEW_CHANGE, 0));
     }
     return false;
@@ -186,8 +186,8 @@ public final class Agreement {
 
   private void announce(Membership membership, Encoder message) {
     for (PeerAddress member : membership.members().values()) {
-      if (member.incarnation() != post.self().incarnation()) {
-        post.send(member.incarnation(), message);
+      if (member.incarnation() != sender.self().incarnation()) {
+        sender.send(member.incarnation(), message);
       }
     }
   }

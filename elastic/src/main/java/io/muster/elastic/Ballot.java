@@ -13,9 +13,9 @@ import java.util.SortedMap;
 import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
-/** One attempt to decide a round, as its leader sees it: first promises, then acceptances. */
+/** One attempt to decide a round, as its proposer sees it: first promises, then acceptances. */
 final class Ballot {
-  /** The low bits of a ballot's number are its leader's rank, so no two leaders share one. */
+  /** The low bits of a ballot's number are its proposer's rank, so no two proposers share one. */
   private static final int RANK_BITS = Integer.numberOfTrailingZeros(Ranks.MAX_SIZE);
 
   /** What the voters are asked to accept. */
@@ -35,8 +35,8 @@ final class Ballot {
   final Set<Integer> acceptances = new HashSet<>();
   @Nullable Proposal proposal;
 
-  Ballot(long above, int leader) {
-    number = (((above >> RANK_BITS) + 1) << RANK_BITS) | leader;
+  Ballot(long above, int proposer) {
+    number = (((above >> RANK_BITS) + 1) << RANK_BITS) | proposer;
   }
 
   void onPromise(int from, Promise promise, long nowNs) {
@@ -53,7 +53,7 @@ final class Ballot {
     }
   }
 
-  static int leaderOf(long number) {
+  static int proposerOf(long number) {
     return (int) (number & (Ranks.MAX_SIZE - 1));
   }
 

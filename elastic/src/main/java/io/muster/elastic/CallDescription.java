@@ -7,20 +7,20 @@ import java.util.List;
 /**
  * What a rank has called, as far as others must agree with it.
  *
- * @param words for error messages
+ * @param text for error messages
  * @param sends by slot, if it is a call whose counts only pairs of ranks know; else empty
  * @param receives likewise
  */
 public record CallDescription(
-    long fingerprint, String words, List<Long> sends, List<Long> receives) {
-  private static final int MAX_WORDS_CHARS = 400;
+    long fingerprint, String text, List<Long> sends, List<Long> receives) {
+  private static final int MAX_TEXT_CHARS = 400;
 
   public CallDescription {
-    words = words.length() > MAX_WORDS_CHARS ? words.substring(0, MAX_WORDS_CHARS) + "..." : words;
+    text = text.length() > MAX_TEXT_CHARS ? text.substring(0, MAX_TEXT_CHARS) + "..." : text;
   }
 
   void encode(Encoder out) {
-    out.putLong(fingerprint).putString(words).putLongs(sends).putLongs(receives);
+    out.putLong(fingerprint).putString(text).putLongs(sends).putLongs(receives);
   }
 
   static CallDescription decode(Decoder in) {

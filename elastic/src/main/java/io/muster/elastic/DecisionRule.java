@@ -52,8 +52,8 @@ final class DecisionRule {
     boolean anyThrows = false;
     for (RankProgress report : reports.values()) {
       anyThrows |= report.throwsOnFailure();
-      if (report.position() > firstUndecided) {
-        firstUndecided = report.position();
+      if (report.firstUnfinished() > firstUndecided) {
+        firstUndecided = report.firstUnfinished();
         retainedResult = report.retainedResult();
       }
       Revocation asked = report.revocation();
@@ -63,7 +63,7 @@ final class DecisionRule {
     }
     for (Map.Entry<Integer, RankProgress> entry : reports.entrySet()) {
       PendingCall call = entry.getValue().call();
-      if (entry.getValue().position() == firstUndecided && call != null) {
+      if (entry.getValue().firstUnfinished() == firstUndecided && call != null) {
         calls.put(entry.getKey(), call);
       }
     }
@@ -78,10 +78,10 @@ final class DecisionRule {
               + ". The input is unchanged, and the next collective runs over the survivors.",
           dropped);
     }
-    return calls.isEmpty() ? rerun() : judgeCalls(requireNonNull(calls.get(calls.firstKey())));
+    return calls.isEmpty() ? rerun() : decideCalls(requireNonNull(calls.get(calls.firstKey())));
   }
 
-  private Decision judgeCalls(PendingCall first) {
+  private Decision decideCalls(PendingCall first) {
     boolean all = calls.size() == reports.size();
 
     boolean overdue = false;
@@ -108,12 +108,12 @@ final class DecisionRule {
     List<Candidate> knownToAll =
         new ArrayList<>(requireNonNull(reports.get(reports.firstKey())).candidates());
     reports.values().forEach(report -> knownToAll.retainAll(report.candidates()));
-    SortedMap<Integer, PeerAddress> entrants = admission.seat(knownToAll, members.keySet());
+    SortedMap<Integer, PeerAddress> assigned = admission.assignSlots(knownToAll, members.keySet());
     List<Integer> missing = admission.missing(knownToAll, members.keySet());
     boolean extension = admission.kind() == Admission.Kind.EXTENSION;
     if (missing.isEmpty() || (overdue && extension)) {
-      members.putAll(entrants);
-      admitted.addAll(entrants.keySet());
+      members.putAll(assigned);
+      admitted.addAll(assigned.keySet());
       size = Math.max(extension ? admission.size() : size, members.lastKey() + 1);
     }
     if (missing.isEmpty()) {
@@ -131,20 +131,20 @@ final class DecisionRule {
   }
 
   private Decision timeOut(PendingCall call, List<Integer> missing) {
-    String mend =
+    String fix =
         calls.size() == reports.size() && call.admission().kind() != Admission.Kind.NOBODY
             ? "Check that those processes were started"
             : "Check that every rank makes this call";
-    StringBuilder message = new StringBuilder(call.terms().words());
+    StringBuilder message = new StringBuilder(call.description().text());
     message.append(" timed out waiting for ").append(Ranks.name(missing)).append(". ");
     for (int rank : Ranks.firstFew(missing)) {
       RankProgress report = reports.get(rank);
       if (report != null) {
-        message.append("Rank ").append(rank).append(' ').append(report.doing()).append(". ");
+        message.append("Rank ").append(rank).append(' ').append(report.activity()).append(". ");
       }
     }
     return decision(
-        Decision.Verdict.TIMED_OUT, message + mend + ", or raise MUSTER_TIMEOUT.", missing);
+        Decision.Verdict.TIMED_OUT, message + fix + ", or raise MUSTER_TIMEOUT.", missing);
   }
 
   private Decision rerun() {

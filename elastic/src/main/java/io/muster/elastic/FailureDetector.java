@@ -237,13 +237,13 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   }
 
   private void onPong(Peer peer, long sentNs, long nowNs) {
-    boolean isNews = !isLeased(peer, nowNs) || peer.silenceNs >= timeoutNs;
+    boolean changesHealth = !isLeased(peer, nowNs) || peer.silenceNs >= timeoutNs;
     if (!peer.handshakeDone || sentNs - peer.leaseFromNs > 0) {
       peer.leaseFromNs = sentNs;
     }
     peer.handshakeDone = true;
     peer.silenceNs = 0;
-    if (isNews) {
+    if (changesHealth) {
       publish(nowNs);
     } else {
       renewLeases(nowNs);

@@ -14,8 +14,8 @@ public final class JoinClient {
 
   private Candidate candidate;
   private List<PeerAddress> members = List.of();
-  private @Nullable Health knockedAt;
-  private long knockedNs;
+  private @Nullable Health healthWhenAsked;
+  private long askedNs;
 
   /** Creates an applicant for a slot, or for {@link Candidate#ANY_RANK}. */
   public JoinClient(
@@ -29,23 +29,23 @@ public final class JoinClient {
   /** Sets the members, as the rendezvous knows them. */
   public void onDirectory(List<PeerAddress> members) {
     this.members = members;
-    knockedAt = null;
+    healthWhenAsked = null;
   }
 
   /** Says whether this process is inside {@code join()}. */
   public void setWaiting(boolean waiting) {
     candidate = new Candidate(candidate.address(), candidate.rank(), waiting, candidate.newSize());
-    knockedAt = null;
+    healthWhenAsked = null;
   }
 
   /** Knocks when something has changed, and again from time to time. */
   @SuppressWarnings("ReferenceEquality")
   public void tick(long nowNs) {
     Health health = detector.health();
-    if (health != knockedAt || nowNs - knockedNs >= retryNs) {
-      boolean dial = knockedAt == null || nowNs - knockedNs >= retryNs;
-      knockedAt = health;
-      knockedNs = nowNs;
+    if (health != healthWhenAsked || nowNs - askedNs >= retryNs) {
+      boolean dial = healthWhenAsked == null || nowNs - askedNs >= retryNs;
+      healthWhenAsked = health;
+      askedNs = nowNs;
       for (PeerAddress member : members) {
         if (dial) {
           network.connect(member);

@@ -21,7 +21,7 @@ import java.util.TreeMap;
  */
 public record Membership(
     int round, long epoch, int generation, int size, SortedMap<Integer, PeerAddress> members) {
-  /** Returns the first membership of a group, from contacts in rank order. */
+  /** Returns the first membership of a group, from addresses in rank order. */
   public static Membership founding(List<PeerAddress> founders) {
     SortedMap<Integer, PeerAddress> members = new TreeMap<>();
     founders.forEach(address -> members.put(members.size(), address));
@@ -83,7 +83,7 @@ public record Membership(
       members.put(ranks.get(i), addresses.get(i));
     }
     if (members.isEmpty() || members.size() != addresses.size() || members.lastKey() >= size) {
-      throw new WireException("a membership whose ranks and contacts do not match");
+      throw new WireException("a membership whose ranks and addresses do not match");
     }
     return new Membership(round, epoch, generation, size, members);
   }

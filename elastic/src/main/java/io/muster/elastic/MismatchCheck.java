@@ -16,9 +16,9 @@ final class MismatchCheck {
 
   /** Returns a message for those who have called and those who have not, or null if all agree. */
   static @Nullable String among(SortedMap<Integer, PendingCall> calls, Set<Integer> ranks) {
-    long fingerprint = calls.firstEntry().getValue().terms().fingerprint();
+    long fingerprint = calls.firstEntry().getValue().description().fingerprint();
     for (PendingCall call : calls.values()) {
-      if (call.unable() || call.terms().fingerprint() != fingerprint) {
+      if (call.unable() || call.description().fingerprint() != fingerprint) {
         return whoCalledWhat(calls, ranks);
       }
     }
@@ -31,11 +31,11 @@ final class MismatchCheck {
       PendingCall call = calls.get(rank);
       callers
           .computeIfAbsent(
-              call == null ? "nothing yet" : call.terms().words(), _ -> new ArrayList<>())
+              call == null ? "nothing yet" : call.description().text(), _ -> new ArrayList<>())
           .add(rank);
     }
     StringJoiner who = new StringJoiner("; ");
-    callers.forEach((words, some) -> who.add(Ranks.name(some) + " called " + words));
+    callers.forEach((text, some) -> who.add(Ranks.name(some) + " called " + text));
     return "The ranks disagree: "
         + who
         + ". Every rank must make the same collective calls in the same order.";
@@ -43,9 +43,9 @@ final class MismatchCheck {
 
   private static @Nullable String unequalCounts(SortedMap<Integer, PendingCall> calls) {
     for (Map.Entry<Integer, PendingCall> sender : calls.entrySet()) {
-      List<Long> sends = sender.getValue().terms().sends();
+      List<Long> sends = sender.getValue().description().sends();
       for (Map.Entry<Integer, PendingCall> receiver : calls.headMap(sends.size()).entrySet()) {
-        List<Long> receives = receiver.getValue().terms().receives();
+        List<Long> receives = receiver.getValue().description().receives();
         int from = sender.getKey();
         int to = receiver.getKey();
         if (from < receives.size() && !sends.get(to).equals(receives.get(from))) {

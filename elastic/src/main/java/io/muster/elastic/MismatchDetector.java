@@ -25,26 +25,26 @@ public final class MismatchDetector {
     }
   }
 
-  private final ControlSender post;
+  private final ControlSender sender;
   private final Map<Long, CurrentCall> latest = new HashMap<>();
   private long highestSequence = -1;
-  private CurrentCall given = new CurrentCall(0, -1, 0, false);
-  private long givenNs;
+  private CurrentCall announced = new CurrentCall(0, -1, 0, false);
+  private long announcedNs;
 
-  public MismatchDetector(ControlSender post) {
-    this.post = post;
+  public MismatchDetector(ControlSender sender) {
+    this.sender = sender;
   }
 
   /** Takes a {@link MessageType#CURRENT_CALL} message from a member. */
   public void onMessage(long peer, Decoder message) {
-    CurrentCall notice =
+    CurrentCall call =
         new CurrentCall(
             message.getInt(0, Integer.MAX_VALUE),
             message.getLong(),
             message.getLong(),
             message.getBoolean());
-    latest.put(peer, notice);
-    highestSequence = Math.max(highestSequence, notice.sequence);
+    latest.put(peer, call);
+    highestSequence = Math.max(highestSequence, call.sequence);
   }
 
   /** Forgets those who are no longer members. */
@@ -69,24 +69,24 @@ public final class MismatchDetector {
       return false;
     }
     int heard = 1;
-    for (CurrentCall notice : latest.values()) {
-      if (notice.isOf(membership, sequence)) {
+    for (CurrentCall call : latest.values()) {
+      if (call.isOf(membership, sequence)) {
         heard++;
-        differs |= notice.unable || notice.fingerprint != fingerprint;
+        differs |= call.unable || call.fingerprint != fingerprint;
       }
     }
     if ((differs || waitedNs >= FIRST_AFTER_NS)
-        && (!given.isOf(membership, sequence)
-            || nowNs - givenNs >= membership.intervalToAllNs(REPEAT_NS))) {
-      given = new CurrentCall(membership.generation(), sequence, fingerprint, unable);
-      givenNs = nowNs;
-      Encoder notice =
+        && (!announced.isOf(membership, sequence)
+            || nowNs - announcedNs >= membership.intervalToAllNs(REPEAT_NS))) {
+      announced = new CurrentCall(membership.generation(), sequence, fingerprint, unable);
+      announcedNs = nowNs;
+      Encoder call =
           Encoder.of(MessageType.CURRENT_CALL)
               .putInt(membership.generation())
               .putLong(sequence)
               .putLong(fingerprint)
               .putBoolean(unable);
-      membership.members().values().forEach(member -> post.send(member.incarnation(), notice));
+      membership.members().values().forEach(member -> sender.send(member.incarnation(), call));
     }
     return differs && heard >= membership.members().size();
   }
@@ -96,14 +96,14 @@ public final class MismatchDetector {
     List<Integer> absent = new ArrayList<>();
     for (Map.Entry<Integer, PeerAddress> member : membership.members().entrySet()) {
       long peer = member.getValue().incarnation();
-      CurrentCall notice = latest.get(peer);
-      if (peer != post.self().incarnation()
-          && (notice == null
-              || notice.generation < membership.generation()
-              || notice.sequence < sequence)) {
+      CurrentCall call = latest.get(peer);
+      if (peer != sender.self().incarnation()
+          && (call == null
+              || call.generation < membership.generation()
+              || call.sequence < sequence)) {
         absent.add(member.getKey());
       }
     }
-    return given.isOf(membership, sequence) ? absent : List.of();
+    return announced.isOf(membership, sequence) ? absent : List.of();
   }
 }

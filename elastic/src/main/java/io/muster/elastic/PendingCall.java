@@ -12,14 +12,14 @@ import java.util.List;
  * @param awaited the ranks it is waiting for
  */
 public record PendingCall(
-    CallDescription terms,
+    CallDescription description,
     boolean unable,
     boolean overdue,
     Admission admission,
     boolean readyToAdmit,
     List<Integer> awaited) {
   void encode(Encoder out) {
-    terms.encode(out);
+    description.encode(out);
     admission.encode(out.putBoolean(unable).putBoolean(overdue));
     out.putBoolean(readyToAdmit).putRanks(awaited);
   }

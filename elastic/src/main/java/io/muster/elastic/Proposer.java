@@ -9,21 +9,22 @@ import org.jspecify.annotations.Nullable;
 /** A member's part as a proposer in one round. Any member may lead; lower ranks try first. */
 final class Proposer {
   private final Round round;
-  private final Acceptor voter;
+  private final Acceptor acceptor;
 
   private @Nullable Ballot ballot;
   private long highestSeen;
   private long resendNs;
 
   /**
-   * From when this rank counts its turn: the alarm, the last sign of a lower leader, or a back-off.
+   * From when this rank counts its turn: the alarm, the last sign of a lower proposer, or a
+   * back-off.
    */
-  private long quietFromNs;
+  private long backOffFromNs;
 
-  Proposer(Round round, Acceptor voter, long nowNs) {
+  Proposer(Round round, Acceptor acceptor, long nowNs) {
     this.round = round;
-    this.voter = voter;
-    quietFromNs = nowNs;
+    this.acceptor = acceptor;
+    backOffFromNs = nowNs;
   }
 
   void onPromise(int from, long number, Promise promise, long nowNs) {
@@ -38,13 +39,13 @@ final class Proposer {
     }
   }
 
-  void onOutbid(long number) {
+  void onNack(long number) {
     highestSeen = Math.max(highestSeen, number);
   }
 
   /** Moves on as far as it can, and returns the decision once every voter has accepted it. */
   @Nullable Decision step(long nowNs) {
-    highestSeen = Math.max(highestSeen, voter.promised());
+    highestSeen = Math.max(highestSeen, acceptor.promised());
     Ballot own = ballot;
     if (own != null
         && own.proposal != null
@@ -57,7 +58,7 @@ final class Proposer {
     } else if (own != null && (!round.seesMajority() || hasLostVoter(own))) {
       own = null;
     }
-    if (own == null && isMyTurn(nowNs)) {
+    if (own == null && mayStartBallot(nowNs)) {
       own = new Ballot(highestSeen, round.self);
       highestSeen = own.number;
       round.record(BallotEvent.STARTED, own.number);
@@ -79,15 +80,15 @@ final class Proposer {
     return null;
   }
 
-  private boolean isMyTurn(long nowNs) {
-    if (voter.followsLeaderBelow(round.self, nowNs) && nowNs - quietFromNs > 0) {
-      quietFromNs = nowNs;
+  private boolean mayStartBallot(long nowNs) {
+    if (acceptor.followsProposerBelow(round.self, nowNs) && nowNs - backOffFromNs > 0) {
+      backOffFromNs = nowNs;
     }
     int ahead = 0;
     for (int rank : round.membership.members().headMap(round.self).keySet()) {
       ahead += round.isUsable(rank) ? 1 : 0;
     }
-    return nowNs - quietFromNs >= ahead * 2L * round.retryNs && round.seesMajority();
+    return nowNs - backOffFromNs >= ahead * 2L * round.retryNs && round.seesMajority();
   }
 
   private boolean hasLostVoter(Ballot own) {
@@ -101,7 +102,7 @@ final class Proposer {
 
   private List<Integer> awaitedPromises(Ballot own) {
     List<Integer> awaited = new ArrayList<>();
-    Set<Integer> crashed = Quorum.crashedPer(own.promises);
+    Set<Integer> crashed = Quorum.reportedCrashed(own.promises);
     for (int rank : round.membership.ranks()) {
       if (round.isUsable(rank) && !own.promises.containsKey(rank) && !crashed.contains(rank)) {
         awaited.add(rank);
@@ -119,11 +120,11 @@ final class Proposer {
     } else {
       // A better connected member may do it. That can take a lease's time.
       ballot = null;
-      quietFromNs = nowNs + 2 * round.failureTimeoutNs;
+      backOffFromNs = nowNs + 2 * round.failureTimeoutNs;
     }
   }
 
-  /** Asks everyone again, which also tells those who have answered that this leader lives. */
+  /** Asks everyone again, which also tells those who have answered that this proposer lives. */
   private void ask(Ballot own) {
     Ballot.Proposal proposal = own.proposal;
     Encoder message =

@@ -20,15 +20,15 @@ record Quorum(List<Integer> voters, List<Integer> crashed) {
    */
   static Quorum among(SortedMap<Integer, Promise> promises) {
     SortedMap<Integer, Promise> voters = new TreeMap<>(promises);
-    voters.keySet().removeAll(crashedPer(promises));
+    voters.keySet().removeAll(reportedCrashed(promises));
     for (int worst; (worst = worstConnected(voters)) >= 0; ) {
       voters.remove(worst);
     }
     // Only the voters' leases show that a crashed rank cannot have voted against them.
-    return new Quorum(List.copyOf(voters.keySet()), List.copyOf(crashedPer(voters)));
+    return new Quorum(List.copyOf(voters.keySet()), List.copyOf(reportedCrashed(voters)));
   }
 
-  static SortedSet<Integer> crashedPer(Map<Integer, Promise> promises) {
+  static SortedSet<Integer> reportedCrashed(Map<Integer, Promise> promises) {
     SortedSet<Integer> crashed = new TreeSet<>();
     for (Promise promise : promises.values()) {
       crashed.addAll(promise.crashed());
@@ -58,10 +58,10 @@ record Quorum(List<Integer> voters, List<Integer> crashed) {
 
   /** Returns whether the voters are most of those not crashed, or half of them with the lowest. */
   boolean isMajorityOf(Membership membership) {
-    List<Integer> standing = new ArrayList<>(membership.ranks());
-    standing.removeAll(crashed);
+    List<Integer> notCrashed = new ArrayList<>(membership.ranks());
+    notCrashed.removeAll(crashed);
     int twice = 2 * voters.size();
-    return twice > standing.size()
-        || (twice == standing.size() && twice > 0 && voters.contains(standing.getFirst()));
+    return twice > notCrashed.size()
+        || (twice == notCrashed.size() && twice > 0 && voters.contains(notCrashed.getFirst()));
   }
 }

@@ -38,20 +38,20 @@ final class Round {
   /** This rank's messages to itself. */
   final Queue<Encoder> loopback = new ArrayDeque<>();
 
-  private final ControlSender post;
+  private final ControlSender sender;
 
   Round(
       Membership membership,
-      ControlSender post,
+      ControlSender sender,
       Liveness liveness,
       long failureTimeoutNs,
       Agreement.Host host) {
     this.host = host;
     this.membership = membership;
-    this.post = post;
+    this.sender = sender;
     this.liveness = liveness;
     this.failureTimeoutNs = failureTimeoutNs;
-    self = membership.rankOf(post.self().incarnation());
+    self = membership.rankOf(sender.self().incarnation());
     retryNs = Agreement.retryNs(failureTimeoutNs);
   }
 
@@ -67,12 +67,12 @@ final class Round {
     if (rank == self) {
       loopback.add(message);
     } else {
-      post.send(membership.address(rank).incarnation(), message);
+      sender.send(membership.address(rank).incarnation(), message);
     }
   }
 
   void record(BallotEvent event, long ballot) {
-    host.onBallot(event, membership.round(), ballot, Ballot.leaderOf(ballot));
+    host.onBallot(event, membership.round(), ballot, Ballot.proposerOf(ballot));
   }
 
   boolean isUsable(int rank) {

@@ -124,7 +124,7 @@ class RendezvousTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"tcp", "file"})
-  void aTimeOutNamesTheMissing(String scheme) throws IOException {
+  void aTimeOutNamesTheMissingRanks(String scheme) throws IOException {
     URI uri = uri(scheme);
     assertThat(
             List.of(

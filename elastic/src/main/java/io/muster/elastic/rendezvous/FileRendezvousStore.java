@@ -38,11 +38,11 @@ final class FileRendezvousStore implements RendezvousStore {
   public String compareAndSet(String expected, String next) {
     synchronized (PROCESS_LOCK) {
       try {
-        String notice;
+        String text;
         do {
-          notice = tryUpdate(expected, next);
-        } while (notice == null);
-        return notice;
+          text = tryUpdate(expected, next);
+        } while (text == null);
+        return text;
       } catch (IOException e) {
         throw new RendezvousException(
             "Cannot use "

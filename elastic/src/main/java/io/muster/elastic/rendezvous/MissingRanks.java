@@ -12,28 +12,28 @@ final class MissingRanks {
   private final int size;
   private final Set<Integer> everSeen = new HashSet<>();
   private @Nullable List<Integer> lastSeen;
-  private String remark = "";
+  private String hint = "";
 
   MissingRanks(int rank, int size) {
     this.rank = rank;
     this.size = size;
   }
 
-  void onWaiting(List<Integer> present, String remark) {
+  void onWaiting(List<Integer> present, String hint) {
     lastSeen = present;
     everSeen.addAll(present);
-    this.remark = remark;
+    this.hint = hint;
   }
 
-  void remark(String remark) {
-    this.remark = remark;
+  void hint(String hint) {
+    this.hint = hint;
   }
 
   /** Blames the ranks that never came, before those that came and gave up. */
   String describe(String ifNoServer) {
     List<Integer> present = lastSeen;
     if (present == null) {
-      return ifNoServer + remark;
+      return ifNoServer + hint;
     }
     List<Integer> missing = Ranks.where(size, each -> each != rank && !everSeen.contains(each));
     if (missing.isEmpty()) {
@@ -42,6 +42,6 @@ final class MissingRanks {
     return "Missing: "
         + Ranks.name(missing)
         + ". Check that every rank was started, or raise MUSTER_TIMEOUT."
-        + remark;
+        + hint;
   }
 }

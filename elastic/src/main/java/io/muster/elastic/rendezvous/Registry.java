@@ -21,15 +21,15 @@ import java.util.Map;
  */
 final class Registry {
   /** A rank that closes and connects again can be heard in the wrong order. */
-  private static final Duration HANDOVER = Duration.ofSeconds(2);
+  private static final Duration DUPLICATE_GRACE = Duration.ofSeconds(2);
 
   private static final String WRONG_SECRET =
       " A process with another MUSTER_SECRET was turned away.";
 
   private final EventLoop loop;
-  private final Map<Connection, Registration> claims = new LinkedHashMap<>();
+  private final Map<Connection, Registration> registrations = new LinkedHashMap<>();
   private final Map<Connection, Registration> contested = new LinkedHashMap<>();
-  private String remark = "";
+  private String hint = "";
   private volatile boolean hasFounded;
   private volatile boolean hasMembers;
 
@@ -45,87 +45,92 @@ final class Registry {
     return hasMembers;
   }
 
-  void onClaim(Connection claimant, Registration claim) {
-    if (claim.role() != Registration.Role.FOUNDER) {
-      contested.remove(claimant);
-      claimant.send(waiting(List.of(), ""));
-      if (claim.equals(claims.put(claimant, claim))) {
+  void onRegistration(Connection client, Registration registration) {
+    if (registration.role() != Registration.Role.FOUNDER) {
+      contested.remove(client);
+      client.send(waiting(List.of(), ""));
+      if (registration.equals(registrations.put(client, registration))) {
         return; // It only asks whether this server lives.
       }
-    } else if (isHeld(claim.rank())) {
-      contested.put(claimant, claim);
-      claimant.send(waiting(List.of(), " Another process holds rank " + claim.rank() + "."));
-      loop.schedule(HANDOVER, () -> refuseIfStillContested(claimant));
+    } else if (isHeld(registration.rank())) {
+      contested.put(client, registration);
+      client.send(waiting(List.of(), " Another process holds rank " + registration.rank() + "."));
+      loop.schedule(DUPLICATE_GRACE, () -> refuseIfStillContested(client));
     } else {
-      addFounder(claimant, claim);
+      addFounder(client, registration);
     }
-    announce();
+    notifyWaiting();
   }
 
   void onWrongSecret() {
-    if (!remark.equals(WRONG_SECRET)) {
-      remark = WRONG_SECRET;
-      announce();
+    if (!hint.equals(WRONG_SECRET)) {
+      hint = WRONG_SECRET;
+      notifyWaiting();
     }
   }
 
-  void onLeft(Connection claimant) {
-    contested.remove(claimant);
-    if (claims.remove(claimant) == null) {
+  void onLeft(Connection client) {
+    contested.remove(client);
+    if (registrations.remove(client) == null) {
       return;
     }
     for (Connection next : List.copyOf(contested.keySet())) {
-      Registration claim = requireNonNull(contested.get(next));
-      if (!isHeld(claim.rank())) {
+      Registration registration = requireNonNull(contested.get(next));
+      if (!isHeld(registration.rank())) {
         contested.remove(next);
-        addFounder(next, claim);
+        addFounder(next, registration);
       }
     }
-    announce();
+    notifyWaiting();
   }
 
   private Map<Connection, Registration> withRole(Registration.Role role) {
-    Map<Connection, Registration> some = new LinkedHashMap<>(claims);
-    some.values().removeIf(claim -> claim.role() != role);
+    Map<Connection, Registration> some = new LinkedHashMap<>(registrations);
+    some.values().removeIf(registration -> registration.role() != role);
     return some;
   }
 
   private boolean isHeld(int rank) {
-    return claims.values().stream()
-        .anyMatch(claim -> claim.role() != Registration.Role.JOINER && claim.rank() == rank);
+    return registrations.values().stream()
+        .anyMatch(
+            registration ->
+                registration.role() != Registration.Role.JOINER && registration.rank() == rank);
   }
 
-  private void refuseIfStillContested(Connection claimant) {
-    Registration claim = contested.remove(claimant);
-    if (claim != null) {
+  private void refuseIfStillContested(Connection client) {
+    Registration registration = contested.remove(client);
+    if (registration != null) {
       refuse(
-          claimant,
+          client,
           "rank %d is a duplicate: another process already holds it. Give each process its own RANK, and each job its own rendezvous."
-              .formatted(claim.rank()));
-      remark = " A second process claimed rank " + claim.rank() + " and was refused.";
-      announce();
+              .formatted(registration.rank()));
+      hint = " A second process claimed rank " + registration.rank() + " and was refused.";
+      notifyWaiting();
     }
   }
 
-  private void addFounder(Connection claimant, Registration claim) {
+  private void addFounder(Connection client, Registration registration) {
     Map<Connection, Registration> founders = withRole(Registration.Role.FOUNDER);
     if (founders.isEmpty()) {
-      remark = "";
+      hint = "";
     }
     Registration other =
-        founders.values().stream().filter(each -> disagree(each, claim)).findFirst().orElse(null);
-    founders.put(claimant, claim);
-    claims.put(claimant, claim);
+        founders.values().stream()
+            .filter(each -> disagree(each, registration))
+            .findFirst()
+            .orElse(null);
+    founders.put(client, registration);
+    registrations.put(client, registration);
     if (other != null) {
       // There is no telling who is right, so nobody is left waiting.
       String reason =
           "rank %d gives the size as %d, but rank %d gives it as %d. Set the same WORLD_SIZE on every rank."
-              .formatted(claim.rank(), claim.size(), other.rank(), other.size());
+              .formatted(registration.rank(), registration.size(), other.rank(), other.size());
       founders.keySet().forEach(each -> refuse(each, reason));
       return;
     }
-    founders.values().removeIf(each -> each.size() != claim.size());
-    if (founders.size() == claim.size()) {
+    founders.values().removeIf(each -> each.size() != registration.size());
+    if (founders.size() == registration.size()) {
       found(founders);
     }
   }
@@ -147,14 +152,14 @@ final class Registry {
     Encoder message = Encoder.of(ServerReply.FOUNDED).putList(membership, PeerAddress::encode);
     hasFounded = true;
     founders.forEach(
-        (founder, claim) -> {
-          claims.put(founder, claim.asMember());
+        (founder, registration) -> {
+          registrations.put(founder, registration.asMember());
           founder.send(message);
         });
   }
 
   /** Tells those who wait how things stand. */
-  private void announce() {
+  private void notifyWaiting() {
     Collection<Registration> members = withRole(Registration.Role.MEMBER).values();
     Map<Connection, Registration> founders = withRole(Registration.Role.FOUNDER);
     hasMembers = !members.isEmpty();
@@ -174,10 +179,10 @@ final class Registry {
         (founder, own) -> {
           List<Integer> present =
               founders.values().stream()
-                  .filter(claim -> claim.size() == own.size())
+                  .filter(registration -> registration.size() == own.size())
                   .map(Registration::rank)
                   .toList();
-          founder.send(waiting(present, remark + otherSizes(own)));
+          founder.send(waiting(present, hint + otherSizes(own)));
           if (members.stream().anyMatch(member -> member.size() <= own.rank())) {
             founder.send(directory);
           }
@@ -196,7 +201,7 @@ final class Registry {
   }
 
   private String otherSizes(Registration own) {
-    for (Registration other : claims.values()) {
+    for (Registration other : registrations.values()) {
       if (other.role() != Registration.Role.JOINER && other.size() != own.size()) {
         return " Rank %d gives the size as %d, not %d: set the same WORLD_SIZE on every rank, or have the smaller group call extendTo."
             .formatted(other.rank(), other.size(), own.size());
@@ -207,12 +212,12 @@ final class Registry {
         : "";
   }
 
-  private static Encoder waiting(List<Integer> ranks, String remark) {
-    return Encoder.of(ServerReply.WAITING).putRanks(ranks).putString(remark);
+  private static Encoder waiting(List<Integer> ranks, String hint) {
+    return Encoder.of(ServerReply.WAITING).putRanks(ranks).putString(hint);
   }
 
-  private void refuse(Connection claimant, String reason) {
-    claims.remove(claimant);
-    claimant.send(Encoder.of(ServerReply.REFUSED).putString(reason));
+  private void refuse(Connection client, String reason) {
+    registrations.remove(client);
+    client.send(Encoder.of(ServerReply.REFUSED).putString(reason));
   }
 }

@@ -38,7 +38,7 @@ public final class Rendezvous implements AutoCloseable {
     void onDirectory(List<PeerAddress> members);
 
     /** A joiner has found the rendezvous, but no group yet. The remark starts with a space. */
-    default void onNoGroup(String remark) {}
+    default void onNoGroup(String hint) {}
 
     /** This process cannot get in. Nothing follows. */
     void onFailure(RendezvousException failure);
@@ -53,12 +53,12 @@ public final class Rendezvous implements AutoCloseable {
   private static final long POLL_NS = TimeUnit.SECONDS.toNanos(1);
 
   /** A server greets at once, even while its process is busy. */
-  private static final int POLLS_FOR_GREETING = 10;
+  private static final int POLLS_FOR_HANDSHAKE = 10;
 
   /** A host that is stopped or cut off closes nothing, so a member claims again to hear from it. */
-  private static final int POLLS_PER_CLAIM = 3;
+  private static final int POLLS_PER_REGISTRATION = 3;
 
-  private static final long SUSPICION_NS = TimeUnit.SECONDS.toNanos(5);
+  private static final long WARN_AFTER_NS = TimeUnit.SECONDS.toNanos(5);
 
   private final EventLoop loop;
   private final URI uri;
@@ -68,7 +68,7 @@ public final class Rendezvous implements AutoCloseable {
   private final MissingRanks missingRanks;
 
   private volatile Identity identity;
-  private volatile @Nullable ServerConnection visit;
+  private volatile @Nullable ServerConnection connection;
   private volatile boolean closed;
   private long timeoutNs;
   private long deadlineNs;
@@ -111,13 +111,13 @@ public final class Rendezvous implements AutoCloseable {
   /** Registers this process as a member, from now on. From any thread. */
   public void becomeMember(int rank, int size) {
     identity = new Identity(Registration.Role.MEMBER, rank, size);
-    prod();
+    wake();
   }
 
-  private void prod() {
-    ServerConnection current = visit;
+  private void wake() {
+    ServerConnection current = connection;
     if (current != null) {
-      current.prod();
+      current.wake();
     }
   }
 
@@ -132,11 +132,11 @@ public final class Rendezvous implements AutoCloseable {
   private void run() {
     while (!closed) {
       try {
-        visitAll();
+        tryEachAddress();
         if (leftNs() <= 0) {
           throw timedOut();
         }
-        warnOfSuspicion();
+        warnIfDiagnosed();
       } catch (RuntimeException e) {
         if (!isMember()) {
           listener.onFailure(
@@ -164,25 +164,25 @@ public final class Rendezvous implements AutoCloseable {
             : missingRanks.describe(locator.adviceWhenAbsent());
     return new RendezvousException(
         "%s timed out after %s at the rendezvous %s. %s%s"
-            .formatted(who, Durations.format(timeoutNs), uri, why, locator.suspicion()));
+            .formatted(who, Durations.format(timeoutNs), uri, why, locator.diagnosis()));
   }
 
   /** Spares the user the wait for a time-out that would say the same. */
-  private void warnOfSuspicion() {
-    if (!warned && timeoutNs - leftNs() > SUSPICION_NS && !locator.suspicion().isEmpty()) {
+  private void warnIfDiagnosed() {
+    if (!warned && timeoutNs - leftNs() > WARN_AFTER_NS && !locator.diagnosis().isEmpty()) {
       warned = true;
       System.getLogger("io.muster")
-          .log(Level.WARNING, "Still waiting at the rendezvous " + uri + "." + locator.suspicion());
+          .log(Level.WARNING, "Still waiting at the rendezvous " + uri + "." + locator.diagnosis());
     }
   }
 
-  private void visitAll() {
-    ServerLocator.Whereabouts whereabouts = locator.locate(identity.role);
-    for (InetSocketAddress address : whereabouts.addresses()) {
+  private void tryEachAddress() {
+    ServerLocator.Location location = locator.locate(identity.role);
+    for (InetSocketAddress address : location.addresses()) {
       ServerConnection next = new ServerConnection(loop, address);
-      visit = next;
+      connection = next;
       try {
-        attend(next, whereabouts);
+        talkTo(next, location);
       } finally {
         next.end();
       }
@@ -190,17 +190,17 @@ public final class Rendezvous implements AutoCloseable {
   }
 
   /** Returns when the visit has come to nothing, or the server has gone. */
-  private void attend(ServerConnection current, ServerLocator.Whereabouts whereabouts) {
+  private void talkTo(ServerConnection current, ServerLocator.Location location) {
     Connection server = null;
-    Identity claimed = null;
+    Identity registered = null;
     int silentPolls = 0;
     while (!closed) {
       Identity own = identity;
-      if (server != null && !own.equals(claimed)) {
-        claimed = own;
+      if (server != null && !own.equals(registered)) {
+        registered = own;
         PeerAddress self = listener.listen(locator.listenAddress(server));
         server.send(
-            new Registration(whereabouts.serverId(), own.role, own.rank, own.size, self).encode());
+            new Registration(location.serverId(), own.role, own.rank, own.size, self).encode());
       }
       switch (current.next(Math.min(leftNs(), POLL_NS))) {
         case ServerConnection.Opened(Connection connection) -> server = connection;
@@ -214,41 +214,41 @@ public final class Rendezvous implements AutoCloseable {
           onEnded(cause, server != null);
           return;
         }
-        case ServerConnection.Prodded() -> {}
+        case ServerConnection.Woken() -> {}
         case null -> {
           if (givesUp(current, ++silentPolls)) {
             return;
           }
-          if (isMember() && silentPolls % POLLS_PER_CLAIM == 0) {
-            claimed = null;
+          if (isMember() && silentPolls % POLLS_PER_REGISTRATION == 0) {
+            registered = null;
           }
         }
       }
     }
   }
 
-  private void onEnded(@Nullable Throwable cause, boolean wasProven) {
+  private void onEnded(@Nullable Throwable cause, boolean wasAuthenticated) {
     if (cause instanceof WireException.WrongVersion
         || (cause instanceof WireException.WrongSecret && locator.isFixed())) {
       throw (WireException) cause;
     }
-    if (!wasProven) { // Else the next dial will tell.
+    if (!wasAuthenticated) { // Else the next dial will tell.
       onAbsent(cause instanceof WireException);
     }
   }
 
   private boolean givesUp(ServerConnection current, int silentPolls) {
-    if (current.isWithStranger() && silentPolls >= POLLS_FOR_GREETING) {
+    if (current.isAwaitingHandshake() && silentPolls >= POLLS_FOR_HANDSHAKE) {
       onAbsent(true);
       return true;
     }
     // Leaving a fixed server would gain nothing, and once a partition has healed it could take the
     // ends of all its members' connections for the end of the group.
-    if (isMember() && !locator.isFixed() && silentPolls >= 2 * POLLS_PER_CLAIM) {
+    if (isMember() && !locator.isFixed() && silentPolls >= 2 * POLLS_PER_REGISTRATION) {
       onAbsent(false);
       return true;
     }
-    warnOfSuspicion();
+    warnIfDiagnosed();
     return leftNs() <= 0 || locator.hasMoved();
   }
 
@@ -292,7 +292,7 @@ public final class Rendezvous implements AutoCloseable {
 
   private void onAbsent(boolean occupied) {
     if (occupied) {
-      missingRanks.remark(" A program that is not Muster holds its port.");
+      missingRanks.hint(" A program that is not Muster holds its port.");
     }
     locator.onAbsent(occupied);
   }
@@ -301,7 +301,7 @@ public final class Rendezvous implements AutoCloseable {
   @Override
   public void close() {
     closed = true;
-    prod();
+    wake();
     if (thread.isAlive()) {
       LockSupport.unpark(thread);
       Threads.join(thread);

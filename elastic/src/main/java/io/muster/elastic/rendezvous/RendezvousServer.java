@@ -24,10 +24,10 @@ public final class RendezvousServer implements AutoCloseable {
   private final long id = new SecureRandom().nextLong() | 1;
   private final List<EventLoop.Server> ports = new ArrayList<>();
 
-  private final Registry roll;
+  private final Registry registry;
 
   private RendezvousServer(EventLoop loop) {
-    roll = new Registry(loop);
+    registry = new Registry(loop);
   }
 
   /**
@@ -43,7 +43,7 @@ public final class RendezvousServer implements AutoCloseable {
       all.addAll(List.of(InetAddress.ofLiteral("127.0.0.1"), InetAddress.ofLiteral("::1")));
     }
     RendezvousServer server = new RendezvousServer(loop);
-    Connection.Listener listener = server.new Claimants();
+    Connection.Listener listener = server.new Clients();
     for (InetAddress address : all) {
       try {
         server.ports.add(loop.listen(address, range, listener));
@@ -67,12 +67,12 @@ public final class RendezvousServer implements AutoCloseable {
 
   /** Returns whether a group has been founded here. */
   public boolean hasFounded() {
-    return roll.hasFounded();
+    return registry.hasFounded();
   }
 
   /** Returns whether any member of a group is still connected. */
   public boolean hasMembers() {
-    return roll.hasMembers();
+    return registry.hasMembers();
   }
 
   /** Frees the port. Connections end with their event loop. */
@@ -81,12 +81,12 @@ public final class RendezvousServer implements AutoCloseable {
     ports.forEach(EventLoop.Server::close);
   }
 
-  private final class Claimants implements Connection.Listener {
+  private final class Clients implements Connection.Listener {
     @Override
     public void onMessage(Connection connection, Decoder message) {
-      Registration claim = Registration.decode(message);
-      if (claim.serverId() == ANY || claim.serverId() == id) {
-        roll.onClaim(connection, claim);
+      Registration registration = Registration.decode(message);
+      if (registration.serverId() == ANY || registration.serverId() == id) {
+        registry.onRegistration(connection, registration);
       } else {
         connection.send(Encoder.of(ServerReply.WRONG_SERVER));
       }
@@ -95,9 +95,9 @@ public final class RendezvousServer implements AutoCloseable {
     @Override
     public void onClosed(Connection connection, @Nullable Throwable cause) {
       if (cause instanceof WireException.WrongSecret) {
-        roll.onWrongSecret();
+        registry.onWrongSecret();
       }
-      roll.onLeft(connection);
+      registry.onLeft(connection);
     }
   }
 }

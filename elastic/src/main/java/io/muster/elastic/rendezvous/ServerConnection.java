@@ -13,18 +13,18 @@ import org.jspecify.annotations.Nullable;
 /** One connection to what may be a rendezvous server, read from a thread that may block. */
 final class ServerConnection implements Connection.Listener {
   /** What the connection brought. */
-  sealed interface News {}
+  sealed interface Event {}
 
-  record Opened(Connection connection) implements News {}
+  record Opened(Connection connection) implements Event {}
 
-  record Replied(Decoder message) implements News {}
+  record Replied(Decoder message) implements Event {}
 
   /** The visitor has something new to say, or is closing. */
-  record Prodded() implements News {}
+  record Woken() implements Event {}
 
-  record Ended(@Nullable Throwable cause) implements News {}
+  record Ended(@Nullable Throwable cause) implements Event {}
 
-  private final BlockingQueue<News> news = new LinkedBlockingQueue<>();
+  private final BlockingQueue<Event> events = new LinkedBlockingQueue<>();
   private volatile @Nullable Connection connection;
   private volatile boolean abandoned;
 
@@ -33,18 +33,19 @@ final class ServerConnection implements Connection.Listener {
   }
 
   /** Returns the next news, or null if none comes in time. */
-  @Nullable News next(long withinNs) {
-    return Threads.<@Nullable News>uninterruptibly(() -> news.poll(withinNs, TimeUnit.NANOSECONDS));
+  @Nullable Event next(long withinNs) {
+    return Threads.<@Nullable Event>uninterruptibly(
+        () -> events.poll(withinNs, TimeUnit.NANOSECONDS));
   }
 
   /** Returns whether a connection was made, but the other end has not shown that it is Muster. */
-  boolean isWithStranger() {
+  boolean isAwaitingHandshake() {
     Connection open = connection;
     return open != null && !open.isProven();
   }
 
-  void prod() {
-    news.add(new Prodded());
+  void wake() {
+    events.add(new Woken());
   }
 
   void end() {
@@ -65,16 +66,16 @@ final class ServerConnection implements Connection.Listener {
 
   @Override
   public void onProven(Connection proven) {
-    news.add(new Opened(proven));
+    events.add(new Opened(proven));
   }
 
   @Override
   public void onMessage(Connection from, Decoder message) {
-    news.add(new Replied(message));
+    events.add(new Replied(message));
   }
 
   @Override
   public void onClosed(Connection closed, @Nullable Throwable cause) {
-    news.add(new Ended(cause));
+    events.add(new Ended(cause));
   }
 }

@@ -12,12 +12,12 @@ interface ServerLocator extends AutoCloseable {
    *
    * @param serverId the server meant, or {@link RendezvousServer#ANY}
    */
-  record Whereabouts(List<InetSocketAddress> addresses, long serverId) {
-    static final Whereabouts NOWHERE = new Whereabouts(List.of(), RendezvousServer.ANY);
+  record Location(List<InetSocketAddress> addresses, long serverId) {
+    static final Location NOWHERE = new Location(List.of(), RendezvousServer.ANY);
   }
 
   /** Returns where to try next, after starting the server here if that falls to this process. */
-  Whereabouts locate(Registration.Role role);
+  Location locate(Registration.Role role);
 
   /** Returns where this process should listen, now that it has reached the server. */
   ListenAddress listenAddress(Connection server);
@@ -39,7 +39,7 @@ interface ServerLocator extends AutoCloseable {
   String adviceWhenAbsent();
 
   /** Returns what may keep this rank from the others, after a space, or nothing. */
-  default String suspicion() {
+  default String diagnosis() {
     return "";
   }
 

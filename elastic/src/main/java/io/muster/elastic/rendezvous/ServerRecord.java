@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Where one job's server is. A board holds a few, each signed, so that a process with another
- * secret can neither mislead a job nor displace its notice.
+ * secret can neither mislead a job nor displace its record.
  *
  * @param address as in a {@link ListenAddress}
  */
@@ -31,9 +31,9 @@ record ServerRecord(InetAddress address, int port, long serverId) {
    *
    * @param others the entries that this process's secret has not signed, the latest first
    */
-  record Sheet(@Nullable ServerRecord own, List<String> others) {
+  record Contents(@Nullable ServerRecord own, List<String> others) {
     /** Reads a board's text. What is not a notice is left out. */
-    static Sheet parse(String text, Signer signer) {
+    static Contents parse(String text, Signer signer) {
       ServerRecord own = null;
       List<String> others = new ArrayList<>();
       for (String entry : text.split(SEPARATOR, -1)) {
@@ -47,7 +47,7 @@ record ServerRecord(InetAddress address, int port, long serverId) {
           others.add(entry);
         }
       }
-      return new Sheet(own, others);
+      return new Contents(own, others);
     }
 
     /** Without a secret anybody can sign, so even what is signed may be nonsense. */
@@ -58,18 +58,18 @@ record ServerRecord(InetAddress address, int port, long serverId) {
                 InetAddress.ofLiteral(parts.group(2)), Integer.parseInt(parts.group(3)));
         return new ServerRecord(
             at.getAddress(), at.getPort(), HexFormat.fromHexDigitsToLong(parts.group(4)));
-      } catch (IllegalArgumentException nonsense) {
+      } catch (IllegalArgumentException malformed) {
         return null;
       }
     }
 
     /** Returns the board's text with another notice in place of this job's, or with none. */
-    String with(@Nullable ServerRecord notice, Signer signer) {
+    String with(@Nullable ServerRecord record, Signer signer) {
       List<String> entries = new ArrayList<>(others);
-      if (notice != null) {
+      if (record != null) {
         String text =
             "%s %s %016x"
-                .formatted(Addresses.literal(notice.address), notice.port, notice.serverId);
+                .formatted(Addresses.literal(record.address), record.port, record.serverId);
         entries.addFirst(text + " " + HexFormat.of().formatHex(signer.tag(0, bytes(text))));
       }
       return String.join(SEPARATOR, entries);

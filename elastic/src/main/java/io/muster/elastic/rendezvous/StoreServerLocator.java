@@ -22,7 +22,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class StoreServerLocator implements ServerLocator {
   private final EventLoop loop;
-  private final RendezvousStore board;
+  private final RendezvousStore store;
   private final BindOptions binding;
   private final Signer signer;
   private @Nullable ListenAddress listenAddress;
@@ -30,53 +30,55 @@ final class StoreServerLocator implements ServerLocator {
   private @Nullable ServerRecord own;
   private @Nullable ServerRecord located;
   private @Nullable ServerRecord stale;
-  private @Nullable IOException boardFailure;
+  private @Nullable IOException storeFailure;
   private boolean sawOthers;
 
-  StoreServerLocator(EventLoop loop, RendezvousStore board, BindOptions binding) {
+  StoreServerLocator(EventLoop loop, RendezvousStore store, BindOptions binding) {
     this.loop = loop;
-    this.board = board;
+    this.store = store;
     this.binding = binding;
     signer = loop.secret().signer("notice");
   }
 
   @Override
-  public Whereabouts locate(Registration.Role role) {
+  public Location locate(Registration.Role role) {
     try {
-      String text = board.read();
+      String text = store.read();
       ListenAddress here =
-          listenAddress != null ? listenAddress : binding.listenAddress(board.listenAddress());
+          listenAddress != null ? listenAddress : binding.listenAddress(store.listenAddress());
       loop.secret().checkMayUse(here.ip());
       listenAddress = here;
-      ServerRecord.Sheet sheet = ServerRecord.Sheet.parse(text, signer);
-      if (role != Registration.Role.JOINER && (sheet.own() == null || sheet.own().equals(stale))) {
+      ServerRecord.Contents contents = ServerRecord.Contents.parse(text, signer);
+      if (role != Registration.Role.JOINER
+          && (contents.own() == null || contents.own().equals(stale))) {
         stale = null; // If no server can be started here, the old one gets another try.
-        sheet = post(text, sheet, here);
+        contents = publish(text, contents, here);
       }
-      boardFailure = null;
-      sawOthers = !sheet.others().isEmpty();
-      located = sheet.own();
+      storeFailure = null;
+      sawOthers = !contents.others().isEmpty();
+      located = contents.own();
       return located == null
-          ? Whereabouts.NOWHERE
-          : new Whereabouts(
+          ? Location.NOWHERE
+          : new Location(
               List.of(here.locate(located.address(), located.port())), located.serverId());
     } catch (IOException e) {
-      boardFailure = e;
-      return Whereabouts.NOWHERE;
+      storeFailure = e;
+      return Location.NOWHERE;
     }
   }
 
   /** Offers a server here, and returns the board as it is then. Another rank may be quicker. */
-  private ServerRecord.Sheet post(String text, ServerRecord.Sheet sheet, ListenAddress here)
-      throws IOException {
+  private ServerRecord.Contents publish(
+      String text, ServerRecord.Contents contents, ListenAddress here) throws IOException {
     boolean isNew = server == null;
     RendezvousServer offered = server != null ? server : startServer(here.ip());
     server = offered;
-    ServerRecord notice = new ServerRecord(here.ip(), offered.port(), offered.id());
-    own = notice;
-    ServerRecord.Sheet after =
-        ServerRecord.Sheet.parse(board.compareAndSet(text, sheet.with(notice, signer)), signer);
-    if (isNew && !notice.equals(after.own())) {
+    ServerRecord record = new ServerRecord(here.ip(), offered.port(), offered.id());
+    own = record;
+    ServerRecord.Contents after =
+        ServerRecord.Contents.parse(
+            store.compareAndSet(text, contents.with(record, signer)), signer);
+    if (isNew && !record.equals(after.own())) {
       offered.close();
       server = null;
     }
@@ -109,7 +111,7 @@ final class StoreServerLocator implements ServerLocator {
   @Override
   public boolean hasMoved() {
     try {
-      return !Objects.equals(ServerRecord.Sheet.parse(board.read(), signer).own(), located);
+      return !Objects.equals(ServerRecord.Contents.parse(store.read(), signer).own(), located);
     } catch (IOException unknown) {
       return false;
     }
@@ -117,18 +119,18 @@ final class StoreServerLocator implements ServerLocator {
 
   @Override
   public String adviceWhenAbsent() {
-    return boardFailure != null
+    return storeFailure != null
         ? "Check its address."
         : "The process that it names does not answer.";
   }
 
   @Override
-  public String suspicion() {
-    if (boardFailure != null) {
-      return " It cannot be reached (" + boardFailure.getMessage() + ").";
+  public String diagnosis() {
+    if (storeFailure != null) {
+      return " It cannot be reached (" + storeFailure.getMessage() + ").";
     }
     if (sawOthers) {
-      return " It holds a notice that was signed with another secret: if that job is this one, give every process the same MUSTER_SECRET.";
+      return " It holds a server record that was signed with another secret: if that job is this one, give every process the same MUSTER_SECRET.";
     }
     return stale != null && stale.address().isLoopbackAddress()
         ? " If the ranks are on several hosts, set MUSTER_BIND_ADDRESS on each."
@@ -137,22 +139,22 @@ final class StoreServerLocator implements ServerLocator {
 
   @Override
   public void close() {
-    try (board) {
+    try (store) {
       if (server != null) {
         server.close();
         withdraw();
       }
     } catch (IOException | RendezvousException e) {
       System.getLogger("io.muster")
-          .log(Level.DEBUG, "Could not withdraw the rendezvous's notice.", e);
+          .log(Level.DEBUG, "Could not withdraw the rendezvous's server record.", e);
     }
   }
 
   private void withdraw() throws IOException {
-    String text = board.read();
-    ServerRecord.Sheet sheet = ServerRecord.Sheet.parse(text, signer);
-    if (Objects.equals(sheet.own(), own)) {
-      board.compareAndSet(text, sheet.with(null, signer));
+    String text = store.read();
+    ServerRecord.Contents contents = ServerRecord.Contents.parse(text, signer);
+    if (Objects.equals(contents.own(), own)) {
+      store.compareAndSet(text, contents.with(null, signer));
     }
   }
 }

@@ -40,14 +40,14 @@ final class TcpServerLocator implements ServerLocator {
   }
 
   @Override
-  public Whereabouts locate(Registration.Role role) {
+  public Location locate(Registration.Role role) {
     located = host.addresses();
     if (server == null
         && (role == Registration.Role.MEMBER
             || (role == Registration.Role.FOUNDER && isRankZero))) {
       host();
     }
-    return new Whereabouts(
+    return new Location(
         located.stream().map(address -> new InetSocketAddress(address, uri.getPort())).toList(),
         RendezvousServer.ANY);
   }

@@ -42,9 +42,9 @@ class RefusalTest {
     }
   }
 
-  /** A host that is refused too may withdraw its notice before the other has read its refusal. */
+  /** A host that is refused too may withdraw its record before the other has read its refusal. */
   @Test
-  void aFounderBelievesARefusalFromAServerWhoseNoticeIsGone() throws IOException {
+  void aFounderBelievesARefusalFromAServerWhoseRecordIsGone() throws IOException {
     Path file = folder.resolve("meet");
     Path copy = folder.resolve("copy"); // Goes while the host still has its own.
     Founder first = new Founder();
@@ -53,12 +53,12 @@ class RefusalTest {
     try (EventLoop loop = new EventLoop(Secret.random());
         Rendezvous host =
             new Rendezvous(loop, file.toUri(), 0, 2, false, BindOptions.DEFAULT, first);
-        Rendezvous guest =
+        Rendezvous other =
             new Rendezvous(loop, copy.toUri(), 1, 3, false, BindOptions.DEFAULT, second)) {
       host.start(TimeUnit.SECONDS.toNanos(20));
       first.arrived.join();
       Files.copy(file, copy);
-      guest.start(TimeUnit.SECONDS.toNanos(20));
+      other.start(TimeUnit.SECONDS.toNanos(20));
       assertThat(List.of(first.failure.join(), second.failure.join()))
           .allSatisfy(
               failure -> assertThat(failure).hasMessageContainingAll("refused", "as 2", "as 3"));

@@ -14,25 +14,26 @@ import java.util.List;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
 
-class NoticeTest {
-  private static final ServerRecord NOTICE =
+class ServerRecordTest {
+  private static final ServerRecord RECORD =
       new ServerRecord(InetAddress.ofLiteral("fd00::7"), 40_000, 17);
-  private static final ServerRecord.Sheet EMPTY = new ServerRecord.Sheet(null, List.of());
+  private static final ServerRecord.Contents EMPTY = new ServerRecord.Contents(null, List.of());
 
   private final Signer signer = Secret.random().signer("notice");
 
   @Test
-  void anotherSecretNeitherReadsNorDisplacesANotice() {
+  void anotherSecretNeitherReadsNorDisplacesARecord() {
     Signer other = Secret.random().signer("notice");
-    ServerRecord.Sheet seenByOther = ServerRecord.Sheet.parse(EMPTY.with(NOTICE, signer), other);
+    ServerRecord.Contents seenByOther =
+        ServerRecord.Contents.parse(EMPTY.with(RECORD, signer), other);
     assertThat(seenByOther.own()).isNull();
     String both = seenByOther.with(new ServerRecord(InetAddress.getLoopbackAddress(), 1, 2), other);
-    assertThat(ServerRecord.Sheet.parse(both, signer).own()).isEqualTo(NOTICE);
+    assertThat(ServerRecord.Contents.parse(both, signer).own()).isEqualTo(RECORD);
   }
 
   @Test
-  void noDamagedNoticeIsBelieved() {
-    String text = EMPTY.with(NOTICE, signer);
+  void noDamagedRecordIsBelieved() {
+    String text = EMPTY.with(RECORD, signer);
     for (int seed = 0; seed < 5000; seed++) {
       Random random = new Random(seed);
       int at = random.nextInt(text.length());
@@ -41,18 +42,18 @@ class NoticeTest {
               ? ""
               : "" + "0123456789abcdef.:; \0\u00ff".charAt(random.nextInt(22));
       String damaged = text.substring(0, at) + put + text.substring(at + 1);
-      assertThat(ServerRecord.Sheet.parse(damaged, signer).own())
+      assertThat(ServerRecord.Contents.parse(damaged, signer).own())
           .as("seed " + seed)
-          .isEqualTo(damaged.equals(text) ? NOTICE : null);
+          .isEqualTo(damaged.equals(text) ? RECORD : null);
     }
   }
 
   @Test
-  void aBoardNeverOutgrowsItsLimit() {
+  void aStoreNeverOutgrowsItsLimit() {
     String text = "";
     for (int job = 0; job < 50; job++) {
       Signer own = Secret.random().signer("notice");
-      text = ServerRecord.Sheet.parse(text, own).with(NOTICE, own);
+      text = ServerRecord.Contents.parse(text, own).with(RECORD, own);
     }
     assertThat(text).hasSizeLessThan(RendezvousStore.MAX_BYTES);
   }

@@ -79,8 +79,8 @@ class HazelcastTest {
     HazelcastInstance member =
         HazelcastMember.start("127.0.0.1", port, List.of("127.0.0.1:" + port));
     try {
-      Map<String, Object> board = member.getMap("muster.rendezvous");
-      board.put("my job", "not a notice");
+      Map<String, Object> map = member.getMap("muster.rendezvous");
+      map.put("my job", "not a server record");
       List<URI> uris =
           List.of(
               HazelcastRendezvous.on(member, "my job"),
@@ -108,10 +108,13 @@ class HazelcastTest {
 
       String[] command =
           Jvm.command(
-                  List.of(), Jvm.classPath(), Forgetful.class.getName(), List.of("" + uris.get(1)))
+                  List.of(),
+                  Jvm.classPath(),
+                  NeverCloses.class.getName(),
+                  List.of("" + uris.get(1)))
               .toArray(String[]::new);
-      try (Shell forgetful = new Shell(folder, Map.of(), command)) {
-        assertThat(forgetful.finish(0)).contains("connected").doesNotContain("Exception");
+      try (Shell neverCloses = new Shell(folder, Map.of(), command)) {
+        assertThat(neverCloses.finish(0)).contains("connected").doesNotContain("Exception");
       }
     } finally {
       member.getLifecycleService().terminate();
@@ -119,7 +122,7 @@ class HazelcastTest {
   }
 
   /** Returns from {@code main} with its group open. */
-  static final class Forgetful {
+  static final class NeverCloses {
     public static void main(String[] args) {
       var _ =
           ProcessGroup.connect(

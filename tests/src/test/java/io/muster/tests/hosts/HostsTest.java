@@ -31,7 +31,7 @@ class HostsTest {
 
   @Test
   @Tag("slow")
-  void soTheyDoOnTcpWhenTheRendezvousIsOnTheVictim() throws Exception {
+  void threeHostsLiveThroughABadNetworkOnTcpWithTheRendezvousOnTheVictim() throws Exception {
     liveThroughABadNetwork("tcp", 0);
   }
 
@@ -104,7 +104,7 @@ class HostsTest {
   }
 
   @Test
-  void otherHostsNeedASecretOrLeaveToDoWithout() throws Exception {
+  void otherHostsNeedASecretOrTheInsecureSetting() throws Exception {
     try (Cluster cluster = new Cluster(folder, 2)) {
       SteadyJob job = new SteadyJob(cluster, folder, folder.resolve("meet").toUri().toString());
       job.environment.putAll(Map.of("MUSTER_SECRET", "", "MUSTER_BIND_ADDRESS", "10.77.0.0/24"));

@@ -29,13 +29,13 @@ public final class Steady {
   public static void main(String[] args) throws InterruptedException {
     try (ProcessGroup group = ProcessGroup.connect()) {
       Steady steady = new Steady(group);
-      while (steady.goOn()) {
+      while (steady.runStep()) {
         Thread.sleep(10); // The hosts share two cores.
       }
     }
   }
 
-  private boolean goOn() {
+  private boolean runStep() {
     try {
       if (!group.isMember()) {
         System.out.println("joined with " + group.join());
@@ -60,7 +60,7 @@ public final class Steady {
         check(Exercise.allReduce(100_000 + random.nextInt(1000), (int) step));
     try {
       check(Exercise.random(random, group.size(), 1 << random.nextInt(17)));
-      passRoundTheRing(1 << random.nextInt(17));
+      exchangeInARing(1 << random.nextInt(17));
     } catch (RankFailedException e) {
       System.out.println(e); // The root, or a neighbour, is gone.
     }
@@ -81,10 +81,10 @@ public final class Steady {
     return contributors;
   }
 
-  private void passRoundTheRing(int count) {
+  private void exchangeInARing(int count) {
     List<Integer> ring = group.view().active();
-    int place = ring.indexOf(group.rank());
-    int previous = ring.get(Math.floorMod(place - 1, ring.size()));
+    int index = ring.indexOf(group.rank());
+    int previous = ring.get(Math.floorMod(index - 1, ring.size()));
     Exercise values = Exercise.allReduce(count, (int) step);
     int[] received = new int[count];
     group
@@ -92,7 +92,7 @@ public final class Steady {
             List.of(
                 P2pOp.send(
                     Tensor.of(values.input(group.rank())),
-                    ring.get((place + 1) % ring.size()),
+                    ring.get((index + 1) % ring.size()),
                     (int) step),
                 P2pOp.recv(Tensor.of(received), previous, (int) step)))
         .forEach(Work::await);
