@@ -6,6 +6,7 @@ import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.WireException;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.Set;
 import java.util.SortedMap;
@@ -13,19 +14,22 @@ import java.util.TreeMap;
 import java.util.stream.IntStream;
 
 /**
- * Whom a collective asks to admit.
+ * Whom a collective asks to admit to the group.
  *
- * @param slots for {@code LISTED} and {@code EXTENSION}, in ascending order
+ * @param slots the slots to fill, in ascending order; empty for {@code NOBODY} and {@code WAITING}
  */
 public record Admission(Kind kind, List<Integer> slots) {
   /** The ways to ask. */
   public enum Kind {
+    /** An ordinary collective. */
     NOBODY,
-    /** Whoever is waiting. */
+    /** From {@code admitWaiting()}: every joiner that is inside {@code join()}. */
     WAITING,
-    /** The joiners for these slots. */
+    /** From {@code recoverRanks(..)}: a joiner for each of the slots. */
     LISTED,
-    /** The newcomers for these slots, which are new. */
+    /**
+     * From {@code extendTo(..)}: a newcomer for each of the slots, which are added to the group.
+     */
     EXTENSION
   }
 
@@ -49,7 +53,10 @@ public record Admission(Kind kind, List<Integer> slots) {
     };
   }
 
-  /** Gives slots to the candidates that it covers: first to those that name one. */
+  /**
+   * Gives free slots to the candidates that it covers. Those that ask for a particular slot are
+   * served first, and of two that ask for the same one, the earlier.
+   */
   SortedMap<Integer, PeerAddress> assignSlots(List<Candidate> candidates, Set<Integer> filled) {
     SortedMap<Integer, PeerAddress> assigned = new TreeMap<>();
     for (Candidate candidate : candidates) {
@@ -67,12 +74,13 @@ public record Admission(Kind kind, List<Integer> slots) {
             .ifPresent(slot -> assigned.put(slot, candidate.address()));
       }
     }
+    assert Collections.disjoint(assigned.keySet(), filled) : "a slot has one member";
     return assigned;
   }
 
   /**
    * Returns the slots that it must still wait for. An extension does not wait for a newcomer where
-   * a joiner wants the slot: that one is for the members to admit.
+   * a joiner wants the slot, because the members admit joiners by another call.
    */
   List<Integer> missing(List<Candidate> candidates, Set<Integer> filled) {
     List<Integer> missing = new ArrayList<>(slots);

@@ -4,27 +4,31 @@ import io.muster.transport.ControlSender;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
+import io.muster.transport.wire.WireException;
+import java.util.Arrays;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Decides one round after another, each by single-decree Paxos, with two differences.
+ * One rank's part in deciding a group's rounds, one after another. Each round is single-decree
+ * Paxos, in which every member is both {@link Proposer} and {@link Acceptor}, with two differences.
  *
  * <ul>
- *   <li>A promise carries the member's {@link RankProgress}, and <em>freezes</em> it: it finishes
- *       no collective until the decision, so that the report stays true.
- *   <li>A proposal needs <em>every</em> member of its {@link Quorum}, which is a majority only of
- *       those not known to have crashed. Leases keep two such quorums from missing each other; see
- *       {@link FailureDetector}.
+ *   <li>A promise carries the member's {@link RankProgress}, and <em>freezes</em> the member: it
+ *       finishes no collective until the decision, so that its report stays true.
+ *   <li>A proposal needs <em>every</em> voter of its {@link Quorum}, which is a majority only of
+ *       the members not known to have crashed. Leases keep two such quorums from missing each
+ *       other; see {@link FailureDetector}.
  * </ul>
  *
- * <p>Every member of a round has voted in the one before or was admitted by it, so nobody is ever
- * more than one decision behind, and any member can repeat that.
+ * <p>Invariants: all ranks that learn a round's decision learn the same one. Every member of a
+ * round has voted in the one before or was admitted by it, so nobody is ever more than one decision
+ * behind, and any member can send the decision that another lacks.
  */
 public final class Agreement {
   /** The rank that an agreement serves. */
   public interface Host {
-    /** Returns where this rank stands. It may finish what it can first, unless it is frozen. */
+    /** Returns this rank's progress. Unless it is frozen, it may first finish what it can. */
     RankProgress report();
 
     /** Takes a decision. If that leaves this rank out, the agreement has ended. */
@@ -35,17 +39,18 @@ public final class Agreement {
   }
 
   private final ControlSender sender;
-  private final Liveness liveness;
-  private final long failureTimeoutNs;
-  private final Host host;
 
+  /** The latest decision. It is null in a group's first round. */
   private @Nullable Decision last;
+
   private Round round;
   private Acceptor acceptor;
-  private long nextReminderNs;
 
-  /** Null while all is well. */
+  /** Null until some member asks for this round to be decided. */
   private @Nullable Proposer proposer;
+
+  /** When START_VIEW_CHANGE is next sent to all. */
+  private long nextReminderNs;
 
   /** Starts with a membership that includes this rank, and the decision that made it, if any. */
   public Agreement(
@@ -56,10 +61,7 @@ public final class Agreement {
       @Nullable Decision last,
       Host host) {
     this.sender = sender;
-    this.liveness = liveness;
-    this.failureTimeoutNs = failureTimeoutNs;
     this.last = last;
-    this.host = host;
     round = new Round(membership, sender, liveness, failureTimeoutNs, host);
     acceptor = new Acceptor(round);
   }
@@ -69,14 +71,17 @@ public final class Agreement {
     return Math.min(failureTimeoutNs / 10, TimeUnit.MILLISECONDS.toNanos(100));
   }
 
-  /** Returns what a process that has not been welcomed yet answers to a member. */
+  /**
+   * Returns the message with which a joiner asks a member for its welcome: the decision that has
+   * admitted it.
+   */
   public static Encoder requestForWelcome() {
-    return Round.message(Round.Kind.BEHIND, -1, 0);
+    return Round.message(Round.Kind.BEHIND, -1, Ballot.NONE);
   }
 
-  /** Returns whether this rank has reported, and so must finish no collective. */
+  /** Returns whether this rank has promised a ballot, and so must finish no collective. */
   public boolean isFrozen() {
-    return acceptor.promised() > 0;
+    return acceptor.promised() != Ballot.NONE;
   }
 
   /** Returns whether this round is being decided. */
@@ -92,31 +97,23 @@ public final class Agreement {
   /** Asks for this round to be decided. */
   public void requestDecision(long nowNs) {
     if (proposer == null) {
-      startViewChange(nowNs);
+      proposer = new Proposer(round, acceptor, nowNs);
       nextReminderNs = nowNs;
     }
   }
 
-  private Proposer startViewChange(long nowNs) {
-    if (proposer == null) {
-      proposer = new Proposer(round, acceptor, nowNs);
-      nextReminderNs = nowNs + reminderIntervalNs();
-    }
-    return proposer;
-  }
-
   private long reminderIntervalNs() {
-    return Math.min(round.membership.intervalToAllNs(round.retryNs), failureTimeoutNs);
+    return Math.min(round.membership.intervalToAllNs(round.retryNs), round.failureTimeoutNs);
   }
 
   /** Sends the last decision to a member that may lack it. */
   public void repeatDecision(long peer) {
     if (last != null) {
-      sender.send(peer, last.encode(Encoder.of(MessageType.DECISION)));
+      sender.send(peer, last.toMessage());
     }
   }
 
-  /** Takes a {@link MessageType#AGREEMENT} message from a member. */
+  /** Takes a {@link MessageType#AGREEMENT} message from the member with this rank. */
   public void onMessage(int from, Decoder message, long nowNs) {
     Round.Kind kind = message.getEnum(Round.Kind.class);
     int theirRound = message.getInt(-1, Integer.MAX_VALUE);
@@ -124,39 +121,70 @@ public final class Agreement {
     if (theirRound < round.membership.round()) {
       repeatDecision(round.membership.address(from).incarnation());
     } else if (theirRound > round.membership.round()) {
-      round.send(from, round.message(Round.Kind.BEHIND, 0));
+      round.send(from, round.message(Round.Kind.BEHIND, Ballot.NONE));
     } else if (kind != Round.Kind.BEHIND) {
       dispatch(kind, from, ballot, message, nowNs);
     }
   }
 
   private void dispatch(Round.Kind kind, int from, long ballot, Decoder message, long nowNs) {
-    Proposer own = startViewChange(nowNs);
+    boolean isRequest = kind == Round.Kind.PREPARE || kind == Round.Kind.ACCEPT;
+    boolean isSenders = ballot > Ballot.NONE && Ballot.proposerOf(ballot) == from;
+    require((isSenders || !isRequest) && (ballot <= Ballot.MAX || from == round.self), "ballot");
+    if (proposer == null) {
+      proposer = new Proposer(round, acceptor, nowNs);
+      nextReminderNs = nowNs + reminderIntervalNs(); // The sender has just told all.
+    }
     switch (kind) {
       case PREPARE -> acceptor.onPrepare(from, ballot, nowNs);
-      case ACCEPT -> acceptor.onAccept(from, ballot, Ballot.Proposal.decode(message), nowNs);
-      case PROMISE -> own.onPromise(from, ballot, Promise.decode(message), nowNs);
-      case ACCEPTED -> own.onAccepted(from, ballot);
-      case NACK -> own.onNack(ballot);
+      case ACCEPT -> acceptor.onAccept(from, ballot, checked(Proposal.decode(message)), nowNs);
+      case PROMISE -> proposer.onPromise(from, ballot, checked(Promise.decode(message)), nowNs);
+      case ACCEPTED -> proposer.onAccepted(from, ballot);
+      case NACK -> proposer.onNack(ballot);
       case START_VIEW_CHANGE, BEHIND -> {}
     }
   }
 
-  /** Takes a decision that someone has learnt. */
+  private Proposal checked(Proposal proposal) {
+    require(proposal.quorum().suits(round.self, round.membership), "quorum");
+    require(endsThisRound(proposal.decision()), "decision");
+    return proposal;
+  }
+
+  private Promise checked(Promise promise) {
+    require(promise.accepted() == null || endsThisRound(promise.accepted()), "decision");
+    return promise;
+  }
+
+  private static void require(boolean wellFormed, String part) {
+    if (!wellFormed) {
+      throw new WireException("a " + part + " that its round cannot have");
+    }
+  }
+
+  private boolean endsThisRound(Decision decision) {
+    return decision.membership().round() == round.membership.round() + 1;
+  }
+
+  /** Takes a decision that some rank has learnt. One of any other round is ignored. */
   public void onDecision(Decision decision, long nowNs) {
-    if (decision.membership().round() != round.membership.round() + 1) {
+    assert last == null
+            || last.membership().round() != decision.membership().round()
+            || Arrays.equals(last.toMessage().toByteArray(), decision.toMessage().toByteArray())
+        : "a round is decided once, but here is " + decision + " after " + last;
+    if (!endsThisRound(decision)) {
       return;
     }
     last = decision;
     proposer = null;
     if (decision.membership().rankOf(sender.self().incarnation()) >= 0) {
-      round = new Round(decision.membership(), sender, liveness, failureTimeoutNs, host);
+      round = round.next(decision.membership());
       acceptor = new Acceptor(round);
     }
-    host.onDecision(decision, nowNs);
+    round.host.onDecision(decision, nowNs);
   }
 
-  /** Leads, votes and repeats as needed. Returns whether the round was decided. */
+  /** Proposes, accepts and repeats messages as needed. Returns whether that decided the round. */
   public boolean tick(long nowNs) {
     Proposer own = proposer;
     if (own == null) {
@@ -171,20 +199,22 @@ public final class Agreement {
       }
       Decision decision = own.step(nowNs);
       if (decision != null) {
-        announce(decision.membership(), decision.encode(Encoder.of(MessageType.DECISION)));
+        assert isFrozen() && endsThisRound(decision) : "a proposer votes for what it decides";
+        sendToOthers(decision.membership(), decision.toMessage());
         onDecision(decision, nowNs);
         return true;
       }
     } while (!round.loopback.isEmpty());
     if (nowNs - nextReminderNs >= 0) {
-      // Besides waking a proposer, this fetches the decision if it was missed.
+      // This wakes the other proposers. A member that is already in the next round answers it with
+      // the decision that this rank has missed.
       nextReminderNs = nowNs + reminderIntervalNs();
-      announce(round.membership, round.message(Round.Kind.START_VIEW_CHANGE, 0));
+      sendToOthers(round.membership, round.message(Round.Kind.START_VIEW_CHANGE, Ballot.NONE));
     }
     return false;
   }
 
-  private void announce(Membership membership, Encoder message) {
+  private void sendToOthers(Membership membership, Encoder message) {
     for (PeerAddress member : membership.members().values()) {
       if (member.incarnation() != sender.self().incarnation()) {
         sender.send(member.incarnation(), message);

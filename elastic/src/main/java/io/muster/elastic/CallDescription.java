@@ -5,11 +5,13 @@ import io.muster.transport.wire.Encoder;
 import java.util.List;
 
 /**
- * What a rank has called, as far as others must agree with it.
+ * What a rank has called, as far as the other ranks' calls must match it.
  *
- * @param text for error messages
- * @param sends by slot, if it is a call whose counts only pairs of ranks know; else empty
- * @param receives likewise
+ * @param fingerprint a hash of the call's signature, which is equal on all ranks if they agree
+ * @param text the call as an error message shows it
+ * @param sends the number of elements for each slot, in a call whose counts only pairs of ranks
+ *     know; else empty
+ * @param receives the number of elements from each slot, or empty if {@code sends} is
  */
 public record CallDescription(
     long fingerprint, String text, List<Long> sends, List<Long> receives) {

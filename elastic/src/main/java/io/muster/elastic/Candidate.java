@@ -6,7 +6,9 @@ import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 
 /**
- * A process that would become a member.
+ * A process that asks to become a member. It is either a <em>joiner</em>, which enters through
+ * {@code join()}, or a <em>newcomer</em>, which was started with a larger size than the group has
+ * and waits for {@code extendTo(..)}.
  *
  * @param rank the slot it wants, or {@link #ANY_RANK}
  * @param isWaiting whether it is inside {@code join()}

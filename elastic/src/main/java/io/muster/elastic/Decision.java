@@ -11,13 +11,18 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How a round ends. Collectives before the cut stand, with the old membership. The one at the cut
- * gets the verdict. Later ones run with the new membership.
+ * How a round ends. It divides the group's collectives at the first undecided one. Those before it
+ * are committed, with the old membership. That one gets the verdict. Later ones run with the new
+ * membership.
  *
- * @param retainedResult of the collective before the cut, if that took one round: some member may
- *     lack its result
+ * @param membership the members of the next round
+ * @param firstUndecided the sequence number of the first collective that no voter had finished
+ * @param retainedResult the result of the last committed collective if that was single-phase, since
+ *     some member may lack it; else empty
+ * @param message the text of the exception that the verdict causes; else empty
  * @param blamed the ranks that failed or were missing
- * @param revocation if the verdict is that
+ * @param admitted the slots that this decision fills
+ * @param revocation null unless the verdict is {@code REVOKED}
  */
 @SuppressWarnings("ArrayRecordComponent") // Never compared.
 public record Decision(
@@ -29,20 +34,32 @@ public record Decision(
     List<Integer> blamed,
     List<Integer> admitted,
     @Nullable Revocation revocation) {
-  /** What becomes of the collective at the cut. */
+  /** What becomes of the first undecided collective. */
   public enum Verdict {
     /** It is undone, and runs with the new membership. */
     RERUN,
     /** It asked to admit ranks, and has succeeded. */
     ADMITTED,
+    /** It fails, because a member was lost and the policy is to throw. */
     RANK_FAILED,
+    /** It fails, because the ranks' calls differ. */
     MISMATCH,
+    /** It fails, because it has waited too long. */
     TIMED_OUT,
-    /** It takes no turn, unless it is the {@code resume()}, which is run. */
+    /**
+     * The group is revoked. The call uses up no sequence number, and runs only if it is {@code
+     * resume()}.
+     */
     REVOKED
   }
 
-  /** Returns the first collective that runs in the new round. */
+  private static final int MAX_MESSAGE_CHARS = 8000;
+
+  public Decision {
+    message = message.substring(0, Math.min(message.length(), MAX_MESSAGE_CHARS));
+  }
+
+  /** Returns the sequence number of the first collective that runs in the next round. */
   public long firstOfRound() {
     return verdict == Verdict.RERUN || verdict == Verdict.REVOKED
         ? firstUndecided
@@ -50,9 +67,10 @@ public record Decision(
   }
 
   /**
-   * Returns what the collective at the cut throws, if it takes its turn and fails.
+   * Returns what the first undecided collective throws, or null if the verdict is no failure of
+   * that call.
    *
-   * @param subgroup the name of the group, unless it is the root group
+   * @param subgroup the name of the group, which is empty for the root group
    */
   public @Nullable MusterException failure(String subgroup) {
     String text = subgroup.isEmpty() ? message : "In " + subgroup + ": " + message;
@@ -64,6 +82,11 @@ public record Decision(
     };
   }
 
+  /** Returns the {@link MessageType#DECISION} message that announces it. */
+  Encoder toMessage() {
+    return encode(Encoder.of(MessageType.DECISION));
+  }
+
   Encoder encode(Encoder out) {
     membership.encode(out);
     out.putLong(firstUndecided)
@@ -72,8 +95,7 @@ public record Decision(
         .putString(message)
         .putRanks(blamed)
         .putRanks(admitted);
-    Revocation.encode(revocation, out);
-    return out;
+    return Revocation.encode(revocation, out);
   }
 
   /** Reads a decision. */

@@ -1,8 +1,7 @@
 package io.muster.elastic;
 
-import static java.util.Objects.requireNonNull;
-
 import io.muster.core.internal.Ranks;
+import io.muster.elastic.Decision.Verdict;
 import io.muster.transport.PeerAddress;
 import java.util.ArrayList;
 import java.util.List;
@@ -11,27 +10,51 @@ import java.util.SortedMap;
 import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
-/** Works out a round's decision from the reports of the members that stay. */
+/**
+ * Works out a round's decision from the voters' reports. It is a pure function. Members without a
+ * report are dropped, and the first undecided collective gets the first verdict that applies:
+ *
+ * <ol>
+ *   <li>{@code REVOKED}, if any voter asks for a revocation.
+ *   <li>{@code RANK_FAILED}, if a member is dropped and any voter's policy is to throw.
+ *   <li>{@code MISMATCH}, if the calls differ, and all voters have called or one is overdue.
+ *   <li>{@code ADMITTED}, if all voters ask for an admission and nobody it needs is missing.
+ *   <li>{@code TIMED_OUT}, if a call is overdue and no member is dropped.
+ *   <li>{@code RERUN}.
+ * </ol>
+ *
+ * <p>Invariant: a collective that any voter has finished is committed, since that voter's program
+ * may have acted on it. The others are at most one collective behind, and either hold its result or
+ * are given the retained one.
+ */
 final class DecisionRule {
-  private static final int MAX_MESSAGE_CHARS = 8000;
-
   private final Membership membership;
   private final SortedMap<Integer, RankProgress> reports;
-  private final SortedMap<Integer, PeerAddress> members = new TreeMap<>();
-  private final List<Integer> dropped = new ArrayList<>();
+
+  /** The members of the next round. */
+  private final SortedMap<Integer, PeerAddress> members;
+
+  private final List<Integer> dropped;
   private final List<Integer> admitted = new ArrayList<>();
 
-  /** The calls of the collective at the cut. */
+  /** The calls of the first undecided collective, by rank. Some voters may not have made it yet. */
   private final SortedMap<Integer, PendingCall> calls = new TreeMap<>();
 
   private long firstUndecided;
   private byte[] retainedResult = new byte[0];
   private @Nullable Revocation revocation;
+
+  /** The number of slots in the next round. */
   private int size;
 
   private DecisionRule(Membership membership, SortedMap<Integer, RankProgress> reports) {
+    assert membership.ranks().containsAll(reports.keySet()) : "only members vote";
     this.membership = membership;
     this.reports = reports;
+    members = new TreeMap<>(membership.members());
+    members.keySet().retainAll(reports.keySet());
+    dropped = new ArrayList<>(membership.ranks());
+    dropped.removeAll(reports.keySet());
     size = membership.size();
   }
 
@@ -40,15 +63,6 @@ final class DecisionRule {
   }
 
   private Decision decide() {
-    for (int rank : membership.ranks()) {
-      if (reports.containsKey(rank)) {
-        members.put(rank, membership.address(rank));
-      } else {
-        dropped.add(rank);
-      }
-    }
-    // A member that has finished a collective may have acted on it, so that one stands. The others
-    // are at most one behind, and hold its result or can be given it.
     boolean anyThrows = false;
     for (RankProgress report : reports.values()) {
       anyThrows |= report.throwsOnFailure();
@@ -62,51 +76,57 @@ final class DecisionRule {
       }
     }
     for (Map.Entry<Integer, RankProgress> entry : reports.entrySet()) {
-      PendingCall call = entry.getValue().call();
-      if (entry.getValue().firstUnfinished() == firstUndecided && call != null) {
-        calls.put(entry.getKey(), call);
+      RankProgress report = entry.getValue();
+      assert report.firstUnfinished() >= firstUndecided - 1
+          : "members are at most one collective apart: " + reports;
+      if (report.firstUnfinished() == firstUndecided && report.call() != null) {
+        calls.put(entry.getKey(), report.call());
       }
     }
     if (revocation != null) {
-      return decision(Decision.Verdict.REVOKED, "", List.of());
+      return decision(Verdict.REVOKED);
     }
     if (anyThrows && !dropped.isEmpty()) {
-      return decision(
-          Decision.Verdict.RANK_FAILED,
-          "The group has lost "
-              + Ranks.name(dropped)
-              + ". The input is unchanged, and the next collective runs over the survivors.",
-          dropped);
+      return decision(Verdict.RANK_FAILED, DecisionMessages.rankFailed(dropped), dropped);
     }
-    return calls.isEmpty() ? rerun() : decideCalls(requireNonNull(calls.get(calls.firstKey())));
+    return calls.isEmpty() ? decision(Verdict.RERUN) : decideCalls(calls.firstEntry().getValue());
   }
 
   private Decision decideCalls(PendingCall first) {
-    boolean all = calls.size() == reports.size();
-
+    boolean allCalled = calls.size() == reports.size();
     boolean overdue = false;
     boolean readyToAdmit = false;
     for (PendingCall call : calls.values()) {
-
       overdue |= call.overdue() && dropped.isEmpty(); // Waiting for a lost rank is nobody's fault.
       readyToAdmit |= call.readyToAdmit();
     }
-    String mismatch = MismatchCheck.among(calls, reports.keySet());
+    MismatchCheck.Mismatch mismatch = MismatchCheck.among(calls);
     if (mismatch != null) {
-      // Not before all have called, so that the message can say what each did.
-      return all || overdue ? decision(Decision.Verdict.MISMATCH, mismatch, List.of()) : rerun();
+      // The verdict waits until all have called, so that the message can say what each did.
+      String message = DecisionMessages.mismatch(mismatch, calls, reports.keySet());
+      return allCalled || overdue
+          ? decision(Verdict.MISMATCH, message, List.of())
+          : decision(Verdict.RERUN);
     }
-    Admission admission = first.admission();
-    if (all && admission.kind() != Admission.Kind.NOBODY && (readyToAdmit || overdue)) {
+    if (allCalled
+        && first.admission().kind() != Admission.Kind.NOBODY
+        && (readyToAdmit || overdue)) {
       return admit(first, overdue);
     }
-    return overdue ? timeOut(first, all ? awaited() : absent()) : rerun();
+    if (!overdue) {
+      return decision(Verdict.RERUN);
+    }
+    List<Integer> late = allCalled ? awaited() : notCalled();
+    return decision(Verdict.TIMED_OUT, DecisionMessages.membersLate(first, late, reports), late);
   }
 
+  /**
+   * Admits the candidates that every voter knows, unless some slot must still wait for its own. An
+   * overdue extension takes those who have come, though it times out.
+   */
   private Decision admit(PendingCall call, boolean overdue) {
     Admission admission = call.admission();
-    List<Candidate> knownToAll =
-        new ArrayList<>(requireNonNull(reports.get(reports.firstKey())).candidates());
+    List<Candidate> knownToAll = new ArrayList<>(reports.firstEntry().getValue().candidates());
     reports.values().forEach(report -> knownToAll.retainAll(report.candidates()));
     SortedMap<Integer, PeerAddress> assigned = admission.assignSlots(knownToAll, members.keySet());
     List<Integer> missing = admission.missing(knownToAll, members.keySet());
@@ -116,13 +136,13 @@ final class DecisionRule {
       admitted.addAll(assigned.keySet());
       size = Math.max(extension ? admission.size() : size, members.lastKey() + 1);
     }
-    if (missing.isEmpty()) {
-      return decision(Decision.Verdict.ADMITTED, "", List.of());
+    if (!missing.isEmpty() && overdue) {
+      return decision(Verdict.TIMED_OUT, DecisionMessages.candidatesLate(call, missing), missing);
     }
-    return overdue ? timeOut(call, missing) : rerun();
+    return decision(missing.isEmpty() ? Verdict.ADMITTED : Verdict.RERUN);
   }
 
-  private List<Integer> absent() {
+  private List<Integer> notCalled() {
     return reports.keySet().stream().filter(rank -> !calls.containsKey(rank)).toList();
   }
 
@@ -130,45 +150,13 @@ final class DecisionRule {
     return Ranks.sorted(calls.values().stream().flatMap(call -> call.awaited().stream()).toList());
   }
 
-  private Decision timeOut(PendingCall call, List<Integer> missing) {
-    String fix =
-        calls.size() == reports.size() && call.admission().kind() != Admission.Kind.NOBODY
-            ? "Check that those processes were started"
-            : "Check that every rank makes this call";
-    StringBuilder message = new StringBuilder(call.description().text());
-    message.append(" timed out waiting for ").append(Ranks.name(missing)).append(". ");
-    for (int rank : Ranks.firstFew(missing)) {
-      RankProgress report = reports.get(rank);
-      if (report != null) {
-        message.append("Rank ").append(rank).append(' ').append(report.activity()).append(". ");
-      }
-    }
-    return decision(
-        Decision.Verdict.TIMED_OUT, message + fix + ", or raise MUSTER_TIMEOUT.", missing);
+  private Decision decision(Verdict verdict) {
+    return decision(verdict, "", List.of());
   }
 
-  private Decision rerun() {
-    return decision(Decision.Verdict.RERUN, "", List.of());
-  }
-
-  private Decision decision(Decision.Verdict verdict, String message, List<Integer> blamed) {
-    boolean changed = !dropped.isEmpty() || !admitted.isEmpty() || size != membership.size();
-    int round = membership.round() + 1;
-    Membership next =
-        new Membership(
-            round,
-            membership.epoch() + (changed ? 1 : 0),
-            revocation != null ? round : membership.generation(),
-            size,
-            members);
+  private Decision decision(Verdict verdict, String message, List<Integer> blamed) {
+    Membership next = membership.next(size, members, verdict == Verdict.REVOKED);
     return new Decision(
-        next,
-        firstUndecided,
-        retainedResult,
-        verdict,
-        message.substring(0, Math.min(message.length(), MAX_MESSAGE_CHARS)),
-        blamed,
-        admitted,
-        revocation);
+        next, firstUndecided, retainedResult, verdict, message, blamed, admitted, revocation);
   }
 }

@@ -10,71 +10,100 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
-import org.jspecify.annotations.Nullable;
 
 /**
- * Tells crashed peers from silent ones. It runs on the control thread, so a busy caller is never
- * suspected; the node reads its {@link #health} and may call it too.
+ * Sends heartbeats, and tells crashed peers from silent ones. It runs on the control thread, so a
+ * rank whose program is busy is never suspected. The node's thread calls it too, under its lock.
  *
- * <p>An answer to a heartbeat is a <em>lease</em>: the peer will not consent to dropping this rank
- * for one failure timeout. A peer counts as crashed only if a new connection to it is refused while
- * its lease runs. It then cannot have helped to drop this rank, so leaving it out of a majority is
- * safe. Without that rule, a paused rank that wakes after the others have finished would carry on
- * alone.
+ * <p>An answer to a heartbeat is a <em>lease</em>: the peer promises not to vote for dropping this
+ * rank until one failure timeout after the heartbeat was sent. To <em>fence</em> a member is to
+ * stop answering it, so that its lease expires.
+ *
+ * <p>Invariant: a peer counts as crashed only if it has said that it is gone, or if a new
+ * connection to it is refused while this rank holds its lease. It then cannot have helped to drop
+ * this rank, so leaving it out of a majority is safe. Without that rule, a paused rank that wakes
+ * after the others have finished would take them all for crashed, and carry on alone.
  */
 public final class FailureDetector implements Network.Watcher, Liveness {
   private enum Heartbeat {
+    /** Asks for a lease. It carries the sender's failure timeout and its clock. */
     PING,
+    /** Grants the lease. It echoes the clock of the PING. */
     PONG,
+    /** The receiver has been dropped from the group. */
     EVICTED
+  }
+
+  /** What a peer is to this rank. It only ever moves down this list. */
+  private enum PeerState {
+    /** It is connected but no member, as a joiner or {@code muster status} is. */
+    OUTSIDER,
+    /** It is a member, which is usable unless it is silent or has crashed. */
+    MEMBER,
+    /** It is a member that frames cannot reach, though heartbeats may. */
+    LINK_BROKEN,
+    /** It is a member whose heartbeats are no longer answered. */
+    FENCED,
+    /** It was a member, and is told so in answer to each heartbeat. */
+    DROPPED
   }
 
   private static final int HEARTBEATS_PER_TIMEOUT = 10;
 
-  /**
-   * A dying process may accept a connection before its port closes, so one redial is not enough.
-   */
-  private static final int QUICK_REDIALS = 8;
-
   private static final class Peer {
-    /** Set while it is a member. */
-    @Nullable PeerAddress address;
+    PeerState state = PeerState.OUTSIDER;
 
+    /** Whether there is a control connection to it now. */
     boolean connected;
-    boolean handshakeDone;
-    boolean crashed;
-    boolean fenced;
-    boolean linkBroken;
-    boolean dropped;
-    int redials;
 
-    /** When the last heartbeat that it answered was sent. */
+    /** Whether it has answered a heartbeat, and so {@link #leaseFromNs} is set. */
+    boolean handshakeDone;
+
+    /** Whether it will never act again. This can be learnt in any state. */
+    boolean crashed;
+
+    /** When this rank sent the last heartbeat that the peer answered. */
     long leaseFromNs;
 
-    /** When this rank last answered it. */
+    /** When this rank last answered it, and so granted it a lease. */
     long answeredNs;
 
-    /** Its own failure timeout, for which it relies on an answer. */
+    /** The peer's own failure timeout, which is how long it relies on a lease. */
     long timeoutNs;
 
-    /** For how long this rank has been running without an answer. */
+    /** For how long this rank has been running without an answer from it. */
     long silenceNs;
+
+    boolean isMember() {
+      return state != PeerState.OUTSIDER && state != PeerState.DROPPED;
+    }
   }
 
   private final Network network;
+  private final Redialer redialer;
   private final long timeoutNs;
   private final long intervalNs;
+
+  /** The peers by incarnation. */
   private final Map<Long, Peer> peers = new LinkedHashMap<>();
 
   private long lastTickNs;
+
+  /** Whether a member has said that this rank has been dropped. */
   private boolean evicted;
+
+  /** Whether this rank has left, and so neither sends nor answers heartbeats. */
   private boolean stopped;
-  private volatile Health health = new Health(Set.of(), Set.of(), Set.of(), Set.of(), false);
+
+  private volatile Health health = Health.withCrashed(Set.of());
+
+  /** When the first of the leases that this rank holds from the members expires. */
   private volatile long leasedUntilNs;
 
   /** Creates a detector that watches nobody yet. */
   public FailureDetector(Network network, long timeoutNs, long nowNs) {
     this.network = network;
+    redialer = new Redialer(network);
     this.timeoutNs = timeoutNs;
     intervalNs =
         Math.clamp(timeoutNs / HEARTBEATS_PER_TIMEOUT, 1_000_000, TimeUnit.SECONDS.toNanos(1));
@@ -88,7 +117,8 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   }
 
   /**
-   * Returns whether every member's lease runs, in which case this rank cannot have been dropped.
+   * Returns whether this rank holds a lease from every live member, and so cannot have been
+   * dropped.
    */
   public boolean isLeased(long nowNs) {
     return nowNs - leasedUntilNs < 0;
@@ -97,10 +127,15 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   /** Starts to watch a member. */
   public synchronized void watch(PeerAddress member, long nowNs) {
     Peer peer = peer(member.incarnation());
-    peer.address = member;
+    assert peer.state == PeerState.OUTSIDER : "an incarnation becomes a member once";
+    peer.state = PeerState.MEMBER;
     peer.silenceNs = 0;
     peer.answeredNs = nowNs;
-    // Only one of the two dials at once. The other does at its next tick, if it must.
+    if (!peer.crashed && !stopped) {
+      redialer.add(member);
+    }
+    // Of two strangers only the lower incarnation dials at once, so that they make one connection.
+    // The other dials at its next tick if there is still none.
     if (peer.handshakeDone || network.self().incarnation() < member.incarnation()) {
       network.connect(member);
     }
@@ -110,8 +145,8 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   /** Stops watching a member that has been dropped, and tells it so, now and whenever it asks. */
   public synchronized void drop(PeerAddress member, long nowNs) {
     Peer peer = peer(member.incarnation());
-    peer.address = null;
-    peer.dropped = true;
+    peer.state = PeerState.DROPPED;
+    redialer.remove(member.incarnation());
     if (peer.crashed) {
       peers.remove(member.incarnation());
     } else {
@@ -123,8 +158,9 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   @Override
   public synchronized boolean fence(PeerAddress member, long nowNs) {
     Peer peer = peer(member.incarnation());
-    if (!peer.fenced) {
-      peer.fenced = true;
+    assert peer.isMember() : "only a member is fenced";
+    if (peer.state != PeerState.FENCED) {
+      peer.state = PeerState.FENCED;
       publish(nowNs);
     }
     return peer.crashed || nowNs - peer.answeredNs >= Math.max(timeoutNs, peer.timeoutNs);
@@ -132,26 +168,37 @@ public final class FailureDetector implements Network.Watcher, Liveness {
 
   /** Notes that a member has said that it will never act again. */
   public synchronized void onGone(PeerAddress member, long nowNs) {
-    peer(member.incarnation()).crashed = true;
+    onCrashed(member.incarnation(), nowNs);
+  }
+
+  private void onCrashed(long incarnation, long nowNs) {
+    peer(incarnation).crashed = true;
+    redialer.remove(incarnation);
     publish(nowNs);
   }
 
   /** Notes that frames cannot reach a member, though heartbeats may. */
   public synchronized void onLinkBroken(PeerAddress member, long nowNs) {
-    peer(member.incarnation()).linkBroken = true;
+    Peer peer = peer(member.incarnation());
+    if (peer.state == PeerState.MEMBER) {
+      peer.state = PeerState.LINK_BROKEN;
+    }
     publish(nowNs);
   }
 
-  /** Falls silent, and tells the members that may count this rank as crashed. */
+  /**
+   * Stops all heartbeats, and tells the members, but for fenced ones, to count this rank as
+   * crashed.
+   */
   public synchronized void stop() {
     if (!stopped) {
       stopped = true;
-      peers.forEach(
-          (incarnation, peer) -> {
-            if (peer.address != null && !peer.fenced) {
-              network.send(incarnation, Encoder.of(MessageType.LEFT));
-            }
-          });
+      for (Map.Entry<Long, Peer> entry : peers.entrySet()) {
+        redialer.remove(entry.getKey());
+        if (entry.getValue().isMember() && entry.getValue().state != PeerState.FENCED) {
+          network.send(entry.getKey(), Encoder.of(MessageType.LEFT));
+        }
+      }
     }
   }
 
@@ -162,23 +209,20 @@ public final class FailureDetector implements Network.Watcher, Liveness {
 
   @Override
   public synchronized void tick(long nowNs) {
-    // Time in which this rank did not run is not held against others: it has yet to read its
-    // sockets.
+    // Time in which this rank was paused is not held against its peers: their answers may be
+    // waiting
+    // in its sockets.
     long ranNs = Math.min(nowNs - lastTickNs, 2 * intervalNs);
     lastTickNs = nowNs;
-    peers
-        .values()
-        .removeIf(
-            peer ->
-                peer.address == null && !peer.dropped && !peer.connected && !isLeased(peer, nowNs));
+    peers.values().removeIf(peer -> isForgettable(peer, nowNs));
+    redialer.onNewInterval();
     for (Map.Entry<Long, Peer> entry : peers.entrySet()) {
       Peer peer = entry.getValue();
       peer.silenceNs += ranNs;
-      peer.redials = 0;
       if (peer.connected) {
         ping(entry.getKey(), peer, nowNs);
       } else {
-        redial(peer);
+        redialer.dial(entry.getKey());
       }
     }
     publish(nowNs);
@@ -188,7 +232,8 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   public synchronized void onConnected(long incarnation, long nowNs) {
     Peer peer = peer(incarnation);
     peer.connected = true;
-    // Before any answer to the peer: so whoever has a lease from this rank has also given it one.
+    // The PING goes out before any PONG, so whoever has a lease from this rank has also given it
+    // one.
     ping(incarnation, peer, nowNs);
     publish(nowNs);
   }
@@ -198,9 +243,7 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     Peer peer = peers.get(incarnation);
     if (peer != null) {
       peer.connected = false;
-      if (peer.redials++ < QUICK_REDIALS) {
-        redial(peer);
-      }
+      redialer.onDisconnected(incarnation);
       publish(nowNs);
     }
   }
@@ -209,8 +252,7 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   public synchronized void onRefused(long incarnation, long nowNs) {
     Peer peer = peers.get(incarnation);
     if (peer != null && isLeased(peer, nowNs)) {
-      peer.crashed = true;
-      publish(nowNs);
+      onCrashed(incarnation, nowNs);
     }
   }
 
@@ -219,9 +261,9 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     Peer peer = peer(incarnation);
     switch (heartbeat.getEnum(Heartbeat.class)) {
       case PING -> {
-        if (peer.dropped) {
+        if (peer.state == PeerState.DROPPED) {
           network.sendHeartbeat(incarnation, Encoder.of(Heartbeat.EVICTED));
-        } else if (!peer.fenced && !stopped) {
+        } else if (peer.state != PeerState.FENCED && !stopped) {
           peer.answeredNs = nowNs;
           peer.timeoutNs = heartbeat.getLong();
           network.sendHeartbeat(
@@ -251,16 +293,14 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   }
 
   private void ping(long incarnation, Peer peer, long nowNs) {
-    if (!peer.dropped && !stopped) {
+    if (peer.state != PeerState.DROPPED && !stopped) {
       network.sendHeartbeat(
           incarnation, Encoder.of(Heartbeat.PING).putLong(timeoutNs).putLong(nowNs));
     }
   }
 
-  private void redial(Peer peer) {
-    if (peer.address != null && !peer.crashed && !stopped) {
-      network.connect(peer.address);
-    }
+  private boolean isForgettable(Peer peer, long nowNs) {
+    return peer.state == PeerState.OUTSIDER && !peer.connected && !isLeased(peer, nowNs);
   }
 
   private Peer peer(long incarnation) {
@@ -271,10 +311,11 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     return peer.handshakeDone && nowNs - peer.leaseFromNs < timeoutNs;
   }
 
+  /** Recomputes {@link #leasedUntilNs}, and wakes the node if it was waiting for a lease. */
   private void renewLeases(long nowNs) {
     long leftNs = Durations.FOREVER_NS;
     for (Peer peer : peers.values()) {
-      if (peer.address != null && !peer.crashed) {
+      if (peer.isMember() && !peer.crashed) {
         leftNs = Math.min(leftNs, peer.handshakeDone ? peer.leaseFromNs + timeoutNs - nowNs : -1);
       }
     }
@@ -285,6 +326,7 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     }
   }
 
+  /** Recomputes the leases and the {@link Health}, and wakes the node if that has changed. */
   private void publish(long nowNs) {
     Health next =
         new Health(new HashSet<>(), new HashSet<>(), new HashSet<>(), new HashSet<>(), evicted);
@@ -292,8 +334,8 @@ public final class FailureDetector implements Network.Watcher, Liveness {
       Peer peer = entry.getValue();
       if (peer.crashed) {
         next.crashed().add(entry.getKey());
-      } else if (peer.address != null
-          && (peer.fenced || peer.linkBroken || peer.silenceNs > timeoutNs)) {
+      } else if (peer.isMember()
+          && (peer.state != PeerState.MEMBER || peer.silenceNs > timeoutNs)) {
         next.unreachable().add(entry.getKey());
       }
       if (peer.connected) {

@@ -4,12 +4,12 @@ import io.muster.transport.PeerAddress;
 import java.util.Set;
 
 /**
- * What a {@link Liveness} knows, by incarnation.
+ * What a {@link Liveness} knows of the peers at one moment. The sets hold incarnations.
  *
- * @param crashed will never act again
- * @param unreachable may be alive, but is silent, fenced or behind a broken link
- * @param connected has a control connection now
- * @param handshakeDone has answered a heartbeat
+ * @param crashed the peers that will never act again
+ * @param unreachable the members that may be alive, but are silent, fenced or behind a broken link
+ * @param connected the peers that have a control connection now
+ * @param handshakeDone the peers that have answered at least one heartbeat
  * @param evicted whether some member says that this rank has been dropped
  */
 public record Health(

@@ -6,7 +6,10 @@ import io.muster.transport.wire.Encoder;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** A process outside a group. It connects to the members that it hears of, and knocks at each. */
+/**
+ * The side of a joiner or newcomer in joining: it connects to the members that the rendezvous
+ * names, and sends each a {@link MessageType#JOIN_REQUEST}.
+ */
 public final class JoinClient {
   private final Network network;
   private final FailureDetector detector;
@@ -14,10 +17,14 @@ public final class JoinClient {
 
   private Candidate candidate;
   private List<PeerAddress> members = List.of();
+
+  /** The peers' health when the requests were last sent, or null if they must be sent afresh. */
   private @Nullable Health healthWhenAsked;
+
+  /** When the requests were last sent. */
   private long askedNs;
 
-  /** Creates an applicant for a slot, or for {@link Candidate#ANY_RANK}. */
+  /** Creates a client that asks for a slot, or for {@link Candidate#ANY_RANK}. */
   public JoinClient(
       Network network, FailureDetector detector, long failureTimeoutNs, int rank, int newSize) {
     this.network = network;
@@ -38,12 +45,15 @@ public final class JoinClient {
     healthWhenAsked = null;
   }
 
-  /** Knocks when something has changed, and again from time to time. */
+  /**
+   * Sends the requests when anything has changed, such as a connection, and repeats them at
+   * intervals.
+   */
   @SuppressWarnings("ReferenceEquality")
   public void tick(long nowNs) {
     Health health = detector.health();
-    if (health != healthWhenAsked || nowNs - askedNs >= retryNs) {
-      boolean dial = healthWhenAsked == null || nowNs - askedNs >= retryNs;
+    boolean dial = healthWhenAsked == null || nowNs - askedNs >= retryNs;
+    if (dial || health != healthWhenAsked) {
       healthWhenAsked = health;
       askedNs = nowNs;
       for (PeerAddress member : members) {

@@ -7,7 +7,10 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** The processes that have asked a member to let them in, and are still connected to it. */
+/**
+ * A member's side in joining: the candidates that have asked it to admit them, and are still
+ * connected to it.
+ */
 public final class JoinRequests {
   private final Network network;
   private final FailureDetector detector;
@@ -23,14 +26,15 @@ public final class JoinRequests {
     candidates.put(peer, Candidate.decode(message));
   }
 
-  /** Returns the candidates, in the order that they first knocked. */
+  /** Returns the candidates, in the order of their first requests. */
   public List<Candidate> candidates() {
     if (candidates.isEmpty()) {
       return List.of();
     }
     Health health = detector.health();
     candidates.keySet().retainAll(health.connected());
-    // Without a lease, a candidate that died as it was admitted could only count as silent.
+    // Leave out those that have not answered a heartbeat yet. Without a lease, one that died as it
+    // was admitted would count as silent rather than crashed.
     return candidates.values().stream()
         .filter(candidate -> health.handshakeDone().contains(candidate.address().incarnation()))
         .toList();
@@ -53,7 +57,10 @@ public final class JoinRequests {
         : admission.missing(candidates(), membership.members().keySet());
   }
 
-  /** Forgets those admitted. After an admission, turns away those whose slot is another's. */
+  /**
+   * Forgets the candidates that a decision admits, and refuses those whose slot an admission has
+   * left to another process.
+   */
   public void onDecision(Decision decision) {
     for (Candidate candidate : candidates()) {
       long peer = candidate.address().incarnation();

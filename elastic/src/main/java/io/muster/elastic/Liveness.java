@@ -7,6 +7,9 @@ public interface Liveness {
   /** Returns what is known. It is a new object only when something has changed. */
   Health health();
 
-  /** Stops answering a member, for good. Returns whether the last lease given to it has run out. */
+  /**
+   * Fences a member: stops answering its heartbeats, for good. Returns whether the last lease given
+   * to it has expired.
+   */
   boolean fence(PeerAddress member, long nowNs);
 }

@@ -15,17 +15,31 @@ import java.util.TreeMap;
 /**
  * The members of one round.
  *
- * @param round counts decisions, and is what frames carry
- * @param epoch counts only those that changed the view
- * @param generation the round that the last revocation began, or zero
+ * @param round the number of decisions so far. Frames carry it.
+ * @param epoch the number of decisions that changed the members or the size
+ * @param generation the round that began with the last revocation, or zero
+ * @param size the number of slots, filled or not
+ * @param members the address of the process in each filled slot
  */
 public record Membership(
     int round, long epoch, int generation, int size, SortedMap<Integer, PeerAddress> members) {
-  /** Returns the first membership of a group, from addresses in rank order. */
+  /** Returns the first membership of a root group, from its founders in rank order. */
   public static Membership founding(List<PeerAddress> founders) {
     SortedMap<Integer, PeerAddress> members = new TreeMap<>();
     founders.forEach(address -> members.put(members.size(), address));
-    return new Membership(0, 0, 0, founders.size(), members);
+    return initial(founders.size(), members);
+  }
+
+  /** Returns the first membership of any group. A subgroup may start with empty slots. */
+  public static Membership initial(int size, SortedMap<Integer, PeerAddress> members) {
+    return new Membership(/* round= */ 0, /* epoch= */ 0, /* generation= */ 0, size, members);
+  }
+
+  /** Returns the membership of the next round. */
+  Membership next(int nextSize, SortedMap<Integer, PeerAddress> nextMembers, boolean revoked) {
+    long nextEpoch = nextSize == size && nextMembers.equals(members) ? epoch : epoch + 1;
+    int nextGeneration = revoked ? round + 1 : generation;
+    return new Membership(round + 1, nextEpoch, nextGeneration, nextSize, nextMembers);
   }
 
   /** Returns the filled slots, in ascending order. */
@@ -39,8 +53,8 @@ public record Membership(
   }
 
   /**
-   * Stretches the interval of a message that every member repeats to every other. At a fixed one, a
-   * large group that is slow would be made slower.
+   * Returns how often a message that every member sends to every other is repeated. The interval
+   * grows with the group, because at a fixed one a large group that is slow would be made slower.
    */
   long intervalToAllNs(long smallGroupNs) {
     return smallGroupNs * Math.ceilDiv(members.size(), 8);

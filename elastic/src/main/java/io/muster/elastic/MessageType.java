@@ -2,32 +2,34 @@ package io.muster.elastic;
 
 /** The first byte of a control message between nodes. */
 public enum MessageType {
-  /** For the {@link Agreement}. */
+  /** A Paxos message, for the {@link Agreement}. */
   AGREEMENT,
-  /** A {@link Decision}, for whoever lacks it. For a joiner it is the welcome. */
+  /** A {@link Decision}, for whoever lacks it. For a joiner that it admits, it is the welcome. */
   DECISION,
-  /** For {@link MismatchDetector}. */
+  /** The collective that the sender is waiting in, for the {@link MismatchDetector}. */
   CURRENT_CALL,
-  /** A {@link JoinClient} asks at a {@link JoinRequests}. */
+  /** From a {@link JoinClient} to each member's {@link JoinRequests}: a {@link Candidate}. */
   JOIN_REQUEST,
-  /** The slot that an applicant wants is filled. */
+  /** To a candidate: the slot that it wants is filled. */
   JOIN_REFUSED,
-  /** "I am leaving; tell me when you are past this collective." */
+  /** The sender is leaving, and asks to be told when the receiver is past a given collective. */
   LEAVE,
-  /** The answer to that. */
+  /** The answer to LEAVE. */
   LEAVE_ACK,
-  /** "I will never act again." As good as a crash. */
+  /** The sender will never act again, and may be counted as crashed. */
   LEFT,
   /** A subgroup's key, and then a message of that subgroup. */
   SUBGROUP,
-  /** "I have this subgroup, and you are in it." */
+  /** The sender has made a subgroup that includes the receiver. */
   SUBGROUP_OPEN,
-  /** The answer to that. */
+  /** The answer to SUBGROUP_OPEN. */
   SUBGROUP_OPEN_ACK,
-  /** "I have waited long for you. What are you doing?" */
+  /** The sender has waited long for the receiver, and asks what it is doing. */
   ACTIVITY_REQUEST,
+  /** The answer to ACTIVITY_REQUEST. */
   ACTIVITY_REPLY,
-  /** From {@code muster status}. */
+  /** From {@code muster status}, which asks for the receiver's state. */
   STATUS_REQUEST,
+  /** The answer to STATUS_REQUEST. */
   STATUS_REPLY
 }

@@ -8,8 +8,9 @@ import java.util.List;
  * A rank's call of a collective that has not ended.
  *
  * @param unable whether the rank cannot take part, say for a bad argument
- * @param readyToAdmit whether only an admission is left to do
- * @param awaited the ranks it is waiting for
+ * @param overdue whether the call has waited for longer than its timeout
+ * @param readyToAdmit whether only the admission is left to do
+ * @param awaited the ranks that it is waiting for
  */
 public record PendingCall(
     CallDescription description,

@@ -6,11 +6,13 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A member's answer to a ballot.
+ * An acceptor's answer to PREPARE: it will accept no lower ballot.
  *
- * @param accepted the last proposal it accepted in this round, from {@code acceptedBallot}
+ * @param acceptedBallot the highest ballot that it has accepted in this round, or {@link
+ *     Ballot#NONE}
+ * @param accepted the decision that {@code acceptedBallot} proposed
  * @param crashed the members that it knows to have crashed
- * @param unreachable the members that it cannot or will not work with
+ * @param unreachable the members that it cannot reach, or has fenced
  */
 record Promise(
     long acceptedBallot,

@@ -9,14 +9,16 @@ import java.util.TreeMap;
 import java.util.TreeSet;
 
 /**
- * The members that must all accept a proposal.
+ * The members that must all accept a proposal. Unlike a classic Paxos quorum, it need only be a
+ * majority of the members not known to have crashed, so that a group can shrink to one rank.
  *
- * @param voters can all reach each other
- * @param crashed are known to some voter to have crashed
+ * @param voters the ranks that accept, which can all reach each other
+ * @param crashed the ranks that some voter knows to have crashed
  */
 record Quorum(List<Integer> voters, List<Integer> crashed) {
   /**
-   * Picks voters from those who promised: while any two cannot work together, the worst one goes.
+   * Picks the voters from the ranks that have promised. While any two of them cannot reach each
+   * other, it leaves out the rank that is in the most such conflicts.
    */
   static Quorum among(SortedMap<Integer, Promise> promises) {
     SortedMap<Integer, Promise> voters = new TreeMap<>(promises);
@@ -24,10 +26,12 @@ record Quorum(List<Integer> voters, List<Integer> crashed) {
     for (int worst; (worst = worstConnected(voters)) >= 0; ) {
       voters.remove(worst);
     }
-    // Only the voters' leases show that a crashed rank cannot have voted against them.
+    // Count only the crashes that a remaining voter saw. That voter's lease is the proof that the
+    // crashed rank has not voted in another quorum.
     return new Quorum(List.copyOf(voters.keySet()), List.copyOf(reportedCrashed(voters)));
   }
 
+  /** Returns the ranks that any of the promises reports as crashed. */
   static SortedSet<Integer> reportedCrashed(Map<Integer, Promise> promises) {
     SortedSet<Integer> crashed = new TreeSet<>();
     for (Promise promise : promises.values()) {
@@ -56,7 +60,15 @@ record Quorum(List<Integer> voters, List<Integer> crashed) {
     return worst;
   }
 
-  /** Returns whether the voters are most of those not crashed, or half of them with the lowest. */
+  /** Returns whether a rank may propose or accept with this quorum: it votes, in a majority. */
+  boolean suits(int rank, Membership membership) {
+    return voters.contains(rank) && isMajorityOf(membership);
+  }
+
+  /**
+   * Returns whether the voters are more than half of the members that have not crashed, or exactly
+   * half with the lowest rank among them.
+   */
   boolean isMajorityOf(Membership membership) {
     List<Integer> notCrashed = new ArrayList<>(membership.ranks());
     notCrashed.removeAll(crashed);

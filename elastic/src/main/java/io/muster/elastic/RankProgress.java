@@ -7,14 +7,17 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Where a member stands. Having reported, it finishes no collective until the round is decided.
+ * A member's report in its {@link Promise}: how far it has come in the group's collectives. Having
+ * reported, it finishes no collective until the round is decided.
  *
- * @param firstUnfinished the first collective of this round that it has not finished
- * @param call null if it has not called that one yet
- * @param retainedResult of the one before, if it finished that in one round
+ * @param firstUnfinished the sequence number of the first collective of this round that it has not
+ *     finished
+ * @param call its call of that collective, or null if it has not made it yet
+ * @param retainedResult the result of the collective before, if that was single-phase; else empty
  * @param throwsOnFailure whether its policy is to throw when a rank is lost
- * @param revocation that it asks for
- * @param activity what it is doing or last did, as the end of a sentence about it
+ * @param candidates the processes that have asked it to admit them
+ * @param revocation the revocation that it asks for, if any
+ * @param activity what it is doing or last did, as the end of a sentence that starts with its rank
  */
 @SuppressWarnings("ArrayRecordComponent") // Never compared.
 public record RankProgress(
@@ -31,8 +34,7 @@ public record RankProgress(
       call.encode(out);
     }
     out.putBytes(retainedResult).putBoolean(throwsOnFailure).putList(candidates, Candidate::encode);
-    Revocation.encode(revocation, out);
-    out.putString(activity);
+    Revocation.encode(revocation, out).putString(activity);
   }
 
   static RankProgress decode(Decoder in) {

@@ -7,8 +7,9 @@ import org.jspecify.annotations.Nullable;
 /**
  * Why a group refuses operations until it is resumed.
  *
- * @param depth of the group that was revoked, which is this one or an ancestor; the root group's is
- *     zero. Only that group's {@code resume()} ends the revocation.
+ * @param depth how far below the root group the revoked group lies, which is this group or an
+ *     ancestor. Only the revoked group's {@code resume()} ends the revocation.
+ * @param message the text of the {@code RevokedException}
  */
 public record Revocation(int depth, String message) {
   private static final int MAX_MESSAGE_CHARS = 2000;
@@ -17,16 +18,14 @@ public record Revocation(int depth, String message) {
     message = message.substring(0, Math.min(message.length(), MAX_MESSAGE_CHARS));
   }
 
-  /** Returns whether it leaves nothing for another to do. */
+  /** Returns whether it already revokes every group that the other one would. */
   public boolean covers(Revocation other) {
     return depth <= other.depth;
   }
 
-  static void encode(@Nullable Revocation revocation, Encoder out) {
+  static Encoder encode(@Nullable Revocation revocation, Encoder out) {
     out.putBoolean(revocation != null);
-    if (revocation != null) {
-      out.putInt(revocation.depth).putString(revocation.message);
-    }
+    return revocation == null ? out : out.putInt(revocation.depth).putString(revocation.message);
   }
 
   static @Nullable Revocation decode(Decoder in) {
