@@ -1,8 +1,7 @@
 package io.muster.core;
 
+import io.muster.core.memory.PrivateRegion;
 import io.muster.core.pool.Allocator;
-import io.muster.core.pool.PinnedRegion;
-import io.muster.core.pool.PrivateRegion;
 import io.muster.core.pool.Region;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;

@@ -1,6 +1,6 @@
 package io.muster.core;
 
-import io.muster.core.pool.Arenas;
+import io.muster.core.memory.Arenas;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;

@@ -1,11 +1,11 @@
 package io.muster.core;
 
+import io.muster.core.memory.Arenas;
+import io.muster.core.memory.Elements;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Tensors;
-import io.muster.core.pool.Arenas;
-import io.muster.core.reduce.Elements;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;

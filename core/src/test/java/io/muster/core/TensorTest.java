@@ -3,9 +3,11 @@ package io.muster.core;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.muster.core.memory.Tensors;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
+import java.lang.reflect.Proxy;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import org.junit.jupiter.api.Test;
@@ -43,7 +45,7 @@ class TensorTest {
   }
 
   @Test
-  void refusesWithTheMend() {
+  void refusesWithTheFix() {
     ByteOrder foreign =
         ByteOrder.nativeOrder().equals(ByteOrder.BIG_ENDIAN)
             ? ByteOrder.LITTLE_ENDIAN
@@ -63,6 +65,18 @@ class TensorTest {
     assertThatThrownBy(() -> Tensor.allocate(DType.INT8, 2, -1)).hasMessageContaining("negative");
     assertThatThrownBy(() -> Tensor.allocate(DType.INT64, 1L << 40, 1L << 40))
         .hasMessageContaining("too large");
+  }
+
+  @Test
+  void accessToTensorsCannotBeReplaced() {
+    Tensors.Access other =
+        (Tensors.Access)
+            Proxy.newProxyInstance(
+                getClass().getClassLoader(),
+                new Class<?>[] {Tensors.Access.class},
+                (_, _, _) -> null);
+    assertThatThrownBy(() -> Tensors.grantAccess(other)).isInstanceOf(IllegalStateException.class);
+    assertThat(Tensors.readable(Tensor.of(new int[3])).byteSize()).isEqualTo(12);
   }
 
   @Test

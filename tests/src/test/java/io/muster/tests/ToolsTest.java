@@ -9,7 +9,7 @@ import com.google.gson.JsonParser;
 import io.muster.ProcessGroup;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
-import io.muster.core.reduce.NativeLibrary;
+import io.muster.core.memory.NativeLibrary;
 import io.muster.testing.LocalRanks;
 import io.muster.testing.RunningRanks;
 import java.math.BigDecimal;

@@ -1,6 +1,5 @@
 package io.muster.core.memory;
 
-import io.muster.core.reduce.NativeLibrary;
 import java.lang.foreign.MemorySegment;
 
 /** Access to memory segments whose speed does not depend on what the JIT compiler has seen. */

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.core.DType;
 import io.muster.core.Tensor;
+import java.lang.invoke.MethodHandles;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
@@ -20,9 +21,25 @@ public final class Tensors {
 
   private Tensors() {}
 
-  /** Called by {@link Tensor} as it loads, and so before any tensor exists. */
+  /**
+   * Called once, by {@link Tensor} as it is initialized. Any other caller is too late, because this
+   * method first has that class initialized.
+   */
   public static void grantAccess(Access granted) {
+    initializeTensorClass();
+    if (access != null) {
+      throw new IllegalStateException("Only the class Tensor grants access to tensors.");
+    }
     access = granted;
+  }
+
+  /** Returns at once if the class is initialized, or if this thread is initializing it. */
+  private static void initializeTensorClass() {
+    try {
+      MethodHandles.lookup().ensureInitialized(Tensor.class);
+    } catch (IllegalAccessException e) {
+      throw new AssertionError(e);
+    }
   }
 
   /**
@@ -32,7 +49,7 @@ public final class Tensors {
    */
   public static Tensor create(
       Memory memory, DType dtype, long[] shape, @Nullable Runnable release) {
-    var _ = Tensor.of(new byte[0]); // Has the class loaded.
+    initializeTensorClass();
     return requireNonNull(access).create(memory, dtype, shape, release);
   }
 

@@ -3,7 +3,6 @@ package io.muster.core.memory;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.reduce.Destination;
-import io.muster.core.reduce.NativeLibrary;
 import io.muster.core.reduce.Reducer;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;

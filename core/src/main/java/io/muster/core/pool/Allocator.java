@@ -2,7 +2,8 @@ package io.muster.core.pool;
 
 /** Aligned blocks of a {@link Region}, which it commits from the front as needed. Thread-safe. */
 public final class Allocator {
-  static final long PAGE_BYTES = 4096;
+  /** Memory is committed in multiples of this. */
+  public static final long PAGE_BYTES = 4096;
 
   /** Growth doubles the committed part, up to steps of this much. */
   private static final long MAX_STEP_BYTES = 64 << 20;

@@ -2,6 +2,8 @@ package io.muster.core.reduce;
 
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
+import io.muster.core.memory.Elements;
+import io.muster.core.memory.NativeLibrary;
 import io.muster.core.memory.Span;
 import java.lang.foreign.MemorySegment;
 

@@ -9,6 +9,8 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
+import io.muster.core.memory.Elements;
+import io.muster.core.memory.NativeLibrary;
 import io.muster.core.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;

@@ -2,6 +2,7 @@ package io.muster.core.reduce;
 
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
+import io.muster.core.memory.Elements;
 import io.muster.core.memory.Span;
 import java.lang.foreign.MemorySegment;
 import java.math.BigInteger;

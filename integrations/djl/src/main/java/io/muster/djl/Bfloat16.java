@@ -5,7 +5,7 @@ import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import io.muster.core.DType;
 import io.muster.core.Tensor;
-import io.muster.core.reduce.Elements;
+import io.muster.core.memory.Elements;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 

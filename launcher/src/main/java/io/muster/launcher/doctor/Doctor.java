@@ -3,7 +3,7 @@ package io.muster.launcher.doctor;
 import io.muster.GroupOptions;
 import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
-import io.muster.core.reduce.NativeLibrary;
+import io.muster.core.memory.NativeLibrary;
 import io.muster.gpu.CudaTensors;
 import io.muster.spawn.Jvm;
 import io.muster.transport.Addresses;

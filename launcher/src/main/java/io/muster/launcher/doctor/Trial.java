@@ -1,6 +1,6 @@
 package io.muster.launcher.doctor;
 
-import io.muster.core.reduce.NativeLibrary;
+import io.muster.core.memory.NativeLibrary;
 import io.muster.transport.link.SharedMemory;
 import java.util.Objects;
 

@@ -1,6 +1,6 @@
 package io.muster.store.data;
 
-import io.muster.core.pool.Arenas;
+import io.muster.core.memory.Arenas;
 import io.muster.store.index.ReplicaRef;
 import java.io.IOException;
 import java.lang.foreign.Arena;

@@ -2,7 +2,7 @@ package io.muster.store.node;
 
 import io.muster.core.MusterException;
 import io.muster.core.internal.Sizes;
-import io.muster.core.pool.PrivateRegion;
+import io.muster.core.memory.PrivateRegion;
 import io.muster.core.pool.Region;
 import io.muster.store.client.Nodes;
 import io.muster.store.client.PeriodicTask;

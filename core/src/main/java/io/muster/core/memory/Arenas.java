@@ -1,4 +1,4 @@
-package io.muster.core.pool;
+package io.muster.core.memory;
 
 import io.muster.core.internal.Threads;
 import java.lang.foreign.Arena;

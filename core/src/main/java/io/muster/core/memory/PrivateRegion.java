@@ -1,6 +1,8 @@
-package io.muster.core.pool;
+package io.muster.core.memory;
 
 import io.muster.core.MusterException;
+import io.muster.core.pool.Allocator;
+import io.muster.core.pool.Region;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;

@@ -1,4 +1,4 @@
-package io.muster.core.reduce;
+package io.muster.core.memory;
 
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
@@ -12,8 +12,8 @@ import java.lang.foreign.MemorySegment;
 
 /** Single elements of any type, at byte offsets. */
 public final class Elements {
-  static final short FLOAT16_NAN = 0x7e00;
-  static final short BFLOAT16_NAN = 0x7fc0;
+  private static final short FLOAT16_NAN = 0x7e00;
+  private static final short BFLOAT16_NAN = 0x7fc0;
 
   private Elements() {}
 
@@ -31,7 +31,7 @@ public final class Elements {
   }
 
   /** Writes the low bits of a value as an element of {@code BOOL} or an integer type. */
-  static void setInteger(DType dtype, MemorySegment memory, long offset, long value) {
+  public static void setInteger(DType dtype, MemorySegment memory, long offset, long value) {
     switch (dtype.byteSize()) {
       case 1 -> memory.set(JAVA_BYTE, offset, (byte) value);
       case 2 -> memory.set(JAVA_SHORT_UNALIGNED, offset, (short) value);

@@ -1,4 +1,4 @@
-package io.muster.core.reduce;
+package io.muster.core.memory;
 
 import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
@@ -32,7 +32,7 @@ import org.jspecify.annotations.Nullable;
 @SuppressWarnings("restricted")
 public final class NativeLibrary {
   /** The entry points for one instruction set. */
-  record InstructionSet(
+  public record InstructionSet(
       String name, MemorySegment reduce, MemorySegment copy, MemorySegment stream) {}
 
   /** The instruction sets that this processor has, best first, or why there is none and the fix. */
@@ -51,13 +51,14 @@ public final class NativeLibrary {
   /** How {@link #describe} begins if the library is in use. */
   public static final String IN_USE = "native, with ";
 
+  private static final String RESOURCE_PREFIX = "/io/muster/core/reduce/kernels-";
   private static final int POINTERS_PER_SET = 4;
   private static final int MAX_SETS = 3;
 
   private static final Loaded LOADED = load();
 
   /** Null if the library cannot be used. */
-  static final @Nullable InstructionSet BEST =
+  public static final @Nullable InstructionSet BEST =
       LOADED.sets.isEmpty() ? null : LOADED.sets.getFirst();
 
   /** Calls any entry point, since all have one type. */
@@ -80,7 +81,8 @@ public final class NativeLibrary {
     String system = System.getProperty("os.name");
     String processor = System.getProperty("os.arch");
     try (InputStream library =
-        NativeLibrary.class.getResourceAsStream(String.join("", "kernels-", processor, ".so"))) {
+        NativeLibrary.class.getResourceAsStream(
+            String.join("", RESOURCE_PREFIX, processor, ".so"))) {
       if (library == null || !system.equals("Linux")) {
         return new Loaded(
             "this build of Muster has none for %s on %s".formatted(system, processor),
@@ -135,7 +137,7 @@ public final class NativeLibrary {
   }
 
   /** Returns the instruction sets that this processor has, best first. */
-  static List<InstructionSet> instructionSets() {
+  public static List<InstructionSet> instructionSets() {
     return LOADED.sets;
   }
 
@@ -172,7 +174,7 @@ public final class NativeLibrary {
   }
 
   /** Checks the output, and calls an entry point. The caller has checked what that will read. */
-  static void call(
+  public static void call(
       MemorySegment kernel,
       MemorySegment input,
       long inputOffset,

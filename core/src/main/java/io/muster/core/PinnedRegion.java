@@ -1,8 +1,8 @@
-package io.muster.core.pool;
+package io.muster.core;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.core.MemoryPool;
+import io.muster.core.pool.Region;
 import java.lang.foreign.MemorySegment;
 import java.util.HashMap;
 import java.util.Map;
@@ -10,12 +10,12 @@ import java.util.Map;
 /**
  * A region whose memory is pinned as it is committed. One copy by a device cannot span two steps.
  */
-public final class PinnedRegion implements Region {
+final class PinnedRegion implements Region {
   private final Region region;
   private final MemoryPool.Pinner pinner;
   private final Map<Long, MemorySegment> steps = new HashMap<>();
 
-  public PinnedRegion(Region region, MemoryPool.Pinner pinner) {
+  PinnedRegion(Region region, MemoryPool.Pinner pinner) {
     this.region = region;
     this.pinner = pinner;
   }
