@@ -17,6 +17,12 @@ import org.jspecify.annotations.Nullable;
  * <p>The exception is a collective of {@link SinglePhase}.
  */
 public final class AlgorithmRunner implements AutoCloseable {
+  /** The scratch space that a workspace needs: algorithms work on one frame's bytes at a time. */
+  public static final int SCRATCH_BYTES = Frame.MAX_PAYLOAD_BYTES;
+
+  /** The longest retained result. A single-phase collective gathers it in one frame. */
+  public static final int MAX_RETAINED_RESULT_BYTES = Frame.MAX_PAYLOAD_BYTES;
+
   /**
    * Up to this much sent per rank, or half of it to one peer, one hop beats moving the least data.
    */
@@ -27,7 +33,7 @@ public final class AlgorithmRunner implements AutoCloseable {
 
   private final Peers peers;
   private final Plan plan;
-  private final Span pendingResult = Span.allocate(Frame.MAX_PAYLOAD_BYTES);
+  private final Span pendingResult = Span.allocate(MAX_RETAINED_RESULT_BYTES);
   private final OneShotAllReduce oneShot;
   private final SmallAllGather smallAllGather;
   private final Reduction directReduction;

@@ -3,7 +3,6 @@ package io.muster.collectives;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 
 /** A run of bytes on its way from one peer's {@link BulkSend} into the output. */
 final class BulkReceive implements Workspace.Source {
@@ -23,6 +22,7 @@ final class BulkReceive implements Workspace.Source {
 
   private boolean readingRemotely;
   private int acksOwed;
+  private CollectiveFrameType ackType = CollectiveFrameType.WINDOW_ACK;
   private boolean refusalOwed;
 
   BulkReceive(Peers peers) {
@@ -70,7 +70,7 @@ final class BulkReceive implements Workspace.Source {
 
   private int takeChunk(Workspace workspace) {
     int chunk = (int) Math.min(BulkSend.CHUNK_BYTES, length - received);
-    Frame frame = peers.peek(peer, FrameType.RESULT, chunk);
+    Frame frame = peers.peek(peer, CollectiveFrameType.RESULT, chunk);
     if (frame == null) {
       return 0;
     }
@@ -82,12 +82,13 @@ final class BulkReceive implements Workspace.Source {
     if (allowed < length && allowed - received <= BulkSend.WINDOW_BYTES - BulkSend.BYTES_PER_ACK) {
       allowed += BulkSend.BYTES_PER_ACK;
       acksOwed++;
+      ackType = CollectiveFrameType.WINDOW_ACK;
     }
     return 1;
   }
 
   private int takeExport() {
-    Frame frame = begun ? null : peers.peek(peer, FrameType.EXPORT, Long.BYTES);
+    Frame frame = begun ? null : peers.peek(peer, CollectiveFrameType.EXPORT, Long.BYTES);
     if (frame == null) {
       return 0;
     }
@@ -104,6 +105,7 @@ final class BulkReceive implements Workspace.Source {
       received += bytes;
       readingRemotely = received < length;
       acksOwed += readingRemotely ? 0 : 1;
+      ackType = CollectiveFrameType.EXPORT_ACK;
     } else {
       readingRemotely = false;
       allowed = received + BulkSend.WINDOW_BYTES;
@@ -120,11 +122,11 @@ final class BulkReceive implements Workspace.Source {
 
   private int answer() {
     if (acksOwed > 0) {
-      int sent = peers.signal(peer, FrameType.ACK) ? 1 : 0;
+      int sent = peers.signal(peer, ackType) ? 1 : 0;
       acksOwed -= sent;
       return sent;
     }
-    if (!peers.sendNumber(peer, FrameType.REFUSAL, received)) {
+    if (!peers.sendNumber(peer, CollectiveFrameType.EXPORT_REFUSED, received)) {
       return 0;
     }
     refusalOwed = false;

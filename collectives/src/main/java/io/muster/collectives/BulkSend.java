@@ -2,7 +2,6 @@ package io.muster.collectives;
 
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 
 /**
  * A run of bytes on its way to one peer, whose {@link BulkReceive} takes it.
@@ -83,7 +82,7 @@ final class BulkSend {
   }
 
   private int export(long address) {
-    if (begun || !peers.sendNumber(peer, FrameType.EXPORT, address)) {
+    if (begun || !peers.sendNumber(peer, CollectiveFrameType.EXPORT, address)) {
       return 0;
     }
     peers.lane(peer).onExported(length);
@@ -94,11 +93,12 @@ final class BulkSend {
   }
 
   private int takeExportAnswer() {
-    if (exportPending && peers.takeSignal(peer, FrameType.ACK)) {
+    if (exportPending && peers.takeSignal(peer, CollectiveFrameType.EXPORT_ACK)) {
       exportPending = false;
       return 1;
     }
-    Frame refusal = exportPending ? peers.peek(peer, FrameType.REFUSAL, Long.BYTES) : null;
+    Frame refusal =
+        exportPending ? peers.peek(peer, CollectiveFrameType.EXPORT_REFUSED, Long.BYTES) : null;
     if (refusal == null) {
       return 0;
     }
@@ -118,7 +118,7 @@ final class BulkSend {
     if (sent + chunk > ready || sent == allowed) {
       return 0;
     }
-    Frame frame = peers.claim(peer, FrameType.RESULT, chunk);
+    Frame frame = peers.claim(peer, CollectiveFrameType.RESULT, chunk);
     if (frame == null) {
       return 0;
     }
@@ -135,7 +135,7 @@ final class BulkSend {
 
   /** Takes an acknowledgement as soon as it comes, since the peer's own bytes may be behind it. */
   private int widenWindow() {
-    if (allowed >= length || !peers.takeSignal(peer, FrameType.ACK)) {
+    if (allowed >= length || !peers.takeSignal(peer, CollectiveFrameType.WINDOW_ACK)) {
       return 0;
     }
     allowed += BYTES_PER_ACK;

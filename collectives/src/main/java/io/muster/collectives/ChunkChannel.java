@@ -3,7 +3,6 @@ package io.muster.collectives;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
@@ -73,10 +72,11 @@ final class ChunkChannel {
    */
   boolean contribute(Workspace workspace, int peer, long offset, int length, int frame) {
     if (!contributesOnSharedBuffer(workspace)) {
-      return copy(workspace, peer, FrameType.CONTRIBUTION, offset, length, frame);
+      return copy(workspace, peer, CollectiveFrameType.CONTRIBUTION, offset, length, frame);
     }
     workspace.saveForPeers(offset + length);
-    return point(peer, FrameType.CONTRIBUTION, SharedStaging.UNDO_OFFSET + offset, length);
+    return point(
+        peer, CollectiveFrameType.CONTRIBUTION, SharedStaging.UNDO_OFFSET + offset, length);
   }
 
   /**
@@ -95,20 +95,20 @@ final class ChunkChannel {
   boolean share(
       Workspace workspace, int peer, long sharedBufferOffset, long offset, int length, int frame) {
     return staging.accepted() == null
-        ? copy(workspace, peer, FrameType.RESULT, offset, length, frame)
-        : point(peer, FrameType.RESULT, sharedBufferOffset, length);
+        ? copy(workspace, peer, CollectiveFrameType.RESULT, offset, length, frame)
+        : point(peer, CollectiveFrameType.RESULT, sharedBufferOffset, length);
   }
 
   /** An empty chunk takes one frame. */
   private boolean copy(
-      Workspace workspace, int peer, FrameType type, long offset, int length, int frame) {
+      Workspace workspace, int peer, CollectiveFrameType type, long offset, int length, int frame) {
     int sent = frame * Frame.MAX_PAYLOAD_BYTES;
     return (frame > 0 && sent >= length)
         || peers.send(
             workspace, peer, type, offset + sent, Math.min(length - sent, Frame.MAX_PAYLOAD_BYTES));
   }
 
-  private boolean point(int peer, FrameType type, long offset, int length) {
+  private boolean point(int peer, CollectiveFrameType type, long offset, int length) {
     Frame frame = peers.claim(peer, type, Long.BYTES);
     if (frame == null) {
       return false;
@@ -125,7 +125,7 @@ final class ChunkChannel {
    *
    * @param done how much of the chunk has been released
    */
-  @Nullable Span peek(int peer, FrameType type, int length, int done) {
+  @Nullable Span peek(int peer, CollectiveFrameType type, int length, int done) {
     Frame frame = peers.peek(peer, type);
     if (frame == null) {
       return null;
@@ -172,7 +172,7 @@ final class ChunkChannel {
     int bytes = length - done;
     for (int distance = 1; distance < peers.size(); distance++) {
       int peer = peers.around(-distance);
-      Span chunk = peek(peer, FrameType.CONTRIBUTION, length, done);
+      Span chunk = peek(peer, CollectiveFrameType.CONTRIBUTION, length, done);
       if (chunk == null) {
         return -1;
       }

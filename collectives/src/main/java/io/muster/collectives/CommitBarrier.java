@@ -1,7 +1,5 @@
 package io.muster.collectives;
 
-import io.muster.transport.FrameType;
-
 /**
  * Every rank says "I hold my result", and learns that all have. Alone, it is the barrier.
  *
@@ -40,11 +38,12 @@ final class CommitBarrier {
     int partners = Math.min(RADIX - 1, (peers.size() - 1) / stride);
     int before = sentFrames + receivedFrames;
     while (sentFrames < partners
-        && peers.signal(peers.around((sentFrames + 1) * stride), FrameType.PREPARED)) {
+        && peers.signal(peers.around((sentFrames + 1) * stride), CollectiveFrameType.PREPARED)) {
       sentFrames++;
     }
     while (receivedFrames < partners
-        && peers.takeSignal(peers.around(-(receivedFrames + 1) * stride), FrameType.PREPARED)) {
+        && peers.takeSignal(
+            peers.around(-(receivedFrames + 1) * stride), CollectiveFrameType.PREPARED)) {
       receivedFrames++;
     }
     int work = sentFrames + receivedFrames - before;

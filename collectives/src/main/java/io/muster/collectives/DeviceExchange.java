@@ -7,8 +7,8 @@ import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.StagingRing;
 import io.muster.core.memory.Workspace;
-import io.muster.transport.parcel.DeviceChunks;
-import io.muster.transport.parcel.Extent;
+import io.muster.transport.device.DeviceChunks;
+import io.muster.transport.device.Extent;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -55,7 +55,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   DeviceExchange(Peers peers, Plan plan, DeviceWorkspace workspace, int slots) {
     super(peers, plan);
     this.workspace = workspace;
-    ringBytes = (long) StagingRing.BUFFERS * DeviceChunks.exportedBytes(slots);
+    ringBytes = (long) StagingRing.BUFFERS * DeviceChunks.maxChunkBytes(slots);
     schedule = new DeviceSchedule(plan, peers.size());
     for (int distance = 1; distance < peers.size(); distance++) {
       others.add(new DevicePeer(peers, peers.around(distance), workspace.device(), slots));

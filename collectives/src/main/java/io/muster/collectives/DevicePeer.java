@@ -2,11 +2,11 @@ package io.muster.collectives;
 
 import io.muster.core.memory.Device;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
-import io.muster.transport.parcel.DeviceReceiver;
-import io.muster.transport.parcel.DeviceSender;
-import io.muster.transport.parcel.FrameSink;
+import io.muster.transport.device.DeviceChunks;
+import io.muster.transport.device.DeviceReceiver;
+import io.muster.transport.device.DeviceSender;
+import io.muster.transport.device.FrameSink;
 import io.muster.transport.wire.WireException;
 import org.jspecify.annotations.Nullable;
 
@@ -22,8 +22,8 @@ final class DevicePeer implements FrameSink, AutoCloseable {
   DevicePeer(Peers peers, int index, Device device, int slots) {
     this.peers = peers;
     this.index = index;
-    sender = new DeviceSender(this, device, slots);
-    receiver = new DeviceReceiver(this, device, slots);
+    sender = new DeviceSender(this, device, DeviceChunks.maxChunkBytes(slots));
+    receiver = new DeviceReceiver(this, device, DeviceChunks.maxChunkBytes(slots));
   }
 
   @Override
@@ -33,7 +33,7 @@ final class DevicePeer implements FrameSink, AutoCloseable {
 
   @Override
   public @Nullable Frame claim(int length) {
-    return peers.claim(index, FrameType.DEVICE_COLLECTIVE, length);
+    return peers.claim(index, CollectiveFrameType.DEVICE, length);
   }
 
   boolean isDone() {
@@ -46,7 +46,7 @@ final class DevicePeer implements FrameSink, AutoCloseable {
     for (Frame frame;
         work < MAX_FRAMES_PER_CYCLE
             && !isDone()
-            && (frame = peers.peek(index, FrameType.DEVICE_COLLECTIVE)) != null;
+            && (frame = peers.peek(index, CollectiveFrameType.DEVICE)) != null;
         work++) {
       try {
         if (DeviceSender.isAnswer(frame)) {

@@ -2,7 +2,6 @@ package io.muster.collectives;
 
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 
 /**
  * A reduction in one hop: each rank is sent everything that its output depends on. That is the
@@ -69,7 +68,7 @@ final class DirectReduction extends Reduction {
   private boolean receive(Workspace workspace) {
     int self = peers.self();
     if (!plan.flows(self, self)) {
-      return reduced < sent && peers.takeSignal(plan.root(), FrameType.CONTRIBUTION);
+      return reduced < sent && peers.takeSignal(plan.root(), CollectiveFrameType.CONTRIBUTION);
     }
     // In place, reducing overwrites the input, so that part must have been sent to all. Waiting for
     // the whole chunk would leave two ranks stuck at links that hold less than one.

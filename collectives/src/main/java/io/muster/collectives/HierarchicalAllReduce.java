@@ -3,7 +3,6 @@ package io.muster.collectives;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import java.util.ArrayDeque;
 import java.util.Arrays;
 import org.agrona.collections.LongArrayQueue;
@@ -112,7 +111,8 @@ final class HierarchicalAllReduce extends Algorithm {
     }
     int leader = hosts.leader(hosts.own(), toContribute);
     if (leader != peers.self()) {
-      Frame frame = peers.claim(leader, FrameType.CONTRIBUTION, chunks.length(toContribute));
+      Frame frame =
+          peers.claim(leader, CollectiveFrameType.CONTRIBUTION, chunks.length(toContribute));
       if (frame == null) {
         return false;
       }
@@ -139,7 +139,7 @@ final class HierarchicalAllReduce extends Algorithm {
     Span partial =
         completer == peers.self()
             ? keep(length * width)
-            : peers.claim(completer, FrameType.CONTRIBUTION, length * width);
+            : peers.claim(completer, CollectiveFrameType.CONTRIBUTION, length * width);
     if (partial == null) {
       return false;
     }
@@ -172,7 +172,7 @@ final class HierarchicalAllReduce extends Algorithm {
     if (peer == peers.self()) {
       return true;
     }
-    Frame frame = peers.peek(peer, FrameType.CONTRIBUTION, length);
+    Frame frame = peers.peek(peer, CollectiveFrameType.CONTRIBUTION, length);
     if (frame != null) {
       operands[index] = frame;
     }
@@ -220,7 +220,7 @@ final class HierarchicalAllReduce extends Algorithm {
       Frame frame =
           queue.isEmpty()
               ? null
-              : peers.peek(peer, FrameType.RESULT, chunks.length(queue.peekLong()));
+              : peers.peek(peer, CollectiveFrameType.RESULT, chunks.length(queue.peekLong()));
       if (frame != null) {
         workspace.writeOutput(chunks.offset(queue.removeLong()), frame);
         peers.release(peer);
@@ -248,7 +248,11 @@ final class HierarchicalAllReduce extends Algorithm {
           sharedWith < leaders ? hosts.leader(sharedWith, chunk) : localPeers[sharedWith - leaders];
       if (peer != peers.self()
           && !peers.send(
-              workspace, peer, FrameType.RESULT, chunks.offset(chunk), chunks.length(chunk))) {
+              workspace,
+              peer,
+              CollectiveFrameType.RESULT,
+              chunks.offset(chunk),
+              chunks.length(chunk))) {
         return work;
       }
     }

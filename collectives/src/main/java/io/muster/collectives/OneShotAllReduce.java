@@ -2,7 +2,6 @@ package io.muster.collectives;
 
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
-import io.muster.transport.FrameType;
 
 /**
  * The all-reduce with the least delay: each of a few ranks sends its input to all the others, in
@@ -40,7 +39,8 @@ final class OneShotAllReduce extends SinglePhase {
     int length = retainedResult.length();
     int work = 0;
     for (; sentFrames < operands.length - 1; sentFrames++, work++) {
-      if (!peers.send(workspace, peers.around(sentFrames + 1), FrameType.CONTRIBUTION, 0, length)) {
+      if (!peers.send(
+          workspace, peers.around(sentFrames + 1), CollectiveFrameType.CONTRIBUTION, 0, length)) {
         return work;
       }
     }

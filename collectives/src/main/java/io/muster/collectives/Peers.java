@@ -2,7 +2,6 @@ package io.muster.collectives;
 
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
 import io.muster.transport.SharedBuffer;
 import java.util.Arrays;
@@ -110,8 +109,9 @@ final class Peers {
   }
 
   /** Returns a frame to fill and {@link #commit}, or null if there is no room yet. */
-  @Nullable Frame claim(int peer, FrameType type, int length) {
-    Frame frame = lanes[peer].claim(type, length, round, sequence, fingerprint + salts[peer]);
+  @Nullable Frame claim(int peer, CollectiveFrameType type, int length) {
+    Frame frame =
+        lanes[peer].claimPulled(type.ordinal(), length, round, sequence, fingerprint + salts[peer]);
     if (frame == null) {
       awaited = peer;
     }
@@ -123,7 +123,7 @@ final class Peers {
   }
 
   /** Sends a frame without a payload, or returns false if there is no room yet. */
-  boolean signal(int peer, FrameType type) {
+  boolean signal(int peer, CollectiveFrameType type) {
     boolean claimed = claim(peer, type, 0) != null;
     if (claimed) {
       commit(peer);
@@ -132,7 +132,7 @@ final class Peers {
   }
 
   /** Sends a frame that is one number, or returns false if there is no room yet. */
-  boolean sendNumber(int peer, FrameType type, long number) {
+  boolean sendNumber(int peer, CollectiveFrameType type, long number) {
     Frame frame = claim(peer, type, Long.BYTES);
     if (frame != null) {
       frame.number(number);
@@ -145,12 +145,12 @@ final class Peers {
    * Sends a contribution from the input or a result from the output, or returns false if there is
    * no room yet.
    */
-  boolean send(Workspace workspace, int peer, FrameType type, long offset, int length) {
+  boolean send(Workspace workspace, int peer, CollectiveFrameType type, long offset, int length) {
     Frame frame = claim(peer, type, length);
     if (frame == null) {
       return false;
     }
-    if (type == FrameType.RESULT) {
+    if (type == CollectiveFrameType.RESULT) {
       workspace.readOutput(offset, frame);
     } else if (length > 0) {
       workspace.readInput(offset, frame);
@@ -160,15 +160,15 @@ final class Peers {
   }
 
   /** Returns whether the peer's next frame is of a type that this rank does not wait for. */
-  boolean hasSent(int peer, FrameType type) {
+  boolean hasSent(int peer, CollectiveFrameType type) {
     Frame frame = current(peer);
-    return frame != null && frame.type() == type;
+    return frame != null && frame.type() == type.ordinal();
   }
 
   /** Returns the peer's next frame if it has come and is of this type, to be read and released. */
-  @Nullable Frame peek(int peer, FrameType type) {
+  @Nullable Frame peek(int peer, CollectiveFrameType type) {
     Frame frame = current(peer);
-    if (frame == null || frame.type() != type) {
+    if (frame == null || frame.type() != type.ordinal()) {
       awaited = peer;
       return null;
     }
@@ -176,14 +176,16 @@ final class Peers {
   }
 
   /** Likewise, for a frame that must have this length. */
-  @Nullable Frame peek(int peer, FrameType type, int length) {
+  @Nullable Frame peek(int peer, CollectiveFrameType type, int length) {
     return ifOfLength(peer, peek(peer, type), length);
   }
 
   /** Returns a frame that was peeked, or gives up its link if it has another length. */
   @Nullable Frame ifOfLength(int peer, @Nullable Frame frame, int length) {
     if (frame != null && frame.length() != length) {
-      lanes[peer].fail("%s with %d bytes, not %d".formatted(frame.type(), frame.length(), length));
+      lanes[peer].fail(
+          "%s with %d bytes, not %d"
+              .formatted(CollectiveFrameType.of(frame), frame.length(), length));
       return null;
     }
     return frame;
@@ -194,7 +196,7 @@ final class Peers {
   }
 
   /** Consumes a frame without a payload, or returns false if it has not come. */
-  boolean takeSignal(int peer, FrameType type) {
+  boolean takeSignal(int peer, CollectiveFrameType type) {
     boolean came = peek(peer, type, 0) != null;
     if (came) {
       release(peer);
@@ -206,6 +208,10 @@ final class Peers {
     for (Frame frame; (frame = lanes[peer].peek()) != null; lanes[peer].release()) {
       int age = frame.round() != round ? round - frame.round() : sequence - frame.sequence();
       if (age < 0) {
+        return null;
+      }
+      if (age == 0 && CollectiveFrameType.of(frame) == null) {
+        lanes[peer].fail("unknown frame type " + frame.type());
         return null;
       }
       if (age == 0) {

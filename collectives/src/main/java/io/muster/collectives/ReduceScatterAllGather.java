@@ -3,7 +3,6 @@ package io.muster.collectives;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import java.util.Arrays;
 
 /**
@@ -142,7 +141,7 @@ final class ReduceScatterAllGather extends Reduction {
     long chunk = chunk(reducedStripes, peers.self());
     Frame frame =
         chunk < chunks.count() && channel.collect(operands, chunks.length(chunk), 0) >= 0
-            ? peers.claim(plan.root(), FrameType.RESULT, chunks.length(chunk))
+            ? peers.claim(plan.root(), CollectiveFrameType.RESULT, chunks.length(chunk))
             : null;
     if (frame == null) {
       return 0;
@@ -194,7 +193,8 @@ final class ReduceScatterAllGather extends Reduction {
     long chunk = nextToCollect[owner];
     int length = chunks.length(chunk);
     while (collectedOfChunk[owner] < length) {
-      Span result = channel.peek(owner, FrameType.RESULT, length, collectedOfChunk[owner]);
+      Span result =
+          channel.peek(owner, CollectiveFrameType.RESULT, length, collectedOfChunk[owner]);
       if (result == null) {
         return false;
       }

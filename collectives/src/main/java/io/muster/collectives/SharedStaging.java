@@ -4,7 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import io.muster.transport.SharedBuffer;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
@@ -41,7 +40,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   private final @Nullable SharedBuffer[] peerBuffers;
 
   /** The answer that is owed to each peer's offer. */
-  private final @Nullable FrameType[] answers;
+  private final @Nullable CollectiveFrameType[] answers;
 
   private @Nullable SharedBuffer own;
   private @Nullable Workspace undoCopyUser;
@@ -67,7 +66,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
     super(peers, plan);
     possible = oneHost && peers.size() > 1 && peers.size() <= CommitBarrier.RADIX;
     peerBuffers = new SharedBuffer[peers.size()];
-    answers = new FrameType[peers.size()];
+    answers = new CollectiveFrameType[peers.size()];
   }
 
   /**
@@ -189,7 +188,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   }
 
   private int offer(int peer) {
-    if (!peers.sendNumber(peer, FrameType.OFFER, requireNonNull(own).id())) {
+    if (!peers.sendNumber(peer, CollectiveFrameType.OFFER, requireNonNull(own).id())) {
       return 0;
     }
     offered++;
@@ -201,15 +200,18 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
     for (int distance = 1; distance < peers.size(); distance++) {
       int peer = peers.around(distance);
       Frame offer =
-          peers.hasSent(peer, FrameType.OFFER)
-              ? peers.peek(peer, FrameType.OFFER, Long.BYTES)
+          peers.hasSent(peer, CollectiveFrameType.OFFER)
+              ? peers.peek(peer, CollectiveFrameType.OFFER, Long.BYTES)
               : null;
       if (offer != null) {
         closePeerBuffer(peer);
         SharedBuffer.Factory factory = peers.lane(peer).sharedBufferFactory();
         peerBuffers[peer] =
             factory == null ? null : factory.map(offer.number(), capacityFor(plan.byteSize()));
-        answers[peer] = peerBuffers[peer] != null ? FrameType.ACK : FrameType.REFUSAL;
+        answers[peer] =
+            peerBuffers[peer] != null
+                ? CollectiveFrameType.OFFER_ACK
+                : CollectiveFrameType.OFFER_REFUSED;
         peers.release(peer);
         work++;
       }
@@ -221,7 +223,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   private int exchangeAnswers() {
     int work = 0;
     for (int peer = 0; peer < peers.size(); peer++) {
-      FrameType answer = answers[peer];
+      CollectiveFrameType answer = answers[peer];
       if (answer != null) {
         if (!peers.signal(peer, answer)) {
           return work;
@@ -232,9 +234,9 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
     }
     for (; offering && answered < peers.size() - 1; answered++, work++) {
       int peer = peers.around(answered + 1);
-      if (peers.takeSignal(peer, FrameType.REFUSAL)) {
+      if (peers.takeSignal(peer, CollectiveFrameType.OFFER_REFUSED)) {
         deniedBytes = 0;
-      } else if (!peers.takeSignal(peer, FrameType.ACK)) {
+      } else if (!peers.takeSignal(peer, CollectiveFrameType.OFFER_ACK)) {
         return work;
       }
     }

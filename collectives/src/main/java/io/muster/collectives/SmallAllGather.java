@@ -3,7 +3,6 @@ package io.muster.collectives;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import java.util.Arrays;
 
 /**
@@ -99,7 +98,8 @@ final class SmallAllGather extends SinglePhase {
 
   private boolean send(int distance) {
     int peer = peers.around(distance);
-    Frame frame = peers.claim(peer, FrameType.CONTRIBUTION, bytesFrom(peers.self(), distance));
+    Frame frame =
+        peers.claim(peer, CollectiveFrameType.CONTRIBUTION, bytesFrom(peers.self(), distance));
     if (frame == null) {
       return false;
     }
@@ -110,7 +110,7 @@ final class SmallAllGather extends SinglePhase {
 
   private boolean receive(int distance) {
     int peer = peers.around(-distance);
-    Frame frame = peers.peek(peer, FrameType.CONTRIBUTION, bytesFrom(peer, distance));
+    Frame frame = peers.peek(peer, CollectiveFrameType.CONTRIBUTION, bytesFrom(peer, distance));
     if (frame == null) {
       return false;
     }

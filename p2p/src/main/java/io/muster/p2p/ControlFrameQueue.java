@@ -1,12 +1,10 @@
 package io.muster.p2p;
 
-import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
 import org.agrona.collections.LongArrayQueue;
 
 /** Frames without a payload for one peer, waiting in order for room in its link. */
 final class ControlFrameQueue {
-  private static final FrameType[] TYPES = FrameType.values();
 
   private final Lane lane;
 
@@ -19,7 +17,7 @@ final class ControlFrameQueue {
     this.lane = lane;
   }
 
-  void add(FrameType type, int id, long key) {
+  void add(P2pFrameType type, int id, long key) {
     waiting.addLong((long) type.ordinal() << 32 | Integer.toUnsignedLong(id));
     keys.addLong(key);
   }
@@ -28,7 +26,7 @@ final class ControlFrameQueue {
     int work = 0;
     for (; !waiting.isEmpty(); work++) {
       long next = waiting.peekLong();
-      if (lane.claim(TYPES[(int) (next >>> 32)], 0, (int) next, keys.peekLong()) == null) {
+      if (lane.claimPushed((int) (next >>> 32), 0, (int) next, keys.peekLong()) == null) {
         break;
       }
       lane.commit();

@@ -5,12 +5,12 @@ import static java.util.Objects.requireNonNull;
 import io.muster.core.MusterException;
 import io.muster.core.memory.Device;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
-import io.muster.transport.parcel.DeviceReceiver;
-import io.muster.transport.parcel.DeviceSender;
-import io.muster.transport.parcel.Extent;
-import io.muster.transport.parcel.FrameSink;
+import io.muster.transport.device.DeviceChunks;
+import io.muster.transport.device.DeviceReceiver;
+import io.muster.transport.device.DeviceSender;
+import io.muster.transport.device.Extent;
+import io.muster.transport.device.FrameSink;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -100,7 +100,7 @@ abstract class DeviceTransfer implements FrameSink {
   @Override
   public final @Nullable Frame claim(int length) {
     Transfer own = requireNonNull(transfer);
-    return lane.claim(FrameType.DEVICE_MESSAGE, length, own.id, own.tag);
+    return lane.claimPushed(P2pFrameType.DEVICE.ordinal(), length, own.id, own.tag);
   }
 
   /** The messages that leave. */
@@ -114,7 +114,7 @@ abstract class DeviceTransfer implements FrameSink {
     @Override
     void begin(Device device, List<Extent> runs) {
       if (sender == null) {
-        sender = new DeviceSender(this, device, ranks);
+        sender = new DeviceSender(this, device, DeviceChunks.maxChunkBytes(ranks));
       }
       sender.begin(runs);
     }
@@ -154,7 +154,7 @@ abstract class DeviceTransfer implements FrameSink {
     @Override
     void begin(Device device, List<Extent> runs) {
       if (receiver == null) {
-        receiver = new DeviceReceiver(this, device, ranks);
+        receiver = new DeviceReceiver(this, device, DeviceChunks.maxChunkBytes(ranks));
       }
       receiver.begin(runs);
     }

@@ -5,7 +5,6 @@ import io.muster.core.MusterException;
 import io.muster.core.OperationTimeoutException;
 import io.muster.core.memory.Span;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
 import io.muster.transport.wire.WireException;
 import java.lang.foreign.MemorySegment;
@@ -18,6 +17,8 @@ import org.agrona.collections.Int2ObjectHashMap;
 
 /** The messages from one peer: its credit, and the long messages that are flowing in. */
 final class Inbox {
+  private static final DType[] DTYPES = DType.values();
+
   private final int source;
   private final ControlFrameQueue signals;
   private final Matching matching;
@@ -60,7 +61,7 @@ final class Inbox {
 
   void onEager(Frame frame) {
     int tag = (int) frame.key();
-    DType dtype = frame.dtype();
+    DType dtype = dtypeOf(frame);
     long count = frame.length() >> Integer.numberOfTrailingZeros(dtype.byteSize());
     int slots = spend(Credits.of(frame.length()));
     Transfer receive = matching.takeReceive(source, tag);
@@ -76,7 +77,7 @@ final class Inbox {
     int tag = (int) frame.key();
     int slots = solicited ? 0 : spend(Credits.of(0));
     long count = frame.number();
-    DType dtype = frame.dtype();
+    DType dtype = dtypeOf(frame);
     if (count < 0) {
       throw new WireException("a message of " + count + " elements");
     }
@@ -91,6 +92,13 @@ final class Inbox {
       askedTags.remove(tag);
       askIfAwaited(tag);
     }
+  }
+
+  private static DType dtypeOf(Frame frame) {
+    if (frame.detail() >= DTYPES.length) {
+      throw new WireException("unknown dtype " + frame.detail());
+    }
+    return DTYPES[frame.detail()];
   }
 
   /** Gives a message to the receive that it matched. */
@@ -113,9 +121,9 @@ final class Inbox {
       receive.id = id;
       flowing.put(id, receive);
       untouched.put(receive.tag, receive);
-      signals.add(FrameType.CTS, id, receive.device == null ? 0 : 1);
+      signals.add(P2pFrameType.CTS, id, receive.device == null ? 0 : 1);
     } else {
-      signals.add(FrameType.DECLINE, id, 0);
+      signals.add(P2pFrameType.DECLINE, id, 0);
     }
   }
 
@@ -164,7 +172,8 @@ final class Inbox {
   void onFreight(Frame frame) {
     Transfer receive = flowing.get(frame.sequence());
     if (receive == null) {
-      signals.add(FrameType.DECLINE, frame.sequence(), 0); // Or its sender would wait for answers.
+      signals.add(
+          P2pFrameType.DECLINE, frame.sequence(), 0); // Or its sender would wait for answers.
       return;
     }
     if (!receive.isFreight) {
@@ -202,7 +211,7 @@ final class Inbox {
 
   private boolean declineIfFailed(Transfer receive) {
     if (receive.isFreight && receive.failure() != null) {
-      signals.add(FrameType.DECLINE, receive.id, 0);
+      signals.add(P2pFrameType.DECLINE, receive.id, 0);
     }
     return true;
   }
@@ -245,7 +254,7 @@ final class Inbox {
   void askIfAwaited(int tag) {
     if (senderStalled && !askedTags.contains(tag) && matching.awaits(source, tag)) {
       askedTags.add(tag);
-      signals.add(FrameType.WANT, 0, tag);
+      signals.add(P2pFrameType.WANT, 0, tag);
     }
   }
 
@@ -266,7 +275,7 @@ final class Inbox {
 
   /** Credit ends a stall and cancels every question, on both sides. */
   private void giveBack() {
-    signals.add(FrameType.CREDIT, 0, freed);
+    signals.add(P2pFrameType.CREDIT, 0, freed);
     lent -= freed;
     freed = 0;
     senderStalled = false;

@@ -3,7 +3,6 @@ package io.muster.p2p;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
 import java.util.ArrayDeque;
 import java.util.HashSet;
@@ -15,6 +14,12 @@ import org.agrona.collections.Int2ObjectHashMap;
 
 /** The sends to one peer. Each waits for credit, then for a grant if it is long, then flows. */
 final class Outbox {
+  /** The longest message that is sent whole, without an RTS. It must fit one frame. */
+  static final int MAX_EAGER_BYTES = Frame.MAX_PAYLOAD_BYTES;
+
+  /** How much of a longer message each frame carries. */
+  static final int CHUNK_BYTES = Frame.MAX_PAYLOAD_BYTES;
+
   private static final int MAX_FRAMES_PER_CYCLE = 16;
 
   private final int self;
@@ -93,17 +98,17 @@ final class Outbox {
 
   /** Sends a message or its announcement, or returns false if it must wait for credit or room. */
   private boolean begin(Transfer send) {
-    boolean eager = send.totalBytes <= Frame.MAX_PAYLOAD_BYTES;
+    boolean eager = send.totalBytes <= MAX_EAGER_BYTES;
     int slots = Credits.of(eager ? (int) send.totalBytes : 0);
     if (slots > credit) {
       if (!stalled) {
         stalled = true;
         mayHaveWanted = true;
-        signals.add(FrameType.STALLED, 0, 0);
+        signals.add(P2pFrameType.STALLED, 0, 0);
       }
       return false;
     }
-    if (!(eager ? sendWhole(send) : announce(send, FrameType.RTS))) {
+    if (!(eager ? sendWhole(send) : announce(send, P2pFrameType.RTS))) {
       return false;
     }
     credit -= send.failure() == null ? slots : 0;
@@ -111,22 +116,23 @@ final class Outbox {
   }
 
   private boolean sendWhole(Transfer send) {
-    Frame frame = lane.claim(FrameType.EAGER, (int) send.totalBytes, 0, send.tag);
+    Frame frame =
+        lane.claimPushed(P2pFrameType.EAGER.ordinal(), (int) send.totalBytes, 0, send.tag);
     if (frame != null && send.read(frame)) {
-      frame.dtype(send.dtype);
+      frame.detail(send.dtype.ordinal());
       lane.commit();
       send.finish(self);
     }
     return frame != null;
   }
 
-  private boolean announce(Transfer send, FrameType type) {
+  private boolean announce(Transfer send, P2pFrameType type) {
     int id = lastId % Integer.MAX_VALUE + 1; // Never zero, which is that of whole messages.
-    Frame frame = lane.claim(type, Long.BYTES, id, send.tag);
+    Frame frame = lane.claimPushed(type.ordinal(), Long.BYTES, id, send.tag);
     if (frame == null) {
       return false;
     }
-    frame.dtype(send.dtype);
+    frame.detail(send.dtype.ordinal());
     frame.number(send.count());
     lane.commit();
     lastId = id;
@@ -144,7 +150,7 @@ final class Outbox {
         sends.hasNext() && !wantedTags.isEmpty(); ) {
       Transfer send = sends.next();
       if (wantedTags.contains(send.tag)) {
-        if (!announce(send, FrameType.SOLICITED_RTS)) {
+        if (!announce(send, P2pFrameType.SOLICITED_RTS)) {
           return work;
         }
         wantedTags.remove(send.tag);
@@ -164,8 +170,8 @@ final class Outbox {
     if (send.isFreight) {
       return ship(send);
     }
-    int length = (int) Math.min(Frame.MAX_PAYLOAD_BYTES, send.totalBytes - send.movedBytes);
-    Frame frame = lane.claim(FrameType.CHUNK, length, send.id, send.tag);
+    int length = (int) Math.min(CHUNK_BYTES, send.totalBytes - send.movedBytes);
+    Frame frame = lane.claimPushed(P2pFrameType.CHUNK.ordinal(), length, send.id, send.tag);
     if (frame == null) {
       return false;
     }
@@ -255,7 +261,7 @@ final class Outbox {
   }
 
   private boolean withdraw(Transfer send) {
-    signals.add(FrameType.WITHDRAW, send.id, send.tag);
+    signals.add(P2pFrameType.WITHDRAW, send.id, send.tag);
     return true;
   }
 }

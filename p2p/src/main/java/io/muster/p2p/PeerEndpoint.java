@@ -2,9 +2,8 @@ package io.muster.p2p;
 
 import io.muster.core.RankFailedException;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
-import io.muster.transport.parcel.DeviceSender;
+import io.muster.transport.device.DeviceSender;
 import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -55,12 +54,12 @@ final class PeerEndpoint {
   }
 
   void onFrame(Frame frame) {
-    switch (frame.type()) {
+    switch (P2pFrameType.of(frame.type())) {
       case EAGER -> inbox.onEager(frame);
       case RTS -> inbox.onAnnounce(frame, false);
       case SOLICITED_RTS -> inbox.onAnnounce(frame, true);
       case CHUNK -> inbox.onChunk(frame);
-      case DEVICE_MESSAGE -> onFreight(frame);
+      case DEVICE -> onFreight(frame);
       case WITHDRAW -> inbox.onWithdraw(frame.sequence(), (int) frame.key());
       case STALLED -> inbox.onStalled();
       case CREDIT -> outbox.onCredit(frame.key());
@@ -68,7 +67,6 @@ final class PeerEndpoint {
       case CTS -> outbox.onGrant(frame.sequence(), frame.key() != 0);
       case DECLINE -> outbox.onDecline(frame.sequence());
       case CLOSING -> refuseSends("has closed its group");
-      default -> throw new AssertionError(frame.type());
     }
   }
 
@@ -104,7 +102,7 @@ final class PeerEndpoint {
   /** Tells the peer not to wait for receives that will never be posted. */
   void sayClosing() {
     if (lane.isOpen()) {
-      signals.add(FrameType.CLOSING, 0, 0);
+      signals.add(P2pFrameType.CLOSING, 0, 0);
     }
   }
 

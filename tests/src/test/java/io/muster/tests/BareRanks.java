@@ -6,7 +6,6 @@ import io.muster.core.internal.Ranks;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Workspace;
-import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import io.muster.transport.LinkMux;
 import io.muster.transport.LoopbackLink;
@@ -91,7 +90,7 @@ final class BareRanks {
     final TrafficCounters near = new TrafficCounters();
     final TrafficCounters far = new TrafficCounters();
     final List<LinkMux> muxes = new ArrayList<>();
-    final Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES);
+    final Workspace workspace = new Workspace(AlgorithmRunner.SCRATCH_BYTES);
     final AlgorithmRunner collectives;
 
     Rank(int rank, List<Long> hosts, LoopbackLink[][] links, Call call) {

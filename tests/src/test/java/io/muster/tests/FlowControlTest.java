@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.muster.collectives.AlgorithmRunner;
 import io.muster.collectives.Blocks;
+import io.muster.collectives.CollectiveFrameType;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
@@ -14,7 +15,6 @@ import io.muster.core.memory.Workspace;
 import io.muster.p2p.P2pEngine;
 import io.muster.p2p.Transfer;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
 import io.muster.transport.Link;
 import io.muster.transport.LinkMux;
@@ -81,7 +81,7 @@ class FlowControlTest {
     AlgorithmRunner root =
         new AlgorithmRunner(List.of(Lane.unused(), lane), 0, 0, List.of(0, 1), List.of(0L, 0L));
     Memory data = new HostMemory(Arena.ofAuto().allocate(1 << 20));
-    try (Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES)) {
+    try (Workspace workspace = new Workspace(AlgorithmRunner.SCRATCH_BYTES)) {
       workspace.begin(data, data.slice(0, 1 << 19), DType.INT8, ReduceOp.SUM, false);
       root.begin(
           Signature.divided(
@@ -89,11 +89,11 @@ class FlowControlTest {
           workspace);
       IntStream.range(0, 100).forEach(_ -> root.doWork(workspace));
     }
-    List<FrameType> sent = new ArrayList<>();
+    List<CollectiveFrameType> sent = new ArrayList<>();
     for (Frame frame = new Frame(); out.peek(frame); out.release()) {
-      sent.add(frame.type());
+      sent.add(CollectiveFrameType.of(frame));
     }
-    assertThat(sent).containsExactly(FrameType.EXPORT);
+    assertThat(sent).containsExactly(CollectiveFrameType.EXPORT);
   }
 
   private static void run(Exercise exercise, Random random) {

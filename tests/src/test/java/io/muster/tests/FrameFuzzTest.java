@@ -12,7 +12,6 @@ import io.muster.core.memory.Workspace;
 import io.muster.p2p.P2pEngine;
 import io.muster.p2p.Transfer;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
 import io.muster.transport.Link;
 import io.muster.transport.LinkMux;
@@ -31,10 +30,15 @@ import org.junit.jupiter.api.Test;
 class FrameFuzzTest {
   private static final int COUNT = 40_000;
 
+  /** Covers every type of both classes of frame, and at least one unknown type of each. */
+  private static final int TYPE_CODES = 13;
+
+  private static final int PUSHED_BIT = 0x80;
+
   @Test
   void aFrameIsUsedOrBreaksItsLinkWithAReason() {
     Set<String> faults = new HashSet<>();
-    try (Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES)) {
+    try (Workspace workspace = new Workspace(AlgorithmRunner.SCRATCH_BYTES)) {
       for (int seed = 0; seed < 3000; seed++) {
         try {
           faults.add(
@@ -111,7 +115,7 @@ class FrameFuzzTest {
             .asSlice(frame.offset() - Frame.HEADER_BYTES, Frame.footprint(frame.length()))
             .asByteBuffer()
             .order(ByteOrder.LITTLE_ENDIAN);
-    bytes.put((byte) random.nextInt(FrameType.values().length + 1));
+    bytes.put((byte) (random.nextInt(TYPE_CODES) | (random.nextBoolean() ? PUSHED_BIT : 0)));
     bytes.put(
         (byte)
             (random.nextInt(3) > 0

@@ -2,7 +2,6 @@ package io.muster.transport;
 
 import static io.muster.core.memory.Segments.offHeap;
 
-import io.muster.core.DType;
 import io.muster.core.memory.Span;
 import io.muster.transport.wire.WireException;
 import java.lang.foreign.MemorySegment;
@@ -27,13 +26,14 @@ import java.nio.ByteOrder;
 public final class Frame extends Span {
   public static final int HEADER_BYTES = 32;
 
-  /** With this header and Aeron's, the largest frame takes exactly 32 KiB of a log. */
-  public static final int MAX_PAYLOAD_BYTES = 32 * 1024 - 2 * HEADER_BYTES;
+  /** The longest payload. With a link's 64 bytes of headers, it takes exactly 32 KiB. */
+  public static final int MAX_PAYLOAD_BYTES = 32 * 1024 - 64;
+
+  /** The bit of the type byte that marks a pushed frame. */
+  static final int PUSHED = 0x80;
 
   private static final ValueLayout.OfLong LONG =
       ValueLayout.JAVA_LONG_UNALIGNED.withOrder(ByteOrder.LITTLE_ENDIAN);
-
-  private static final DType[] DTYPES = DType.values();
 
   // The header is read once, and written just before it is sent, while a peer polls its line.
   private int type;
@@ -89,14 +89,14 @@ public final class Frame extends Span {
   /** Becomes a copy of another frame, in the buffer that this one points at. */
   void become(Frame other) {
     resize(other.length()).copyFrom(other.segment(), other.offset());
-    stamp(other.type(), other.counter);
+    stamp(other.type, other.counter);
     address(other.group, other.round, other.sequence, other.key);
     detail = other.detail;
   }
 
   /** Begins a header, with no detail. */
-  void stamp(FrameType type, int counter) {
-    this.type = type.ordinal();
+  void stamp(int type, int counter) {
+    this.type = type;
     this.counter = counter;
     detail = 0;
   }
@@ -109,8 +109,16 @@ public final class Frame extends Span {
     this.key = key;
   }
 
-  public FrameType type() {
-    return FrameType.of(type);
+  /** Returns whether the frame is pushed to its lane's receiver, rather than pulled. */
+  public boolean isPushed() {
+    return (type & PUSHED) != 0;
+  }
+
+  /**
+   * Returns the code that the layer above gave the frame. Each class of frame has its own codes.
+   */
+  public int type() {
+    return type & ~PUSHED;
   }
 
   public int detail() {
@@ -119,18 +127,6 @@ public final class Frame extends Span {
 
   public void detail(int code) {
     detail = code;
-  }
-
-  public DType dtype() {
-    int code = detail();
-    if (code >= DTYPES.length) {
-      throw new WireException("unknown dtype " + code);
-    }
-    return DTYPES[code];
-  }
-
-  public void dtype(DType dtype) {
-    detail(dtype.ordinal());
   }
 
   int counter() {
@@ -156,7 +152,7 @@ public final class Frame extends Span {
   /** Reads a payload that is one number. */
   public long number() {
     if (length() != Long.BYTES) {
-      throw new WireException(type() + " with " + length() + " bytes, not 8");
+      throw new WireException("a frame of " + length() + " bytes where a number was due");
     }
     return offHeap(segment()).get(LONG, offset());
   }

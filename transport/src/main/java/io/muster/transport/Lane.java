@@ -64,8 +64,10 @@ public final class Lane {
     }
   }
 
-  /** Returns a collective's frame to fill and {@link #commit}, or null if there is no room yet. */
-  public @Nullable Frame claim(FrameType type, int length, int round, int sequence, long key) {
+  /**
+   * Returns a frame for the peer to pull, to fill and {@link #commit}, or null if there is no room.
+   */
+  public @Nullable Frame claimPulled(int type, int length, int round, int sequence, long key) {
     Frame frame = cleared ? mux.claim(type, length) : null;
     if (frame != null) {
       frame.address(group, round, sequence, key);
@@ -73,9 +75,12 @@ public final class Lane {
     return frame;
   }
 
-  /** Likewise, for a point-to-point frame. */
-  public @Nullable Frame claim(FrameType type, int length, int id, long key) {
-    return claim(type, length, generation, id, key);
+  /**
+   * Returns a frame for the peer's receiver, to fill and {@link #commit}, or null if there is no
+   * room.
+   */
+  public @Nullable Frame claimPushed(int type, int length, int sequence, long key) {
+    return claimPulled(type | Frame.PUSHED, length, generation, sequence, key);
   }
 
   /** Sends the claimed frame. */
@@ -98,7 +103,7 @@ public final class Lane {
   }
 
   private boolean isPulled(Frame frame) {
-    return frame.group() == group && frame.type().isCollective();
+    return frame.group() == group && !frame.isPushed();
   }
 
   /** Drops the frame that {@link #peek} returned. */
@@ -121,7 +126,7 @@ public final class Lane {
   /** Takes a frame that is about to be released, or returns false if it must stay in the link. */
   boolean take(Frame frame) {
     int length = frame.length();
-    if (frame.type().isCollective()) {
+    if (!frame.isPushed()) {
       if (frame.round() >= round && !stash.offer(frame)) {
         return false;
       }

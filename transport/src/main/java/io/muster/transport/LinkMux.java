@@ -104,7 +104,7 @@ public final class LinkMux {
     lanes.remove(group);
   }
 
-  @Nullable Frame claim(FrameType type, int payloadBytes) {
+  @Nullable Frame claim(int type, int payloadBytes) {
     if (link == null) {
       requestLink.run();
       return null;
@@ -148,10 +148,10 @@ public final class LinkMux {
   }
 
   private boolean isNext(Frame frame) {
-    FrameType type = frame.type();
+
     if (frame.counter() != receivedFrames) {
       throw new WireException(
-          "%s frame %d came where %d was due".formatted(type, frame.counter(), receivedFrames));
+          "frame %d came where %d was due".formatted(frame.counter(), receivedFrames));
     }
     return true;
   }

@@ -9,7 +9,10 @@ import java.util.stream.LongStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
-class PortTest {
+class LinkMuxTest {
+  private static final int PULLED = 1;
+  private static final int PUSHED = 1 | Frame.PUSHED;
+
   private final LoopbackLink link = new LoopbackLink();
   private final LinkMux mux = LinkMux.on(link);
   private final Lane lane = mux.openLane(0, new TrafficCounters());
@@ -25,10 +28,10 @@ class PortTest {
 
   @Test
   void neitherKindOfFrameHoldsUpTheOther() {
-    send(FrameType.EAGER, 1);
-    send(FrameType.RESULT, 2);
-    send(FrameType.EAGER, 3);
-    send(FrameType.RESULT, 4);
+    send(PUSHED, 1);
+    send(PULLED, 2);
+    send(PUSHED, 3);
+    send(PULLED, 4);
 
     assertThat(lane.peek().number()).isEqualTo(2);
     assertThat(lane.poll(false)).isFalse();
@@ -45,7 +48,7 @@ class PortTest {
   void onlyAFrameThatHasNotBeenSeenNeedsADutyCycle() {
     assertThat(mux.needsDutyCycle()).isFalse();
 
-    send(FrameType.RESULT, 1);
+    send(PULLED, 1);
     mux.flush();
     assertThat(mux.needsDutyCycle()).isTrue();
     assertThat(mux.needsDutyCycle()).as("a frame that is left waiting").isFalse();
@@ -54,7 +57,7 @@ class PortTest {
 
   @Test
   void aFrameThatIsNotFlushedNeedsADutyCycle() {
-    send(FrameType.EAGER, 1);
+    send(PUSHED, 1);
     mux.drain();
     assertThat(mux.needsDutyCycle()).isTrue();
 
@@ -64,15 +67,15 @@ class PortTest {
 
   @Test
   void noGroupHoldsUpAnotherAndAClosedOnesFramesAreDropped() {
-    send(other, FrameType.RESULT, 0, 1);
-    send(FrameType.RESULT, 2);
+    send(other, PULLED, 0, 1);
+    send(PULLED, 2);
     assertThat(lane.peek().number()).isEqualTo(2);
     lane.release();
     assertThat(other.peek().number()).isEqualTo(1);
     other.release();
 
-    send(other, FrameType.RESULT, 0, 3);
-    send(FrameType.RESULT, 4);
+    send(other, PULLED, 0, 3);
+    send(PULLED, 4);
     other.close();
     assertThat(lane.peek().number()).isEqualTo(4);
     assertThat(other.peek()).isNull();
@@ -82,7 +85,7 @@ class PortTest {
   void framesOfAbandonedRoundsCannotFillTheStash() {
     for (int round = 0; round < 1000; round++) {
       other.beginRound(round);
-      send(other, FrameType.RESULT, round, round);
+      send(other, PULLED, round, round);
       assertThat(mux.poll()).isTrue();
     }
     assertThat(other.peek().number()).isEqualTo(999);
@@ -91,7 +94,7 @@ class PortTest {
   @Test
   void messagesOfAnEarlierGenerationAreDroppedAndThoseOfALaterOneWait() {
     lane.deliverTo(frame -> delivered.add(frame.number()), 2);
-    LongStream.of(1, 2, 3).forEach(round -> send(lane, FrameType.EAGER, (int) round, round));
+    LongStream.of(1, 2, 3).forEach(round -> send(lane, PUSHED, (int) round, round));
     mux.drain();
     assertThat(delivered).containsExactly(2L);
 
@@ -102,8 +105,8 @@ class PortTest {
 
   @Test
   void aLostFrameBreaksThePort() {
-    send(FrameType.RESULT, 1);
-    send(FrameType.RESULT, 2);
+    send(PULLED, 1);
+    send(PULLED, 2);
     assertThat(link.peek(new Frame())).isTrue();
     link.release();
 
@@ -113,7 +116,7 @@ class PortTest {
 
   @Test
   void anOversizedFrameBreaksThePort() {
-    Frame frame = mux.claim(FrameType.RESULT, 0);
+    Frame frame = mux.claim(PULLED, 0);
     mux.commit();
     frame.segment().set(ValueLayout.JAVA_SHORT_UNALIGNED, 2, (short) -1);
 
@@ -121,12 +124,12 @@ class PortTest {
     assertThat(mux.fault()).contains("65535 bytes; the limit is");
   }
 
-  private void send(FrameType type, long number) {
+  private void send(int type, long number) {
     send(lane, type, 0, number);
   }
 
-  private static void send(Lane lane, FrameType type, int round, long number) {
-    lane.claim(type, Long.BYTES, round, 0, 0).number(number);
+  private static void send(Lane lane, int type, int round, long number) {
+    lane.claimPulled(type, Long.BYTES, round, 0, 0).number(number);
     lane.commit();
   }
 }

@@ -1,8 +1,8 @@
 package io.muster.tests.sim;
 
+import io.muster.collectives.CollectiveFrameType;
 import io.muster.core.memory.Span;
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import io.muster.transport.Link;
 import io.muster.transport.SharedBuffer;
 import java.lang.foreign.MemorySegment;
@@ -43,11 +43,11 @@ final class SimLink implements Link {
     if (owner.maySend(false)) {
       Frame frame = new Frame();
       frame.pointAtFrame(claimed, 0);
-      world.checker.framesBySequence.merge(
-          frame.sequence(), frame.type().isCollective() ? 1L : 0L, Long::sum);
+      world.checker.framesBySequence.merge(frame.sequence(), frame.isPushed() ? 0L : 1L, Long::sum);
+      CollectiveFrameType type = frame.isPushed() ? null : CollectiveFrameType.of(frame);
       if (frame.detail() != 0
-          && (frame.type() == FrameType.CONTRIBUTION || frame.type() == FrameType.RESULT)) {
-        world.checker.count(frame.type() + "s on shared buffers");
+          && (type == CollectiveFrameType.CONTRIBUTION || type == CollectiveFrameType.RESULT)) {
+        world.checker.count(type + "s on shared buffers");
       }
       lastArrivalNs = world.arrivalNs(owner, peer, lastArrivalNs);
       peer.network.linkTo(owner).incoming.add(new InFlight(lastArrivalNs, claimed));

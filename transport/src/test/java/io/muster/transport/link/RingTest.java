@@ -4,7 +4,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.muster.transport.Frame;
-import io.muster.transport.FrameType;
 import io.muster.transport.Lane;
 import io.muster.transport.Link;
 import io.muster.transport.LinkMux;
@@ -45,7 +44,7 @@ class RingTest {
               random.nextBoolean()
                   ? length
                   : random.nextInt(random.nextBoolean() ? 100 : Frame.MAX_PAYLOAD_BYTES + 1);
-          Frame frame = out.claim(FrameType.RESULT, length, 0, sent, 0);
+          Frame frame = out.claimPulled(0, length, 0, sent, 0);
           if (frame == null) {
             assertThat(lengths).isNotEmpty();
             refusals++;
@@ -79,7 +78,7 @@ class RingTest {
     try (Ring writer = Ring.create(file, Ring.MIN_CAPACITY);
         Ring reader = new Ring(file, Ring.MIN_CAPACITY)) {
       Lane lane = laneOn(writer, reader);
-      Frame forged = lane.claim(FrameType.RESULT, 4096, 0, 0, 0);
+      Frame forged = lane.claimPulled(0, 4096, 0, 0, 0);
       for (long at = 0;
           at < forged.length();
           at += 64) { // What each line's stamp is in the next lap.
@@ -92,7 +91,7 @@ class RingTest {
         assertThat(lane.peek().sequence()).isEqualTo(i);
         lane.release();
         assertThat(reader.peek(new Frame())).isFalse();
-        lane.claim(FrameType.PREPARED, 0, 0, i + 1, 0);
+        lane.claimPulled(0, 0, 0, i + 1, 0);
       }
     }
   }

@@ -14,6 +14,6 @@
  * when the sender has <em>sealed</em> the transfer, which it does after the last acknowledgement.
  */
 @NullMarked
-package io.muster.transport.parcel;
+package io.muster.transport.device;
 
 import org.jspecify.annotations.NullMarked;

@@ -1,4 +1,4 @@
-package io.muster.transport.parcel;
+package io.muster.transport.device;
 
 import static java.util.Objects.requireNonNull;
 
@@ -26,7 +26,7 @@ public final class DeviceSender implements AutoCloseable {
 
   private final FrameSink channel;
   private final Device device;
-  private final int ranks;
+  private final int maxChunkBytes;
   private StagingRing.@Nullable Shared shared;
   private StagingRing.@Nullable Pinned pinned;
   private State state = State.DONE;
@@ -43,10 +43,10 @@ public final class DeviceSender implements AutoCloseable {
   private int copiedBytes;
 
   /** Creates a shipper for a group of this many ranks, which the peer must agree on. */
-  public DeviceSender(FrameSink channel, Device device, int ranks) {
+  public DeviceSender(FrameSink channel, Device device, int maxChunkBytes) {
     this.channel = channel;
     this.device = device;
-    this.ranks = ranks;
+    this.maxChunkBytes = maxChunkBytes;
   }
 
   /** Returns whether a frame answers a shipper, rather than coming from one. */
@@ -92,7 +92,7 @@ public final class DeviceSender implements AutoCloseable {
 
   private void cut(boolean lent) {
     state = lent ? State.LENDING : State.COPYING;
-    chunks = DeviceChunks.cut(runs, ranks, lent);
+    chunks = DeviceChunks.cut(runs, maxChunkBytes, lent);
   }
 
   /** Moves a few chunks, given how many bytes of the transfer are ready. Returns the work done. */
@@ -113,7 +113,7 @@ public final class DeviceSender implements AutoCloseable {
     }
     boolean worthLending = lane.sharesHost() && runs.stream().anyMatch(run -> run.length() > 0);
     if (worthLending && shared == null) {
-      shared = device.newSharedStagingRing(DeviceChunks.exportedBytes(ranks));
+      shared = device.newSharedStagingRing(maxChunkBytes);
     }
     byte[] handle = worthLending && shared != null ? shared.handle() : new byte[0];
     Frame frame = DeviceFrameType.OFFER.claim(channel, handle.length);
@@ -132,7 +132,7 @@ public final class DeviceSender implements AutoCloseable {
 
   private StagingRing.Pinned pinned() {
     if (pinned == null) {
-      pinned = device.newPinnedStagingRing(DeviceChunks.pinnedBytes(ranks));
+      pinned = device.newPinnedStagingRing(DeviceChunks.pinnedBytes(maxChunkBytes));
     }
     return pinned;
   }

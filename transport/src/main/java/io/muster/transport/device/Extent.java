@@ -1,4 +1,4 @@
-package io.muster.transport.parcel;
+package io.muster.transport.device;
 
 import io.muster.core.memory.Memory;
 

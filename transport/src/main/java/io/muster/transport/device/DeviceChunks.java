@@ -1,4 +1,4 @@
-package io.muster.transport.parcel;
+package io.muster.transport.device;
 
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.StagingRing;
@@ -23,21 +23,22 @@ public final class DeviceChunks {
     count = runs.stream().mapToLong(run -> Math.ceilDiv(run.length(), chunkBytes)).sum();
   }
 
-  static DeviceChunks cut(List<Extent> runs, int ranks, boolean lent) {
-    return new DeviceChunks(runs, lent ? exportedBytes(ranks) : pinnedBytes(ranks));
+  static DeviceChunks cut(List<Extent> runs, int maxChunkBytes, boolean lent) {
+    return new DeviceChunks(runs, lent ? maxChunkBytes : pinnedBytes(maxChunkBytes));
   }
 
   /**
    * Returns the size of a lent chunk in a group, which no other chunk exceeds. It is large, because
    * processes that share a device take turns on it, and each turn has its price.
    */
-  public static int exportedBytes(int ranks) {
-    return Math.clamp(Integer.highestOneBit(BUDGET_BYTES / ranks), 64 << 10, 16 << 20);
+  public static int maxChunkBytes(int concurrentTransfers) {
+    return Math.clamp(
+        Integer.highestOneBit(BUDGET_BYTES / concurrentTransfers), 64 << 10, 16 << 20);
   }
 
   /** Returns the size of one that crosses the link. A staging ring of them fits a lane's stash. */
-  static int pinnedBytes(int ranks) {
-    return Math.clamp(exportedBytes(ranks) / 4, 64 << 10, 1 << 20);
+  static int pinnedBytes(int maxChunkBytes) {
+    return Math.clamp(maxChunkBytes / 4, 64 << 10, 1 << 20);
   }
 
   static int slotOf(long index) {

@@ -1,4 +1,4 @@
-package io.muster.transport.parcel;
+package io.muster.transport.device;
 
 import static java.util.Objects.requireNonNull;
 
@@ -21,7 +21,7 @@ public final class DeviceReceiver implements AutoCloseable {
 
   private final FrameSink channel;
   private final Device device;
-  private final int ranks;
+  private final int maxChunkBytes;
 
   /**
    * The handle last offered, and the one that {@link #borrowed} was or could not be mapped from.
@@ -49,10 +49,10 @@ public final class DeviceReceiver implements AutoCloseable {
   private long placedBytes;
 
   /** Creates a consignee for a group of this many ranks, which the peer must agree on. */
-  public DeviceReceiver(FrameSink channel, Device device, int ranks) {
+  public DeviceReceiver(FrameSink channel, Device device, int maxChunkBytes) {
     this.channel = channel;
     this.device = device;
-    this.ranks = ranks;
+    this.maxChunkBytes = maxChunkBytes;
   }
 
   /** Expects a transfer. The last one must be done, or the device have settled. */
@@ -128,12 +128,12 @@ public final class DeviceReceiver implements AutoCloseable {
 
   private void cut(boolean lent) {
     state = lent ? State.BORROWING : State.COPYING;
-    chunks = DeviceChunks.cut(runs, ranks, lent);
+    chunks = DeviceChunks.cut(runs, maxChunkBytes, lent);
   }
 
   private void onBytes(Frame frame) {
     if (pinned == null) {
-      pinned = device.newPinnedStagingRing(DeviceChunks.pinnedBytes(ranks));
+      pinned = device.newPinnedStagingRing(DeviceChunks.pinnedBytes(maxChunkBytes));
     }
     frame.copyTo(pinned.buffer(DeviceChunks.slotOf(arrived)), copiedBytes);
     copiedBytes += frame.length();
@@ -156,7 +156,7 @@ public final class DeviceReceiver implements AutoCloseable {
   private int answer() {
     if (!Arrays.equals(offered, tried)) {
       unmap();
-      borrowed = device.importStagingRing(offered, DeviceChunks.exportedBytes(ranks));
+      borrowed = device.importStagingRing(offered, maxChunkBytes);
       tried = offered;
     }
     if (!(borrowed != null ? DeviceFrameType.ACCEPT : DeviceFrameType.REFUSE).say(channel)) {
