@@ -9,7 +9,7 @@ import java.util.Objects;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
-/** Checks of arguments. Each throws {@link IllegalArgumentException}, with the mend. */
+/** Checks of arguments. Each throws an {@link IllegalArgumentException} that names the fix. */
 final class Arguments {
   private Arguments() {}
 
@@ -54,7 +54,7 @@ final class Arguments {
     return Blocks.of(counts);
   }
 
-  /** Checks a tensor's count, and says what the right one stands for. */
+  /** Checks a tensor's count. The reason says where the right count comes from. */
   static void checkCount(String role, Tensor tensor, long count, String reason) {
     if (tensor.count() != count) {
       throw new IllegalArgumentException(

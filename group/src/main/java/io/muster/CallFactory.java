@@ -1,11 +1,11 @@
 package io.muster;
 
+import static io.muster.collectives.Signature.NO_ROOT;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.collectives.Blocks;
 import io.muster.collectives.Signature;
 import io.muster.collectives.Signature.Kind;
-import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.internal.Operation;
@@ -15,52 +15,78 @@ import io.muster.core.memory.Memory;
 import io.muster.core.memory.Tensors;
 import io.muster.core.reduce.Reducer;
 import io.muster.elastic.Admission;
-import io.muster.group.node.ByteExchange;
-import io.muster.group.node.CollectiveOp;
+import io.muster.group.collective.AdmitOp;
+import io.muster.group.collective.ByteExchange;
+import io.muster.group.collective.CollectiveOp;
 import io.muster.p2p.Transfer;
 import java.lang.ref.WeakReference;
 import java.util.Arrays;
 import java.util.List;
 import java.util.SortedMap;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Checks a call's arguments, and turns it into an operation. A collective that is refused still
- * takes its turn, so that this rank stays in step with the others.
+ * takes a sequence number, so that this rank stays in step with the others.
+ *
+ * <p>A blocking call gives its operation back by {@code recycle}, and the next call takes it. So a
+ * loop of blocking calls leaves no garbage.
  */
 final class CallFactory {
-  /** As the counts: all blocks are alike. */
-  static final long[] EVEN = new long[0];
+  /** Stands for the op in the signature of a collective that reduces nothing. */
+  private static final ReduceOp NO_OP = ReduceOp.SUM;
+
+  /** How a tensor is divided into one block for each slot. */
+  enum Split {
+    EVEN,
+    /** By the counts that the program has passed, which may wrongly be null. */
+    BY_COUNTS
+  }
 
   private final Supplier<GroupHandle> handle;
   private final SignatureCache signatures = new SignatureCache();
+  private final AtomicReference<@Nullable CollectiveOp> spareCollective = new AtomicReference<>();
+  private final AtomicReference<@Nullable Transfer> spareSend = new AtomicReference<>();
+  private final AtomicReference<@Nullable Transfer> spareReceive = new AtomicReference<>();
 
-  /** Training loops repeat their list. It is weak so that it keeps no tensor alive. */
-  private volatile WeakReference<@Nullable FusedAllReduce> lastFusion = new WeakReference<>(null);
+  /**
+   * Training loops repeat their list of tensors. The reference is weak, to keep no tensor alive.
+   */
+  private volatile WeakReference<@Nullable FusedAllReduce> lastFused = new WeakReference<>(null);
 
   CallFactory(Supplier<GroupHandle> handle) {
     this.handle = handle;
   }
 
-  /** Takes a checked collective: runs it, or starts it. */
-  interface Runner<R> {
-    R run(Signature signature, Memory input, Memory output);
+  /** Takes back a collective that this factory has made, and that has succeeded. */
+  void recycle(CollectiveOp call) {
+    spareCollective.setRelease(call);
   }
 
-  /** Takes a checked send or receive. */
-  interface Poster<R> {
-    Poster<Transfer> NEW =
-        (isSend, memory, dtype, peer, tag) -> new Transfer().set(isSend, memory, dtype, peer, tag);
+  /** Takes back a send or a receive that has succeeded. */
+  void recycle(Transfer call) {
+    if (call.isReusable()) {
+      (call.isSend() ? spareSend : spareReceive).setRelease(call);
+    }
+  }
 
-    R post(boolean isSend, Memory memory, DType dtype, int peer, int tag);
+  private CollectiveOp newCollective() {
+    CollectiveOp spare = spareCollective.getAndSet(null);
+    return spare != null ? spare : new CollectiveOp();
+  }
+
+  private Transfer newTransfer(boolean isSend) {
+    Transfer spare = (isSend ? spareSend : spareReceive).getAndSet(null);
+    return spare != null ? spare : new Transfer();
   }
 
   private int size() {
     return handle.get().group().view().size();
   }
 
-  /** A joiner that has no rank yet is rank 0 of its local-only collectives. */
+  /** A joiner that has no rank yet is rank 0 of its local collectives. */
   private int rank() {
     return Math.max(0, handle.get().group().rank());
   }
@@ -70,99 +96,116 @@ final class CallFactory {
     return reason;
   }
 
-  <R> R barrier(Runner<R> runner) {
-    return runner.run(Signature.BARRIER, HostMemory.EMPTY, HostMemory.EMPTY);
+  CollectiveOp barrier() {
+    return newCollective().set(Signature.BARRIER, HostMemory.EMPTY, HostMemory.EMPTY);
   }
 
-  <R> R allReduce(Tensor in, Tensor out, ReduceOp op, Runner<R> runner) {
-    Memory input;
-    Memory output;
+  CollectiveOp allReduce(Tensor in, Tensor out, ReduceOp op) {
     try {
-      output = Tensors.writable(out);
-      input = in == out ? output : Arguments.inputFor(in, out, output);
+      Memory output = Tensors.writable(out);
+      Memory input = in == out ? output : Arguments.inputFor(in, out, output);
       Reducer.check(in.dtype(), op);
+      Signature signature = signatures.of(Kind.ALL_REDUCE, in.dtype(), in.count(), 0, op, NO_ROOT);
+      return newCollective().set(signature, input, output);
     } catch (IllegalArgumentException e) {
       throw refuse("allReduce", e);
     }
-    return runner.run(
-        signatures.of(Kind.ALL_REDUCE, in.dtype(), in.count(), 0, op, Signature.NO_ROOT),
-        input,
-        output);
   }
 
-  /** A broadcast or a reduce, which work in place on the ranks that get a result. */
-  <R> R rooted(Kind kind, Tensor data, ReduceOp op, int root, Runner<R> runner) {
-    Memory memory;
+  CollectiveOp reduce(Tensor data, ReduceOp op, int root) {
+    return inPlaceWithRoot(Kind.REDUCE, data, op, root);
+  }
+
+  CollectiveOp broadcast(Tensor data, int root) {
+    return inPlaceWithRoot(Kind.BROADCAST, data, NO_OP, root);
+  }
+
+  private CollectiveOp inPlaceWithRoot(Kind kind, Tensor data, ReduceOp op, int root) {
     try {
       Arguments.checkRank("root", root, size());
-      memory =
-          (root == rank()) == kind.isToRoot() ? Tensors.writable(data) : Tensors.readable(data);
+      boolean getsResult = (root == rank()) == kind.isToRoot();
+      Memory memory = getsResult ? Tensors.writable(data) : Tensors.readable(data);
       Reducer.check(data.dtype(), op);
+      Signature signature = signatures.of(kind, data.dtype(), data.count(), 0, op, root);
+      return newCollective().set(signature, memory, memory);
     } catch (IllegalArgumentException e) {
       throw refuse(kind.method(), e);
     }
-    return runner.run(signatures.of(kind, data.dtype(), data.count(), 0, op, root), memory, memory);
   }
 
-  /** An all-gather or a gather. */
-  <R> R gather(
-      Kind kind, Tensor in, @Nullable Tensor out, int root, long[] counts, Runner<R> runner) {
-    Memory input;
-    Memory output = HostMemory.EMPTY;
-    Signature signature;
+  CollectiveOp allGather(Tensor in, Tensor out, Split split, long @Nullable [] counts) {
+    return gathering(Kind.ALL_GATHER, in, out, NO_ROOT, split, counts);
+  }
+
+  CollectiveOp gather(
+      Tensor in, @Nullable Tensor out, int root, Split split, long @Nullable [] counts) {
+    return gathering(Kind.GATHER, in, out, root, split, counts);
+  }
+
+  private CollectiveOp gathering(
+      Kind kind, Tensor in, @Nullable Tensor out, int root, Split split, long @Nullable [] counts) {
     try {
-      input = Tensors.readable(in);
-      signature = divided(kind, "input", in, ReduceOp.SUM, root, counts);
+      Memory input = Tensors.readable(in);
+      Memory output = HostMemory.EMPTY;
+      Signature signature = divided(kind, in, NO_OP, root, split, counts);
       if (!kind.isToRoot() || root == rank()) {
         output = Tensors.writable(out);
         Arguments.checkAlike(in, requireNonNull(out));
         checkWhole("output", out, output, input, requireNonNull(signature.output()));
       }
+      return newCollective().set(signature, input, output);
     } catch (IllegalArgumentException e) {
       throw refuse(kind.method(), e);
     }
-    return runner.run(signature, input, output);
   }
 
-  /** A reduce-scatter or a scatter. */
-  <R> R scatter(
+  CollectiveOp reduceScatter(
+      Tensor in, Tensor out, ReduceOp op, Split split, long @Nullable [] counts) {
+    return scattering(Kind.REDUCE_SCATTER, in, out, op, NO_ROOT, split, counts);
+  }
+
+  CollectiveOp scatter(
+      @Nullable Tensor in, Tensor out, int root, Split split, long @Nullable [] counts) {
+    return scattering(Kind.SCATTER, in, out, NO_OP, root, split, counts);
+  }
+
+  private CollectiveOp scattering(
       Kind kind,
       @Nullable Tensor in,
       Tensor out,
       ReduceOp op,
       int root,
-      long[] counts,
-      Runner<R> runner) {
-    Memory input = HostMemory.EMPTY;
-    Memory output;
-    Signature signature;
+      Split split,
+      long @Nullable [] counts) {
     try {
-      output = Tensors.writable(out);
+      Memory input = HostMemory.EMPTY;
+      Memory output = Tensors.writable(out);
       Reducer.check(out.dtype(), op);
-      signature = divided(kind, "output", out, op, root, counts);
+      Signature signature = divided(kind, out, op, root, split, counts);
       if (!kind.isFromRoot() || root == rank()) {
         input = Tensors.readable(in);
         Arguments.checkAlike(requireNonNull(in), out);
         checkWhole("input", in, input, output, requireNonNull(signature.input()));
       }
+      return newCollective().set(signature, input, output);
     } catch (IllegalArgumentException e) {
       throw refuse(kind.method(), e);
     }
-    return runner.run(signature, input, output);
   }
 
   /** Returns the signature of a call in which {@code block} is this rank's part of a whole. */
   private Signature divided(
-      Kind kind, String role, Tensor block, ReduceOp op, int root, long[] counts) {
+      Kind kind, Tensor block, ReduceOp op, int root, Split split, long @Nullable [] counts) {
     int size = size();
     if (kind.isFromRoot() || kind.isToRoot()) {
       Arguments.checkRank("root", root, size);
     }
-    if (counts == EVEN) {
+    if (split == Split.EVEN) {
       return signatures.of(kind, block.dtype(), block.count() * size, size, op, root);
     }
     Signature signature = signatures.divided(kind, block.dtype(), counts, size, op, root);
-    Arguments.checkCount(role, block, counts[rank()], "this rank's count");
+    String role = kind.dividesInput() ? "output" : "input";
+    Arguments.checkCount(role, block, requireNonNull(counts)[rank()], "this rank's count");
     return signature;
   }
 
@@ -171,23 +214,25 @@ final class CallFactory {
     Arguments.checkApartOrOwn(block, whole, blocks.start(rank()) * tensor.dtype().byteSize());
   }
 
-  <R> R allToAll(Tensor in, long[] sendCounts, Tensor out, long[] recvCounts, Runner<R> runner) {
-    Memory input;
-    Memory output;
-    Signature signature;
+  CollectiveOp allToAll(
+      Tensor in,
+      Tensor out,
+      Split split,
+      long @Nullable [] sendCounts,
+      long @Nullable [] recvCounts) {
     try {
-      input = Tensors.readable(in);
-      output = Tensors.writable(out);
+      Memory input = Tensors.readable(in);
+      Memory output = Tensors.writable(out);
       Arguments.checkAlike(in, out);
       Arguments.checkApart(input, output);
-      signature =
-          sendCounts == EVEN
+      Signature signature =
+          split == Split.EVEN
               ? evenAllToAll(in, out)
               : unevenAllToAll(in, sendCounts, out, recvCounts);
+      return newCollective().set(signature, input, output);
     } catch (IllegalArgumentException e) {
       throw refuse("allToAll", e);
     }
-    return runner.run(signature, input, output);
   }
 
   private Signature evenAllToAll(Tensor in, Tensor out) {
@@ -198,11 +243,11 @@ final class CallFactory {
               .formatted(in, size));
     }
     Arguments.checkCount("output", out, in.count(), "as many as the input");
-    return signatures.of(
-        Kind.ALL_TO_ALL, in.dtype(), in.count(), size, ReduceOp.SUM, Signature.NO_ROOT);
+    return signatures.of(Kind.ALL_TO_ALL, in.dtype(), in.count(), size, NO_OP, NO_ROOT);
   }
 
-  private Signature unevenAllToAll(Tensor in, long[] sendCounts, Tensor out, long[] recvCounts) {
+  private Signature unevenAllToAll(
+      Tensor in, long @Nullable [] sendCounts, Tensor out, long @Nullable [] recvCounts) {
     Signature signature = signatures.unevenAllToAll(in.dtype(), sendCounts, recvCounts, size());
     Blocks sent = requireNonNull(signature.input());
     Blocks received = requireNonNull(signature.output());
@@ -216,14 +261,14 @@ final class CallFactory {
     return signature;
   }
 
-  FusedAllReduce allReduceAll(List<Tensor> data, ReduceOp op) {
+  CollectiveOp allReduceAll(List<Tensor> data, ReduceOp op) {
     try {
-      FusedAllReduce fusion = lastFusion.get();
-      if (fusion == null || !fusion.isOf(data, op)) {
-        fusion = new FusedAllReduce(data, op);
-        lastFusion = new WeakReference<>(fusion);
+      FusedAllReduce fused = lastFused.get();
+      if (fused == null || !fused.isOf(data, op)) {
+        fused = new FusedAllReduce(data, op);
+        lastFused = new WeakReference<>(fused);
       }
-      return fusion;
+      return fused.into(newCollective());
     } catch (IllegalArgumentException e) {
       throw refuse("allReduceAll", e);
     }
@@ -255,7 +300,7 @@ final class CallFactory {
         () -> {
           List<Integer> slots = Ranks.sorted(Arrays.stream(ranks).boxed().toList());
           slots.forEach(slot -> Arguments.checkRank("rank to recover", slot, size()));
-          return CollectiveOp.admitting(new Admission(Admission.Kind.LISTED, slots));
+          return new AdmitOp(new Admission(Admission.Kind.LISTED, slots));
         });
   }
 
@@ -267,15 +312,17 @@ final class CallFactory {
     }
   }
 
-  <R> R send(Tensor data, int peer, int tag, Poster<R> poster) {
+  Transfer send(Tensor data, int peer, int tag) {
     Arguments.checkRank("peer", peer, size());
-    return poster.post(true, Tensors.readable(data), data.dtype(), peer, tag);
+    Memory memory = Tensors.readable(data);
+    return newTransfer(true).set(true, memory, data.dtype(), peer, tag);
   }
 
-  <R> R recv(Tensor data, int peer, int tag, Poster<R> poster) {
-    if (peer != ProcessGroup.ANY_SOURCE) {
+  Transfer recv(Tensor data, int peer, int tag) {
+    if (peer != Transfer.ANY_SOURCE) {
       Arguments.checkRank("peer", peer, size());
     }
-    return poster.post(false, Tensors.writable(data), data.dtype(), peer, tag);
+    Memory memory = Tensors.writable(data);
+    return newTransfer(false).set(false, memory, data.dtype(), peer, tag);
   }
 }

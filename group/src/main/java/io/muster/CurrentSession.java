@@ -1,14 +1,14 @@
 package io.muster;
 
-import io.muster.group.engine.RankSession;
+import io.muster.group.runtime.RankSession;
 import java.util.List;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The incarnations of one rank. One that was dropped comes back as a new incarnation, so that
- * nothing of its past can follow it.
+ * Holds the session that a root group's calls go to. A rank that was dropped rejoins in a new
+ * session, so that no frame or message of the old one can reach it.
  */
 final class CurrentSession implements Supplier<GroupHandle> {
   private final ReentrantLock rejoining = new ReentrantLock();
@@ -17,7 +17,7 @@ final class CurrentSession implements Supplier<GroupHandle> {
   private volatile boolean closed;
 
   CurrentSession(RankSession first) {
-    current = GroupHandle.top(first);
+    current = new GroupHandle(first, null);
   }
 
   @Override
@@ -28,7 +28,7 @@ final class CurrentSession implements Supplier<GroupHandle> {
   List<Integer> join() {
     rejoining.lock();
     try {
-      RankSession former = current.incarnation();
+      RankSession former = current.session();
       if (former.node().isEvicted()) {
         RankSession next = former.successor();
         successor = next;
@@ -36,20 +36,20 @@ final class CurrentSession implements Supplier<GroupHandle> {
           next.close();
         }
         next.connectOrClose();
-        current = GroupHandle.top(next);
+        current = new GroupHandle(next, null);
         former.close();
       }
     } finally {
       rejoining.unlock();
     }
-    GroupHandle own = current;
-    return own.await(own.incarnation().node()::join);
+    RankSession session = current.session();
+    return session.engine().call(session.node()::join);
   }
 
   void close() {
     closed = true;
     RankSession next = successor;
-    current.incarnation().close();
+    current.session().close();
     if (next != null) {
       next.close();
     }

@@ -25,7 +25,7 @@ final class Environment {
         "MUSTER_JOINING",
         value -> {
           if (flag(value)) {
-            builder.joiningUnawares();
+            builder.joiningFromEnvironment();
           }
         });
     read("MUSTER_TRANSPORT", builder::transport);

@@ -9,7 +9,7 @@ import io.muster.core.Tensor;
 import io.muster.core.memory.Concatenation;
 import io.muster.core.memory.Tensors;
 import io.muster.core.reduce.Reducer;
-import io.muster.group.node.CollectiveOp;
+import io.muster.group.collective.CollectiveOp;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.RandomAccess;
@@ -17,9 +17,9 @@ import org.jspecify.annotations.Nullable;
 
 /** The tensors of an {@code allReduceAll} as one all-reduce, in which they stay where they are. */
 final class FusedAllReduce {
-  final Concatenation all;
-  final Signature signature;
-  final FusedLayout layout;
+  private final Concatenation all;
+  private final Signature signature;
+  private final FusedLayout layout;
   private final List<Tensor> tensors;
 
   /** Checks the arguments. */
@@ -45,7 +45,7 @@ final class FusedAllReduce {
     layout = new FusedLayout(tensors, op);
   }
 
-  /** Returns whether it serves for these arguments too. Throws if a tensor has been closed. */
+  /** Returns whether it was made from these same arguments. Throws if a tensor has been closed. */
   boolean isOf(@Nullable List<Tensor> others, ReduceOp op) {
     boolean same =
         others instanceof RandomAccess && others.size() == tensors.size() && op == signature.op();
@@ -57,7 +57,8 @@ final class FusedAllReduce {
     return same;
   }
 
-  CollectiveOp toCollective() {
-    return new CollectiveOp().set(signature, all, all).as(layout);
+  /** Sets the arguments of a call to this all-reduce. */
+  CollectiveOp into(CollectiveOp call) {
+    return call.set(signature, all, all).as(layout);
   }
 }

@@ -4,7 +4,7 @@ import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.internal.Fingerprints;
-import io.muster.group.node.CallLabel;
+import io.muster.group.collective.CallLabel;
 import java.util.List;
 import java.util.StringJoiner;
 import java.util.stream.LongStream;

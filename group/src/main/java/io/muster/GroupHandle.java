@@ -1,34 +1,28 @@
 package io.muster;
 
 import io.muster.core.Work;
-import io.muster.core.internal.Durations;
 import io.muster.core.internal.Operation;
-import io.muster.group.engine.ProgressEngine;
-import io.muster.group.engine.RankSession;
-import io.muster.group.node.GroupOperations;
+import io.muster.group.GroupOperations;
+import io.muster.group.runtime.ProgressEngine;
+import io.muster.group.runtime.RankSession;
 import java.util.List;
-import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
-/** A seat in a group, and the incarnation whose engine runs it. */
-record GroupHandle(RankSession incarnation, GroupOperations group) {
-  static GroupHandle top(RankSession incarnation) {
-    return new GroupHandle(incarnation, incarnation.node());
+/**
+ * A group, and the session whose engine runs it.
+ *
+ * @param subgroup null for the root group, whose object changes when the rank is admitted
+ */
+record GroupHandle(RankSession session, @Nullable GroupOperations subgroup) {
+  GroupOperations group() {
+    return subgroup != null ? subgroup : session.node().group();
   }
 
   ProgressEngine engine() {
-    return incarnation.engine();
-  }
-
-  <T> T run(Operation<T> operation) {
-    return engine().run(group, operation);
+    return session.engine();
   }
 
   <T> Work<T> start(Operation<T> operation) {
-    return engine().start(group, List.of(operation)).getFirst();
-  }
-
-  /** Has the seat start something, and waits for its result. */
-  <T> T await(Supplier<Operation<T>> starter) {
-    return engine().await(group, starter, Durations.FOREVER_NS);
+    return engine().start(group(), List.of(operation)).getFirst();
   }
 }

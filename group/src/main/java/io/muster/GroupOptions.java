@@ -5,8 +5,8 @@ import static java.util.Objects.requireNonNull;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.rendezvous.RendezvousSchemes;
-import io.muster.group.engine.RankSession;
-import io.muster.group.node.NodeSettings;
+import io.muster.group.NodeSettings;
+import io.muster.group.runtime.RankSession;
 import io.muster.transport.Addresses;
 import io.muster.transport.BindOptions;
 import io.muster.transport.PortRange;
@@ -252,7 +252,7 @@ public final class GroupOptions {
      * Makes it a joiner whose collectives throw until it has joined: the program may not know that
      * it is one.
      */
-    void joiningUnawares() {
+    void joiningFromEnvironment() {
       entry = NodeSettings.Entry.JOINER;
     }
 

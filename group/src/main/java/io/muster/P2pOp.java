@@ -38,9 +38,7 @@ public final class P2pOp {
   }
 
   Transfer toTransfer(CallFactory calls) {
-    return isSend
-        ? calls.send(tensor, peer, tag, CallFactory.Poster.NEW)
-        : calls.recv(tensor, peer, tag, CallFactory.Poster.NEW);
+    return isSend ? calls.send(tensor, peer, tag) : calls.recv(tensor, peer, tag);
   }
 
   @Override

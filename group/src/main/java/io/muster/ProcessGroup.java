@@ -1,19 +1,22 @@
 package io.muster;
 
+import static io.muster.CallFactory.Split.BY_COUNTS;
+import static io.muster.CallFactory.Split.EVEN;
 import static java.util.Objects.requireNonNull;
 
-import io.muster.collectives.Signature;
-import io.muster.collectives.Signature.Kind;
 import io.muster.core.Message;
 import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.View;
 import io.muster.core.Work;
+import io.muster.core.internal.Operation;
 import io.muster.elastic.Admission;
-import io.muster.group.engine.RankSession;
-import io.muster.group.node.CollectiveOp;
-import io.muster.group.node.GroupOperations;
+import io.muster.group.GroupOperations;
+import io.muster.group.collective.AdmitOp;
+import io.muster.group.collective.CollectiveOp;
+import io.muster.group.collective.ResumeOp;
+import io.muster.group.runtime.RankSession;
 import io.muster.p2p.Transfer;
 import java.util.ArrayList;
 import java.util.List;
@@ -33,8 +36,8 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>Every rank must make the same collective calls in the same order; blocking and {@link #async}
  * calls share that order. A collective that throws leaves its input as it was. One that is refused
- * for a bad argument still takes its turn: the caller gets {@link IllegalArgumentException}, and
- * the other ranks {@link io.muster.core.CollectiveMismatchException}.
+ * for a bad argument still counts in that order: the caller gets {@link IllegalArgumentException},
+ * and the other ranks {@link io.muster.core.CollectiveMismatchException}.
  *
  * <p>A tensor that is divided has one <em>block</em> for each slot, in rank order. An empty slot's
  * block is not sent, and is zero-filled in an output. A collective whose root has gone throws
@@ -52,34 +55,39 @@ public final class ProcessGroup implements AutoCloseable {
   /** As the peer of a receive: take the first message with the tag from any rank. */
   public static final int ANY_SOURCE = Transfer.ANY_SOURCE;
 
-  /** Null in a subgroup, which never outlives its rank's incarnation. */
-  private final @Nullable CurrentSession lives;
+  /** Null in a subgroup, which never outlives the session in which it was made. */
+  private final @Nullable CurrentSession session;
 
   private final Supplier<GroupHandle> handle;
   private final CallFactory calls;
-  private final CallFactory.Runner<Outcome> blocking;
-  private final CallFactory.Poster<Message> blockingTransfer;
   private final AsyncCollectives async;
 
-  private ProcessGroup(@Nullable CurrentSession lives, Supplier<GroupHandle> handle) {
-    this.lives = lives;
+  private ProcessGroup(@Nullable CurrentSession session, Supplier<GroupHandle> handle) {
+    this.session = session;
     this.handle = handle;
     calls = new CallFactory(handle);
-    blocking =
-        (signature, input, output) -> {
-          GroupHandle own = handle.get();
-          return own.engine().run(own.group(), signature, input, output, null);
-        };
-    blockingTransfer =
-        (isSend, memory, dtype, peer, tag) -> {
-          GroupHandle own = handle.get();
-          return own.engine().run(own.group(), isSend, memory, dtype, peer, tag);
-        };
     async = new AsyncCollectives(handle, calls);
   }
 
   private GroupOperations group() {
     return handle.get().group();
+  }
+
+  private <T> T runOnce(Operation<T> call) {
+    GroupHandle own = handle.get();
+    return own.engine().run(own.group(), call);
+  }
+
+  private Outcome run(CollectiveOp call) {
+    Outcome outcome = runOnce(call);
+    calls.recycle(call);
+    return outcome;
+  }
+
+  private Message run(Transfer call) {
+    Message message = runOnce(call);
+    calls.recycle(call);
+    return message;
   }
 
   /** Connects with {@link GroupOptions#fromEnvironment}, and blocks until all ranks have. */
@@ -94,8 +102,8 @@ public final class ProcessGroup implements AutoCloseable {
    * @throws io.muster.core.RendezvousException if they do not, or disagree about the group
    */
   public static ProcessGroup connect(GroupOptions options) {
-    CurrentSession lives = new CurrentSession(RankSession.open(options.settings()));
-    return new ProcessGroup(lives, lives);
+    CurrentSession session = new CurrentSession(RankSession.open(options.settings()));
+    return new ProcessGroup(session, session);
   }
 
   /**
@@ -125,36 +133,34 @@ public final class ProcessGroup implements AutoCloseable {
    * count.
    */
   public Outcome allReduce(Tensor in, Tensor out, ReduceOp op) {
-    return calls.allReduce(in, out, op, blocking);
+    return run(calls.allReduce(in, out, op));
   }
 
   /** All-reduces many tensors, of any dtypes, in place and as one collective. */
   public Outcome allReduceAll(List<Tensor> data, ReduceOp op) {
-    FusedAllReduce fusion = calls.allReduceAll(data, op);
-    GroupHandle own = handle.get();
-    return own.engine().run(own.group(), fusion.signature, fusion.all, fusion.all, fusion.layout);
+    return run(calls.allReduceAll(data, op));
   }
 
   /**
    * Replaces the root's {@code data} with the reduction of all ranks'. The others' is not changed.
    */
   public Outcome reduce(Tensor data, ReduceOp op, int root) {
-    return calls.rooted(Kind.REDUCE, data, op, root, blocking);
+    return run(calls.reduce(data, op, root));
   }
 
   /** Replaces {@code data} with the root's. */
   public Outcome broadcast(Tensor data, int root) {
-    return calls.rooted(Kind.BROADCAST, data, ReduceOp.SUM, root, blocking);
+    return run(calls.broadcast(data, root));
   }
 
   /** Writes each rank's {@code in} to its block of {@code out}. It may be that block itself. */
   public Outcome allGather(Tensor in, Tensor out) {
-    return calls.gather(Kind.ALL_GATHER, in, out, Signature.NO_ROOT, CallFactory.EVEN, blocking);
+    return run(calls.allGather(in, out, EVEN, null));
   }
 
   /** All-gathers blocks with these counts, which are the same on every rank. */
   public Outcome allGather(Tensor in, Tensor out, long[] counts) {
-    return calls.gather(Kind.ALL_GATHER, in, out, Signature.NO_ROOT, counts, blocking);
+    return run(calls.allGather(in, out, BY_COUNTS, counts));
   }
 
   /**
@@ -162,35 +168,34 @@ public final class ProcessGroup implements AutoCloseable {
    * that block itself.
    */
   public Outcome reduceScatter(Tensor in, Tensor out, ReduceOp op) {
-    return calls.scatter(
-        Kind.REDUCE_SCATTER, in, out, op, Signature.NO_ROOT, CallFactory.EVEN, blocking);
+    return run(calls.reduceScatter(in, out, op, EVEN, null));
   }
 
   /** Reduce-scatters blocks with these counts, which are the same on every rank. */
   public Outcome reduceScatter(Tensor in, Tensor out, ReduceOp op, long[] counts) {
-    return calls.scatter(Kind.REDUCE_SCATTER, in, out, op, Signature.NO_ROOT, counts, blocking);
+    return run(calls.reduceScatter(in, out, op, BY_COUNTS, counts));
   }
 
   /**
    * Writes each rank's {@code in} to its block of the root's {@code out}. The others' is ignored.
    */
   public Outcome gather(Tensor in, @Nullable Tensor out, int root) {
-    return calls.gather(Kind.GATHER, in, out, root, CallFactory.EVEN, blocking);
+    return run(calls.gather(in, out, root, EVEN, null));
   }
 
   /** Gathers blocks with these counts, which are the same on every rank. */
   public Outcome gather(Tensor in, @Nullable Tensor out, int root, long[] counts) {
-    return calls.gather(Kind.GATHER, in, out, root, counts, blocking);
+    return run(calls.gather(in, out, root, BY_COUNTS, counts));
   }
 
   /** Writes this rank's block of the root's {@code in} to {@code out}. The others' is ignored. */
   public Outcome scatter(@Nullable Tensor in, Tensor out, int root) {
-    return calls.scatter(Kind.SCATTER, in, out, ReduceOp.SUM, root, CallFactory.EVEN, blocking);
+    return run(calls.scatter(in, out, root, EVEN, null));
   }
 
   /** Scatters blocks with these counts, which are the same on every rank. */
   public Outcome scatter(@Nullable Tensor in, Tensor out, int root, long[] counts) {
-    return calls.scatter(Kind.SCATTER, in, out, ReduceOp.SUM, root, counts, blocking);
+    return run(calls.scatter(in, out, root, BY_COUNTS, counts));
   }
 
   /**
@@ -198,7 +203,7 @@ public final class ProcessGroup implements AutoCloseable {
    * {@code out}. The two must not overlap.
    */
   public Outcome allToAll(Tensor in, Tensor out) {
-    return calls.allToAll(in, CallFactory.EVEN, out, CallFactory.EVEN, blocking);
+    return run(calls.allToAll(in, out, EVEN, null, null));
   }
 
   /**
@@ -206,24 +211,24 @@ public final class ProcessGroup implements AutoCloseable {
    * expects from it.
    */
   public Outcome allToAll(Tensor in, long[] sendCounts, Tensor out, long[] recvCounts) {
-    return calls.allToAll(in, sendCounts, out, recvCounts, blocking);
+    return run(calls.allToAll(in, out, BY_COUNTS, sendCounts, recvCounts));
   }
 
   /**
    * Returns the root's bytes, whose number the others need not know. Their {@code data} is ignored.
    */
   public byte[] broadcastBytes(byte @Nullable [] data, int root) {
-    return handle.get().run(calls.broadcastBytes(data, root));
+    return runOnce(calls.broadcastBytes(data, root));
   }
 
   /** Returns the bytes of every rank that took part, by rank. Their lengths may differ. */
   public SortedMap<Integer, byte[]> allGatherBytes(byte[] data) {
-    return handle.get().run(calls.allGatherBytes(data));
+    return runOnce(calls.allGatherBytes(data));
   }
 
   /** Returns when every rank has called it. */
   public Outcome barrier() {
-    return calls.barrier(blocking);
+    return run(calls.barrier());
   }
 
   /** Returns the same collectives, in forms that return at once. */
@@ -252,20 +257,20 @@ public final class ProcessGroup implements AutoCloseable {
   private ProcessGroup makeSubgroup(List<Integer> ranks, @Nullable Boolean throwsOnFailure) {
     GroupHandle own = handle.get();
     List<Integer> members = Arguments.members(ranks, rank(), size());
-    GroupHandle child =
-        new GroupHandle(
-            own.incarnation(), own.await(() -> own.group().subgroup(members, throwsOnFailure)));
+    GroupOperations subgroup =
+        own.engine().call(() -> own.group().subgroup(members, throwsOnFailure));
+    GroupHandle child = new GroupHandle(own.session(), subgroup);
     return new ProcessGroup(null, () -> child);
   }
 
   /**
    * Makes the operations of this group and its subgroups throw {@link
    * io.muster.core.RevokedException} on every rank, those that wait too, until {@link #resume}. Any
-   * one member may call it, from any thread. It returns when the others have been told.
+   * one member may call it, from any thread. It returns once the revocation is agreed.
    */
   public void revoke(String reason) {
     GroupHandle own = handle.get();
-    own.await(() -> own.group().revoke(String.valueOf(reason)));
+    own.engine().call(() -> own.group().revoke(String.valueOf(reason)));
   }
 
   /**
@@ -274,13 +279,13 @@ public final class ProcessGroup implements AutoCloseable {
    * revoked once all have called, and then reopened.
    */
   public Outcome resume() {
-    return handle.get().run(CollectiveOp.resuming());
+    return runOnce(new ResumeOp());
   }
 
   /** Returns this rank's counters for this group. */
   public GroupStats stats() {
     GroupHandle own = handle.get();
-    return own.engine().read(() -> new GroupStats(own.group().counters()));
+    return own.engine().readLocked(() -> new GroupStats(own.group().counters()));
   }
 
   /** Sends with tag 0. */
@@ -293,7 +298,7 @@ public final class ProcessGroup implements AutoCloseable {
    * behind, that is not before the peer receives it.
    */
   public void send(Tensor data, int peer, int tag) {
-    calls.send(data, peer, tag, blockingTransfer);
+    run(calls.send(data, peer, tag));
   }
 
   /** Receives with tag 0. */
@@ -310,7 +315,7 @@ public final class ProcessGroup implements AutoCloseable {
    *     dropped, and later messages are not affected.
    */
   public Message recv(Tensor data, int peer, int tag) {
-    return calls.recv(data, peer, tag, blockingTransfer);
+    return run(calls.recv(data, peer, tag));
   }
 
   /** Starts a send with tag 0. */
@@ -320,7 +325,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Starts a {@link #send(Tensor, int, int) send}. */
   public Work<Message> isend(Tensor data, int peer, int tag) {
-    return handle.get().start(calls.send(data, peer, tag, CallFactory.Poster.NEW));
+    return handle.get().start(calls.send(data, peer, tag));
   }
 
   /** Starts a receive with tag 0. */
@@ -330,7 +335,7 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Starts a {@link #recv(Tensor, int, int) receive}. */
   public Work<Message> irecv(Tensor data, int peer, int tag) {
-    return handle.get().start(calls.recv(data, peer, tag, CallFactory.Poster.NEW));
+    return handle.get().start(calls.recv(data, peer, tag));
   }
 
   /**
@@ -353,10 +358,12 @@ public final class ProcessGroup implements AutoCloseable {
    * stay empty. A revocation cancels an extension that is still waiting.
    */
   public void extendTo(int size) {
-    top("extendTo").engine().tell(node -> node.extendTo(size));
+    requireRoot("extendTo").get().engine().update(node -> node.extendTo(size));
   }
 
-  /** Returns how many members of the view this rank has shaken hands with, itself included. */
+  /**
+   * Returns how many members of the view this rank has exchanged a heartbeat with, itself included.
+   */
   public int syncedRanks() {
     return group().syncedRanks();
   }
@@ -368,7 +375,8 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Admits the joiners for these slots, waiting for each to call {@link #join}. A collective. */
   public void recoverRanks(int... ranks) {
-    top("recoverRanks").run(calls.recoverRanks(ranks));
+    requireRoot("recoverRanks");
+    runOnce(calls.recoverRanks(ranks));
   }
 
   /**
@@ -376,9 +384,10 @@ public final class ProcessGroup implements AutoCloseable {
    * collective; with nobody waiting it costs about as much as a barrier.
    */
   public List<Integer> admitWaiting() {
-    CollectiveOp collective = CollectiveOp.admitting(Admission.WAITING);
-    top("admitWaiting").run(collective);
-    return collective.admitted();
+    requireRoot("admitWaiting");
+    AdmitOp call = new AdmitOp(Admission.WAITING);
+    runOnce(call);
+    return call.admitted();
   }
 
   /**
@@ -390,21 +399,17 @@ public final class ProcessGroup implements AutoCloseable {
    * @throws io.muster.core.OperationTimeoutException if nobody admits it in time
    */
   public List<Integer> join() {
-    return lives("join").join();
+    return requireRoot("join").join();
   }
 
-  private GroupHandle top(String method) {
-    return lives(method).get();
-  }
-
-  private CurrentSession lives(String method) {
-    if (lives == null) {
+  private CurrentSession requireRoot(String method) {
+    if (session == null) {
       throw new IllegalStateException(
           "A subgroup admits nobody. Call "
               + method
               + " on the root group, then close the subgroup and make it again.");
     }
-    return lives;
+    return session;
   }
 
   /**
@@ -412,7 +417,7 @@ public final class ProcessGroup implements AutoCloseable {
    * #extendTo}, {@link #recoverRanks}, {@link #admitWaiting} and {@link #join} throw on it.
    */
   public boolean isSubgroup() {
-    return lives == null;
+    return session == null;
   }
 
   /**
@@ -423,17 +428,18 @@ public final class ProcessGroup implements AutoCloseable {
   }
 
   /**
-   * Leaves the group and its subgroups, without waiting for the other ranks to. Unfinished
-   * collectives and receives fail; sends get up to {@link GroupOptions#failureTimeout} to be
-   * received. What this rank has finished still finishes on the others. Closing twice is harmless,
-   * and a JVM that exits closes its groups.
+   * Leaves the group and its subgroups. The other ranks need not call it. Unfinished collectives
+   * and receives fail, and sends get up to {@link GroupOptions#failureTimeout} to be received. What
+   * this rank has finished still finishes on the others; if some of them are silent, ensuring that
+   * can block for up to four failure timeouts in all. Closing twice is harmless, and a JVM that
+   * exits closes its groups.
    */
   @Override
   public void close() {
-    if (lives != null) {
-      lives.close();
+    if (session != null) {
+      session.close();
     } else {
-      handle.get().await(group()::leave);
+      handle.get().engine().call(group()::leave);
     }
   }
 

@@ -6,16 +6,19 @@ import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import org.jspecify.annotations.Nullable;
 
-/** Programs repeat their calls, so most signatures need not be made. Races only cost a miss. */
+/**
+ * Keeps recent signatures, so that a program that repeats its calls leaves no garbage. Threads use
+ * it without a lock: signatures are immutable, and a race only costs a miss.
+ */
 final class SignatureCache {
-  private static final int PLACES = 256;
+  private static final int ENTRIES = 256;
 
-  /** In how many places in a row a signature may be. */
+  /** The associativity: how many consecutive entries are searched for a signature. */
   private static final int WAYS = 4;
 
-  private final @Nullable Signature[] recent = new Signature[PLACES + WAYS];
+  private final @Nullable Signature[] recent = new Signature[ENTRIES + WAYS];
 
-  /** The last of each kind that was given counts. */
+  /** For each kind of collective, the last signature that was made from counts. */
   private final @Nullable Signature[] withCounts = new Signature[Signature.Kind.values().length];
 
   /**
@@ -27,9 +30,9 @@ final class SignatureCache {
   Signature of(Signature.Kind kind, DType dtype, long count, int slots, ReduceOp op, int root) {
     int first =
         (int) ((((count * 16 + kind.ordinal()) * 0x9e3779b97f4a7c15L) >>> 56) + root + op.ordinal())
-            & (PLACES - 1);
-    int place = first;
-    for (Signature known; place < first + WAYS && (known = recent[place]) != null; place++) {
+            & (ENTRIES - 1);
+    int index = first;
+    for (Signature known; index < first + WAYS && (known = recent[index]) != null; index++) {
       if (known.count() == count
           && known.kind() == kind
           && known.dtype() == dtype
@@ -43,7 +46,7 @@ final class SignatureCache {
         slots == 0
             ? Signature.whole(kind, dtype, count, op, root)
             : Signature.divided(kind, dtype, Blocks.even(slots, count / slots), op, root);
-    recent[place < first + WAYS ? place : first] = made;
+    recent[index < first + WAYS ? index : first] = made;
     return made;
   }
 
@@ -62,11 +65,11 @@ final class SignatureCache {
     return known;
   }
 
-  /** Likewise for an all-to-all. */
+  /** Returns the signature of an all-to-all with counts, which are checked. */
   Signature unevenAllToAll(
       DType dtype, long @Nullable [] sent, long @Nullable [] received, int size) {
-    int place = Signature.Kind.UNEVEN_ALL_TO_ALL.ordinal();
-    Signature known = withCounts[place];
+    int index = Signature.Kind.UNEVEN_ALL_TO_ALL.ordinal();
+    Signature known = withCounts[index];
     if (known == null
         || known.dtype() != dtype
         || !matches(known.input(), sent, size)
@@ -76,7 +79,7 @@ final class SignatureCache {
               dtype,
               Arguments.blocks("send counts", sent, size),
               Arguments.blocks("receive counts", received, size));
-      withCounts[place] = known;
+      withCounts[index] = known;
     }
     return known;
   }

@@ -4,7 +4,7 @@ import com.google.gson.GsonBuilder;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.Membership;
-import io.muster.group.node.RankStatus;
+import io.muster.group.diagnostics.RankStatus;
 import io.muster.transport.PeerAddress;
 import java.util.ArrayList;
 import java.util.Comparator;

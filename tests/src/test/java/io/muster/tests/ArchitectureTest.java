@@ -85,7 +85,14 @@ class ArchitectureTest {
     noClasses()
         .that()
         .resideInAnyPackage(
-            "io.muster.p2p", "io.muster.collectives", "io.muster.elastic", "io.muster.group.node")
+            "io.muster.p2p",
+            "io.muster.collectives",
+            "io.muster.elastic",
+            "io.muster.group",
+            "io.muster.group.collective",
+            "io.muster.group.membership",
+            "io.muster.group.peers",
+            "io.muster.group.diagnostics")
         .should()
         .callMethod(System.class, "nanoTime")
         .orShould()

@@ -1,6 +1,6 @@
 package io.muster.group.telemetry;
 
-import io.muster.group.node.FlightRecorder;
+import io.muster.group.diagnostics.FlightRecorder;
 import java.util.function.Consumer;
 import jdk.jfr.Category;
 import jdk.jfr.DataAmount;

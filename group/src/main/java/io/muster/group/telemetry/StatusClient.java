@@ -8,7 +8,7 @@ import io.muster.core.internal.Threads;
 import io.muster.elastic.Candidate;
 import io.muster.elastic.MessageType;
 import io.muster.elastic.rendezvous.Rendezvous;
-import io.muster.group.node.RankStatus;
+import io.muster.group.diagnostics.RankStatus;
 import io.muster.transport.BindOptions;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.Network;
@@ -37,12 +37,12 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Asks every member of a running job for its {@link RankStatus}. It finds them as a joiner would,
- * but never knocks, so the job does not change.
+ * but never asks to join, so the job does not change.
  */
 public final class StatusClient implements Rendezvous.Listener, Network.Watcher {
   private final EventLoop loop;
   private final URI uri;
-  private final Semaphore news = new Semaphore(0);
+  private final Semaphore events = new Semaphore(0);
   private final Set<Long> asked = ConcurrentHashMap.newKeySet();
   private final Set<Long> settled = ConcurrentHashMap.newKeySet();
   private final Map<Long, RankStatus> answers = new HashMap<>();
@@ -60,19 +60,19 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
    *
    * @throws RendezvousException if there are none
    */
-  public static List<RankStatus> ask(URI uri, Secret secret, Duration patience) {
-    StatusClient inquiry = new StatusClient(uri, secret);
+  public static List<RankStatus> ask(URI uri, Secret secret, Duration timeout) {
+    StatusClient client = new StatusClient(uri, secret);
     try (Rendezvous rendezvous =
         new Rendezvous(
-            inquiry.loop, uri, Candidate.ANY_RANK, 0, true, BindOptions.DEFAULT, inquiry)) {
+            client.loop, uri, Candidate.ANY_RANK, 0, true, BindOptions.DEFAULT, client)) {
       rendezvous.start(Durations.FOREVER_NS);
-      return inquiry.collect(System.nanoTime() + Durations.toNanos(patience));
+      return client.collect(System.nanoTime() + Durations.toNanos(timeout));
     } finally {
-      LiveNetwork network = inquiry.network;
+      LiveNetwork network = client.network;
       if (network != null) {
         network.close();
       }
-      inquiry.loop.close();
+      client.loop.close();
     }
   }
 
@@ -80,7 +80,7 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
     while (failure == null
         && (asked.isEmpty() || !settled.containsAll(asked))
         && Threads.uninterruptibly(
-            () -> news.tryAcquire(deadlineNs - System.nanoTime(), TimeUnit.NANOSECONDS))) {
+            () -> events.tryAcquire(deadlineNs - System.nanoTime(), TimeUnit.NANOSECONDS))) {
       LiveNetwork open = network;
       for (Network.Received received; open != null && (received = open.poll()) != null; ) {
         if (received.message().getEnum(MessageType.class) == MessageType.STATUS_REPLY) {
@@ -123,7 +123,7 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
         throw new UncheckedIOException(e);
       }
       open.watch(this);
-      open.onEvent(news::release);
+      open.onEvent(events::release);
       network = open;
     }
     return open.self();
@@ -142,7 +142,7 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
   @Override
   public void onFailure(RendezvousException cause) {
     failure = cause;
-    news.release();
+    events.release();
   }
 
   @Override
@@ -158,7 +158,7 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
   @Override
   public void onRefused(long peer, long nowNs) {
     settled.add(peer);
-    news.release();
+    events.release();
   }
 
   // Without an answer to their heartbeats, the members never take this process for a candidate.

@@ -1,13 +1,16 @@
 package io.muster.group.telemetry;
 
 import io.muster.core.View;
-import io.muster.group.node.FlightRecorder;
-import io.muster.group.node.NodeObserver;
+import io.muster.group.diagnostics.FlightRecorder;
+import io.muster.group.diagnostics.NodeObserver;
 import java.net.URI;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
-/** A live node's observer. Until somebody records, an operation costs it two field reads. */
+/**
+ * Passes what a node does to the log, to JFR and to a trace file. Unless JFR or a trace is
+ * recording, an operation costs it two field reads.
+ */
 public final class Telemetry implements NodeObserver, AutoCloseable {
   private static final boolean HAS_JFR = ModuleLayer.boot().findModule("jdk.jfr").isPresent();
 

@@ -1,7 +1,7 @@
 package io.muster.group.telemetry;
 
 import io.muster.core.View;
-import io.muster.group.node.FlightRecorder;
+import io.muster.group.diagnostics.FlightRecorder;
 import java.io.File;
 import java.io.FileOutputStream;
 import java.io.IOException;

@@ -8,9 +8,10 @@ import io.muster.core.RevokedException;
 import io.muster.core.internal.Operation;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
-import io.muster.group.node.ByteExchange;
-import io.muster.group.node.CollectiveOp;
-import io.muster.group.node.GroupOperations;
+import io.muster.group.GroupOperations;
+import io.muster.group.collective.AdmitOp;
+import io.muster.group.collective.ByteExchange;
+import io.muster.group.collective.CollectiveOp;
 import io.muster.p2p.Transfer;
 import io.muster.tests.Exercise;
 import java.lang.foreign.MemorySegment;
@@ -28,21 +29,27 @@ final class Caller {
   /** A call under way, and what to check once it has ended. */
   record Pending(Operation<?> operation, Runnable check) {}
 
-  final GroupOperations operations;
+  /** Null for the root group. */
+  private final GroupOperations subgroup;
+
   private final World world;
   private final SimProcess process;
   private final String name;
 
-  Caller(World world, SimProcess process, GroupOperations operations, String name) {
+  Caller(World world, SimProcess process, GroupOperations subgroup, String name) {
     this.world = world;
     this.process = process;
-    this.operations = operations;
+    this.subgroup = subgroup;
     this.name = name;
   }
 
+  GroupOperations operations() {
+    return subgroup != null ? subgroup : process.node.group();
+  }
+
   boolean isSpecial(Step step) {
-    List<Integer> active = operations.view().active();
-    return active.get(step.special() % active.size()) == operations.rank();
+    List<Integer> active = operations().view().active();
+    return active.get(step.special() % active.size()) == operations().rank();
   }
 
   private static Memory memory(int[] values) {
@@ -56,13 +63,13 @@ final class Caller {
 
   Pending any(Step step, String label) {
     return run(
-        Exercise.random(new Random(step.special()), operations.view().size(), step.count()),
+        Exercise.random(new Random(step.special()), operations().view().size(), step.count()),
         step,
         label);
   }
 
   Pending run(Exercise exercise, Step step, String label) {
-    int rank = operations.rank();
+    int rank = operations().rank();
     int[] in = exercise.input(rank);
     boolean apart = exercise.kind() == Signature.Kind.ALL_REDUCE && !step.inPlace();
     int[] out = apart ? new int[in.length] : exercise.output(rank, in);
@@ -135,26 +142,30 @@ final class Caller {
     IntFunction<byte[]> of =
         rank ->
             ("rank " + rank).repeat(step.count() * (rank % 3) / 8).getBytes(StandardCharsets.UTF_8);
-    int root = step.special() % operations.view().size();
+    int root = step.special() % operations().view().size();
     if (step.inPlace()) {
       ByteExchange<SortedMap<Integer, byte[]>> all =
-          ByteExchange.allGather(of.apply(operations.rank()), operations.view().size());
+          ByteExchange.allGather(of.apply(operations().rank()), operations().view().size());
       return exchange(
           all,
           label,
           got ->
-              List.copyOf(got.keySet()).equals(all.collective().result().contributors())
+              List.copyOf(got.keySet()).equals(collectiveOf(all).result().contributors())
                   && got.keySet().stream()
                       .allMatch(rank -> Arrays.equals(got.get(rank), of.apply(rank))));
     }
     return exchange(
-        ByteExchange.broadcast(root == operations.rank() ? of.apply(root) : null, root),
+        ByteExchange.broadcast(root == operations().rank() ? of.apply(root) : null, root),
         label,
         got -> Arrays.equals(got, of.apply(root)));
   }
 
+  private static CollectiveOp collectiveOf(ByteExchange<?> exchange) {
+    return (CollectiveOp) ByteExchange.unwrap(exchange);
+  }
+
   private <T> Pending exchange(ByteExchange<T> exchange, String label, Predicate<T> isRight) {
-    Pending pending = submit(exchange, exchange.collective(), label);
+    Pending pending = submit(exchange, collectiveOf(exchange), label);
     return new Pending(
         exchange,
         () -> {
@@ -167,7 +178,7 @@ final class Caller {
 
   private Pending submit(Operation<?> operation, CollectiveOp collective, String label) {
     int endings = world.checker.endings();
-    operations.submit(operation);
+    operations().submit(operation);
     world.log(process, name + " " + label + " calls " + collective);
     return new Pending(
         operation,
@@ -182,36 +193,40 @@ final class Caller {
                   ? "revoked"
                   : (failure != null
                           ? failure
-                          : collective.result() + " admitted " + collective.admitted())
+                          : collective.result()
+                              + " admitted "
+                              + (collective instanceof AdmitOp admit
+                                  ? admit.admitted()
+                                  : List.of()))
                       + " "
-                      + operations.view();
+                      + operations().view();
           world.log(process, name + " #" + collective.sequence() + " " + summary);
           world.checker.count(
               failure instanceof RevokedException
                   ? "revoked collectives"
-                  : operations == process.node ? "collectives" : "subgroup collectives");
+                  : subgroup == null ? "collectives" : "subgroup collectives");
           if (collective.sequence() >= 0) {
             world.checker.onEnded(process, name + " #" + collective.sequence(), summary);
           }
           if (label != null) {
             world.checker.onEnded(process, name + " " + label, summary);
           }
-          if (failure == null && operations == process.node) {
+          if (failure == null && subgroup == null) {
             world.checker.onMemberAfter(process, endings);
           }
         });
   }
 
   private int neighbour(int distance) {
-    List<Integer> active = operations.view().active();
-    return active.get(Math.floorMod(active.indexOf(operations.rank()) + distance, active.size()));
+    List<Integer> active = operations().view().active();
+    return active.get(Math.floorMod(active.indexOf(operations().rank()) + distance, active.size()));
   }
 
   Pending sendToNext(Exercise exercise, int tag) {
     Transfer send =
         new Transfer()
-            .set(true, memory(exercise.input(operations.rank())), DType.INT32, neighbour(1), tag);
-    operations.submit(send);
+            .set(true, memory(exercise.input(operations().rank())), DType.INT32, neighbour(1), tag);
+    operations().submit(send);
     return new Pending(send, () -> {});
   }
 
@@ -220,7 +235,7 @@ final class Caller {
     int[] received = new int[exercise.count()];
     Transfer receive = new Transfer().set(false, memory(received), DType.INT32, source, tag);
     Pending send = sendToNext(exercise, tag);
-    operations.submit(receive);
+    operations().submit(receive);
     return List.of(
         send,
         new Pending(

@@ -53,6 +53,7 @@ class DecoderFuzzTest {
         .putString("barrier()")
         .putLong(5)
         .putRanks(List.of(1))
+        .putInt(0)
         .putInt(0);
     return Stream.concat(
             Stream.of(claim.toByteArray(), status.toByteArray()), kinds.values().stream())
@@ -62,7 +63,7 @@ class DecoderFuzzTest {
   static Stream<Method> decoders() {
     return new ClassFileImporter()
             .withImportOption(new ImportOption.DoNotIncludeTests())
-            .importPackages("io.muster.transport", "io.muster.elastic", "io.muster.group.node")
+            .importPackages("io.muster.transport", "io.muster.elastic", "io.muster.group")
             .stream()
             .flatMap(type -> type.getMethods().stream())
             .filter(method -> method.getName().equals("decode") && method.getOwner().isRecord())

@@ -9,9 +9,11 @@ import io.muster.core.View;
 import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.Admission;
-import io.muster.group.node.CollectiveOp;
-import io.muster.group.node.GroupOperations;
-import io.muster.group.node.Node;
+import io.muster.group.GroupOperations;
+import io.muster.group.Node;
+import io.muster.group.collective.AdmitOp;
+import io.muster.group.collective.CollectiveOp;
+import io.muster.group.collective.ResumeOp;
 import io.muster.tests.Exercise;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -29,7 +31,7 @@ final class Program {
   private final SimProcess process;
   private final Node node;
 
-  private final Caller top;
+  private final Caller root;
   private Caller first;
   private List<Caller> subgroups = List.of();
   private List<Operation<?>> awaited = List.of();
@@ -50,7 +52,7 @@ final class Program {
     this.scenario = scenario;
     this.process = process;
     node = process.node;
-    top = new Caller(world, process, node, "top");
+    root = new Caller(world, process, null, "root");
     await(
         node.connecting(),
         () -> {
@@ -121,7 +123,7 @@ final class Program {
 
   private void leave() {
     await(
-        node.leave(),
+        node.close(),
         () -> {
           left = finished;
           process.exit();
@@ -135,7 +137,7 @@ final class Program {
       return;
     }
     Step next = scenario.steps.get(step);
-    boolean late = next.kind() == Step.Kind.LATE && top.isSpecial(next);
+    boolean late = next.kind() == Step.Kind.LATE && root.isSpecial(next);
     after(
         late ? World.TIMEOUT_NS * 3 / 2 : scenario.thinkNs(),
         () -> {
@@ -145,15 +147,15 @@ final class Program {
   }
 
   private void run(Step next, int index) {
-    View view = node.view();
+    View view = node.group().view();
     String label = "step " + index;
     Exercise sum = Exercise.allReduce(next.count(), index);
     switch (next.kind()) {
-      case ALL_REDUCE, LATE -> check(top.run(sum, next, label), this::nextStep);
-      case COLLECTIVE -> check(top.any(next, label), this::nextStep);
-      case BYTES -> check(top.bytes(next, label), this::nextStep);
+      case ALL_REDUCE, LATE -> check(root.run(sum, next, label), this::nextStep);
+      case COLLECTIVE -> check(root.any(next, label), this::nextStep);
+      case BYTES -> check(root.bytes(next, label), this::nextStep);
       case MISMATCH -> mismatch(next, label);
-      case BARRIER -> check(top.call(new CollectiveOp(), label), this::nextStep);
+      case BARRIER -> check(root.call(new CollectiveOp(), label), this::nextStep);
       case ADMIT_WAITING -> admit(Admission.WAITING);
       case RECOVER ->
           admit(
@@ -167,7 +169,7 @@ final class Program {
         shareStep();
       }
       case RING -> {
-        List<Caller.Pending> transfers = new ArrayList<>(top.ring(sum, index));
+        List<Caller.Pending> transfers = new ArrayList<>(root.ring(sum, index));
         subgroups.forEach(
             group ->
                 transfers.addAll(group.ring(Exercise.allReduce(next.count(), index + 1), index)));
@@ -180,31 +182,31 @@ final class Program {
                 inEveryGroup(next, label);
               });
       case IN_EVERY_GROUP -> inEveryGroup(next, label);
-      case REVOKE -> revoke(next.inPlace() ? top : first, next, index);
+      case REVOKE -> revoke(next.inPlace() ? root : first, next, index);
     }
   }
 
   /** The special rank has other counts: in an all-to-all, only some of the others can tell. */
   private void mismatch(Step next, String label) {
-    boolean special = top.isSpecial(next);
+    boolean special = root.isSpecial(next);
     int count = special ? 3000 - next.count() % 2999 : next.count();
     Exercise exercise =
         next.inPlace()
             ? Exercise.allReduce(count, 0)
             : new Exercise(
                 Signature.Kind.UNEVEN_ALL_TO_ALL,
-                node.view().size(),
+                node.group().view().size(),
                 count,
                 true,
                 Signature.NO_ROOT,
                 1);
-    check(top.run(exercise, next, label), this::nextStep);
+    check(root.run(exercise, next, label), this::nextStep);
   }
 
   private void closeSubgroups(Runnable next) {
     check(
         subgroups.stream()
-            .map(old -> new Caller.Pending(old.operations.leave(), () -> {}))
+            .map(old -> new Caller.Pending(old.operations().leave(), () -> {}))
             .toList(),
         next);
     subgroups = List.of();
@@ -213,10 +215,10 @@ final class Program {
 
   private void makeSubgroups(Step next, int index) {
     Random random = new Random(next.special());
-    first = subgroupOf(top, random.nextLong(), "first of step " + index);
+    first = subgroupOf(root, random.nextLong(), "first of step " + index);
     long seed = random.nextLong();
     Caller second =
-        subgroupOf(random.nextInt(3) == 0 ? first : top, seed, "second of step " + index);
+        subgroupOf(random.nextInt(3) == 0 ? first : root, seed, "second of step " + index);
     subgroups = Stream.of(first, second).filter(Objects::nonNull).toList();
   }
 
@@ -227,12 +229,12 @@ final class Program {
     }
     Random random = new Random(seed);
     List<Integer> ranks =
-        new ArrayList<>(Ranks.where(parent.operations.view().size(), _ -> random.nextInt(3) > 0));
+        new ArrayList<>(Ranks.where(parent.operations().view().size(), _ -> random.nextInt(3) > 0));
     Collections.shuffle(ranks, random);
-    if (!ranks.contains(parent.operations.rank())) {
+    if (!ranks.contains(parent.operations().rank())) {
       return null;
     }
-    Operation<GroupOperations> making = parent.operations.subgroup(ranks, random.nextInt(4) == 0);
+    Operation<GroupOperations> making = parent.operations().subgroup(ranks, random.nextInt(4) == 0);
     return making.failure() instanceof RevokedException
         ? null
         : new Caller(world, process, making.result(), name);
@@ -241,7 +243,7 @@ final class Program {
   private void inEveryGroup(Step next, String label) {
     List<Caller> groups = new ArrayList<>(subgroups);
     if (next.inPlace()) {
-      groups.add(top);
+      groups.add(root);
     }
     Collections.shuffle(groups, world.random);
     check(groups.stream().map(group -> group.any(next, label)).toList(), this::nextStep);
@@ -260,7 +262,7 @@ final class Program {
     boolean special = group.isSpecial(next);
     group.sendToNext(Exercise.allReduce(3, 0), tag);
     List<Caller.Pending> calls = new ArrayList<>(List.of(group.any(next, "step " + index)));
-    if (group == top) {
+    if (group == root) {
       subgroups.forEach(subgroup -> calls.add(subgroup.any(next, "step " + index)));
     }
     Runnable resume =
@@ -271,7 +273,7 @@ final class Program {
       after(
           scenario.thinkNs() / 8,
           () -> {
-            calls.add(new Caller.Pending(group.operations.revoke("a test"), () -> {}));
+            calls.add(new Caller.Pending(group.operations().revoke("a test"), () -> {}));
             check(calls, resume);
           });
     } else {
@@ -294,13 +296,13 @@ final class Program {
 
   /** A subgroup is given up in the end: a rank that is ahead may have revoked the root group. */
   private void resume(Caller group, int tries, Runnable next) {
-    CollectiveOp resuming = CollectiveOp.resuming();
+    CollectiveOp resuming = new ResumeOp();
     check(
         group.call(resuming, null),
         () -> {
           if (resuming.failure() == null) {
             next.run();
-          } else if (group == top || tries > 1) {
+          } else if (group == root || tries > 1) {
             after(scenario.thinkNs(), () -> resume(group, tries - 1, next));
           } else {
             closeSubgroups(this::nextStep);
@@ -309,9 +311,9 @@ final class Program {
   }
 
   private void admit(Admission admission) {
-    CollectiveOp collective = CollectiveOp.admitting(admission);
+    AdmitOp collective = new AdmitOp(admission);
     check(
-        top.call(collective, null),
+        root.call(collective, null),
         () -> {
           if (collective.admitted().isEmpty()) {
             nextStep();
@@ -331,7 +333,7 @@ final class Program {
             shared,
             shared);
     check(
-        top.call(collective, null, shared, shared, _ -> step < 0 ? shared : new int[] {step}),
+        root.call(collective, null, shared, shared, _ -> step < 0 ? shared : new int[] {step}),
         () -> {
           if (collective.failure() != null) {
             shareStep();

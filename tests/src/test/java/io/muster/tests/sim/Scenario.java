@@ -2,7 +2,7 @@ package io.muster.tests.sim;
 
 import io.muster.core.RendezvousException;
 import io.muster.elastic.Candidate;
-import io.muster.group.node.NodeSettings;
+import io.muster.group.NodeSettings;
 import io.muster.transport.PeerAddress;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -250,7 +250,7 @@ final class Scenario {
     if (!scripted && !world.oneIn(4)) {
       world.at(
           world.nowNs + thinkNs(),
-          () -> spawnJoiner(world.oneIn(4) ? Candidate.ANY_RANK : lost.node.rank()));
+          () -> spawnJoiner(world.oneIn(4) ? Candidate.ANY_RANK : lost.node.group().rank()));
     }
   }
 
@@ -291,12 +291,12 @@ final class Scenario {
     List<SimProcess> alive = world.processes.values().stream().filter(SimProcess::isAlive).toList();
     List<PeerAddress> members =
         alive.stream()
-            .filter(process -> process.node.isMember())
+            .filter(process -> process.node.group().isMember())
             .map(process -> process.network.self())
             .toList();
     allEnded = alive.isEmpty();
     for (SimProcess process : alive) {
-      if (!process.node.isMember() && !founders.contains(process)) {
+      if (!process.node.group().isMember() && !founders.contains(process)) {
         process.at(
             world.nowNs,
             members.isEmpty() ? () -> refuse(process) : () -> process.node.onDirectory(members));

@@ -1,7 +1,7 @@
 package io.muster.tests.sim;
 
-import io.muster.group.node.Node;
-import io.muster.group.node.NodeSettings;
+import io.muster.group.Node;
+import io.muster.group.NodeSettings;
 import java.util.ArrayDeque;
 import java.util.Queue;
 

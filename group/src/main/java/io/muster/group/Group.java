@@ -1,0 +1,574 @@
+package io.muster.group;
+
+import io.muster.core.RevokedException;
+import io.muster.core.View;
+import io.muster.core.internal.Operation;
+import io.muster.core.internal.Ranks;
+import io.muster.elastic.Agreement;
+import io.muster.elastic.BallotEvent;
+import io.muster.elastic.Decision;
+import io.muster.elastic.JoinRequests;
+import io.muster.elastic.Liveness;
+import io.muster.elastic.Membership;
+import io.muster.elastic.MessageType;
+import io.muster.elastic.MismatchDetector;
+import io.muster.elastic.RankProgress;
+import io.muster.elastic.Revocation;
+import io.muster.group.collective.ByteExchange;
+import io.muster.group.collective.CollectiveOp;
+import io.muster.group.collective.CollectiveRun;
+import io.muster.group.collective.LocalSyncOp;
+import io.muster.group.collective.Sequencer;
+import io.muster.group.diagnostics.FlightRecorder;
+import io.muster.group.diagnostics.GroupCounters;
+import io.muster.group.diagnostics.GroupRecorder;
+import io.muster.group.diagnostics.StallMonitor;
+import io.muster.group.membership.LeaveProtocol;
+import io.muster.group.membership.LeavingPeers;
+import io.muster.group.membership.RevocationState;
+import io.muster.group.peers.GroupLanes;
+import io.muster.p2p.Transfer;
+import io.muster.transport.ControlSender;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.wire.Decoder;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Function;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One group as this rank runs it. It connects the parts: the {@link Sequencer} runs collectives,
+ * the {@link GroupLanes} carry them and the point-to-point messages, and the {@link Agreement}
+ * decides what happens after a failure, a mismatch, a deadline, an admission or a revocation.
+ *
+ * <p>Invariant: from the moment that this rank reports its progress to a ballot until the decision,
+ * it is <em>frozen</em>, and commits no collective. So its report stays true.
+ */
+abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Monitored {
+  /** The node that runs a group. */
+  interface Host {
+    /** Returns the root group, whose majority decides whether this rank is still a member. */
+    Group root();
+
+    /** Returns the program's next subgroup of these ranks of a parent. */
+    Group claimSubgroup(Group parent, List<Integer> ranks);
+
+    /** Gives up this rank's membership, in all its groups. */
+    void evict(String reason);
+
+    boolean isEvicting();
+
+    /** Returns what this rank is doing, as the end of a sentence about it. */
+    String activity();
+  }
+
+  /**
+   * What tells a group from the others of its node.
+   *
+   * @param name empty for the root group
+   * @param depth zero for the root group, and one more than its parent's for a subgroup
+   */
+  record Identity(long id, String name, int depth) {}
+
+  static final String NO_MAJORITY = "it could not reach most of the group by its deadline";
+
+  /**
+   * How long a rank that is past its deadline waits for a decision. Each failure costs one failure
+   * timeout to detect, and one for its lease to expire. This allows for three failures in a row.
+   */
+  private static final int MAX_FAILURE_TIMEOUTS_TO_DECIDE = 6;
+
+  private static final int MAX_CYCLES_BEFORE_REPORT = 32;
+
+  private final NodeContext context;
+  private final Host host;
+  private final Identity identity;
+  private final ControlSender sender;
+  private final Liveness liveness;
+  private final JoinRequests joinRequests;
+  private final GroupRecorder recorder;
+  private final GroupLanes lanes;
+  private final RevocationState revocation;
+  private final Sequencer sequencer;
+  private final MismatchDetector mismatches;
+  private final LeavingPeers leavingPeers;
+  private final LeaveProtocol leaveProtocol;
+  private final Agreement agreement;
+
+  /** The subgroups that the program has made of this group, and that this rank has not left. */
+  private final List<Group> children = new ArrayList<>();
+
+  /** The members of the latest round. The sequencer may still be at an earlier one. */
+  private Membership membership;
+
+  private boolean throwsOnFailure;
+  private long collectivesCalled;
+
+  /** Makes what operations throw once this rank is no longer a member. */
+  private Supplier<RuntimeException> refusal = Group::closedRefusal;
+
+  /** The last collective that was found past its deadline in this round, or -1. */
+  private long overdueSequence = -1;
+
+  private long overdueSinceNs;
+
+  /**
+   * Creates a group. None of its parts calls back before this returns.
+   *
+   * @param welcome the decision that admitted this rank, or null if it starts with the group
+   */
+  Group(
+      NodeContext context,
+      Host host,
+      Identity identity,
+      ControlSender sender,
+      Liveness liveness,
+      Membership membership,
+      @Nullable Decision welcome) {
+    this.context = context;
+    this.host = host;
+    this.identity = identity;
+    this.sender = sender;
+    this.liveness = liveness;
+    this.membership = membership;
+    throwsOnFailure = identity.depth == 0 && context.settings().throwsOnFailure();
+    int rank = membership.rankOf(sender.self().incarnation());
+    long failureTimeoutNs = context.settings().failureTimeoutNs();
+    PartsHost partsHost = new PartsHost();
+    joinRequests = new JoinRequests(context.network(), context.detector());
+    recorder = context.newRecorder(identity.name, rank);
+    lanes = new GroupLanes(context.links(), identity.id, membership, rank, recorder.traffic());
+    revocation = new RevocationState(identity.depth, partsHost);
+    CollectiveOp.Context hooks =
+        new CollectiveOp.Context(joinRequests, revocation, context.clock());
+    CollectiveRun run = new CollectiveRun(lanes, membership, hooks, context.detector(), recorder);
+    sequencer = new Sequencer(identity.name, run, revocation, recorder, welcome);
+    mismatches = new MismatchDetector(sender);
+    leavingPeers = new LeavingPeers(sender, lanes);
+    leaveProtocol = new LeaveProtocol(sender, lanes, failureTimeoutNs, partsHost);
+    agreement = new Agreement(sender, liveness, failureTimeoutNs, membership, welcome, this);
+  }
+
+  // What the root group and a subgroup do differently.
+
+  /** Returns whether a member has been lost in a way that calls for a decision now. */
+  abstract boolean hasLossToDecide();
+
+  /** Notes that a member has said that it will never act in this group again. */
+  abstract void onMemberLeft(PeerAddress member, long nowNs);
+
+  /** Implements {@link LeaveProtocol.Host#stopIfDone}. */
+  abstract boolean stopIfDone(boolean needed, long lingeredNs);
+
+  /** Returns whether the program knows of this group. */
+  abstract boolean isClaimed();
+
+  // The program's calls.
+
+  static RuntimeException closedRefusal() {
+    return new IllegalStateException("The group is closed. Connect or make a new one.");
+  }
+
+  /** Throws unless operations may be started. */
+  final void requireMember() {
+    if (!isMember()) {
+      throw refusal.get();
+    }
+  }
+
+  @Override
+  public final void submit(Operation<?> operation) {
+    requireMember();
+    Operation<?> own = ByteExchange.unwrap(operation);
+    recorder.onStart(own);
+    if (own instanceof CollectiveOp collective) {
+      collectivesCalled++;
+      sequencer.submit(collective);
+    } else if (revocation.isRevokedOrRequested()) {
+      own.fail(revocation.failure());
+    } else {
+      lanes.p2p().post((Transfer) own);
+      if (!own.isStamped()) {
+        own.stamp(context.nowNs());
+      }
+    }
+  }
+
+  @Override
+  public final Operation<Boolean> revoke(String reason) {
+    requireMember();
+    return revocation.revoke(
+        "Rank %d revoked %s (%s). Call resume() on that group, on all its members."
+            .formatted(
+                rank(), name().isEmpty() ? "the group" : name(), FlightRecorder.abbreviate(reason)),
+        context.nowNs());
+  }
+
+  @Override
+  public final Operation<GroupOperations> subgroup(
+      List<Integer> ranks, @Nullable Boolean throwing) {
+    requireMember();
+    Operation<GroupOperations> making = new Operation<>() {};
+    CollectiveOp earlierCalls = new LocalSyncOp();
+    earlierCalls.whenDone(
+        () -> {
+          RuntimeException failure = earlierCalls.failure();
+          if (failure != null || revocation.isRevokedOrRequested()) {
+            making.fail(failure != null ? failure : revocation.failure());
+          } else {
+            Group child = host.claimSubgroup(this, ranks);
+            child.throwsOnFailure = throwing != null ? throwing : throwsOnFailure;
+            children.add(child);
+            making.succeed(child);
+          }
+        });
+    sequencer.submit(earlierCalls);
+    return making;
+  }
+
+  /** Adds slots to the view, and starts to wait for their newcomers. */
+  final void beginExtension(int size) {
+    lanes.p2p().growTo(size);
+    sequencer.extendTo(size);
+  }
+
+  @Override
+  public final Operation<Boolean> leave() {
+    if (isMember()) {
+      leaveProtocol.begin(context.nowNs());
+      children.forEach(Group::leave);
+      sequencer.abandon(LeaveProtocol::closedFailure);
+      revocation.close(LeaveProtocol::closedFailure);
+      lanes.p2p().stopReceiving(LeaveProtocol::closedFailure);
+    }
+    return leaveProtocol.flushed();
+  }
+
+  /** Fails everything that is under way, unless the group has stopped already. */
+  final void stop(Function<Object, RuntimeException> failure) {
+    if (!hasStopped()) {
+      sequencer.abandon(failure);
+      revocation.close(failure);
+      lanes.close(failure::apply);
+      sequencer.close();
+      leaveProtocol.end();
+    }
+  }
+
+  /** Sets what operations throw once the group has stopped. */
+  final void refuseWith(Supplier<RuntimeException> refusal) {
+    this.refusal = refusal;
+  }
+
+  // The data path and the control path.
+
+  /** Runs one duty cycle of the data path, short of flushing the links. */
+  final int doWork() {
+    boolean paused = agreement.isFrozen() || revocation.requested() != null;
+    int work = paused ? 0 : sequencer.doWork();
+    // Frames of collectives that are not being read must not stand in the way of messages.
+    return work + lanes.p2p().doWork(paused || sequencer.isIdle());
+  }
+
+  /** Takes a control message for this group. */
+  void onMessage(long peer, MessageType type, Decoder message, long nowNs) {
+    int from = membership.rankOf(peer);
+    if (type == MessageType.DECISION) {
+      // Its sender may have been admitted by it, and so not be known here yet.
+      agreement.onDecision(Decision.decode(message), nowNs);
+    } else if (from >= 0) {
+      switch (type) {
+        case AGREEMENT -> agreement.onMessage(from, message, nowNs);
+        case CURRENT_CALL -> mismatches.onMessage(peer, message);
+        // It has been admitted, and has missed that decision.
+        case JOIN_REQUEST -> agreement.repeatDecision(peer);
+        case LEAVE -> leavingPeers.onLeave(membership.address(from), message);
+        case LEAVE_ACK -> leaveProtocol.onAcknowledged(peer);
+        case LEFT -> onMemberLeft(membership.address(from), nowNs);
+        default -> {}
+      }
+    }
+  }
+
+  /** Checks deadlines, and runs the agreement and the leaving. Returns zero if nothing happened. */
+  int tick(long nowNs) {
+    int work = lanes.tick() + (sequencer.tick(nowNs) ? 1 : 0);
+    checkDeadline(nowNs);
+    if (hasLossToDecide()
+        || isOverdue()
+        || revocation.requested() != null
+        || sequencer.needsDecision(mismatches, nowNs)) {
+      agreement.requestDecision(nowNs);
+    }
+    if (!host.isEvicting()) {
+      work += agreement.tick(nowNs) ? 1 : 0;
+      leavingPeers.acknowledgeBefore(isMember() ? sequencer.sequence() : Long.MAX_VALUE);
+      work += leaveProtocol.tick(nowNs) ? 1 : 0;
+    }
+    children.removeIf(Group::hasStopped);
+    return work;
+  }
+
+  /**
+   * A collective's deadline only asks the agreement to abort it, so that it ends alike everywhere.
+   * A rank that cannot get that decision gives up its membership.
+   */
+  private void checkDeadline(long nowNs) {
+    long timeoutNs = context.settings().timeoutNs();
+    if (sequencer.waitedNs(nowNs) >= timeoutNs && !isOverdue()) {
+      overdueSequence = sequencer.sequence();
+      overdueSinceNs = nowNs;
+    }
+    long lateNs =
+        Math.max(isOverdue() ? nowNs - overdueSinceNs : -1, revocation.waitedNs(nowNs) - timeoutNs);
+    if (lateNs >= 0
+        && (!host.root().seesMajority()
+            || context.isFailureTimeouts(MAX_FAILURE_TIMEOUTS_TO_DECIDE, lateNs))) {
+      host.evict(NO_MAJORITY);
+    }
+  }
+
+  private boolean isOverdue() {
+    return overdueSequence == sequencer.sequence() && !sequencer.isIdle();
+  }
+
+  /** Fails the sends and receives that are past their deadline. That needs no agreement. */
+  final void expireTransfers(long nowNs, Function<Transfer, RuntimeException> failure) {
+    lanes.p2p().expire(nowNs - context.settings().timeoutNs(), failure);
+  }
+
+  // What the agreement asks and tells.
+
+  @Override
+  public final RankProgress report() {
+    // Frames that have already come may finish the collective, which then need not be undone.
+    long sequence = sequencer.sequence();
+    int cycles = 0;
+    while (cycles < MAX_CYCLES_BEFORE_REPORT && sequencer.sequence() == sequence && doWork() > 0) {
+      cycles++;
+    }
+    context.links().flush();
+    return new RankProgress(
+        sequencer.position(),
+        sequencer.pendingCall(isOverdue()),
+        sequencer.retainedResult(),
+        throwsOnFailure,
+        joinRequests.candidates(),
+        revocation.requested(),
+        host.activity());
+  }
+
+  @Override
+  public final void onBallot(BallotEvent event, int round, long ballot, int proposer) {
+    recorder.onBallot(event, round, ballot, proposer);
+  }
+
+  @Override
+  public void onDecision(Decision decision, long nowNs) {
+    Membership next = decision.membership();
+    assert next.round() == membership.round() + 1 : "a round was skipped";
+    recorder.onDecision(decision);
+    if (next.rankOf(sender.self().incarnation()) < 0) {
+      host.evict("the others dropped it");
+      return;
+    }
+    List<String> losses = lanes.update(next);
+    boolean viewChanged = next.epoch() != membership.epoch();
+    membership = next;
+    mismatches.keepOnly(next);
+    joinRequests.onDecision(decision);
+    Revocation revoked = decision.revocation();
+    if (revoked != null) {
+      lanes.startGeneration(next, _ -> new RevokedException(revoked.message()));
+    }
+    sequencer.onDecision(decision, nowNs);
+    overdueSequence = -1;
+    if (viewChanged) {
+      reportViewChange(losses, decision);
+    }
+  }
+
+  private void reportViewChange(List<String> losses, Decision decision) {
+    List<String> causes = new ArrayList<>(losses);
+    if (!decision.admitted().isEmpty()) {
+      causes.add(Ranks.name(decision.admitted()) + " joined");
+    }
+    String cause = causes.isEmpty() ? "it was extended" : String.join(", and ", causes);
+    recorder.onViewChange(
+        new View(membership.epoch(), membership.size(), membership.ranks()), cause);
+    if (!losses.isEmpty() && decision.verdict() != Decision.Verdict.RANK_FAILED && isClaimed()) {
+      String who = "Rank " + rank() + (name().isEmpty() ? "" : " of " + name());
+      String survivors = Ranks.name(membership.ranks());
+      context.observer().onWarning(who + " goes on with " + survivors + ": " + cause + ".");
+    }
+  }
+
+  // Queries.
+
+  @Override
+  public final List<StallMonitor.Wait> waits(long nowNs) {
+    List<StallMonitor.Wait> waits = new ArrayList<>();
+    CollectiveOp current = sequencer.current();
+    if (current != null) {
+      waits.add(
+          new StallMonitor.Wait(this, current, sequencer.sequence(), sequencer.waitedNs(nowNs)));
+    }
+    for (Transfer transfer : lanes.p2p().pending()) {
+      waits.add(new StallMonitor.Wait(this, transfer, -1, nowNs - transfer.startNs()));
+    }
+    return waits;
+  }
+
+  @Override
+  public final List<Integer> awaitedBy(Operation<?> operation) {
+    if (operation instanceof Transfer transfer) {
+      return lanes.p2p().awaitedBy(transfer);
+    }
+    if (sequencer.isIdle()) {
+      return List.of();
+    }
+    List<Integer> absent = mismatches.absent(sequencer.membership(), sequencer.sequence());
+    return absent.isEmpty() ? sequencer.awaitedRanks() : absent;
+  }
+
+  /** Returns whether nothing is left to do until the next call or event from the network. */
+  boolean isIdle() {
+    return sequencer.isIdle()
+        && lanes.p2p().isIdle()
+        && lanes.isIdle()
+        && leavingPeers.isIdle()
+        && isMember()
+        && revocation.requested() == null
+        && !agreement.isUnderWay();
+  }
+
+  /** Returns whether an operation may be waiting for a device, which cannot wake a thread. */
+  final boolean usesDevice() {
+    return sequencer.usesDevice() || lanes.p2p().usesDevice();
+  }
+
+  final boolean isInCollective() {
+    return !sequencer.isIdle();
+  }
+
+  final boolean isExtending() {
+    return sequencer.isExtending();
+  }
+
+  final boolean isDeciding() {
+    return agreement.isUnderWay();
+  }
+
+  final boolean seesMajority() {
+    return agreement.seesMajority();
+  }
+
+  final boolean hasStopped() {
+    return leaveProtocol.state() == LeaveProtocol.State.LEFT;
+  }
+
+  final long collectivesCalled() {
+    return collectivesCalled;
+  }
+
+  /** Returns the members as of the last collective that has ended here. */
+  final Membership appliedMembership() {
+    return sequencer.membership();
+  }
+
+  final Identity identity() {
+    return identity;
+  }
+
+  final GroupLanes lanes() {
+    return lanes;
+  }
+
+  final JoinRequests joinRequests() {
+    return joinRequests;
+  }
+
+  final RevocationState revocation() {
+    return revocation;
+  }
+
+  @Override
+  public final String name() {
+    return identity.name;
+  }
+
+  @Override
+  public final Membership membership() {
+    return membership;
+  }
+
+  @Override
+  public final GroupCounters counters() {
+    return recorder.counters();
+  }
+
+  @Override
+  public final int rank() {
+    return lanes.self();
+  }
+
+  @Override
+  public final View view() {
+    return sequencer.view();
+  }
+
+  @Override
+  public final boolean isMember() {
+    return leaveProtocol.state() == LeaveProtocol.State.MEMBER;
+  }
+
+  /** Answers what the revocation and the leave protocol ask of their group. */
+  private final class PartsHost implements RevocationState.Host, LeaveProtocol.Host {
+    @Override
+    public List<RevocationState> subgroups() {
+      return children.stream().filter(child -> !child.hasStopped()).map(Group::revocation).toList();
+    }
+
+    @Override
+    public void onResumed() {
+      sequencer.reopen();
+    }
+
+    @Override
+    public boolean finishSends(boolean overdue) {
+      if (children.stream().anyMatch(child -> !child.leaveProtocol.flushed().isDone())
+          || !(overdue || lanes.p2p().isIdle())) {
+        return false;
+      }
+      lanes
+          .p2p()
+          .close(
+              send -> {
+                context
+                    .observer()
+                    .onWarning("Closing, though the " + send + " was never received.");
+                return LeaveProtocol.closedFailure(send);
+              });
+      return true;
+    }
+
+    @Override
+    public List<PeerAddress> livePeers() {
+      return membership.members().values().stream()
+          .filter(member -> !context.isSelf(member) && liveness.health().isUsable(member))
+          .filter(member -> !context.detector().health().hasCrashed(member))
+          .toList();
+    }
+
+    @Override
+    public long lastCommitted() {
+      return sequencer.lastCommitted();
+    }
+
+    @Override
+    public boolean stopIfDone(boolean needed, long lingeredNs) {
+      return Group.this.stopIfDone(needed, lingeredNs);
+    }
+  }
+}

@@ -1,0 +1,46 @@
+package io.muster.group;
+
+import io.muster.elastic.FailureDetector;
+import io.muster.group.diagnostics.FlightRecorder;
+import io.muster.group.diagnostics.GroupRecorder;
+import io.muster.group.diagnostics.NodeObserver;
+import io.muster.group.peers.PeerLinks;
+import io.muster.transport.Network;
+import io.muster.transport.PeerAddress;
+import java.util.function.LongSupplier;
+
+/** What all the groups of one node share. */
+record NodeContext(
+    Network network,
+    FailureDetector detector,
+    PeerLinks links,
+    FlightRecorder flightRecorder,
+    LongSupplier clock,
+    NodeObserver observer,
+    NodeSettings settings) {
+  static NodeContext create(
+      Network network, LongSupplier clock, NodeObserver observer, NodeSettings settings) {
+    FailureDetector detector =
+        new FailureDetector(network, settings.failureTimeoutNs(), clock.getAsLong());
+    PeerLinks links = new PeerLinks(network, detector, settings.failureTimeoutNs());
+    return new NodeContext(
+        network, detector, links, new FlightRecorder(), clock, observer, settings);
+  }
+
+  long nowNs() {
+    return clock.getAsLong();
+  }
+
+  boolean isSelf(PeerAddress address) {
+    return address.incarnation() == network.self().incarnation();
+  }
+
+  /** Returns whether a duration is at least so many failure timeouts, which may be very long. */
+  boolean isFailureTimeouts(int count, long durationNs) {
+    return durationNs / count >= settings.failureTimeoutNs();
+  }
+
+  GroupRecorder newRecorder(String groupName, int rank) {
+    return new GroupRecorder(groupName, rank, flightRecorder, observer, clock);
+  }
+}

@@ -1,0 +1,233 @@
+package io.muster.group;
+
+import io.muster.elastic.Agreement;
+import io.muster.elastic.Decision;
+import io.muster.elastic.Health;
+import io.muster.elastic.Liveness;
+import io.muster.elastic.MessageType;
+import io.muster.group.membership.LeaveProtocol;
+import io.muster.transport.ControlSender;
+import io.muster.transport.Network;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.HashSet;
+import java.util.LinkedHashSet;
+import java.util.Set;
+
+/**
+ * Some of the root group's ranks, as a group of their own.
+ *
+ * <p>It has its own agreement, but no failure detector. To it, a member has crashed when the root
+ * group has dropped that member, or the member has left the subgroup. Every other member must vote.
+ *
+ * <p>A member must be able to vote before its program has made the subgroup. So the first member to
+ * make it sends the others its {@link SubgroupDescriptor}, and their nodes run it in the background
+ * until their programs <em>claim</em> it.
+ */
+final class Subgroup extends Group {
+  /** Sends the subgroup's control messages inside the root group's, and knows who has gone. */
+  private static final class Control implements ControlSender, Liveness {
+    private final Network network;
+    private final SubgroupDescriptor.Key key;
+    private volatile Health health = Health.withCrashed(Set.of());
+
+    Control(Network network, SubgroupDescriptor.Key key) {
+      this.network = network;
+      this.key = key;
+    }
+
+    @Override
+    public PeerAddress self() {
+      return network.self();
+    }
+
+    @Override
+    public void send(long peer, Encoder message) {
+      network.send(peer, key.wrap(message));
+    }
+
+    @Override
+    public Health health() {
+      return health;
+    }
+
+    /**
+     * Only a member that has gone is ever left out, and the root group has waited out its lease.
+     */
+    @Override
+    public boolean fence(PeerAddress member, long nowNs) {
+      return true;
+    }
+  }
+
+  private final NodeContext context;
+  private final Host host;
+  private final SubgroupDescriptor descriptor;
+  private final Control control;
+
+  /** The members that are not yet known to have the subgroup, and so cannot be sent frames. */
+  private final Set<PeerAddress> unconfirmed = new LinkedHashSet<>();
+
+  private long nextOpenNs;
+  private boolean claimed;
+
+  /** Whether a member of the latest round has gone. */
+  private boolean anyGone;
+
+  Subgroup(NodeContext context, Host host, SubgroupDescriptor descriptor) {
+    Control own = new Control(context.network(), descriptor.key());
+    Identity identity = new Identity(descriptor.key().id(), descriptor.name(), descriptor.depth());
+    super(context, host, identity, own, own, descriptor.membership(), null);
+    this.context = context;
+    this.host = host;
+    this.descriptor = descriptor;
+    control = own;
+    unconfirmed.addAll(descriptor.membership().members().values());
+    unconfirmed.removeIf(context::isSelf);
+    onRootDecision();
+    sendOpen(context.nowNs());
+  }
+
+  SubgroupDescriptor descriptor() {
+    return descriptor;
+  }
+
+  void claim() {
+    claimed = true;
+  }
+
+  @Override
+  boolean isClaimed() {
+    return claimed;
+  }
+
+  private boolean isUsable(PeerAddress member) {
+    return control.health.isUsable(member);
+  }
+
+  private void sendOpen(long nowNs) {
+    nextOpenNs = nowNs + Agreement.retryNs(context.settings().failureTimeoutNs());
+    unconfirmed.removeIf(member -> !isUsable(member) || context.links().isDrained(member));
+    Encoder open = descriptor.encode(Encoder.of(MessageType.SUBGROUP_OPEN));
+    unconfirmed.forEach(member -> control.send(member.incarnation(), open));
+  }
+
+  @Override
+  void onMessage(long peer, MessageType type, Decoder message, long nowNs) {
+    int from = membership().rankOf(peer);
+    if (from >= 0 && type != MessageType.LEFT && unconfirmed.remove(membership().address(from))) {
+      lanes().clearToSend(membership().address(from));
+    }
+    if (type == MessageType.SUBGROUP_OPEN) {
+      control.send(peer, Encoder.of(MessageType.SUBGROUP_OPEN_ACK));
+    }
+    super.onMessage(peer, type, message, nowNs);
+  }
+
+  @Override
+  void onMemberLeft(PeerAddress member, long nowNs) {
+    lanes().onLeft(member);
+    markGone(member);
+  }
+
+  /** Notes the members that the root group has dropped. */
+  void onRootDecision() {
+    for (PeerAddress member : membership().members().values()) {
+      if (host.root().membership().rankOf(member.incarnation()) < 0) {
+        markGone(member);
+      }
+    }
+  }
+
+  private void markGone(PeerAddress member) {
+    anyGone = true;
+    if (isUsable(member)) {
+      Set<Long> gone = new HashSet<>(control.health.crashed());
+      gone.add(member.incarnation());
+      control.health = Health.withCrashed(gone);
+    }
+  }
+
+  @Override
+  public void onDecision(Decision decision, long nowNs) {
+    super.onDecision(decision, nowNs);
+    anyGone = !membership().members().values().stream().allMatch(this::isUsable);
+    unconfirmed.retainAll(membership().members().values());
+  }
+
+  /**
+   * Returns whether it waits for a member that has crashed, and that the root group has yet to
+   * drop.
+   */
+  boolean awaitsCrashedMember() {
+    if (!isInCollective() && !isDeciding()) {
+      return false;
+    }
+    for (PeerAddress member : membership().members().values()) {
+      if (context.detector().health().hasCrashed(member) && isUsable(member)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  @Override
+  int tick(long nowNs) {
+    if (!unconfirmed.isEmpty() && nowNs - nextOpenNs >= 0) {
+      sendOpen(nowNs);
+    }
+    return super.tick(nowNs);
+  }
+
+  @Override
+  boolean hasLossToDecide() {
+    return anyGone && isInCollective();
+  }
+
+  /**
+   * Returns whether it can be forgotten: it is unclaimed, all other members have gone, and it holds
+   * no verdict or message that the program would meet if it claimed it.
+   */
+  boolean isAbandoned() {
+    return !claimed
+        && anyGone
+        && isMember()
+        && membership().round() == 0
+        && !isDeciding()
+        && !lanes().p2p().holdsMessages()
+        && membership().members().values().stream()
+            .allMatch(member -> context.isSelf(member) || !isUsable(member));
+  }
+
+  @Override
+  boolean isIdle() {
+    return super.isIdle() && unconfirmed.isEmpty();
+  }
+
+  /** The node lives on, so a subgroup lingers for as long as it is needed. */
+  @Override
+  boolean stopIfDone(boolean needed, long lingeredNs) {
+    if (!needed) {
+      for (PeerAddress member : membership().members().values()) {
+        control.send(member.incarnation(), Encoder.of(MessageType.LEFT));
+      }
+      stop(LeaveProtocol::closedFailure);
+    }
+    return !needed;
+  }
+
+  @Override
+  public boolean isPresent(int rank) {
+    PeerAddress member = descriptor.membership().members().get(rank);
+    return member != null
+        && view().active().contains(rank)
+        && isUsable(member)
+        && !context.detector().health().hasCrashed(member);
+  }
+
+  @Override
+  public int syncedRanks() {
+    return view().active().size();
+  }
+}

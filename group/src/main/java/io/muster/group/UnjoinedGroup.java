@@ -1,0 +1,109 @@
+package io.muster.group;
+
+import io.muster.core.EvictedException;
+import io.muster.core.View;
+import io.muster.core.internal.Operation;
+import io.muster.group.collective.AdmitOp;
+import io.muster.group.collective.ByteExchange;
+import io.muster.group.collective.CollectiveOp;
+import io.muster.group.collective.LocalCollectives;
+import io.muster.group.diagnostics.GroupCounters;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The root group as a process sees it that is not a member yet. Its view has only this rank. A
+ * {@linkplain NodeSettings.Entry#LOCAL_JOINER local joiner}'s collectives run on that view, and
+ * every other operation throws.
+ */
+final class UnjoinedGroup implements GroupOperations {
+  private final NodeSettings settings;
+  private final View view;
+  private boolean closed;
+
+  UnjoinedGroup(NodeSettings settings) {
+    this.settings = settings;
+    int rank = Math.max(0, settings.rank());
+    view = new View(0, Math.max(settings.size(), rank + 1), List.of(rank));
+  }
+
+  /** Returns what an operation throws. */
+  RuntimeException refusal() {
+    if (closed) {
+      return Group.closedRefusal();
+    }
+    return settings.entry() == NodeSettings.Entry.REJOINER
+        ? new EvictedException(
+            "Rank "
+                + settings.rank()
+                + " was dropped, and has not been admitted again. Call join().")
+        : new IllegalStateException(
+            "This process is a joiner, and not a member yet. Call group.join() first, as in: if (!group.isMember()) group.join();");
+  }
+
+  @Override
+  public void submit(Operation<?> operation) {
+    if (!closed
+        && settings.entry() == NodeSettings.Entry.LOCAL_JOINER
+        && ByteExchange.unwrap(operation) instanceof CollectiveOp collective
+        && !(collective instanceof AdmitOp)) {
+      LocalCollectives.run(collective, view);
+    } else {
+      throw refusal();
+    }
+  }
+
+  @Override
+  public Operation<Boolean> revoke(String reason) {
+    throw refusal();
+  }
+
+  @Override
+  public Operation<GroupOperations> subgroup(
+      List<Integer> ranks, @Nullable Boolean throwsOnFailure) {
+    throw refusal();
+  }
+
+  @Override
+  public Operation<Boolean> leave() {
+    closed = true;
+    Operation<Boolean> left = new Operation<>() {};
+    left.succeed(true);
+    return left;
+  }
+
+  @Override
+  public List<Integer> awaitedBy(Operation<?> operation) {
+    return List.of();
+  }
+
+  @Override
+  public GroupCounters counters() {
+    return new GroupCounters(0, 0, 0, 0, 0, 0, 0, 0);
+  }
+
+  @Override
+  public int rank() {
+    return settings.rank();
+  }
+
+  @Override
+  public View view() {
+    return view;
+  }
+
+  @Override
+  public boolean isMember() {
+    return false;
+  }
+
+  @Override
+  public boolean isPresent(int rank) {
+    return rank == settings.rank();
+  }
+
+  @Override
+  public int syncedRanks() {
+    return 1;
+  }
+}

@@ -1,0 +1,18 @@
+package io.muster.group.collective;
+
+import io.muster.core.internal.Operation;
+
+/** Observes the collectives of one group. */
+public interface CollectiveListener {
+  /** An operation has been started, by the program or by the group on its behalf. */
+  void onStart(Operation<?> operation);
+
+  /** The current collective has been undone, and will run again. */
+  void onRerun();
+
+  /**
+   * The collective with this sequence number has left the undisturbed path; see {@link
+   * CollectiveState}.
+   */
+  void onTransition(long sequence, CollectiveState from, CollectiveState to, String reason);
+}

@@ -1,0 +1,57 @@
+package io.muster.group.collective;
+
+import io.muster.collectives.AlgorithmRunner;
+import io.muster.core.MusterException;
+import io.muster.core.Outcome;
+import io.muster.core.View;
+import io.muster.core.memory.Device;
+import io.muster.core.memory.DeviceWorkspace;
+import io.muster.core.memory.Workspace;
+import io.muster.transport.Frame;
+import io.muster.transport.Lane;
+import java.util.List;
+
+/**
+ * Runs the collectives of a joiner that has not joined yet, as a group of one. They end before the
+ * call returns, async or not.
+ */
+public final class LocalCollectives {
+  private LocalCollectives() {}
+
+  /** Runs a call to its end, in a view in which only this rank is active. */
+  public static void run(CollectiveOp op, View view) {
+    op.recordQueuedWork();
+    try (AlgorithmRunner algorithms =
+            new AlgorithmRunner(List.of(Lane.unused()), 0, 0, view.active(), List.of(0L));
+        Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES)) {
+      op.awaitQueuedWork();
+      runPart(op, algorithms, workspace);
+      if (op.hasNextPart()) {
+        op.prepareNextPart();
+        runPart(op, algorithms, workspace);
+      }
+    } catch (IllegalStateException | MusterException e) {
+      op.fail(e); // The tensor was closed, or its device has failed.
+      return;
+    }
+    op.succeed(new Outcome(view.epoch(), view.active()));
+  }
+
+  private static void runPart(CollectiveOp op, AlgorithmRunner algorithms, Workspace workspace) {
+    if (op.isOutputTheInput()) {
+      return; // In a group of one, the input is the result.
+    }
+    Device device = op.device();
+    try (DeviceWorkspace deviceWorkspace = device == null ? null : device.newWorkspace()) {
+      if (deviceWorkspace == null) {
+        op.begin(algorithms, workspace);
+      } else {
+        op.begin(algorithms, deviceWorkspace, 1);
+      }
+      while (!algorithms.isDone()) {
+        algorithms.doWork(workspace);
+      }
+      workspace.end();
+    }
+  }
+}

@@ -1,0 +1,182 @@
+package io.muster.group.diagnostics;
+
+import io.muster.core.internal.Durations;
+import io.muster.core.internal.Operation;
+import io.muster.group.collective.CollectiveOp;
+import io.muster.p2p.Transfer;
+import java.util.ArrayDeque;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Queue;
+import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A rank's recent past, in all its groups: the last operations that have ended, and the last
+ * protocol events. Those are ballots, decisions, and the transitions of disturbed collectives.
+ *
+ * <p>It is always on, so recording an operation builds no text and leaves no garbage. Protocol
+ * events are rare, and are kept as text.
+ */
+public final class FlightRecorder {
+  private static final int MAX_OPERATIONS = 32;
+  private static final int MAX_EVENTS = 32;
+  private static final int MAX_TEXT_CHARS = 200;
+
+  /** Stands for a send or a receive in an entry, because a {@link Transfer} is reused. */
+  private enum Direction {
+    SEND,
+    RECV
+  }
+
+  private record Event(String groupName, String text, long timeNs) {}
+
+  /** One operation that has ended. It will be overwritten, so read it at once. */
+  public static final class Entry {
+    private String groupName = "";
+    private int rank;
+
+    /** A collective's {@link CollectiveOp#description}, or a {@link Direction}. */
+    private Object call = "";
+
+    private int peer;
+    private int tag;
+    private long sequence;
+    private long bytes;
+    private long startNs;
+    private @Nullable Class<?> failure;
+
+    /** Returns the name of the subgroup, which is empty for the root group. */
+    public String group() {
+      return groupName;
+    }
+
+    /** Returns this rank's number in that group. */
+    public int rank() {
+      return rank;
+    }
+
+    public boolean isCollective() {
+      return !(call instanceof Direction);
+    }
+
+    /** Returns the name of the method that was called. */
+    public String method() {
+      return isCollective() ? call().split("[( ]", 2)[0] : call == Direction.SEND ? "send" : "recv";
+    }
+
+    /** Returns the call, with its arguments. */
+    public String call() {
+      return isCollective()
+          ? abbreviate(call.toString())
+          : Transfer.describe(call == Direction.SEND, peer, tag);
+    }
+
+    /** Returns a collective's sequence number, which is the same on every rank; else -1. */
+    public long sequence() {
+      return sequence;
+    }
+
+    public long bytes() {
+      return bytes;
+    }
+
+    public long startNs() {
+      return startNs;
+    }
+
+    /** Returns the name of the exception that it threw, if it did. */
+    public @Nullable String failure() {
+      return failure == null ? null : failure.getSimpleName();
+    }
+
+    String describe(long nowNs) {
+      return nameOf(call(), sequence, groupName)
+          + ", begun "
+          + Durations.approximate(nowNs - startNs)
+          + " ago"
+          + (failure == null ? "" : ", which threw " + failure());
+    }
+  }
+
+  private final Entry[] entries = new Entry[MAX_OPERATIONS];
+  private final Queue<Event> events = new ArrayDeque<>();
+  private long operationCount;
+
+  public FlightRecorder() {
+    Arrays.setAll(entries, _ -> new Entry());
+  }
+
+  /** Shortens a text that a program has supplied, so that messages stay within their limits. */
+  public static String abbreviate(String text) {
+    return text.length() > MAX_TEXT_CHARS ? text.substring(0, MAX_TEXT_CHARS) + "..." : text;
+  }
+
+  /** Returns how an operation is named in messages, such as "barrier() #7 in subgroup [0, 2]". */
+  static String nameOf(String call, long sequence, String groupName) {
+    return call
+        + (sequence < 0 ? "" : " #" + sequence)
+        + (groupName.isEmpty() ? "" : " in " + groupName);
+  }
+
+  @SuppressWarnings("ReferenceEquality")
+  void recordOperation(String groupName, int rank, Operation<?> operation) {
+    Entry entry = entryAt(operationCount++);
+    Object call;
+    if (operation instanceof Transfer transfer) {
+      call = transfer.isSend() ? Direction.SEND : Direction.RECV;
+      entry.peer = transfer.peer();
+      entry.tag = transfer.tag();
+      entry.sequence = -1;
+      entry.bytes = transfer.movedBytes();
+    } else {
+      CollectiveOp collective = (CollectiveOp) operation;
+      call = collective.description();
+      entry.sequence = collective.sequence();
+      entry.bytes = collective.signature().byteSize();
+    }
+    // Loops repeat their calls, and storing a reference runs the GC's write barrier.
+    if (entry.groupName != groupName || entry.call != call) {
+      entry.groupName = groupName;
+      entry.call = call;
+    }
+    RuntimeException failure = operation.failure();
+    entry.failure = failure == null ? null : failure.getClass();
+    entry.rank = rank;
+    entry.startNs = operation.startNs();
+  }
+
+  void recordEvent(String groupName, String text, long nowNs) {
+    if (events.size() == MAX_EVENTS) {
+      events.remove();
+    }
+    events.add(new Event(groupName, abbreviate(text), nowNs));
+  }
+
+  /** Returns the operation that ended last, if any has. */
+  @Nullable Entry last() {
+    return operationCount == 0 ? null : entryAt(operationCount - 1);
+  }
+
+  private Entry entryAt(long index) {
+    return entries[(int) index & (MAX_OPERATIONS - 1)];
+  }
+
+  /** Describes the recorded operations, with the latest last. */
+  public List<String> describeOperations(long nowNs) {
+    return LongStream.range(Math.max(0, operationCount - MAX_OPERATIONS), operationCount)
+        .mapToObj(index -> entryAt(index).describe(nowNs))
+        .toList();
+  }
+
+  /** Describes the recorded protocol events, with the latest last. */
+  public List<String> describeEvents(long nowNs) {
+    return events.stream()
+        .map(
+            event ->
+                nameOf(Durations.approximate(nowNs - event.timeNs) + " ago", -1, event.groupName)
+                    + ", "
+                    + event.text)
+        .toList();
+  }
+}

@@ -1,0 +1,390 @@
+package io.muster.group.runtime;
+
+import io.muster.core.OperationTimeoutException;
+import io.muster.core.Work;
+import io.muster.core.internal.Durations;
+import io.muster.core.internal.Operation;
+import io.muster.core.internal.Ranks;
+import io.muster.core.internal.Threads;
+import io.muster.group.GroupOperations;
+import io.muster.group.Node;
+import io.muster.transport.live.LiveNetwork;
+import java.lang.System.Logger;
+import java.lang.System.Logger.Level;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.Condition;
+import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
+
+/**
+ * Decides which thread runs the {@link Node}. The whole node is behind one lock, and at most one
+ * thread is the <em>driver</em>, which keeps running it.
+ *
+ * <p>A caller that waits becomes the driver, because handing work to another thread costs more than
+ * a small all-reduce. Further callers wait until their operations end or the driver's place is
+ * free. The background thread drives what callers leave unfinished, and gives way to any caller.
+ *
+ * <p>Invariant: whenever the lock is released while the node is not idle, some thread is driving or
+ * has been woken to.
+ */
+public final class ProgressEngine {
+  private static final Logger LOG = System.getLogger("io.muster");
+
+  /**
+   * Most callers that start work come back to wait for it. The background thread gives them this
+   * long.
+   */
+  private static final long GRACE_NS = TimeUnit.MICROSECONDS.toNanos(100);
+
+  /** While a driver spins, it runs the control path once in this many duty cycles. */
+  private static final int CYCLES_PER_TICK = 64;
+
+  private final Node node;
+  private final LiveNetwork network;
+  private final WaitStrategy waitStrategy;
+  private final FutureCompleter futures = new FutureCompleter();
+  private final ReentrantLock lock = new ReentrantLock(true);
+  private final Thread background = Threads.daemon("progress", this::runBackground);
+
+  /** The operations of the callers that wait without driving. */
+  private final List<Operation<?>> waitedFor = new ArrayList<>();
+
+  /** Is signalled when one of those operations ends, or the driver's place becomes free. */
+  private final Condition changed = lock.newCondition();
+
+  private boolean callerDrives;
+
+  /**
+   * How often a caller has become the driver. The background thread reads it as a hint, unlocked.
+   */
+  private int drives;
+
+  /** How often a caller has returned with work unfinished. It too is read as a hint. */
+  private int unfinishedReturns;
+
+  /** Whether the background thread has been asked to drive unfinished work. */
+  private volatile boolean wakeRequested;
+
+  /** Whether the network or the rendezvous has left something for the node's control path. */
+  private volatile boolean hasEvents = true;
+
+  private volatile boolean stopped;
+
+  /** Starts the background thread. */
+  public ProgressEngine(Node node, LiveNetwork network) {
+    this.node = node;
+    this.network = network;
+    waitStrategy = new WaitStrategy(node, network, lock, this::signalFinishedWaiters);
+    network.onEvent(this::onEvent);
+    background.start();
+  }
+
+  /** Starts an operation and waits for its result. */
+  public <T> T run(GroupOperations group, Operation<T> operation) {
+    lock.lock();
+    try {
+      group.submit(operation);
+      dutyCycle();
+      waitUntilDone(operation, Durations.FOREVER_NS);
+    } finally {
+      handOverAndUnlock();
+    }
+    return operation.result();
+  }
+
+  /** Starts operations, with no other thread's operations between them. */
+  public <T> List<Work<T>> start(GroupOperations group, List<? extends Operation<T>> operations) {
+    List<Work<T>> works = new ArrayList<>(operations.size());
+    lock.lock();
+    try {
+      for (Operation<T> operation : operations) {
+        group.submit(operation);
+        works.add(new EngineWork<>(this, group, operation));
+      }
+      dutyCycle();
+    } finally {
+      handOverAndUnlock();
+    }
+    return Collections.unmodifiableList(works);
+  }
+
+  /** Changes the node, and leaves whatever follows from that to the background thread. */
+  public void update(Consumer<Node> change) {
+    lock.lock();
+    try {
+      change.accept(node);
+      hasEvents = true;
+    } finally {
+      handOverAndUnlock();
+    }
+  }
+
+  /** Makes a call on the node or one of its groups, and waits for the operation that it returns. */
+  public <T> T call(Supplier<Operation<T>> starter) {
+    Operation<T> operation;
+    lock.lock();
+    try {
+      operation = starter.get();
+      waitUntilDone(operation, Durations.FOREVER_NS);
+    } finally {
+      handOverAndUnlock();
+    }
+    return operation.result();
+  }
+
+  /** Waits for the result of an operation that has been started, or throws at the limit. */
+  <T> T await(GroupOperations group, Operation<T> operation, long limitNs) {
+    lock.lock();
+    try {
+      waitUntilDone(operation, limitNs);
+      if (!operation.isDone()) {
+        List<Integer> missing = group.awaitedBy(operation);
+        throw new OperationTimeoutException(
+            "Waited %s for the %s, which still waits for %s. It goes on, and can be awaited again."
+                .formatted(Durations.format(limitNs), operation, Ranks.name(missing)),
+            missing);
+      }
+    } finally {
+      handOverAndUnlock();
+    }
+    return operation.result();
+  }
+
+  /** Reads something of the node's with the lock held. */
+  public <T> T readLocked(Supplier<T> reader) {
+    lock.lock();
+    try {
+      return reader.get();
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  <T> CompletableFuture<T> future(Operation<T> operation) {
+    return readLocked(() -> futures.futureOf(operation));
+  }
+
+  /** Drives, or waits beside the driver, until the operation is done or the limit has passed. */
+  private void waitUntilDone(Operation<?> operation, long limitNs) {
+    if (operation.isDone()) {
+      return;
+    }
+    boolean timed = limitNs < Durations.FOREVER_NS;
+    long deadlineNs = timed ? System.nanoTime() + limitNs : 0;
+    while (callerDrives && !operation.isDone()) {
+      long leftNs = timed ? deadlineNs - System.nanoTime() : Durations.FOREVER_NS;
+      if (leftNs <= 0) {
+        return;
+      }
+      waitedFor.add(operation);
+      waitStrategy.awaitSignal(changed, leftNs);
+      waitedFor.remove(operation);
+    }
+    if (!operation.isDone()) {
+      callerDrives = true;
+      drives++;
+      try {
+        drive(operation, timed, deadlineNs);
+      } finally {
+        callerDrives = false;
+      }
+    }
+  }
+
+  private void drive(Operation<?> operation, boolean timed, long deadlineNs) {
+    waitStrategy.reset();
+    for (int cycles = 1; !operation.isDone(); cycles++) {
+      int work = dutyCycle();
+      if (operation.isDone()) {
+        return;
+      }
+      long sleepNs = Node.TICK_NS;
+      if (cycles % CYCLES_PER_TICK == 0 || !waitStrategy.isSpinning()) {
+        work += tick();
+        sleepNs = timed ? Math.min(sleepNs, deadlineNs - System.nanoTime()) : sleepNs;
+        if (sleepNs <= 0) {
+          return;
+        }
+        waitStrategy.giveWay();
+      }
+      if (!operation.isDone()) {
+        idle(work, sleepNs);
+      }
+    }
+  }
+
+  private int dutyCycle() {
+    try {
+      return node.doWork();
+    } catch (RuntimeException | Error e) {
+      return abort(e);
+    } finally {
+      signalFinishedWaiters();
+    }
+  }
+
+  private int tick() {
+    try {
+      return node.tick();
+    } catch (RuntimeException | Error e) {
+      return abort(e);
+    } finally {
+      signalFinishedWaiters();
+    }
+  }
+
+  private int drain() {
+    try {
+      return node.drain();
+    } catch (RuntimeException | Error e) {
+      return abort(e);
+    }
+  }
+
+  private void idle(int work, long sleepNs) {
+    try {
+      waitStrategy.idle(work, sleepNs);
+    } catch (RuntimeException | Error e) {
+      abort(e);
+    }
+  }
+
+  /**
+   * A node that has thrown cannot be trusted to go on. It leaves the group, so that nobody hangs.
+   */
+  private int abort(Throwable cause) {
+    LOG.log(Level.ERROR, "Muster failed, and leaves the group.", cause);
+    node.abort(cause);
+    return 1;
+  }
+
+  private void signalFinishedWaiters() {
+    for (int i = 0; i < waitedFor.size(); i++) {
+      if (waitedFor.get(i).isDone()) {
+        changed.signalAll();
+        return;
+      }
+    }
+  }
+
+  /** Makes sure that some thread drives whatever is unfinished, and then releases the lock. */
+  private void handOverAndUnlock() {
+    try {
+      waitStrategy.wakeSleeper();
+      if (hasEvents) {
+        LockSupport.unpark(background);
+      }
+      if (callerDrives) {
+        return;
+      }
+      if (!waitedFor.isEmpty()) {
+        changed.signalAll();
+      } else if (!stopped && !node.isIdle()) {
+        unfinishedReturns++;
+        if (!wakeRequested) {
+          wakeRequested = true;
+          LockSupport.unpark(background);
+        }
+      }
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  private void onEvent() {
+    hasEvents = true;
+    // A driver that was asleep takes the event itself, or hands it over as it returns.
+    if (!waitStrategy.wakeSleeper()) {
+      LockSupport.unpark(background);
+    }
+  }
+
+  private void runBackground() {
+    int drivesSeen = 0;
+    while (!stopped) {
+      Thread.interrupted(); // Muster never interrupts, and the flag would make every park return at
+      // once.
+      if (!hasEvents && !wakeRequested) {
+        LockSupport.park(this);
+        continue;
+      }
+      waitWhileCallersAreBusy();
+      lock.lock();
+      try {
+        if (hasEvents || drives == drivesSeen) {
+          driveInBackground();
+        }
+        drivesSeen = drives;
+        wakeRequested = !callerDrives && !stopped && !node.isIdle();
+      } finally {
+        lock.unlock();
+      }
+    }
+  }
+
+  /**
+   * Stays away while callers keep starting work and coming back for it: even taking the lock delays
+   * them.
+   */
+  private void waitWhileCallersAreBusy() {
+    boolean callersAreBusy = true;
+    while (callersAreBusy && !hasEvents && !stopped) {
+      int drivesBefore = drives;
+      int returnsBefore = unfinishedReturns;
+      LockSupport.parkNanos(this, GRACE_NS);
+      callersAreBusy = drives != drivesBefore && unfinishedReturns != returnsBefore;
+    }
+  }
+
+  private void driveInBackground() {
+    int drivesBefore = drives;
+    if (!callerDrives) {
+      waitStrategy.reset();
+    }
+    while (!stopped) {
+      int work = 0;
+      if (hasEvents) {
+        hasEvents = false;
+        work = callerDrives ? 0 : drain(); // The event may be a peer that waits for room.
+        hasEvents |= work > 0;
+      }
+      work += tick() + dutyCycle();
+      if (callerDrives || drives != drivesBefore) {
+        waitStrategy.wakeSleeper();
+        return;
+      }
+      if (work == 0 && node.isIdle()) {
+        return;
+      }
+      waitStrategy.giveWay();
+      if (!callerDrives && !stopped) {
+        waitStrategy.skipSpinning();
+        idle(work, Node.TICK_NS);
+      }
+    }
+  }
+
+  /** Leaves the group in good order, then ends the threads and closes the links. */
+  public void close() {
+    call(node::close);
+    stopped = true;
+    waitStrategy.wakeSleeper();
+    LockSupport.unpark(background);
+    Threads.join(background);
+    lock.lock();
+    try {
+      waitStrategy.awaitNoSleeper();
+
+      network.close();
+    } finally {
+      lock.unlock();
+    }
+    futures.close();
+  }
+}

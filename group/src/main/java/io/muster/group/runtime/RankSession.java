@@ -1,0 +1,219 @@
+package io.muster.group.runtime;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.MusterException;
+import io.muster.core.RendezvousException;
+import io.muster.core.internal.Threads;
+import io.muster.elastic.rendezvous.Rendezvous;
+import io.muster.group.Node;
+import io.muster.group.NodeSettings;
+import io.muster.group.telemetry.Telemetry;
+import io.muster.transport.BindOptions;
+import io.muster.transport.ListenAddress;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.control.EventLoop;
+import io.muster.transport.link.LinkPolicy;
+import io.muster.transport.link.SharedMemory;
+import io.muster.transport.live.LiveNetwork;
+import io.muster.transport.wire.Secret;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.URI;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.locks.ReentrantLock;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One incarnation of a rank, from its connect to its close: its rendezvous, its connections and its
+ * engine. A rank that rejoins after an eviction does so in a new session.
+ */
+public final class RankSession implements AutoCloseable {
+  /** What a connect needs to know. */
+  public record Settings(
+      NodeSettings node, URI rendezvous, LinkPolicy links, BindOptions binding, Secret secret) {}
+
+  /** What exists once the rendezvous has shown which address to listen on. */
+  private record Parts(LiveNetwork network, Node node, ProgressEngine engine) {}
+
+  private static final AtomicBoolean WARMED_UP = new AtomicBoolean();
+
+  private final Settings settings;
+  private final EventLoop loop;
+  private final Telemetry telemetry;
+  private final Rendezvous rendezvous;
+  private final CompletableFuture<Parts> listening = new CompletableFuture<>();
+  private final Thread shutdownHook = Threads.daemon("shutdown", this::close);
+  private final ReentrantLock closing = new ReentrantLock();
+
+  private @Nullable Parts parts;
+  private boolean closed;
+
+  private RankSession(Settings settings) {
+    this.settings = settings;
+    loop = new EventLoop(settings.secret);
+    telemetry = new Telemetry(settings.rendezvous);
+    NodeSettings node = settings.node;
+    rendezvous =
+        new Rendezvous(
+            loop,
+            settings.rendezvous,
+            node.rank(),
+            node.size(),
+            node.entry() != NodeSettings.Entry.FOUNDER,
+            settings.binding,
+            new RendezvousListener());
+  }
+
+  /** Blocks until this process is in a group or, for a joiner, has found one. */
+  public static RankSession open(Settings settings) {
+    String obstacle = SharedMemory.whyAeronIsUnavailable();
+    if (settings.links.needsAeron() && obstacle != null) {
+      String name = settings.links == LinkPolicy.UDP ? "udp" : "ipc";
+      throw new MusterException("The transport is " + name + ", but " + obstacle + ".");
+    }
+    InetAddress bindAddress = settings.binding.address();
+    if (bindAddress != null) {
+      settings.secret.checkMayUse(bindAddress);
+    }
+    RankSession session = new RankSession(settings);
+    session.connectOrClose();
+    return session;
+  }
+
+  /** Returns a session that will rejoin in the same slot. It has yet to {@link #connectOrClose}. */
+  public RankSession successor() {
+    NodeSettings node =
+        settings.node.rejoiningAs(node().group().rank(), node().group().view().size());
+    return new RankSession(
+        new Settings(node, settings.rendezvous, settings.links, settings.binding, settings.secret));
+  }
+
+  /** Blocks as {@link #open} does, or until another thread closes the session. */
+  public void connectOrClose() {
+    try {
+      connect();
+    } catch (RuntimeException | Error e) {
+      close();
+      throw e;
+    }
+  }
+
+  private void connect() {
+    closing.lock();
+    try {
+      if (closed) {
+        throw closedWhileConnecting();
+      }
+      Runtime.getRuntime().addShutdownHook(shutdownHook);
+      rendezvous.start(settings.node.timeoutNs());
+    } finally {
+      closing.unlock();
+    }
+    if (settings.node.size() != 1 && !WARMED_UP.getAndSet(true)) {
+      RecoveryWarmUp.run();
+    }
+    try {
+      parts = listening.join();
+    } catch (CompletionException e) {
+      throw e.getCause() instanceof RendezvousException refusal
+          ? (RendezvousException) refusal.fillInStackTrace()
+          : e;
+    }
+    engine().call(node()::connecting);
+  }
+
+  private static RendezvousException closedWhileConnecting() {
+    return new RendezvousException("The group was closed while it was connecting.");
+  }
+
+  public ProgressEngine engine() {
+    return requireNonNull(parts).engine;
+  }
+
+  /** Returns the node, for the few of its methods that need no lock. */
+  public Node node() {
+    return requireNonNull(parts).node;
+  }
+
+  /** Leaves the group. A second caller waits for the first. */
+  @Override
+  public void close() {
+    closing.lock();
+    try {
+      if (!closed) {
+        closed = true;
+        release();
+      }
+    } finally {
+      closing.unlock();
+    }
+  }
+
+  private void release() {
+    try {
+      if (!listening.isDone()) {
+        rendezvous.close(); // Its thread may be making the engine at this moment.
+        listening.completeExceptionally(closedWhileConnecting());
+      }
+      if (!listening.isCompletedExceptionally()) {
+        listening.join().engine.close();
+      }
+    } finally {
+      rendezvous.close();
+      loop.close();
+      telemetry.close();
+      try {
+        Runtime.getRuntime().removeShutdownHook(shutdownHook);
+      } catch (IllegalStateException shuttingDown) {
+        // The hook is running, and may be this very call.
+      }
+    }
+  }
+
+  /** Passes what the rendezvous's thread learns on to the node. */
+  private final class RendezvousListener implements Rendezvous.Listener {
+    @Override
+    public PeerAddress listen(ListenAddress listenAddress) {
+      if (!listening.isDone()) {
+
+        try {
+          LiveNetwork network =
+              new LiveNetwork(loop, listenAddress, settings.binding.ports(), settings.links);
+          Node node = new Node(network, System::nanoTime, telemetry, settings.node);
+          node.onEntry(
+              rank -> {
+                telemetry.onEntry(rank);
+                rendezvous.becomeMember(rank, node.group().view().size());
+              });
+          listening.complete(new Parts(network, node, new ProgressEngine(node, network)));
+        } catch (IOException e) {
+          throw Rendezvous.cannotListen(listenAddress.ip(), e);
+        }
+      }
+      return listening.join().network.self();
+    }
+
+    @Override
+    public void onFounded(List<PeerAddress> founders) {
+      listening.join().network.shareMemoryAmong(founders);
+      listening.join().engine.update(node -> node.onFounded(founders));
+    }
+
+    @Override
+    public void onDirectory(List<PeerAddress> members) {
+      listening.join().network.shareMemoryAmong(members);
+      listening.join().engine.update(node -> node.onDirectory(members));
+    }
+
+    @Override
+    public void onFailure(RendezvousException failure) {
+      if (!listening.completeExceptionally(failure)) {
+        listening.join().engine.update(node -> node.onRefused(failure));
+      }
+    }
+  }
+}
