@@ -74,8 +74,8 @@ def measure(args: argparse.Namespace, ranks: int) -> Times:
     """A copy counts as the first operation. At each size, "mpi" has the runs of the MPI whose median is lower."""
     times: Times = defaultdict(list)
     mpis = libraries.mpis_for(ranks) if "mpi" in args.peers else []
-    for turn in range(args.runs):
-        print(f"{ranks} ranks: run {turn + 1} of {args.runs}", file=sys.stderr)
+    for repetition in range(args.runs):
+        print(f"{ranks} ranks: run {repetition + 1} of {args.runs}", file=sys.stderr)
         for library in ["muster", *mpis, *(peer for peer in args.peers if peer != "mpi")]:
             for row in run(command(args, library, ranks)):
                 op = args.ops[0] if library == "copy" else row["op"]

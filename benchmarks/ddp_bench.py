@@ -15,7 +15,7 @@ import torch.distributed as dist
 from gloo_bench import slowest
 
 BATCH_PER_RANK = 32
-STEPS_PER_ROUND = 10
+STEPS_PER_TRIAL = 10
 
 
 def median_seconds(network: str) -> float:
@@ -25,20 +25,20 @@ def median_seconds(network: str) -> float:
     optimizer = torch.optim.Adam(model.parameters())
     images, labels = torch.randn(BATCH_PER_RANK, 784), torch.randint(10, (BATCH_PER_RANK,))
 
-    def spell(seconds: float) -> float:
-        rounds: list[float] = []
-        while sum(rounds) < seconds or len(rounds) < 5:
+    def median_of_trials(seconds: float) -> float:
+        trials: list[float] = []
+        while sum(trials) < seconds or len(trials) < 5:
             dist.barrier()
             began = time.perf_counter()
-            for _ in range(STEPS_PER_ROUND):
+            for _ in range(STEPS_PER_TRIAL):
                 optimizer.zero_grad()
                 torch.nn.functional.cross_entropy(model(images), labels).backward()
                 optimizer.step()
-            rounds.append(slowest(time.perf_counter() - began))
-        return statistics.median(rounds) / STEPS_PER_ROUND
+            trials.append(slowest(time.perf_counter() - began))
+        return statistics.median(trials) / STEPS_PER_TRIAL
 
-    spell(2)  # A warm-up.
-    return spell(2)
+    median_of_trials(2)  # A warm-up.
+    return median_of_trials(2)
 
 
 def run_rank(rank: int, ranks: int, store: str, networks: list[str]) -> None:

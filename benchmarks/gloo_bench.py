@@ -1,4 +1,4 @@
-"""Gloo, measured as `muster bench` measures Muster, but with at most 100 calls a round.
+"""Gloo, measured as `muster bench` measures Muster, but with at most 100 calls a trial.
 
 Usage: gloo_bench.py [--cuda] RANKS OPERATION BYTES...
 """
@@ -12,8 +12,8 @@ from collections.abc import Callable
 import torch
 import torch.distributed as dist
 
-MIN_ROUNDS = 5
-SPELL_SECONDS = 0.5
+MIN_TRIALS = 5
+MEASURE_SECONDS = 0.5
 
 
 def all_reduce(data: torch.Tensor, out: torch.Tensor) -> None:
@@ -36,7 +36,7 @@ def batch_ring(data: torch.Tensor, out: torch.Tensor) -> None:
         work.wait()
 
 
-def settle(device: str) -> None:
+def synchronize(device: str) -> None:
     if device != "cpu":
         torch.cuda.synchronize(device)
 
@@ -52,25 +52,25 @@ def median_seconds(operation: Callable[[torch.Tensor, torch.Tensor], None], size
     data, out = torch.empty_like(pattern), torch.empty_like(pattern)
     calls = min(max((32 << 20) // max(size, 1), 2), 100)
 
-    def one_round() -> float:
+    def one_trial() -> float:
         data.copy_(pattern)
-        settle(device)
+        synchronize(device)
         dist.barrier()
         began = time.perf_counter()
         for _ in range(calls):
             operation(data, out)
-            settle(device)
+            synchronize(device)
         return slowest((time.perf_counter() - began) / calls)
 
-    def spell() -> float:
-        rounds: list[float] = []
+    def median_of_trials() -> float:
+        trials: list[float] = []
         start = time.perf_counter()
-        while len(rounds) < MIN_ROUNDS or slowest(time.perf_counter() - start) < SPELL_SECONDS:
-            rounds.append(one_round())
-        return statistics.median(rounds)
+        while len(trials) < MIN_TRIALS or slowest(time.perf_counter() - start) < MEASURE_SECONDS:
+            trials.append(one_trial())
+        return statistics.median(trials)
 
-    spell()  # A warm-up.
-    return spell()
+    median_of_trials()  # A warm-up.
+    return median_of_trials()
 
 
 def run_rank(rank: int, ranks: int, store: str, name: str, sizes: list[int], cuda: bool) -> None:

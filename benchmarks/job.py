@@ -21,7 +21,7 @@ from collections.abc import Sequence
 import libraries
 
 STEPS = 1000
-MARKS = ["1", "10", "100", "1000"]
+REPORTED_STEPS = ["1", "10", "100", "1000"]
 START_UP = "start-up"
 DRIVER = "io.muster.tests.soak.WholeJob"
 LIMIT_SECONDS = 600
@@ -70,11 +70,11 @@ RUNNERS = {
     "copy": "memory copy",
 }
 
-# Milliseconds of each run, by runner and then by mark.
+# Milliseconds of each run, by runner and then by step.
 Times = dict[str, dict[str, list[float]]]
 
 
-def muster_prints(subcommand: str) -> str:
+def muster_output(subcommand: str) -> str:
     return subprocess.check_output([libraries.MUSTER, subcommand], text=True).strip()
 
 
@@ -82,7 +82,7 @@ def plain_java(ranks: int, options: list[str]) -> list[list[str]]:
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
     group = [f"WORLD_SIZE={ranks}", "MASTER_ADDR=127.0.0.1", f"MASTER_PORT={port}"]
-    class_path = f"{muster_prints('classpath')}:{libraries.TEST_CLASSES}"
+    class_path = f"{muster_output('classpath')}:{libraries.TEST_CLASSES}"
     java = [f"{os.environ['JAVA_HOME']}/bin/java", *options, "-cp", class_path, DRIVER]
     return [["env", f"RANK={rank}", *group, *java] for rank in range(ranks)]
 
@@ -94,7 +94,7 @@ def commands(runner: str, ranks: int) -> list[list[str]]:
             launcher = [libraries.MUSTER, "run", "-n", str(ranks), "--fail-fast"]
             return [[*launcher, "-cp", libraries.TEST_CLASSES, DRIVER]]
         case "java-options":
-            return plain_java(ranks, muster_prints("jvm-options").split())
+            return plain_java(ranks, muster_output("jvm-options").split())
         case "java":
             return plain_java(ranks, [])
         case "copy":
@@ -123,24 +123,26 @@ def default_runners(ranks: int) -> list[str]:
 
 def measure(mix: str, ranks: int, runners: Sequence[str], runs: int) -> Times:
     times: Times = {runner: defaultdict(list) for runner in runners}
-    for turn in range(runs):
-        print(f"{mix}, {ranks} ranks: run {turn + 1} of {runs}", file=sys.stderr)
+    for run in range(runs):
+        print(f"{mix}, {ranks} ranks: run {run + 1} of {runs}", file=sys.stderr)
         for runner in runners:
-            for mark, millis in run_once(runner, ranks, mix).items():
-                times[runner][mark].append(millis)
+            for step, millis in run_once(runner, ranks, mix).items():
+                times[runner][step].append(millis)
     return times
 
 
-def ratio(times: Times, runner: str, mark: str) -> float:
+def ratio(times: Times, runner: str, step: str) -> float:
     """Returns the median of the faster MPI over that of a runner."""
-    peer = min(statistics.median(times[mpi][mark]) for mpi in libraries.MPIS if mpi in times)
-    return peer / statistics.median(times[runner][mark])
+    peer = min(statistics.median(times[mpi][step]) for mpi in libraries.MPIS if mpi in times)
+    return peer / statistics.median(times[runner][step])
 
 
 def show(mix: str, ranks: int, times: Times) -> None:
     print(f"\n{mix}, {ranks} ranks: median milliseconds inside the library, up to each step.")
     print("In brackets, the faster MPI's time over that one.")
-    print(f"{'':14}{START_UP:>10}" + "".join(f"{mark:>18}" for mark in MARKS))
-    for runner, marks in times.items():
-        cells = (f"{statistics.median(marks[mark]):.1f} ({ratio(times, runner, mark):.2f})" for mark in MARKS)
-        print(f"{runner:14}{statistics.median(marks[START_UP]):>10.0f}" + "".join(f"{cell:>18}" for cell in cells))
+    print(f"{'':14}{START_UP:>10}" + "".join(f"{step:>18}" for step in REPORTED_STEPS))
+    for runner, by_step in times.items():
+        cells = (
+            f"{statistics.median(by_step[step]):.1f} ({ratio(times, runner, step):.2f})" for step in REPORTED_STEPS
+        )
+        print(f"{runner:14}{statistics.median(by_step[START_UP]):>10.0f}" + "".join(f"{cell:>18}" for cell in cells))

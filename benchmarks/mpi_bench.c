@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MIN_ROUNDS = 5, MAX_ROUNDS = 1 << 16, PAGE = 4096, FUSED_TENSORS = 16, MAX_RANKS = 4096 };
-static double spell_seconds;
+enum { MIN_TRIALS = 5, MAX_TRIALS = 1 << 16, PAGE = 4096, FUSED_TENSORS = 16, MAX_RANKS = 4096 };
+static double measure_seconds;
 static int rank, ranks;
 
 typedef void operation(float *data, float *out, int count);
@@ -98,7 +98,7 @@ static double slowest(double seconds) {
   return seconds;
 }
 
-static double one_round(operation *run, float *data, float *out, int count) {
+static double one_trial(operation *run, float *data, float *out, int count) {
   long calls = (32L << 20) / (count ? 4L * count : 1);
   calls = calls < 2 ? 2 : calls > 2000 ? 2000 : calls;
   for (int i = 0; i < count; i++) data[i] = (rank % 2 ? -1.f : 1.f) * (i % 251 + 1);
@@ -112,22 +112,22 @@ static int by_value(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-// Runs rounds for a while, and returns their median.
-static double spell(operation *run, float *data, float *out, int count) {
-  static double rounds[MAX_ROUNDS];
+// Runs trials for a while, and returns their median.
+static double median_of_trials(operation *run, float *data, float *out, int count) {
+  static double trials[MAX_TRIALS];
   int n = 0;
   double start = MPI_Wtime();
-  while (n < MIN_ROUNDS || (n < MAX_ROUNDS && slowest(MPI_Wtime() - start) < spell_seconds))
-    rounds[n++] = one_round(run, data, out, count);
-  qsort(rounds, n, sizeof *rounds, by_value);
-  return rounds[n / 2];
+  while (n < MIN_TRIALS || (n < MAX_TRIALS && slowest(MPI_Wtime() - start) < measure_seconds))
+    trials[n++] = one_trial(run, data, out, count);
+  qsort(trials, n, sizeof *trials, by_value);
+  return trials[n / 2];
 }
 
 static double median_seconds(operation *run, long bytes) {
   float *data = aligned_alloc(PAGE, ((bytes + 4 * ranks) / PAGE + 1) * PAGE);
   float *out = aligned_alloc(PAGE, ((bytes + 4 * ranks) / PAGE + 1) * PAGE);
-  spell(run, data, out, bytes / 4);  // A warm-up.
-  double seconds = spell(run, data, out, bytes / 4);
+  median_of_trials(run, data, out, bytes / 4);  // A warm-up.
+  double seconds = median_of_trials(run, data, out, bytes / 4);
   free(data);
   free(out);
   return seconds;
@@ -159,7 +159,7 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  spell_seconds = atof(argv[2]);
+  measure_seconds = atof(argv[2]);
   if (rank == 0) puts("op,bytes,time_us");
   for (char *name = strtok(argv[1], ","); name; name = strtok(NULL, ",")) {
     operation *run = named(name);

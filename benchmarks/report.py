@@ -35,7 +35,7 @@ CALLS = {
 Sweep = dict[str, list[list[float]]]
 
 
-def saved(part: str) -> Path:
+def results_file(part: str) -> Path:
     return libraries.TARGET / f"{part}.json"
 
 
@@ -54,13 +54,13 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
-def marked(ratio: float) -> str:
+def bold_if_loss(ratio: float) -> str:
     return f"**{figure(ratio)}**" if ratio < 1 else figure(ratio)
 
 
 def cell(runs: list[float], ratio: float | None = None) -> str:
     lower, middle, upper = quantiles(runs, method="inclusive")
-    return f"{figure(middle)} ±{(upper - lower) / 2 / middle:.0%}" + (f" ({marked(ratio)})" if ratio else "")
+    return f"{figure(middle)} ±{(upper - lower) / 2 / middle:.0%}" + (f" ({bold_if_loss(ratio)})" if ratio else "")
 
 
 def markdown(heads: list[str], rows: Iterable[list[str]]) -> str:
@@ -70,29 +70,37 @@ def markdown(heads: list[str], rows: Iterable[list[str]]) -> str:
 
 def job_rows(mixes: dict[str, job.Times]) -> Iterator[list[str]]:
     for mix, times in mixes.items():
-        yield [f"**{mix}**", *[""] * (1 + len(job.MARKS))]
-        for runner, marks in times.items():
+        yield [f"**{mix}**", *[""] * (1 + len(job.REPORTED_STEPS))]
+        for runner, by_step in times.items():
             is_muster = runner not in [*libraries.MPIS, "copy"]
-            cells = (cell(marks[mark], job.ratio(times, runner, mark) if is_muster else None) for mark in job.MARKS)
-            yield [job.RUNNERS[runner], cell(marks[job.START_UP]), *cells]
+            cells = (
+                cell(by_step[step], job.ratio(times, runner, step) if is_muster else None)
+                for step in job.REPORTED_STEPS
+            )
+            yield [job.RUNNERS[runner], cell(by_step[job.START_UP]), *cells]
 
 
 def compared(sweep: Sweep, shown: str, peer: str) -> list[str]:
     """Returns the times of one library with the peer's over Muster's, and then the mean of those ratios."""
     ratios = [median(theirs) / median(ours) for theirs, ours in zip(sweep[peer], sweep["muster"], strict=True)]
-    return [*map(cell, sweep[shown], ratios), *[""] * (len(SIZES) - len(ratios)), marked(geometric_mean(ratios))]
+    return [*map(cell, sweep[shown], ratios), *[""] * (len(SIZES) - len(ratios)), bold_if_loss(geometric_mean(ratios))]
 
 
 def library_rows(sweep: Sweep) -> Iterator[list[str]]:
     for library in filter(sweep.__contains__, NAMES):
-        alone = library in ("muster", "copy")
-        yield [NAMES[library], *([*map(cell, sweep[library]), ""] if alone else compared(sweep, library, library))]
+        has_no_ratio = library in ("muster", "copy")
+        yield [
+            NAMES[library],
+            *([*map(cell, sweep[library]), ""] if has_no_ratio else compared(sweep, library, library)),
+        ]
 
 
 def table(part: str) -> str:
-    figures = json.loads(saved(part).read_text())
+    figures = json.loads(results_file(part).read_text())
     if part in JOBS:
-        return markdown([job.START_UP, *(f"up to step {int(mark):,}" for mark in job.MARKS)], job_rows(figures))
+        return markdown(
+            [job.START_UP, *(f"up to step {int(step):,}" for step in job.REPORTED_STEPS)], job_rows(figures)
+        )
     heads = [*SIZES.values(), "geometric mean"]
     if len(figures) == 1:
         return markdown(heads, library_rows(*figures.values()))
@@ -101,8 +109,8 @@ def table(part: str) -> str:
 
 def plot() -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "muster", "font.size": 9})
-    sheet, panels = plt.subplots(1, len(job.MIXES), figsize=(11, 3.4), sharey=True, layout="constrained")
-    two, four = (json.loads(saved(part).read_text()) for part in JOBS)
+    canvas, panels = plt.subplots(1, len(job.MIXES), figsize=(11, 3.4), sharey=True, layout="constrained")
+    two, four = (json.loads(results_file(part).read_text()) for part in JOBS)
     lines = [
         (two, "muster", "2 ranks", "o-", "#d55e00"),
         (four, "muster", "4 ranks", "o-", "#009e73"),
@@ -112,15 +120,15 @@ def plot() -> None:
     for panel, mix in zip(panels, job.MIXES, strict=True):
         panel.axhline(1, color="#0072b2", label="the faster MPI")
         for mixes, runner, label, style, colour in lines:
-            ratios = [job.ratio(mixes[mix], runner, mark) for mark in job.MARKS]
-            panel.semilogy(job.MARKS, ratios, style, color=colour, label=label, markersize=3)
+            ratios = [job.ratio(mixes[mix], runner, step) for step in job.REPORTED_STEPS]
+            panel.semilogy(job.REPORTED_STEPS, ratios, style, color=colour, label=label, markersize=3)
         panel.set(title=mix, xlabel="time inside the library up to this step", ylim=(1 / 100, 7))
         panel.set_yticks([0.01, 0.03, 0.1, 0.3, 1, 3], ["0.01", "0.03", "0.1", "0.3", "1", "3"])
         panel.minorticks_off()
         panel.grid(axis="y", alpha=0.3)
     panels[0].set_ylabel("speed over MPI's (higher is faster)")
-    sheet.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
-    sheet.savefig(DOCS / "performance.svg", metadata={"Date": None, "Creator": None})
+    canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
+    canvas.savefig(DOCS / "performance.svg", metadata={"Date": None, "Creator": None})
 
 
 def main() -> None:
@@ -131,10 +139,10 @@ def main() -> None:
     libraries.build()
     page = DOCS / "performance.md"
     for part in wanted:
-        saved(part).write_text(json.dumps(measure(part)))
+        results_file(part).write_text(json.dumps(measure(part)))
         old_table = f"(?s)(?<=<!-- {part} -->\n).*?(?=<!-- end -->)"
         page.write_text(re.sub(old_table, f"\n{table(part)}\n\n", page.read_text(), count=1))
-    if all(saved(part).exists() for part in JOBS):
+    if all(results_file(part).exists() for part in JOBS):
         plot()
 
 

@@ -13,7 +13,7 @@ import org.junit.jupiter.api.Test;
 
 /** Blocking operations allocate nothing in the steady state, with the flight recorder always on. */
 class AllocationTest {
-  private static final int TURNS = 300;
+  private static final int REPETITIONS = 300;
 
   /** The ranks' JVMs have no optimizing compiler, so no escape analysis can hide an allocation. */
   @Test
@@ -27,7 +27,8 @@ class AllocationTest {
         check(group, 8);
         check(group, 9000);
         Tensor onSharedBuffer = Tensor.of(new float[100_000]);
-        assertThat(leastBytesOf(() -> group.allReduce(onSharedBuffer, ReduceOp.MAX))).isZero();
+        assertThat(leastBytesAllocatedBy(() -> group.allReduce(onSharedBuffer, ReduceOp.MAX)))
+            .isZero();
       }
     }
 
@@ -39,7 +40,7 @@ class AllocationTest {
       long[] counts = {count, count};
       Map<String, Runnable> calls = new LinkedHashMap<>();
       calls.put("allReduce", () -> group.allReduce(block, ReduceOp.MAX));
-      calls.put("allReduce apart", () -> group.allReduce(whole, other, ReduceOp.MAX));
+      calls.put("allReduce out of place", () -> group.allReduce(whole, other, ReduceOp.MAX));
       calls.put("allReduceAll", () -> group.allReduceAll(mixed, ReduceOp.MAX));
       calls.put("reduceScatter", () -> group.reduceScatter(whole, block, ReduceOp.MAX));
       calls.put("broadcast", () -> group.broadcast(block, 0));
@@ -49,7 +50,8 @@ class AllocationTest {
       calls.put("barrier", group::barrier);
       calls.put("ping-pong", () -> pingPong(group, block));
       calls.forEach(
-          (name, call) -> assertThat(leastBytesOf(call)).as("%s of %d", name, count).isZero());
+          (name, call) ->
+              assertThat(leastBytesAllocatedBy(call)).as("%s of %d", name, count).isZero());
     }
 
     private static void pingPong(ProcessGroup group, Tensor data) {
@@ -63,9 +65,9 @@ class AllocationTest {
     }
 
     /** The least, because a first call allocates, and so does one in which the rank sleeps. */
-    private static long leastBytesOf(Runnable call) {
+    private static long leastBytesAllocatedBy(Runnable call) {
       long least = Long.MAX_VALUE;
-      for (int turn = 0; turn < TURNS; turn++) {
+      for (int i = 0; i < REPETITIONS; i++) {
         long before = Fuzz.allocatedBytes();
         call.run();
         least = Math.min(least, Fuzz.allocatedBytes() - before);

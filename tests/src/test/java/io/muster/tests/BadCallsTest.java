@@ -24,7 +24,7 @@ class BadCallsTest {
   }
 
   @Test
-  void aRefusalNamesTheMendAndTakesItsTurn() {
+  void aRefusedCallSaysHowToFixItAndIsAMismatchOnTheOtherRank() {
     Tensor six = ints(6);
     Map<String, Consumer<ProcessGroup>> calls = new LinkedHashMap<>();
     calls.put(
@@ -58,15 +58,15 @@ class BadCallsTest {
         2,
         group ->
             calls.forEach(
-                (mend, call) -> {
+                (advice, call) -> {
                   if (group.rank() == 0) {
                     assertThatThrownBy(() -> call.accept(group))
                         .isInstanceOf(IllegalArgumentException.class)
-                        .hasMessageContaining(mend);
+                        .hasMessageContaining(advice);
                   } else {
                     assertThatThrownBy(group::barrier)
                         .isInstanceOf(CollectiveMismatchException.class)
-                        .hasMessageContaining(mend);
+                        .hasMessageContaining(advice);
                   }
                   assertThat(group.barrier().contributors()).hasSize(2);
                 }));
@@ -84,22 +84,24 @@ class BadCallsTest {
     LocalRanks.threads(
         3,
         group -> {
-          boolean odd = group.rank() == 2;
-          long[] counts = odd ? new long[] {2, 1, 3} : new long[] {1, 2, 3};
+          boolean differs = group.rank() == 2;
+          long[] counts = differs ? new long[] {2, 1, 3} : new long[] {1, 2, 3};
           assertMismatch(
               group,
               () -> group.allGather(ints(group.rank() + 1), ints(6), counts),
               "ranks 0, 1 called allGather([1, 2, 3] x INT32)",
               "rank 2 called allGather([2, 1, 3]");
           assertMismatch(
-              group, () -> group.gather(ints(1), ints(3), odd ? 1 : 0), "root 0", "root 1");
+              group, () -> group.gather(ints(1), ints(3), differs ? 1 : 0), "root 0", "root 1");
           assertMismatch(
               group,
-              () -> group.allReduceAll(List.of(ints(odd ? 2 : 1), ints(odd ? 1 : 2)), ReduceOp.SUM),
+              () ->
+                  group.allReduceAll(
+                      List.of(ints(differs ? 2 : 1), ints(differs ? 1 : 2)), ReduceOp.SUM),
               "rank 2 called allReduceAll([2 x INT32, 1 x INT32], SUM)");
           assertMismatch(
               group,
-              odd
+              differs
                   ? () -> group.broadcast(Tensor.of(new long[1]), 0)
                   : () -> group.broadcastBytes(new byte[3], 0),
               "ranks 0, 1 called broadcastBytes(root 0)");

@@ -36,17 +36,17 @@ class DiagnosisTest {
   private final List<String> warnings = new CopyOnWriteArrayList<>();
 
   @BeforeEach
-  void listen() {
+  void captureWarnings() {
     logger.setFilter(record -> warnings.add(record.getMessage()));
   }
 
   @AfterEach
-  void stopListening() {
+  void stopCapturingWarnings() {
     logger.setFilter(null);
   }
 
   @Test
-  void aLongWaitWarnsOnceAndItsTimeOutSaysWhatTheMissingLastDid() {
+  void aLongWaitWarnsOnceAndItsTimeoutSaysWhatTheMissingRanksLastDid() {
     CountDownLatch timedOut = new CountDownLatch(2);
     LocalRanks.threads(
         3,
@@ -81,7 +81,7 @@ class DiagnosisTest {
   }
 
   @Test
-  void eachGroupCountsItsOwn() {
+  void eachGroupHasItsOwnCounters() {
     LocalRanks.threads(
         3,
         world -> {

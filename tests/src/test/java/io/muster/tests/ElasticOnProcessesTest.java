@@ -33,11 +33,11 @@ class ElasticOnProcessesTest {
     }
   }
 
-  private static void raise(String[] args, String signal) throws IOException {
+  private static void raiseSignal(String[] args, String signal) throws IOException {
     Files.writeString(Path.of(args[0], signal), "");
   }
 
-  private static void await(String[] args, String signal) throws Exception {
+  private static void awaitSignal(String[] args, String signal) throws Exception {
     eventually(signal, () -> Files.exists(Path.of(args[0], signal)));
   }
 
@@ -56,7 +56,7 @@ class ElasticOnProcessesTest {
   }
 
   @Test
-  void extension() throws IOException {
+  void newcomersFillAnExtendedGroup() throws IOException {
     spawn(4, Extension.class);
   }
 
@@ -68,11 +68,11 @@ class ElasticOnProcessesTest {
         group = ProcessGroup.connect(options(args, rank, 2).build());
         assertThat(sum(args, group, rank + 1)).isEqualTo(3);
         if (rank == 0) {
-          raise(args, "extend");
+          raiseSignal(args, "extend");
         }
         group.extendTo(4);
       } else {
-        await(args, "extend");
+        awaitSignal(args, "extend");
         group = ProcessGroup.connect(options(args, rank, 4).build());
       }
       assertThat(sum(args, group, rank + 1)).isEqualTo(10);
@@ -80,12 +80,12 @@ class ElasticOnProcessesTest {
   }
 
   @Test
-  void deferredRecovery() throws IOException {
+  void aReplacementTakesPartOnlyOnceItIsRecovered() throws IOException {
     spawn(5, Recovery.class);
   }
 
   static final class Recovery {
-    private static final int BROKEN = 1;
+    private static final int LOST_RANK = 1;
 
     public static void main(String[] args) throws Exception {
       int rank = Integer.parseInt(System.getenv("RANK"));
@@ -99,31 +99,31 @@ class ElasticOnProcessesTest {
     private static void founder(String[] args, int rank) throws Exception {
       ProcessGroup group = ProcessGroup.connect(options(args, rank, 4).build());
       eventually("all have shaken hands", () -> group.syncedRanks() == 4);
-      if (rank == BROKEN) {
+      if (rank == LOST_RANK) {
         return;
       }
-      assertThat(sum(args, group, rank)).isEqualTo(6 - BROKEN);
+      assertThat(sum(args, group, rank)).isEqualTo(6 - LOST_RANK);
 
       if (args[2].equals("host")) {
         Thread.sleep(5000); // A step of the original: the group idles with an empty slot.
       }
-      raise(args, "recover");
-      eventually("the replacement is connected", () -> group.peerState(BROKEN));
-      assertThat(sum(args, group, rank)).isEqualTo(6 - BROKEN);
+      raiseSignal(args, "recover");
+      eventually("the replacement is connected", () -> group.peerState(LOST_RANK));
+      assertThat(sum(args, group, rank)).isEqualTo(6 - LOST_RANK);
 
-      await(args, "join_ready");
-      group.recoverRanks(BROKEN);
+      awaitSignal(args, "join_ready");
+      group.recoverRanks(LOST_RANK);
       assertThat(sum(args, group, rank)).isEqualTo(6);
     }
 
     private static void replacement(String[] args) throws Exception {
-      await(args, "recover");
-      ProcessGroup group = ProcessGroup.connect(options(args, BROKEN, 4).joining(true).build());
-      assertThat(sum(args, group, BROKEN)).isEqualTo(BROKEN);
+      awaitSignal(args, "recover");
+      ProcessGroup group = ProcessGroup.connect(options(args, LOST_RANK, 4).joining(true).build());
+      assertThat(sum(args, group, LOST_RANK)).isEqualTo(LOST_RANK);
 
-      raise(args, "join_ready");
-      assertThat(group.join()).containsExactly(BROKEN);
-      assertThat(sum(args, group, BROKEN)).isEqualTo(6);
+      raiseSignal(args, "join_ready");
+      assertThat(group.join()).containsExactly(LOST_RANK);
+      assertThat(sum(args, group, LOST_RANK)).isEqualTo(6);
     }
   }
 }

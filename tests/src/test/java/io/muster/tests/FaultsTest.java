@@ -32,7 +32,7 @@ class FaultsTest {
   /**
    * Sums a bit for each rank until the stop file exists, and prints each change of contributors.
    */
-  static final class Summer {
+  static final class SummingRank {
     public static void main(String[] args) {
       try (ProcessGroup group = ProcessGroup.connect()) {
         if (!group.isMember()) {
@@ -69,7 +69,7 @@ class FaultsTest {
 
   private RunningRanks start(int size, Consumer<GroupOptions.Builder> options) {
     RunningRanks ranks = LocalRanks.start(size, options);
-    ranks.runAll(Summer.class, folder.resolve("stop").toString());
+    ranks.runAll(SummingRank.class, folder.resolve("stop").toString());
     IntStream.range(0, size).forEach(rank -> ranks.awaitOutput(rank, "epoch 0"));
     return ranks;
   }
@@ -81,7 +81,7 @@ class FaultsTest {
 
   @ParameterizedTest
   @EnumSource(Transport.class)
-  void survivorsOutliveDeathAfterDeath(Transport transport) throws IOException {
+  void theLastRankSurvivesThreeKillsAndAdmitsAReplacement(Transport transport) throws IOException {
     // Were a crash taken for silence, this would wait ten minutes.
     try (RunningRanks ranks =
         start(4, options -> options.transport(transport).failureTimeout(Duration.ofMinutes(10)))) {
@@ -136,12 +136,12 @@ class FaultsTest {
   }
 
   @Test
-  void aShortRunOfChaos() throws Exception {
+  void aShortChaosRunFindsNoViolation() throws Exception {
     assertThat(new Chaos(1).run(8)).contains("8 kills", "no wrong result");
   }
 
   /** Rank 0 dies between the two halves of the state that it gives to rank 2's replacement. */
-  static final class Donor {
+  static final class StateTransferRank {
     public static void main(String[] args) {
       try (ProcessGroup group = ProcessGroup.connect()) {
         boolean hasState = group.isMember();
@@ -157,7 +157,7 @@ class FaultsTest {
         } else {
           group.join();
         }
-        while (!share(group, hasState, state)) {
+        while (!shareState(group, hasState, state)) {
           System.out.println("starting over");
         }
         assertThat(state[1]).isEqualTo(Fixtures.pattern(200_000, 1));
@@ -165,7 +165,7 @@ class FaultsTest {
       }
     }
 
-    private static boolean share(ProcessGroup group, boolean hasState, int[][] state) {
+    private static boolean shareState(ProcessGroup group, boolean hasState, int[][] state) {
       int[] holder = {hasState ? group.rank() : Integer.MAX_VALUE};
       group.allReduce(Tensor.of(holder), ReduceOp.MIN);
       try {
@@ -185,7 +185,7 @@ class FaultsTest {
   @Test
   void aDeathWhileAJoinerIsGivenTheStateStartsTheTransferOver() {
     try (RunningRanks ranks = LocalRanks.start(3)) {
-      ranks.runAll(Donor.class);
+      ranks.runAll(StateTransferRank.class);
       ranks.awaitExit(2);
       ranks.replace(2);
       ranks.awaitOutput(2, "starting over");

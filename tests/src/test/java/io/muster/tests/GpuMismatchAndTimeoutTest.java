@@ -63,7 +63,7 @@ class GpuMismatchAndTimeoutTest implements WithGpu {
   }
 
   @Test
-  void aStreamThatNeverGetsThereIsATimeout() {
+  void aStreamThatNeverReachesTheCollectiveIsATimeout() {
     StandIn.assumeInUse();
     LocalRanks.threads(
         2,
@@ -93,12 +93,12 @@ class GpuMismatchAndTimeoutTest implements WithGpu {
             long[] free = new long[1];
             StandIn.count(StandIn.Memory.DEVICE); // Waits for what earlier groups are freeing.
             gpu.call(() -> JCudaDriver.cuMemGetInfo(free, new long[1]));
-            CUdeviceptr ballast = new CUdeviceptr();
-            gpu.call(() -> JCudaDriver.cuMemAlloc(ballast, group.rank() == 0 ? 1 : free[0]));
+            CUdeviceptr filler = new CUdeviceptr();
+            gpu.call(() -> JCudaDriver.cuMemAlloc(filler, group.rank() == 0 ? 1 : free[0]));
             assertThatThrownBy(() -> group.allReduce(data, ReduceOp.SUM))
                 .hasMessageContaining(
                     "GPU 1 has 0 MiB free, but the copy that lets a collective be undone needs 2 MiB");
-            gpu.call(() -> JCudaDriver.cuMemFree(ballast));
+            gpu.call(() -> JCudaDriver.cuMemFree(filler));
             assertIntact(data, group.rank());
             Exercise.allReduce(100_000, 1).check(group, gpu);
           }
@@ -110,7 +110,7 @@ class GpuMismatchAndTimeoutTest implements WithGpu {
    */
   @ParameterizedTest
   @EnumSource(names = {"AUTO", "TCP"})
-  void everyFailedCallIsNoticedAndLosesNothing(Transport transport) {
+  void everyFailedCudaCallIsNoticedAndLosesNothing(Transport transport) {
     StandIn.assumeInUse();
     LocalRanks.threads(
         2,
@@ -135,7 +135,7 @@ class GpuMismatchAndTimeoutTest implements WithGpu {
               }
             }
             assertThat(group.rank() == 0 || StandIn.failCall(1, 0) > 0)
-                .as("no failure was passed over")
+                .as("no failure went unnoticed")
                 .isTrue();
             assertThat(nth).isGreaterThan(15);
             assertIntact(data, 1);
@@ -145,7 +145,7 @@ class GpuMismatchAndTimeoutTest implements WithGpu {
 
   @ParameterizedTest
   @EnumSource(names = {"AUTO", "TCP"})
-  void closingAGroupGivesBackItsMemory(Transport transport) {
+  void closingAGroupFreesItsMemory(Transport transport) {
     StandIn.assumeInUse();
     Supplier<List<Long>> held =
         () -> Stream.of(StandIn.Memory.values()).map(StandIn::count).toList();

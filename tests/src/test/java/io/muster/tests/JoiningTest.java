@@ -41,7 +41,7 @@ class JoiningTest {
   @TempDir Path folder;
 
   private final List<ProcessGroup> opened = new CopyOnWriteArrayList<>();
-  private Consumer<GroupOptions.Builder> change = _ -> {};
+  private Consumer<GroupOptions.Builder> commonOptions = _ -> {};
   private URI uri;
 
   @BeforeEach
@@ -54,10 +54,10 @@ class JoiningTest {
     opened.forEach(ProcessGroup::close);
   }
 
-  private CompletableFuture<ProcessGroup> connect(Consumer<GroupOptions.Builder> who) {
+  private CompletableFuture<ProcessGroup> connect(Consumer<GroupOptions.Builder> ownOptions) {
     GroupOptions.Builder builder =
         GroupOptions.builder().rendezvous(uri).timeout(Duration.ofMinutes(1));
-    change.andThen(who).accept(builder);
+    commonOptions.andThen(ownOptions).accept(builder);
     return onThread(
         () -> {
           ProcessGroup group = ProcessGroup.connect(builder.build());
@@ -66,7 +66,7 @@ class JoiningTest {
         });
   }
 
-  private List<ProcessGroup> found(int size) {
+  private List<ProcessGroup> foundGroup(int size) {
     var connecting =
         IntStream.range(0, size)
             .mapToObj(rank -> connect(options -> options.rank(rank).size(size)))
@@ -131,7 +131,7 @@ class JoiningTest {
 
   @Test
   void aJoinerWithoutARankGetsTheLowestEmptySlotOrANewOne() throws Exception {
-    List<ProcessGroup> members = found(3);
+    List<ProcessGroup> members = foundGroup(3);
     members.remove(1).close();
     for (int slot : new int[] {1, 3}) {
       ProcessGroup joiner = connect(options -> options.joining(true)).join();
@@ -146,8 +146,8 @@ class JoiningTest {
   }
 
   @Test
-  void joinersMayFillAnExtensionAndRecoverRanksSeatsOneWithoutARank() {
-    List<ProcessGroup> members = found(2);
+  void joinersMayFillAnExtensionAndRecoverRanksGivesASlotToOneWithoutARank() {
+    List<ProcessGroup> members = foundGroup(2);
     members.removeLast().close();
     List<ProcessGroup> joiners =
         List.of(
@@ -163,7 +163,7 @@ class JoiningTest {
 
   @Test
   void beforeItJoinsAJoinersCollectivesCoverItAlone() {
-    found(1);
+    foundGroup(1);
     ProcessGroup joiner = connect(options -> options.joining(true).rank(1).size(3)).join();
     int[] all = {9, 9, 9};
     assertThat(joiner.allGather(Tensor.of(new int[] {5}), Tensor.of(all)).contributors())
@@ -178,7 +178,7 @@ class JoiningTest {
 
   @Test
   void aSubgroupNeverReadmitsButCanBeMadeAgain() throws Exception {
-    List<ProcessGroup> members = found(3);
+    List<ProcessGroup> members = foundGroup(3);
     List<ProcessGroup> old =
         members.stream().map(group -> group.subgroup(List.of(0, 1, 2))).toList();
     members.removeLast().close();
@@ -200,8 +200,8 @@ class JoiningTest {
   }
 
   @Test
-  void aSecondClaimantIsRefused() throws Exception {
-    List<ProcessGroup> members = found(2);
+  void aJoinerForAFilledSlotIsRefused() throws Exception {
+    List<ProcessGroup> members = foundGroup(2);
     var joined = onThread(connect(options -> options.rank(1).size(2).joining(true)).join()::join);
     eventually(
         "it is refused",
@@ -225,7 +225,7 @@ class JoiningTest {
 
   @Test
   void aMessageNeverReachesAReplacement() throws Exception {
-    List<ProcessGroup> members = found(2);
+    List<ProcessGroup> members = foundGroup(2);
     ProcessGroup zero = members.getFirst();
     zero.send(Tensor.of(new int[] {1}), 1);
     members.getLast().send(Tensor.of(new int[] {10}), 0);
@@ -248,7 +248,7 @@ class JoiningTest {
   @Test
   void newcomersMayComeBeforeTheFoundersAndBeSentToAtOnce() {
     var newcomer = connect(options -> options.rank(2).size(3));
-    List<ProcessGroup> members = found(2);
+    List<ProcessGroup> members = foundGroup(2);
     members.getFirst().extendTo(3);
     assertThat(members.getFirst().view()).isEqualTo(new View(0, 3, List.of(0, 1)));
     assertThatThrownBy(() -> members.getFirst().extendTo(2))
@@ -266,8 +266,8 @@ class JoiningTest {
 
   @Test
   void aMissingNewcomerTimesOutOnceAndItsSlotStaysJoinable() throws Exception {
-    change = options -> options.timeout(Duration.ofSeconds(4));
-    List<ProcessGroup> members = found(2);
+    commonOptions = options -> options.timeout(Duration.ofSeconds(4));
+    List<ProcessGroup> members = foundGroup(2);
     members.forEach(group -> group.extendTo(4));
     var newcomer = connect(options -> options.rank(2).size(4).timeout(Duration.ofMinutes(1)));
     eventually(
@@ -286,8 +286,8 @@ class JoiningTest {
 
   @Test
   void underThrowOneCollectiveThrowsAndTheNextRuns() {
-    change = options -> options.onFailure(FailurePolicy.THROW);
-    List<ProcessGroup> members = found(3);
+    commonOptions = options -> options.onFailure(FailurePolicy.THROW);
+    List<ProcessGroup> members = foundGroup(3);
     members.remove(1).close();
     assertThat(((RankFailedException) contributors(members)).ranks()).containsExactly(1);
     assertThat(contributors(members)).isEqualTo(List.of(0, 2));
@@ -295,7 +295,7 @@ class JoiningTest {
 
   @Test
   void aBroadcastWhoseRootHasGoneThrows() {
-    List<ProcessGroup> members = found(3);
+    List<ProcessGroup> members = foundGroup(3);
     members.removeFirst().close();
     for (int i = 0; i < 2; i++) {
       assertThat(

@@ -38,7 +38,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 class LeavingTest {
   @ParameterizedTest
   @EnumSource(Transport.class)
-  void whatWasSentOutlivesItsSender(Transport transport) {
+  void messagesCanBeReceivedAfterTheirSenderHasClosed(Transport transport) {
     CountDownLatch closed = new CountDownLatch(1);
     LocalRanks.threads(
         2,
@@ -138,24 +138,24 @@ class LeavingTest {
 
   @ParameterizedTest
   @CsvSource({"tcp, 50", "file, 10"})
-  void manyRoundsOnOneAddressLeaveNothing(String scheme, int rounds, @TempDir Path folder)
+  void manyGroupsInARowAtOneRendezvousLeakNothing(String scheme, int cycles, @TempDir Path folder)
       throws IOException {
     URI uri =
         scheme.equals("tcp")
             ? URI.create("tcp://localhost:" + Fixtures.freePort())
-            : folder.resolve("meet").toUri();
-    LocalRanks.processes(1, Rounds.class, uri.toString(), "" + rounds);
+            : folder.resolve("rendezvous").toUri();
+    LocalRanks.processes(1, ConnectsRepeatedly.class, uri.toString(), "" + cycles);
     assertThat(folder).isEmptyDirectory();
   }
 
   /** In a process of its own, where nothing else makes threads or descriptors. */
-  static final class Rounds {
+  static final class ConnectsRepeatedly {
     public static void main(String[] args) throws Exception {
-      rounds(URI.create(args[0]), 1);
+      connectAndClose(URI.create(args[0]), 1);
       long descriptors = descriptors();
       Set<Thread> threads = Thread.getAllStackTraces().keySet();
 
-      rounds(URI.create(args[0]), Integer.parseInt(args[1]));
+      connectAndClose(URI.create(args[0]), Integer.parseInt(args[1]));
 
       assertThat(descriptors()).isLessThanOrEqualTo(descriptors);
       assertThat(Thread.getAllStackTraces().keySet())
@@ -165,7 +165,7 @@ class LeavingTest {
       assertThat(Files.readString(Path.of("/proc/self/maps"))).doesNotContain("/dev/shm/muster");
     }
 
-    private static void rounds(URI uri, int rounds) throws Exception {
+    private static void connectAndClose(URI uri, int cycles) throws Exception {
       List<FutureTask<Object>> ranks =
           IntStream.range(0, 3)
               .mapToObj(
@@ -173,7 +173,7 @@ class LeavingTest {
                       new FutureTask<>(
                           Executors.callable(
                               () -> {
-                                for (int round = 0; round < rounds; round++) {
+                                for (int cycle = 0; cycle < cycles; cycle++) {
                                   try (ProcessGroup group =
                                       ProcessGroup.connect(
                                           GroupOptions.builder()
@@ -182,13 +182,13 @@ class LeavingTest {
                                               .rendezvous(uri)
                                               .timeout(Duration.ofMinutes(1))
                                               .build())) {
-                                    int[] sum = {round};
+                                    int[] sum = {cycle};
                                     group
                                         .async()
                                         .allReduce(Tensor.of(sum), ReduceOp.SUM)
                                         .future()
                                         .join();
-                                    assertThat(sum).containsExactly(3 * round);
+                                    assertThat(sum).containsExactly(3 * cycle);
                                     assertThat(Thread.getAllStackTraces().keySet())
                                         .allMatch(
                                             thread ->

@@ -37,7 +37,7 @@ class MismatchAndTimeoutTest {
 
   @ParameterizedTest
   @CsvSource({"2, 4, 8", "3, 2, 2097152", "4, 2097152, 2097153", "3, 0, 1"})
-  void countsDiffer(int size, int countAtZero, int countElsewhere) {
+  void differentCountsAreTheSameMismatchOnEveryRank(int size, int countAtZero, int countElsewhere) {
     Set<String> messages = ConcurrentHashMap.newKeySet();
     LocalRanks.threads(
         size,
@@ -61,7 +61,7 @@ class MismatchAndTimeoutTest {
   }
 
   @Test
-  void broadcastsDifferInTypeOrRoot() {
+  void broadcastsOfDifferentDtypesOrRootsAreAMismatch() {
     LocalRanks.threads(
         2,
         group -> {
@@ -99,7 +99,7 @@ class MismatchAndTimeoutTest {
   }
 
   @Test
-  void aRefusedCallTakesItsTurn() {
+  void aRefusedCallCountsInTheOrderOfCollectives() {
     LocalRanks.threads(
         3,
         group -> {
@@ -154,7 +154,7 @@ class MismatchAndTimeoutTest {
 
   @ParameterizedTest
   @ValueSource(ints = {1, 100_000})
-  void aTimeOutAlsoThrowsOnTheLateRank(int count) {
+  void aTimeoutAlsoThrowsOnTheLateRank(int count) {
     CountDownLatch timedOut = new CountDownLatch(2);
     CyclicBarrier together = new CyclicBarrier(3);
     LocalRanks.threads(
@@ -179,7 +179,7 @@ class MismatchAndTimeoutTest {
   }
 
   @Test
-  void aTensorClosedWhileItIsLentFailsOnlyThatCollective() {
+  void aTensorClosedWhileItsBroadcastIsUnderWayFailsOnlyThatCollective() {
     CountDownLatch closed = new CountDownLatch(1);
     LocalRanks.threads(
         2,

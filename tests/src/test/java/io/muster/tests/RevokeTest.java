@@ -24,7 +24,7 @@ class RevokeTest {
   }
 
   @Test
-  void oneRankEndsEveryWaitAndResumeDiscardsWhatWasUndelivered() {
+  void oneRanksRevokeEndsEveryWaitAndResumeDiscardsUndeliveredMessages() {
     LocalRanks.threads(
         4,
         world -> {
@@ -63,7 +63,7 @@ class RevokeTest {
   }
 
   @Test
-  void revokingASubgroupSparesItsParent() {
+  void revokingASubgroupLeavesItsParentUsable() {
     LocalRanks.threads(
         2,
         world -> {
@@ -104,12 +104,12 @@ class RevokeTest {
     LocalRanks.threads(
         3,
         world -> {
-          for (int round = 0; round < 40; round++) {
+          for (int trial = 0; trial < 40; trial++) {
             CompletableFuture<Boolean> revoker = null;
             long[] finished = {0};
             try {
               for (; ; finished[0]++) {
-                if (finished[0] == round % 7 && world.rank() == round % 3) {
+                if (finished[0] == trial % 7 && world.rank() == trial % 3) {
                   revoker =
                       onThread(
                           () -> {
@@ -117,7 +117,7 @@ class RevokeTest {
                             return true;
                           });
                 }
-                world.allReduce(Tensor.of(new int[round % 2 == 0 ? 1 : 30_000]), ReduceOp.SUM);
+                world.allReduce(Tensor.of(new int[trial % 2 == 0 ? 1 : 30_000]), ReduceOp.SUM);
               }
             } catch (RevokedException e) {
               assertThat(revoker == null || revoker.join()).isTrue();
@@ -131,7 +131,7 @@ class RevokeTest {
   }
 
   @Test
-  void waitingForASlowRankToResumeTakesNoAgreements() {
+  void waitingForASlowRankToResumeCausesNoRepeatedReruns() {
     LocalRanks.threads(
         2,
         world -> {

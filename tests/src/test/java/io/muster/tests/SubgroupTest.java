@@ -33,9 +33,9 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 class SubgroupTest {
   /** Sums a bit for each rank of the root group, and returns the sum. */
-  private static int bits(ProcessGroup group, int topRank, int count) {
+  private static int sumOfRankBits(ProcessGroup group, int rootGroupRank, int count) {
     int[] data = new int[count];
-    Arrays.fill(data, 1 << topRank);
+    Arrays.fill(data, 1 << rootGroupRank);
     group.allReduce(Tensor.of(data), ReduceOp.SUM);
     assertThat(Arrays.stream(data).distinct()).hasSize(1);
     return data[0];
@@ -52,19 +52,20 @@ class SubgroupTest {
             assertThatThrownBy(() -> world.subgroup(List.of(1, 1))).hasMessageContaining("twice");
             assertThatThrownBy(() -> world.subgroup(List.of(1, 4)))
                 .hasMessageContaining("only ranks 0 to 3");
-            assertThat(bits(world.subgroup(List.of(1)), 1, 1)).isEqualTo(2);
+            assertThat(sumOfRankBits(world.subgroup(List.of(1)), 1, 1)).isEqualTo(2);
           } else {
             ProcessGroup outer = world.subgroup(List.of(3, 0, 2));
-            int[] topRanks = new int[outer.size()];
-            outer.allGather(Tensor.of(new int[] {world.rank()}), Tensor.of(topRanks));
-            assertThat(topRanks).containsExactly(3, 0, 2);
+            int[] rootGroupRanks = new int[outer.size()];
+            outer.allGather(Tensor.of(new int[] {world.rank()}), Tensor.of(rootGroupRanks));
+            assertThat(rootGroupRanks).containsExactly(3, 0, 2);
             assertThat(outer.isSubgroup()).isTrue();
             assertThat(world.isSubgroup()).isFalse();
             assertThatThrownBy(outer::admitWaiting)
                 .isInstanceOf(IllegalStateException.class)
                 .hasMessageContaining("root group");
             if (outer.rank() != 1) {
-              assertThat(bits(outer.subgroup(List.of(2, 0)), world.rank(), 1)).isEqualTo(0b1100);
+              assertThat(sumOfRankBits(outer.subgroup(List.of(2, 0)), world.rank(), 1))
+                  .isEqualTo(0b1100);
             }
           }
           assertThat(world.barrier().contributors()).hasSize(4);
@@ -148,8 +149,8 @@ class SubgroupTest {
               pair.send(Tensor.of(data), 1);
             }
           }
-          handOver(world);
-          awaitDeparture(world);
+          letRankZeroGoFirst(world);
+          awaitRankZerosLeave(world);
           if (world.rank() == 1) {
             ProcessGroup pair = world.subgroup(List.of(0, 1));
             pair.recv(Tensor.of(data), 0);
@@ -167,17 +168,17 @@ class SubgroupTest {
     LocalRanks.threads(
         4,
         world -> {
-          ProcessGroup going = world.subgroup(List.of(3, 2, 1, 0));
+          ProcessGroup continuing = world.subgroup(List.of(3, 2, 1, 0));
           ProcessGroup throwing = world.subgroup(List.of(3, 2, 1, 0), FailurePolicy.THROW);
           world.barrier();
           if (world.rank() == 1) {
             world.close();
-            assertThat(going.isMember()).isFalse();
-            assertThatThrownBy(going::barrier).isInstanceOf(IllegalStateException.class);
+            assertThat(continuing.isMember()).isFalse();
+            assertThatThrownBy(continuing::barrier).isInstanceOf(IllegalStateException.class);
             return;
           }
-          assertThat(bits(going, world.rank(), 100_000)).isEqualTo(0b1101);
-          assertThat(going.view().active()).containsExactly(0, 1, 3);
+          assertThat(sumOfRankBits(continuing, world.rank(), 100_000)).isEqualTo(0b1101);
+          assertThat(continuing.view().active()).containsExactly(0, 1, 3);
           assertThat(throwing.view().active()).hasSize(4);
           assertThat(world.view().active()).hasSize(4);
           assertThat(catchThrowableOfType(RankFailedException.class, throwing::barrier).ranks())
@@ -217,14 +218,15 @@ class SubgroupTest {
         world -> {
           for (int i = 0; i < 300; i++) {
             try (ProcessGroup group = world.subgroup(List.of(0, 1, 2))) {
-              assertThat(bits(group, world.rank(), i % 2 == 0 ? 1 : 20_000)).isEqualTo(0b111);
+              assertThat(sumOfRankBits(group, world.rank(), i % 2 == 0 ? 1 : 20_000))
+                  .isEqualTo(0b111);
             }
           }
         });
   }
 
   /** Lets rank 1 go on only when rank 0 is past this point. */
-  private static void handOver(ProcessGroup world) {
+  private static void letRankZeroGoFirst(ProcessGroup world) {
     if (world.rank() == 0) {
       world.send(Tensor.of(new int[0]), 1);
     } else {
@@ -242,8 +244,8 @@ class SubgroupTest {
               pair.revoke("bad batch");
             }
           }
-          handOver(world);
-          awaitDeparture(world);
+          letRankZeroGoFirst(world);
+          awaitRankZerosLeave(world);
           if (world.rank() == 1) {
             assertThatThrownBy(world.subgroup(List.of(0, 1))::barrier)
                 .isInstanceOf(RevokedException.class);
@@ -253,7 +255,7 @@ class SubgroupTest {
   }
 
   /** A subgroup that is made and closed later takes as many messages to be left. */
-  private static void awaitDeparture(ProcessGroup world) {
+  private static void awaitRankZerosLeave(ProcessGroup world) {
     ProcessGroup later = world.subgroup(List.of(1, 0));
     if (world.rank() == 0) {
       later.close();
@@ -282,11 +284,11 @@ class SubgroupTest {
     LocalRanks.threads(
         2,
         world -> {
-          ProcessGroup half =
+          ProcessGroup onlyOnRankZero =
               world.rank() == 0 ? world.subgroup(List.of(0, 1), FailurePolicy.THROW) : null;
           world.resume();
-          if (half != null) {
-            assertThatThrownBy(() -> half.recv(Tensor.of(new int[1]), 1))
+          if (onlyOnRankZero != null) {
+            assertThatThrownBy(() -> onlyOnRankZero.recv(Tensor.of(new int[1]), 1))
                 .isInstanceOf(RankFailedException.class);
           }
           assertThat(world.subgroup(List.of(0, 1)).barrier().contributors()).hasSize(2);

@@ -25,29 +25,29 @@ public final class Busy {
       long endNs = System.nanoTime() + TimeUnit.SECONDS.toNanos(Long.parseLong(args[0]));
       long steps = 0;
       long[] collections = {0};
-      long[] longestMsAndOver = {0, 0};
-      while (longestMsAndOver[1] == 0) {
+      long[] longestGcMsAndStop = {0, 0};
+      while (longestGcMsAndStop[1] == 0) {
         random.ints(20_000, 0, LIVE_OBJECTS).forEach(i -> live[i] = new byte[64]);
         if (++steps % 40 == 0 || random.nextInt(100) == 0) {
           long startNs = System.nanoTime();
           System.gc();
           collections[0]++;
-          longestMsAndOver[0] =
-              Math.max(longestMsAndOver[0], (System.nanoTime() - startNs) / 1_000_000);
+          longestGcMsAndStop[0] =
+              Math.max(longestGcMsAndStop[0], (System.nanoTime() - startNs) / 1_000_000);
         }
         Arrays.fill(data, 1);
         if (group.allReduce(Tensor.of(data), ReduceOp.SUM).epoch() != 0
             || data[data.length - 1] != group.size()) {
           throw new AssertionError("A rank was dropped: " + group.view());
         }
-        longestMsAndOver[1] = System.nanoTime() - endNs > 0 ? 1 : 0;
-        group.allReduce(Tensor.of(longestMsAndOver), ReduceOp.MAX);
+        longestGcMsAndStop[1] = System.nanoTime() - endNs > 0 ? 1 : 0;
+        group.allReduce(Tensor.of(longestGcMsAndStop), ReduceOp.MAX);
       }
       group.allReduce(Tensor.of(collections), ReduceOp.SUM);
       if (group.rank() == 0) {
         System.out.printf(
             "%d ranks, %d steps, %d full collections of up to %d ms, %s%n",
-            group.size(), steps, collections[0], longestMsAndOver[0], group.view());
+            group.size(), steps, collections[0], longestGcMsAndStop[0], group.view());
       }
     }
   }

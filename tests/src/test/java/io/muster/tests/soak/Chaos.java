@@ -30,10 +30,10 @@ import java.util.stream.Stream;
 public final class Chaos {
   private static final int SIZE = 5;
   private static final Duration FAILURE_TIMEOUT = Duration.ofSeconds(2);
-  private static final Duration HANG = Duration.ofSeconds(90);
+  private static final Duration HANG_TIMEOUT = Duration.ofSeconds(90);
 
   /** A quick start matters more here than a quick reduce. */
-  private static final List<String> JVM =
+  private static final List<String> JVM_OPTIONS =
       List.of(
           "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
           "--enable-native-access=ALL-UNNAMED",
@@ -41,9 +41,9 @@ public final class Chaos {
           "-XX:+UseSerialGC",
           "-Xmx256m");
 
-  private record Line(Life from, String text) {}
+  private record OutputLine(RankProcess from, String text) {}
 
-  private static final class Life {
+  private static final class RankProcess {
     Process process;
     boolean killed;
     boolean inFullGroup;
@@ -54,13 +54,13 @@ public final class Chaos {
 
   private final long seed;
   private final Random random;
-  private final Life[] lives = new Life[SIZE];
-  private final List<Process> all = new ArrayList<>();
-  private final BlockingQueue<Line> lines = new LinkedBlockingQueue<>();
-  private final Map<Long, String> digests = new HashMap<>();
-  private final Map<String, Integer> tally = new TreeMap<>();
+  private final RankProcess[] latest = new RankProcess[SIZE];
+  private final List<Process> started = new ArrayList<>();
+  private final BlockingQueue<OutputLine> lines = new LinkedBlockingQueue<>();
+  private final Map<Long, String> digestsByStep = new HashMap<>();
+  private final Map<String, Integer> faultCounts = new TreeMap<>();
 
-  private Path stop;
+  private Path stopFile;
   private URI rendezvous;
   private long lastStep;
   private int kills;
@@ -78,36 +78,36 @@ public final class Chaos {
   /** Returns a summary, or throws at a wrong result, a hang or a leak. */
   public String run(int wantedKills) throws Exception {
     Path folder = Files.createTempDirectory("muster-chaos");
-    stop = folder.resolve("stop");
-    rendezvous = folder.resolve("meet").toUri(); // A rank hosts it, and so it dies too.
+    stopFile = folder.resolve("stop");
+    rendezvous = folder.resolve("rendezvous").toUri(); // A rank hosts it, and so it dies too.
     try {
       for (int rank = 0; rank < SIZE; rank++) {
         start(rank, false);
       }
       awaitFullGroup();
       while (kills < wantedKills) {
-        strike(wantedKills - kills);
+        injectFaults(wantedKills - kills);
         awaitFullGroup();
       }
-      Files.createFile(stop);
-      for (Life life : lives) {
+      Files.createFile(stopFile);
+      for (RankProcess rankProcess : latest) {
         require(
-            life.process.waitFor(HANG) && life.process.exitValue() == 0,
-            "a rank did not end well:\n" + life.output);
+            rankProcess.process.waitFor(HANG_TIMEOUT) && rankProcess.process.exitValue() == 0,
+            "a rank did not exit with status 0:\n" + rankProcess.output);
       }
       checkLeaks();
       return "Seed %d: %d kills in %d steps, no wrong result, hang or leak. %s"
-          .formatted(seed, kills, lastStep, tally);
+          .formatted(seed, kills, lastStep, faultCounts);
     } finally {
-      all.forEach(Process::destroyForcibly);
-      for (Path path : List.of(stop, Path.of(rendezvous), folder)) {
+      started.forEach(Process::destroyForcibly);
+      for (Path path : List.of(stopFile, Path.of(rendezvous), folder)) {
         Files.deleteIfExists(path);
       }
     }
   }
 
   /** Strikes at most three ranks, so that some rank always has the state. */
-  private void strike(int killsLeft) throws Exception {
+  private void injectFaults(int killsLeft) throws Exception {
     List<Integer> victims = new ArrayList<>(IntStream.range(0, SIZE).boxed().toList());
     Collections.shuffle(victims, random);
     int paused = random.nextInt(10) == 0 ? victims.removeLast() : -1;
@@ -126,18 +126,18 @@ public final class Chaos {
               ? FAILURE_TIMEOUT.dividedBy(8)
               : FAILURE_TIMEOUT.multipliedBy(3).dividedBy(2));
       signal(paused, "CONT");
-      tally.merge("pauses", 1, Integer::sum);
+      faultCounts.merge("pauses", 1, Integer::sum);
     }
     for (int victim : victims) {
       start(victim, true);
     }
     if (killsLeft > victims.size() && random.nextInt(5) == 0) {
-      Life joiner = lives[victims.getFirst()];
+      RankProcess joiner = latest[victims.getFirst()];
       awaitUntil(() -> joiner.joining);
       Thread.sleep(random.nextInt(300));
       kill(victims.getFirst());
       start(victims.getFirst(), true);
-      tally.merge("kills around an admission", 1, Integer::sum);
+      faultCounts.merge("kills around an admission", 1, Integer::sum);
     }
   }
 
@@ -145,13 +145,13 @@ public final class Chaos {
     List<String> command =
         new ArrayList<>(
             List.of(Path.of(System.getProperty("java.home"), "bin", "java").toString()));
-    command.addAll(JVM);
+    command.addAll(JVM_OPTIONS);
     command.addAll(
         List.of(
             "-cp",
             System.getProperty("java.class.path"),
             ChaosRank.class.getName(),
-            stop.toString()));
+            stopFile.toString()));
     ProcessBuilder builder = new ProcessBuilder(command).redirectErrorStream(true);
     builder
         .environment()
@@ -167,28 +167,28 @@ public final class Chaos {
                 joining ? "1" : "0",
                 "MUSTER_FAILURE_TIMEOUT",
                 FAILURE_TIMEOUT.toMillis() + "ms"));
-    Life life = new Life();
-    life.process = builder.start();
-    lives[rank] = life;
-    all.add(life.process);
+    RankProcess rankProcess = new RankProcess();
+    rankProcess.process = builder.start();
+    latest[rank] = rankProcess;
+    started.add(rankProcess.process);
     Thread.ofPlatform()
         .daemon()
         .start(
             () -> {
-              try (BufferedReader reader = life.process.inputReader()) {
-                reader.lines().forEach(text -> lines.add(new Line(life, text)));
+              try (BufferedReader reader = rankProcess.process.inputReader()) {
+                reader.lines().forEach(text -> lines.add(new OutputLine(rankProcess, text)));
               } catch (IOException | UncheckedIOException killed) {
                 // Its end is noted below.
               }
-              lines.add(new Line(life, null));
+              lines.add(new OutputLine(rankProcess, null));
             });
   }
 
   private void kill(int rank) throws InterruptedException {
-    lives[rank].killed = true;
-    lives[rank].process.toHandle().destroyForcibly();
-    lives[rank].process.waitFor();
-    tally.merge(rank == 0 ? "kills of rank 0" : "kills of others", 1, Integer::sum);
+    latest[rank].killed = true;
+    latest[rank].process.toHandle().destroyForcibly();
+    latest[rank].process.waitFor();
+    faultCounts.merge(rank == 0 ? "kills of rank 0" : "kills of others", 1, Integer::sum);
     if (++kills % 50 == 0) {
       System.err.println(kills + " kills");
     }
@@ -196,7 +196,7 @@ public final class Chaos {
 
   private void signal(int rank, String name) throws Exception {
     require(
-        new ProcessBuilder("sh", "-c", "kill -" + name + " " + lives[rank].process.pid())
+        new ProcessBuilder("sh", "-c", "kill -" + name + " " + latest[rank].process.pid())
                 .start()
                 .waitFor()
             == 0,
@@ -204,56 +204,62 @@ public final class Chaos {
   }
 
   private void awaitFullGroup() throws InterruptedException {
-    for (Line line; (line = lines.poll()) != null; ) {
+    for (OutputLine line; (line = lines.poll()) != null; ) {
       onLine(line);
     }
-    for (Life life : lives) {
-      life.inFullGroup = false;
+    for (RankProcess rankProcess : latest) {
+      rankProcess.inFullGroup = false;
     }
-    awaitUntil(() -> Stream.of(lives).allMatch(life -> life.inFullGroup));
+    awaitUntil(() -> Stream.of(latest).allMatch(rankProcess -> rankProcess.inFullGroup));
   }
 
   private void awaitUntil(BooleanSupplier condition) throws InterruptedException {
-    long deadlineNs = System.nanoTime() + HANG.toNanos();
+    long deadlineNs = System.nanoTime() + HANG_TIMEOUT.toNanos();
     while (!condition.getAsBoolean()) {
-      Line line = lines.poll(deadlineNs - System.nanoTime(), TimeUnit.NANOSECONDS);
+      OutputLine line = lines.poll(deadlineNs - System.nanoTime(), TimeUnit.NANOSECONDS);
       if (line == null || System.nanoTime() - deadlineNs > 0) {
         require(
             false,
             "a hang:\n"
-                + Stream.of(lives)
-                    .map(life -> "--- pid " + life.process.pid() + "\n" + life.output)
+                + Stream.of(latest)
+                    .map(
+                        rankProcess ->
+                            "--- pid " + rankProcess.process.pid() + "\n" + rankProcess.output)
                     .collect(Collectors.joining("\n")));
       }
       onLine(line);
     }
   }
 
-  private void onLine(Line line) {
-    Life life = line.from;
+  private void onLine(OutputLine line) {
+    RankProcess rankProcess = line.from;
     if (line.text == null) {
-      require(life.killed, "a rank ended by itself:\n" + life.output);
+      require(rankProcess.killed, "a rank ended by itself:\n" + rankProcess.output);
       return;
     }
-    life.output.append(line.text).append('\n').delete(0, Math.max(0, life.output.length() - 3000));
+    rankProcess
+        .output
+        .append(line.text)
+        .append('\n')
+        .delete(0, Math.max(0, rankProcess.output.length() - 3000));
     require(
         !line.text.contains("Exception in thread") && !line.text.contains("SEVERE"),
-        "a rank failed:\n" + life.output);
+        "a rank failed:\n" + rankProcess.output);
     String[] words = line.text.split(" ", -1);
     if (words[0].equals("step")) {
       long step = Long.parseLong(words[1]);
       require(
-          digests.computeIfAbsent(step, _ -> words[2]).equals(words[2]),
-          "two histories at step " + step);
+          digestsByStep.computeIfAbsent(step, _ -> words[2]).equals(words[2]),
+          "the ranks have different digests at step " + step);
       lastStep = Math.max(lastStep, step);
-      life.inFullGroup = words[3].equals("" + SIZE);
+      rankProcess.inFullGroup = words[3].equals("" + SIZE);
     } else if (words[0].equals("joining")) {
-      life.joining = true;
+      rankProcess.joining = true;
     } else if (words[0].equals("evicted")
         || line.text.contains("starts over")
         || line.text.contains("Using TCP")) {
-      life.inFullGroup = false;
-      tally.merge(
+      rankProcess.inFullGroup = false;
+      faultCounts.merge(
           words[0].equals("evicted")
               ? "evictions"
               : line.text.contains("TCP") ? "fallbacks to TCP" : "state transfers begun again",
@@ -263,13 +269,13 @@ public final class Chaos {
   }
 
   private void checkLeaks() throws IOException {
-    require(all.stream().noneMatch(Process::isAlive), "a process is left");
+    require(started.stream().noneMatch(Process::isAlive), "a process is left");
     try (Stream<Path> files = Files.list(Path.of("/dev/shm"))) {
       List<Path> left =
           files
               .filter(
                   path ->
-                      all.stream()
+                      started.stream()
                           .anyMatch(
                               process ->
                                   path.toString()

@@ -61,7 +61,7 @@ public final class ChaosRank {
     SplittableRandom random = new SplittableRandom(step);
     int count = COUNTS[random.nextInt(COUNTS.length)];
     Outcome outcome = check(group, Exercise.allReduce(count, (int) step));
-    state[1] = state[1] * 1_000_003 + digestOfAny(group, random, count / 4);
+    state[1] = state[1] * 1_000_003 + runRandomCollective(group, random, count / 4);
     checkSubgroup(random, count / 16);
     state[1] = state[1] * 1_000_003 + outcome.hashCode();
 
@@ -84,7 +84,7 @@ public final class ChaosRank {
   }
 
   private void checkSubgroup(SplittableRandom random, int count) {
-    long digest = digestOfAny(subgroup, random, count);
+    long digest = runRandomCollective(subgroup, random, count);
     Collection<byte[]> all =
         subgroup.allGatherBytes(Long.toString(digest).getBytes(StandardCharsets.UTF_8)).values();
     if (all.stream().map(ByteBuffer::wrap).distinct().count() != 1) {
@@ -92,7 +92,7 @@ public final class ChaosRank {
     }
   }
 
-  private static long digestOfAny(ProcessGroup group, SplittableRandom random, int count) {
+  private static long runRandomCollective(ProcessGroup group, SplittableRandom random, int count) {
     Exercise exercise = Exercise.random(random, group.size(), count);
     try {
       return check(group, exercise).hashCode();

@@ -15,9 +15,9 @@ import java.util.stream.Stream;
 /** A rank that measures what no peer is needed for: kinds of tensors, huge ones, and idling. */
 public final class Costs {
   private static final int MIB = 1 << 20;
-  private static final int TURNS = 41;
+  private static final int REPETITIONS = 41;
   private static final Duration WARM_UP = Duration.ofSeconds(2);
-  private static final Duration IDLING = Duration.ofSeconds(20);
+  private static final Duration IDLE_TIME = Duration.ofSeconds(20);
 
   private final ProcessGroup group;
 
@@ -33,8 +33,8 @@ public final class Costs {
       for (int bytes : new int[] {16 * MIB, MIB, 64 << 10, 1 << 10, 8}) {
         costs.compareKinds(bytes);
       }
-      costs.growHuge();
-      costs.idle();
+      costs.measureHugeTensor();
+      costs.measureIdleCpu();
     }
   }
 
@@ -51,11 +51,12 @@ public final class Costs {
     kinds.put("BFLOAT16", Tensor.allocate(DType.BFLOAT16, bytes / 2));
     kinds.put("FLOAT16", Tensor.allocate(DType.FLOAT16, bytes / 2));
     for (long endNs = System.nanoTime() + WARM_UP.toNanos();
-        most(endNs - System.nanoTime()) > 0; ) {
-      kinds.values().forEach(this::micros);
+        maxOverRanks(endNs - System.nanoTime()) > 0; ) {
+      kinds.values().forEach(this::allReduceMicros);
     }
-    double[][] turns = new double[TURNS][];
-    Arrays.setAll(turns, _ -> kinds.values().stream().mapToDouble(this::micros).toArray());
+    double[][] repetitions = new double[REPETITIONS][];
+    Arrays.setAll(
+        repetitions, _ -> kinds.values().stream().mapToDouble(this::allReduceMicros).toArray());
     StringBuilder line = new StringBuilder("%9d B:".formatted(bytes));
     int column = 0;
     for (String name : kinds.keySet()) {
@@ -65,23 +66,23 @@ public final class Costs {
               .formatted(
                   name,
                   median(
-                      Stream.of(turns)
-                          .mapToDouble(turn -> kind == 0 ? turn[0] : turn[kind] / turn[0]))));
+                      Stream.of(repetitions)
+                          .mapToDouble(times -> kind == 0 ? times[0] : times[kind] / times[0]))));
     }
     print(line.toString());
     kinds.values().forEach(Tensor::close);
   }
 
-  private void growHuge() throws IOException {
+  private void measureHugeTensor() throws IOException {
     try (Tensor huge = Tensor.allocate(DType.FLOAT32, 160 * MIB)) {
-      long beforeMib = residentMib();
+      long beforeMib = proportionalSetMib();
       group.allReduce(huge, ReduceOp.SUM);
-      long afterOneMib = residentMib();
+      long afterOneMib = proportionalSetMib();
       double[] ratios = new double[7];
       Tensor tenth = huge.slice(0, huge.count() / 10);
-      micros(huge);
-      long duringMib = residentMib();
-      Arrays.setAll(ratios, _ -> micros(huge) / micros(tenth));
+      allReduceMicros(huge);
+      long duringMib = proportionalSetMib();
+      Arrays.setAll(ratios, _ -> allReduceMicros(huge) / allReduceMicros(tenth));
       print(
           "640 MiB takes %.1f times as long as 64 MiB. Extra memory: %d MiB after one call, %d MiB while they recur."
               .formatted(
@@ -89,13 +90,16 @@ public final class Costs {
     }
   }
 
-  private void idle() throws InterruptedException {
+  private void measureIdleCpu() throws InterruptedException {
     group.barrier();
     Duration before = processorTime();
-    Thread.sleep(IDLING);
+    Thread.sleep(IDLE_TIME);
     print(
         "An idle rank takes %.2f%% of a core."
-            .formatted(100.0 * most(processorTime().minus(before).toNanos()) / IDLING.toNanos()));
+            .formatted(
+                100.0
+                    * maxOverRanks(processorTime().minus(before).toNanos())
+                    / IDLE_TIME.toNanos()));
   }
 
   private static Duration processorTime() {
@@ -103,21 +107,21 @@ public final class Costs {
   }
 
   /** Proportional, so that a shared buffer that both ranks have mapped is counted once. */
-  private static long residentMib() throws IOException {
-    return Crowd.field("smaps_rollup", "Pss") / 1024;
+  private static long proportionalSetMib() throws IOException {
+    return Footprint.procField("smaps_rollup", "Pss") / 1024;
   }
 
-  private double micros(Tensor tensor) {
+  private double allReduceMicros(Tensor tensor) {
     int calls = Math.clamp(16L * MIB / tensor.segment().byteSize(), 2, 2000);
     group.barrier();
     long startNs = System.nanoTime();
     for (int i = 0; i < calls; i++) {
       group.allReduce(tensor, ReduceOp.SUM);
     }
-    return most(System.nanoTime() - startNs) / 1e3 / calls;
+    return maxOverRanks(System.nanoTime() - startNs) / 1e3 / calls;
   }
 
-  private long most(long own) {
+  private long maxOverRanks(long own) {
     long[] all = {own};
     group.allReduce(Tensor.of(all), ReduceOp.MAX);
     return all[0];

@@ -34,22 +34,22 @@ public final class FirstFailure {
       for (int i = Integer.parseInt(args[0]); i > 0; i--) {
         group.allReduce(tensor, ReduceOp.SUM);
       }
-      for (int round = 0; round < 2; round++) {
+      for (int pass = 0; pass < 2; pass++) {
         // The first round harms nobody. The pause lets the start of four JVMs die down, as in the
         // peer's driver.
-        Thread.sleep(round * 1000L);
+        Thread.sleep(pass * 1000L);
         ones[0] = 1;
         group.barrier();
         long killedNs = System.nanoTime();
         if (group.rank() == 1) {
-          int _ = (int) kill.invokeExact(pid, round * SIGKILL);
+          int _ = (int) kill.invokeExact(pid, pass * SIGKILL);
         }
         group.allReduce(tensor, ReduceOp.SUM);
         long tookNs = System.nanoTime() - killedNs;
-        if (round == 1) {
+        if (pass == 1) {
           group.barrier();
         } // Printing is slow at first, and must not hold up the others.
-        if (round == 1 && group.rank() == 0) {
+        if (pass == 1 && group.rank() == 0) {
           System.out.printf(Locale.ROOT, "recovery,%d,%.1f%n", ones[0], tookNs / 1e6);
         }
       }

@@ -96,16 +96,16 @@ public final class WholeJob {
   private MemorySegment[] patternsOf(DType dtype) {
     int ranks = group.size();
     MemorySegment[] all = new MemorySegment[ranks + 1];
-    for (int owner = 0; owner <= ranks; owner++) {
+    for (int rank = 0; rank <= ranks; rank++) {
       MemorySegment values = Tensor.allocate(dtype, TILE + PERIOD).segment();
       for (int i = 0; i < PERIOD; i++) {
-        set(dtype, values, i, owner < ranks ? i + owner : ranks * i + ranks * (ranks - 1) / 2);
+        set(dtype, values, i, rank < ranks ? i + rank : ranks * i + ranks * (ranks - 1) / 2);
       }
       long periodBytes = (long) PERIOD * dtype.byteSize();
       for (long at = periodBytes; at < values.byteSize(); at += periodBytes) {
         MemorySegment.copy(values, 0, values, at, periodBytes);
       }
-      all[owner] = values;
+      all[rank] = values;
     }
     return all;
   }

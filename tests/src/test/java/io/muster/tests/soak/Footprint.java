@@ -17,8 +17,8 @@ import java.util.stream.IntStream;
  * A rank of a large job. It checks some all-reduces, and rank 0 prints the median of what each rank
  * has cost. The argument is when the launcher was started, in milliseconds of the epoch.
  */
-public final class Crowd {
-  private Crowd() {}
+public final class Footprint {
+  private Footprint() {}
 
   public static void main(String[] args) throws IOException {
     try (ProcessGroup group = ProcessGroup.connect()) {
@@ -29,9 +29,9 @@ public final class Crowd {
       }
       long[] own = {
         startUpMs,
-        field("smaps_rollup", "Pss") / 1024,
-        field("smaps_rollup", "Pss_Shmem") / 1024,
-        field("status", "Threads"),
+        procField("smaps_rollup", "Pss") / 1024,
+        procField("smaps_rollup", "Pss_Shmem") / 1024,
+        procField("status", "Threads"),
         Thread.getAllStackTraces().keySet().stream()
             .filter(thread -> thread.getName().startsWith("muster-"))
             .count(),
@@ -65,7 +65,7 @@ public final class Crowd {
     }
   }
 
-  static long field(String file, String name) throws IOException {
+  static long procField(String file, String name) throws IOException {
     return Long.parseLong(
         Shell.all("(?m)^" + name + ":\\s+(\\d+)", Files.readString(Path.of("/proc/self", file)))
             .getFirst());
