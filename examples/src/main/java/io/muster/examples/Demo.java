@@ -48,12 +48,12 @@ public final class Demo {
   /** Does one rank's part, and returns the model's test accuracy. */
   public static double run(ProcessGroup group, boolean kills) throws Exception {
     if (group.isMember()) {
-      passRoundTheRing(group);
+      exchangeOnRing(group);
     }
     return new Demo(group, kills).train();
   }
 
-  private static void passRoundTheRing(ProcessGroup group) {
+  private static void exchangeOnRing(ProcessGroup group) {
     int next = (group.rank() + 1) % group.size();
     int previous = Math.floorMod(group.rank() - 1, group.size());
     long[] sent = {100 + group.rank()};
@@ -101,14 +101,14 @@ public final class Demo {
   /** Gives everyone the state of the lowest rank that has it. If that rank dies, it starts over. */
   private void shareState(boolean hasState) {
     while (true) {
-      int[] holder = {hasState ? group.rank() : Integer.MAX_VALUE};
-      group.allReduce(Tensor.of(holder), ReduceOp.MIN);
-      if (holder[0] == Integer.MAX_VALUE) {
+      int[] source = {hasState ? group.rank() : Integer.MAX_VALUE};
+      group.allReduce(Tensor.of(source), ReduceOp.MIN);
+      if (source[0] == Integer.MAX_VALUE) {
         throw new IllegalStateException("Every rank that had the state has died.");
       }
       try {
-        group.broadcast(Tensor.of(model.weights), holder[0]);
-        group.broadcast(Tensor.of(step), holder[0]);
+        group.broadcast(Tensor.of(model.weights), source[0]);
+        group.broadcast(Tensor.of(step), source[0]);
         return;
       } catch (RankFailedException e) {
         System.out.println(e.getMessage());

@@ -76,9 +76,9 @@ final class HalfLayer {
   }
 
   /** Zeroes the values wherever the gate is not positive: a ReLU, forwards or backwards. */
-  static void rectify(float[] values, float[] gate) {
+  static void rectify(float[] values, float[] mask) {
     for (int i = 0; i < values.length; i++) {
-      values[i] = gate[i] > 0 ? values[i] : 0;
+      values[i] = mask[i] > 0 ? values[i] : 0;
     }
   }
 

@@ -71,24 +71,25 @@ public final class MixtureOfExperts {
             .toList();
     float[] packed = new float[tokens.length * WIDTH];
     long[] sendCounts = new long[group.size()];
-    for (int place = 0; place < tokens.length; place++) {
-      float[] token = tokens[byExpert.get(place)];
-      System.arraycopy(token, 0, packed, place * WIDTH, WIDTH);
+    for (int position = 0; position < tokens.length; position++) {
+      float[] token = tokens[byExpert.get(position)];
+      System.arraycopy(token, 0, packed, position * WIDTH, WIDTH);
       sendCounts[gate(token)] += WIDTH;
     }
 
     // Each expert first learns how much is coming. The way back has the same counts, swapped.
     long[] recvCounts = new long[group.size()];
     group.allToAll(Tensor.of(sendCounts), Tensor.of(recvCounts));
-    float[] guests = new float[(int) LongStream.of(recvCounts).sum()];
-    group.allToAll(Tensor.of(packed), sendCounts, Tensor.of(guests), recvCounts);
-    applyExpert(group.rank(), guests);
-    served += guests.length / WIDTH;
-    group.allToAll(Tensor.of(guests), recvCounts, Tensor.of(packed), sendCounts);
+    float[] incoming = new float[(int) LongStream.of(recvCounts).sum()];
+    group.allToAll(Tensor.of(packed), sendCounts, Tensor.of(incoming), recvCounts);
+    applyExpert(group.rank(), incoming);
+    served += incoming.length / WIDTH;
+    group.allToAll(Tensor.of(incoming), recvCounts, Tensor.of(packed), sendCounts);
 
     float[][] results = new float[tokens.length][];
-    for (int place = 0; place < tokens.length; place++) {
-      results[byExpert.get(place)] = Arrays.copyOfRange(packed, place * WIDTH, (place + 1) * WIDTH);
+    for (int position = 0; position < tokens.length; position++) {
+      results[byExpert.get(position)] =
+          Arrays.copyOfRange(packed, position * WIDTH, (position + 1) * WIDTH);
     }
     return results;
   }

@@ -94,10 +94,10 @@ public final class PipelineParallel {
           world.recoverRanks(
               IntStream.range(0, RANKS).filter(rank -> !active.contains(rank)).toArray());
         }
-        int[] holder = {hasState ? world.rank() : RANKS};
-        world.allReduce(Tensor.of(holder), ReduceOp.MIN);
-        world.broadcast(Tensor.of(checkpoint), holder[0]);
-        world.broadcast(Tensor.of(step), holder[0]);
+        int[] source = {hasState ? world.rank() : RANKS};
+        world.allReduce(Tensor.of(source), ReduceOp.MIN);
+        world.broadcast(Tensor.of(checkpoint), source[0]);
+        world.broadcast(Tensor.of(step), source[0]);
         return;
       } catch (RankFailedException e) {
         System.out.println(e.getMessage());

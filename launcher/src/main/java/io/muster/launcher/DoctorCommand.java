@@ -12,7 +12,7 @@ import picocli.CommandLine.Option;
 @Command(
     name = "doctor",
     description =
-        "Check Java, flags, shared memory, addresses and GPU on this host, and say how to mend each.")
+        "Check Java, flags, shared memory, addresses and GPU on this host, and say how to fix each.")
 final class DoctorCommand implements Callable<Integer> {
   @Option(
       names = {"-n", "--ranks"},
@@ -24,6 +24,6 @@ final class DoctorCommand implements Callable<Integer> {
   public Integer call() throws IOException, InterruptedException {
     List<Finding> findings = new Doctor(System.getenv(), Math.max(1, ranks)).examine();
     findings.forEach(System.out::println);
-    return findings.stream().anyMatch(Finding::isFault) ? 1 : 0;
+    return findings.stream().anyMatch(Finding::isFailure) ? 1 : 0;
   }
 }

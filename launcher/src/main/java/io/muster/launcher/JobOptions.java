@@ -4,7 +4,7 @@ import io.muster.Transport;
 import io.muster.core.internal.Ranks;
 import io.muster.spawn.Job;
 import io.muster.spawn.Jvm;
-import io.muster.spawn.Launch;
+import io.muster.spawn.LaunchSpec;
 import io.muster.spawn.RankProcess;
 import io.muster.spawn.Supervisor;
 import io.muster.transport.wire.Secret;
@@ -50,7 +50,7 @@ final class JobOptions {
       description = "Write a timeline of all ranks' operations, for Perfetto or chrome://tracing.")
   @Nullable Path trace;
 
-  @Mixin Placement placement;
+  @Mixin PlacementOptions placement;
 
   private volatile boolean stopping;
 
@@ -74,26 +74,26 @@ final class JobOptions {
   int run(
       int count, Policy policy, String classPath, String main, List<String> args, boolean prefixed)
       throws IOException, InterruptedException {
-    Launch.Slots slots = slots(count, policy.join);
-    try (Timeline timeline = trace == null ? null : new Timeline(trace);
-        JobRendezvous meeting = new JobRendezvous(placement.rendezvous, slots);
+    LaunchSpec.Slots slots = slots(count, policy.join);
+    try (TraceMerger merger = trace == null ? null : new TraceMerger(trace);
+        JobRendezvous rendezvous = new JobRendezvous(placement.rendezvous, slots);
         Job job = new Job()) {
-      Runtime.getRuntime().addShutdownHook(new Thread(() -> onSignal(job, timeline)));
+      Runtime.getRuntime().addShutdownHook(new Thread(() -> onSignal(job, merger)));
       Map<String, String> environment =
-          new HashMap<>(timeline == null ? Map.of() : timeline.environment());
+          new HashMap<>(merger == null ? Map.of() : merger.environment());
       if (transport != null) {
         environment.put("MUSTER_TRANSPORT", transport.name());
       }
-      environment.put(Secret.VARIABLE, meeting.secret.reveal());
-      Launch launch =
-          new Launch(
+      environment.put(Secret.VARIABLE, rendezvous.secret.reveal());
+      LaunchSpec launch =
+          new LaunchSpec(
               Jvm.command(jvmOptions, classPath, main, args),
               slots,
-              meeting.uri,
+              rendezvous.uri,
               environment,
               prefixed);
       return new Supervisor(
-              job, launch, meeting.hosted, policy.maxRestarts, policy.failFast, this::tell)
+              job, launch, rendezvous.hosted, policy.maxRestarts, policy.failFast, this::log)
           .run()
           .map(this::statusOf)
           .orElse(0);
@@ -102,12 +102,12 @@ final class JobOptions {
 
   private int statusOf(RankProcess failed) {
     if (failed.lastErrors().contains("Could not find or load main class")) {
-      tell("Give the main class with its package, and the folder or jar that holds it with -cp.");
+      log("Give the main class with its package, and the folder or jar that holds it with -cp.");
     }
     return failed.status();
   }
 
-  private Launch.Slots slots(int count, boolean join) {
+  private LaunchSpec.Slots slots(int count, boolean join) {
     try {
       return placement.slots(count, join);
     } catch (IllegalArgumentException e) {
@@ -115,18 +115,18 @@ final class JobOptions {
     }
   }
 
-  private void tell(String news) {
+  private void log(String message) {
     if (!stopping) {
-      System.err.println("muster: " + news);
+      System.err.println("muster: " + message);
     }
   }
 
-  private void onSignal(Job job, @Nullable Timeline timeline) {
+  private void onSignal(Job job, @Nullable TraceMerger merger) {
     stopping = true;
     job.close();
     try {
-      if (timeline != null) {
-        timeline.close();
+      if (merger != null) {
+        merger.close();
       }
     } catch (IOException e) {
       System.err.println("muster: the trace is incomplete: " + e);

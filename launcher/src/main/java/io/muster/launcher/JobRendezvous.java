@@ -3,7 +3,7 @@ package io.muster.launcher;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.elastic.rendezvous.RendezvousSchemes;
-import io.muster.spawn.Launch;
+import io.muster.spawn.LaunchSpec;
 import io.muster.spawn.LocalRendezvous;
 import io.muster.transport.wire.Secret;
 import java.io.Closeable;
@@ -17,37 +17,37 @@ final class JobRendezvous implements Closeable {
   final URI uri;
   final @Nullable LocalRendezvous hosted;
 
-  private final @Nullable Closeable kept;
+  private final @Nullable Closeable secretFile;
 
   /** Prepares for ranks to meet where the user said, or else at a private address. */
-  JobRendezvous(@Nullable URI named, Launch.Slots slots) throws IOException {
+  JobRendezvous(@Nullable URI named, LaunchSpec.Slots slots) throws IOException {
     Secret given =
-        slots.size() == 0 ? Keyring.await(requireNonNull(named)) : Secret.fromEnvironment();
+        slots.size() == 0 ? SecretFiles.await(requireNonNull(named)) : Secret.fromEnvironment();
     // Only a job that is wholly on this host can be handed a secret that the user does not know.
     boolean makesSecret =
         !given.opensToOtherHosts()
             && slots.count() == slots.size()
-            && (named == null || Keyring.isLocal(named));
+            && (named == null || SecretFiles.isLocal(named));
     secret = makesSecret ? Secret.random() : given;
     // A joiner's launcher keeps what it was lent, since the job may outlive the first launcher.
-    boolean keeps = !secret.reveal().equals(Secret.fromEnvironment().reveal());
+    boolean publishes = !secret.reveal().equals(Secret.fromEnvironment().reveal());
     if (named == null) {
       hosted = new LocalRendezvous(secret);
       uri = hosted.uri();
-      kept = keeps ? keep(uri, secret) : null;
+      secretFile = publishes ? publish(uri, secret) : null;
     } else {
       uri = named;
       // First, so that whoever finds the server finds the secret too.
-      kept = keeps ? keep(uri, secret) : null;
+      secretFile = publishes ? publish(uri, secret) : null;
       boolean hosts =
           slots.size() > 0 && slots.first() == 0 && RendezvousSchemes.schemeOf(named).equals("tcp");
       hosted = hosts ? new LocalRendezvous(named, secret) : null;
     }
   }
 
-  private static @Nullable Closeable keep(URI uri, Secret secret) {
+  private static @Nullable Closeable publish(URI uri, Secret secret) {
     try {
-      return Keyring.keep(uri, secret);
+      return SecretFiles.publish(uri, secret);
     } catch (IOException e) {
       System.err.println("muster: `status` and `run --join` will not get into this job: " + e);
       return null;
@@ -59,8 +59,8 @@ final class JobRendezvous implements Closeable {
     if (hosted != null) {
       hosted.close();
     }
-    if (kept != null) {
-      kept.close();
+    if (secretFile != null) {
+      secretFile.close();
     }
   }
 }

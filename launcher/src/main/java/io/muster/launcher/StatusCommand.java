@@ -18,7 +18,7 @@ import picocli.CommandLine.Spec;
     name = "status",
     description = "Show what each rank of a running job is doing, and who holds it up.")
 final class StatusCommand implements Callable<Integer> {
-  private static final Duration PATIENCE = Duration.ofSeconds(4);
+  private static final Duration TIMEOUT = Duration.ofSeconds(4);
 
   @Spec CommandSpec spec;
 
@@ -35,7 +35,7 @@ final class StatusCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException {
     URI uri = checkedRendezvous();
-    JobStatus status = new JobStatus(StatusClient.ask(uri, Keyring.find(uri), PATIENCE));
+    JobStatus status = new JobStatus(StatusClient.ask(uri, SecretFiles.find(uri), TIMEOUT));
     System.out.println(json ? status.toJson() : status.toText());
     return 0;
   }

@@ -22,7 +22,7 @@ import picocli.CommandLine.Spec;
 @Command(name = "store", description = "Run a node of a tensor store, or ask one what it holds.")
 final class StoreCommand {
   /** The options that both subcommands have. They override the variables. */
-  static final class Place {
+  static final class CommonOptions {
     @Option(
         names = "--addresses",
         paramLabel = "HOST:PORT,..",
@@ -52,11 +52,11 @@ final class StoreCommand {
       description =
           "Run a node until it is stopped. It joins the nodes that answer at --addresses.")
   void serve(
-      @Mixin Place place,
+      @Mixin CommonOptions common,
       @Option(
               names = "--memory",
               paramLabel = "SIZE",
-              description = "How much to lend, such as 16gb. The default is 1gb.")
+              description = "How much to contribute, such as 16gb. The default is 1gb.")
           @Nullable String memory,
       @Option(
               names = "--port",
@@ -74,7 +74,7 @@ final class StoreCommand {
     TensorStore node =
         checked(
             () -> {
-              StoreOptions.Builder options = place.options();
+              StoreOptions.Builder options = common.options();
               Optional.ofNullable(memory).map(Sizes::parse).ifPresent(options::memory);
               Optional.ofNullable(port).ifPresent(options::port);
               Optional.ofNullable(bindAddress).ifPresent(options::bindAddress);
@@ -88,12 +88,12 @@ final class StoreCommand {
   @Command(
       name = "status",
       description = "Print the number of nodes and keys, and the memory in use.")
-  void status(@Mixin Place place) {
+  void status(@Mixin CommonOptions common) {
     try (TensorStore store =
         checked(
             () ->
                 TensorStore.connect(
-                    place.options().memory(0).timeout(Duration.ofSeconds(8)).build()))) {
+                    common.options().memory(0).timeout(Duration.ofSeconds(8)).build()))) {
       System.out.println(store.stats());
     }
   }

@@ -20,7 +20,7 @@ import java.util.Map;
  */
 final class AotTrainingRun {
   /** Enough for the JIT compiler to take up every method that each call runs. */
-  private static final int ROUNDS = 100;
+  private static final int ITERATIONS = 100;
 
   /** One for each kind of algorithm. */
   private static final int[] COUNTS = {2, 1 << 12, 1 << 17};
@@ -80,7 +80,7 @@ final class AotTrainingRun {
   private static void runRank(GroupOptions options) {
     try (ProcessGroup group = ProcessGroup.connect(options)) {
       group.barrier();
-      for (int round = 0; round < ROUNDS; round++) {
+      for (int iteration = 0; iteration < ITERATIONS; iteration++) {
         for (int count : COUNTS) {
           makeCalls(group, count);
         }

@@ -29,7 +29,7 @@ public final class Job implements AutoCloseable {
   public Job() throws IOException {}
 
   /** Starts the process with a local index, which is its rank unless the launch is of joiners. */
-  public synchronized RankProcess start(Launch launch, int index, boolean joining)
+  public synchronized RankProcess start(LaunchSpec launch, int index, boolean joining)
       throws IOException {
     if (closed) {
       throw new IOException("the job was stopped");

@@ -190,20 +190,20 @@ public final class RankProcess {
       for (int last = 0, next; (next = source.read()) >= 0; last = next) {
         // A progress bar ends no line until it is full.
         if (last == '\r' && next != '\n') {
-          pass(line, lines);
+          emitLine(line, lines);
         }
         line.write(next);
         if (next == '\n' || line.size() == MAX_LINE_BYTES) {
-          pass(line, lines);
+          emitLine(line, lines);
         }
       }
     } catch (IOException ended) {
       // The pipe went with its process.
     }
-    pass(line, lines);
+    emitLine(line, lines);
   }
 
-  private static void pass(ByteArrayOutputStream line, Consumer<byte[]> lines) {
+  private static void emitLine(ByteArrayOutputStream line, Consumer<byte[]> lines) {
     if (line.size() > 0) {
       lines.accept(line.toByteArray());
       line.reset();

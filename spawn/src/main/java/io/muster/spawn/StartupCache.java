@@ -49,7 +49,7 @@ record StartupCache(Path file, String classPath) {
       List.of("-XX:+UnlockDiagnosticVMOptions", "-XX:Tier2ProfileDelayFactor=2500");
 
   private static final String PREFIX = "startup-";
-  private static final Duration PATIENCE = Duration.ofMinutes(1);
+  private static final Duration TIMEOUT = Duration.ofMinutes(1);
 
   /** Returns the cache, or nothing if there is to be none, or none can be made. */
   static synchronized Optional<StartupCache> find() {
@@ -107,16 +107,17 @@ record StartupCache(Path file, String classPath) {
       for (Path stale : older) {
         Files.deleteIfExists(stale);
       }
-      Path draft = file.resolveSibling(PREFIX + "draft");
-      boolean trained = train(draft);
+      Path temporary = file.resolveSibling(PREFIX + "draft");
+      boolean trained = train(temporary);
       if (!trained) {
-        Files.write(draft, new byte[0]);
+        Files.write(temporary, new byte[0]);
       }
-      Files.move(draft, file, StandardCopyOption.ATOMIC_MOVE);
+      Files.move(temporary, file, StandardCopyOption.ATOMIC_MOVE);
       if (trained) {
         // For bin/muster, which starts the launcher from the same cache.
-        Files.write(draft, Stream.concat(Stream.of(classPath), options().stream()).toList());
-        Files.move(draft, file.resolveSibling(PREFIX + "launcher"), StandardCopyOption.ATOMIC_MOVE);
+        Files.write(temporary, Stream.concat(Stream.of(classPath), options().stream()).toList());
+        Files.move(
+            temporary, file.resolveSibling(PREFIX + "launcher"), StandardCopyOption.ATOMIC_MOVE);
       }
     }
   }
@@ -136,7 +137,7 @@ record StartupCache(Path file, String classPath) {
         .keySet()
         .removeIf(name -> name.startsWith("MUSTER_") || name.matches(".*JAVA.*_OPTIONS"));
     Process process = builder.start();
-    if (!Threads.uninterruptibly(() -> process.waitFor(PATIENCE))) {
+    if (!Threads.uninterruptibly(() -> process.waitFor(TIMEOUT))) {
       process.descendants().forEach(ProcessHandle::destroyForcibly);
       process.destroyForcibly();
       return false;

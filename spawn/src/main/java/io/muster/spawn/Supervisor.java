@@ -9,15 +9,15 @@ import org.jspecify.annotations.Nullable;
  * Runs a job to its end, and decides what a process's failure means for the others.
  *
  * @param hosted the job's rendezvous, if it is in this process and can say how the group stands
- * @param news is told of each failure
+ * @param log is told of each failure
  */
 public record Supervisor(
     Job job,
-    Launch launch,
+    LaunchSpec launch,
     @Nullable LocalRendezvous hosted,
     int maxRestarts,
     boolean failFast,
-    Consumer<String> news) {
+    Consumer<String> log) {
   /**
    * Returns the earliest failure that was not made good by a restart. The caller stops what still
    * runs.
@@ -38,12 +38,12 @@ public record Supervisor(
       // Before the group exists nobody can go on, or admit a replacement: the others would only
       // wait.
       if (failFast || job.isClosed() || (hosted != null && !hosted.hasFounded())) {
-        news.accept(ended.describeExit() + (running > 0 ? "; stopping the others." : "."));
+        log.accept(ended.describeExit() + (running > 0 ? "; stopping the others." : "."));
         return Optional.of(ended);
       }
-      boolean othersMayRun = running > 0 || launch.slots().isPart();
+      boolean othersMayRun = running > 0 || launch.slots().isPartial();
       if (restarts < maxRestarts && othersMayRun && (hosted == null || hosted.hasRunningGroup())) {
-        news.accept(
+        log.accept(
             ended.describeExit()
                 + "; restarting it as a joiner ("
                 + ++restarts
@@ -53,7 +53,7 @@ public record Supervisor(
         job.start(launch, ended.rank(), true);
         running++;
       } else {
-        news.accept(ended.describeExit() + (othersMayRun ? "; the others go on." : "."));
+        log.accept(ended.describeExit() + (othersMayRun ? "; the others go on." : "."));
         firstLoss = firstLoss != null ? firstLoss : ended;
       }
     }

@@ -16,19 +16,19 @@ import org.jspecify.annotations.Nullable;
  */
 public final class AsyncTensorStore {
   private final TensorStore store;
-  private final Workers workers;
+  private final CallExecutor executor;
 
-  AsyncTensorStore(TensorStore store, Workers workers) {
+  AsyncTensorStore(TensorStore store, CallExecutor executor) {
     this.store = store;
-    this.workers = workers;
+    this.executor = executor;
   }
 
   public CompletableFuture<Boolean> put(String key, byte[] value) {
-    return workers.start(() -> store.put(key, value));
+    return executor.start(() -> store.put(key, value));
   }
 
   public CompletableFuture<List<Boolean>> put(List<String> keys, List<byte[]> values) {
-    return workers.start(() -> store.put(keys, values));
+    return executor.start(() -> store.put(keys, values));
   }
 
   public CompletableFuture<@Nullable Void> upsert(String key, byte[] value) {
@@ -40,19 +40,19 @@ public final class AsyncTensorStore {
   }
 
   public CompletableFuture<Optional<byte[]>> get(String key) {
-    return workers.start(() -> store.get(key));
+    return executor.start(() -> store.get(key));
   }
 
   public CompletableFuture<List<Optional<byte[]>>> get(List<String> keys) {
-    return workers.start(() -> store.get(keys));
+    return executor.start(() -> store.get(keys));
   }
 
   public CompletableFuture<Boolean> putTensor(String key, Tensor tensor) {
-    return workers.start(() -> store.putTensor(key, tensor));
+    return executor.start(() -> store.putTensor(key, tensor));
   }
 
   public CompletableFuture<List<Boolean>> putTensor(List<String> keys, List<Tensor> tensors) {
-    return workers.start(() -> store.putTensor(keys, tensors));
+    return executor.start(() -> store.putTensor(keys, tensors));
   }
 
   public CompletableFuture<@Nullable Void> upsertTensor(String key, Tensor tensor) {
@@ -64,56 +64,56 @@ public final class AsyncTensorStore {
   }
 
   public CompletableFuture<Optional<Tensor>> getTensor(String key) {
-    return workers.start(() -> store.getTensor(key));
+    return executor.start(() -> store.getTensor(key));
   }
 
   public CompletableFuture<List<Optional<Tensor>>> getTensor(List<String> keys) {
-    return workers.start(() -> store.getTensor(keys));
+    return executor.start(() -> store.getTensor(keys));
   }
 
   public CompletableFuture<OptionalLong> getInto(String key, RegisteredBuffer buffer) {
-    return workers.start(() -> store.getInto(key, buffer));
+    return executor.start(() -> store.getInto(key, buffer));
   }
 
   public CompletableFuture<List<OptionalLong>> getInto(
       List<String> keys, List<RegisteredBuffer> buffers) {
-    return workers.start(() -> store.getInto(keys, buffers));
+    return executor.start(() -> store.getInto(keys, buffers));
   }
 
   public CompletableFuture<Optional<Tensor>> getTensorInto(String key, RegisteredBuffer buffer) {
-    return workers.start(() -> store.getTensorInto(key, buffer));
+    return executor.start(() -> store.getTensorInto(key, buffer));
   }
 
   public CompletableFuture<List<Optional<Tensor>>> getTensorInto(
       List<String> keys, List<RegisteredBuffer> buffers) {
-    return workers.start(() -> store.getTensorInto(keys, buffers));
+    return executor.start(() -> store.getTensorInto(keys, buffers));
   }
 
   public CompletableFuture<Boolean> putFrom(String key, RegisteredBuffer buffer) {
-    return workers.start(() -> store.putFrom(key, buffer));
+    return executor.start(() -> store.putFrom(key, buffer));
   }
 
   public CompletableFuture<List<Boolean>> putFrom(
       List<String> keys, List<RegisteredBuffer> buffers) {
-    return workers.start(() -> store.putFrom(keys, buffers));
+    return executor.start(() -> store.putFrom(keys, buffers));
   }
 
   public CompletableFuture<Boolean> putTensorFrom(String key, RegisteredBuffer buffer) {
-    return workers.start(() -> store.putTensorFrom(key, buffer));
+    return executor.start(() -> store.putTensorFrom(key, buffer));
   }
 
   public CompletableFuture<List<Boolean>> putTensorFrom(
       List<String> keys, List<RegisteredBuffer> buffers) {
-    return workers.start(() -> store.putTensorFrom(keys, buffers));
+    return executor.start(() -> store.putTensorFrom(keys, buffers));
   }
 
   public CompletableFuture<Boolean> putShards(String key, Tensor tensor, int ranks, int dimension) {
-    return workers.start(() -> store.putShards(key, tensor, ranks, dimension));
+    return executor.start(() -> store.putShards(key, tensor, ranks, dimension));
   }
 
   public CompletableFuture<List<Boolean>> putShards(
       List<String> keys, List<Tensor> tensors, int ranks, int dimension) {
-    return workers.start(() -> store.putShards(keys, tensors, ranks, dimension));
+    return executor.start(() -> store.putShards(keys, tensors, ranks, dimension));
   }
 
   public CompletableFuture<@Nullable Void> upsertShards(
@@ -127,26 +127,26 @@ public final class AsyncTensorStore {
   }
 
   public CompletableFuture<Optional<Tensor>> getShard(String key, int rank) {
-    return workers.start(() -> store.getShard(key, rank));
+    return executor.start(() -> store.getShard(key, rank));
   }
 
   public CompletableFuture<List<Optional<Tensor>>> getShard(List<String> keys, int rank) {
-    return workers.start(() -> store.getShard(keys, rank));
+    return executor.start(() -> store.getShard(keys, rank));
   }
 
   public CompletableFuture<Optional<Tensor>> getShardInto(
       String key, int rank, RegisteredBuffer buffer) {
-    return workers.start(() -> store.getShardInto(key, rank, buffer));
+    return executor.start(() -> store.getShardInto(key, rank, buffer));
   }
 
   public CompletableFuture<List<Optional<Tensor>>> getShardInto(
       List<String> keys, int rank, List<RegisteredBuffer> buffers) {
-    return workers.start(() -> store.getShardInto(keys, rank, buffers));
+    return executor.start(() -> store.getShardInto(keys, rank, buffers));
   }
 
   public CompletableFuture<Boolean> putRows(
       String key, List<? extends @Nullable Map<String, ?>> rows) {
-    return workers.start(() -> store.putRows(key, rows));
+    return executor.start(() -> store.putRows(key, rows));
   }
 
   public CompletableFuture<@Nullable Void> upsertRows(
@@ -156,64 +156,64 @@ public final class AsyncTensorStore {
 
   public CompletableFuture<Optional<List<@Nullable Map<String, @Nullable Object>>>> getRows(
       String key) {
-    return workers.start(() -> store.getRows(key));
+    return executor.start(() -> store.getRows(key));
   }
 
   public CompletableFuture<Optional<List<@Nullable Map<String, @Nullable Object>>>> getRows(
       String key, @Nullable Collection<String> fields, @Nullable List<Integer> rows) {
-    return workers.start(() -> store.getRows(key, fields, rows));
+    return executor.start(() -> store.getRows(key, fields, rows));
   }
 
   public CompletableFuture<Boolean> exists(String key) {
-    return workers.start(() -> store.exists(key));
+    return executor.start(() -> store.exists(key));
   }
 
   public CompletableFuture<List<Boolean>> exists(List<String> keys) {
-    return workers.start(() -> store.exists(keys));
+    return executor.start(() -> store.exists(keys));
   }
 
   public CompletableFuture<OptionalLong> size(String key) {
-    return workers.start(() -> store.size(key));
+    return executor.start(() -> store.size(key));
   }
 
   public CompletableFuture<List<OptionalLong>> size(List<String> keys) {
-    return workers.start(() -> store.size(keys));
+    return executor.start(() -> store.size(keys));
   }
 
   public CompletableFuture<Boolean> pin(String key) {
-    return workers.start(() -> store.pin(key));
+    return executor.start(() -> store.pin(key));
   }
 
   public CompletableFuture<Boolean> unpin(String key) {
-    return workers.start(() -> store.unpin(key));
+    return executor.start(() -> store.unpin(key));
   }
 
   public CompletableFuture<Removal> remove(String key) {
-    return workers.start(() -> store.remove(key));
+    return executor.start(() -> store.remove(key));
   }
 
   public CompletableFuture<List<Removal>> remove(List<String> keys) {
-    return workers.start(() -> store.remove(keys));
+    return executor.start(() -> store.remove(keys));
   }
 
   public CompletableFuture<Long> removeAll() {
-    return workers.start(() -> store.removeAll());
+    return executor.start(() -> store.removeAll());
   }
 
   public CompletableFuture<Long> removeMatching(String regex) {
-    return workers.start(() -> store.removeMatching(regex));
+    return executor.start(() -> store.removeMatching(regex));
   }
 
   public CompletableFuture<Integer> copies(String key) {
-    return workers.start(() -> store.copies(key));
+    return executor.start(() -> store.copies(key));
   }
 
   public CompletableFuture<StoreStats> stats() {
-    return workers.start(store::stats);
+    return executor.start(store::stats);
   }
 
   private CompletableFuture<@Nullable Void> run(Runnable call) {
-    return workers.<@Nullable Void>start(
+    return executor.<@Nullable Void>start(
         () -> {
           call.run();
           return null;

@@ -1,8 +1,8 @@
 package io.muster.store;
 
 import io.muster.core.Tensor;
-import io.muster.store.format.Cells;
-import io.muster.store.format.Nesting;
+import io.muster.store.format.CellFormat;
+import io.muster.store.format.NestedValues;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
@@ -71,12 +71,12 @@ public final class Column {
   }
 
   private static Column infer(String path, List<?> values, int depth) {
-    if (depth > Nesting.MAX_DEPTH) {
+    if (depth > NestedValues.MAX_DEPTH) {
       throw new IllegalArgumentException(
           "The rows are nested more than %d deep at %s. Flatten them, and see that none contains itself."
-              .formatted(Nesting.MAX_DEPTH, path));
+              .formatted(NestedValues.MAX_DEPTH, path));
     }
-    List<?> present = values.stream().filter(Nesting::isPresent).toList();
+    List<?> present = values.stream().filter(NestedValues::isPresent).toList();
     if (!present.isEmpty() && present.stream().allMatch(Column::isDict)) {
       List<String> keys =
           present.stream()
@@ -91,7 +91,12 @@ public final class Column {
             keys,
             List.of(),
             keys.stream()
-                .map(key -> infer(Nesting.path(path, key), Nesting.child(values, key), depth + 1))
+                .map(
+                    key ->
+                        infer(
+                            NestedValues.path(path, key),
+                            NestedValues.child(values, key),
+                            depth + 1))
                 .toList());
       }
     } else if (!present.isEmpty() && present.stream().allMatch(Column::isListOfContainers)) {
@@ -103,14 +108,15 @@ public final class Column {
           List.of(),
           lengths,
           IntStream.range(0, Collections.max(lengths))
-              .mapToObj(i -> infer(Nesting.path(path, i), Nesting.child(values, i), depth + 1))
+              .mapToObj(
+                  i -> infer(NestedValues.path(path, i), NestedValues.child(values, i), depth + 1))
               .toList());
     }
     return leaf(path, values);
   }
 
   private static boolean isDict(@Nullable Object value) {
-    return value instanceof Map<?, ?> map && map.keySet().stream().allMatch(Cells::isText);
+    return value instanceof Map<?, ?> map && map.keySet().stream().allMatch(CellFormat::isText);
   }
 
   private static boolean isListOfContainers(@Nullable Object value) {
@@ -129,13 +135,16 @@ public final class Column {
   /** Returns the values as one leaf, with the codec that they would get. */
   static Column leaf(String path, List<?> values) {
     List<Object> present =
-        values.stream().filter(Nesting::isPresent).<Object>map(Objects::requireNonNull).toList();
+        values.stream()
+            .filter(NestedValues::isPresent)
+            .<Object>map(Objects::requireNonNull)
+            .toList();
     if (present.isEmpty()) {
       return new Column(path, Codec.PICKLE_RAGGED_FALLBACK, "it has only nulls");
     }
     Codec codec =
         Stream.of(Codec.values())
-            .filter(each -> present.stream().allMatch(value -> Cells.fits(each, value)))
+            .filter(each -> present.stream().allMatch(value -> CellFormat.fits(each, value)))
             .findFirst()
             .orElseThrow();
     List<String> types =

@@ -13,24 +13,26 @@ import java.util.function.Function;
  */
 public final class RegisteredBuffer implements AutoCloseable {
   private final MemorySegment segment;
-  private final Gate gate;
-  private final boolean whole;
+  private final CloseGuard guard;
+  private final boolean ownsGuard;
 
-  private RegisteredBuffer(MemorySegment segment, Gate gate, boolean whole) {
+  private RegisteredBuffer(MemorySegment segment, CloseGuard guard, boolean ownsGuard) {
     this.segment = segment;
-    this.gate = gate;
-    this.whole = whole;
+    this.guard = guard;
+    this.ownsGuard = ownsGuard;
   }
 
   static RegisteredBuffer of(MemorySegment segment) {
     var _ = Tensors.writable(Tensor.wrap(segment, DType.INT8));
     return new RegisteredBuffer(
-        segment, new Gate("The buffer is no longer registered. Register its memory again."), true);
+        segment,
+        new CloseGuard("The buffer is no longer registered. Register its memory again."),
+        true);
   }
 
   /** Returns a part, which is registered for as long as this is. */
   public RegisteredBuffer slice(long offset, long length) {
-    return new RegisteredBuffer(segment.asSlice(offset, length), gate, false);
+    return new RegisteredBuffer(segment.asSlice(offset, length), guard, false);
   }
 
   /** Returns the memory. */
@@ -39,14 +41,14 @@ public final class RegisteredBuffer implements AutoCloseable {
   }
 
   <T> T use(Function<MemorySegment, T> call) {
-    return gate.pass(() -> call.apply(segment));
+    return guard.call(() -> call.apply(segment));
   }
 
   /** Ends the registration. Does nothing to a slice, or a second time. */
   @Override
   public void close() {
-    if (whole) {
-      gate.shut();
+    if (ownsGuard) {
+      guard.close();
     }
   }
 }

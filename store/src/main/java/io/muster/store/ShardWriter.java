@@ -1,6 +1,6 @@
 package io.muster.store;
 
-import io.muster.store.client.Writer;
+import io.muster.store.client.ValueWriter;
 import io.muster.store.data.Payload;
 import io.muster.store.format.Shards;
 import io.muster.store.index.Entry;
@@ -8,29 +8,30 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /** Stores all the shards of a tensor, so that those under one key are of one tensor. */
-record ShardWriter(Attachment to, Writer.WriteOptions terms, String key, List<Payload> shards) {
+record ShardWriter(
+    StoreSession session, ValueWriter.WriteOptions writeOptions, String key, List<Payload> shards) {
   ShardWriter {
-    Keys.check(Shards.keyOf(key, shards.size() - 1));
+    KeyChecks.check(Shards.keyOf(key, shards.size() - 1));
   }
 
   /** Stores none if any is there. Of two that race, the one that gets the first shard gets all. */
   boolean put() {
     List<String> keys =
         IntStream.range(0, shards.size()).mapToObj(rank -> Shards.keyOf(key, rank)).toList();
-    if (to.gate.pass(
+    if (session.guard.call(
             () ->
-                to.index.getAll(keys).values().stream()
-                    .anyMatch(entry -> to.nodes.copiesOf(entry) > 0))
+                session.index.getAll(keys).values().stream()
+                    .anyMatch(entry -> session.nodes.copiesOf(entry) > 0))
         || !write(0, false)) {
       return false;
     }
-    var _ = to.workers.map(shards.size() - 1, i -> write(i + 1, true));
+    var _ = session.executor.map(shards.size() - 1, i -> write(i + 1, true));
     return true;
   }
 
   /** Also removes the further shards of a split among more ranks. */
   boolean upsert() {
-    var _ = to.workers.map(shards.size(), rank -> write(rank, true));
+    var _ = session.executor.map(shards.size(), rank -> write(rank, true));
     int rank = shards.size();
     while (discard(rank)) {
       rank++;
@@ -39,13 +40,18 @@ record ShardWriter(Attachment to, Writer.WriteOptions terms, String key, List<Pa
   }
 
   private boolean write(int rank, boolean replace) {
-    return to.gate.pass(
+    return session.guard.call(
         () ->
-            to.writer.put(
-                Shards.keyOf(key, rank), Entry.Kind.TENSOR, shards.get(rank), terms, replace));
+            session.writer.put(
+                Shards.keyOf(key, rank),
+                Entry.Kind.TENSOR,
+                shards.get(rank),
+                writeOptions,
+                replace));
   }
 
   private boolean discard(int rank) {
-    return to.gate.pass(() -> to.writer.remove(Shards.keyOf(key, rank), true) == Removal.REMOVED);
+    return session.guard.call(
+        () -> session.writer.remove(Shards.keyOf(key, rank), true) == Removal.REMOVED);
   }
 }

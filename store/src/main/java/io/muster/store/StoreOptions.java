@@ -17,7 +17,7 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** How a process reaches a store, and what it lends it. Immutable. */
+/** How a process reaches a store, and what it contributes it. Immutable. */
 public final class StoreOptions {
   private static final int DEFAULT_PORT = 5711;
   private static final long MIN_MEMORY = 4096;
@@ -44,12 +44,12 @@ public final class StoreOptions {
 
   /** Likewise, with these variables. */
   public static StoreOptions fromEnvironment(Map<String, String> variables) {
-    return Settings.fromEnvironment(variables).build();
+    return StoreOptionsParser.fromEnvironment(variables).build();
   }
 
   /** Reads a JSON file, which may be one for Mooncake. */
   public static StoreOptions fromFile(Path file) {
-    return Settings.fromFile(file).build();
+    return StoreOptionsParser.fromFile(file).build();
   }
 
   /** Returns a builder that starts from these options. */
@@ -78,7 +78,7 @@ public final class StoreOptions {
         : Integer.parseInt(first.substring(first.lastIndexOf(':') + 1));
   }
 
-  /** Returns the bytes to lend, if they were set. */
+  /** Returns the bytes to contribute, if they were set. */
   public OptionalLong memory() {
     return values.memory < 0 ? OptionalLong.empty() : OptionalLong.of(values.memory);
   }
@@ -118,9 +118,9 @@ public final class StoreOptions {
     return replicas;
   }
 
-  private static void require(boolean condition, String mend) {
+  private static void require(boolean condition, String fix) {
     if (!condition) {
-      throw new IllegalArgumentException(mend);
+      throw new IllegalArgumentException(fix);
     }
   }
 
@@ -196,11 +196,11 @@ public final class StoreOptions {
       return this;
     }
 
-    /** Sets the bytes to lend. The default is 1 GiB for a node, and none for a client. */
+    /** Sets the bytes to contribute. The default is 1 GiB for a node, and none for a client. */
     public Builder memory(long bytes) {
       require(
           bytes == 0 || (bytes >= MIN_MEMORY && bytes <= 1L << 48),
-          "Lend 0 bytes, or 4 KiB to 256 TiB, not "
+          "Contribute 0 bytes, or 4 KiB to 256 TiB, not "
               + bytes
               + " bytes. A size may have a unit, as in 16gb.");
       memory = bytes;
@@ -256,8 +256,8 @@ public final class StoreOptions {
     }
 
     /**
-     * Sets the ports from which a process that lends memory takes its data port. The default is
-     * any.
+     * Sets the ports from which a process that contributes memory takes its data port. The default
+     * is any.
      */
     public Builder portRange(int first, int last) {
       dataPorts = PortRange.checked(first, last);

@@ -16,7 +16,7 @@ public final class StoreStats {
     this.capacityBytes = capacityBytes;
   }
 
-  /** Returns the number of nodes that answer, with the clients that lend memory. */
+  /** Returns the number of nodes that answer, with the clients that contribute memory. */
   public int nodes() {
     return nodes;
   }

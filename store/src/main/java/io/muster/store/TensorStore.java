@@ -1,7 +1,7 @@
 package io.muster.store;
 
 import io.muster.core.Tensor;
-import io.muster.store.client.Writer;
+import io.muster.store.client.ValueWriter;
 import io.muster.store.data.Payload;
 import io.muster.store.format.RowReader;
 import io.muster.store.format.RowWriter;
@@ -45,20 +45,21 @@ import org.jspecify.annotations.Nullable;
  */
 public final class TensorStore implements AutoCloseable {
 
-  private final Attachment to;
-  private final Writer.WriteOptions terms;
+  private final StoreSession session;
+  private final ValueWriter.WriteOptions writeOptions;
   private final Duration lease;
   private final boolean view;
 
-  private TensorStore(Attachment to, Writer.WriteOptions terms, Duration lease, boolean view) {
-    this.to = to;
-    this.terms = terms;
+  private TensorStore(
+      StoreSession session, ValueWriter.WriteOptions writeOptions, Duration lease, boolean view) {
+    this.session = session;
+    this.writeOptions = writeOptions;
     this.lease = lease;
     this.view = view;
   }
 
-  private TensorStore(Attachment to, StoreOptions options) {
-    this(to, new Writer.WriteOptions(options.replicas(), false), options.lease(), false);
+  private TensorStore(StoreSession session, StoreOptions options) {
+    this(session, new ValueWriter.WriteOptions(options.replicas(), false), options.lease(), false);
   }
 
   /** Starts a store of one node in this process, with up to 1 GiB, on a free port of loopback. */
@@ -68,13 +69,13 @@ public final class TensorStore implements AutoCloseable {
 
   /** Likewise, with these options, of which the addresses and the port do not count. */
   public static TensorStore embedded(StoreOptions options) {
-    return new TensorStore(Attachment.node(options, 0, _ -> List.of()), options);
+    return new TensorStore(StoreSession.node(options, 0, _ -> List.of()), options);
   }
 
   /** Starts a node in this process. It joins the store at the options' addresses, or founds it. */
   public static TensorStore serve(StoreOptions options) {
     return new TensorStore(
-        Attachment.node(options, options.port(), options::addressesToJoin), options);
+        StoreSession.node(options, options.port(), options::addressesToJoin), options);
   }
 
   /** Connects as a client, with {@link StoreOptions#fromEnvironment}. */
@@ -87,38 +88,42 @@ public final class TensorStore implements AutoCloseable {
     return connect(StoreOptions.fromEnvironment().toBuilder().addresses(addresses).build());
   }
 
-  /** Connects as a client. If it lends memory, the copies that lie there end when it closes. */
+  /**
+   * Connects as a client. If it contributes memory, the copies that lie there end when it closes.
+   */
   public static TensorStore connect(StoreOptions options) {
-    return new TensorStore(Attachment.client(options), options);
+    return new TensorStore(StoreSession.client(options), options);
   }
 
   /** Returns what another process passes to {@link #connect(String)}. */
   public String addresses() {
-    return to.grid.addresses();
+    return session.hazelcast.addresses();
   }
 
   /** Returns a view whose puts make this many copies. Closing a view does nothing. */
   public TensorStore withReplicas(int replicas) {
     return new TensorStore(
-        to,
-        new Writer.WriteOptions(StoreOptions.checkReplicas(replicas), terms.pinned()),
+        session,
+        new ValueWriter.WriteOptions(StoreOptions.checkReplicas(replicas), writeOptions.pinned()),
         lease,
         true);
   }
 
   /** Returns a view whose puts are pinned from the start. */
   public TensorStore withPinning() {
-    return new TensorStore(to, new Writer.WriteOptions(terms.replicas(), true), lease, true);
+    return new TensorStore(
+        session, new ValueWriter.WriteOptions(writeOptions.replicas(), true), lease, true);
   }
 
   /** Returns a view whose reads take a lease of this length, which may be zero. */
   public TensorStore withLease(Duration lease) {
-    return new TensorStore(to, terms, StoreOptions.builder().lease(lease).build().lease(), true);
+    return new TensorStore(
+        session, writeOptions, StoreOptions.builder().lease(lease).build().lease(), true);
   }
 
   /** Returns the same calls, returning futures. */
   public AsyncTensorStore async() {
-    return new AsyncTensorStore(this, to.workers);
+    return new AsyncTensorStore(this, session.executor);
   }
 
   // Bytes
@@ -151,7 +156,7 @@ public final class TensorStore implements AutoCloseable {
 
   /** Returns the bytes of any value. A tensor's begin with its header. */
   public Optional<byte[]> get(String key) {
-    return read(key, (_, value) -> Values.toArray(key, value));
+    return read(key, (_, value) -> StoredValues.toArray(key, value));
   }
 
   public List<Optional<byte[]>> get(List<String> keys) {
@@ -187,12 +192,12 @@ public final class TensorStore implements AutoCloseable {
     return each(keys, this::getTensor);
   }
 
-  private Optional<Tensor> readTensor(String key, LongFunction<MemorySegment> room) {
+  private Optional<Tensor> readTensor(String key, LongFunction<MemorySegment> allocate) {
     return read(
         key,
         (entry, value) -> {
-          Values.expect(Entry.Kind.TENSOR, key, entry);
-          return TensorFormat.decode(Values.into(room.apply(value.size()), key, value));
+          StoredValues.expect(Entry.Kind.TENSOR, key, entry);
+          return TensorFormat.decode(StoredValues.into(allocate.apply(value.size()), key, value));
         });
   }
 
@@ -212,7 +217,7 @@ public final class TensorStore implements AutoCloseable {
    */
   public OptionalLong getInto(String key, RegisteredBuffer buffer) {
     return buffer
-        .use(memory -> read(key, (_, value) -> Values.into(memory, key, value).byteSize()))
+        .use(memory -> read(key, (_, value) -> StoredValues.into(memory, key, value).byteSize()))
         .map(OptionalLong::of)
         .orElseGet(OptionalLong::empty);
   }
@@ -236,7 +241,7 @@ public final class TensorStore implements AutoCloseable {
   }
 
   public List<Boolean> putFrom(List<String> keys, List<RegisteredBuffer> buffers) {
-    Keys.checkDistinct(keys);
+    KeyChecks.checkDistinct(keys);
     return each(keys, buffers, this::putFrom);
   }
 
@@ -246,7 +251,7 @@ public final class TensorStore implements AutoCloseable {
   }
 
   public List<Boolean> putTensorFrom(List<String> keys, List<RegisteredBuffer> buffers) {
-    Keys.checkDistinct(keys);
+    KeyChecks.checkDistinct(keys);
     return each(keys, buffers, this::putTensorFrom);
   }
 
@@ -260,7 +265,7 @@ public final class TensorStore implements AutoCloseable {
    * @param dimension counts from the last if negative
    */
   public boolean putShards(String key, Tensor tensor, int ranks, int dimension) {
-    return putShards(List.of(Keys.check(key)), List.of(tensor), ranks, dimension).getFirst();
+    return putShards(List.of(KeyChecks.check(key)), List.of(tensor), ranks, dimension).getFirst();
   }
 
   public List<Boolean> putShards(
@@ -270,7 +275,7 @@ public final class TensorStore implements AutoCloseable {
 
   /** Replaces the shards one by one, so that two ranks may for a moment get different versions. */
   public void upsertShards(String key, Tensor tensor, int ranks, int dimension) {
-    upsertShards(List.of(Keys.check(key)), List.of(tensor), ranks, dimension);
+    upsertShards(List.of(KeyChecks.check(key)), List.of(tensor), ranks, dimension);
   }
 
   public void upsertShards(List<String> keys, List<Tensor> tensors, int ranks, int dimension) {
@@ -283,20 +288,23 @@ public final class TensorStore implements AutoCloseable {
       int ranks,
       int dimension,
       Predicate<ShardWriter> write) {
-    Keys.checkDistinct(keys);
-    Keys.checkPaired(keys, tensors);
+    KeyChecks.checkDistinct(keys);
+    KeyChecks.checkPaired(keys, tensors);
     List<ShardWriter> writers =
         IntStream.range(0, keys.size())
             .mapToObj(
                 i ->
                     new ShardWriter(
-                        to, terms, keys.get(i), Shards.split(tensors.get(i), ranks, dimension)))
+                        session,
+                        writeOptions,
+                        keys.get(i),
+                        Shards.split(tensors.get(i), ranks, dimension)))
             .toList();
     return each(keys, writers, (_, writer) -> write.test(writer));
   }
 
   private static String shardKey(String key, int rank) {
-    return Shards.keyOf(Keys.check(key), rank);
+    return Shards.keyOf(KeyChecks.check(key), rank);
   }
 
   /** Returns a tensor-parallel rank's shard. */
@@ -349,7 +357,7 @@ public final class TensorStore implements AutoCloseable {
     return read(
         key,
         (entry, value) -> {
-          Values.expect(Entry.Kind.ROWS, key, entry);
+          StoredValues.expect(Entry.Kind.ROWS, key, entry);
           return new RowReader(value).read(fields, rows);
         });
   }
@@ -366,40 +374,41 @@ public final class TensorStore implements AutoCloseable {
 
   /** Returns the bytes of a value, which is what a buffer needs for it. */
   public OptionalLong size(String key) {
-    return to.gate.pass(() -> sizeOf(to.index.get(Keys.check(key))));
+    return session.guard.call(() -> sizeOf(session.index.get(KeyChecks.check(key))));
   }
 
   public List<OptionalLong> size(List<String> keys) {
-    keys.forEach(Keys::check);
-    return to.gate.pass(
+    keys.forEach(KeyChecks::check);
+    return session.guard.call(
         () -> {
-          Map<String, Entry> entries = to.index.getAll(keys);
+          Map<String, Entry> entries = session.index.getAll(keys);
           return keys.stream().map(key -> sizeOf(entries.get(key))).toList();
         });
   }
 
   private OptionalLong sizeOf(@Nullable Entry entry) {
-    return entry != null && to.nodes.copiesOf(entry) > 0
+    return entry != null && session.nodes.copiesOf(entry) > 0
         ? OptionalLong.of(entry.size())
         : OptionalLong.empty();
   }
 
   /** Returns how many copies of a value the store has now. */
   public int copies(String key) {
-    return to.gate.pass(() -> to.nodes.copiesOf(to.index.get(Keys.check(key))));
+    return session.guard.call(
+        () -> session.nodes.copiesOf(session.index.get(KeyChecks.check(key))));
   }
 
   /** Keeps a value from eviction, but not from removal. Returns whether there is one. */
   public boolean pin(String key) {
-    return to.gate.pass(() -> to.writer.pin(Keys.check(key), true));
+    return session.guard.call(() -> session.writer.pin(KeyChecks.check(key), true));
   }
 
   public boolean unpin(String key) {
-    return to.gate.pass(() -> to.writer.pin(Keys.check(key), false));
+    return session.guard.call(() -> session.writer.pin(KeyChecks.check(key), false));
   }
 
   public Removal remove(String key) {
-    return to.gate.pass(() -> to.writer.remove(Keys.check(key), false));
+    return session.guard.call(() -> session.writer.remove(KeyChecks.check(key), false));
   }
 
   public List<Removal> remove(List<String> keys) {
@@ -415,33 +424,35 @@ public final class TensorStore implements AutoCloseable {
   public long removeMatching(String regex) {
     Predicate<String> matches = Pattern.compile(regex).asMatchPredicate();
     return Collections.frequency(
-        remove(to.gate.pass(to.index::keys).stream().filter(matches).toList()), Removal.REMOVED);
+        remove(session.guard.call(session.index::keys).stream().filter(matches).toList()),
+        Removal.REMOVED);
   }
 
   public StoreStats stats() {
-    return to.gate.pass(to::stats);
+    return session.guard.call(session::stats);
   }
 
   /** Waits for the calls that have begun, async ones too, and then leaves the store. Idempotent. */
   @Override
   public void close() {
     if (!view) {
-      to.close();
+      session.close();
     }
   }
 
   private boolean write(String key, Entry.Kind kind, Payload value, boolean replace) {
-    return to.gate.pass(() -> to.writer.put(Keys.check(key), kind, value, terms, replace));
+    return session.guard.call(
+        () -> session.writer.put(KeyChecks.check(key), kind, value, writeOptions, replace));
   }
 
   private List<Boolean> write(
       List<String> keys, Entry.Kind kind, List<Payload> values, boolean replace) {
-    Keys.checkDistinct(keys);
+    KeyChecks.checkDistinct(keys);
     return each(keys, values, (key, value) -> write(key, kind, value, replace));
   }
 
   private <T> Optional<T> read(String key, BiFunction<Entry, Payload, T> use) {
-    return to.gate.pass(() -> to.reader.read(Keys.check(key), lease, use));
+    return session.guard.call(() -> session.reader.read(KeyChecks.check(key), lease, use));
   }
 
   private <T> List<T> each(List<String> keys, Function<String, T> call) {
@@ -449,9 +460,9 @@ public final class TensorStore implements AutoCloseable {
   }
 
   private <A, T> List<T> each(List<String> keys, List<A> arguments, BiFunction<String, A, T> call) {
-    List<String> checked = keys.stream().map(Keys::check).toList();
+    List<String> checked = keys.stream().map(KeyChecks::check).toList();
     List<A> others = List.copyOf(arguments);
-    Keys.checkPaired(checked, others);
-    return to.workers.map(checked.size(), i -> call.apply(checked.get(i), others.get(i)));
+    KeyChecks.checkPaired(checked, others);
+    return session.executor.map(checked.size(), i -> call.apply(checked.get(i), others.get(i)));
   }
 }

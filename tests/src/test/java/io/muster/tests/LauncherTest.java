@@ -326,7 +326,7 @@ class LauncherTest {
     "run -n 2 --nnodes 2 --rendezvous tcp://localhost:1 Sum.java, its own --node-rank",
     "run -n 2 --transport rdma Sum.java, rdma"
   })
-  void badUsageSaysTheMend(String args, String mend) throws Exception {
-    assertThat(Shell.muster(folder, 2, args.split(" ", -1))).contains(mend).doesNotContain("\tat ");
+  void badUsageSaysTheFix(String args, String fix) throws Exception {
+    assertThat(Shell.muster(folder, 2, args.split(" ", -1))).contains(fix).doesNotContain("\tat ");
   }
 }

@@ -41,7 +41,7 @@ class ReleaseTest {
 
   @Test
   @Timeout(value = 10, unit = TimeUnit.MINUTES)
-  void aStrangerInstallsItAndRunsTheReadme() throws Exception {
+  void aNewUserInstallsItAndRunsTheReadme() throws Exception {
     assumeTrue(
         Fixtures.isCi() || Files.exists(Fixtures.CHECKOUT.resolve(".git")), "needs git's history");
     run("git", "clone", "--quiet", "file://" + Fixtures.CHECKOUT.toAbsolutePath(), "clone");

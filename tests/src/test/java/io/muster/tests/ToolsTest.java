@@ -105,7 +105,7 @@ class ToolsTest {
   }
 
   @Test
-  void doctorChecksEachThingAndGivesMends() throws Exception {
+  void doctorChecksEachThingAndGivesFixes() throws Exception {
     try (Shell shell =
         new Shell(folder, Map.of("JDK_JAVA_OPTIONS", ""), Shell.MUSTER, "doctor", "-n", "2")) {
       assertThat(shell.finish(0))
@@ -116,7 +116,7 @@ class ToolsTest {
         Map.of("JAVA_TOOL_OPTIONS", "-Djava.io.tmpdir=" + folder.resolve("missing"));
     try (Shell shell = new Shell(folder, noFolder, Shell.MUSTER, "doctor", "-n", "2")) {
       assertThat(shell.finish(0))
-          .contains("warn  kernels        loops in Java", "mend: let java.io.tmpdir name");
+          .contains("warn  kernels        loops in Java", "fix: let java.io.tmpdir name");
     }
     // An address that is reserved for documentation, and so is not this host's: binding fails.
     Map<String, String> bad =
@@ -128,7 +128,7 @@ class ToolsTest {
               "--shm-size",
               "fail  variables      Cannot use MUSTER_TIMEOUT=soon",
               "fail  addresses",
-              "mend: set MUSTER_BIND_ADDRESS");
+              "fix: set MUSTER_BIND_ADDRESS");
     }
   }
 

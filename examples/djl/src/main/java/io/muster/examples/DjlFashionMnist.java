@@ -26,8 +26,8 @@ import java.util.Locale;
 
 /**
  * Trains a 784-256-10 network on Fashion-MNIST (Xiao, Rasul and Vollgraf, Zalando Research, 2017)
- * with DJL. {@code examples/djl/run} starts it, with {@code --upheaval}: then a rank kills itself,
- * and training goes on until that has been replaced and a fifth has come.
+ * with DJL. {@code examples/djl/run} starts it, with {@code --withFaults}: then a rank kills
+ * itself, and training goes on until that has been replaced and a fifth has come.
  */
 public final class DjlFashionMnist {
   private static final Path DEBIAN_FOLDER = Path.of("/usr/share/datasets/fashion-mnist");
@@ -41,12 +41,12 @@ public final class DjlFashionMnist {
   /** Runs one rank. The data is in Debian's folder, or in {@code FASHION_MNIST}. */
   public static void main(String[] args) throws IOException, TranslateException {
     Perceptrons.stayOffline();
-    boolean upheaval = List.of(args).contains("--upheaval");
+    boolean withFaults = List.of(args).contains("--upheaval");
     try (Model model = Perceptrons.of(256, 10)) {
       ArrayDataset training = load(model, "train", ElasticSampler.shuffled(BATCH_PER_RANK, 1));
       ArrayDataset test = load(model, "t10k", ElasticSampler.inOrder(500));
       try (ProcessGroup group = ProcessGroup.connect();
-          ElasticTrainer trainer = new ElasticTrainer(group, model, config(group, upheaval))) {
+          ElasticTrainer trainer = new ElasticTrainer(group, model, config(group, withFaults))) {
         trainer.setMetrics(new Metrics());
         boolean joiner = !group.isMember();
         trainer.initialize(Perceptrons.INPUT);
@@ -56,7 +56,7 @@ public final class DjlFashionMnist {
         }
         EasyTrain.fit(trainer, EPOCHS, training, test);
         while (trainer.isCatchingUp()
-            || (upheaval && group.view().active().size() < RANKS_AT_THE_END)) {
+            || (withFaults && group.view().active().size() < RANKS_AT_THE_END)) {
           EasyTrain.fit(trainer, 1, training, test);
         }
         System.out.printf(
@@ -69,7 +69,7 @@ public final class DjlFashionMnist {
     }
   }
 
-  private static TrainingConfig config(ProcessGroup group, boolean upheaval) {
+  private static TrainingConfig config(ProcessGroup group, boolean withFaults) {
     Tracker rate =
         Tracker.cosine().setBaseValue(2e-3f).optFinalValue(2e-4f).setMaxUpdates(850).build();
     DefaultTrainingConfig config =
@@ -77,13 +77,13 @@ public final class DjlFashionMnist {
             .optOptimizer(Optimizer.adam().optLearningRateTracker(rate).build())
             .addEvaluator(new Accuracy())
             .addTrainingListeners(TrainingListener.Defaults.logging());
-    return upheaval && group.isMember() && group.rank() == 0
-        ? config.addTrainingListeners(new Doom())
+    return withFaults && group.isMember() && group.rank() == 0
+        ? config.addTrainingListeners(new KillListener())
         : config;
   }
 
   /** Kills its rank between a backward pass and the step. */
-  private static final class Doom extends TrainingListenerAdapter {
+  private static final class KillListener extends TrainingListenerAdapter {
     private int batches;
 
     @Override

@@ -27,7 +27,7 @@ import java.util.stream.Stream;
  */
 public final class DjlStepBench {
   private static final int BATCH_PER_RANK = 32;
-  private static final int STEPS_PER_ROUND = 10;
+  private static final int STEPS_PER_SAMPLE = 10;
   private static final long PERIOD_NS = TimeUnit.SECONDS.toNanos(2);
 
   private DjlStepBench() {}
@@ -60,20 +60,20 @@ public final class DjlStepBench {
         trainer.getManager().randomNormal(new Shape(BATCH_PER_RANK, Perceptrons.INPUT.tail()));
     NDArray labels =
         trainer.getManager().randomInteger(0, 10, new Shape(BATCH_PER_RANK), DataType.INT64);
-    List<Long> rounds = new ArrayList<>();
-    for (long spentNs = 0; spentNs < PERIOD_NS || rounds.size() < 5; ) {
+    List<Long> samplesNs = new ArrayList<>();
+    for (long spentNs = 0; spentNs < PERIOD_NS || samplesNs.size() < 5; ) {
       group.barrier();
       long startNs = System.nanoTime();
-      for (int i = 0; i < STEPS_PER_ROUND; i++) {
+      for (int i = 0; i < STEPS_PER_SAMPLE; i++) {
         step(trainer, images, labels);
       }
       long[] slowestNs = {System.nanoTime() - startNs};
       group.allReduce(Tensor.of(slowestNs), ReduceOp.MAX);
       spentNs += slowestNs[0];
-      rounds.add(slowestNs[0] / STEPS_PER_ROUND);
+      samplesNs.add(slowestNs[0] / STEPS_PER_SAMPLE);
     }
-    Collections.sort(rounds);
-    return rounds.get(rounds.size() / 2);
+    Collections.sort(samplesNs);
+    return samplesNs.get(samplesNs.size() / 2);
   }
 
   private static void step(Trainer trainer, NDArray images, NDArray labels) {

@@ -3,10 +3,10 @@ package io.muster.djl;
 /**
  * How far a program has come. All ranks open the same passes over datasets, numbered from zero.
  *
- * @param position see {@link Shard}
+ * @param offset see {@link BatchSchedule}
  * @param dataset a fingerprint of what is being read, or {@link #NO_DATASET} before that pass
  */
-record DataPosition(long pass, long position, long dataset) {
+record DataPosition(long pass, long offset, long dataset) {
   static final long NO_DATASET = Long.MIN_VALUE;
 
   /**

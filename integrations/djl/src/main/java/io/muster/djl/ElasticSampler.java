@@ -55,17 +55,18 @@ public final class ElasticSampler implements Sampler {
 
   @Override
   public Iterator<List<Long>> sample(RandomAccessDataset dataset) {
-    Shard shard =
-        Shard.WANTED.isBound()
-            ? Shard.WANTED.get()
-            : new Shard(undividedPasses.getAndIncrement(), 0, 0, 1);
+    BatchSchedule schedule =
+        BatchSchedule.CURRENT.isBound()
+            ? BatchSchedule.CURRENT.get()
+            : new BatchSchedule(undividedPasses.getAndIncrement(), 0, 0, 1);
     long size = dataset.size();
     LongUnaryOperator order = LongUnaryOperator.identity();
     if (seed != null) {
-      int[] shuffled = shuffle(Math.toIntExact(size), Fingerprints.mix(seed, shard.pass));
-      order = place -> shuffled[(int) place];
+      int[] shuffled = shuffle(Math.toIntExact(size), Fingerprints.mix(seed, schedule.pass));
+      order = position -> shuffled[(int) position];
     }
-    return shard.deal(new Shard.Deck(size, batchSize, dropLast, seed), order);
+    return schedule.batchIndices(
+        new BatchSchedule.DatasetSpec(size, batchSize, dropLast, seed), order);
   }
 
   private static int[] shuffle(int size, long seed) {

@@ -37,7 +37,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class ElasticTrainer extends Trainer {
   private final Replica replica;
-  private @Nullable TurnTakingCollector collector;
+  private @Nullable LockingCollector collector;
 
   /** Creates the trainer. Every rank must have the same block, optimizer and evaluators. */
   public ElasticTrainer(ProcessGroup group, Model model, TrainingConfig config) {
@@ -63,7 +63,7 @@ public final class ElasticTrainer extends Trainer {
               .formatted(Arrays.toString(devices)));
     }
     DefaultTrainingConfig adapted =
-        new DefaultTrainingConfig(replica.gauges.add(config.getLossFunction()))
+        new DefaultTrainingConfig(replica.evaluators.add(config.getLossFunction()))
             .optOptimizer(config.getOptimizer())
             .optDevices(devices)
             .optExecutorService(config.getExecutorService());
@@ -72,10 +72,11 @@ public final class ElasticTrainer extends Trainer {
         .forEach(each -> adapted.optInitializer(each.getKey(), each.getValue()));
     // Only this has the engine prepare the block: set its initializers, and thaw what was loaded.
     model.newTrainer(adapted).close();
-    config.getEvaluators().forEach(each -> adapted.addEvaluator(replica.gauges.add(each)));
+    config.getEvaluators().forEach(each -> adapted.addEvaluator(replica.evaluators.add(each)));
     config
         .getTrainingListeners()
-        .forEach(each -> adapted.addTrainingListeners(LeaderOnly.wrap(each, replica::isLeader)));
+        .forEach(
+            each -> adapted.addTrainingListeners(LeaderOnlyListener.wrap(each, replica::isLeader)));
     return adapted;
   }
 
@@ -96,14 +97,14 @@ public final class ElasticTrainer extends Trainer {
   @Override
   public Iterable<Batch> iterateDataset(Dataset dataset) throws IOException, TranslateException {
     replica.start();
-    Pass pass = replica.open(dataset, () -> super.iterateDataset(dataset));
+    DatasetPass pass = replica.open(dataset, () -> super.iterateDataset(dataset));
     return () -> pass;
   }
 
   @Override
   public GradientCollector newGradientCollector() {
     replica.start();
-    TurnTakingCollector opened = new TurnTakingCollector(super::newGradientCollector);
+    LockingCollector opened = new LockingCollector(super::newGradientCollector);
     collector = opened;
     return opened;
   }
@@ -142,7 +143,7 @@ public final class ElasticTrainer extends Trainer {
     long beginNs = System.nanoTime();
     replica.start();
     if (collector != null) {
-      collector.standAsideFor(() -> replica.step(weight));
+      collector.releaseDuring(() -> replica.step(weight));
     } else {
       replica.step(weight);
     }

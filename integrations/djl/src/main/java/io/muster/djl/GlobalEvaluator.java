@@ -24,18 +24,18 @@ final class GlobalEvaluator extends Loss {
           EvaluatorTrainingListener.VALIDATE_EPOCH);
 
   /** One accumulator. */
-  final class Reading {
+  final class Accumulator {
     private final String key;
     private long samples;
     private double othersSum;
     private double othersSamples;
 
     /** Summed in rank order, and so the same on every rank, until this one has more samples. */
-    private double agreedSum;
+    private double reportedSum;
 
-    private boolean agreed;
+    private boolean isCurrent;
 
-    Reading(String key) {
+    Accumulator(String key) {
       this.key = key;
     }
 
@@ -50,32 +50,32 @@ final class GlobalEvaluator extends Loss {
     void forgetOthers() {
       othersSum = 0;
       othersSamples = 0;
-      agreedSum = 0;
-      agreed = true;
+      reportedSum = 0;
+      isCurrent = true;
     }
 
     void add(double sum, double count, boolean own) {
-      agreedSum += sum;
+      reportedSum += sum;
       othersSum += own ? 0 : sum;
       othersSamples += own ? 0 : count;
     }
 
     float mean() {
-      return (float) ((agreed ? agreedSum : othersSum + ownSum()) / (othersSamples + samples));
+      return (float) ((isCurrent ? reportedSum : othersSum + ownSum()) / (othersSamples + samples));
     }
   }
 
   private final Evaluator local;
-  private final Map<String, Reading> readings = new LinkedHashMap<>();
+  private final Map<String, Accumulator> accumulators = new LinkedHashMap<>();
 
   GlobalEvaluator(Evaluator local) {
     super(local.getName());
     this.local = local;
-    SHARED_KEYS.forEach(key -> readings.put(key, new Reading(key)));
+    SHARED_KEYS.forEach(key -> accumulators.put(key, new Accumulator(key)));
   }
 
-  Stream<Reading> readings() {
-    return readings.values().stream();
+  Stream<Accumulator> accumulators() {
+    return accumulators.values().stream();
   }
 
   @Override
@@ -86,13 +86,13 @@ final class GlobalEvaluator extends Loss {
   @Override
   public void addAccumulator(String key) {
     local.addAccumulator(key);
-    readings.computeIfPresent(key, (_, _) -> new Reading(key));
+    accumulators.computeIfPresent(key, (_, _) -> new Accumulator(key));
   }
 
   @Override
   public void resetAccumulator(String key) {
     local.resetAccumulator(key);
-    readings.computeIfPresent(key, (_, _) -> new Reading(key));
+    accumulators.computeIfPresent(key, (_, _) -> new Accumulator(key));
   }
 
   @Override
@@ -100,10 +100,10 @@ final class GlobalEvaluator extends Loss {
     local.updateAccumulators(keys, labels, predictions);
     long rows = rowsOf(labels.isEmpty() ? predictions : labels);
     for (String key : keys) {
-      Reading reading = readings.get(key);
-      if (reading != null) {
-        reading.samples += rows;
-        reading.agreed = false;
+      Accumulator accumulator = accumulators.get(key);
+      if (accumulator != null) {
+        accumulator.samples += rows;
+        accumulator.isCurrent = false;
       }
     }
   }
@@ -117,7 +117,7 @@ final class GlobalEvaluator extends Loss {
 
   @Override
   public float getAccumulator(String key) {
-    Reading reading = readings.get(key);
-    return reading == null ? local.getAccumulator(key) : reading.mean();
+    Accumulator accumulator = accumulators.get(key);
+    return accumulator == null ? local.getAccumulator(key) : accumulator.mean();
   }
 }

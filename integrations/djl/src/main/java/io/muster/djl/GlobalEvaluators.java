@@ -11,35 +11,35 @@ import java.util.stream.Stream;
  * cost.
  */
 final class GlobalEvaluators {
-  private final List<GlobalEvaluator> gauges = new ArrayList<>();
+  private final List<GlobalEvaluator> evaluators = new ArrayList<>();
 
   /** Returns an evaluator that computes as this one does, but reports for all ranks. */
   GlobalEvaluator add(Evaluator local) {
-    gauges.add(new GlobalEvaluator(local));
-    return gauges.getLast();
+    evaluators.add(new GlobalEvaluator(local));
+    return evaluators.getLast();
   }
 
   long layout() {
-    return gauges.stream().map(GlobalEvaluator::getName).toList().hashCode();
+    return evaluators.stream().map(GlobalEvaluator::getName).toList().hashCode();
   }
 
   /** Returns a weighted sum and a weight for each shared accumulator. */
   List<Double> read() {
-    return readings().flatMapToDouble(GlobalEvaluator.Reading::own).boxed().toList();
+    return accumulators().flatMapToDouble(GlobalEvaluator.Accumulator::own).boxed().toList();
   }
 
-  void update(StepReports roll, int self) {
-    List<GlobalEvaluator.Reading> readings = readings().toList();
-    for (int i = 0; i < readings.size(); i++) {
-      readings.get(i).forgetOthers();
-      for (Map.Entry<Integer, StepReport> entry : roll.reports.entrySet()) {
-        List<Double> theirs = entry.getValue().readings();
-        readings.get(i).add(theirs.get(2 * i), theirs.get(2 * i + 1), entry.getKey() == self);
+  void update(StepReports reports, int self) {
+    List<GlobalEvaluator.Accumulator> accumulators = accumulators().toList();
+    for (int i = 0; i < accumulators.size(); i++) {
+      accumulators.get(i).forgetOthers();
+      for (Map.Entry<Integer, StepReport> entry : reports.byRank.entrySet()) {
+        List<Double> theirs = entry.getValue().accumulators();
+        accumulators.get(i).add(theirs.get(2 * i), theirs.get(2 * i + 1), entry.getKey() == self);
       }
     }
   }
 
-  private Stream<GlobalEvaluator.Reading> readings() {
-    return gauges.stream().flatMap(GlobalEvaluator::readings);
+  private Stream<GlobalEvaluator.Accumulator> accumulators() {
+    return evaluators.stream().flatMap(GlobalEvaluator::accumulators);
   }
 }

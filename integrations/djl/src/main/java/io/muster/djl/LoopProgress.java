@@ -29,7 +29,7 @@ final class LoopProgress {
   }
 
   /** Notes where the others are. */
-  void follow(DataPosition others) {
+  void catchUpTo(DataPosition others) {
     target = others;
   }
 
@@ -46,9 +46,9 @@ final class LoopProgress {
   }
 
   /** Ends the catching up, in a pass that is not skipped. Returns where to go on, if elsewhere. */
-  @Nullable DataPosition arrive() {
-    DataPosition place = target;
+  @Nullable DataPosition finishCatchingUp() {
+    DataPosition position = target;
     target = null;
-    return place;
+    return position;
   }
 }

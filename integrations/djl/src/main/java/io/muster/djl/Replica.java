@@ -30,23 +30,23 @@ final class Replica {
   private static final System.Logger LOG = System.getLogger("io.muster");
 
   final ProcessGroup group;
-  final LoopProgress itinerary = new LoopProgress();
-  final GlobalEvaluators gauges = new GlobalEvaluators();
+  final LoopProgress progress = new LoopProgress();
+  final GlobalEvaluators evaluators = new GlobalEvaluators();
   private final Model model;
   private final Optimizer optimizer;
   private final GradientCompression compression;
   private @Nullable TrainingState state;
-  private StepReport.Holding holding;
+  private StepReport.StateOrigin origin;
   private boolean started;
   private boolean admits = true;
 
   // The pass and the size of the last batch handed out, and the pass of the last one trained on.
-  private @Nullable Pass reading;
-  private long unusedSamples;
-  private @Nullable Pass training;
+  private @Nullable DatasetPass lastBatchPass;
+  private long uncountedSamples;
+  private @Nullable DatasetPass lastTrainedPass;
 
   /** The last pass that was no aside. */
-  private @Nullable Pass outer;
+  private @Nullable DatasetPass outerPass;
 
   /** How many samples the gradients are from. */
   private long samples;
@@ -56,7 +56,7 @@ final class Replica {
     this.model = model;
     this.optimizer = optimizer;
     this.compression = compression;
-    holding = group.isMember() ? StepReport.Holding.INITIAL : StepReport.Holding.NOTHING;
+    origin = group.isMember() ? StepReport.StateOrigin.INITIAL : StepReport.StateOrigin.NONE;
   }
 
   TrainingState state() {
@@ -69,39 +69,40 @@ final class Replica {
   /** Gets the group's state, unless this rank has had it. */
   void start() {
     if (!started) {
-      attend(StepReport.Intent.FOLLOW, itinerary.betweenPasses());
+      synchronize(StepReport.Intent.SYNC, progress.betweenPasses());
       started = true;
     }
   }
 
   boolean isCatchingUp() {
-    return holding == StepReport.Holding.NOTHING || itinerary.isCatchingUp();
+    return origin == StepReport.StateOrigin.NONE || progress.isCatchingUp();
   }
 
   boolean isLeader() {
     return !isCatchingUp() && group.view().active().getFirst() == group.rank();
   }
 
-  Pass open(Dataset dataset, Pass.Source source) throws IOException, TranslateException {
-    Pass pass = new Pass(this, dataset, source, outer);
-    outer = pass.isAside() ? outer : pass;
+  DatasetPass open(Dataset dataset, DatasetPass.Source source)
+      throws IOException, TranslateException {
+    DatasetPass pass = new DatasetPass(this, dataset, source, outerPass);
+    outerPass = pass.isNested() ? outerPass : pass;
     return pass;
   }
 
-  void onBatch(Pass pass, long size) {
-    reading = pass;
-    unusedSamples = size;
+  void onBatch(DatasetPass pass, long size) {
+    lastBatchPass = pass;
+    uncountedSamples = size;
   }
 
   /** Counts the last batch, or else this many rows, towards the next step. */
   void onForward(long rows) {
-    boolean inPass = reading != null && reading.place() != null;
-    samples += inPass ? unusedSamples : rows;
-    unusedSamples = 0;
-    if (reading != null && inPass) {
-      reading.onTrained();
-      outer = reading;
-      training = reading;
+    boolean inPass = lastBatchPass != null && lastBatchPass.position() != null;
+    samples += inPass ? uncountedSamples : rows;
+    uncountedSamples = 0;
+    if (lastBatchPass != null && inPass) {
+      lastBatchPass.onTrained();
+      outerPass = lastBatchPass;
+      lastTrainedPass = lastBatchPass;
     }
   }
 
@@ -114,26 +115,28 @@ final class Replica {
       onForward(1); // The program has not gone through the trainer's forward.
     }
     samples = weight.orElse(samples);
-    DataPosition between = itinerary.betweenPasses();
-    attend(
+    DataPosition between = progress.betweenPasses();
+    synchronize(
         StepReport.Intent.STEP,
-        training == null ? between : requireNonNullElse(training.place(), between.afterTraining()));
+        lastTrainedPass == null
+            ? between
+            : requireNonNullElse(lastTrainedPass.position(), between.afterTraining()));
   }
 
   /** Steps along with those who still have batches. */
-  void awaitEndOfPass(DataPosition place) {
-    attend(StepReport.Intent.END_OF_PASS, place);
+  void awaitEndOfPass(DataPosition position) {
+    synchronize(StepReport.Intent.END_OF_PASS, position);
   }
 
-  private void attend(StepReport.Intent wanted, DataPosition place) {
+  private void synchronize(StepReport.Intent wanted, DataPosition position) {
     StepReport.Intent intent = wanted;
     while (true) {
       try {
         if (!group.isMember() && admits) {
-          intent = StepReport.Intent.FOLLOW;
+          intent = StepReport.Intent.SYNC;
           join();
         }
-        if (playRound(intent, place)) {
+        if (exchangeAndAct(intent, position)) {
           return;
         }
       } catch (EvictedException e) {
@@ -146,52 +149,52 @@ final class Replica {
   }
 
   private void join() {
-    holding = StepReport.Holding.NOTHING;
+    origin = StepReport.StateOrigin.NONE;
     samples = 0;
     group.join();
   }
 
   /** Returns whether this rank has what it came for. */
-  private boolean playRound(StepReport.Intent intent, DataPosition place) {
+  private boolean exchangeAndAct(StepReport.Intent intent, DataPosition position) {
     TrainingState own = state();
-    StepReports roll =
+    StepReports reports =
         new StepReports(
             group,
             new StepReport(
-                intent, holding, place, samples, layout(), own.trainable(), gauges.read()));
-    if (!roll.allShareState()) {
-      share(roll);
+                intent, origin, position, samples, layout(), own.trainable(), evaluators.read()));
+    if (!reports.allShareState()) {
+      transferState(reports);
       return false;
     }
-    roll.checkAgreement();
-    gauges.update(roll, group.rank());
-    DataPosition step = roll.stepPlace();
-    if (step == null && intent == StepReport.Intent.FOLLOW) {
-      itinerary.follow(
-          roll.endingPass() < 0
-              ? place
-              : new DataPosition(roll.endingPass() + 1, 0, DataPosition.NO_DATASET));
+    reports.checkAgreement();
+    evaluators.update(reports, group.rank());
+    DataPosition step = reports.stepPosition();
+    if (step == null && intent == StepReport.Intent.SYNC) {
+      progress.catchUpTo(
+          reports.endingPass() < 0
+              ? position
+              : new DataPosition(reports.endingPass() + 1, 0, DataPosition.NO_DATASET));
       return true;
     }
     if (step == null) {
-      return roll.endingPass() == place.pass();
+      return reports.endingPass() == position.pass();
     }
     if (!step.isAfterTraining() && admitsSomeone()) {
       return false;
     }
-    new Averaging(group, roll, compression).step(own);
+    new AveragingStep(group, reports, compression).step(own);
     samples = 0;
-    holding = intent == StepReport.Intent.STEP ? StepReport.Holding.SHARED : holding;
-    boolean behind = intent == StepReport.Intent.FOLLOW || step.pass() > place.pass();
+    origin = intent == StepReport.Intent.STEP ? StepReport.StateOrigin.GROUP : origin;
+    boolean behind = intent == StepReport.Intent.SYNC || step.pass() > position.pass();
     if (behind) {
-      itinerary.follow(step);
+      progress.catchUpTo(step);
     }
     return behind || intent == StepReport.Intent.STEP;
   }
 
   private long layout() {
     return Fingerprints.mix(
-        Fingerprints.mix(state().layout, compression.ordinal()), gauges.layout());
+        Fingerprints.mix(state().layout, compression.ordinal()), evaluators.layout());
   }
 
   private boolean admitsSomeone() {
@@ -203,28 +206,28 @@ final class Replica {
     }
   }
 
-  private void share(StepReports roll) {
-    int holder = roll.holder();
-    boolean begun = roll.of(holder).holding() != StepReport.Holding.INITIAL;
-    List<Integer> misfits = roll.misfits();
-    if (!misfits.isEmpty()) {
-      refuse(misfits, holder, begun);
+  private void transferState(StepReports reports) {
+    int stateSource = reports.stateSource();
+    boolean begun = reports.of(stateSource).origin() != StepReport.StateOrigin.INITIAL;
+    List<Integer> incompatibleRanks = reports.incompatibleRanks();
+    if (!incompatibleRanks.isEmpty()) {
+      rejectIncompatible(incompatibleRanks, stateSource, begun);
       return;
     }
     try {
-      state().broadcast(group, holder);
-      holding =
-          begun && holding != StepReport.Holding.SHARED
-              ? StepReport.Holding.GIVEN
-              : StepReport.Holding.SHARED;
+      state().broadcast(group, stateSource);
+      origin =
+          begun && origin != StepReport.StateOrigin.GROUP
+              ? StepReport.StateOrigin.RECEIVED
+              : StepReport.StateOrigin.GROUP;
     } catch (RankFailedException e) {
       LOG.log(Level.INFO, "The transfer of the model starts over. " + e.getMessage());
     }
   }
 
   /** A job that has begun goes on without those who do not fit it. */
-  private void refuse(List<Integer> misfits, int holder, boolean begun) {
-    if (begun && !misfits.contains(group.rank())) {
+  private void rejectIncompatible(List<Integer> incompatibleRanks, int stateSource, boolean begun) {
+    if (begun && !incompatibleRanks.contains(group.rank())) {
       return;
     }
     if (begun) {
@@ -232,6 +235,6 @@ final class Replica {
     }
     throw new IllegalStateException(
         "The trainer of %s differs from that of rank %d in its parameters, optimizer, evaluators or compression. Run the same program on every rank. This one has %s."
-            .formatted(Ranks.name(misfits), holder, state()));
+            .formatted(Ranks.name(incompatibleRanks), stateSource, state()));
   }
 }

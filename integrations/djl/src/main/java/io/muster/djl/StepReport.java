@@ -10,16 +10,16 @@ import java.util.stream.IntStream;
  * @param samples how many its gradients are from
  * @param layout a fingerprint of what must be alike for ranks to train together
  * @param trainable one of which parameters are not frozen
- * @param readings see {@link GlobalEvaluators}
+ * @param accumulators see {@link GlobalEvaluators}
  */
 record StepReport(
     Intent intent,
-    Holding holding,
-    DataPosition place,
+    StateOrigin origin,
+    DataPosition position,
     long samples,
     long layout,
     long trainable,
-    List<Double> readings) {
+    List<Double> accumulators) {
   /** Why a rank has come. */
   enum Intent {
     /** Its program has called {@code step}. */
@@ -27,28 +27,28 @@ record StepReport(
     /** It has no more batches in its pass. */
     END_OF_PASS,
     /** It is starting, or starting again, and does not know where the others are. */
-    FOLLOW
+    SYNC
   }
 
   /** What a rank's parameters are worth, the best first. */
-  enum Holding {
+  enum StateOrigin {
     /** They are the group's. */
-    SHARED,
+    GROUP,
     /** Likewise, but it is new, and its program may have frozen others while it caught up. */
-    GIVEN,
+    RECEIVED,
     /** It was there from the start, so they would do as the first ones. */
     INITIAL,
-    NOTHING
+    NONE
   }
 
   private static final int FIXED_BYTES = 2 + 6 * Long.BYTES;
 
   byte[] encode() {
-    ByteBuffer out = ByteBuffer.allocate(FIXED_BYTES + readings.size() * Double.BYTES);
-    out.put((byte) intent.ordinal()).put((byte) holding.ordinal());
-    out.putLong(place.pass()).putLong(place.position()).putLong(place.dataset());
+    ByteBuffer out = ByteBuffer.allocate(FIXED_BYTES + accumulators.size() * Double.BYTES);
+    out.put((byte) intent.ordinal()).put((byte) origin.ordinal());
+    out.putLong(position.pass()).putLong(position.offset()).putLong(position.dataset());
     out.putLong(samples).putLong(layout).putLong(trainable);
-    readings.forEach(out::putDouble);
+    accumulators.forEach(out::putDouble);
     return out.array();
   }
 
@@ -58,17 +58,17 @@ record StepReport(
           "A rank called allGatherBytes where the others are in their trainer. Make the same calls on every rank.");
     }
     ByteBuffer in = ByteBuffer.wrap(bytes);
-    List<Double> readings =
+    List<Double> accumulators =
         IntStream.range(0, (bytes.length - FIXED_BYTES) / Double.BYTES)
             .mapToObj(i -> in.getDouble(FIXED_BYTES + i * Double.BYTES))
             .toList();
     return new StepReport(
         Intent.values()[in.get()],
-        Holding.values()[in.get()],
+        StateOrigin.values()[in.get()],
         new DataPosition(in.getLong(), in.getLong(), in.getLong()),
         in.getLong(),
         in.getLong(),
         in.getLong(),
-        readings);
+        accumulators);
   }
 }

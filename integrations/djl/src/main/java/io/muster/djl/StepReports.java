@@ -17,40 +17,40 @@ import org.jspecify.annotations.Nullable;
 
 /** Every member's {@link StepReport}. All have the same roll, so all draw the same conclusions. */
 final class StepReports {
-  final SortedMap<Integer, StepReport> reports = new TreeMap<>();
+  final SortedMap<Integer, StepReport> byRank = new TreeMap<>();
 
   /** Calls the roll, which is a collective. */
   StepReports(ProcessGroup group, StepReport own) {
     group
         .allGatherBytes(own.encode())
-        .forEach((rank, bytes) -> reports.put(rank, StepReport.decode(bytes)));
+        .forEach((rank, bytes) -> byRank.put(rank, StepReport.decode(bytes)));
   }
 
   private List<Integer> ranks(Predicate<StepReport> test) {
-    return reports.entrySet().stream()
+    return byRank.entrySet().stream()
         .filter(entry -> test.test(entry.getValue()))
         .map(Map.Entry::getKey)
         .toList();
   }
 
   StepReport of(int rank) {
-    return requireNonNull(reports.get(rank));
+    return requireNonNull(byRank.get(rank));
   }
 
   boolean allShareState() {
-    long trainable = of(holder()).trainable();
-    return reports.values().stream()
+    long trainable = of(stateSource()).trainable();
+    return byRank.values().stream()
         .allMatch(
             report ->
-                report.holding() == StepReport.Holding.SHARED
-                    || (report.holding() == StepReport.Holding.GIVEN
+                report.origin() == StepReport.StateOrigin.GROUP
+                    || (report.origin() == StepReport.StateOrigin.RECEIVED
                         && report.trainable() == trainable));
   }
 
   /** Returns the rank whose state all are to have. */
-  int holder() {
-    int best = Collections.min(reports.keySet(), Comparator.comparing(rank -> of(rank).holding()));
-    if (of(best).holding() == StepReport.Holding.NOTHING) {
+  int stateSource() {
+    int best = Collections.min(byRank.keySet(), Comparator.comparing(rank -> of(rank).origin()));
+    if (of(best).origin() == StepReport.StateOrigin.NONE) {
       throw new IllegalStateException(
           "Every rank that had the model has died. Start the job again, from a saved model.");
     }
@@ -58,27 +58,27 @@ final class StepReports {
   }
 
   /** Returns the ranks that cannot take the holder's state. */
-  List<Integer> misfits() {
-    long layout = of(holder()).layout();
+  List<Integer> incompatibleRanks() {
+    long layout = of(stateSource()).layout();
     return ranks(report -> report.layout() != layout);
   }
 
   /** Returns where the furthest of the ranks that step are, or null if none does. */
-  @Nullable DataPosition stepPlace() {
-    return places(StepReport.Intent.STEP)
+  @Nullable DataPosition stepPosition() {
+    return positions(StepReport.Intent.STEP)
         .reduce((one, other) -> other.pass() > one.pass() ? other : one)
         .orElse(null);
   }
 
   /** Returns the pass that is over if nobody steps: the innermost, or -1 if nobody is in one. */
   long endingPass() {
-    return places(StepReport.Intent.END_OF_PASS).mapToLong(DataPosition::pass).max().orElse(-1);
+    return positions(StepReport.Intent.END_OF_PASS).mapToLong(DataPosition::pass).max().orElse(-1);
   }
 
-  private Stream<DataPosition> places(StepReport.Intent intent) {
-    return reports.values().stream()
+  private Stream<DataPosition> positions(StepReport.Intent intent) {
+    return byRank.values().stream()
         .filter(report -> report.intent() == intent)
-        .map(StepReport::place);
+        .map(StepReport::position);
   }
 
   long samplesOf(Collection<Integer> ranks) {
@@ -87,35 +87,36 @@ final class StepReports {
 
   /** Throws unless the ranks seem to be running one program. */
   void checkAgreement() {
-    long trainable = of(reports.firstKey()).trainable();
+    long trainable = of(byRank.firstKey()).trainable();
     require(
         ranks(report -> report.trainable() != trainable),
         "which parameters are frozen. Freeze the same ones on every rank, between the same steps");
-    DataPosition step = stepPlace();
-    DataPosition lead =
-        step != null ? step : places(StepReport.Intent.END_OF_PASS).findFirst().orElse(null);
-    if (lead != null) {
+    DataPosition step = stepPosition();
+    DataPosition reference =
+        step != null ? step : positions(StepReport.Intent.END_OF_PASS).findFirst().orElse(null);
+    if (reference != null) {
       require(
           ranks(
               report ->
-                  report.intent() != StepReport.Intent.FOLLOW
-                      && clashes(report.place(), lead, step != null)),
+                  report.intent() != StepReport.Intent.SYNC
+                      && conflicts(report.position(), reference, step != null)),
           "the dataset that is being read. Call iterateDataset on every rank alike, with the same samples, batch size and seed; to read a dataset on one rank, use dataset.getData(trainer.getManager())");
     }
   }
 
-  private static boolean clashes(DataPosition place, DataPosition lead, boolean leadSteps) {
-    return place.dataset() != DataPosition.NO_DATASET
-        && lead.dataset() != DataPosition.NO_DATASET
-        && (place.pass() == lead.pass()
-            ? place.dataset() != lead.dataset()
-            : leadSteps && place.pass() > lead.pass());
+  private static boolean conflicts(
+      DataPosition position, DataPosition reference, boolean referenceSteps) {
+    return position.dataset() != DataPosition.NO_DATASET
+        && reference.dataset() != DataPosition.NO_DATASET
+        && (position.pass() == reference.pass()
+            ? position.dataset() != reference.dataset()
+            : referenceSteps && position.pass() > reference.pass());
   }
 
-  private static void require(List<Integer> odd, String what) {
-    if (!odd.isEmpty()) {
+  private static void require(List<Integer> differing, String what) {
+    if (!differing.isEmpty()) {
       throw new IllegalStateException(
-          "The others differ from " + Ranks.name(odd) + " in " + what + ".");
+          "The others differ from " + Ranks.name(differing) + " in " + what + ".");
     }
   }
 }

@@ -82,17 +82,20 @@ class ElasticityTest {
     /** Returns the digest at the end, or null from the rank that leaves. */
     String run(int rank, boolean joining) throws Exception {
       DefaultTrainingConfig config =
-          Nets.config(optimizer, rank)
+          TestModels.config(optimizer, rank)
               .addTrainingListeners(
                   new SaveModelTrainingListener(folder.resolve("from" + rank).toString(), null, 1));
       try (ProcessGroup group = connect(rank, joining);
           Model model =
-              Nets.model(Nets.linear(8), BatchNorm.builder().build(), Nets.linear(Nets.CLASSES))) {
+              TestModels.model(
+                  TestModels.linear(8),
+                  BatchNorm.builder().build(),
+                  TestModels.linear(TestModels.CLASSES))) {
         ElasticTrainer trainer =
             new ElasticTrainer(group, model, prefetch ? config.optExecutorService() : config);
-        ArrayDataset training = Nets.samples(model, SAMPLES, ElasticSampler.shuffled(10, 7));
-        ArrayDataset validation = Nets.samples(model, 40, ElasticSampler.inOrder(10));
-        trainer.initialize(Nets.INPUT);
+        ArrayDataset training = TestModels.samples(model, SAMPLES, ElasticSampler.shuffled(10, 7));
+        ArrayDataset validation = TestModels.samples(model, 40, ElasticSampler.inOrder(10));
+        trainer.initialize(TestModels.INPUT);
         model.getBlock().getChildren().valueAt(0).freezeParameters(true);
         for (int epoch = 0; epoch < EPOCHS; epoch++) {
           for (Batch batch : trainer.iterateDataset(training)) {
@@ -108,7 +111,7 @@ class ElasticityTest {
               group.recoverRanks(0); // Not left to the trainer, so that the test knows the step.
             }
             trained.get(epoch).addAll(batch.getIndices());
-            Nets.train(trainer, batch);
+            TestModels.train(trainer, batch);
             if (trainer.getStepCount() == 10) { // A joiner never gets here.
               model.getBlock().getChildren().valueAt(0).freezeParameters(false);
             }
@@ -128,7 +131,8 @@ class ElasticityTest {
 
   @ParameterizedTest
   @CsvSource({"sgd, false", "adam, true", "adamw, false"})
-  void aReplacementTakesUpTheStateAndThePlace(String optimizer, boolean prefetch) throws Exception {
+  void aReplacementTakesUpTheStateAndThePosition(String optimizer, boolean prefetch)
+      throws Exception {
     Job job = new Job(optimizer, prefetch);
     List<Future<String>> founders =
         Stream.of(0, 1, 2).map(rank -> start(() -> job.run(rank, false))).toList();
@@ -156,9 +160,10 @@ class ElasticityTest {
     return start(
         () -> {
           try (ProcessGroup group = connector.get();
-              Model model = Nets.mlp();
-              ElasticTrainer trainer = new ElasticTrainer(group, model, Nets.config("adam", 0))) {
-            trainer.initialize(Nets.INPUT);
+              Model model = TestModels.mlp();
+              ElasticTrainer trainer =
+                  new ElasticTrainer(group, model, TestModels.config("adam", 0))) {
+            trainer.initialize(TestModels.INPUT);
             program.run(group, trainer, model);
             return trainer.getStateDigest();
           }
@@ -169,13 +174,13 @@ class ElasticityTest {
   void aNewRankZeroThatMissedABreakFollowsTheOthers() throws Exception {
     Program program =
         (group, trainer, model) -> {
-          ArrayDataset data = Nets.samples(model, SAMPLES, ElasticSampler.inOrder(10));
+          ArrayDataset data = TestModels.samples(model, SAMPLES, ElasticSampler.inOrder(10));
           for (int epoch = 0; epoch < 3; epoch++) {
             for (Batch batch : trainer.iterateDataset(data)) {
               if (trainer.getStepCount() == 3) {
                 group.recoverRanks(0);
               }
-              Nets.train(trainer, batch);
+              TestModels.train(trainer, batch);
               if (trainer.getStepCount() % 4 == 0) {
                 break;
               }
@@ -195,9 +200,9 @@ class ElasticityTest {
     List<Object> read = new CopyOnWriteArrayList<>();
     Program program =
         (group, trainer, model) -> {
-          ArrayDataset data = Nets.samples(model, 60, ElasticSampler.inOrder(10));
+          ArrayDataset data = TestModels.samples(model, 60, ElasticSampler.inOrder(10));
           for (Batch batch : trainer.iterateDataset(data)) {
-            Nets.train(trainer, batch);
+            TestModels.train(trainer, batch);
             if (trainer.getStepCount() == 2) {
               group.extendTo(4);
               extended.countDown();
@@ -221,14 +226,14 @@ class ElasticityTest {
   private static String stepUntil(ProcessGroup group, Model model, Predicate<ElasticTrainer> done) {
     try (model;
         ElasticTrainer trainer =
-            new ElasticTrainer(group, model, Nets.config("adam", group.rank()))) {
-      trainer.initialize(Nets.INPUT);
+            new ElasticTrainer(group, model, TestModels.config("adam", group.rank()))) {
+      trainer.initialize(TestModels.INPUT);
       while (!done.test(trainer)) {
         try (NDManager scope = trainer.getManager().newSubManager();
             GradientCollector collector = trainer.newGradientCollector()) {
           collector.backward(
               trainer
-                  .forward(new NDList(scope.randomNormal(new Shape(4, Nets.FEATURES))))
+                  .forward(new NDList(scope.randomNormal(new Shape(4, TestModels.FEATURES))))
                   .head()
                   .square()
                   .mean());
@@ -241,7 +246,7 @@ class ElasticityTest {
 
   /** A model that runs a hook whenever the array of its last parameter is asked for. */
   private static Model watched(Runnable hook) {
-    Model model = Nets.mlp();
+    Model model = TestModels.mlp();
     NDArray real = model.getNDManager().ones(new Shape(3));
     InvocationHandler spy =
         (_, method, args) -> {
@@ -323,7 +328,7 @@ class ElasticityTest {
                           try (ProcessGroup group = connect(rank, false)) {
                             return stepUntil(
                                 group,
-                                Nets.mlp(),
+                                TestModels.mlp(),
                                 _ -> {
                                   underWay.countDown();
                                   return group.size() == 4 && group.view().active().size() == 3;
@@ -333,7 +338,7 @@ class ElasticityTest {
             .toList();
     underWay.await();
     try (ProcessGroup group = connect(3, true)) {
-      assertThatThrownBy(() -> stepUntil(group, Nets.model(Nets.linear(2)), _ -> true))
+      assertThatThrownBy(() -> stepUntil(group, TestModels.model(TestModels.linear(2)), _ -> true))
           .hasMessageContainingAll("rank 3 differs", "2 parameters of 18 values");
     }
     assertThat(founders.get(0).get()).isEqualTo(founders.get(2).get());
@@ -343,18 +348,18 @@ class ElasticityTest {
   static final class Sleeper {
     public static void main(String[] args) throws Exception {
       try (ProcessGroup group = ProcessGroup.connect();
-          Model model = Nets.mlp();
+          Model model = TestModels.mlp();
           ElasticTrainer trainer =
-              new ElasticTrainer(group, model, Nets.config("adam", group.rank()))) {
-        trainer.initialize(Nets.INPUT);
-        ArrayDataset training = Nets.samples(model, SAMPLES, ElasticSampler.shuffled(10, 7));
+              new ElasticTrainer(group, model, TestModels.config("adam", group.rank()))) {
+        trainer.initialize(TestModels.INPUT);
+        ArrayDataset training = TestModels.samples(model, SAMPLES, ElasticSampler.shuffled(10, 7));
         while (trainer.isCatchingUp()
             || group.view().epoch() < 2
             || group.view().active().size() < 3) {
           EasyTrain.fit(trainer, 1, training, null);
           System.out.println("trained with " + group.view().active());
         }
-        Nets.assertIdentical(group, trainer);
+        TestModels.assertIdentical(group, trainer);
       }
     }
   }

@@ -32,10 +32,10 @@ class LoopsTest {
         ranks,
         options -> options.onFailure(policy),
         group -> {
-          try (Model model = Nets.mlp();
+          try (Model model = TestModels.mlp();
               ElasticTrainer trainer =
-                  new ElasticTrainer(group, model, Nets.config("sgd", group.rank()))) {
-            trainer.initialize(Nets.INPUT);
+                  new ElasticTrainer(group, model, TestModels.config("sgd", group.rank()))) {
+            trainer.initialize(TestModels.INPUT);
             loop.run(group, trainer, model);
           }
         });
@@ -48,9 +48,12 @@ class LoopsTest {
         FailurePolicy.CONTINUE,
         (group, trainer, model) -> {
           EasyTrain.fit(
-              trainer, 2, Nets.samples(model, 5 + 20 * group.rank(), Nets.plain(10)), null);
+              trainer,
+              2,
+              TestModels.samples(model, 5 + 20 * group.rank(), TestModels.plain(10)),
+              null);
           assertThat(trainer.getStepCount()).isEqualTo(2 * 5);
-          Nets.assertIdentical(group, trainer);
+          TestModels.assertIdentical(group, trainer);
         });
   }
 
@@ -60,19 +63,20 @@ class LoopsTest {
         2,
         FailurePolicy.CONTINUE,
         (group, trainer, model) -> {
-          ArrayDataset data = Nets.samples(model, 100, ElasticSampler.inOrder(10));
+          ArrayDataset data = TestModels.samples(model, 100, ElasticSampler.inOrder(10));
           for (int epoch = 0; epoch < 2; epoch++) {
             Batch first = trainer.iterateDataset(data).iterator().next();
             assertThat(first.getIndices().getFirst()).isEqualTo(10L * group.rank());
             assertThat(List.of(first.getProgress(), first.getProgressTotal()))
                 .containsExactly(20L, 100L);
-            Nets.train(trainer, first);
+            TestModels.train(trainer, first);
           }
           // Every rank has the first batch of another dataset, and the rest is divided.
-          EasyTrain.fit(trainer, 1, Nets.samples(model, 70, ElasticSampler.inOrder(10)), null);
+          EasyTrain.fit(
+              trainer, 1, TestModels.samples(model, 70, ElasticSampler.inOrder(10)), null);
           assertThat(trainer.getStepCount()).isEqualTo(2 + 4);
 
-          Nets.assertIdentical(group, trainer);
+          TestModels.assertIdentical(group, trainer);
         });
   }
 
@@ -89,7 +93,7 @@ class LoopsTest {
             }
             // Outside the trainer's passes, and of different sizes.
             Batch batch =
-                Nets.samples(model, 30, Nets.plain(10 + 5 * group.rank()))
+                TestModels.samples(model, 30, TestModels.plain(10 + 5 * group.rank()))
                     .getData(model.getNDManager())
                     .iterator()
                     .next();
@@ -99,7 +103,7 @@ class LoopsTest {
               assertThat(trainer.getStepCount()).isZero();
             }
             trainer.step();
-            results.put(policy, Nets.weights(model));
+            results.put(policy, TestModels.weights(model));
           });
     }
     assertThat(results.get(FailurePolicy.THROW)).isEqualTo(results.get(FailurePolicy.CONTINUE));
@@ -116,11 +120,11 @@ class LoopsTest {
             EasyTrain.trainBatch(
                 trainer,
                 trainer
-                    .iterateDataset(Nets.samples(model, 40, ElasticSampler.inOrder(10)))
+                    .iterateDataset(TestModels.samples(model, 40, ElasticSampler.inOrder(10)))
                     .iterator()
                     .next());
             trainer.step(group.rank() == 0 ? 7 : 0);
-            results.put(group.size(), Nets.weights(model));
+            results.put(group.size(), TestModels.weights(model));
           });
     }
     assertThat(results.get(2)).containsExactly(results.get(1), within(1e-6f));
@@ -132,13 +136,14 @@ class LoopsTest {
         4,
         top -> {
           try (ProcessGroup pair = top.subgroup(List.of(top.rank() % 2, top.rank() % 2 + 2));
-              Model model = Nets.mlp();
+              Model model = TestModels.mlp();
               ElasticTrainer trainer =
-                  new ElasticTrainer(pair, model, Nets.config("adam", top.rank()))) {
-            trainer.initialize(Nets.INPUT);
-            EasyTrain.fit(trainer, 1, Nets.samples(model, 100, ElasticSampler.inOrder(10)), null);
+                  new ElasticTrainer(pair, model, TestModels.config("adam", top.rank()))) {
+            trainer.initialize(TestModels.INPUT);
+            EasyTrain.fit(
+                trainer, 1, TestModels.samples(model, 100, ElasticSampler.inOrder(10)), null);
             assertThat(trainer.getStepCount()).isEqualTo(5);
-            Nets.assertIdentical(pair, trainer);
+            TestModels.assertIdentical(pair, trainer);
           }
         });
   }
@@ -149,7 +154,8 @@ class LoopsTest {
         2,
         FailurePolicy.CONTINUE,
         (group, trainer, model) -> {
-          ArrayDataset data = Nets.samples(model, 100, ElasticSampler.shuffled(10, group.rank()));
+          ArrayDataset data =
+              TestModels.samples(model, 100, ElasticSampler.shuffled(10, group.rank()));
           assertThatThrownBy(() -> EasyTrain.fit(trainer, 1, data, null))
               .hasMessageContainingAll("rank 1", "same samples, batch size and seed");
           model.getBlock().getChildren().valueAt(0).freezeParameters(group.rank() == 1);
@@ -158,10 +164,10 @@ class LoopsTest {
     LocalRanks.threads(
         2,
         group -> {
-          try (Model model = Nets.model(Nets.linear(2 + group.rank()));
-              Trainer trainer = new ElasticTrainer(group, model, Nets.config("sgd", 0))) {
+          try (Model model = TestModels.model(TestModels.linear(2 + group.rank()));
+              Trainer trainer = new ElasticTrainer(group, model, TestModels.config("sgd", 0))) {
             assertThatThrownBy(trainer::step).hasMessageContaining("Call trainer.initialize");
-            assertThatThrownBy(() -> trainer.initialize(Nets.INPUT))
+            assertThatThrownBy(() -> trainer.initialize(TestModels.INPUT))
                 .hasMessageContaining("The trainer of rank 1 differs");
           }
         });
@@ -172,20 +178,22 @@ class LoopsTest {
     LocalRanks.threads(
         2,
         group -> {
-          try (Model model = Nets.model(Nets.linear(Nets.CLASSES));
-              ElasticTrainer trainer = new ElasticTrainer(group, model, Nets.config("adam", 0))) {
+          try (Model model = TestModels.model(TestModels.linear(TestModels.CLASSES));
+              ElasticTrainer trainer =
+                  new ElasticTrainer(group, model, TestModels.config("adam", 0))) {
             NDArray turned =
                 model
                     .getNDManager()
-                    .randomNormal(new Shape(Nets.FEATURES, Nets.CLASSES))
+                    .randomNormal(new Shape(TestModels.FEATURES, TestModels.CLASSES))
                     .transpose();
-            model.getBlock().initialize(model.getNDManager(), DataType.FLOAT32, Nets.INPUT);
+            model.getBlock().initialize(model.getNDManager(), DataType.FLOAT32, TestModels.INPUT);
             model.getBlock().getParameters().valueAt(0).getArray().intern(turned);
-            trainer.initialize(Nets.INPUT);
-            float[] before = Nets.weights(model);
-            EasyTrain.fit(trainer, 1, Nets.samples(model, 45, ElasticSampler.inOrder(10)), null);
-            assertThat(Nets.weights(model)[0]).isNotEqualTo(before[0]);
-            Nets.assertIdentical(group, trainer);
+            trainer.initialize(TestModels.INPUT);
+            float[] before = TestModels.weights(model);
+            EasyTrain.fit(
+                trainer, 1, TestModels.samples(model, 45, ElasticSampler.inOrder(10)), null);
+            assertThat(TestModels.weights(model)[0]).isNotEqualTo(before[0]);
+            TestModels.assertIdentical(group, trainer);
           }
         });
   }

@@ -35,10 +35,13 @@ class ParityTest {
     Model model = trainer.getModel();
     try (model;
         trainer) {
-      trainer.initialize(Nets.INPUT);
+      trainer.initialize(TestModels.INPUT);
       EasyTrain.fit(
-          trainer, 2, Nets.samples(model, samples, sampler), Nets.samples(model, 301, sampler));
-      return new Result(Nets.weights(model), trainer.getTrainingResult().getEvaluations());
+          trainer,
+          2,
+          TestModels.samples(model, samples, sampler),
+          TestModels.samples(model, 301, sampler));
+      return new Result(TestModels.weights(model), trainer.getTrainingResult().getEvaluations());
     }
   }
 
@@ -50,14 +53,15 @@ class ParityTest {
       GradientCompression compression,
       BiConsumer<Result, Result> check)
       throws Exception {
-    Result alone = fit(net.get().newTrainer(Nets.config(optimizer, 0)), samples, Nets.plain(128));
+    Result alone =
+        fit(net.get().newTrainer(TestModels.config(optimizer, 0)), samples, TestModels.plain(128));
     Set<String> endings = ConcurrentHashMap.newKeySet();
     LocalRanks.threads(
         4,
         group -> {
           Trainer trainer =
               new ElasticTrainer(
-                  group, net.get(), Nets.config(optimizer, group.rank()), compression);
+                  group, net.get(), TestModels.config(optimizer, group.rank()), compression);
           Result result = fit(trainer, samples, ElasticSampler.inOrder(32));
           endings.add(Arrays.toString(result.weights) + new TreeMap<>(result.evaluations));
           check.accept(result, alone);
@@ -79,7 +83,7 @@ class ParityTest {
   @CsvSource({"sgd, 3200", "adam, 3200", "adamw, 3200", "sgd, 3143", "adam, 3075"})
   void fourRanksMatchOneProcess(String optimizer, int samples) throws Exception {
     compare(
-        Nets::mlp,
+        TestModels::mlp,
         optimizer,
         samples,
         GradientCompression.NONE,
@@ -100,7 +104,7 @@ class ParityTest {
   @Test
   void compressedGradientsComeClose() throws Exception {
     compare(
-        Nets::mlp,
+        TestModels::mlp,
         "sgd",
         3143,
         GradientCompression.BFLOAT16,
@@ -111,12 +115,14 @@ class ParityTest {
   void frozenUnusedAndSharedParametersFareAsInOneProcess() throws Exception {
     Supplier<Model> net =
         () -> {
-          Block frozen = Nets.linear(Nets.FEATURES);
+          Block frozen = TestModels.linear(TestModels.FEATURES);
           frozen.freezeParameters(true);
-          Block shared = Nets.linear(Nets.FEATURES);
+          Block shared = TestModels.linear(TestModels.FEATURES);
           Block firstOnly =
-              new ParallelBlock(List::getFirst, List.of(Nets.linear(Nets.CLASSES), Nets.linear(5)));
-          return Nets.model(frozen, shared, Activation.tanhBlock(), shared, firstOnly);
+              new ParallelBlock(
+                  List::getFirst,
+                  List.of(TestModels.linear(TestModels.CLASSES), TestModels.linear(5)));
+          return TestModels.model(frozen, shared, Activation.tanhBlock(), shared, firstOnly);
         };
     compare(
         net,
@@ -128,17 +134,19 @@ class ParityTest {
 
   @Test
   void runningMeansAreThoseOfAllSamples() throws Exception {
-    Supplier<Model> net = () -> Nets.model(BatchNorm.builder().build(), Nets.linear(Nets.CLASSES));
+    Supplier<Model> net =
+        () -> TestModels.model(BatchNorm.builder().build(), TestModels.linear(TestModels.CLASSES));
     compare(
         net,
         "sgd",
         3077,
         GradientCompression.NONE,
         (ranks, alone) -> {
-          int means = 2 * Nets.FEATURES;
-          assertThat(Arrays.copyOfRange(ranks.weights, means, means + Nets.FEATURES))
+          int means = 2 * TestModels.FEATURES;
+          assertThat(Arrays.copyOfRange(ranks.weights, means, means + TestModels.FEATURES))
               .containsExactly(
-                  Arrays.copyOfRange(alone.weights, means, means + Nets.FEATURES), within(1e-6f));
+                  Arrays.copyOfRange(alone.weights, means, means + TestModels.FEATURES),
+                  within(1e-6f));
           assertThat(distance(ranks, alone)).isLessThan(0.3);
         });
   }

@@ -5,7 +5,7 @@ import io.muster.ProcessGroup;
 import io.muster.core.MusterException;
 import io.muster.core.RankFailedException;
 import io.muster.spawn.Job;
-import io.muster.spawn.Launch;
+import io.muster.spawn.LaunchSpec;
 import io.muster.spawn.LocalRendezvous;
 import io.muster.spawn.RankProcess;
 import io.muster.spawn.Supervisor;
@@ -56,20 +56,20 @@ public final class LocalRanks {
     all.putAll(environment);
     try (LocalRendezvous rendezvous = new LocalRendezvous(Secret.from(all));
         Job job = new Job()) {
-      Launch launch =
-          new Launch(
-              Launching.command(mainClass, args),
-              Launch.Slots.all(checked(size)),
+      LaunchSpec launch =
+          new LaunchSpec(
+              RankLaunches.command(mainClass, args),
+              LaunchSpec.Slots.all(checked(size)),
               rendezvous.uri(),
               environment,
               true);
       RankProcess failed =
           new Supervisor(job, launch, rendezvous, 0, true, _ -> {}).run().orElse(null);
       if (failed != null) {
-        throw Launching.failureOf(failed);
+        throw RankLaunches.failureOf(failed);
       }
     } catch (IOException e) {
-      throw Launching.cannotStart(e);
+      throw RankLaunches.cannotStart(e);
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
       throw new MusterException("Interrupted; the ranks were stopped.", e);

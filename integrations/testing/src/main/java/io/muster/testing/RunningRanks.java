@@ -6,7 +6,7 @@ import io.muster.core.OperationTimeoutException;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
 import io.muster.spawn.Job;
-import io.muster.spawn.Launch;
+import io.muster.spawn.LaunchSpec;
 import io.muster.spawn.LocalRendezvous;
 import io.muster.spawn.RankProcess;
 import io.muster.transport.wire.Secret;
@@ -34,14 +34,14 @@ import java.util.function.Consumer;
  * }
  */
 public final class RunningRanks implements AutoCloseable {
-  private static final Duration PATIENCE = Duration.ofMinutes(2);
+  private static final Duration TIMEOUT = Duration.ofMinutes(2);
 
-  private static final class Life {
-    final Launch launch;
+  private static final class StartedRank {
+    final LaunchSpec launch;
     final RankProcess process;
     volatile boolean killed;
 
-    Life(Launch launch, RankProcess process) {
+    StartedRank(LaunchSpec launch, RankProcess process) {
       this.launch = launch;
       this.process = process;
     }
@@ -51,11 +51,11 @@ public final class RunningRanks implements AutoCloseable {
   private final Map<String, String> environment;
   private final Job job;
   private final LocalRendezvous rendezvous;
-  private final Map<Integer, Life> latest = new ConcurrentHashMap<>();
+  private final Map<Integer, StartedRank> latest = new ConcurrentHashMap<>();
 
   RunningRanks(int size, Consumer<GroupOptions.Builder> change) {
     this.size = size;
-    GroupOptions options = Launching.sample(size, change);
+    GroupOptions options = RankLaunches.optionsOf(size, change);
     environment =
         Map.of(
             Secret.VARIABLE,
@@ -68,8 +68,8 @@ public final class RunningRanks implements AutoCloseable {
             Durations.format(Durations.toNanos(options.failureTimeout())),
             "MUSTER_ON_FAILURE",
             options.onFailure().name());
-    job = Launching.io(Job::new);
-    rendezvous = Launching.rendezvousFor(options);
+    job = RankLaunches.unchecked(Job::new);
+    rendezvous = RankLaunches.rendezvousFor(options);
   }
 
   /** Returns the group's rendezvous, so that the test itself can connect as a rank. */
@@ -97,48 +97,50 @@ public final class RunningRanks implements AutoCloseable {
   /** Starts a rank's program again, as a joiner. Kills its last process if that still runs. */
   public void replace(int rank) {
     kill(rank);
-    start(life(rank).launch, rank, true);
+    start(latestOf(rank).launch, rank, true);
   }
 
   /** Replaces a rank like {@link #replace(int)}, with another program. */
   public void replace(int rank, Class<?> mainClass, String... args) {
     kill(rank);
-    start(launch(life(rank).launch.slots().size(), mainClass, args), rank, true);
+    start(launch(latestOf(rank).launch.slots().size(), mainClass, args), rank, true);
   }
 
-  private Launch launch(int size, Class<?> mainClass, String[] args) {
-    return new Launch(
-        Launching.command(mainClass, args),
-        Launch.Slots.all(size),
+  private LaunchSpec launch(int size, Class<?> mainClass, String[] args) {
+    return new LaunchSpec(
+        RankLaunches.command(mainClass, args),
+        LaunchSpec.Slots.all(size),
         rendezvous.uri(),
         environment,
         true);
   }
 
-  private void start(Launch launch, int rank, boolean joining) {
-    Life last = latest.get(rank);
+  private void start(LaunchSpec launch, int rank, boolean joining) {
+    StartedRank last = latest.get(rank);
     if (last != null && last.process.isAlive()) {
       throw new IllegalStateException(
           "Rank " + rank + " is still running. Kill it first, or replace it.");
     }
-    latest.put(rank, new Life(launch, Launching.io(() -> job.start(launch, rank, joining))));
+    latest.put(
+        rank,
+        new StartedRank(launch, RankLaunches.unchecked(() -> job.start(launch, rank, joining))));
   }
 
   /** Ends a rank's process with SIGKILL, if it still runs, and waits until it has gone. */
   public void kill(int rank) {
-    Life life = life(rank);
-    life.killed |= life.process.isAlive();
-    life.process.kill();
+    StartedRank started = latestOf(rank);
+    started.killed |= started.process.isAlive();
+    started.process.kill();
   }
 
   /** Freezes a rank's process with SIGSTOP. */
   public void pause(int rank) {
-    life(rank).process.signal("STOP");
+    latestOf(rank).process.signal("STOP");
   }
 
   /** Lets a paused process run again. */
   public void resume(int rank) {
-    life(rank).process.signal("CONT");
+    latestOf(rank).process.signal("CONT");
   }
 
   /**
@@ -146,8 +148,8 @@ public final class RunningRanks implements AutoCloseable {
    * line.
    */
   public String awaitOutput(int rank, String text) {
-    RankProcess process = life(rank).process;
-    String line = process.awaitLine(text, PATIENCE);
+    RankProcess process = latestOf(rank).process;
+    String line = process.awaitLine(text, TIMEOUT);
     if (line == null) {
       throw new MusterException(
           "Rank " + rank + " never printed \"" + text + "\".\n" + process.lastErrors());
@@ -157,8 +159,8 @@ public final class RunningRanks implements AutoCloseable {
 
   /** Waits until a rank's latest process has ended, and returns its exit status. */
   public int awaitExit(int rank) {
-    RankProcess process = life(rank).process;
-    if (!process.awaitExit(PATIENCE)) {
+    RankProcess process = latestOf(rank).process;
+    if (!process.awaitExit(TIMEOUT)) {
       throw new OperationTimeoutException(
           "Rank " + rank + " is still running.\n" + process.lastErrors(), List.of(rank));
     }
@@ -171,37 +173,38 @@ public final class RunningRanks implements AutoCloseable {
    * @throws io.muster.core.RankFailedException as soon as one that was not killed has failed
    */
   public void awaitSuccess() {
-    long deadlineNs = System.nanoTime() + PATIENCE.toNanos();
-    List<Life> running = new ArrayList<>(latest.values());
+    long deadlineNs = System.nanoTime() + TIMEOUT.toNanos();
+    List<StartedRank> running = new ArrayList<>(latest.values());
     while (!running.isEmpty()) {
       if (System.nanoTime() - deadlineNs > 0) {
-        List<Integer> ranks = running.stream().map(life -> life.process.rank()).toList();
+        List<Integer> ranks = running.stream().map(started -> started.process.rank()).toList();
         throw new OperationTimeoutException("Still running: " + Ranks.name(ranks) + ".", ranks);
       }
-      running.removeIf(life -> life.process.awaitExit(Duration.ofMillis(10)) && succeeded(life));
+      running.removeIf(
+          started -> started.process.awaitExit(Duration.ofMillis(10)) && succeeded(started));
     }
   }
 
-  private static boolean succeeded(Life life) {
-    if (!life.killed && life.process.status() != 0) {
-      throw Launching.failureOf(life.process);
+  private static boolean succeeded(StartedRank started) {
+    if (!started.killed && started.process.status() != 0) {
+      throw RankLaunches.failureOf(started.process);
     }
     return true;
   }
 
-  private Life life(int rank) {
-    Life life = latest.get(rank);
-    if (life == null) {
+  private StartedRank latestOf(int rank) {
+    StartedRank started = latest.get(rank);
+    if (started == null) {
       throw new IllegalArgumentException(
           "Rank " + rank + " has not been started. Call run or runAll first.");
     }
-    return life;
+    return started;
   }
 
   /** Stops every process that still runs. */
   @Override
   public void close() {
-    latest.values().forEach(life -> life.process.kill());
+    latest.values().forEach(started -> started.process.kill());
     job.close();
     rendezvous.close();
   }

@@ -30,7 +30,8 @@ final class ThreadRanks {
   }
 
   void run() {
-    try (LocalRendezvous rendezvous = Launching.rendezvousFor(Launching.sample(size, options))) {
+    try (LocalRendezvous rendezvous =
+        RankLaunches.rendezvousFor(RankLaunches.optionsOf(size, options))) {
       List<Thread> threads = new ArrayList<>();
       for (int rank = 0; rank < size; rank++) {
         GroupOptions.Builder builder =

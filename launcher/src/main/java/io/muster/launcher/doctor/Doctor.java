@@ -31,12 +31,12 @@ public record Doctor(Map<String, String> environment, int ranks) {
 
   /** Runs every check. */
   public List<Finding> examine() throws IOException, InterruptedException {
-    String trial =
-        outputOf(Jvm.command(List.of(), Jvm.classPath(), Trial.class.getName(), List.of()));
+    String probeOutput =
+        outputOf(Jvm.command(List.of(), Jvm.classPath(), JvmProbe.class.getName(), List.of()));
     return List.of(
         java(),
-        flags(trial),
-        kernels(trial),
+        flags(probeOutput),
+        kernels(probeOutput),
         sharedMemory(),
         cores(),
         variables(),
@@ -75,25 +75,27 @@ public record Doctor(Map<String, String> environment, int ranks) {
                 + " first on the PATH");
   }
 
-  private static Finding flags(String trial) {
+  private static Finding flags(String probeOutput) {
     String options = String.join(" ", Jvm.OPTIONS);
-    if (trial.endsWith(Trial.AERON_WORKS)) {
-      return Finding.ok("flags", Trial.AERON_WORKS + " with " + options);
+    if (probeOutput.endsWith(JvmProbe.AERON_WORKS)) {
+      return Finding.ok("flags", JvmProbe.AERON_WORKS + " with " + options);
     }
     return Finding.warn(
         "flags",
-        "with " + options + ": " + trial.lines().reduce("", (_, last) -> last),
+        "with " + options + ": " + probeOutput.lines().reduce("", (_, last) -> last),
         "use a full JDK 25, and check JDK_JAVA_OPTIONS and JAVA_TOOL_OPTIONS");
   }
 
-  private static Finding kernels(String trial) {
+  private static Finding kernels(String probeOutput) {
     String fact =
-        lineAfter(Trial.KERNELS, trial)
+        lineAfter(JvmProbe.KERNELS, probeOutput)
             .orElse("unknown, because a JVM with the launcher's flags did not start");
     return fact.startsWith(NativeLibrary.IN_USE)
         ? Finding.ok("kernels", fact)
         : Finding.warn(
-            "kernels", fact, lineAfter(Trial.KERNELS_MEND, trial).orElse("mend the flags first"));
+            "kernels",
+            fact,
+            lineAfter(JvmProbe.KERNELS_FIX, probeOutput).orElse("fix the flags first"));
   }
 
   private static Optional<String> lineAfter(String prefix, String text) {

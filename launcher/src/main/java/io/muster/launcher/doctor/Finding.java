@@ -3,9 +3,9 @@ package io.muster.launcher.doctor;
 import java.util.Locale;
 
 /** The result of one check. */
-public record Finding(Grade grade, String subject, String fact, String mend) {
+public record Finding(Severity severity, String subject, String fact, String fix) {
   /** How much it matters. */
-  public enum Grade {
+  public enum Severity {
     OK,
     /** Jobs run, but slower or less simply than they could. */
     WARN,
@@ -14,24 +14,25 @@ public record Finding(Grade grade, String subject, String fact, String mend) {
   }
 
   static Finding ok(String subject, String fact) {
-    return new Finding(Grade.OK, subject, fact, "");
+    return new Finding(Severity.OK, subject, fact, "");
   }
 
-  static Finding warn(String subject, String fact, String mend) {
-    return new Finding(Grade.WARN, subject, fact, mend);
+  static Finding warn(String subject, String fact, String fix) {
+    return new Finding(Severity.WARN, subject, fact, fix);
   }
 
-  static Finding fail(String subject, String fact, String mend) {
-    return new Finding(Grade.FAIL, subject, fact, mend);
+  static Finding fail(String subject, String fact, String fix) {
+    return new Finding(Severity.FAIL, subject, fact, fix);
   }
 
-  public boolean isFault() {
-    return grade == Grade.FAIL;
+  public boolean isFailure() {
+    return severity == Severity.FAIL;
   }
 
   @Override
   public String toString() {
-    String line = "%-4s  %-13s  %s".formatted(grade.name().toLowerCase(Locale.ROOT), subject, fact);
-    return mend.isEmpty() ? line : line + "\n" + " ".repeat(21) + "mend: " + mend;
+    String line =
+        "%-4s  %-13s  %s".formatted(severity.name().toLowerCase(Locale.ROOT), subject, fact);
+    return fix.isEmpty() ? line : line + "\n" + " ".repeat(21) + "fix: " + fix;
   }
 }

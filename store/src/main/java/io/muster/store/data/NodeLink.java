@@ -19,47 +19,48 @@ import org.jspecify.annotations.Nullable;
 
 /** This process's connections to one node, and its mapping of that node's pool. Thread-safe. */
 public final class NodeLink implements AutoCloseable {
-  private static final int MAX_IDLE_PIPES = 16;
+  private static final int MAX_IDLE_CONNECTIONS = 16;
 
-  private interface Talk<T> {
-    T on(Pipe pipe) throws IOException;
+  private interface Exchange<T> {
+    T on(DataConnection connection) throws IOException;
   }
 
-  private final NodeInfo card;
+  private final NodeInfo info;
   private final EventLoop loop;
-  private final Duration patience;
-  private final @Nullable Mapping mapping;
-  private final Set<Pipe> all = new HashSet<>();
-  private final Deque<Pipe> idle = new ArrayDeque<>();
-  private final Set<Dial> dials = ConcurrentHashMap.newKeySet();
+  private final Duration timeout;
+  private final @Nullable PoolMapping mapping;
+  private final Set<DataConnection> connections = new HashSet<>();
+  private final Deque<DataConnection> idle = new ArrayDeque<>();
+  private final Set<NodeConnector> connectors = ConcurrentHashMap.newKeySet();
   private boolean closed;
 
   /** Creates a link that connects when it is first used. It maps the pool if it may and can. */
-  public NodeLink(NodeInfo card, EventLoop loop, Duration patience, boolean mayMap) {
-    this.card = card;
+  public NodeLink(NodeInfo info, EventLoop loop, Duration timeout, boolean mayMap) {
+    this.info = info;
     this.loop = loop;
-    this.patience = patience;
-    mapping = mayMap && !card.folder().isEmpty() ? map(card) : null;
+    this.timeout = timeout;
+    mapping = mayMap && !info.folder().isEmpty() ? map(info) : null;
   }
 
-  private static @Nullable Mapping map(NodeInfo card) {
+  private static @Nullable PoolMapping map(NodeInfo info) {
     try {
-      return new Mapping(SharedMemory.folder(card.folder()).resolve(Mapping.FILE), card.capacity());
+      return new PoolMapping(
+          SharedMemory.folder(info.folder()).resolve(PoolMapping.FILE), info.capacity());
     } catch (IOException e) {
       return null; // It has just gone, or its socket will do.
     }
   }
 
-  public NodeInfo card() {
-    return card;
+  public NodeInfo info() {
+    return info;
   }
 
   public boolean isMapped() {
     return mapping != null;
   }
 
-  private Pipe borrow() throws IOException {
-    Dial dial = new Dial();
+  private DataConnection acquire() throws IOException {
+    NodeConnector connector = new NodeConnector();
     synchronized (this) {
       if (closed) {
         throw new IOException("it has left the store");
@@ -67,66 +68,66 @@ public final class NodeLink implements AutoCloseable {
       if (!idle.isEmpty()) {
         return idle.pop();
       }
-      dials.add(dial);
+      connectors.add(connector);
     }
-    Pipe pipe;
+    DataConnection connection;
     try {
-      pipe = dial.open(loop, card, patience);
+      connection = connector.open(loop, info, timeout);
     } finally {
-      dials.remove(dial);
+      connectors.remove(connector);
     }
     synchronized (this) {
       if (closed) {
-        pipe.close();
+        connection.close();
         throw new IOException("it has left the store");
       }
-      all.add(pipe);
+      connections.add(connection);
     }
-    var _ = use(pipe, this::greet);
-    return pipe;
+    var _ = runOn(connection, this::hello);
+    return connection;
   }
 
-  private long greet(Pipe pipe) throws IOException {
-    Decoder answer = pipe.ask(Encoder.of(Request.HELLO));
-    if (answer.getLong() != card.id()) {
+  private long hello(DataConnection connection) throws IOException {
+    Decoder answer = connection.request(Encoder.of(RequestType.HELLO));
+    if (answer.getLong() != info.id()) {
       throw new ConnectException("another node has its port");
     }
     return answer.getLong();
   }
 
   /** Has an exchange, and gives up the pipe if that breaks off. */
-  private <T> T use(Pipe pipe, Talk<T> talk) throws IOException {
+  private <T> T runOn(DataConnection connection, Exchange<T> exchange) throws IOException {
     try {
-      return talk.on(pipe);
+      return exchange.on(connection);
     } catch (IOException | RuntimeException | Error e) {
-      discard(pipe);
+      discard(connection);
       throw e;
     }
   }
 
-  private <T> T call(Talk<T> talk) throws IOException {
-    Pipe pipe = borrow();
-    T result = use(pipe, talk);
-    giveBack(pipe);
+  private <T> T call(Exchange<T> exchange) throws IOException {
+    DataConnection connection = acquire();
+    T result = runOn(connection, exchange);
+    recycle(connection);
     return result;
   }
 
-  private synchronized void giveBack(Pipe pipe) {
-    if (closed || idle.size() == MAX_IDLE_PIPES) {
-      discard(pipe);
+  private synchronized void recycle(DataConnection connection) {
+    if (closed || idle.size() == MAX_IDLE_CONNECTIONS) {
+      discard(connection);
     } else {
-      idle.push(pipe);
+      idle.push(connection);
     }
   }
 
-  private synchronized void discard(Pipe pipe) {
-    all.remove(pipe);
-    pipe.close();
+  private synchronized void discard(DataConnection connection) {
+    connections.remove(connection);
+    connection.close();
   }
 
   /** Returns the bytes that the node has in use. Throws {@link ConnectException} if it is dead. */
   public long hello() throws IOException {
-    return call(this::greet);
+    return call(this::hello);
   }
 
   /** Fills the target from a copy. Returns false, having spoilt it, if the copy is gone. */
@@ -135,50 +136,56 @@ public final class NodeLink implements AutoCloseable {
       return mapping.read(copy, offset, target);
     }
     return call(
-        pipe -> {
-          if (!pipe.ask(
-                  Encoder.of(Request.READ)
+        connection -> {
+          if (!connection
+              .request(
+                  Encoder.of(RequestType.READ)
                       .putLong(copy.stamp())
                       .putLong(offset)
                       .putLong(target.byteSize()))
               .getBoolean()) {
             return false;
           }
-          pipe.read(target);
-          return pipe.receive().getBoolean();
+          connection.read(target);
+          return connection.receive().getBoolean();
         });
   }
 
   /** Has the node free a copy that the index no longer names, once this much time has passed. */
   public void drop(ReplicaRef copy, long afterUs) throws IOException {
-    var _ = call(pipe -> pipe.ask(Encoder.of(Request.DROP).putLong(copy.stamp()).putLong(afterUs)));
+    var _ =
+        call(
+            connection ->
+                connection.request(
+                    Encoder.of(RequestType.DROP).putLong(copy.stamp()).putLong(afterUs)));
   }
 
   /** Writes a copy that the index has yet to name, or returns null if the node has no room. */
   public @Nullable Reservation write(String key, Payload value, long usedUs, boolean mayEvict)
       throws IOException {
-    Pipe pipe = borrow();
+    DataConnection connection = acquire();
     Encoder request =
-        Encoder.of(Request.RESERVE)
+        Encoder.of(RequestType.RESERVE)
             .putString(key)
             .putLong(value.size())
             .putLong(usedUs)
             .putBoolean(mayEvict);
-    Decoder answer = use(pipe, _ -> pipe.ask(request));
+    Decoder answer = runOn(connection, _ -> connection.request(request));
     if (!answer.getBoolean()) {
-      giveBack(pipe);
+      recycle(connection);
       return null;
     }
-    return use(pipe, _ -> fill(new Reservation(pipe, ReplicaRef.decode(answer)), value));
+    return runOn(
+        connection, _ -> fill(new Reservation(connection, ReplicaRef.decode(answer)), value));
   }
 
   private Reservation fill(Reservation reservation, Payload value) throws IOException {
     if (mapping != null) {
       mapping.write(reservation.copy, value);
     } else {
-      reservation.pipe.send(Encoder.of(Request.FILL));
-      reservation.pipe.write(value);
-      reservation.pipe.receive();
+      reservation.connection.send(Encoder.of(RequestType.FILL));
+      reservation.connection.write(value);
+      reservation.connection.receive();
     }
     return reservation;
   }
@@ -187,11 +194,11 @@ public final class NodeLink implements AutoCloseable {
    * A block that the node leaves alone for as long as its pipe is open, however slow the writer.
    */
   public final class Reservation {
-    private final Pipe pipe;
+    private final DataConnection connection;
     private final ReplicaRef copy;
 
-    private Reservation(Pipe pipe, ReplicaRef copy) {
-      this.pipe = pipe;
+    private Reservation(DataConnection connection, ReplicaRef copy) {
+      this.connection = connection;
       this.copy = copy;
     }
 
@@ -200,11 +207,16 @@ public final class NodeLink implements AutoCloseable {
     }
 
     /** Says whether the index names the copy. Returns whether the node is there, and keeps it. */
-    public boolean release(boolean named) {
+    public boolean release(boolean indexed) {
       try {
         boolean kept =
-            use(pipe, _ -> pipe.ask(Encoder.of(Request.RELEASE).putBoolean(named)).getBoolean());
-        giveBack(pipe);
+            runOn(
+                connection,
+                _ ->
+                    connection
+                        .request(Encoder.of(RequestType.RELEASE).putBoolean(indexed))
+                        .getBoolean());
+        recycle(connection);
         return kept;
       } catch (IOException e) {
         return false;
@@ -213,7 +225,7 @@ public final class NodeLink implements AutoCloseable {
 
     /** Leaves it to the node to find out. */
     public void abandon() {
-      discard(pipe);
+      discard(connection);
     }
   }
 
@@ -226,8 +238,8 @@ public final class NodeLink implements AutoCloseable {
       mapping.close();
     }
     closed = true;
-    dials.forEach(Dial::cancel);
-    all.forEach(Pipe::close);
+    connectors.forEach(NodeConnector::cancel);
+    connections.forEach(DataConnection::close);
     idle.clear();
   }
 }

@@ -31,7 +31,7 @@ public final class RowReader {
   private static final int MAX_PATHS_NAMED = 20;
 
   /** Wanted rows that follow each other, from an index of the result and a row of the value. */
-  private record Run(int index, int row, int count) {}
+  private record RowRange(int index, int row, int count) {}
 
   private final Payload value;
   private final long bodyAt;
@@ -78,7 +78,7 @@ public final class RowReader {
       }
     }
     List<?> all =
-        Arrays.asList(read(root, wanted, runsOf(rows), rows == null ? rowCount : rows.size()));
+        Arrays.asList(read(root, wanted, rangesOf(rows), rows == null ? rowCount : rows.size()));
     return (List<@Nullable Map<String, @Nullable Object>>) all;
   }
 
@@ -96,8 +96,8 @@ public final class RowReader {
       StoredColumn child = column.children().get(i);
       String own =
           column.kind() == Column.Kind.DICT
-              ? Nesting.path(path, child.name())
-              : Nesting.path(path, i);
+              ? NestedValues.path(path, child.name())
+              : NestedValues.path(path, i);
       paths.add(own);
       if (select(
           child, own, fields == null || fields.contains(own) ? null : fields, wanted, paths)) {
@@ -108,37 +108,37 @@ public final class RowReader {
     return any;
   }
 
-  private List<Run> runsOf(@Nullable List<Integer> rows) {
+  private List<RowRange> rangesOf(@Nullable List<Integer> rows) {
     if (rows == null) {
-      return List.of(new Run(0, 0, rowCount));
+      return List.of(new RowRange(0, 0, rowCount));
     }
-    List<Run> runs = new ArrayList<>();
+    List<RowRange> ranges = new ArrayList<>();
     int index = 0;
     for (int row : rows) {
       if (row < 0 || row >= rowCount) {
         throw new IllegalArgumentException(
             "There is no row %d: the value has %d rows.".formatted(row, rowCount));
       }
-      Run last =
-          !runs.isEmpty() && runs.getLast().row + runs.getLast().count == row
-              ? runs.removeLast()
-              : new Run(index, row, 0);
-      runs.add(new Run(last.index, last.row, last.count + 1));
+      RowRange last =
+          !ranges.isEmpty() && ranges.getLast().row + ranges.getLast().count == row
+              ? ranges.removeLast()
+              : new RowRange(index, row, 0);
+      ranges.add(new RowRange(last.index, last.row, last.count + 1));
       index++;
     }
-    return runs;
+    return ranges;
   }
 
   private @Nullable Object[] read(
-      StoredColumn column, Set<StoredColumn> wanted, List<Run> runs, int count) {
+      StoredColumn column, Set<StoredColumn> wanted, List<RowRange> ranges, int count) {
     @Nullable Object[] values = new Object[count];
-    runs.forEach(run -> readOwn(column, run, values));
+    ranges.forEach(range -> readOwn(column, range, values));
     for (int i = 0; i < column.children().size(); i++) {
       StoredColumn child = column.children().get(i);
       @Nullable Object[] items =
-          wanted.contains(child) ? read(child, wanted, runs, count) : new Object[0];
+          wanted.contains(child) ? read(child, wanted, ranges, count) : new Object[0];
       for (int row = 0; row < items.length; row++) {
-        if (items[row] != Nesting.MISSING) {
+        if (items[row] != NestedValues.MISSING) {
           insert(requireNonNull(values[row]), child.name(), i, items[row]);
         }
       }
@@ -158,38 +158,39 @@ public final class RowReader {
   }
 
   /** Reads a leaf's values, or makes the empty dicts or lists of another column. */
-  private void readOwn(StoredColumn column, Run run, @Nullable Object[] values) {
-    MemorySegment states = fetch(bodyAt + column.statesAt() + run.row, run.count);
+  private void readOwn(StoredColumn column, RowRange range, @Nullable Object[] values) {
+    MemorySegment states = fetch(bodyAt + column.statesAt() + range.row, range.count);
     IntFunction<@Nullable Object> present =
         switch (column.kind()) {
           case DICT -> _ -> new LinkedHashMap<>();
           case LIST -> _ -> new ArrayList<>();
-          case LEAF -> cellsOf(column, run);
+          case LEAF -> cellsOf(column, range);
         };
-    for (int i = 0; i < run.count; i++) {
+    for (int i = 0; i < range.count; i++) {
       byte state = states.get(ValueLayout.JAVA_BYTE, i);
-      values[run.index + i] =
+      values[range.index + i] =
           state == StoredColumn.PRESENT
               ? present.apply(i)
-              : state == StoredColumn.NULL ? null : Nesting.MISSING;
+              : state == StoredColumn.NULL ? null : NestedValues.MISSING;
     }
   }
 
-  private IntFunction<@Nullable Object> cellsOf(StoredColumn leaf, Run run) {
+  private IntFunction<@Nullable Object> cellsOf(StoredColumn leaf, RowRange range) {
     IntToLongFunction start;
     if (leaf.codec() == Codec.NDARRAY) {
-      start = i -> ((long) run.row + i) * Cells.SCALAR_BYTES;
+      start = i -> ((long) range.row + i) * CellFormat.SCALAR_BYTES;
     } else {
       MemorySegment table =
           fetch(
-              bodyAt + leaf.tableAt() + (long) run.row * Long.BYTES, (run.count + 1L) * Long.BYTES);
+              bodyAt + leaf.tableAt() + (long) range.row * Long.BYTES,
+              (range.count + 1L) * Long.BYTES);
       start = i -> table.getAtIndex(LONG, i);
     }
     long first = start.applyAsLong(0);
     MemorySegment cells =
-        fetch(bodyAt + leaf.cellsAt() + first, start.applyAsLong(run.count) - first);
+        fetch(bodyAt + leaf.cellsAt() + first, start.applyAsLong(range.count) - first);
     return i ->
-        Cells.read(
+        CellFormat.read(
             leaf.codec(),
             cells.asSlice(
                 start.applyAsLong(i) - first, start.applyAsLong(i + 1) - start.applyAsLong(i)));

@@ -12,7 +12,7 @@ import java.util.stream.LongStream;
 
 /** Turns rows into the value that {@link StoredColumn} describes. */
 public final class RowWriter {
-  private final Sink body = new Sink();
+  private final PayloadBuilder body = new PayloadBuilder();
 
   private RowWriter() {}
 
@@ -26,7 +26,7 @@ public final class RowWriter {
       throw new IllegalArgumentException(
           "The rows have too many fields: their names and places take over 16 MiB. Put them under several keys.");
     }
-    return new Sink()
+    return new PayloadBuilder()
         .number(bytes.length, Integer.BYTES)
         .bytes(bytes)
         .bytes(writer.body.toPayload())
@@ -39,7 +39,7 @@ public final class RowWriter {
       body.tag(
           value == null
               ? StoredColumn.NULL
-              : value == Nesting.MISSING ? StoredColumn.MISSING : StoredColumn.PRESENT);
+              : value == NestedValues.MISSING ? StoredColumn.MISSING : StoredColumn.PRESENT);
     }
     long cellsAt = body.size();
     long tableAt = column.kind() == Column.Kind.LEAF ? writeCells(column, values) : cellsAt;
@@ -51,8 +51,8 @@ public final class RowWriter {
               key,
               child,
               column.kind() == Column.Kind.DICT
-                  ? Nesting.child(values, key)
-                  : Nesting.child(values, children.size())));
+                  ? NestedValues.child(values, key)
+                  : NestedValues.child(values, children.size())));
     }
     return new StoredColumn(
         name,
@@ -66,7 +66,7 @@ public final class RowWriter {
 
   /** Returns where the table is. */
   private long writeCells(Column leaf, List<?> values) {
-    if (leaf.refusal().isPresent() && values.stream().anyMatch(Nesting::isPresent)) {
+    if (leaf.refusal().isPresent() && values.stream().anyMatch(NestedValues::isPresent)) {
       throw new IllegalArgumentException(
           "Cannot store %s: %s."
               .formatted(
@@ -79,10 +79,10 @@ public final class RowWriter {
     LongStream.Builder starts = LongStream.builder();
     for (Object value : values) {
       starts.add(body.size() - cellsAt);
-      if (Nesting.isPresent(value)) {
-        Cells.write(codec, requireNonNull(value), body);
+      if (NestedValues.isPresent(value)) {
+        CellFormat.write(codec, requireNonNull(value), body);
       } else if (fixed) {
-        body.bytes(new byte[Cells.SCALAR_BYTES]);
+        body.bytes(new byte[CellFormat.SCALAR_BYTES]);
       }
     }
     long tableAt = body.size();

@@ -43,19 +43,19 @@ public final class Shards {
       long first = Math.min(rank * chunk, shape[axis]);
       long[] own = shape.clone();
       own[axis] = Math.min(chunk, shape[axis] - first);
-      Stripes stripes =
-          new Stripes(whole, first * stepBytes, own[axis] * stepBytes, shape[axis] * stepBytes);
+      StridedView view =
+          new StridedView(whole, first * stepBytes, own[axis] * stepBytes, shape[axis] * stepBytes);
       shards.add(
           TensorFormat.encode(
               tensor.dtype(),
               own,
-              Payload.of(Tensors.byteSizeOf(tensor.dtype(), own), stripes::read)));
+              Payload.of(Tensors.byteSizeOf(tensor.dtype(), own), view::read)));
     }
     return shards;
   }
 
   /** Runs of one length, a stride apart, as if they were end to end. */
-  private record Stripes(MemorySegment memory, long start, long length, long stride) {
+  private record StridedView(MemorySegment memory, long start, long length, long stride) {
     void read(long offset, MemorySegment target) {
       for (long done = 0, bytes; done < target.byteSize(); done += bytes) {
         long within = (offset + done) % length;

@@ -41,7 +41,7 @@ record StoredColumn(
   }
 
   static StoredColumn decode(Decoder in, int depth) {
-    Objects.checkIndex(depth, Nesting.MAX_DEPTH + 1);
+    Objects.checkIndex(depth, NestedValues.MAX_DEPTH + 1);
     return new StoredColumn(
         in.getString(MAX_MANIFEST_BYTES),
         in.getEnum(Column.Kind.class),

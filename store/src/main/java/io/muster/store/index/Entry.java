@@ -98,7 +98,7 @@ public record Entry(
   }
 
   byte[] encode() {
-    return Index.begin()
+    return Index.newEncoder()
         .putLong(id)
         .putEnum(kind)
         .putLong(size)

@@ -39,7 +39,7 @@ public final class HazelcastSession implements AutoCloseable {
    * Before it reads its settings, Hazelcast asks for JVM flags that serve features which are off
    * here.
    */
-  private static final java.util.logging.Logger START_UP =
+  private static final java.util.logging.Logger START_UP_LOGGER =
       java.util.logging.Logger.getLogger("com.hazelcast.instance.impl.HazelcastInstanceFactory");
 
   private final HazelcastInstance instance;
@@ -56,7 +56,7 @@ public final class HazelcastSession implements AutoCloseable {
 
   /** Starts a member, which joins those at the addresses that answer, or else founds a store. */
   public static HazelcastSession member(InetAddress address, int port, List<String> others) {
-    int free = claim(address, port);
+    int free = freePort(address, port);
     String host = Addresses.literal(address);
     String own = Sockets.format(host, free);
     Config config = new Config(ExitWatch.newInstanceName()).setClusterName(CLUSTER);
@@ -91,7 +91,7 @@ public final class HazelcastSession implements AutoCloseable {
         .setEnabled(true)
         .setConnectionTimeoutSeconds(3)
         .setMembers(Stream.concat(Stream.of(own), others.stream()).distinct().toList());
-    START_UP.setFilter(
+    START_UP_LOGGER.setFilter(
         line -> !String.valueOf(line.getMessage()).contains("Java modular environment"));
     try {
       return new HazelcastSession(Hazelcast.newHazelcastInstance(config), true, own);
@@ -102,7 +102,7 @@ public final class HazelcastSession implements AutoCloseable {
   }
 
   /** Returns the port if it is free, and for zero one that is. */
-  private static int claim(InetAddress address, int port) {
+  private static int freePort(InetAddress address, int port) {
     try (ServerSocket socket = new ServerSocket(port, 1, address)) {
       return socket.getLocalPort();
     } catch (IOException e) {

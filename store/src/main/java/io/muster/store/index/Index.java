@@ -33,21 +33,21 @@ public final class Index {
     @Nullable Entry apply(@Nullable Entry entry);
   }
 
-  private final HazelcastSession grid;
+  private final HazelcastSession hazelcast;
   private final Duration timeout;
   private final IMap<String, byte[]> entries;
   private final IMap<Long, byte[]> nodes;
   private volatile boolean closed;
 
   /** Waits until the cluster answers. */
-  public Index(HazelcastSession grid, Duration timeout) {
-    this.grid = grid;
+  public Index(HazelcastSession hazelcast, Duration timeout) {
+    this.hazelcast = hazelcast;
     this.timeout = timeout;
-    entries = call(() -> grid.map("entries"));
-    nodes = call(() -> grid.map("nodes"));
+    entries = call(() -> hazelcast.map("entries"));
+    nodes = call(() -> hazelcast.map("nodes"));
   }
 
-  static Encoder begin() {
+  static Encoder newEncoder() {
     return new Encoder().putLong(Wire.greeting());
   }
 
@@ -66,7 +66,7 @@ public final class Index {
   }
 
   private <T extends @Nullable Object> T call(Supplier<T> call) {
-    RetryDeadline patience = new RetryDeadline(timeout);
+    RetryDeadline deadline = new RetryDeadline(timeout);
     boolean interrupted = false;
     try {
       while (true) {
@@ -77,9 +77,9 @@ public final class Index {
           if (closed) {
             throw new IllegalStateException("The store is closed.", e);
           }
-          patience.endure(
+          deadline.pauseOrThrow(
               "no store answers at "
-                  + grid.addresses()
+                  + hazelcast.addresses()
                   + ". Start one with `muster store serve`, or check the address.",
               e);
         }
@@ -156,20 +156,20 @@ public final class Index {
   }
 
   /** Lists a node, unless it is listed just so. */
-  public void register(NodeInfo card) {
-    byte[] bytes = card.encode();
-    if (!call(() -> Arrays.equals(nodes.get(card.id()), bytes))) {
-      var _ = this.<byte @Nullable []>call(() -> nodes.put(card.id(), bytes));
+  public void register(NodeInfo info) {
+    byte[] bytes = info.encode();
+    if (!call(() -> Arrays.equals(nodes.get(info.id()), bytes))) {
+      var _ = this.<byte @Nullable []>call(() -> nodes.put(info.id(), bytes));
     }
   }
 
-  public void unregister(NodeInfo card) {
-    var _ = call(() -> nodes.remove(card.id(), card.encode()));
+  public void unregister(NodeInfo info) {
+    var _ = call(() -> nodes.remove(info.id(), info.encode()));
   }
 
   /** Returns the address from which this process reaches the cluster. */
   public InetAddress localAddress() {
-    return call(grid::localAddress);
+    return call(hazelcast::localAddress);
   }
 
   /** Stops repeating calls. */

@@ -5,7 +5,7 @@ import io.muster.transport.wire.Decoder;
 import java.net.InetSocketAddress;
 
 /**
- * How to reach a process that lends memory.
+ * How to reach a process that contributes memory.
  *
  * @param id random for each start, and each return from a split
  * @param host equal for processes that can map each other's files
@@ -17,7 +17,7 @@ public record NodeInfo(
   private static final int MAX_NAME_BYTES = 80;
 
   byte[] encode() {
-    return Index.begin()
+    return Index.newEncoder()
         .putLong(id)
         .putBytes(address.getAddress().getAddress())
         .putInt(address.getPort())

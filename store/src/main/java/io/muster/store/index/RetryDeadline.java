@@ -20,7 +20,7 @@ public final class RetryDeadline {
   }
 
   /** Waits a little longer than the last time, or throws because of the problem if time is up. */
-  public void endure(String problem, @Nullable Throwable cause) {
+  public void pauseOrThrow(String problem, @Nullable Throwable cause) {
     long timeoutNs = Durations.toNanos(timeout);
     if (System.nanoTime() - startNs >= timeoutNs) {
       OperationTimeoutException failure =

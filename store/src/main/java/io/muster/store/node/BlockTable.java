@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.muster.core.internal.Durations;
 import io.muster.core.pool.Allocator;
 import io.muster.core.pool.Region;
-import io.muster.store.data.Stamps;
+import io.muster.store.data.BlockStamps;
 import io.muster.store.index.Entry;
 import io.muster.store.index.ReplicaRef;
 import java.lang.foreign.MemorySegment;
@@ -29,12 +29,12 @@ final class BlockTable {
   private static final long GRACE_NS = TimeUnit.SECONDS.toNanos(3);
 
   /** One copy. */
-  record Item(String key, ReplicaRef copy, long size) {
+  record Block(String key, ReplicaRef copy, long size) {
     long blockBytes() {
       return ReplicaRef.HEADER_BYTES + size;
     }
 
-    boolean isNamedBy(@Nullable Entry entry) {
+    boolean isIndexedBy(@Nullable Entry entry) {
       return entry != null && entry.copies().contains(copy);
     }
   }
@@ -42,29 +42,29 @@ final class BlockTable {
   /**
    * When a copy was last known to be used. Readers tell only the index, so it may have been since.
    */
-  record Age(long usedUs, long stamp) {
-    static final Age BEFORE_ALL = new Age(Long.MIN_VALUE, Long.MIN_VALUE);
+  record LruKey(long usedUs, long stamp) {
+    static final LruKey BEFORE_ALL = new LruKey(Long.MIN_VALUE, Long.MIN_VALUE);
   }
 
   private final MemorySegment pool;
   private final Allocator allocator;
   private final RandomGenerator stamps = new SplittableRandom(new SecureRandom().nextLong());
   private volatile long node = stamps.nextLong();
-  private final Map<Long, Item> items = new HashMap<>();
+  private final Map<Long, Block> byStamp = new HashMap<>();
 
   /** Those that a writer has reserved, and whether they have been dropped meanwhile. */
-  private final Map<Item, Boolean> held = new HashMap<>();
+  private final Map<Block, Boolean> reserved = new HashMap<>();
 
   /** Those whose writer has gone, and those that are dropped but leased; each until when. */
-  private final Map<Item, Long> abandoned = new HashMap<>();
+  private final Map<Block, Long> abandoned = new HashMap<>();
 
-  private final Map<Item, Long> dropped = new HashMap<>();
+  private final Map<Block, Long> dropped = new HashMap<>();
 
   /** All the others, which are <em>settled</em>: they may go if the index does not name them. */
-  private final TreeMap<Age, Item> byAge =
-      new TreeMap<>(Comparator.comparingLong(Age::usedUs).thenComparingLong(Age::stamp));
+  private final TreeMap<LruKey, Block> settled =
+      new TreeMap<>(Comparator.comparingLong(LruKey::usedUs).thenComparingLong(LruKey::stamp));
 
-  private final Map<Item, Age> ages = new HashMap<>();
+  private final Map<Block, LruKey> lruKeys = new HashMap<>();
 
   BlockTable(Region region) {
     pool = region.segment();
@@ -77,7 +77,7 @@ final class BlockTable {
   }
 
   /** Makes it another node. The index gives up the old one's copies, and they are then swept. */
-  synchronized void rename() {
+  synchronized void changeNodeId() {
     node = stamps.nextLong();
   }
 
@@ -85,67 +85,67 @@ final class BlockTable {
     return allocator;
   }
 
-  MemorySegment valueOf(Item item) {
-    return pool.asSlice(item.copy.offset() + ReplicaRef.HEADER_BYTES, item.size);
+  MemorySegment valueOf(Block block) {
+    return pool.asSlice(block.copy.offset() + ReplicaRef.HEADER_BYTES, block.size);
   }
 
-  boolean holds(Item item) {
-    return Stamps.holds(pool, item.copy);
+  boolean holds(Block block) {
+    return BlockStamps.holds(pool, block.copy);
   }
 
-  synchronized @Nullable Item find(long stamp) {
-    return items.get(stamp);
+  synchronized @Nullable Block find(long stamp) {
+    return byStamp.get(stamp);
   }
 
   /** Returns a new block that is held, or null if there is no room. */
-  @Nullable Item reserve(String key, long size, long usedUs) {
+  @Nullable Block reserve(String key, long size, long usedUs) {
     long offset =
         allocator.allocate(ReplicaRef.HEADER_BYTES + size); // It may grow, so not under the lock.
     if (offset < 0) {
       return null;
     }
     synchronized (this) {
-      Item item = new Item(key, new ReplicaRef(node, offset, stamps.nextLong() | 1), size);
-      Stamps.set(pool, offset, item.copy.stamp());
-      items.put(item.copy.stamp(), item);
-      held.put(item, false);
-      ages.put(item, new Age(usedUs, item.copy.stamp()));
-      return item;
+      Block block = new Block(key, new ReplicaRef(node, offset, stamps.nextLong() | 1), size);
+      BlockStamps.set(pool, offset, block.copy.stamp());
+      byStamp.put(block.copy.stamp(), block);
+      reserved.put(block, false);
+      lruKeys.put(block, new LruKey(usedUs, block.copy.stamp()));
+      return block;
     }
   }
 
   /** Ends a reservation, and returns whether the copy is kept. */
-  synchronized boolean release(Item item, boolean named) {
-    if (requireNonNull(held.remove(item)) || !named) {
-      free(item);
+  synchronized boolean release(Block block, boolean indexed) {
+    if (requireNonNull(reserved.remove(block)) || !indexed) {
+      free(block);
       return false;
     }
-    settle(item);
+    settle(block);
     return true;
   }
 
-  synchronized void abandon(Item item) {
-    held.remove(item);
-    abandoned.put(item, System.nanoTime() + GRACE_NS);
+  synchronized void abandon(Block block) {
+    reserved.remove(block);
+    abandoned.put(block, System.nanoTime() + GRACE_NS);
   }
 
-  private void settle(Item item) {
-    byAge.put(requireNonNull(ages.get(item)), item);
+  private void settle(Block block) {
+    settled.put(requireNonNull(lruKeys.get(block)), block);
   }
 
   /** Frees a copy that the index no longer names, when its lease is over. */
   synchronized void drop(long stamp, long afterUs) {
-    Item item = items.get(stamp);
-    if (item == null || held.replace(item, true) != null) {
+    Block block = byStamp.get(stamp);
+    if (block == null || reserved.replace(block, true) != null) {
       return;
     }
     if (afterUs <= 0) {
-      free(item);
+      free(block);
     } else {
-      byAge.remove(requireNonNull(ages.get(item)));
-      abandoned.remove(item);
+      settled.remove(requireNonNull(lruKeys.get(block)));
+      abandoned.remove(block);
       dropped.put(
-          item, System.nanoTime() + Durations.toNanos(Duration.of(afterUs, ChronoUnit.MICROS)));
+          block, System.nanoTime() + Durations.toNanos(Duration.of(afterUs, ChronoUnit.MICROS)));
     }
   }
 
@@ -157,13 +157,13 @@ final class BlockTable {
   /** Moves on the copies whose time has come. */
   synchronized void tick() {
     due(dropped).forEach(this::free);
-    for (Item item : due(abandoned)) {
-      abandoned.remove(item);
-      settle(item);
+    for (Block block : due(abandoned)) {
+      abandoned.remove(block);
+      settle(block);
     }
   }
 
-  private static List<Item> due(Map<Item, Long> times) {
+  private static List<Block> due(Map<Block, Long> times) {
     long nowNs = System.nanoTime();
     return times.entrySet().stream()
         .filter(each -> nowNs - each.getValue() >= 0)
@@ -172,33 +172,33 @@ final class BlockTable {
   }
 
   /** Frees a copy that no writer holds, unless it has been freed already. */
-  synchronized void free(Item item) {
-    if (items.remove(item.copy.stamp(), item)) {
-      byAge.remove(requireNonNull(ages.remove(item)));
-      abandoned.remove(item);
-      dropped.remove(item);
-      Stamps.set(pool, item.copy.offset(), 0);
-      allocator.free(item.copy.offset(), item.blockBytes());
+  synchronized void free(Block block) {
+    if (byStamp.remove(block.copy.stamp(), block)) {
+      settled.remove(requireNonNull(lruKeys.remove(block)));
+      abandoned.remove(block);
+      dropped.remove(block);
+      BlockStamps.set(pool, block.copy.offset(), 0);
+      allocator.free(block.copy.offset(), block.blockBytes());
     }
   }
 
   /** Returns the next few settled copies, the least recently used first. */
-  synchronized List<Map.Entry<Age, Item>> after(Age age, int limit) {
-    List<Map.Entry<Age, Item>> page = new ArrayList<>();
-    for (Map.Entry<Age, Item> next = byAge.higherEntry(age);
+  synchronized List<Map.Entry<LruKey, Block>> after(LruKey lruKey, int limit) {
+    List<Map.Entry<LruKey, Block>> page = new ArrayList<>();
+    for (Map.Entry<LruKey, Block> next = settled.higherEntry(lruKey);
         next != null && page.size() < limit;
-        next = byAge.higherEntry(next.getKey())) {
+        next = settled.higherEntry(next.getKey())) {
       page.add(next);
     }
     return page;
   }
 
   /** Notes a later use of a settled copy. */
-  synchronized void touch(Age age, long usedUs) {
-    Item item = byAge.remove(age);
-    if (item != null) {
-      ages.put(item, new Age(usedUs, age.stamp));
-      settle(item);
+  synchronized void touch(LruKey lruKey, long usedUs) {
+    Block block = settled.remove(lruKey);
+    if (block != null) {
+      lruKeys.put(block, new LruKey(usedUs, lruKey.stamp));
+      settle(block);
     }
   }
 }

@@ -1,7 +1,7 @@
 package io.muster.store.node;
 
 import io.muster.core.internal.Threads;
-import io.muster.store.data.Pipe;
+import io.muster.store.data.DataConnection;
 import io.muster.transport.PortRange;
 import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
@@ -21,15 +21,18 @@ import org.jspecify.annotations.Nullable;
 
 /** A node's data port. Each connection that has proven the secret gets a thread. */
 final class DataServer implements Connection.Listener, AutoCloseable {
-  private final Function<Pipe, Runnable> attendants;
-  private final Map<Pipe, Thread> open = new ConcurrentHashMap<>();
+  private final Function<DataConnection, Runnable> handlers;
+  private final Map<DataConnection, Thread> open = new ConcurrentHashMap<>();
   private final EventLoop.Server server;
   private boolean closed;
 
   DataServer(
-      EventLoop loop, InetAddress address, PortRange ports, Function<Pipe, Runnable> attendants)
+      EventLoop loop,
+      InetAddress address,
+      PortRange ports,
+      Function<DataConnection, Runnable> handlers)
       throws IOException {
-    this.attendants = attendants;
+    this.handlers = handlers;
     server = loop.listen(address, ports, this);
   }
 
@@ -39,23 +42,23 @@ final class DataServer implements Connection.Listener, AutoCloseable {
 
   @Override
   public void onProven(Connection connection) {
-    connection.detach((socket, _) -> attend(socket));
+    connection.detach((socket, _) -> serve(socket));
   }
 
-  private synchronized void attend(SocketChannel socket) {
+  private synchronized void serve(SocketChannel socket) {
     try {
       if (closed) {
         throw new IOException("the node is closed");
       }
-      Pipe pipe = new Pipe(socket, Duration.ZERO);
+      DataConnection data = new DataConnection(socket, Duration.ZERO);
       Thread thread =
           Threads.daemon(
               "store-data",
               () -> {
-                attendants.apply(pipe).run();
-                open.remove(pipe);
+                handlers.apply(data).run();
+                open.remove(data);
               });
-      open.put(pipe, thread);
+      open.put(data, thread);
       thread.start();
     } catch (IOException e) {
       Sockets.close(socket);
@@ -77,7 +80,7 @@ final class DataServer implements Connection.Listener, AutoCloseable {
       closed = true;
     }
     List<Thread> threads = List.copyOf(open.values());
-    open.keySet().forEach(Pipe::close);
+    open.keySet().forEach(DataConnection::close);
     threads.forEach(Threads::join);
   }
 }

@@ -26,43 +26,43 @@ final class Evictor {
   /** Another writer may take the room, or a reader lease a victim. */
   private static final int MAX_ATTEMPTS = 8;
 
-  private final BlockTable shelf;
+  private final BlockTable blocks;
   private final Index index;
 
-  Evictor(BlockTable shelf, Index index) {
-    this.shelf = shelf;
+  Evictor(BlockTable blocks, Index index) {
+    this.blocks = blocks;
     this.index = index;
   }
 
   /** Returns a new block that is held, or null if there is no room even so. */
-  synchronized BlockTable.@Nullable Item reserve(String key, long size, long usedUs) {
-    shelf.freeDropped();
+  synchronized BlockTable.@Nullable Block reserve(String key, long size, long usedUs) {
+    blocks.freeDropped();
     for (int attempt = 0; ; attempt++) {
-      BlockTable.Item item = shelf.reserve(key, size, usedUs);
-      List<BlockTable.Item> victims =
-          item == null && attempt < MAX_ATTEMPTS
-              ? choose(ReplicaRef.HEADER_BYTES + size)
+      BlockTable.Block block = blocks.reserve(key, size, usedUs);
+      List<BlockTable.Block> victims =
+          block == null && attempt < MAX_ATTEMPTS
+              ? chooseVictims(ReplicaRef.HEADER_BYTES + size)
               : List.of();
       if (victims.isEmpty()) {
-        return item != null ? item : shelf.reserve(key, size, usedUs);
+        return block != null ? block : blocks.reserve(key, size, usedUs);
       }
       victims.forEach(this::evict);
     }
   }
 
-  private List<BlockTable.Item> choose(long blockBytes) {
-    Allocator allocator = shelf.allocator();
+  private List<BlockTable.Block> chooseVictims(long blockBytes) {
+    Allocator allocator = blocks.allocator();
     long needed = allocator.footprint(blockBytes);
-    FreeList room = allocator.freeRanges();
-    List<BlockTable.Item> spared = new ArrayList<>();
-    Queue queue = new Queue();
-    for (BlockTable.Item item; (item = queue.next()) != null; ) {
-      spared.add(item);
-      long offset = item.copy().offset();
-      FreeList.Range gap = room.give(offset, allocator.footprint(item.blockBytes()));
+    FreeList free = allocator.freeRanges();
+    List<BlockTable.Block> candidates = new ArrayList<>();
+    LruIterator lru = new LruIterator();
+    for (BlockTable.Block block; (block = lru.next()) != null; ) {
+      candidates.add(block);
+      long offset = block.copy().offset();
+      FreeList.Range gap = free.give(offset, allocator.footprint(block.blockBytes()));
       if (gap.length() >= needed) {
         long start = Math.min(offset, gap.end() - needed);
-        return spared.stream()
+        return candidates.stream()
             .filter(
                 each ->
                     each.copy().offset() < start + needed
@@ -78,48 +78,49 @@ final class Evictor {
   }
 
   /** Evicts the whole value, which thus never has fewer copies than were asked for. */
-  private void evict(BlockTable.Item item) {
+  private void evict(BlockTable.Block block) {
     Index.Change change =
         index.update(
-            item.key(),
-            entry -> entry != null && item.isNamedBy(entry) && !isProtected(entry) ? null : entry);
-    if (!item.isNamedBy(change.after())) {
-      shelf.free(item);
+            block.key(),
+            entry ->
+                entry != null && block.isIndexedBy(entry) && !isProtected(entry) ? null : entry);
+    if (!block.isIndexedBy(change.after())) {
+      blocks.free(block);
     }
   }
 
   /** The copies that may go, in the order of their last use as the index has it. */
-  private final class Queue {
-    private final Map<BlockTable.Item, Optional<Entry>> entries = new HashMap<>();
-    private BlockTable.Age cursor = BlockTable.Age.BEFORE_ALL;
+  private final class LruIterator {
+    private final Map<BlockTable.Block, Optional<Entry>> entries = new HashMap<>();
+    private BlockTable.LruKey cursor = BlockTable.LruKey.BEFORE_ALL;
 
-    BlockTable.@Nullable Item next() {
-      for (var head = shelf.after(cursor, 1); !head.isEmpty(); head = shelf.after(cursor, 1)) {
-        BlockTable.Item item = head.getFirst().getValue();
-        Entry entry = entryOf(item);
+    BlockTable.@Nullable Block next() {
+      for (var head = blocks.after(cursor, 1); !head.isEmpty(); head = blocks.after(cursor, 1)) {
+        BlockTable.Block block = head.getFirst().getValue();
+        Entry entry = entryOf(block);
         cursor = head.getFirst().getKey();
-        if (entry == null || !item.isNamedBy(entry)) {
-          return item;
+        if (entry == null || !block.isIndexedBy(entry)) {
+          return block;
         }
         if (entry.usedUs() > cursor.usedUs()) {
-          shelf.touch(cursor, entry.usedUs());
+          blocks.touch(cursor, entry.usedUs());
         } else if (!isProtected(entry)) {
-          return item;
+          return block;
         }
       }
       return null;
     }
 
-    private @Nullable Entry entryOf(BlockTable.Item item) {
-      if (!entries.containsKey(item)) {
-        List<BlockTable.Item> page =
+    private @Nullable Entry entryOf(BlockTable.Block block) {
+      if (!entries.containsKey(block)) {
+        List<BlockTable.Block> page =
             Stream.concat(
-                    Stream.of(item), shelf.after(cursor, PAGE).stream().map(Map.Entry::getValue))
+                    Stream.of(block), blocks.after(cursor, PAGE).stream().map(Map.Entry::getValue))
                 .toList();
-        Map<String, Entry> found = index.getAll(page.stream().map(BlockTable.Item::key).toList());
+        Map<String, Entry> found = index.getAll(page.stream().map(BlockTable.Block::key).toList());
         page.forEach(each -> entries.putIfAbsent(each, Optional.ofNullable(found.get(each.key()))));
       }
-      return requireNonNull(entries.get(item)).orElse(null);
+      return requireNonNull(entries.get(block)).orElse(null);
     }
   }
 }

@@ -1,7 +1,7 @@
 package io.muster.store.node;
 
 import io.muster.core.MusterException;
-import io.muster.store.client.Nodes;
+import io.muster.store.client.NodeLinks;
 import io.muster.store.data.NodeLink;
 import io.muster.store.index.HazelcastSession;
 import io.muster.store.index.Index;
@@ -19,65 +19,65 @@ import org.jspecify.annotations.Nullable;
 /** On the oldest member: strikes off the nodes that are dead, or have been silent for too long. */
 final class NodeMonitor implements Runnable {
   /** For how long a node may take to answer once. */
-  static final Duration PATIENCE = Duration.ofSeconds(2);
+  static final Duration PROBE_TIMEOUT = Duration.ofSeconds(2);
 
   /** Its own pause must not count as a node's silence, so there must have been several misses. */
   private static final int MIN_MISSES = 3;
 
   private record Silence(long sinceNs, int misses) {}
 
-  private final HazelcastSession grid;
+  private final HazelcastSession hazelcast;
   private final Index index;
-  private final Nodes nodes;
+  private final NodeLinks nodes;
   private final Map<Long, Silence> silences = new HashMap<>();
 
-  NodeMonitor(HazelcastSession grid, Index index, Nodes nodes) {
-    this.grid = grid;
+  NodeMonitor(HazelcastSession hazelcast, Index index, NodeLinks nodes) {
+    this.hazelcast = hazelcast;
     this.index = index;
     this.nodes = nodes;
   }
 
-  static boolean isOnDuty(HazelcastSession grid) {
-    return grid.memberNames().getFirst().equals(grid.memberName());
+  static boolean isCoordinator(HazelcastSession hazelcast) {
+    return hazelcast.memberNames().getFirst().equals(hazelcast.memberName());
   }
 
   @Override
   public void run() {
-    if (!isOnDuty(grid)) {
+    if (!isCoordinator(hazelcast)) {
       silences.clear();
       return;
     }
     nodes.refresh();
     Map<Long, NodeLink> links =
-        nodes.all().stream().collect(Collectors.toMap(link -> link.card().id(), link -> link));
+        nodes.all().stream().collect(Collectors.toMap(link -> link.info().id(), link -> link));
     silences.keySet().retainAll(links.keySet());
-    for (NodeInfo card : index.nodes()) {
-      NodeLink link = links.get(card.id());
-      String fate = link == null ? null : fateOf(card, link);
-      if (fate != null) {
+    for (NodeInfo info : index.nodes()) {
+      NodeLink link = links.get(info.id());
+      String lossCause = link == null ? null : lossCauseOf(info, link);
+      if (lossCause != null) {
         System.getLogger("io.muster")
-            .log(Level.WARNING, "The store goes on without " + card + ", which " + fate + ".");
-        index.unregister(card);
+            .log(Level.WARNING, "The store goes on without " + info + ", which " + lossCause + ".");
+        index.unregister(info);
         SharedMemory.sweep();
       }
     }
   }
 
-  private @Nullable String fateOf(NodeInfo card, NodeLink link) {
-    if (!card.member().isEmpty() && !grid.memberNames().contains(card.member())) {
+  private @Nullable String lossCauseOf(NodeInfo info, NodeLink link) {
+    if (!info.member().isEmpty() && !hazelcast.memberNames().contains(info.member())) {
       return "has left the index's cluster";
     }
     long askedNs = System.nanoTime();
     try {
       link.hello();
-      silences.remove(card.id());
+      silences.remove(info.id());
       return null;
     } catch (ConnectException refused) {
       return "has died";
     } catch (IOException | MusterException e) {
       Silence silence =
           silences.merge(
-              card.id(),
+              info.id(),
               new Silence(askedNs, 1),
               (old, _) -> new Silence(old.sinceNs, old.misses + 1));
       return silence.misses >= MIN_MISSES

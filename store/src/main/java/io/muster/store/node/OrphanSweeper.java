@@ -9,27 +9,28 @@ import java.util.Map;
 final class OrphanSweeper implements Runnable {
   private static final int COPIES_PER_RUN = 500;
 
-  private final BlockTable shelf;
+  private final BlockTable blocks;
   private final Index index;
-  private BlockTable.Age cursor = BlockTable.Age.BEFORE_ALL;
+  private BlockTable.LruKey cursor = BlockTable.LruKey.BEFORE_ALL;
 
-  OrphanSweeper(BlockTable shelf, Index index) {
-    this.shelf = shelf;
+  OrphanSweeper(BlockTable blocks, Index index) {
+    this.blocks = blocks;
     this.index = index;
   }
 
   @Override
   public void run() {
-    shelf.tick();
-    List<Map.Entry<BlockTable.Age, BlockTable.Item>> page = shelf.after(cursor, COPIES_PER_RUN);
-    cursor = page.size() < COPIES_PER_RUN ? BlockTable.Age.BEFORE_ALL : page.getLast().getKey();
+    blocks.tick();
+    List<Map.Entry<BlockTable.LruKey, BlockTable.Block>> page =
+        blocks.after(cursor, COPIES_PER_RUN);
+    cursor = page.size() < COPIES_PER_RUN ? BlockTable.LruKey.BEFORE_ALL : page.getLast().getKey();
     Map<String, Entry> entries =
         index.getAll(page.stream().map(each -> each.getValue().key()).toList());
-    for (Map.Entry<BlockTable.Age, BlockTable.Item> each : page) {
-      BlockTable.Item item = each.getValue();
-      Entry entry = entries.get(item.key());
-      if (!item.isNamedBy(entry)) {
-        shelf.drop(item.copy().stamp(), entry == null ? 0 : entry.leaseEndUs() - Entry.nowUs());
+    for (Map.Entry<BlockTable.LruKey, BlockTable.Block> each : page) {
+      BlockTable.Block block = each.getValue();
+      Entry entry = entries.get(block.key());
+      if (!block.isIndexedBy(entry)) {
+        blocks.drop(block.copy().stamp(), entry == null ? 0 : entry.leaseEndUs() - Entry.nowUs());
       }
     }
   }

@@ -2,9 +2,9 @@ package io.muster.store.node;
 
 import io.muster.core.OperationTimeoutException;
 import io.muster.store.StoreFullException;
-import io.muster.store.client.Nodes;
-import io.muster.store.client.Reader;
-import io.muster.store.client.Writer;
+import io.muster.store.client.NodeLinks;
+import io.muster.store.client.ValueReader;
+import io.muster.store.client.ValueWriter;
 import io.muster.store.index.Entry;
 import io.muster.store.index.HazelcastSession;
 import io.muster.store.index.Index;
@@ -23,52 +23,52 @@ final class ReplicaRepair implements Runnable {
   private static final long PERIOD_NS = TimeUnit.SECONDS.toNanos(30);
   private static final int PAGE = 500;
 
-  private final HazelcastSession grid;
+  private final HazelcastSession hazelcast;
   private final Index index;
-  private final Nodes nodes;
-  private final Reader reader;
-  private final Writer writer;
+  private final NodeLinks nodes;
+  private final ValueReader reader;
+  private final ValueWriter writer;
 
   /** The nodes for which the last pass was complete. */
-  private Set<Long> mendedFor = Set.of();
+  private Set<Long> repairedFor = Set.of();
 
-  private long mendedNs;
+  private long repairedNs;
 
-  ReplicaRepair(HazelcastSession grid, Index index, Nodes nodes) {
-    this.grid = grid;
+  ReplicaRepair(HazelcastSession hazelcast, Index index, NodeLinks nodes) {
+    this.hazelcast = hazelcast;
     this.index = index;
     this.nodes = nodes;
     // It does not wait for a node that fails, but comes back in the next pass.
-    reader = new Reader(index, nodes, Duration.ZERO);
-    writer = new Writer(index, nodes, Duration.ZERO);
+    reader = new ValueReader(index, nodes, Duration.ZERO);
+    writer = new ValueWriter(index, nodes, Duration.ZERO);
   }
 
   private Set<Long> listed() {
-    return nodes.all().stream().map(link -> link.card().id()).collect(Collectors.toSet());
+    return nodes.all().stream().map(link -> link.info().id()).collect(Collectors.toSet());
   }
 
   @Override
   public void run() {
-    Set<Long> listed = NodeMonitor.isOnDuty(grid) ? listed() : Set.of();
-    if (listed.equals(mendedFor) && System.nanoTime() - mendedNs < PERIOD_NS) {
+    Set<Long> listed = NodeMonitor.isCoordinator(hazelcast) ? listed() : Set.of();
+    if (listed.equals(repairedFor) && System.nanoTime() - repairedNs < PERIOD_NS) {
       return;
     }
-    mendedFor = Set.of();
+    repairedFor = Set.of();
     boolean complete = true;
     List<String> keys = listed.isEmpty() ? List.of() : index.keys();
     for (int from = 0; from < keys.size(); from += PAGE) {
       for (Map.Entry<String, Entry> each :
           index.getAll(keys.subList(from, Math.min(from + PAGE, keys.size()))).entrySet()) {
         complete &=
-            nodes.copiesOf(each.getValue()) == each.getValue().replicas() || mend(each.getKey());
+            nodes.copiesOf(each.getValue()) == each.getValue().replicas() || repair(each.getKey());
       }
     }
-    mendedFor = complete ? listed : Set.of();
-    mendedNs = System.nanoTime();
+    repairedFor = complete ? listed : Set.of();
+    repairedNs = System.nanoTime();
   }
 
   /** Returns false if it is worth trying again soon. */
-  private boolean mend(String key) {
+  private boolean repair(String key) {
     try {
       var _ =
           reader.read(

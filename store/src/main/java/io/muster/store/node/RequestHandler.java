@@ -1,8 +1,8 @@
 package io.muster.store.node;
 
 import io.muster.core.MusterException;
-import io.muster.store.data.Pipe;
-import io.muster.store.data.Request;
+import io.muster.store.data.DataConnection;
+import io.muster.store.data.RequestType;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.WireException;
@@ -10,61 +10,62 @@ import java.io.IOException;
 import java.lang.System.Logger.Level;
 import org.jspecify.annotations.Nullable;
 
-/** Answers the {@link Request}s on one connection, until that ends. */
+/** Answers the {@link RequestType}s on one connection, until that ends. */
 final class RequestHandler implements Runnable {
 
-  private final BlockTable shelf;
+  private final BlockTable blocks;
   private final Evictor evictor;
-  private final Pipe pipe;
-  private BlockTable.@Nullable Item reserved;
+  private final DataConnection connection;
+  private BlockTable.@Nullable Block reserved;
 
-  RequestHandler(BlockTable shelf, Evictor evictor, Pipe pipe) {
+  RequestHandler(BlockTable blocks, Evictor evictor, DataConnection connection) {
 
-    this.shelf = shelf;
+    this.blocks = blocks;
     this.evictor = evictor;
-    this.pipe = pipe;
+    this.connection = connection;
   }
 
   @Override
   public void run() {
-    try (pipe) {
+    try (connection) {
       while (true) {
-        pipe.send(answer(pipe.receive()));
+        connection.send(answer(connection.receive()));
       }
     } catch (IOException | WireException | MusterException | IllegalStateException e) {
       System.getLogger("io.muster")
           .log(Level.DEBUG, "A connection to the store's node has ended.", e);
     } finally {
       if (reserved != null) {
-        shelf.abandon(reserved);
+        blocks.abandon(reserved);
       }
     }
   }
 
   private Encoder answer(Decoder in) throws IOException {
-    return switch (in.getEnum(Request.class)) {
-      case HELLO -> new Encoder().putLong(shelf.node()).putLong(shelf.allocator().usedBytes());
+    return switch (in.getEnum(RequestType.class)) {
+      case HELLO -> new Encoder().putLong(blocks.node()).putLong(blocks.allocator().usedBytes());
       case RESERVE ->
-          reserve(in.getString(Request.MAX_KEY_BYTES), in.getLong(), in.getLong(), in.getBoolean());
+          reserve(
+              in.getString(RequestType.MAX_KEY_BYTES), in.getLong(), in.getLong(), in.getBoolean());
       case FILL -> {
-        pipe.read(shelf.valueOf(reservation()));
+        connection.read(blocks.valueOf(reservation()));
         yield new Encoder();
       }
       case RELEASE -> {
-        boolean kept = shelf.release(reservation(), in.getBoolean());
+        boolean kept = blocks.release(reservation(), in.getBoolean());
         reserved = null;
         yield new Encoder().putBoolean(kept);
       }
       case READ ->
-          new Encoder().putBoolean(read(shelf.find(in.getLong()), in.getLong(), in.getLong()));
+          new Encoder().putBoolean(read(blocks.find(in.getLong()), in.getLong(), in.getLong()));
       case DROP -> {
-        shelf.drop(in.getLong(), in.getLong());
+        blocks.drop(in.getLong(), in.getLong());
         yield new Encoder();
       }
     };
   }
 
-  private BlockTable.Item reservation() {
+  private BlockTable.Block reservation() {
     if (reserved == null) {
       throw new WireException("no reservation");
     }
@@ -72,10 +73,10 @@ final class RequestHandler implements Runnable {
   }
 
   private Encoder reserve(String key, long size, long usedUs, boolean mayEvict) {
-    if (reserved != null || size < 0 || size > shelf.allocator().capacity()) {
+    if (reserved != null || size < 0 || size > blocks.allocator().capacity()) {
       throw new WireException("a second reservation, or one of " + size + " bytes");
     }
-    reserved = mayEvict ? evictor.reserve(key, size, usedUs) : shelf.reserve(key, size, usedUs);
+    reserved = mayEvict ? evictor.reserve(key, size, usedUs) : blocks.reserve(key, size, usedUs);
     Encoder answer = new Encoder().putBoolean(reserved != null);
     if (reserved != null) {
       reserved.copy().encode(answer);
@@ -84,16 +85,16 @@ final class RequestHandler implements Runnable {
   }
 
   /** Nothing keeps the copy meanwhile, so that a reader who stalls holds no memory. */
-  private boolean read(BlockTable.@Nullable Item item, long offset, long length)
+  private boolean read(BlockTable.@Nullable Block block, long offset, long length)
       throws IOException {
-    if (item == null) {
+    if (block == null) {
       return false;
     }
-    if (offset < 0 || length < 0 || length > item.size() - offset) {
+    if (offset < 0 || length < 0 || length > block.size() - offset) {
       throw new WireException("a read beyond the value");
     }
-    pipe.send(new Encoder().putBoolean(true));
-    pipe.write(shelf.valueOf(item).asSlice(offset, length));
-    return shelf.holds(item);
+    connection.send(new Encoder().putBoolean(true));
+    connection.write(blocks.valueOf(block).asSlice(offset, length));
+    return blocks.holds(block);
   }
 }

@@ -1,7 +1,7 @@
 package io.muster.store.node;
 
 import io.muster.core.pool.Region;
-import io.muster.store.data.Mapping;
+import io.muster.store.data.PoolMapping;
 import io.muster.transport.link.SharedMemory;
 import io.muster.transport.link.Sockets;
 import java.io.IOException;
@@ -15,17 +15,17 @@ final class SharedRegion implements Region {
 
   private final Path folder;
   private final RandomAccessFile file;
-  private final Mapping mapping;
+  private final PoolMapping mapping;
 
   SharedRegion(String folderName, long size) throws IOException {
     folder = SharedMemory.createFolder(folderName);
     // For a program that does not close its store. After a kill, the next node to look sweeps it.
     folder.toFile().deleteOnExit();
-    folder.resolve(Mapping.FILE).toFile().deleteOnExit();
+    folder.resolve(PoolMapping.FILE).toFile().deleteOnExit();
     try {
-      file = new RandomAccessFile(folder.resolve(Mapping.FILE).toFile(), "rw");
+      file = new RandomAccessFile(folder.resolve(PoolMapping.FILE).toFile(), "rw");
       file.setLength(size);
-      mapping = new Mapping(folder.resolve(Mapping.FILE), size);
+      mapping = new PoolMapping(folder.resolve(PoolMapping.FILE), size);
     } catch (IOException e) {
       SharedMemory.delete(folder);
       throw e;

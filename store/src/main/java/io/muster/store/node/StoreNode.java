@@ -4,7 +4,7 @@ import io.muster.core.MusterException;
 import io.muster.core.internal.Sizes;
 import io.muster.core.memory.PrivateRegion;
 import io.muster.core.pool.Region;
-import io.muster.store.client.Nodes;
+import io.muster.store.client.NodeLinks;
 import io.muster.store.client.PeriodicTask;
 import io.muster.store.data.NodeLink;
 import io.muster.store.index.HazelcastSession;
@@ -26,58 +26,61 @@ import java.util.List;
  * This process's pool in the store: its memory, its data port, and its entry in the list of nodes.
  */
 public final class StoreNode implements AutoCloseable {
-  private static final Duration ROUND = Duration.ofMillis(500);
+  private static final Duration PERIOD = Duration.ofMillis(500);
 
-  private final HazelcastSession grid;
+  private final HazelcastSession hazelcast;
   private final Index index;
   private final long host;
   private final String folder;
   private final Region region;
-  private final BlockTable shelf;
+  private final BlockTable blocks;
   private final long capacity;
   private final DataServer server;
-  private final List<PeriodicTask> chores = new ArrayList<>();
-  private final Nodes pinged;
+  private final List<PeriodicTask> tasks = new ArrayList<>();
+  private final NodeLinks probeLinks;
   private volatile String member;
 
   /**
-   * Starts to lend this many bytes. If the process is a member, it also takes its turn as the
+   * Starts to contribute this many bytes. If the process is a member, it also takes its turn as the
    * oldest.
    */
   public StoreNode(
-      HazelcastSession grid,
-      Nodes nodes,
+      HazelcastSession hazelcast,
+      NodeLinks nodes,
       Index index,
       EventLoop loop,
-      BindOptions binding,
+      BindOptions bind,
       long host,
       long bytes) {
-    this.grid = grid;
+    this.hazelcast = hazelcast;
     this.index = index;
     this.host = host;
     capacity = bytes & -ReplicaRef.HEADER_BYTES;
     String name = SharedMemory.folderName(new SecureRandom().nextLong());
     region = newRegion(name, capacity);
     folder = region instanceof SharedRegion ? name : "";
-    shelf = new BlockTable(region);
-    member = grid.memberName();
-    Evictor evictor = new Evictor(shelf, index);
+    blocks = new BlockTable(region);
+    member = hazelcast.memberName();
+    Evictor evictor = new Evictor(blocks, index);
     try {
-      InetAddress address = binding.address() != null ? binding.address() : index.localAddress();
+      InetAddress address = bind.address() != null ? bind.address() : index.localAddress();
       server =
           new DataServer(
-              loop, address, binding.ports(), pipe -> new RequestHandler(shelf, evictor, pipe));
+              loop, address, bind.ports(), data -> new RequestHandler(blocks, evictor, data));
     } catch (IOException | RuntimeException e) {
       region.close();
-      throw new MusterException("Cannot open a data port to lend memory: " + e.getMessage(), e);
+      throw new MusterException(
+          "Cannot open a data port to contribute memory: " + e.getMessage(), e);
     }
-    pinged = new Nodes(index, card -> new NodeLink(card, loop, NodeMonitor.PATIENCE, false));
+    probeLinks =
+        new NodeLinks(index, info -> new NodeLink(info, loop, NodeMonitor.PROBE_TIMEOUT, false));
     // One that was struck off while it was paused comes back so, and its old copies are swept.
-    chores.add(new PeriodicTask("presence", ROUND.multipliedBy(2), this::register));
-    chores.add(new PeriodicTask("sweeper", ROUND.multipliedBy(2), new OrphanSweeper(shelf, index)));
-    if (!grid.memberName().isEmpty()) {
-      chores.add(new PeriodicTask("warden", ROUND, new NodeMonitor(grid, index, pinged)));
-      chores.add(new PeriodicTask("mender", ROUND, new ReplicaRepair(grid, index, nodes)));
+    tasks.add(new PeriodicTask("registration", PERIOD.multipliedBy(2), this::register));
+    tasks.add(
+        new PeriodicTask("sweeper", PERIOD.multipliedBy(2), new OrphanSweeper(blocks, index)));
+    if (!hazelcast.memberName().isEmpty()) {
+      tasks.add(new PeriodicTask("monitor", PERIOD, new NodeMonitor(hazelcast, index, probeLinks)));
+      tasks.add(new PeriodicTask("repair", PERIOD, new ReplicaRepair(hazelcast, index, nodes)));
     }
   }
 
@@ -95,23 +98,23 @@ public final class StoreNode implements AutoCloseable {
     System.getLogger("io.muster")
         .log(
             Level.WARNING,
-            "The store's %s do not fit in /dev/shm (%s), so clients on this host use TCP. Enlarge /dev/shm, or lend less."
+            "The store's %s do not fit in /dev/shm (%s), so clients on this host use TCP. Enlarge /dev/shm, or contribute less."
                 .formatted(Sizes.format(bytes), problem));
     return region;
   }
 
-  private NodeInfo card() {
-    return new NodeInfo(shelf.node(), server.address(), host, folder, capacity, member);
+  private NodeInfo info() {
+    return new NodeInfo(blocks.node(), server.address(), host, folder, capacity, member);
   }
 
   /** Lists this node in the index. */
   public void register() {
     // A member is renamed when it returns from a split, in which it swept by an index with holes.
-    if (!member.equals(grid.memberName())) {
-      shelf.rename();
-      member = grid.memberName();
+    if (!member.equals(hazelcast.memberName())) {
+      blocks.changeNodeId();
+      member = hazelcast.memberName();
     }
-    index.register(card());
+    index.register(info());
   }
 
   /**
@@ -119,21 +122,21 @@ public final class StoreNode implements AutoCloseable {
    */
   @Override
   public void close() {
-    chores.forEach(PeriodicTask::stop);
+    tasks.forEach(PeriodicTask::stop);
     index.close();
-    chores.getFirst().close();
+    tasks.getFirst().close();
     try {
-      index.unregister(card());
+      index.unregister(info());
     } catch (IllegalStateException away) {
       // The oldest node will find this one gone.
     }
-    pinged.close();
+    probeLinks.close();
     server.close();
     region.close();
   }
 
   /** Waits for the threads, which may be stuck until the index and the links have been closed. */
   public void awaitClosed() {
-    chores.forEach(PeriodicTask::close);
+    tasks.forEach(PeriodicTask::close);
   }
 }

@@ -7,9 +7,9 @@ import io.muster.store.RegisteredBuffer;
 import io.muster.store.StoreFullException;
 import io.muster.store.StoreOptions;
 import io.muster.store.TensorStore;
-import io.muster.store.client.Nodes;
-import io.muster.store.client.Reader;
-import io.muster.store.client.Writer;
+import io.muster.store.client.NodeLinks;
+import io.muster.store.client.ValueReader;
+import io.muster.store.client.ValueWriter;
 import io.muster.store.data.NodeLink;
 import io.muster.store.data.Payload;
 import io.muster.store.index.Entry;
@@ -106,14 +106,15 @@ class FullStoreTest {
   }
 
   /** The parts of a client, for steps that a program cannot take one by one. */
-  private static final class Parts implements AutoCloseable {
-    final HazelcastSession grid = HazelcastSession.client(List.of(store.addresses()));
-    final Index index = new Index(grid, Duration.ofSeconds(30));
+  private static final class ClientParts implements AutoCloseable {
+    final HazelcastSession hazelcast = HazelcastSession.client(List.of(store.addresses()));
+    final Index index = new Index(hazelcast, Duration.ofSeconds(30));
     final EventLoop loop = new EventLoop(Secret.from(Secret.Realm.STORE, System.getenv()));
-    final Nodes nodes;
+    final NodeLinks nodes;
 
-    Parts(boolean mapped) {
-      nodes = new Nodes(index, card -> new NodeLink(card, loop, Duration.ofSeconds(30), mapped));
+    ClientParts(boolean mapped) {
+      nodes =
+          new NodeLinks(index, info -> new NodeLink(info, loop, Duration.ofSeconds(30), mapped));
       nodes.refresh();
     }
 
@@ -121,16 +122,16 @@ class FullStoreTest {
     public void close() {
       nodes.close();
       loop.close();
-      grid.close();
+      hazelcast.close();
     }
   }
 
   @ParameterizedTest
   @ValueSource(booleans = {true, false})
   void aReaderThatOutlivesItsLeaseGetsNoRecycledBytes(boolean mapped) {
-    try (Parts parts = new Parts(mapped)) {
+    try (ClientParts parts = new ClientParts(mapped)) {
       Optional<Boolean> value =
-          new Reader(parts.index, parts.nodes, Duration.ofSeconds(30))
+          new ValueReader(parts.index, parts.nodes, Duration.ofSeconds(30))
               .read(
                   "a",
                   Duration.ZERO,
@@ -147,7 +148,7 @@ class FullStoreTest {
 
   @Test
   void aSlowWritersBlockIsLeftAloneAndADeadOnesIsReclaimed() throws Exception {
-    try (Parts parts = new Parts(true)) {
+    try (ClientParts parts = new ClientParts(true)) {
       NodeLink.Reservation slow =
           parts
               .nodes
@@ -213,12 +214,12 @@ class FullStoreTest {
   void restoringACopyEvictsNothing() {
     StoreOptions options =
         StoreOptions.builder().addresses(store.addresses()).memory(8 << 20).build();
-    try (TensorStore lender = TensorStore.connect(options);
-        Parts parts = new Parts(true)) {
-      IntStream.range(0, 8).forEach(i -> lender.put("lent" + i, new byte[VALUE_BYTES]));
+    try (TensorStore contributor = TensorStore.connect(options);
+        ClientParts parts = new ClientParts(true)) {
+      IntStream.range(0, 8).forEach(i -> contributor.put("own" + i, new byte[VALUE_BYTES]));
       Entry held = parts.index.get("a");
       Entry wanting = new Entry(held.id(), held.kind(), held.size(), 2, false, 0, 0, held.copies());
-      Writer writer = new Writer(parts.index, parts.nodes, Duration.ZERO);
+      ValueWriter writer = new ValueWriter(parts.index, parts.nodes, Duration.ZERO);
       assertThatThrownBy(
               () ->
                   writer.restore(
@@ -235,20 +236,20 @@ class FullStoreTest {
   }
 
   @Test
-  void aClientMayLendMemoryAndLeavesNothingBehind() throws Exception {
+  void aClientMayContributeMemoryAndLeavesNothingBehind() throws Exception {
     Set<Thread> before = threads();
     long pid = ProcessHandle.current().pid();
     List<Path> folders = Fixtures.sharedMemoryOf(pid);
-    TensorStore lender =
+    TensorStore contributor =
         TensorStore.connect(
             StoreOptions.builder().addresses(store.addresses()).memory(16 << 20).build());
     store.put("x", new byte[9 << 20]);
     assertThat(store.stats().nodes()).isEqualTo(2);
-    CompletableFuture<Boolean> last = lender.async().put("y", new byte[1]);
-    lender.close();
-    lender.close();
+    CompletableFuture<Boolean> last = contributor.async().put("y", new byte[1]);
+    contributor.close();
+    contributor.close();
     assertThat(last.join()).isTrue();
-    assertThatThrownBy(() -> lender.get("a")).hasMessageContaining("closed");
+    assertThatThrownBy(() -> contributor.get("a")).hasMessageContaining("closed");
     assertThat(Fixtures.sharedMemoryOf(pid)).isEqualTo(folders);
     Fixtures.eventually("its values are gone", () -> !store.exists("x"));
     assertThat(store.put("x", new byte[1])).isTrue();

@@ -45,17 +45,17 @@ public final class StoreBench {
         TensorStore tcp =
             TensorStore.connect(
                 nodes.options().lease(Duration.ofSeconds(5)).directMapping(false).build());
-        HazelcastSession grid = HazelcastSession.client(List.of(nodes.addresses.split(",")))) {
-      var _ = new Index(grid, Duration.ofSeconds(30)); // Waits for the connection.
+        HazelcastSession hazelcast = HazelcastSession.client(List.of(nodes.addresses.split(",")))) {
+      var _ = new Index(hazelcast, Duration.ofSeconds(30)); // Waits for the connection.
       Map<String, StringBuilder> table = new LinkedHashMap<>();
       for (int bytes : new int[] {1 << 10, 1 << 20, 64 << 20}) {
-        measure(contenders(mapped, tcp, grid.map("bench"), bytes), keysFor(bytes))
+        measure(contenders(mapped, tcp, hazelcast.map("bench"), bytes), keysFor(bytes))
             .forEach(
                 (name, us) ->
                     table
                         .computeIfAbsent(name, _ -> new StringBuilder())
                         .append(String.format(Locale.ROOT, " %,.1f |", us)));
-        grid.map("bench").clear();
+        hazelcast.map("bench").clear();
       }
       System.out.println("| microseconds | 1 KiB | 1 MiB | 64 MiB |\n|---|---|---|---|");
       table.forEach((name, row) -> System.out.println("| " + name + " |" + row));

@@ -88,7 +88,7 @@ class StoreFaultsTest {
     }
   }
 
-  /** The victim is the oldest node, who would have done the mending. */
+  /** The victim is the oldest node, which would have repaired the replicas. */
   @Test
   void twoReplicasLoseNothingAndOneLosesOnlyWholeValues() throws Exception {
     survive(List.of(0));
@@ -96,7 +96,7 @@ class StoreFaultsTest {
 
   @Test
   @Tag("slow")
-  void soItIsAfterEveryNodeInTurn() throws Exception {
+  void theSameHoldsAsEveryNodeDiesInTurn() throws Exception {
     survive(List.of(1, 0, 2, 1, 0, 2));
   }
 
@@ -112,9 +112,9 @@ class StoreFaultsTest {
       for (int round = 0; round < victims.size(); round++) {
         int victim = victims.get(round);
         long startNs = System.nanoTime();
-        long before = nodes.struckOff();
+        long before = nodes.droppedNodes();
         nodes.kill(victim);
-        Fixtures.eventually("the node is struck off", () -> nodes.struckOff() > before);
+        Fixtures.eventually("the node is dropped", () -> nodes.droppedNodes() > before);
         awaitTwoCopies(remote, 2, near);
         awaitTwoCopies(remote, 2, far);
         System.out.printf(
@@ -141,9 +141,9 @@ class StoreFaultsTest {
             TensorStore.connect(nodes.options().replicas(2).directMapping(false).build());
         Load load = new Load(store, "key", false)) {
       load.awaitMore(100);
-      long before = nodes.struckOff();
+      long before = nodes.droppedNodes();
       nodes.process(0).signal("STOP");
-      Fixtures.eventually("the node is struck off", () -> nodes.struckOff() > before);
+      Fixtures.eventually("the node is dropped", () -> nodes.droppedNodes() > before);
       awaitTwoCopies(store, 2, load);
       nodes.process(0).signal("CONT");
       awaitTwoCopies(store, 3, load);
@@ -152,8 +152,8 @@ class StoreFaultsTest {
     }
   }
 
-  /** Lends memory, stores a pinned value there, and never closes. */
-  static final class Lender {
+  /** Contributes memory, stores a pinned value there, and never closes. */
+  static final class Contributor {
     public static void main(String[] args) throws IOException {
       TensorStore store =
           TensorStore.connect(StoreOptions.builder().addresses(args[0]).memory(64 << 20).build());
@@ -171,7 +171,7 @@ class StoreFaultsTest {
     try (TensorStore store = TensorStore.embedded(StoreOptions.builder().memory(1 << 20).build())) {
       LocalRanks.processes(
           1,
-          Lender.class,
+          Contributor.class,
           halts ? new String[] {store.addresses(), "halt"} : new String[] {store.addresses()});
       Fixtures.eventually("its value is out of the index", () -> store.stats().keys() == 0);
       assertThat(store.stats().capacityBytes()).isEqualTo(1 << 20);

@@ -73,8 +73,8 @@ final class StoreNodes implements AutoCloseable {
     return running.get(node);
   }
 
-  /** Returns how many times any node has said that it struck one off. */
-  long struckOff() throws IOException {
+  /** Returns how many times any node has said that it dropped one. */
+  long droppedNodes() throws IOException {
     long count = 0;
     for (Shell node : all) {
       count += Shell.all("(goes on without)", node.output()).size();

@@ -1,0 +1,182 @@
+package io.muster.djl;
+
+import static java.util.Objects.requireNonNull;
+
+import ai.djl.Device;
+import ai.djl.training.dataset.Batch;
+import ai.djl.training.dataset.Dataset;
+import ai.djl.translate.TranslateException;
+import java.io.IOException;
+import java.util.Collections;
+import java.util.Iterator;
+import java.util.List;
+import java.util.NoSuchElementException;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's batches of one pass over a dataset. They are dealt anew whenever the members change.
+ *
+ * <p>A pass in the middle of another, as for validation every so many steps, is an <em>aside</em>.
+ * Not every rank need get there: one may have just joined, or have run out of batches. So an aside
+ * is not divided, and waits for nobody, unless it turns out to be trained on.
+ */
+final class DatasetPass implements Iterator<Batch> {
+  /** Has DJL start on the dataset. */
+  interface Source {
+    Iterable<Batch> open() throws IOException, TranslateException;
+  }
+
+  private final Replica replica;
+  private final Source source;
+  private final long number;
+  private final Dataset data;
+  private boolean nested;
+  private long dataset;
+  private long offset;
+  private List<Integer> members = List.of();
+  private @Nullable BatchSchedule schedule;
+  private Iterator<Batch> batches = Collections.emptyIterator();
+  private boolean ended;
+
+  DatasetPass(Replica replica, Dataset data, Source source, @Nullable DatasetPass outer)
+      throws IOException, TranslateException {
+    this.replica = replica;
+    this.source = source;
+    this.data = data;
+    nested = outer != null && !outer.ended && outer.data != data;
+    number = replica.progress.openPass();
+    dataset = data.getClass().getName().hashCode();
+    if (!isSkipped()) {
+      refreshSchedule();
+    }
+  }
+
+  private boolean isSkipped() {
+    return nested ? replica.progress.isCatchingUp() : replica.progress.skips(number);
+  }
+
+  boolean isNested() {
+    return nested;
+  }
+
+  /** Divides the rest, because the outer pass was evidently left for good. */
+  void onTrained() {
+    nested = false;
+  }
+
+  /** Returns null once the pass is over. */
+  @Nullable DataPosition position() {
+    return ended ? null : new DataPosition(number, offset, dataset);
+  }
+
+  @Override
+  public boolean hasNext() {
+    if (ended) {
+      return false;
+    }
+    replica.progress.resume(number);
+    while (!isSkipped()) {
+      try {
+        refreshSchedule();
+      } catch (IOException | TranslateException e) {
+        throw new IllegalStateException("Cannot read the dataset again for other members: " + e, e);
+      }
+      if (batches.hasNext()) {
+        return true;
+      }
+      batches = Collections.emptyIterator();
+      offset = spec() != null ? spec().size() : offset;
+      if (!nested) {
+        replica.awaitEndOfPass(requireNonNull(position()));
+      }
+      if (!replica.progress.isCatchingUp()) {
+        break; // Else it was dropped as it waited, and the others may still be in this pass.
+      }
+    }
+    discard();
+    ended = true;
+    return false;
+  }
+
+  private BatchSchedule.@Nullable DatasetSpec spec() {
+    return schedule == null ? null : schedule.spec();
+  }
+
+  /** Suits the batches to the members, and to where they are. */
+  private void refreshSchedule() throws IOException, TranslateException {
+    DataPosition others = replica.progress.finishCatchingUp();
+    List<Integer> active = nested ? List.of(replica.group.rank()) : replica.group.view().active();
+    if (schedule != null && others == null && (active.equals(members) || spec() == null)) {
+      return;
+    }
+    discard();
+    offset = others == null ? offset : others.offset();
+    members = active;
+    BatchSchedule fresh =
+        new BatchSchedule(number, offset, active.indexOf(replica.group.rank()), active.size());
+    schedule = fresh;
+    batches = open(fresh);
+    BatchSchedule.DatasetSpec spec = fresh.spec();
+    if (spec != null) {
+      dataset = spec.fingerprint();
+    } else if (offset > 0) {
+      // A dataset that the program has divided itself cannot be taken up in the middle.
+      batches = Collections.emptyIterator();
+    }
+    if (others != null && others.dataset() != dataset) {
+      replica.group.close(); // So that the others go on.
+      throw new IllegalStateException(
+          "This rank has caught up with the others, but is reading another dataset. Give it the same samples, batch size and seed, and have it call iterateDataset as they do.");
+    }
+  }
+
+  private Iterator<Batch> open(BatchSchedule fresh) throws IOException, TranslateException {
+    try {
+      return ScopedValue.where(BatchSchedule.CURRENT, fresh).call(() -> source.open().iterator());
+    } catch (IOException | TranslateException | RuntimeException e) {
+      throw e;
+    } catch (Exception e) {
+      throw new AssertionError(e);
+    }
+  }
+
+  /** Waits for the batches that DJL is fetching ahead, since they cannot be freed under it. */
+  private void discard() {
+    if (schedule != null && schedule.spec() != null) {
+      schedule.stop();
+      batches.forEachRemaining(Batch::close);
+    }
+    batches = Collections.emptyIterator();
+  }
+
+  @Override
+  public Batch next() {
+    if (!hasNext()) {
+      throw new NoSuchElementException();
+    }
+    Batch batch = batches.next();
+    replica.onBatch(this, batch.getSize());
+    BatchSchedule.DatasetSpec spec = spec();
+    offset = spec == null ? offset + batch.getSize() : requireNonNull(schedule).after(offset);
+    return spec == null ? batch : withProgress(batch, offset, spec.size());
+  }
+
+  /** Returns the same batch, with the progress of all ranks together. */
+  private static Batch withProgress(Batch own, long progress, long total) {
+    return new Batch(
+        own.getManager(),
+        own.getData(),
+        own.getLabels(),
+        own.getSize(),
+        null,
+        null,
+        progress,
+        total,
+        own.getIndices()) {
+      @Override
+      public Batch[] split(Device[] devices, boolean evenSplit) {
+        return own.split(devices, evenSplit);
+      }
+    };
+  }
+}

@@ -1,0 +1,82 @@
+package io.muster.djl;
+
+import ai.djl.training.Trainer;
+import ai.djl.training.listener.LoggingTrainingListener;
+import ai.djl.training.listener.MemoryTrainingListener;
+import ai.djl.training.listener.SaveModelTrainingListener;
+import ai.djl.training.listener.TimeMeasureTrainingListener;
+import ai.djl.training.listener.TrainingListener;
+import java.util.function.BooleanSupplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One of DJL's listeners that print or save. It is called on whichever rank leads at the moment.
+ */
+final class LeaderOnlyListener implements TrainingListener {
+  private final TrainingListener listener;
+  private final BooleanSupplier leads;
+
+  /** The listener's own count, which would miss the epochs in which another rank led. */
+  private final @Nullable PrivateField<Integer> epochs;
+
+  private LeaderOnlyListener(
+      TrainingListener listener, BooleanSupplier leads, @Nullable PrivateField<Integer> epochs) {
+    this.listener = listener;
+    this.leads = leads;
+    this.epochs = epochs;
+  }
+
+  /** Returns any other listener as it is. */
+  static TrainingListener wrap(TrainingListener listener, BooleanSupplier leads) {
+    return switch (listener) {
+      case LoggingTrainingListener _ ->
+          new LeaderOnlyListener(
+              listener,
+              leads,
+              new PrivateField<>(listener, LoggingTrainingListener.class, "numEpochs"));
+      case SaveModelTrainingListener _ ->
+          new LeaderOnlyListener(
+              listener,
+              leads,
+              new PrivateField<>(listener, SaveModelTrainingListener.class, "epoch"));
+      case MemoryTrainingListener _, TimeMeasureTrainingListener _ ->
+          new LeaderOnlyListener(listener, leads, null);
+      default -> listener;
+    };
+  }
+
+  private void ifLeading(Runnable call) {
+    if (leads.getAsBoolean()) {
+      call.run();
+    }
+  }
+
+  @Override
+  public void onEpoch(Trainer trainer) {
+    if (leads.getAsBoolean()) {
+      listener.onEpoch(trainer);
+    } else if (epochs != null) {
+      epochs.set(epochs.get() + 1);
+    }
+  }
+
+  @Override
+  public void onTrainingBatch(Trainer trainer, BatchData batch) {
+    ifLeading(() -> listener.onTrainingBatch(trainer, batch));
+  }
+
+  @Override
+  public void onValidationBatch(Trainer trainer, BatchData batch) {
+    ifLeading(() -> listener.onValidationBatch(trainer, batch));
+  }
+
+  @Override
+  public void onTrainingBegin(Trainer trainer) {
+    ifLeading(() -> listener.onTrainingBegin(trainer));
+  }
+
+  @Override
+  public void onTrainingEnd(Trainer trainer) {
+    ifLeading(() -> listener.onTrainingEnd(trainer));
+  }
+}

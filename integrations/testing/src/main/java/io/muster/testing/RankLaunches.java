@@ -1,0 +1,57 @@
+package io.muster.testing;
+
+import io.muster.GroupOptions;
+import io.muster.core.MusterException;
+import io.muster.core.RankFailedException;
+import io.muster.spawn.Jvm;
+import io.muster.spawn.LocalRendezvous;
+import io.muster.spawn.RankProcess;
+import io.muster.transport.wire.Secret;
+import java.io.IOException;
+import java.net.URI;
+import java.util.List;
+import java.util.function.Consumer;
+
+/** What the ways of running local ranks have in common. */
+final class RankLaunches {
+  private RankLaunches() {}
+
+  /** Returns the options that a test wants, for a rank and at a rendezvous that are yet to come. */
+  static GroupOptions optionsOf(int size, Consumer<GroupOptions.Builder> change) {
+    GroupOptions.Builder builder =
+        GroupOptions.builder().rank(0).size(size).rendezvous(URI.create("tcp://127.0.0.1:1"));
+    change.accept(builder);
+    return builder.build();
+  }
+
+  static LocalRendezvous rendezvousFor(GroupOptions options) {
+    return new LocalRendezvous(Secret.fromEnvironment().with(options.secret().orElse("")));
+  }
+
+  static List<String> command(Class<?> mainClass, String[] args) {
+    return Jvm.command(
+        List.of("-ea"), ClassPaths.of(mainClass), mainClass.getName(), List.of(args));
+  }
+
+  static RankFailedException failureOf(RankProcess failed) {
+    return new RankFailedException(
+        failed.describeExit() + "\n" + failed.lastErrors(), List.of(failed.rank()));
+  }
+
+  /** Starts something that is a process. */
+  interface IoSupplier<T> {
+    T start() throws IOException;
+  }
+
+  static <T> T unchecked(IoSupplier<T> supplier) {
+    try {
+      return supplier.start();
+    } catch (IOException e) {
+      throw cannotStart(e);
+    }
+  }
+
+  static MusterException cannotStart(IOException cause) {
+    return new MusterException("Could not start the ranks: " + cause.getMessage(), cause);
+  }
+}

@@ -1,0 +1,70 @@
+package io.muster.launcher;
+
+import io.muster.core.internal.Ranks;
+import io.muster.elastic.rendezvous.RendezvousSchemes;
+import io.muster.spawn.LaunchSpec;
+import java.net.URI;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Option;
+
+/** The options that say where a job's ranks meet, and which of them this host runs. */
+final class PlacementOptions {
+  @Option(
+      names = "--rendezvous",
+      paramLabel = "URI",
+      description =
+          "Where the ranks meet: tcp://host:port, file:///path or hazelcast://host:port/job. The default is a free loopback port.")
+  @Nullable URI rendezvous;
+
+  @Option(
+      names = "--nnodes",
+      paramLabel = "H",
+      description =
+          "The number of hosts, each of which runs this command with the same -n. The default is 1.")
+  int nodes = 1;
+
+  @Option(
+      names = "--node-rank",
+      paramLabel = "K",
+      description = "This host's number, from 0. Host 0 is the one that a tcp:// rendezvous names.")
+  @Nullable Integer nodeRank;
+
+  /**
+   * Returns the slots of this host's processes.
+   *
+   * @throws IllegalArgumentException if the options do not fit together
+   */
+  LaunchSpec.Slots slots(int count, boolean join) {
+    if (rendezvous != null) {
+      RendezvousSchemes.check(rendezvous);
+    }
+    if (join) {
+      require(
+          rendezvous != null,
+          "--join needs the --rendezvous that the running job was started with.");
+      require(
+          nodes == 1 && nodeRank == null,
+          "Joiners are given their ranks by the job. Leave out --nnodes and --node-rank.");
+      return new LaunchSpec.Slots(0, count, 0);
+    }
+    require(
+        nodes >= 1 && nodes <= Ranks.MAX_SIZE / count,
+        "Give --nnodes from 1 to %d: a group has at most %d ranks."
+            .formatted(Ranks.MAX_SIZE / count, Ranks.MAX_SIZE));
+    require(
+        nodes == 1 || rendezvous != null,
+        "--nnodes needs a --rendezvous that every host can reach, such as tcp://host0:29500.");
+    int node = nodeRank != null ? nodeRank : nodes == 1 ? 0 : -1;
+    require(
+        node >= 0 && node < nodes,
+        "With --nnodes %d, give each host its own --node-rank, from 0 to %d."
+            .formatted(nodes, nodes - 1));
+    return new LaunchSpec.Slots(node * count, count, nodes * count);
+  }
+
+  private static void require(boolean condition, String fix) {
+    if (!condition) {
+      throw new IllegalArgumentException(fix);
+    }
+  }
+}

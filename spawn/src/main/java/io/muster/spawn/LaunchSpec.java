@@ -1,0 +1,66 @@
+package io.muster.spawn;
+
+import io.muster.elastic.rendezvous.RendezvousSchemes;
+import java.net.URI;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * How to start the processes of a job on this host.
+ *
+ * @param environment variables for every process, beside those that say who it is
+ * @param prefixed whether standard output gets the rank before each line, as standard error does
+ */
+public record LaunchSpec(
+    List<String> command,
+    Slots slots,
+    URI rendezvous,
+    Map<String, String> environment,
+    boolean prefixed) {
+  /**
+   * The slots that this host fills.
+   *
+   * @param size that of the group, or zero for joiners that are given their slots by the group
+   */
+  public record Slots(int first, int count, int size) {
+    public static Slots all(int size) {
+      return new Slots(0, size, size);
+    }
+
+    /** Returns whether the group has members that this host does not start. */
+    boolean isPartial() {
+      return count != size;
+    }
+  }
+
+  /** Returns what the process with this local index is called in messages. */
+  String name(int index) {
+    return (slots.size == 0 ? "joiner " : "rank ") + (slots.first + index);
+  }
+
+  ProcessBuilder builder(int index, boolean joining) {
+    ProcessBuilder builder = new ProcessBuilder(command);
+    Map<String, String> variables = builder.environment();
+    variables.keySet().removeAll(List.of("RANK", "WORLD_SIZE", "MUSTER_JOINING"));
+    variables.putAll(environment);
+    variables.put("LOCAL_RANK", "" + index);
+    variables.put("MUSTER_RENDEZVOUS", rendezvous.toString());
+    if (RendezvousSchemes.schemeOf(rendezvous).equals("tcp")) {
+      variables.put("MASTER_ADDR", rendezvous.getHost());
+      variables.put("MASTER_PORT", "" + rendezvous.getPort());
+    }
+    if (slots.size > 0) {
+      variables.put("RANK", "" + (slots.first + index));
+      variables.put("WORLD_SIZE", "" + slots.size);
+      variables.put("LOCAL_WORLD_SIZE", "" + slots.count);
+    }
+    if (slots.count > 1) {
+      // As under torchrun. Else a numerical library in each rank would spin on every core.
+      variables.putIfAbsent("OMP_NUM_THREADS", "1");
+    }
+    if (joining || slots.size == 0) {
+      variables.put("MUSTER_JOINING", "1");
+    }
+    return builder;
+  }
+}

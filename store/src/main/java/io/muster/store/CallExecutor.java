@@ -1,0 +1,84 @@
+package io.muster.store;
+
+import io.muster.core.internal.Threads;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.IntFunction;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** The threads of async calls and of batches. */
+final class CallExecutor {
+  private static final int THREADS = 16;
+  private static final int THREADS_PER_BATCH = 8;
+
+  private final ThreadPoolExecutor pool =
+      new ThreadPoolExecutor(
+          THREADS,
+          THREADS,
+          10,
+          TimeUnit.SECONDS,
+          new LinkedBlockingQueue<>(),
+          task -> Threads.daemon("store-call", task));
+
+  CallExecutor() {
+    pool.allowCoreThreadTimeOut(true);
+  }
+
+  /**
+   * Starts a call. What is chained to its future runs elsewhere, and so may wait, or close the
+   * store.
+   */
+  <T extends @Nullable Object> CompletableFuture<T> start(Supplier<T> call) {
+    try {
+      return CompletableFuture.supplyAsync(call, pool)
+          .whenCompleteAsync((_, _) -> {}, Thread::startVirtualThread);
+    } catch (RejectedExecutionException e) {
+      return CompletableFuture.failedFuture(new IllegalStateException(StoreSession.CLOSED));
+    }
+  }
+
+  /**
+   * Makes a call for each index, several at once. When all have ended, throws the first failure.
+   */
+  <T> List<T> map(int count, IntFunction<T> call) {
+    List<CompletableFuture<T>> results =
+        Stream.generate(CompletableFuture<T>::new).limit(count).toList();
+    AtomicInteger next = new AtomicInteger();
+    Runnable drain =
+        () -> {
+          for (int i; (i = next.getAndIncrement()) < count; ) {
+            int index = i;
+            var _ = results.get(index).completeAsync(() -> call.apply(index), Runnable::run);
+          }
+        };
+    // The caller works too, so a batch ends even if every thread is busy.
+    for (int i = 1; i < Math.min(count, THREADS_PER_BATCH); i++) {
+      try {
+        pool.execute(drain);
+      } catch (RejectedExecutionException closing) {
+        break;
+      }
+    }
+    drain.run();
+    try {
+      CompletableFuture.allOf(results.toArray(CompletableFuture<?>[]::new)).join();
+    } catch (CompletionException e) {
+      throw e.getCause() instanceof RuntimeException failure ? failure : e;
+    }
+    return results.stream().map(CompletableFuture::join).toList();
+  }
+
+  /** Takes no more calls, and waits for those that it has. */
+  void close() {
+    pool.shutdown();
+    Threads.uninterruptibly(() -> pool.awaitTermination(Long.MAX_VALUE, TimeUnit.NANOSECONDS));
+  }
+}

@@ -1,0 +1,48 @@
+package io.muster.store;
+
+import io.muster.store.data.RequestType;
+import io.muster.store.format.CellFormat;
+import java.nio.charset.StandardCharsets;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/** Checks of keys. Each throws {@link IllegalArgumentException}, with the mend. */
+final class KeyChecks {
+  private KeyChecks() {}
+
+  static String check(@Nullable String key) {
+    if (key == null || key.isEmpty() || !CellFormat.isText(key)) {
+      throw new IllegalArgumentException(
+          "A key is null, empty or not Unicode text. Give at least one whole character.");
+    }
+    int bytes = key.getBytes(StandardCharsets.UTF_8).length;
+    if (bytes > RequestType.MAX_KEY_BYTES) {
+      throw new IllegalArgumentException(
+          "The key \"%.40s...\" has %d bytes in UTF-8. The limit is %d."
+              .formatted(key, bytes, RequestType.MAX_KEY_BYTES));
+    }
+    return key;
+  }
+
+  /** Checks a batch's keys against what goes with them. */
+  static void checkPaired(List<String> keys, List<?> others) {
+    if (keys.size() != others.size()) {
+      throw new IllegalArgumentException(
+          "The batch has %d keys but %d values or buffers. Give one for each key."
+              .formatted(keys.size(), others.size()));
+    }
+  }
+
+  /** A batch's puts run in any order, so which of two would win is not known. */
+  static void checkDistinct(List<String> keys) {
+    Set<String> seen = new HashSet<>();
+    for (String key : keys) {
+      if (!seen.add(check(key))) {
+        throw new IllegalArgumentException(
+            "The batch writes \"" + key + "\" twice. List each key once.");
+      }
+    }
+  }
+}

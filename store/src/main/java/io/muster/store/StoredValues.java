@@ -1,0 +1,45 @@
+package io.muster.store;
+
+import io.muster.store.data.Payload;
+import io.muster.store.index.Entry;
+import java.lang.foreign.MemorySegment;
+
+/** What {@link TensorStore} makes of a value that it has found. */
+final class StoredValues {
+  private static final int MAX_ARRAY_BYTES = Integer.MAX_VALUE - 8;
+
+  private StoredValues() {}
+
+  static void expect(Entry.Kind kind, String key, Entry entry) {
+    if (entry.kind() != kind) {
+      throw new IllegalArgumentException(
+          switch (entry.kind()) {
+            case BYTES -> "\"%s\" holds bytes. Use get or getInto.".formatted(key);
+            case TENSOR -> "\"%s\" holds a tensor. Use getTensor.".formatted(key);
+            case ROWS -> "\"%s\" holds rows. Use getRows.".formatted(key);
+          });
+    }
+  }
+
+  static byte[] toArray(String key, Payload value) {
+    if (value.size() > MAX_ARRAY_BYTES) {
+      throw new IllegalArgumentException(
+          "\"%s\" has %d bytes, which no array holds. Use getInto.".formatted(key, value.size()));
+    }
+    byte[] bytes = new byte[(int) value.size()];
+    value.read(0, MemorySegment.ofArray(bytes));
+    return bytes;
+  }
+
+  /** Returns the part of the buffer that was filled. */
+  static MemorySegment into(MemorySegment buffer, String key, Payload value) {
+    if (value.size() > buffer.byteSize()) {
+      throw new IllegalArgumentException(
+          "\"%s\" has %d bytes, but the buffer has only %d. Ask size(key) first; a tensor's includes its header."
+              .formatted(key, value.size(), buffer.byteSize()));
+    }
+    MemorySegment target = buffer.asSlice(0, value.size());
+    value.read(0, target);
+    return target;
+  }
+}

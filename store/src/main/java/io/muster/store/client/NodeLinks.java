@@ -1,0 +1,94 @@
+package io.muster.store.client;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.store.data.NodeLink;
+import io.muster.store.index.Entry;
+import io.muster.store.index.Index;
+import io.muster.store.index.NodeInfo;
+import io.muster.store.index.ReplicaRef;
+import java.io.IOException;
+import java.lang.System.Logger.Level;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Function;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/** The links to the nodes that the index lists. Thread-safe. */
+public final class NodeLinks implements AutoCloseable {
+  private final Index index;
+  private final Function<NodeInfo, NodeLink> linkFactory;
+  private final Map<Long, NodeLink> links = new ConcurrentHashMap<>();
+  private boolean closed;
+
+  public NodeLinks(Index index, Function<NodeInfo, NodeLink> linkFactory) {
+    this.index = index;
+    this.linkFactory = linkFactory;
+  }
+
+  /** Reads the list again. Calls that wait for a node which has been struck off then end. */
+  public synchronized void refresh() {
+    List<NodeInfo> infos = closed ? List.of() : index.nodes();
+    Set<Long> ids = infos.stream().map(NodeInfo::id).collect(Collectors.toSet());
+    for (long id : List.copyOf(links.keySet())) {
+      if (!ids.contains(id)) {
+        requireNonNull(links.remove(id)).close();
+      }
+    }
+    infos.forEach(info -> links.computeIfAbsent(info.id(), _ -> linkFactory.apply(info)));
+  }
+
+  public List<NodeLink> all() {
+    return List.copyOf(links.values());
+  }
+
+  /** Returns the link to a copy's node, or null if that has left the store. */
+  @Nullable NodeLink linkTo(ReplicaRef copy) {
+    NodeLink link = links.get(copy.node());
+    return link != null ? link : lookUp(copy.node());
+  }
+
+  private synchronized @Nullable NodeLink lookUp(long node) {
+    if (closed) {
+      throw new IllegalStateException("The store is closed."); // Or every copy would seem lost.
+    }
+    refresh();
+    return links.get(node);
+  }
+
+  /** Returns whether a copy's node is in the store. */
+  public boolean has(ReplicaRef copy) {
+    return linkTo(copy) != null;
+  }
+
+  /** Returns how many of an entry's copies are on nodes that are in the store. */
+  public int copiesOf(@Nullable Entry entry) {
+    return entry == null ? 0 : (int) entry.copies().stream().filter(this::has).count();
+  }
+
+  /**
+   * Frees the copies of an entry that the index has given up. A node that misses this finds out
+   * later.
+   */
+  void drop(Entry entry) {
+    for (ReplicaRef copy : entry.copies()) {
+      NodeLink link = linkTo(copy);
+      try {
+        if (link != null) {
+          link.drop(copy, Math.max(0, entry.leaseEndUs() - Entry.nowUs()));
+        }
+      } catch (IOException e) {
+        System.getLogger("io.muster").log(Level.DEBUG, "Could not drop " + copy, e);
+      }
+    }
+  }
+
+  @Override
+  public synchronized void close() {
+    closed = true;
+    refresh();
+  }
+}

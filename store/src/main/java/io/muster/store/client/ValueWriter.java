@@ -1,0 +1,126 @@
+package io.muster.store.client;
+
+import io.muster.store.Removal;
+import io.muster.store.StoreFullException;
+import io.muster.store.data.Payload;
+import io.muster.store.index.Entry;
+import io.muster.store.index.Index;
+import io.muster.store.index.ReplicaRef;
+import io.muster.store.index.RetryDeadline;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.ThreadLocalRandom;
+import org.jspecify.annotations.Nullable;
+
+/** Changes what the store holds. Thread-safe. */
+public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
+  /** How a value is to be kept. */
+  public record WriteOptions(int replicas, boolean pinned) {}
+
+  /** Returns false if the key has a value, and that is not to be replaced. */
+  public boolean put(
+      String key, Entry.Kind kind, Payload value, WriteOptions writeOptions, boolean replace) {
+    Entry known = index.get(key);
+    if (!replace && nodes.copiesOf(known) > 0) {
+      return false;
+    }
+    RetryDeadline deadline = new RetryDeadline(timeout);
+    // What this put may displace even so: a value that is lost, or its own last attempt.
+    Entry displaced = known;
+    for (boolean stored = false; ; stored = true) {
+      long nowUs = Entry.nowUs();
+      try (ReplicaPlacement placement = new ReplicaPlacement(nodes, key, value, nowUs)) {
+        List<ReplicaRef> copies = placement.fill(List.of(), writeOptions.replicas, deadline);
+        Entry entry =
+            new Entry(
+                ThreadLocalRandom.current().nextLong(),
+                kind,
+                value.size(),
+                writeOptions.replicas,
+                writeOptions.pinned,
+                nowUs,
+                0,
+                copies);
+        boolean indexed = commit(key, displaced, entry, replace && !stored);
+        if (placement.release(indexed) || !indexed) {
+          return indexed || stored;
+        }
+        displaced = index.get(key);
+        if (!Entry.areSame(displaced, entry)) {
+          return true; // It has been replaced or removed already.
+        }
+      } catch (StoreFullException e) {
+        if (stored) {
+          return true; // As if the node had died a moment later.
+        }
+        throw e;
+      }
+      deadline.pauseOrThrow("nodes keep losing the copies of \"" + key + "\".", null);
+    }
+  }
+
+  private boolean commit(String key, @Nullable Entry displaced, Entry entry, boolean replace) {
+    Index.Change change =
+        index.update(
+            key,
+            displaced,
+            old ->
+                !Entry.areSame(old, entry)
+                        && (old == null || replace || Entry.areSame(old, displaced))
+                    ? entry.replacing(old)
+                    : old);
+    Entry old = change.before();
+    if (old != null && !Entry.areSame(old, change.after())) {
+      nodes.drop(old);
+    }
+    return Entry.areSame(change.after(), entry);
+  }
+
+  /** Gives a value the copies that it lacks, from the bytes of one that it has. */
+  public void restore(String key, Entry entry, Payload value) {
+    try (ReplicaPlacement placement = new ReplicaPlacement(nodes, key, value, entry.usedUs())) {
+      List<ReplicaRef> copies =
+          placement.fill(entry.copies(), entry.replicas(), new RetryDeadline(Duration.ZERO));
+      Entry after =
+          index
+              .update(
+                  key,
+                  now ->
+                      now != null && Entry.areSame(now, entry) && lacks(now, copies)
+                          ? now.with(copies)
+                          : now)
+              .after();
+      placement.release(after != null && after.copies().containsAll(copies));
+    }
+  }
+
+  private static boolean lacks(Entry entry, List<ReplicaRef> more) {
+    return entry.copies().size() + more.size() <= entry.replicas()
+        && entry.copies().stream()
+            .noneMatch(copy -> more.stream().anyMatch(other -> other.node() == copy.node()));
+  }
+
+  /** Removes a value, unless it is leased and that is to be respected. */
+  public Removal remove(String key, boolean force) {
+    Index.Change change =
+        index.update(
+            key,
+            entry ->
+                entry != null && !force && entry.isLeased() && nodes.copiesOf(entry) > 0
+                    ? entry
+                    : null);
+    Entry before = change.before();
+    if (before == null || change.after() != null) {
+      return before == null ? Removal.ABSENT : Removal.LEASED;
+    }
+    nodes.drop(before);
+    return Removal.REMOVED;
+  }
+
+  /** Returns whether the key has a value. */
+  public boolean pin(String key, boolean pinned) {
+    return nodes.copiesOf(
+            index.update(key, entry -> entry == null ? null : entry.pinned(pinned)).after())
+        > 0;
+  }
+}

@@ -1,0 +1,163 @@
+package io.muster.store.data;
+
+import io.muster.transport.link.Sockets;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.io.Closeable;
+import java.io.EOFException;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.net.SocketTimeoutException;
+import java.net.StandardSocketOptions;
+import java.nio.ByteBuffer;
+import java.nio.channels.CancelledKeyException;
+import java.nio.channels.ClosedSelectorException;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.Selector;
+import java.nio.channels.SocketChannel;
+import java.time.Duration;
+import jdk.net.ExtendedSocketOptions;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A proven connection, used by one thread at a time for messages and for raw bytes. Its calls
+ * block, but an interrupt does not close it. Any thread may.
+ */
+public final class DataConnection implements Closeable {
+  private static final int MAX_MESSAGE_BYTES = 2 * RequestType.MAX_KEY_BYTES;
+
+  /** Small enough to stay in cache between its two copies. */
+  private static final int BOUNCE_BYTES = 256 << 10;
+
+  private static final int MAX_TRANSFER_BYTES = 1 << 30;
+
+  private final SocketChannel socket;
+  private final Selector selector;
+  private final SelectionKey key;
+  private final long timeoutMs;
+  private @Nullable MemorySegment bounce;
+
+  /** Takes for how long the other end may stall; zero means for as long as its host answers. */
+  public DataConnection(SocketChannel socket, Duration timeout) throws IOException {
+    this.socket = socket;
+    timeoutMs = timeout.toMillis();
+    selector = Selector.open();
+    try {
+      socket
+          .setOption(StandardSocketOptions.TCP_NODELAY, true)
+          .setOption(StandardSocketOptions.SO_KEEPALIVE, true);
+      if (socket.supportedOptions().contains(ExtendedSocketOptions.TCP_KEEPIDLE)) {
+        socket
+            .setOption(ExtendedSocketOptions.TCP_KEEPIDLE, 10)
+            .setOption(ExtendedSocketOptions.TCP_KEEPINTERVAL, 3)
+            .setOption(ExtendedSocketOptions.TCP_KEEPCOUNT, 3);
+      }
+      key = socket.register(selector, 0);
+    } catch (IOException e) {
+      close();
+      throw e;
+    }
+  }
+
+  public void send(Encoder message) throws IOException {
+    byte[] bytes = message.toByteArray();
+    transfer(
+        ByteBuffer.allocate(Integer.BYTES + bytes.length).putInt(bytes.length).put(bytes).flip(),
+        true);
+  }
+
+  public Decoder receive() throws IOException {
+    int length = transfer(ByteBuffer.allocate(Integer.BYTES), false).getInt(0);
+    if (length < 0 || length > MAX_MESSAGE_BYTES) {
+      throw new IOException("a message of " + length + " bytes; the limit is " + MAX_MESSAGE_BYTES);
+    }
+    return new Decoder(transfer(ByteBuffer.allocate(length), false).array());
+  }
+
+  /** Sends a request, and returns its answer. */
+  Decoder request(Encoder request) throws IOException {
+    send(request);
+    return receive();
+  }
+
+  /** Sends native memory. */
+  public void write(MemorySegment source) throws IOException {
+    transfer(source, true);
+  }
+
+  void write(Payload source) throws IOException {
+    for (long done = 0; done < source.size(); done += BOUNCE_BYTES) {
+      MemorySegment chunk = bounce(source.size() - done);
+      source.read(done, chunk);
+      transfer(chunk, true);
+    }
+  }
+
+  /** Fills any memory. */
+  public void read(MemorySegment target) throws IOException {
+    if (target.isNative()) {
+      transfer(target, false);
+      return;
+    }
+    for (long done = 0; done < target.byteSize(); done += BOUNCE_BYTES) {
+      MemorySegment chunk = bounce(target.byteSize() - done);
+      transfer(chunk, false);
+      target.asSlice(done).copyFrom(chunk);
+    }
+  }
+
+  private MemorySegment bounce(long wanted) {
+    if (bounce == null) {
+      bounce = Arena.ofAuto().allocate(BOUNCE_BYTES, 64);
+    }
+    return bounce.asSlice(0, Math.min(wanted, BOUNCE_BYTES));
+  }
+
+  private void transfer(MemorySegment memory, boolean sending) throws IOException {
+    for (long done = 0; done < memory.byteSize(); done += MAX_TRANSFER_BYTES) {
+      transfer(
+          memory
+              .asSlice(done, Math.min(memory.byteSize() - done, MAX_TRANSFER_BYTES))
+              .asByteBuffer(),
+          sending);
+    }
+  }
+
+  private ByteBuffer transfer(ByteBuffer bytes, boolean sending) throws IOException {
+    while (bytes.hasRemaining()) {
+      int moved = sending ? socket.write(bytes) : socket.read(bytes);
+      if (moved < 0) {
+        throw new EOFException("the connection has ended");
+      }
+      if (moved == 0) {
+        await(sending ? SelectionKey.OP_WRITE : SelectionKey.OP_READ);
+      }
+    }
+    return bytes;
+  }
+
+  private void await(int operation) throws IOException {
+    boolean interrupted = Thread.interrupted();
+    try {
+      key.interestOps(operation);
+      if (selector.select(_ -> {}, timeoutMs) == 0 && !Thread.currentThread().isInterrupted()) {
+        throw selector.isOpen()
+            ? new SocketTimeoutException("no answer")
+            : new EOFException("the connection was closed");
+      }
+    } catch (ClosedSelectorException | CancelledKeyException e) {
+      throw new IOException("the connection was closed", e);
+    } finally {
+      if (interrupted) {
+        Thread.currentThread().interrupt();
+      }
+    }
+  }
+
+  @Override
+  public void close() {
+    Sockets.close(selector);
+    Sockets.close(socket);
+  }
+}

@@ -1,0 +1,76 @@
+package io.muster.store.data;
+
+import io.muster.core.memory.Arenas;
+import io.muster.store.index.ReplicaRef;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.nio.channels.FileChannel;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+
+/** The pool of a node on this host, in this process's memory. */
+public final class PoolMapping implements AutoCloseable {
+  /** The name of the pool's file in a node's folder. */
+  public static final String FILE = "pool";
+
+  private final Arena arena;
+  private final MemorySegment pool;
+
+  /** Maps a file that has at least this size. */
+  public PoolMapping(Path file, long size) throws IOException {
+    boolean interrupted = Thread.interrupted();
+    try (FileChannel channel =
+        FileChannel.open(file, StandardOpenOption.READ, StandardOpenOption.WRITE)) {
+      if (size < 0 || channel.size() < size) {
+        throw new IOException(file + " is shorter than its node says");
+      }
+      arena = Arena.ofShared();
+      pool = channel.map(FileChannel.MapMode.READ_WRITE, 0, size, arena);
+    } finally {
+      if (interrupted) {
+        Thread.currentThread().interrupt();
+      }
+    }
+  }
+
+  public MemorySegment segment() {
+    return pool;
+  }
+
+  /** Fills the target from a copy. Returns false, having spoilt it, if the copy is gone. */
+  boolean read(ReplicaRef copy, long offset, MemorySegment target) throws IOException {
+    try {
+      if (!BlockStamps.holds(pool, copy)) {
+        return false;
+      }
+      MemorySegment.copy(
+          pool, copy.offset() + ReplicaRef.HEADER_BYTES + offset, target, 0, target.byteSize());
+      return BlockStamps.holds(pool, copy);
+    } catch (IllegalStateException e) {
+      throw asNodeLoss(e);
+    }
+  }
+
+  void write(ReplicaRef copy, Payload source) throws IOException {
+    try {
+      source.read(0, pool.asSlice(copy.offset() + ReplicaRef.HEADER_BYTES, source.size()));
+    } catch (IllegalStateException e) {
+      throw asNodeLoss(e);
+    }
+  }
+
+  /** Some memory was closed under a copy: this, or else the program's. */
+  private IOException asNodeLoss(IllegalStateException closed) {
+    if (arena.scope().isAlive()) {
+      throw closed;
+    }
+    return new IOException("it has left the store", closed);
+  }
+
+  /** Unmaps it. Copies that are under way end at once. */
+  @Override
+  public void close() {
+    Arenas.close(arena);
+  }
+}

@@ -1,0 +1,46 @@
+package io.muster.store.format;
+
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/** The children of dict and list columns: their paths, and their values in each row. */
+public final class NestedValues {
+  /** How far below the root a column may lie. */
+  public static final int MAX_DEPTH = 32;
+
+  /** Stands for a key or an index that a row does not have, which is not the same as null. */
+  public static final Object MISSING = new Object();
+
+  private NestedValues() {}
+
+  public static String path(String parent, String key) {
+    String escaped = key.replaceAll("[\\\\.\\[]", "\\\\$0");
+    return parent.isEmpty() ? escaped : parent + "." + escaped;
+  }
+
+  public static String path(String parent, int index) {
+    return parent + "[" + index + "]";
+  }
+
+  /** Returns each row's value under a key. */
+  public static List<?> child(List<?> rows, String key) {
+    return rows.stream()
+        .<@Nullable Object>map(
+            row -> row instanceof Map<?, ?> map && map.containsKey(key) ? map.get(key) : MISSING)
+        .toList();
+  }
+
+  /** Returns each row's item at an index. */
+  public static List<?> child(List<?> rows, int index) {
+    return rows.stream()
+        .<@Nullable Object>map(
+            row -> row instanceof List<?> list && index < list.size() ? list.get(index) : MISSING)
+        .toList();
+  }
+
+  /** Returns whether a row has a value other than null. */
+  public static boolean isPresent(@Nullable Object value) {
+    return value != null && value != MISSING;
+  }
+}
