@@ -6,30 +6,29 @@ import java.lang.System.Logger.Level;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.function.IntSupplier;
 
 /**
- * Gives memory back to CUDA, which may first wait for all that the program has queued on the
- * device. A recovery or a time-out must not, so a thread does it, which lives while there is any.
+ * Gives memory back to CUDA on a thread of its own. CUDA may first wait for all that the program
+ * has queued on the device, and a recovery or a time-out must not wait for that. The thread lives
+ * only while there is something to free.
  */
 final class BackgroundFreer {
   private final Context context;
-  private final ExecutorService thread =
-      new ThreadPoolExecutor(
-          0,
-          1,
-          1,
-          TimeUnit.MILLISECONDS,
-          new LinkedBlockingQueue<>(),
-          task -> Threads.daemon("gpu-free", task));
+  private final ExecutorService thread;
 
   BackgroundFreer(Context context) {
     this.context = context;
+    ThreadFactory factory = task -> Threads.daemon("gpu-free", task);
+    thread =
+        new ThreadPoolExecutor(
+            0, 1, 1, TimeUnit.MILLISECONDS, new LinkedBlockingQueue<>(), factory);
   }
 
-  /** Has a call made. Its failure is only logged, as nothing can mend it. */
+  /** Queues a call that frees something. A failure is only logged, since nothing can fix it. */
   void release(String function, IntSupplier call) {
     thread.execute(
         () -> {

@@ -21,6 +21,7 @@ final class Context {
         Driver.codeOf(() -> JCudaDriver.cuDevicePrimaryCtxRetain(handle, device)));
   }
 
+  /** Returns whether a raw {@code CUcontext} is this context. */
   boolean is(long other) {
     return Handles.of(handle) == other;
   }
@@ -40,6 +41,7 @@ final class Context {
     check(function, attempt(call));
   }
 
+  /** Throws unless the code that a function has returned means success. */
   void check(String function, int code) {
     if (code == CUresult.CUDA_ERROR_OUT_OF_MEMORY) {
       throw new MusterException(

@@ -2,6 +2,7 @@ package io.muster.gpu;
 
 import io.muster.core.DType;
 import io.muster.core.memory.Concatenation;
+import io.muster.core.memory.Device;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
 import java.lang.foreign.MemorySegment;
@@ -12,22 +13,35 @@ import org.jspecify.annotations.Nullable;
 /**
  * Bytes that a GPU can copy: its own, another process's that it has mapped, or pinned ones.
  *
- * @param alive shared by all views of one allocation
- * @param stream the program's, if this is a tensor's memory
+ * @param alive false once the allocation is freed. All views of it share the flag.
+ * @param stream the program's stream, if this is a tensor's memory
  */
-record CudaMemory(Gpu device, long address, long byteSize, AtomicBoolean alive, long stream)
+record CudaMemory(
+    CudaMemory.Owner device, long address, long byteSize, AtomicBoolean alive, long stream)
     implements Memory {
-  /** Is shown a contiguous stretch that starts {@code done} bytes into a range. */
+  /** The device that a memory is on. Each method returns when its copy has ended. */
+  interface Owner extends Device {
+    void copy(CudaMemory source, CudaMemory target);
+
+    /** Copies to any memory of the host, pinned or not. */
+    void download(CudaMemory source, MemorySegment target);
+
+    /** Copies from any memory of the host, pinned or not. */
+    void upload(MemorySegment source, CudaMemory target);
+  }
+
+  /** Is called for each contiguous part of a range. */
   interface Visitor {
-    void visit(CudaMemory range, long done, @Nullable DType ownDtype);
+    /**
+     * Takes one part.
+     *
+     * @param done how far into the range the part starts
+     * @param ownDtype the part's dtype if it is one tensor of a {@link Concatenation}, else null
+     */
+    void visit(CudaMemory part, long done, @Nullable DType ownDtype);
   }
 
-  static CudaMemory of(Gpu device, long address, long byteSize) {
-    return new CudaMemory(
-        device, address, byteSize, new AtomicBoolean(true), CudaTensors.DEFAULT_STREAM);
-  }
-
-  /** Shows the visitor a range of a memory on a GPU, which may be a {@link Concatenation}. */
+  /** Calls the visitor for a range of a memory on a GPU, which may be a {@link Concatenation}. */
   static void forEach(Memory memory, long offset, long length, Visitor visitor) {
     if (memory instanceof Concatenation fused) {
       fused.forEach(
@@ -45,6 +59,7 @@ record CudaMemory(Gpu device, long address, long byteSize, AtomicBoolean alive, 
     return ((CudaMemory) memory).slice(offset, length);
   }
 
+  /** Returns the same bytes, with another stream. */
   CudaMemory on(long stream) {
     return new CudaMemory(device, address, byteSize, alive, stream);
   }
@@ -97,12 +112,12 @@ record CudaMemory(Gpu device, long address, long byteSize, AtomicBoolean alive, 
 
   @Override
   public void read(long offset, Span target) {
-    device.bounce.download(slice(offset, target.length()), bytesOf(target));
+    device.download(slice(offset, target.length()), bytesOf(target));
   }
 
   @Override
   public void write(long offset, Span source) {
-    device.bounce.upload(bytesOf(source), slice(offset, source.length()));
+    device.upload(bytesOf(source), slice(offset, source.length()));
   }
 
   private static MemorySegment bytesOf(Span span) {

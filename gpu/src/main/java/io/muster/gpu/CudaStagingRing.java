@@ -8,14 +8,16 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
 
-/** A staging ring on any memory that the GPU can copy, with an event for each slot. */
+/** A staging ring on any memory that the GPU can copy, with an event for each buffer. */
 class CudaStagingRing implements StagingRing {
+  private final Gpu gpu;
   private final CudaMemory memory;
   private final Runnable release;
   private final Map<Integer, Event> events = new HashMap<>();
 
-  /** Takes what gives the memory back, which runs when no copy is under way. */
-  CudaStagingRing(CudaMemory memory, Runnable release) {
+  /** Creates a ring. {@code release} gives the memory back, and runs when no copy is under way. */
+  CudaStagingRing(Gpu gpu, CudaMemory memory, Runnable release) {
+    this.gpu = gpu;
     this.memory = memory;
     this.release = release;
   }
@@ -26,25 +28,25 @@ class CudaStagingRing implements StagingRing {
   }
 
   private Event event(int buffer) {
-    return events.computeIfAbsent(buffer, _ -> Event.take(memory.device()));
+    return events.computeIfAbsent(buffer, _ -> gpu.events.take());
   }
 
   @Override
   public final void load(int buffer, Memory source, long offset, int length) {
-    WorkQueue queue = memory.device().outbound;
-    queue.gather(source, offset, buffer(buffer, length));
-    event(buffer).record(queue.stream);
+    gpu.outbound.gather(source, offset, buffer(buffer, length));
+    event(buffer).record(gpu.outbound.stream);
   }
 
   @Override
   public final void unload(int buffer, Memory target, long offset, int length) {
-    WorkQueue queue = memory.device().inbound;
+
     try {
-      queue.scatter(buffer(buffer, length), target, offset);
+      gpu.inbound.scatter(buffer(buffer, length), target, offset);
     } catch (MusterException e) {
-      throw this instanceof Imported && memory.device().awaitIdle() ? new Unreadable(e) : e;
+      // If this GPU still works, the fault lies with the memory of the other process.
+      throw this instanceof Imported && gpu.awaitIdle() ? new Unreadable(e) : e;
     }
-    event(buffer).record(queue.stream);
+    event(buffer).record(gpu.inbound.stream);
   }
 
   @Override
@@ -54,18 +56,18 @@ class CudaStagingRing implements StagingRing {
 
   @Override
   public final void close() {
-    if (memory.device().awaitIdle()) {
+    if (gpu.awaitIdle()) {
       events.values().forEach(Event::close);
       release.run();
     }
   }
 
-  /** One in pinned memory. */
+  /** A ring in pinned memory. */
   static final class OnHost extends CudaStagingRing implements StagingRing.Pinned {
     private final MemorySegment[] buffers = new MemorySegment[BUFFERS];
 
-    OnHost(PinnedBuffer pinned) {
-      super(pinned.memory, pinned::close);
+    OnHost(Gpu gpu, PinnedBuffer pinned) {
+      super(gpu, pinned.memory, pinned::close);
       long bufferBytes = pinned.segment.byteSize() / BUFFERS;
       Arrays.setAll(buffers, buffer -> pinned.segment.asSlice(buffer * bufferBytes, bufferBytes));
     }
@@ -76,19 +78,19 @@ class CudaStagingRing implements StagingRing {
     }
   }
 
-  /** One that another process owns. */
+  /** A ring that another process owns. */
   static final class Imported extends CudaStagingRing {
-    Imported(CudaMemory memory, Runnable unmap) {
-      super(memory, unmap);
+    Imported(Gpu gpu, CudaMemory memory, Runnable unmap) {
+      super(gpu, memory, unmap);
     }
   }
 
-  /** One that other processes can map. */
+  /** A ring that other processes can map. */
   static final class Exported extends CudaStagingRing implements StagingRing.Shared {
     private final byte[] handle;
 
-    Exported(CudaMemory memory, byte[] handle, Runnable release) {
-      super(memory, release);
+    Exported(Gpu gpu, CudaMemory memory, byte[] handle, Runnable release) {
+      super(gpu, memory, release);
       this.handle = handle;
     }
 

@@ -12,9 +12,11 @@ import org.jspecify.annotations.Nullable;
 /** An event in each of the streams of an operation's tensors. */
 final class CudaStreamEvent implements StreamEvent {
   private final List<Event> events = new ArrayList<>();
+
+  /** Why an event could not be recorded. It is thrown later, by the operation that waits. */
   private @Nullable MusterException failure;
 
-  CudaStreamEvent(Gpu gpu, List<Memory> memories) {
+  CudaStreamEvent(Event.Pool pool, List<Memory> memories) {
     Set<Long> streams = new HashSet<>();
     for (Memory memory : memories) {
       if (memory instanceof CudaMemory own) {
@@ -26,7 +28,7 @@ final class CudaStreamEvent implements StreamEvent {
     }
     try {
       for (long stream : streams) {
-        events.add(Event.take(gpu));
+        events.add(pool.take());
         events.getLast().record(Handles.stream(stream));
       }
     } catch (MusterException e) {

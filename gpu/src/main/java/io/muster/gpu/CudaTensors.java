@@ -44,7 +44,7 @@ public final class CudaTensors {
    */
   public static Tensor allocate(int device, long stream, DType dtype, long... shape) {
     long bytes = Tensors.byteSizeOf(dtype, shape);
-    Gpu gpu = Gpu.of(device);
+    Gpu gpu = CudaDevice.of(device).gpu;
     PointerChecks.checkStream(gpu, stream);
     CudaMemory memory =
         gpu.allocate(bytes, "the tensor " + dtype + Arrays.toString(shape)).on(stream);
@@ -71,12 +71,12 @@ public final class CudaTensors {
   public static Tensor wrap(
       long devicePointer, int device, long stream, DType dtype, long... shape) {
     long bytes = Tensors.byteSizeOf(dtype, shape);
-    Gpu gpu = Gpu.of(device);
+    Gpu gpu = CudaDevice.of(device).gpu;
     PointerChecks.checkStream(gpu, stream);
     if (bytes > 0) {
       PointerChecks.checkMemory(gpu, devicePointer, bytes, dtype);
     }
-    return Tensors.create(CudaMemory.of(gpu, devicePointer, bytes).on(stream), dtype, shape, null);
+    return Tensors.create(gpu.memoryAt(devicePointer, bytes).on(stream), dtype, shape, null);
   }
 
   /** Returns a view of memory from JCuda. */
@@ -119,12 +119,11 @@ public final class CudaTensors {
     from.awaitQueuedWork();
     to.awaitQueuedWork();
     if (from instanceof CudaMemory device && to instanceof CudaMemory other) {
-      other.device().blocking.copy(device, other);
-      other.device().blocking.await();
+      other.device().copy(device, other);
     } else if (from instanceof CudaMemory device) {
-      device.device().bounce.download(device, to.segment());
+      device.device().download(device, to.segment());
     } else if (to instanceof CudaMemory device) {
-      device.device().bounce.upload(from.segment(), device);
+      device.device().upload(from.segment(), device);
     } else {
       to.segment().copyFrom(from.segment());
     }

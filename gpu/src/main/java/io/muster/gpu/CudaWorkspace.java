@@ -16,25 +16,32 @@ final class CudaWorkspace implements DeviceWorkspace {
 
   private final Gpu gpu;
   private final WorkQueue queue;
+
+  /** The buffer for the undo copy, or for a result that goes to no tensor. */
   private CudaMemory copy;
+
+  /** The buffer for the other ranks' operands. */
   private CudaMemory rows;
 
-  /** What {@link #copy} holds the bytes of. */
+  /** The memory of which {@link #copy} is the undo copy. */
   private Memory saved = HostMemory.EMPTY;
 
+  /** The event behind the work that {@link #isIdle} was last asked about. */
   private @Nullable Event latest;
+
+  /** Whether work has been queued behind {@link #latest}. */
   private boolean hasNewWork;
 
   CudaWorkspace(Gpu gpu) {
     this.gpu = gpu;
     queue = gpu.compute;
-    copy = CudaMemory.of(gpu, 0, 0);
+    copy = gpu.memoryAt(0, 0);
     rows = copy;
   }
 
   @Override
   public Device device() {
-    return gpu;
+    return gpu.device;
   }
 
   @Override
@@ -64,10 +71,10 @@ final class CudaWorkspace implements DeviceWorkspace {
     return rows.slice(0, bytes);
   }
 
-  /** Frees a buffer, and returns an empty one to stand for it should the next not be had. */
+  /** Frees a buffer, and returns an empty one, which stays if allocating a larger one fails. */
   private CudaMemory discarded(CudaMemory buffer) {
     gpu.discard(buffer);
-    return CudaMemory.of(gpu, 0, 0);
+    return gpu.memoryAt(0, 0);
   }
 
   private CudaMemory grown(long bytes, String purpose) {
@@ -110,7 +117,7 @@ final class CudaWorkspace implements DeviceWorkspace {
   @Override
   public boolean isIdle() {
     if (hasNewWork) {
-      latest = latest != null ? latest : Event.take(gpu);
+      latest = latest != null ? latest : gpu.events.take();
       latest.record(queue.stream);
       hasNewWork = false;
     }

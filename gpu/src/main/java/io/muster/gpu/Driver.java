@@ -14,18 +14,23 @@ import org.jspecify.annotations.Nullable;
 final class Driver {
   private static final int MIN_VERSION = 12_000;
 
-  /** What the first use found: some devices, or why there are none. */
-  private record Discovery(int devices, String problem, @Nullable Throwable cause) {
+  /** What the first use found: how many devices there are, or why there are none. */
+  private record Discovery(int devices, @Nullable MusterException failure) {
     static final Discovery RESULT = discover();
-
-    static Discovery none(String problem, @Nullable Throwable cause) {
-      return new Discovery(0, problem, cause);
-    }
   }
 
   private Driver() {}
 
   private static Discovery discover() {
+    try {
+      return new Discovery(countDevices(), null);
+    } catch (MusterException e) {
+      return new Discovery(0, e);
+    }
+  }
+
+  /** Loads the driver, and returns how many devices it has, or throws why none can be used. */
+  private static int countDevices() {
     int[] version = new int[1];
     int[] devices = new int[1];
     try {
@@ -37,30 +42,27 @@ final class Driver {
         call("cuDeviceGetCount", () -> JCudaDriver.cuDeviceGetCount(devices));
       }
     } catch (IOException e) {
-      return Discovery.none(
-          "JCuda's library cannot be unpacked ("
-              + e
-              + "). Set java.io.tmpdir to a folder of your own.",
-          e);
+      String fix = "Set java.io.tmpdir to a folder of your own.";
+      throw new MusterException("JCuda's library cannot be unpacked (" + e + "). " + fix, e);
     } catch (LinkageError e) {
-      return Discovery.none(
+      throw new MusterException(
           String.valueOf(e.getMessage()).contains("libcuda.so")
               ? "there is no NVIDIA driver (libcuda.so.1). Install it, or start the container with --gpus."
               : "JCuda's library does not load. It needs Linux on x86-64, the NVIDIA driver, and a java.io.tmpdir that allows executable files.",
           e);
     } catch (MusterException e) {
-      return Discovery.none(e.getMessage() + " See whether nvidia-smi works.", null);
+      throw new MusterException(e.getMessage() + " See whether nvidia-smi works.");
     }
     if (devices[0] == 0) {
-      return Discovery.none(
-          "the NVIDIA driver sees no device. Check nvidia-smi and CUDA_VISIBLE_DEVICES.", null);
+      throw new MusterException(
+          "the NVIDIA driver sees no device. Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
     }
-    return version[0] >= MIN_VERSION
-        ? new Discovery(devices[0], "", null)
-        : Discovery.none(
-            "the NVIDIA driver is for CUDA %d.%d. Install one for CUDA 12 or later."
-                .formatted(version[0] / 1000, version[0] % 1000 / 10),
-            null);
+    if (version[0] < MIN_VERSION) {
+      throw new MusterException(
+          "the NVIDIA driver is for CUDA %d.%d. Install one for CUDA 12 or later."
+              .formatted(version[0] / 1000, version[0] % 1000 / 10));
+    }
+    return devices[0];
   }
 
   static int deviceCount() {
@@ -69,17 +71,14 @@ final class Driver {
 
   /** Returns a device, or throws why there is none. */
   static CUdevice device(int ordinal) {
-    Discovery discovery = Discovery.RESULT;
-    if (discovery.devices == 0) {
-      String message = "Cannot use a GPU: " + discovery.problem;
-      throw discovery.cause == null
-          ? new MusterException(message)
-          : new MusterException(message, discovery.cause);
+    MusterException failure = Discovery.RESULT.failure;
+    if (failure != null) {
+      throw new MusterException("Cannot use a GPU: " + failure.getMessage(), failure.getCause());
     }
-    if (ordinal < 0 || ordinal >= discovery.devices) {
+    if (ordinal < 0 || ordinal >= deviceCount()) {
       throw new IllegalArgumentException(
           "There is no GPU %d: this process sees GPUs 0 to %d. Choose one of those, or change CUDA_VISIBLE_DEVICES."
-              .formatted(ordinal, discovery.devices - 1));
+              .formatted(ordinal, deviceCount() - 1));
     }
     CUdevice device = new CUdevice();
     call("cuDeviceGet", () -> JCudaDriver.cuDeviceGet(device, ordinal));
@@ -94,11 +93,11 @@ final class Driver {
   }
 
   /** Makes a call that needs no context, and throws unless it succeeds. */
-  static void call(String function, IntSupplier call) {
+  private static void call(String function, IntSupplier call) {
     check(function, codeOf(call));
   }
 
-  static void check(String function, int code) {
+  private static void check(String function, int code) {
     if (code != CUresult.CUDA_SUCCESS) {
       throw new MusterException(function + " failed with " + nameOf(code) + ".");
     }
@@ -109,7 +108,7 @@ final class Driver {
     return name.startsWith("CUDA_") ? name : "error " + code;
   }
 
-  /** Returns a call's code, even if the program has told JCuda to throw, which holds for all. */
+  /** Returns a call's code, even if the program has told JCuda to throw, a process-wide setting. */
   static int codeOf(IntSupplier call) {
     try {
       return call.getAsInt();

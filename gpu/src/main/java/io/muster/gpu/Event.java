@@ -1,55 +1,69 @@
 package io.muster.gpu;
 
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import jcuda.driver.CUevent;
 import jcuda.driver.CUevent_flags;
 import jcuda.driver.CUresult;
 import jcuda.driver.CUstream;
 import jcuda.driver.JCudaDriver;
 
-/** A CUDA event. Those that are closed are kept for the next use. */
+/** A CUDA event, which tells whether a stream has got to some point. */
 final class Event implements AutoCloseable {
-  private final Gpu gpu;
+  /** One context's events. Those that are closed are kept for the next use. Thread-safe. */
+  static final class Pool {
+    private final Context context;
+    private final Queue<Event> idle = new ConcurrentLinkedQueue<>();
+
+    Pool(Context context) {
+      this.context = context;
+    }
+
+    Event take() {
+      Event event = idle.poll();
+      return event != null ? event : new Event(this);
+    }
+  }
+
+  private final Pool pool;
   private final CUevent handle = new CUevent();
+
+  /** Whether it has been recorded, and not yet been seen to be reached. */
   private boolean pending;
 
-  private Event(Gpu gpu) {
-    this.gpu = gpu;
-    gpu.context.call(
+  private Event(Pool pool) {
+    this.pool = pool;
+    pool.context.call(
         "cuEventCreate",
         () -> JCudaDriver.cuEventCreate(handle, CUevent_flags.CU_EVENT_DISABLE_TIMING));
   }
 
-  static Event take(Gpu gpu) {
-    Event spare = gpu.spareEvents.poll();
-    return spare != null ? spare : new Event(gpu);
-  }
-
   /** Places it after the work that is in a stream now. */
   void record(CUstream stream) {
-    gpu.context.call("cuEventRecord", () -> JCudaDriver.cuEventRecord(handle, stream));
+    pool.context.call("cuEventRecord", () -> JCudaDriver.cuEventRecord(handle, stream));
     pending = true;
   }
 
   boolean isReached() {
     if (pending) {
-      int code = gpu.context.attempt(() -> JCudaDriver.cuEventQuery(handle));
+      int code = pool.context.attempt(() -> JCudaDriver.cuEventQuery(handle));
       if (code == CUresult.CUDA_ERROR_NOT_READY) {
         return false;
       }
-      gpu.context.check("cuEventQuery", code);
+      pool.context.check("cuEventQuery", code);
       pending = false;
     }
     return true;
   }
 
   void await() {
-    gpu.context.call("cuEventSynchronize", () -> JCudaDriver.cuEventSynchronize(handle));
+    pool.context.call("cuEventSynchronize", () -> JCudaDriver.cuEventSynchronize(handle));
     pending = false;
   }
 
   @Override
   public void close() {
     pending = false;
-    gpu.spareEvents.add(this);
+    pool.idle.add(this);
   }
 }

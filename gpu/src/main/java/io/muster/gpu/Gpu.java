@@ -1,56 +1,52 @@
 package io.muster.gpu;
 
 import io.muster.core.MusterException;
-import io.muster.core.memory.Device;
-import io.muster.core.memory.DeviceWorkspace;
-import io.muster.core.memory.Memory;
-import io.muster.core.memory.StagingRing;
-import io.muster.core.memory.StreamEvent;
-import java.util.List;
-import java.util.Map;
-import java.util.Queue;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.IntSupplier;
 import jcuda.driver.CUdeviceptr;
 import jcuda.driver.CUresult;
 import jcuda.driver.JCudaDriver;
-import org.jspecify.annotations.Nullable;
 
-/** One GPU, as all the groups of a process share it. It lives as long as the process. */
-final class Gpu implements Device {
-  private static final Map<Integer, Gpu> ALL = new ConcurrentHashMap<>();
+/** What Muster holds on one GPU: its context, kernels, streams and events. It allocates memory. */
+final class Gpu {
+  /** The device that this GPU's memory reports to be on. */
+  final CudaMemory.Owner device;
 
   final Context context;
   final ReduceKernels kernels;
   final BackgroundFreer freer;
+  final Event.Pool events;
 
-  // Copies out, copies in and reductions each have a stream, so that they overlap.
+  /** The stream for copies into staging rings. Operations have three streams, which overlap. */
   final WorkQueue outbound;
+
+  /** The stream for copies out of staging rings. */
   final WorkQueue inbound;
+
+  /** The stream for reductions, undo copies and copies between a rank's own tensors. */
   final WorkQueue compute;
 
-  /** For work that its caller waits for. */
+  /** The stream for work that its caller waits for. */
   final WorkQueue blocking;
 
-  final BounceBuffer bounce = new BounceBuffer(this);
-  final Queue<Event> spareEvents = new ConcurrentLinkedQueue<>();
-  private final IpcBuffers ipcBuffers = new IpcBuffers(this);
+  /** Held to mark memory as freed, and by each {@link WorkQueue} while it queues work. */
   private final Object freeLock = new Object();
 
-  private Gpu(int ordinal) {
+  Gpu(int ordinal, CudaMemory.Owner device) {
+    this.device = device;
     context = new Context(ordinal);
     kernels = new ReduceKernels(context);
     freer = new BackgroundFreer(context);
+    events = new Event.Pool(context);
     outbound = new WorkQueue(context, freeLock);
     inbound = new WorkQueue(context, freeLock);
     compute = new WorkQueue(context, freeLock);
     blocking = new WorkQueue(context, freeLock);
   }
 
-  /** Returns a GPU. Its first use loads the kernels, which the driver may have to compile. */
-  static Gpu of(int ordinal) {
-    return ALL.computeIfAbsent(ordinal, Gpu::new);
+  /** Returns memory at an address that this GPU can copy. Its stream is the default one. */
+  CudaMemory memoryAt(long address, long bytes) {
+    return new CudaMemory(device, address, bytes, new AtomicBoolean(true), 0);
   }
 
   /** Returns new device memory, or throws an error that names its purpose. */
@@ -70,7 +66,7 @@ final class Gpu implements Device {
               .formatted(this, free[0] >> 20, purpose, Math.ceilDiv(bytes, 1 << 20)));
     }
     context.check("cuMemAlloc", code);
-    return CudaMemory.of(this, Handles.addressOf(pointer), bytes);
+    return memoryAt(Handles.addressOf(pointer), bytes);
   }
 
   /** Frees a tensor's memory, which any stream may still be using. */
@@ -84,7 +80,7 @@ final class Gpu implements Device {
     }
   }
 
-  /** Frees memory that only Muster has used. */
+  /** Frees, in the background, memory that only Muster's own streams have used. */
   void discard(CudaMemory memory) {
     if (memory.byteSize() > 0 && awaitIdle()) {
       freer.release("cuMemFree", () -> JCudaDriver.cuMemFree(Handles.pointer(memory.address())));
@@ -98,40 +94,14 @@ final class Gpu implements Device {
     compute.await();
   }
 
-  @Override
-  public boolean awaitIdle() {
+  /** Waits for those streams, or returns false if the device is broken. */
+  boolean awaitIdle() {
     try {
       awaitOperations();
       return true;
     } catch (MusterException broken) {
       return false; // The context is lost, and each further use says why.
     }
-  }
-
-  @Override
-  public StreamEvent mark(List<Memory> memories) {
-    return new CudaStreamEvent(this, memories);
-  }
-
-  @Override
-  public DeviceWorkspace newWorkspace() {
-    return new CudaWorkspace(this);
-  }
-
-  @Override
-  public StagingRing.Pinned newPinnedStagingRing(int bufferBytes) {
-    return new CudaStagingRing.OnHost(
-        new PinnedBuffer(this, (long) StagingRing.BUFFERS * bufferBytes));
-  }
-
-  @Override
-  public StagingRing.@Nullable Shared newSharedStagingRing(int bufferBytes) {
-    return ipcBuffers.exportRing((long) StagingRing.BUFFERS * bufferBytes);
-  }
-
-  @Override
-  public @Nullable StagingRing importStagingRing(byte[] handle, int bufferBytes) {
-    return ipcBuffers.importRing(handle, (long) StagingRing.BUFFERS * bufferBytes);
   }
 
   @Override

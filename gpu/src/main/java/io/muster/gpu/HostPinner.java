@@ -2,6 +2,7 @@ package io.muster.gpu;
 
 import io.muster.core.MemoryPool;
 import java.lang.foreign.MemorySegment;
+import jcuda.Pointer;
 import jcuda.driver.CUresult;
 import jcuda.driver.JCudaDriver;
 
@@ -9,13 +10,9 @@ import jcuda.driver.JCudaDriver;
 record HostPinner(Context context) implements MemoryPool.Pinner {
   @Override
   public boolean pin(MemorySegment range) {
-    int code =
-        context.attempt(
-            () ->
-                JCudaDriver.cuMemHostRegister(
-                    Handles.pointer(range.address()),
-                    range.byteSize(),
-                    JCudaDriver.CU_MEMHOSTREGISTER_PORTABLE));
+    Pointer start = Handles.pointer(range.address());
+    int flags = JCudaDriver.CU_MEMHOSTREGISTER_PORTABLE;
+    int code = context.attempt(() -> JCudaDriver.cuMemHostRegister(start, range.byteSize(), flags));
     if (code != CUresult.CUDA_ERROR_OUT_OF_MEMORY) {
       context.check("cuMemHostRegister", code);
     }
@@ -24,8 +21,7 @@ record HostPinner(Context context) implements MemoryPool.Pinner {
 
   @Override
   public void unpin(MemorySegment range) {
-    context.call(
-        "cuMemHostUnregister",
-        () -> JCudaDriver.cuMemHostUnregister(Handles.pointer(range.address())));
+    Pointer start = Handles.pointer(range.address());
+    context.call("cuMemHostUnregister", () -> JCudaDriver.cuMemHostUnregister(start));
   }
 }

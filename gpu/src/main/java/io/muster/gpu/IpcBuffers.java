@@ -31,7 +31,7 @@ final class IpcBuffers {
   private static final Logger LOG = System.getLogger("io.muster");
   private static final long PROCESS = new SecureRandom().nextLong();
 
-  /** Those of all GPUs, by address. CUDA lets no process open its own handles. */
+  /** The exported buffers of all GPUs, by address. CUDA lets no process open its own handles. */
   private static final Map<Long, CudaMemory> IN_THIS_PROCESS = new ConcurrentHashMap<>();
 
   @SuppressWarnings("ArrayRecordComponent") // Never compared.
@@ -40,19 +40,22 @@ final class IpcBuffers {
   private final Gpu gpu;
   private final Map<Long, Queue<Buffer>> idleBySize = new ConcurrentHashMap<>();
   private final AtomicBoolean warned = new AtomicBoolean();
+
+  /** Whether the driver has refused to export memory, for another reason than lack of it. */
   private volatile boolean unsupported;
 
   IpcBuffers(Gpu gpu) {
     this.gpu = gpu;
   }
 
+  /** Returns a ring that other ranks can map, or null if CUDA IPC does not work here. */
   StagingRing.@Nullable Shared exportRing(long bytes) {
     Queue<Buffer> idle = idleBySize.computeIfAbsent(bytes, _ -> new ConcurrentLinkedQueue<>());
     Buffer kept = idle.poll();
     Buffer buffer = kept != null || unsupported ? kept : export(bytes);
     return buffer == null
         ? null
-        : new CudaStagingRing.Exported(buffer.memory, buffer.handle, () -> idle.add(buffer));
+        : new CudaStagingRing.Exported(gpu, buffer.memory, buffer.handle, () -> idle.add(buffer));
   }
 
   private @Nullable Buffer export(long bytes) {
@@ -74,6 +77,7 @@ final class IpcBuffers {
         all.putLong(PROCESS).putLong(memory.address()).put(Handles.bytesOf(handle)).array());
   }
 
+  /** Maps another rank's ring, or returns null if it cannot. */
   @Nullable StagingRing importRing(byte[] handle, long bytes) {
     ByteBuffer fields = ByteBuffer.wrap(handle);
     boolean local = fields.getLong() == PROCESS;
@@ -82,7 +86,7 @@ final class IpcBuffers {
       CudaMemory own = IN_THIS_PROCESS.get(address);
       return own == null || own.byteSize() != bytes
           ? null
-          : new CudaStagingRing(CudaMemory.of(gpu, address, bytes), () -> {});
+          : new CudaStagingRing(gpu, gpu.memoryAt(address, bytes), () -> {});
     }
     CUipcMemHandle peerHandle = new CUipcMemHandle();
     fields.get(Handles.bytesOf(peerHandle));
@@ -90,12 +94,9 @@ final class IpcBuffers {
   }
 
   private @Nullable StagingRing map(CUipcMemHandle handle, long bytes) {
+    int flags = CUipcMem_flags.CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS;
     CUdeviceptr pointer = new CUdeviceptr();
-    int code =
-        gpu.context.attempt(
-            () ->
-                JCudaDriver.cuIpcOpenMemHandle(
-                    pointer, handle, CUipcMem_flags.CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+    int code = gpu.context.attempt(() -> JCudaDriver.cuIpcOpenMemHandle(pointer, handle, flags));
     if (code != CUresult.CUDA_SUCCESS) {
       warn("map a peer's memory (cuIpcOpenMemHandle", code);
       return null;
@@ -114,7 +115,7 @@ final class IpcBuffers {
       return null;
     }
     return new CudaStagingRing.Imported(
-        CudaMemory.of(gpu, Handles.addressOf(pointer), bytes), unmap);
+        gpu, gpu.memoryAt(Handles.addressOf(pointer), bytes), unmap);
   }
 
   private void warn(String what, int code) {

@@ -11,12 +11,14 @@ final class PinnedBuffer implements AutoCloseable {
   /** The bytes as the GPU sees them. */
   final CudaMemory memory;
 
-  /** The bytes as the host does. */
+  /** The bytes as the host sees them. */
   final MemorySegment segment;
 
+  private final BackgroundFreer freer;
   private final Pointer pointer = new Pointer();
 
   PinnedBuffer(Gpu gpu, long bytes) {
+    freer = gpu.freer;
     int code = gpu.context.attempt(() -> JCudaDriver.cuMemHostAlloc(pointer, bytes, 0));
     if (code == CUresult.CUDA_ERROR_OUT_OF_MEMORY) {
       throw new MusterException(
@@ -24,13 +26,13 @@ final class PinnedBuffer implements AutoCloseable {
               .formatted(bytes >> 10, gpu));
     }
     gpu.context.check("cuMemHostAlloc", code);
-    memory = CudaMemory.of(gpu, Handles.addressOf(pointer), bytes);
+    memory = gpu.memoryAt(Handles.addressOf(pointer), bytes);
     segment = MemorySegment.ofBuffer(pointer.getByteBuffer(0, bytes));
   }
 
   /** Frees it. No copy may be under way. */
   @Override
   public void close() {
-    memory.device().freer.release("cuMemFreeHost", () -> JCudaDriver.cuMemFreeHost(pointer));
+    freer.release("cuMemFreeHost", () -> JCudaDriver.cuMemFreeHost(pointer));
   }
 }

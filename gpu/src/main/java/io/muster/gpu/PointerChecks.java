@@ -68,7 +68,7 @@ final class PointerChecks {
     int count = ATTRIBUTES.length;
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment values = arena.allocate(ValueLayout.JAVA_LONG, count);
-      MemorySegment places =
+      MemorySegment valuePointers =
           arena.allocateFrom(
               ValueLayout.JAVA_LONG,
               LongStream.range(0, count).map(i -> values.address() + i * Long.BYTES).toArray());
@@ -76,7 +76,10 @@ final class PointerChecks {
           "cuPointerGetAttributes",
           () ->
               JCudaDriver.cuPointerGetAttributes(
-                  count, ATTRIBUTES, Handles.pointer(places.address()), Handles.pointer(address)));
+                  count,
+                  ATTRIBUTES,
+                  Handles.pointer(valuePointers.address()),
+                  Handles.pointer(address)));
       long[] all = values.toArray(ValueLayout.JAVA_LONG);
       return new Attributes(all[0], all[1], all[2], all[3], all[4]);
     }

@@ -25,14 +25,17 @@ final class ReduceKernels {
   private static final int THREADS_PER_BLOCK = 256;
   private static final int BYTES_PER_THREAD = 16;
 
-  /** Far more than any GPU runs at once. Threads loop over what is left. */
+  /**
+   * The most thread blocks in a launch: far more than any GPU runs at once. Threads loop over what
+   * is left.
+   */
   private static final int MAX_BLOCKS = 1 << 16;
 
   private final Map<String, CUfunction> functions = new HashMap<>();
 
   /**
-   * A pointer to the one parameter, then that: the struct {@code ReduceArgs}. The queue's lock
-   * guards it.
+   * The kernel's arguments as {@code cuLaunchKernel} takes them: a pointer to the struct {@code
+   * ReduceArgs}, followed by that struct. The lock of {@link WorkQueue#enqueue} guards it.
    */
   private final MemorySegment parameters = Arena.ofAuto().allocate(ValueLayout.JAVA_LONG, 7);
 
@@ -45,7 +48,7 @@ final class ReduceKernels {
           "cuModuleLoadDataEx",
           () -> JCudaDriver.cuModuleLoadDataEx(module, image, 0, new int[0], image));
     }
-    // All at once: loading one later could wait for the whole device, in the middle of a
+    // Load all now: loading one later could wait for the whole device, in the midst of a
     // collective.
     for (DType dtype : DType.values()) {
       for (ReduceOp op : ReduceOp.values()) {
@@ -101,18 +104,9 @@ final class ReduceKernels {
             operands.self() | (long) operands.ranks() << 32
           };
           parameters.copyFrom(MemorySegment.ofArray(words));
+          Pointer args = Handles.pointer(parameters.address());
           return JCudaDriver.cuLaunchKernel(
-              function,
-              blocks,
-              1,
-              1,
-              THREADS_PER_BLOCK,
-              1,
-              1,
-              0,
-              queue.stream,
-              Handles.pointer(parameters.address()),
-              null);
+              function, blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0, queue.stream, args, null);
         });
   }
 }

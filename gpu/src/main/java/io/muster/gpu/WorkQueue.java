@@ -16,7 +16,7 @@ final class WorkQueue {
   private final Context context;
 
   /**
-   * Held from looking at an address until the work on it is queued, so that none is freed between.
+   * Held from checking that memory is alive until work on it is queued, so none is freed between.
    */
   private final Object freeLock;
 
