@@ -129,38 +129,61 @@ INLINE void finish_streaming(void) {}
 INLINE Bits choose(Bits mask, Bits yes, Bits no) { return (yes & mask) | (no & ~mask); }
 
 // Sums and products are unsigned, so that they wrap around.
-#define COMBINE_INTEGERS(type, unsigned_type)           \
-  (op == MIN       ? choose(LANES(type, a, <, b), a, b) \
-   : op == MAX     ? choose(LANES(type, a, >, b), a, b) \
-   : op == PRODUCT ? LANES(unsigned_type, a, *, b)      \
-                   : LANES(unsigned_type, a, +, b))
+#define COMBINE_INTEGERS(type, unsigned_type)            \
+  switch (op) {                                          \
+    case SUM:                                            \
+    case AVG: return LANES(unsigned_type, a, +, b);      \
+    case PRODUCT: return LANES(unsigned_type, a, *, b);  \
+    case MIN: return choose(LANES(type, a, <, b), a, b); \
+    case MAX: return choose(LANES(type, a, >, b), a, b); \
+    case BAND: return a & b;                             \
+    case BOR: return a | b;                              \
+    case BXOR: return a ^ b;                             \
+  }
 
 // As Math.min: where neither is greater, "or" of the bits keeps a NaN, and prefers -0 to 0.
 #define MINIMUM(type, a, b) (((a) & ~LANES(type, a, >, b)) | ((b) & ~LANES(type, a, <, b)))
 #define NEGATE(type, a) ((Bits)(-AS(type, a)))
-#define COMBINE_REALS(type)                                                        \
-  (op == MIN       ? MINIMUM(type, a, b)                                           \
-   : op == MAX     ? NEGATE(type, MINIMUM(type, NEGATE(type, a), NEGATE(type, b))) \
-   : op == PRODUCT ? LANES(type, a, *, b)                                          \
-                   : LANES(type, a, +, b))
+#define COMBINE_REALS(type)                                                         \
+  switch (op) {                                                                     \
+    case SUM:                                                                       \
+    case AVG: return LANES(type, a, +, b);                                          \
+    case PRODUCT: return LANES(type, a, *, b);                                      \
+    case MIN: return MINIMUM(type, a, b);                                           \
+    case MAX: return NEGATE(type, MINIMUM(type, NEGATE(type, a), NEGATE(type, b))); \
+    case BAND:                                                                      \
+    case BOR:                                                                       \
+    case BXOR: break;                                                               \
+  }
 
+// Each lane holds 0 or 1.
+#define COMBINE_BOOLEANS     \
+  switch (op) {              \
+    case SUM:                \
+    case MAX:                \
+    case BOR: return a | b;  \
+    case PRODUCT:            \
+    case MIN:                \
+    case BAND: return a & b; \
+    case BXOR: return a ^ b; \
+    case AVG: break;         \
+  }
+
+// No switch on the op has a default, so the compiler names each that a new op is missing from.
 INLINE Bits combine(DType dtype, Op op, Bits a, Bits b) {
-  if (op == BAND) return a & b;
-  if (op == BOR) return a | b;
-  if (op == BXOR) return a ^ b;
   switch (dtype) {
-    case BOOL: return op == SUM || op == MAX ? a | b : a & b;
-    case INT8: return COMBINE_INTEGERS(int8_t, uint8_t);
-    case UINT8: return COMBINE_INTEGERS(uint8_t, uint8_t);
-    case INT16: return COMBINE_INTEGERS(int16_t, uint16_t);
-    case INT32: return COMBINE_INTEGERS(int32_t, uint32_t);
-    case INT64: return COMBINE_INTEGERS(int64_t, uint64_t);
+    case BOOL: COMBINE_BOOLEANS break;
+    case INT8: COMBINE_INTEGERS(int8_t, uint8_t) break;
+    case UINT8: COMBINE_INTEGERS(uint8_t, uint8_t) break;
+    case INT16: COMBINE_INTEGERS(int16_t, uint16_t) break;
+    case INT32: COMBINE_INTEGERS(int32_t, uint32_t) break;
+    case INT64: COMBINE_INTEGERS(int64_t, uint64_t) break;
     case FLOAT16:
     case BFLOAT16:
-    case FLOAT32: return COMBINE_REALS(float);
-    case FLOAT64: return COMBINE_REALS(double);
+    case FLOAT32: COMBINE_REALS(float) break;
+    case FLOAT64: COMBINE_REALS(double) break;
   }
-  __builtin_unreachable();
+  __builtin_trap();  // Java refuses an op on a dtype that it is not defined on.
 }
 
 // Divides an average, and makes every NaN the canonical one: which payload the hardware keeps
@@ -319,7 +342,7 @@ INLINE int64_t reduce_with_dtypes(DType in, DType out, const Task *task, char *o
     case BOR: return in < FLOAT16 ? reduce_blocks(in, out, BOR, task, output, elements) : 0;
     case BXOR: return in < FLOAT16 ? reduce_blocks(in, out, BXOR, task, output, elements) : 0;
   }
-  __builtin_unreachable();
+  __builtin_trap();
 }
 
 #define LOOP(in, out) \

@@ -11,6 +11,10 @@
 
 enum Op { SUM, AVG, PRODUCT, MIN, MAX, BAND, BOR, BXOR };
 
+// False, but only once a template is instantiated, so that a kernel for a new op fails to compile.
+template <Op>
+constexpr bool unhandled = false;
+
 // The 16 bytes that one instruction loads, or a single element.
 template <typename Stored, int lanes>
 struct alignas(sizeof(Stored) * lanes) Pack {
@@ -29,16 +33,15 @@ struct Integer {
 
   template <Op op>
   static INLINE Wide combine(Wide a, Wide b) {
-    switch (op) {
-      case SUM: return Stored(Bits(a) + Bits(b));
-      case AVG: return a + b;
-      case PRODUCT: return Stored(Bits(a) * Bits(b));
-      case MIN: return Stored(a) < Stored(b) ? a : b;
-      case MAX: return Stored(a) > Stored(b) ? a : b;
-      case BAND: return a & b;
-      case BOR: return a | b;
-      default: return a ^ b;
-    }
+    if constexpr (op == SUM) return Stored(Bits(a) + Bits(b));
+    else if constexpr (op == AVG) return a + b;
+    else if constexpr (op == PRODUCT) return Stored(Bits(a) * Bits(b));
+    else if constexpr (op == MIN) return Stored(a) < Stored(b) ? a : b;
+    else if constexpr (op == MAX) return Stored(a) > Stored(b) ? a : b;
+    else if constexpr (op == BAND) return a & b;
+    else if constexpr (op == BOR) return a | b;
+    else if constexpr (op == BXOR) return a ^ b;
+    else static_assert(unhandled<op>, "Say how this op combines integers.");
   }
 };
 
@@ -64,12 +67,11 @@ struct Real {
   // As in Java, NaN wins, and -0 is less than +0.
   template <Op op>
   static INLINE Wide combine(Wide a, Wide b) {
-    switch (op) {
-      case PRODUCT: return a * b;
-      case MIN: return a != a || a < b || (a == b && signbit(a)) ? a : b;
-      case MAX: return a != a || a > b || (a == b && !signbit(a)) ? a : b;
-      default: return a + b;
-    }
+    if constexpr (op == SUM || op == AVG) return a + b;
+    else if constexpr (op == PRODUCT) return a * b;
+    else if constexpr (op == MIN) return a != a || a < b || (a == b && signbit(a)) ? a : b;
+    else if constexpr (op == MAX) return a != a || a > b || (a == b && !signbit(a)) ? a : b;
+    else static_assert(unhandled<op>, "Say how this op combines floating-point numbers.");
   }
 };
 

@@ -1,9 +1,14 @@
 package io.muster.core;
 
 /**
- * How the ranks' elements are combined. They are always combined in rank order, so a result does
- * not depend on the tensor's size, the transport or timing. {@code FLOAT16} and {@code BFLOAT16}
- * are combined as {@code float} and rounded once.
+ * How the ranks' elements are combined. Every rank gets the same bits, whatever the transport or
+ * the timing. {@code FLOAT16} and {@code BFLOAT16} are combined as {@code float} and rounded once.
+ *
+ * <p>Elements are combined in rank order, with one exception. When the ranks are on several hosts
+ * and some share a host, a large all-reduce on the host's memory combines each host's ranks first.
+ * With two ranks on each of two hosts, a small tensor gets {@code ((a+b)+c)+d} and a large one
+ * {@code (a+b)+(c+d)}. Floating-point rounding can then depend on where the ranks are, and on the
+ * tensor's size.
  */
 public enum ReduceOp {
   /** Integers wrap around. On {@code BOOL} this is "or". */

@@ -14,10 +14,10 @@ final class ArrayBlock {
   private final long[] longs = new long[BYTES / Long.BYTES];
   private final double[] doubles = new double[BYTES / Double.BYTES];
 
-  /** Half floats are widened into this too. */
+  /** Holds {@code FLOAT32}s, or half floats once they have been widened. */
   private final float[] floats = new float[BYTES / Short.BYTES];
 
-  /** The bits of those floats are worked on in this too. */
+  /** Holds {@code INT32}s, or the bits of {@link #floats} while those are worked on. */
   private final int[] ints = new int[floats.length];
 
   /** While {@link #paired}: the bits of the elements at odd indices. */
@@ -42,7 +42,7 @@ final class ArrayBlock {
    */
   private boolean paired;
 
-  /** Returns how many elements a block holds. */
+  /** Returns how many elements fit. */
   static int capacity(DType operandDtype, DType outputDtype) {
     return BYTES / Math.max(operandDtype.byteSize(), outputDtype.byteSize());
   }

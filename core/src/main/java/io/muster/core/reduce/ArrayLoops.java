@@ -6,6 +6,8 @@ import io.muster.core.ReduceOp;
  * Loops over the first {@code count} elements of arrays. The JIT compiler makes vector instructions
  * only of a loop without branches or calls, so each type and op has its own. Nor does it where a
  * loop takes a float's bits as an int, so those that work on bits are given arrays of ints.
+ *
+ * <p>Bitwise ops do not depend on the width of an element, so only bytes have loops for them.
  */
 final class ArrayLoops {
   private static final int FLOAT_INFINITY = 0x7f80_0000;
@@ -94,21 +96,7 @@ final class ArrayLoops {
           a[i] = (short) Math.max(a[i], b[i]);
         }
       }
-      case BAND -> {
-        for (int i = 0; i < count; i++) {
-          a[i] &= b[i];
-        }
-      }
-      case BOR -> {
-        for (int i = 0; i < count; i++) {
-          a[i] |= b[i];
-        }
-      }
-      case BXOR -> {
-        for (int i = 0; i < count; i++) {
-          a[i] ^= b[i];
-        }
-      }
+      case BAND, BOR, BXOR -> throw new AssertionError(op);
     }
   }
 
@@ -134,21 +122,7 @@ final class ArrayLoops {
           a[i] = Math.max(a[i], b[i]);
         }
       }
-      case BAND -> {
-        for (int i = 0; i < count; i++) {
-          a[i] &= b[i];
-        }
-      }
-      case BOR -> {
-        for (int i = 0; i < count; i++) {
-          a[i] |= b[i];
-        }
-      }
-      case BXOR -> {
-        for (int i = 0; i < count; i++) {
-          a[i] ^= b[i];
-        }
-      }
+      case BAND, BOR, BXOR -> throw new AssertionError(op);
     }
   }
 
@@ -174,21 +148,7 @@ final class ArrayLoops {
           a[i] = Math.max(a[i], b[i]);
         }
       }
-      case BAND -> {
-        for (int i = 0; i < count; i++) {
-          a[i] &= b[i];
-        }
-      }
-      case BOR -> {
-        for (int i = 0; i < count; i++) {
-          a[i] |= b[i];
-        }
-      }
-      case BXOR -> {
-        for (int i = 0; i < count; i++) {
-          a[i] ^= b[i];
-        }
-      }
+      case BAND, BOR, BXOR -> throw new AssertionError(op);
     }
   }
 

@@ -8,9 +8,10 @@ import io.muster.core.memory.Span;
 import java.lang.foreign.MemorySegment;
 
 /**
- * The kernels for a JVM without the {@link NativeLibrary}. Operands are copied, a block at a time,
- * into arrays that stay in cache. The JIT compiler soon makes vector instructions of a loop over an
- * array, whereas the speed of a loop over a segment depends on what kinds of segment it has met.
+ * The kernels for a JVM without the {@link NativeLibrary}. Operands are copied, a few KiB at a
+ * time, into arrays that stay in cache. The JIT compiler soon makes vector instructions of a loop
+ * over an array, whereas the speed of a loop over a segment depends on what kinds of segment it has
+ * met.
  */
 final class JavaKernels implements Kernels {
   private final ArrayBlock result = new ArrayBlock();
@@ -26,6 +27,11 @@ final class JavaKernels implements Kernels {
       int input,
       Destination destination) {
     Span output = destination.output;
+    boolean bitwise = op == ReduceOp.BAND || op == ReduceOp.BOR || op == ReduceOp.BXOR;
+    if (bitwise && operandDtype != DType.BOOL) {
+      operandDtype = DType.INT8;
+      outputDtype = DType.INT8;
+    }
     if (destination.undo.length() > 0) {
       destination.undo.copyFrom(output.segment(), output.offset());
     }

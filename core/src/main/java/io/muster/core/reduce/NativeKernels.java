@@ -72,7 +72,10 @@ final class NativeKernels implements Kernels {
         taskSegment);
   }
 
-  /** Muster frees its own memory only under the lock that the caller holds, so one look will do. */
+  /**
+   * Returns the address of Muster's own memory. That is freed only under the lock that the caller
+   * holds, so it stays alive during the call if it is alive now.
+   */
   private static long addressOf(Span span, int bytes) {
     MemorySegment segment = span.segment();
     Objects.checkFromIndexSize(span.offset(), bytes, segment.byteSize());

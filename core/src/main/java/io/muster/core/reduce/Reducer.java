@@ -9,6 +9,9 @@ import org.jspecify.annotations.Nullable;
  * Combines one chunk from each rank, in rank order. Having all chunks at once lets half floats be
  * rounded only once, and integers be averaged without overflow. Not thread-safe.
  *
+ * <p>A <em>partial result</em> covers only some of the ranks. For half floats it is kept as {@code
+ * FLOAT32}, so that a reduction in two steps still rounds once.
+ *
  * <p>The operand at the index {@code input} may be in a tensor. The others are Muster's own memory.
  */
 public final class Reducer {
@@ -29,8 +32,11 @@ public final class Reducer {
 
   /** Returns whether the operation is defined on the type. */
   public static boolean isDefined(DType dtype, ReduceOp op) {
-    boolean bitwise = op == ReduceOp.BAND || op == ReduceOp.BOR || op == ReduceOp.BXOR;
-    return bitwise ? !dtype.isFloatingPoint() : op != ReduceOp.AVG || dtype != DType.BOOL;
+    return switch (op) {
+      case SUM, PRODUCT, MIN, MAX -> true;
+      case AVG -> dtype != DType.BOOL;
+      case BAND, BOR, BXOR -> !dtype.isFloatingPoint();
+    };
   }
 
   /** Combines the chunks of all ranks. */
@@ -39,7 +45,7 @@ public final class Reducer {
     if (operands.length > 1) {
       kernels.reduce(dtype, dtype, op, operands.length, operands, input, destination);
     } else {
-      // A rank that is alone keeps its bits, even those of a NaN or a BOOL.
+      // A single operand is copied as bytes, so that even a NaN or a BOOL keeps its bits.
       kernels.reduce(DType.UINT8, DType.UINT8, ReduceOp.BOR, 1, operands, input, destination);
     }
   }
