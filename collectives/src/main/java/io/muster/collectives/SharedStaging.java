@@ -2,6 +2,7 @@ package io.muster.collectives;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.memory.UndoCopy;
 import io.muster.core.memory.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.SharedBuffer;
@@ -19,7 +20,7 @@ import org.jspecify.annotations.Nullable;
  * <p>Each rank decides alone whether to have a shared buffer, and makes one in its first such
  * all-reduce. It <em>offers</em> that ahead of its contributions, and the others <em>answer</em>
  * behind their last chunk. If all could map it, the shared buffer is <em>shown</em> from the next
- * call on. It has the capacity for any tensor up to {@link Workspace#MAX_RETAINED_BYTES}, so a new
+ * call on. It has the capacity for any tensor up to {@link UndoCopy#MAX_RETAINED_BYTES}, so a new
  * size needs only pages. Larger tensors get a larger shared buffer, but only while they recur.
  *
  * <p>No undo copy is overwritten under a reader. The next collective starts only when all hold
@@ -50,7 +51,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   private long deniedBytes = Long.MAX_VALUE;
 
   /** The collectives since an all-reduce that is too large for its shared buffer to be kept. */
-  private int callsSinceLarge = Workspace.RETENTION_CALLS;
+  private int callsSinceLarge = UndoCopy.RETENTION_CALLS;
 
   /** Whether the latest such all-reduce came soon after another. */
   private boolean largeRecurs;
@@ -90,12 +91,11 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
    * collective.
    */
   void onCollective() {
-    if (plan.byteSize() > Workspace.MAX_RETAINED_BYTES
-        && plan.kind() == Signature.Kind.ALL_REDUCE) {
-      largeRecurs = callsSinceLarge < Workspace.RETENTION_CALLS;
+    if (plan.byteSize() > UndoCopy.MAX_RETAINED_BYTES && plan.kind() == Signature.Kind.ALL_REDUCE) {
+      largeRecurs = callsSinceLarge < UndoCopy.RETENTION_CALLS;
       callsSinceLarge = 0;
-    } else if (callsSinceLarge < Workspace.RETENTION_CALLS
-        && ++callsSinceLarge == Workspace.RETENTION_CALLS) {
+    } else if (callsSinceLarge < UndoCopy.RETENTION_CALLS
+        && ++callsSinceLarge == UndoCopy.RETENTION_CALLS) {
       closeAbove(capacityFor(0));
     }
   }
@@ -105,7 +105,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   }
 
   private static long capacityFor(long undoBytes) {
-    return bytesFor(Math.max(undoBytes, Workspace.MAX_RETAINED_BYTES));
+    return bytesFor(Math.max(undoBytes, UndoCopy.MAX_RETAINED_BYTES));
   }
 
   /** Returns this rank's shared buffer if the peers can read it in this collective. */
@@ -144,7 +144,7 @@ final class SharedStaging extends Algorithm implements AutoCloseable {
   }
 
   private void prepare(Workspace workspace) {
-    boolean keeps = plan.byteSize() <= Workspace.MAX_RETAINED_BYTES || largeRecurs;
+    boolean keeps = plan.byteSize() <= UndoCopy.MAX_RETAINED_BYTES || largeRecurs;
     long undoBytes = workspace.isInPlace() && keeps ? plan.byteSize() : 0;
     long bytes = bytesFor(undoBytes);
     if (bytes < deniedBytes

@@ -8,7 +8,8 @@ import java.util.HashMap;
 import java.util.Map;
 
 /**
- * A region whose memory is pinned as it is committed. One copy by a device cannot span two steps.
+ * A region whose memory is pinned as it is committed. Each commit is pinned apart, and one copy by
+ * a device cannot span two of them.
  */
 final class PinnedRegion implements Region {
   private final Region region;

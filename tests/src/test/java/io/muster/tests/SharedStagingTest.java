@@ -7,7 +7,7 @@ import io.muster.ProcessGroup;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
-import io.muster.core.memory.Workspace;
+import io.muster.core.memory.UndoCopy;
 import io.muster.testing.LocalRanks;
 import io.muster.transport.link.SharedMemory;
 import java.io.IOException;
@@ -95,18 +95,18 @@ class SharedStagingTest {
         3,
         group -> {
           sum(group, 100, 0, true, false);
-          expectSharedBuffers(group, Workspace.MAX_RETAINED_BYTES, 0);
+          expectSharedBuffers(group, UndoCopy.MAX_RETAINED_BYTES, 0);
           for (int count : List.of(5_000, 500_000, 70_000, 900_000)) {
             sum(group, count, count, true, false);
-            expectSharedBuffers(group, Workspace.MAX_RETAINED_BYTES, 3);
+            expectSharedBuffers(group, UndoCopy.MAX_RETAINED_BYTES, 3);
           }
         });
-    assertThat(sharedBuffersFor(Workspace.MAX_RETAINED_BYTES)).isZero();
+    assertThat(sharedBuffersFor(UndoCopy.MAX_RETAINED_BYTES)).isZero();
   }
 
   @Test
   void aHugeSharedBufferIsGivenBackOnceItsCallsStop() {
-    long bytes = Workspace.MAX_RETAINED_BYTES + (1 << 16);
+    long bytes = UndoCopy.MAX_RETAINED_BYTES + (1 << 16);
     assumeTrue(SharedMemory.freeBytes() > 8 * bytes, "/dev/shm is too small");
     LocalRanks.threads(
         2,
@@ -116,7 +116,7 @@ class SharedStagingTest {
             group.allReduce(huge, ReduceOp.SUM);
           }
           expectSharedBuffers(group, bytes, 2);
-          for (int turn = 0; turn < Workspace.RETENTION_CALLS; turn++) {
+          for (int turn = 0; turn < UndoCopy.RETENTION_CALLS; turn++) {
             group.barrier();
           }
           expectSharedBuffers(group, bytes, 0);

@@ -43,7 +43,7 @@ public final class Concatenation implements Memory {
     mixed = anyOther;
   }
 
-  /** Joins the parts with the widest elements first, so that no cut can fall within an element. */
+  /** Joins the parts with the widest elements first, so that no chunk can end within an element. */
   public static Concatenation aligning(List<Part> parts) {
     List<Part> sorted = new ArrayList<>(parts);
     sorted.sort(WIDEST_FIRST);
@@ -58,10 +58,10 @@ public final class Concatenation implements Memory {
           part.memory instanceof HostMemory host ? host.segment().heapBase().orElse(this) : this;
       byArray.computeIfAbsent(array, _ -> new ArrayList<>()).add(part.memory);
     }
-    for (List<Memory> neighbours : byArray.values()) {
-      neighbours.sort(Comparator.comparingLong(Memory::address));
-      for (int i = 1; i < neighbours.size(); i++) {
-        if (neighbours.get(i - 1).overlaps(neighbours.get(i))) {
+    for (List<Memory> sameArray : byArray.values()) {
+      sameArray.sort(Comparator.comparingLong(Memory::address));
+      for (int i = 1; i < sameArray.size(); i++) {
+        if (sameArray.get(i - 1).overlaps(sameArray.get(i))) {
           return true;
         }
       }
@@ -69,18 +69,18 @@ public final class Concatenation implements Memory {
     return false;
   }
 
-  /** Is shown the stretch of one part that starts {@code done} bytes into a range. */
+  /** Is called with the bytes of one part that start {@code done} bytes into a range. */
   public interface Visitor {
     void visit(Part part, long offsetInPart, long done, long length);
   }
 
-  /** Shows the visitor a range of bytes, part by part. */
+  /** Calls the visitor for each part that a range of bytes touches, in order. */
   public void forEach(long offset, long length, Visitor visitor) {
     long done = 0;
     for (int i = partAt(offset); done < length; i++) {
-      long range = Math.min(length - done, starts[i + 1] - offset - done);
-      visitor.visit(parts[i], offset + done - starts[i], done, range);
-      done += range;
+      long bytes = Math.min(length - done, starts[i + 1] - offset - done);
+      visitor.visit(parts[i], offset + done - starts[i], done, bytes);
+      done += bytes;
     }
   }
 

@@ -9,7 +9,9 @@ import org.jspecify.annotations.Nullable;
  * does.
  */
 public interface Device {
-  /** Marks the end of the work that the program has queued so far on these memories. */
+  /**
+   * Returns an event at the end of the work that the program has queued so far on these memories.
+   */
   StreamEvent mark(List<Memory> memories);
 
   /** Returns a workspace for one collective after another. */

@@ -11,9 +11,9 @@ public interface DeviceWorkspace extends AutoCloseable {
   /**
    * The operands of a reduction, in rank order.
    *
-   * @param rows those of the other ranks: one row each, all of the same length
+   * @param rows the other ranks' operands: one row each, all of the same length
    * @param column where in each row they start
-   * @param own this rank's, which comes at index {@code self}
+   * @param own this rank's operand, which comes at index {@code self}
    */
   record Operands(Memory rows, long column, Memory own, long ownOffset, int self, int ranks) {}
 
@@ -23,7 +23,7 @@ public interface DeviceWorkspace extends AutoCloseable {
   /** Starts a copy of memory that will be overwritten, for {@link #undo}, and returns the copy. */
   Memory save(Memory original);
 
-  /** Returns memory for a result that must not go to a tensor. It shares the saved copy's room. */
+  /** Returns memory for a result that must not go to a tensor. It shares the undo copy's buffer. */
   Memory spare(long bytes);
 
   /** Returns memory for the other ranks' operands. */

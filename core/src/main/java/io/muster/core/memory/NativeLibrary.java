@@ -57,7 +57,7 @@ public final class NativeLibrary {
 
   private static final Loaded LOADED = load();
 
-  /** Null if the library cannot be used. */
+  /** The best instruction set of this processor, or null if the library cannot be used. */
   public static final @Nullable InstructionSet BEST =
       LOADED.sets.isEmpty() ? null : LOADED.sets.getFirst();
 
@@ -95,7 +95,7 @@ public final class NativeLibrary {
           new Loaded(
               "they could not be loaded through a temporary file (%s)".formatted(e),
               "let java.io.tmpdir name a folder that exists, is writable and allows execution");
-      // The other obstacles are a choice, or cannot be helped.
+      // Only this case warns. The other reasons are the user's choice, or cannot be helped.
       System.getLogger("io.muster")
           .log(
               Level.WARNING,
@@ -105,7 +105,7 @@ public final class NativeLibrary {
     }
   }
 
-  /** The system loads a library only from a file, which it no longer needs afterwards. */
+  /** Loads the library through a temporary file, since the system loads only from files. */
   private static SymbolLookup open(InputStream library) throws IOException {
     Path file = Files.createTempFile("muster-kernels", ".so");
     try {

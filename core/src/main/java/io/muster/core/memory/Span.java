@@ -19,7 +19,7 @@ public class Span {
 
   /** Moves the window. */
   public final Span point(MemorySegment segment, long offset, int length) {
-    // Storing a reference costs a collector barrier, and the segment rarely changes.
+    // Skip the write if unchanged: storing a reference runs the GC's write barrier.
     if (this.segment != segment) {
       this.segment = segment;
     }
@@ -39,7 +39,7 @@ public class Span {
     point(MemorySegment.NULL, 0, 0);
   }
 
-  /** Has two windows change places. */
+  /** Exchanges what two spans point at. */
   public final void swap(Span other) {
     MemorySegment ownSegment = segment;
     long ownOffset = offset;

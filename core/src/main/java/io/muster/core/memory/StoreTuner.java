@@ -18,7 +18,7 @@ final class StoreTuner {
 
   static final int WRITES_PER_PERIOD = 32 * TRIAL_WRITES;
 
-  /** Streaming makes reading dearer, so writing must gain by this factor. */
+  /** Streaming makes reading slower, so writing must gain by this factor. */
   private static final double STREAMING_HANDICAP = 1.75;
 
   /** How far one write moves an average. */

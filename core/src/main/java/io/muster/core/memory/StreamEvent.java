@@ -1,14 +1,14 @@
 package io.muster.core.memory;
 
 /**
- * A place in the work that the program has queued on a device. If marking it failed, asking about
- * it throws.
+ * A point in the work that the program has queued on a device. If recording the event failed,
+ * {@link #isPassed} and {@link #await} throw that failure.
  */
 public interface StreamEvent extends AutoCloseable {
   /** Returns whether all the work before it is done. */
   boolean isPassed();
 
-  /** Waits until it is. */
+  /** Waits until all the work before it is done. */
   void await();
 
   @Override

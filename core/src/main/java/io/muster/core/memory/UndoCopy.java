@@ -1,29 +1,40 @@
 package io.muster.core.memory;
 
-import static io.muster.core.memory.Workspace.MAX_RETAINED_BYTES;
-import static io.muster.core.memory.Workspace.RETENTION_CALLS;
-
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The saved start of a tensor that is being overwritten. Algorithms work from front to back, so one
- * mark says what is saved. The buffer is kept for the next collective, because touching fresh pages
- * costs several times more than the copy. But a large one is kept only while large calls recur.
+ * The old bytes of a tensor that a collective overwrites in place, from which it can be undone.
+ * Algorithms work from front to back, so what is saved is always a prefix of the tensor.
+ *
+ * <p>The buffer is kept for the next collective, because touching fresh pages costs several times
+ * more than the copy. But a large one is kept only while large calls recur.
  */
-final class UndoCopy implements AutoCloseable {
+public final class UndoCopy implements AutoCloseable {
+  /** A buffer larger than this is kept only while calls that need it recur. */
+  public static final long MAX_RETAINED_BYTES = 64 << 20;
+
+  /** A large call recurs if it comes within this many collectives of the last one. */
+  public static final int RETENTION_CALLS = 1024;
+
   private static final long GRANULE_BYTES = 1 << 16;
 
   private final Span window = new Span();
   private @Nullable Arena arena;
+
+  /** The buffer that this class has allocated, in {@link #arena}. */
   private MemorySegment owned = MemorySegment.NULL;
+
+  /** A part of a shared buffer, which is used for the tensors that fit in it. */
   private MemorySegment shared = MemorySegment.NULL;
 
-  /** One of those two. */
+  /** The buffer of this collective: {@link #owned} or {@link #shared}. */
   private MemorySegment buffer = MemorySegment.NULL;
 
   private long savedBytes;
+
+  /** The collectives since one that saved more than {@link #MAX_RETAINED_BYTES}. */
   private int callsSinceLarge = RETENTION_CALLS;
 
   /** Makes sure that the first {@code end} bytes of {@code source} are saved. */
@@ -51,6 +62,7 @@ final class UndoCopy implements AutoCloseable {
   }
 
   void onSaved(int bytes) {
+    assert savedBytes + bytes <= buffer.byteSize() : "more is saved than the buffer holds";
     savedBytes += bytes;
   }
 
@@ -61,13 +73,15 @@ final class UndoCopy implements AutoCloseable {
       owned = arena.allocate(Math.ceilDiv(source.byteSize(), GRANULE_BYTES) * GRANULE_BYTES, 64);
     }
     MemorySegment chosen = isSharedFor(source) ? shared : owned;
-    if (buffer != chosen) { // A store costs a barrier.
+    // Skip the write if unchanged: storing a reference runs the GC's write barrier.
+    if (buffer != chosen) {
       buffer = chosen;
     }
   }
 
-  /** Frees its own memory, and uses another's for the tensors that fit. */
+  /** Frees its own buffer, and from now on uses this memory for the tensors that fit. */
   void useShared(MemorySegment memory) {
+    assert savedBytes == 0 : "the undo copy moves while it holds " + savedBytes + " bytes";
     close();
     shared = memory;
   }
@@ -87,6 +101,7 @@ final class UndoCopy implements AutoCloseable {
     }
   }
 
+  /** Ends a collective: drops what is saved, and frees a large buffer whose calls do not recur. */
   void forget() {
     if (callsSinceLarge == RETENTION_CALLS && owned.byteSize() > MAX_RETAINED_BYTES) {
       close();

@@ -9,9 +9,13 @@ import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A collective's access to its tensors on the host, a chunk at a time. When the output lies in the
- * input, the workspace saves each byte before it is first overwritten, so that an algorithm need
- * not know that it can be undone. One workspace serves one collective after another.
+ * A collective's access to its tensors on the host, a chunk at a time: it reads the input, and
+ * writes or reduces into the output. One workspace serves one collective after another.
+ *
+ * <p>Invariant: when the collective works in place, every byte of the output is in the {@link
+ * UndoCopy} before it is first overwritten. So {@link #undo} can restore the input at any moment,
+ * and algorithms need do nothing for that. A reduction saves the old bytes in the same pass as it
+ * writes the new ones, which is why one class does both.
  */
 public final class Workspace implements AutoCloseable {
   /** Bytes that can be read only into native memory. */
@@ -20,20 +24,24 @@ public final class Workspace implements AutoCloseable {
     boolean read(long outputOffset, Span target);
   }
 
-  /** Room for an undo copy beyond this is kept only while calls that need it recur. */
-  public static final long MAX_RETAINED_BYTES = 64 << 20;
-
-  /** After so many calls without one, they no longer do. */
-  public static final int RETENTION_CALLS = 1024;
-
   private final UndoCopy undo = new UndoCopy();
+
+  /** Points at the chunk of this rank's tensor that is being read. */
   private final Span own = new Span();
+
+  /** Points at the chunk of the output or of the undo copy that is being filled. */
   private final Span window = new Span();
+
   private final Destination destination = new Destination();
   private final StoreTuner tuner = new StoreTuner();
   private final int maxChunkBytes;
+
+  /** Holds a chunk of the input that lies in several tensors, and so must be joined. */
   private final Span inputScratch;
+
+  /** Holds a chunk on its way to the output. */
   private final Span outputScratch;
+
   private final Reducer reducer = new Reducer();
 
   private Memory input = HostMemory.EMPTY;
@@ -60,6 +68,7 @@ public final class Workspace implements AutoCloseable {
   public void begin(Memory input, Memory output, DType dtype, ReduceOp op, boolean inPlace) {
     this.input = input;
     this.output = output;
+    // Skip the writes if unchanged: storing a reference runs the GC's write barrier.
     if (this.dtype != dtype || this.op != op) {
       this.dtype = dtype;
       this.op = op;
@@ -71,12 +80,15 @@ public final class Workspace implements AutoCloseable {
     return inPlace;
   }
 
-  /** Frees the undo buffer, and makes the copies that fit in this memory. Nothing may be saved. */
+  /**
+   * From now on makes the undo copies that fit in this part of a shared buffer, where peers can
+   * read them. It must not be called once the collective has saved anything.
+   */
   public void keepUndoCopiesIn(MemorySegment shared) {
     undo.useShared(shared);
   }
 
-  /** Returns whether this collective has an undo copy, and makes it in that memory. */
+  /** Returns whether this collective has an undo copy, and makes it in the shared buffer. */
   public boolean isUndoCopyShared() {
     return inPlace && undo.isSharedFor(output);
   }
@@ -98,8 +110,9 @@ public final class Workspace implements AutoCloseable {
     }
   }
 
-  /** Saves the output up to an offset, for other processes to read. It must be in place. */
+  /** Saves the output up to an offset in the shared buffer, for other processes to read. */
   public void saveForPeers(long end) {
+    assert isUndoCopyShared() : "peers cannot read this undo copy";
     while (undo.savedBytes() < end) {
       long offset = undo.savedBytes();
       Span from = pointAt(output, offset, Math.toIntExact(end - offset), own);
@@ -137,7 +150,7 @@ public final class Workspace implements AutoCloseable {
     output.write(offset, source);
   }
 
-  /** Fills a part of the output, or returns false, having spoilt it, if the source fails. */
+  /** Fills a part of the output, or returns false if the source fails, with a part overwritten. */
   public boolean fillOutput(long offset, int length, Source source) {
     prepareOutput(offset + length);
     if (isNative(output)) {
@@ -180,7 +193,7 @@ public final class Workspace implements AutoCloseable {
   /**
    * Combines the operands in order, and writes the result to the output.
    *
-   * @param operands one chunk from each rank. That at {@code self} is ignored, for the input's.
+   * @param operands one chunk from each rank. That at {@code self} is ignored: the input is used.
    * @param mirror if not null, gets the result too
    * @param forPeers whether other processes will read the mirror
    */
@@ -221,7 +234,7 @@ public final class Workspace implements AutoCloseable {
     parts[self].clear();
   }
 
-  /** Combines likewise, but into {@code target}, which is off the heap. */
+  /** Combines the operands as {@link #reduce} does, but into a target that is off the heap. */
   public void reduceInto(Span target, long inputOffset, Span[] operands, int self) {
     operands[self] = inputChunk(inputOffset, target.length());
     reducer.reduce(dtypeAt(0), op, operands, self, into(target));

@@ -15,7 +15,7 @@ public final class Allocator {
   private long committed;
   private volatile long used; // Read while the region grows, which can take long.
 
-  /** Whether the region has refused to grow, the last time it was asked. */
+  /** Whether the region refused to grow the last time it was asked. */
   private boolean growthRefused;
 
   /**
@@ -58,7 +58,7 @@ public final class Allocator {
 
   private boolean grow(long length) {
     FreeList.Range tail = free.endingAt(committed);
-    // A step that is wholly free can be made again as part of a larger one.
+    // Give back trailing steps of growth that are wholly free, to commit them again as one.
     for (; tail != null && free.seams.remove(tail.offset()); tail = free.endingAt(committed)) {
       free.remove(tail);
       region.uncommit(tail.offset());

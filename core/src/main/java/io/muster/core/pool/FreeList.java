@@ -20,7 +20,7 @@ public final class FreeList {
   private final NavigableSet<Range> byLength =
       new TreeSet<>(Comparator.comparingLong(Range::length).thenComparingLong(Range::offset));
 
-  /** The offsets across which nothing is joined. */
+  /** The offsets at which two steps of growth meet, if a block must not lie across them. */
   final NavigableSet<Long> seams = new TreeSet<>();
 
   /** Takes bytes from the smallest range that has them. Returns their offset, or -1. */

@@ -15,7 +15,7 @@ public interface Region extends AutoCloseable {
     return true;
   }
 
-  /** Undoes a commit. It is called only if the region has seams. */
+  /** Undoes a commit. It is called only if the region is not {@link #isSeamless}. */
   default void uncommit(long offset) {}
 
   @Override

@@ -7,7 +7,7 @@ import org.junit.jupiter.api.Test;
 
 class UndoCopyTest {
   private static final Memory LARGE =
-      new HostMemory(Arena.ofAuto().allocate(Workspace.MAX_RETAINED_BYTES + 1));
+      new HostMemory(Arena.ofAuto().allocate(UndoCopy.MAX_RETAINED_BYTES + 1));
   private static final Memory SMALL = LARGE.slice(0, 8);
 
   private static boolean staysLargeAfter(UndoCopy undo, Memory tensor, int calls) {
@@ -15,7 +15,7 @@ class UndoCopyTest {
       undo.saveUpTo(tensor, tensor.byteSize());
       undo.forget();
     }
-    return undo.saved().byteSize() > Workspace.MAX_RETAINED_BYTES;
+    return undo.saved().byteSize() > UndoCopy.MAX_RETAINED_BYTES;
   }
 
   @Test
@@ -24,7 +24,7 @@ class UndoCopyTest {
       assertThat(staysLargeAfter(undo, LARGE, 1)).isFalse();
       assertThat(staysLargeAfter(undo, SMALL, 10)).isFalse();
       assertThat(staysLargeAfter(undo, LARGE, 1)).isTrue();
-      assertThat(staysLargeAfter(undo, SMALL, Workspace.RETENTION_CALLS)).isTrue();
+      assertThat(staysLargeAfter(undo, SMALL, UndoCopy.RETENTION_CALLS)).isTrue();
       assertThat(staysLargeAfter(undo, SMALL, 1)).isFalse();
       assertThat(staysLargeAfter(undo, LARGE, 1)).isFalse();
     }
