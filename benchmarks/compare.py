@@ -42,7 +42,7 @@ def size(text: str) -> int:
 
 
 def command(args: argparse.Namespace, library: str, ranks: int) -> list[str]:
-    """Returns one that prints CSV with at least the columns op, bytes and time_us."""
+    """Returns the command that times a library. It prints CSV with at least the columns op, bytes and time_us."""
     sizes = [str(each) for each in args.sizes]
     if library in libraries.MPIS:
         driver = libraries.compile_driver(library, "mpi_bench")
@@ -66,12 +66,16 @@ def run(command: list[str]) -> list[dict[str, str]]:
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=1800, env=environment, check=False)
     if done.returncode != 0:
         sys.exit(f"compare: `{' '.join(command)}` exited with status {done.returncode}.")
-    # Gloo greets on standard output, from several ranks at once.
+    # Gloo's ranks print their own messages on standard output, so keep only the lines of CSV.
     return list(csv.DictReader(line for line in done.stdout.splitlines() if CSV_LINE.fullmatch(line)))
 
 
 def measure(args: argparse.Namespace, ranks: int) -> Times:
-    """A copy counts as the first operation. At each size, "mpi" has the runs of the MPI whose median is lower."""
+    """Runs every library several times, and returns the times of all runs.
+
+    The times of the memory copy are filed under the first operation that was asked for. At each size, the library "mpi"
+    has the runs of whichever MPI has the lower median.
+    """
     times: Times = defaultdict(list)
     mpis = libraries.mpis_for(ranks) if "mpi" in args.peers else []
     for repetition in range(args.runs):
@@ -109,7 +113,7 @@ def whole_jobs(args: argparse.Namespace) -> None:
 
 
 def recovery(args: argparse.Namespace) -> None:
-    """A run in which a rank dies exits non-zero, so only its figure counts."""
+    """Times the recovery from a kill. The exit status is ignored, because a run in which a rank dies always fails."""
     libraries.build()
     launcher = [MUSTER, "run", "-n", "4", "--transport", args.transport]
     mpirun = [*libraries.mpirun("openmpi", 4, args.transport), "--with-ft", "ulfm"]
@@ -120,7 +124,7 @@ def recovery(args: argparse.Namespace) -> None:
     times: dict[str, list[float]] = defaultdict(list)
     for _ in range(args.runs):
         for library, command in commands.items():
-            # ULFM sometimes never ends. SIGTERM lets either launcher take its ranks along.
+            # ULFM sometimes never ends. On the SIGTERM from `timeout`, either launcher stops its ranks too.
             limited = ["timeout", "12", *command, str(args.after)]
             done = subprocess.run(limited, capture_output=True, text=True, check=False)
             times[library] += map(float, re.findall(r"recovery,3,([\d.]+)", done.stdout))
@@ -135,7 +139,7 @@ def training(args: argparse.Namespace) -> None:
     libraries.build("-Dmaven.test.skip", "--projects", "launcher,examples/djl", "--also-make")
     example = libraries.ROOT / "examples" / "djl" / "target"
     program = ["-cp", f"{example / 'classes'}:{(example / 'classpath').read_text()}", "io.muster.examples.DjlStepBench"]
-    # Whether malloc gives PyTorch's temporaries back to the kernel at each step is luck, and doubles its time.
+    # In some runs malloc would give PyTorch's temporaries back to the kernel at each step, which doubles the time.
     malloc = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", **malloc}
     times: dict[tuple[str, str, str], list[float]] = defaultdict(list)

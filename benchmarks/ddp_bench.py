@@ -1,4 +1,4 @@
-"""The median time of a training step with DistributedDataParallel over Gloo, measured as DjlStepBench measures.
+"""Times a training step of DistributedDataParallel over Gloo, in the way that DjlStepBench times Muster's.
 
 Usage: ddp_bench.py RANKS NETWORK..., where a network is the widths of its layers: 256x10.
 """

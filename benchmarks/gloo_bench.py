@@ -1,4 +1,6 @@
-"""Gloo, measured as `muster bench` measures Muster, but with at most 100 calls a trial.
+"""Times single calls of Gloo, in the way that `muster bench` times Muster's.
+
+A trial is a run of back-to-back calls. Here it has at most 100 of them.
 
 Usage: gloo_bench.py [--cuda] RANKS OPERATION BYTES...
 """

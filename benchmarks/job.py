@@ -4,9 +4,10 @@ A step writes new values to all its tensors, makes its calls, and checks every e
 are timed. Barriers keep the ranks' writing and checking out of that time, and a figure is the slowest rank's.
 Start-up is the time from the launch until the first barrier has returned.
 
-The drivers, WholeJob.java and mpi_job.c, take the number of steps and then each call as OP:DTYPE:COUNT:GROWTH. With a
-growth of 0 the call has one tensor, off the heap. Otherwise each step makes a new array, whose length is the count plus
-the growth times a number below that of the steps. The numbers come in a scattered order, and none comes twice.
+A mix is the list of calls that each step of one job makes. The drivers, WholeJob.java and mpi_job.c, take the number of
+steps and then each call of the mix as OP:DTYPE:COUNT:GROWTH. If GROWTH is 0, the call uses the same off-heap tensor in
+every step. Otherwise each step makes a new array of COUNT + GROWTH * k elements. Over the job, k takes every value from
+0 up to the number of steps once, in a scattered order, so no size recurs.
 """
 
 import os
@@ -88,7 +89,7 @@ def plain_java(ranks: int, options: list[str]) -> list[list[str]]:
 
 
 def commands(runner: str, ranks: int) -> list[list[str]]:
-    """Returns the processes to start, of which the first prints the figures."""
+    """Returns the commands of the processes to start. The first process prints the figures."""
     match runner:
         case "muster":
             launcher = [libraries.MUSTER, "run", "-n", str(ranks), "--fail-fast"]
@@ -132,14 +133,14 @@ def measure(mix: str, ranks: int, runners: Sequence[str], runs: int) -> Times:
 
 
 def ratio(times: Times, runner: str, step: str) -> float:
-    """Returns the median of the faster MPI over that of a runner."""
+    """Returns the faster MPI's median time up to a step, divided by that of a runner."""
     peer = min(statistics.median(times[mpi][step]) for mpi in libraries.MPIS if mpi in times)
     return peer / statistics.median(times[runner][step])
 
 
 def show(mix: str, ranks: int, times: Times) -> None:
     print(f"\n{mix}, {ranks} ranks: median milliseconds inside the library, up to each step.")
-    print("In brackets, the faster MPI's time over that one.")
+    print("In brackets, the faster MPI's time divided by that one.")
     print(f"{'':14}{START_UP:>10}" + "".join(f"{step:>18}" for step in REPORTED_STEPS))
     for runner, by_step in times.items():
         cells = (

@@ -38,12 +38,15 @@ def compile_driver(mpi: str, source: str, *flags: str) -> str:
 
 
 def mpis_for(ranks: int) -> list[str]:
-    """MPICH never yields its core, so with more ranks than cores each step of a call takes a time slice."""
+    """Returns the MPIs that are worth timing on this many ranks.
+
+    MPICH never yields its core, so with more ranks than cores each step of a call takes a time slice.
+    """
     return list(MPIS) if ranks <= len(os.sched_getaffinity(0)) else ["openmpi"]
 
 
 def mpirun(mpi: str, ranks: int, transport: str = "auto") -> list[str]:
-    """Returns the command that starts ranks on this host, up to their program."""
+    """Returns the command that starts ranks on this host. The caller appends their program."""
     tcp = transport == "tcp"
     launcher = [str(MPIS[mpi] / "bin" / "mpiexec"), "-n", str(ranks)]
     if mpi == "openmpi":

@@ -1,4 +1,5 @@
-// Open MPI, measured as `muster bench` measures Muster. Usage: mpi_bench OPERATION[,OPERATION...] SECONDS BYTES...
+// Times single calls of an MPI library, in the way that `muster bench` times Muster's.
+// Usage: mpi_bench OPERATION[,OPERATION...] SECONDS BYTES...
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +23,7 @@ static void all_reduce_all(float *data, float *out, int count) {
   }
 }
 
+// Returns the elements of one rank's share of a tensor, rounded up.
 static int block(int count) { return (count + ranks - 1) / ranks; }
 
 static void reduce(float *data, float *out, int count) {
@@ -57,7 +59,7 @@ static void all_to_all_v(float *data, float *out, int count) {
   MPI_Alltoallv(data, counts, starts, MPI_FLOAT, out, counts, starts, MPI_FLOAT, MPI_COMM_WORLD);
 }
 
-// These two send the lengths first, and receive into new memory.
+// Like Muster's broadcastBytes, it sends the length first, and receives into new memory.
 static void broadcast_bytes(float *data, float *out, int count) {
   MPI_Bcast(&count, 1, MPI_INT, 0, MPI_COMM_WORLD);
   float *result = rank ? malloc(4L * count) : data;
@@ -65,6 +67,7 @@ static void broadcast_bytes(float *data, float *out, int count) {
   if (rank) free(result);
 }
 
+// Like Muster's allGatherBytes, it exchanges the lengths first, and receives into new memory.
 static void all_gather_bytes(float *data, float *out, int count) {
   int own = block(count), total = 0;
   MPI_Allgather(&own, 1, MPI_INT, counts, 1, MPI_INT, MPI_COMM_WORLD);
@@ -98,6 +101,7 @@ static double slowest(double seconds) {
   return seconds;
 }
 
+// A trial is a run of back-to-back calls. Returns the slowest rank's mean seconds for a call.
 static double one_trial(operation *run, float *data, float *out, int count) {
   long calls = (32L << 20) / (count ? 4L * count : 1);
   calls = calls < 2 ? 2 : calls > 2000 ? 2000 : calls;
@@ -112,7 +116,7 @@ static int by_value(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-// Runs trials for a while, and returns their median.
+// Runs trials for measure_seconds, and returns their median.
 static double median_of_trials(operation *run, float *data, float *out, int count) {
   static double trials[MAX_TRIALS];
   int n = 0;

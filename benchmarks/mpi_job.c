@@ -11,6 +11,7 @@
 #include <immintrin.h>
 #endif
 
+// Values repeat after PERIOD elements. Tensors are written and checked TILE elements at a time.
 enum { PERIOD = 31, TILE = 128 * PERIOD, MAX_RANKS = 8 };
 enum { INT32, INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, DTYPES };
 
@@ -19,7 +20,7 @@ typedef struct {
   long width;
   MPI_Datatype type;
   MPI_Op sum;
-  char *values[MAX_RANKS + 1];  // Those of each rank, and then their sums.
+  char *values[MAX_RANKS + 1];  // The input values of each rank, followed by their sums.
 } dtype;
 
 typedef struct {
@@ -107,7 +108,7 @@ static void fail(const char *reason) {
   MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
-// Aligned and touched, as Muster's tensors are.
+// Returns memory that is aligned and whose pages have been touched, as those of Muster's tensors are.
 static char *allocate(long bytes) { return memset(aligned_alloc(64, (bytes + 63) & -64), 1, bytes); }
 
 static call parse(char *words) {

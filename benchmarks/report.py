@@ -19,9 +19,10 @@ SIZES = {8: "8 B", 1 << 10: "1 KiB", 64 << 10: "64 KiB", 1 << 20: "1 MiB", 16 <<
 NAMES = {"muster": "Muster", "mpi": "MPI", "aeron": "Muster on Aeron IPC", "gloo": "Gloo", "copy": "memory copy"}
 OTHERS = " ".join([*compare.COLLECTIVES[1:], "batch_ring"])
 
-# The page marks each table with its name. Those of whole jobs have their ranks and runners.
+# A part is one table of the page, which marks it with a comment that holds the part's name.
+# The tables of whole jobs, each with its number of ranks and its runners.
 JOBS = {"job-2": (2, job.default_runners(2)), "job-4": (4, ["muster", *libraries.mpis_for(4), "copy"])}
-# Those of single calls have the arguments of a comparison.
+# The tables of single calls, each with its arguments for compare.py.
 CALLS = {
     "all-reduce-2": "all_reduce -n 2 --peers mpi aeron gloo copy",
     "all-reduce-4": "all_reduce -n 4 --peers mpi gloo copy",
@@ -81,7 +82,7 @@ def job_rows(mixes: dict[str, job.Times]) -> Iterator[list[str]]:
 
 
 def compared(sweep: Sweep, shown: str, peer: str) -> list[str]:
-    """Returns the times of one library with the peer's over Muster's, and then the mean of those ratios."""
+    """Returns a row: the times of `shown`, each with the ratio of `peer` to Muster, and then the mean ratio."""
     ratios = [median(theirs) / median(ours) for theirs, ours in zip(sweep[peer], sweep["muster"], strict=True)]
     return [*map(cell, sweep[shown], ratios), *[""] * (len(SIZES) - len(ratios)), bold_if_loss(geometric_mean(ratios))]
 

@@ -64,7 +64,10 @@ class AllocationTest {
       }
     }
 
-    /** The least, because a first call allocates, and so does one in which the rank sleeps. */
+    /**
+     * Returns the fewest bytes that any of many calls allocated. It takes the minimum because the
+     * first call allocates, and so does a call in which the rank sleeps.
+     */
     private static long leastBytesAllocatedBy(Runnable call) {
       long least = Long.MAX_VALUE;
       for (int i = 0; i < REPETITIONS; i++) {

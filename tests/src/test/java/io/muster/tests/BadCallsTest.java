@@ -17,7 +17,10 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Calls of the divided and fused collectives that are refused, or that differ between ranks. */
+/**
+ * Calls that are refused for a bad argument, or that differ between ranks, of the collectives that
+ * divide a tensor into blocks, fuse several tensors or take byte arrays.
+ */
 class BadCallsTest {
   private static Tensor ints(int count) {
     return Tensor.of(new int[count]);
@@ -109,7 +112,8 @@ class BadCallsTest {
   }
 
   /**
-   * Only two of the ranks can tell, and with 70,000 elements not by their first frames' lengths.
+   * Only the sender and the receiver of the block can notice the wrong count. With 70,000 elements
+   * the block fills several frames, so the length of its first frame does not reveal it.
    */
   @ParameterizedTest
   @ValueSource(ints = {0, 5, 70_000})

@@ -30,7 +30,7 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** What a program, its log and JFR are told. */
+/** What a rank reports about its operations: in warnings, exceptions, counters and JFR events. */
 class DiagnosisTest {
   private final java.util.logging.Logger logger = java.util.logging.Logger.getLogger("io.muster");
   private final List<String> warnings = new CopyOnWriteArrayList<>();

@@ -16,7 +16,11 @@ import java.time.Duration;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Mooncake's tests of extension and of deferred recovery, step for step, on real processes. */
+/**
+ * Mooncake's tests of extension and of deferred recovery, step for step, on real processes. Each
+ * process gets three arguments: a folder in which the processes signal each other by creating
+ * files, the rendezvous, and the {@link #place} of its tensors.
+ */
 class ElasticOnProcessesTest {
   @TempDir Path signals;
 
@@ -41,7 +45,7 @@ class ElasticOnProcessesTest {
     eventually(signal, () -> Files.exists(Path.of(args[0], signal)));
   }
 
-  /** All processes meet on a port that rank 0 hosts. */
+  /** Returns options for the test's own rendezvous, which rank 0 hosts. */
   private static GroupOptions.Builder options(String[] args, int rank, int size) {
     return GroupOptions.builder()
         .rendezvous(URI.create(args[1]))
@@ -105,7 +109,7 @@ class ElasticOnProcessesTest {
       assertThat(sum(args, group, rank)).isEqualTo(6 - LOST_RANK);
 
       if (args[2].equals("host")) {
-        Thread.sleep(5000); // A step of the original: the group idles with an empty slot.
+        Thread.sleep(5000); // As in Mooncake's test, the group idles with an empty slot.
       }
       raiseSignal(args, "recover");
       eventually("the replacement is connected", () -> group.peerState(LOST_RANK));

@@ -27,10 +27,12 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** Real signals, through the handle that users get. */
+/** Kills and pauses real processes, through the {@link RunningRanks} that users' tests have too. */
 class FaultsTest {
   /**
-   * Sums a bit for each rank until the stop file exists, and prints each change of contributors.
+   * All-reduces a bit for each rank until the stop file exists, and prints each change of
+   * contributors. It rejoins if it is evicted. The first element carries the request to stop, so
+   * that all ranks stop after the same call.
    */
   static final class SummingRank {
     public static void main(String[] args) {
@@ -82,7 +84,7 @@ class FaultsTest {
   @ParameterizedTest
   @EnumSource(Transport.class)
   void theLastRankSurvivesThreeKillsAndAdmitsAReplacement(Transport transport) throws IOException {
-    // Were a crash taken for silence, this would wait ten minutes.
+    // If a crashed rank were taken for a silent one, dropping it would take ten minutes.
     try (RunningRanks ranks =
         start(4, options -> options.transport(transport).failureTimeout(Duration.ofMinutes(10)))) {
       ranks.kill(0);

@@ -23,7 +23,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** Collectives on devices that go wrong, with all ranks alive. */
+/** Collectives on GPU tensors that fail although all ranks stay alive. */
 class GpuMismatchAndTimeoutTest implements WithGpu {
   private static void assertIntact(Tensor data, int rank) {
     assertThat(Place.bytesOf(data))
@@ -70,7 +70,8 @@ class GpuMismatchAndTimeoutTest implements WithGpu {
         options -> options.timeout(Duration.ofSeconds(4)).transport(Transport.TCP),
         group -> {
           try (OnGpu gpu = new OnGpu(group.rank())) {
-            Exercise.allReduce(100_000, 1).check(group, gpu); // So that there are buffers to free.
+            // A first collective allocates buffers, which the timeout then has to free.
+            Exercise.allReduce(100_000, 1).check(group, gpu);
             Tensor data = gpu.take(Tensor.of(Fixtures.pattern(100_000, group.rank())));
             StandIn.hold(gpu.rawStream(), group.rank() == 1);
             assertThatThrownBy(() -> group.allReduce(data, ReduceOp.SUM))
@@ -106,7 +107,8 @@ class GpuMismatchAndTimeoutTest implements WithGpu {
   }
 
   /**
-   * Rank 1's first call to CUDA fails, then its second, and so on until there is no further one.
+   * Makes rank 1's first CUDA call of an all-reduce fail, then in a new all-reduce its second, and
+   * so on until an all-reduce makes too few calls to reach the failure.
    */
   @ParameterizedTest
   @EnumSource(names = {"AUTO", "TCP"})
@@ -117,8 +119,8 @@ class GpuMismatchAndTimeoutTest implements WithGpu {
         options -> options.transport(transport),
         group -> {
           try (OnGpu gpu = new OnGpu(group.rank())) {
-            Exercise.allReduce(20_000, 1)
-                .check(group, gpu); // A failure to export is only a warning.
+            // Exports the staging rings first, because a failure to export is only a warning.
+            Exercise.allReduce(20_000, 1).check(group, gpu);
             Tensor data = gpu.take(Tensor.of(Fixtures.pattern(20_000, group.rank())));
             int nth = 0;
             for (boolean failed = true; failed; ) {

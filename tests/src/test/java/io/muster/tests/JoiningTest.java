@@ -36,12 +36,18 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Leaving and entering, with each rank's group in the test's own hands. */
+/**
+ * Ranks that leave, join and extend a group. All are in this JVM, and the test holds each rank's
+ * {@link ProcessGroup}, so it decides the order of their calls.
+ */
 class JoiningTest {
   @TempDir Path folder;
 
   private final List<ProcessGroup> opened = new CopyOnWriteArrayList<>();
+
+  /** Sets the options that every rank of a test has. */
   private Consumer<GroupOptions.Builder> commonOptions = _ -> {};
+
   private URI uri;
 
   @BeforeEach
@@ -75,8 +81,8 @@ class JoiningTest {
   }
 
   /**
-   * Makes a call on every rank, checks that all get the same, and returns that: a result or a
-   * failure.
+   * Makes a call on every rank, and checks that all get the same result or the same exception.
+   * Returns that result or exception.
    */
   private static Object onAll(List<ProcessGroup> groups, Function<ProcessGroup, Object> call) {
     var calls =
@@ -88,6 +94,7 @@ class JoiningTest {
     return results.getFirst();
   }
 
+  /** Runs a checked all-reduce on every rank, and returns its contributors or its exception. */
   private static Object contributors(List<ProcessGroup> groups) {
     return onAll(
         groups,

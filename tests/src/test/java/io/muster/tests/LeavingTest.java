@@ -35,6 +35,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
+/** What becomes of a rank's operations, and of its resources, when it closes, exits or dies. */
 class LeavingTest {
   @ParameterizedTest
   @EnumSource(Transport.class)
@@ -148,7 +149,10 @@ class LeavingTest {
     assertThat(folder).isEmptyDirectory();
   }
 
-  /** In a process of its own, where nothing else makes threads or descriptors. */
+  /**
+   * Forms and closes many groups, and checks for leaks. It runs in a process of its own, where
+   * nothing else makes threads or file descriptors.
+   */
   static final class ConnectsRepeatedly {
     public static void main(String[] args) throws Exception {
       connectAndClose(URI.create(args[0]), 1);

@@ -69,7 +69,7 @@ class MismatchAndTimeoutTest {
           assertThatThrownBy(() -> group.broadcast(typed, 0))
               .isInstanceOf(CollectiveMismatchException.class)
               .hasMessageContainingAll("FLOAT32", "INT64");
-          // No frame is ever sent here: each waits for the other.
+          // Each rank takes the other for the root, so neither ever sends a frame.
           assertThatThrownBy(() -> group.broadcast(Tensor.of(new int[1]), 1 - group.rank()))
               .isInstanceOf(CollectiveMismatchException.class)
               .hasMessageContainingAll("root 0", "root 1");
@@ -83,7 +83,7 @@ class MismatchAndTimeoutTest {
         3,
         group -> {
           int[] data = pattern(50_000, group.rank());
-          // Rank 1 receives the whole broadcast before anyone can know that it will not stand.
+          // Rank 1 receives the whole broadcast before any rank can notice the mismatch.
           assertThatThrownBy(
                   () -> {
                     if (group.rank() == 2) {

@@ -16,6 +16,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+/** Revoking a group and its subgroups, and resuming them. */
 class RevokeTest {
   private static void assertRevoked(Runnable call) {
     assertThatThrownBy(call::run)
@@ -136,7 +137,8 @@ class RevokeTest {
         2,
         world -> {
           if (world.rank() == 0) {
-            Thread.sleep(300); // Long enough for rank 1 to tell all what it waits in.
+            // After 100 ms of waiting, rank 1 tells the others which call it is in.
+            Thread.sleep(300);
             world.revoke("bad batch");
           } else {
             assertRevoked(world::barrier);

@@ -31,8 +31,9 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
+/** Making, using and leaving subgroups, also when their ranks do so at different times. */
 class SubgroupTest {
-  /** Sums a bit for each rank of the root group, and returns the sum. */
+  /** All-reduces the bit of each member's rank in the root group, and returns the sum. */
   private static int sumOfRankBits(ProcessGroup group, int rootGroupRank, int count) {
     int[] data = new int[count];
     Arrays.fill(data, 1 << rootGroupRank);
@@ -254,7 +255,11 @@ class SubgroupTest {
         });
   }
 
-  /** A subgroup that is made and closed later takes as many messages to be left. */
+  /**
+   * Makes rank 1 wait until it has heard that rank 0 left an earlier subgroup. Rank 0 makes and
+   * closes another subgroup, and rank 1 waits to see it leave that one. Leaving takes the same
+   * messages each time, so those of the earlier subgroup have arrived by then.
+   */
   private static void awaitRankZerosLeave(ProcessGroup world) {
     ProcessGroup later = world.subgroup(List.of(1, 0));
     if (world.rank() == 0) {

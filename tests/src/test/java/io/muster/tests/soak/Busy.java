@@ -8,8 +8,9 @@ import java.util.Random;
 import java.util.concurrent.TimeUnit;
 
 /**
- * Ranks that reduce, allocate and run full collections, and of which none may be dropped. Usage:
- * {@code SECONDS}.
+ * One rank of {@code bin/soak busy}, which checks that a busy rank is not mistaken for a silent
+ * one. The ranks all-reduce, allocate and force full garbage collections, and the run fails if any
+ * of them is dropped. The argument is for how many seconds to run.
  */
 public final class Busy {
   private static final int LIVE_OBJECTS = 2_000_000;
@@ -25,6 +26,8 @@ public final class Busy {
       long endNs = System.nanoTime() + TimeUnit.SECONDS.toNanos(Long.parseLong(args[0]));
       long steps = 0;
       long[] collections = {0};
+      // The longest collection in milliseconds, and 1 once time is up. One MAX all-reduce shares
+      // both, so all ranks stop at the same step.
       long[] longestGcMsAndStop = {0, 0};
       while (longestGcMsAndStop[1] == 0) {
         random.ints(20_000, 0, LIVE_OBJECTS).forEach(i -> live[i] = new byte[64]);

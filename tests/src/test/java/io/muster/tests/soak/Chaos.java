@@ -24,15 +24,18 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /**
- * Kills, pauses and replaces real processes at random, under checked collectives of every kind.
- * Usage: {@code [KILLS [SEED]]}.
+ * Kills, pauses and replaces real processes at random, while they run and check collectives of
+ * every kind. Each process is a {@link ChaosRank}, whose output tells this class how far it has
+ * come. Usage: {@code [KILLS [SEED]]}.
  */
 public final class Chaos {
   private static final int SIZE = 5;
   private static final Duration FAILURE_TIMEOUT = Duration.ofSeconds(2);
+
+  /** A wait that lasts longer than this counts as a hang. */
   private static final Duration HANG_TIMEOUT = Duration.ofSeconds(90);
 
-  /** A quick start matters more here than a quick reduce. */
+  /** The ranks' JVM options, which favour a quick start over quick reductions. */
   private static final List<String> JVM_OPTIONS =
       List.of(
           "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
@@ -41,26 +44,46 @@ public final class Chaos {
           "-XX:+UseSerialGC",
           "-Xmx256m");
 
+  /** A line that a process has printed. The text is null when its output has ended. */
   private record OutputLine(RankProcess from, String text) {}
 
+  /** One process that fills, or once filled, a slot. */
   private static final class RankProcess {
     Process process;
+
+    /** Whether this class has killed it. Otherwise it must not end before it is told to stop. */
     boolean killed;
+
+    /** Whether the latest step that it reported had a contributor in every slot. */
     boolean inFullGroup;
+
+    /** Whether it has said that it is about to call {@code join()}. */
     boolean joining;
 
+    /** The end of its output, for the message of a violation. */
     final StringBuilder output = new StringBuilder();
   }
 
   private final long seed;
   private final Random random;
+
+  /** The latest process of each slot. */
   private final RankProcess[] latest = new RankProcess[SIZE];
+
+  /** Every process that was ever started, for the check for leaks. */
   private final List<Process> started = new ArrayList<>();
+
   private final BlockingQueue<OutputLine> lines = new LinkedBlockingQueue<>();
+
+  /** The first digest that any rank reported for each step. All later reports must equal it. */
   private final Map<Long, String> digestsByStep = new HashMap<>();
+
+  /** How often each kind of fault and recovery has happened, for the summary. */
   private final Map<String, Integer> faultCounts = new TreeMap<>();
 
+  /** The ranks end their loop once this file exists. */
   private Path stopFile;
+
   private URI rendezvous;
   private long lastStep;
   private int kills;
@@ -79,7 +102,8 @@ public final class Chaos {
   public String run(int wantedKills) throws Exception {
     Path folder = Files.createTempDirectory("muster-chaos");
     stopFile = folder.resolve("stop");
-    rendezvous = folder.resolve("rendezvous").toUri(); // A rank hosts it, and so it dies too.
+    // One of the ranks hosts a file:// rendezvous, so the kills hit the rendezvous too.
+    rendezvous = folder.resolve("rendezvous").toUri();
     try {
       for (int rank = 0; rank < SIZE; rank++) {
         start(rank, false);
@@ -106,7 +130,10 @@ public final class Chaos {
     }
   }
 
-  /** Strikes at most three ranks, so that some rank always has the state. */
+  /**
+   * Kills and replaces some ranks, and sometimes pauses one or kills a joiner. It hits at most
+   * three ranks, so that some rank always has the job's state.
+   */
   private void injectFaults(int killsLeft) throws Exception {
     List<Integer> victims = new ArrayList<>(IntStream.range(0, SIZE).boxed().toList());
     Collections.shuffle(victims, random);
@@ -178,7 +205,7 @@ public final class Chaos {
               try (BufferedReader reader = rankProcess.process.inputReader()) {
                 reader.lines().forEach(text -> lines.add(new OutputLine(rankProcess, text)));
               } catch (IOException | UncheckedIOException killed) {
-                // Its end is noted below.
+                // A kill can break the stream. The line without text reports that end too.
               }
               lines.add(new OutputLine(rankProcess, null));
             });

@@ -17,15 +17,17 @@ import java.util.Collection;
 import java.util.SplittableRandom;
 
 /**
- * One process of {@link Chaos}. It checks every result against its contributors, in the group and
- * in a subgroup, and every step compares a digest of all outcomes so far with the other ranks'.
+ * One process of {@link Chaos}. In each step it runs collectives in the root group and in a
+ * subgroup, and checks each result against what its contributors should give. It keeps a digest of
+ * all the root group's outcomes so far, and compares that with the other ranks' in every step. The
+ * argument is the file whose existence tells it to stop.
  */
 public final class ChaosRank {
   private static final int[] COUNTS = {1, 2, 256, 2048, 2049, 16_384, 100_000, 1 << 20};
 
   private final ProcessGroup group;
 
-  /** The step and the digest. */
+  /** The job's state, which a joiner is given: the number of the next step, then the digest. */
   private final long[] state = new long[2];
 
   private long printedEpoch = -1;
@@ -56,6 +58,7 @@ public final class ChaosRank {
     }
   }
 
+  /** Runs one step, and returns whether any rank wants to stop. */
   private boolean step(boolean wantsToStop) throws InterruptedException {
     long step = state[0]++;
     SplittableRandom random = new SplittableRandom(step);
@@ -65,6 +68,8 @@ public final class ChaosRank {
     checkSubgroup(random, count / 16);
     state[1] = state[1] * 1_000_003 + outcome.hashCode();
 
+    // The maximum of the complements is the complement of the minimum, so one all-reduce shows
+    // whether all ranks have the same state.
     long[] extremes = {state[0], ~state[0], state[1], ~state[1], wantsToStop ? 1 : 0};
     group.allReduce(Tensor.of(extremes), ReduceOp.MAX);
     if (extremes[0] != ~extremes[1] || extremes[2] != ~extremes[3]) {
@@ -92,6 +97,7 @@ public final class ChaosRank {
     }
   }
 
+  /** Runs and checks a random collective, and returns a hash of how it ended. */
   private static long runRandomCollective(ProcessGroup group, SplittableRandom random, int count) {
     Exercise exercise = Exercise.random(random, group.size(), count);
     try {

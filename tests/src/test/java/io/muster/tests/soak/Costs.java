@@ -12,7 +12,11 @@ import java.util.Map;
 import java.util.stream.DoubleStream;
 import java.util.stream.Stream;
 
-/** A rank that measures what no peer is needed for: kinds of tensors, huge ones, and idling. */
+/**
+ * One rank of {@code bin/soak costs}. It measures what needs no other library for comparison: the
+ * speed of different kinds of tensors, the time and memory of a huge one, and the CPU time of an
+ * idle rank.
+ */
 public final class Costs {
   private static final int MIB = 1 << 20;
   private static final int REPETITIONS = 41;
@@ -38,7 +42,11 @@ public final class Costs {
     }
   }
 
-  /** All kinds take turns in this one JVM, so each meets code that has seen the others. */
+  /**
+   * Prints the microseconds of an off-heap FLOAT32 all-reduce, and the time of each other kind of
+   * tensor relative to that. The kinds alternate in one JVM, so that the JIT compiler cannot
+   * specialize the code for any one of them.
+   */
   private void compareKinds(int bytes) {
     Map<String, Tensor> kinds = new LinkedHashMap<>();
     kinds.put("us", Tensor.allocate(DType.FLOAT32, bytes / 4));
@@ -106,11 +114,15 @@ public final class Costs {
     return ProcessHandle.current().info().totalCpuDuration().orElseThrow();
   }
 
-  /** Proportional, so that a shared buffer that both ranks have mapped is counted once. */
+  /**
+   * Returns the proportional set size, in which a shared buffer that both ranks have mapped counts
+   * only once.
+   */
   private static long proportionalSetMib() throws IOException {
     return Footprint.procField("smaps_rollup", "Pss") / 1024;
   }
 
+  /** Returns the slowest rank's mean time for an all-reduce of the tensor. */
   private double allReduceMicros(Tensor tensor) {
     int calls = Math.clamp(16L * MIB / tensor.segment().byteSize(), 2, 2000);
     group.barrier();

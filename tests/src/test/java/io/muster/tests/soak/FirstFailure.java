@@ -10,9 +10,9 @@ import java.lang.invoke.MethodHandle;
 import java.util.Locale;
 
 /**
- * Rank 1 sends itself SIGKILL after a barrier, and rank 0 prints the milliseconds until its next
- * all-reduce has finished. It is the first failure that these JVMs see. The argument is how many
- * all-reduces they have done by then.
+ * One rank of {@code benchmarks/compare recovery}. Rank 1 sends itself SIGKILL after a barrier, and
+ * rank 0 prints the milliseconds until its next all-reduce has finished. It is the first failure
+ * that these JVMs see. The argument is how many all-reduces they run beforehand.
  */
 public final class FirstFailure {
   private static final int SIGKILL = 9;
@@ -35,8 +35,8 @@ public final class FirstFailure {
         group.allReduce(tensor, ReduceOp.SUM);
       }
       for (int pass = 0; pass < 2; pass++) {
-        // The first round harms nobody. The pause lets the start of four JVMs die down, as in the
-        // peer's driver.
+        // Pass 0 sends signal 0, which does nothing, so that the code around the kill is loaded.
+        // The pause before pass 1 lets the JVMs finish starting up, as ulfm_bench.c does.
         Thread.sleep(pass * 1000L);
         ones[0] = 1;
         group.barrier();
@@ -47,8 +47,9 @@ public final class FirstFailure {
         group.allReduce(tensor, ReduceOp.SUM);
         long tookNs = System.nanoTime() - killedNs;
         if (pass == 1) {
+          // The first print is slow, and must not take a core from ranks that are still recovering.
           group.barrier();
-        } // Printing is slow at first, and must not hold up the others.
+        }
         if (pass == 1 && group.rank() == 0) {
           System.out.printf(Locale.ROOT, "recovery,%d,%.1f%n", ones[0], tookNs / 1e6);
         }

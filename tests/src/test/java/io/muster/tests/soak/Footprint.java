@@ -14,8 +14,10 @@ import java.util.Arrays;
 import java.util.stream.IntStream;
 
 /**
- * A rank of a large job. It checks some all-reduces, and rank 0 prints the median of what each rank
- * has cost. The argument is when the launcher was started, in milliseconds of the epoch.
+ * One rank of {@code bin/soak scale} and {@code bin/soak costs}, which measures its own start-up
+ * time, memory, threads and file descriptors after some checked all-reduces. Rank 0 prints the
+ * medians over all ranks. The argument is when the launcher was started, in milliseconds since
+ * 1970.
  */
 public final class Footprint {
   private Footprint() {}
@@ -65,6 +67,7 @@ public final class Footprint {
     }
   }
 
+  /** Returns the number in a named line of a file in {@code /proc/self}. */
   static long procField(String file, String name) throws IOException {
     return Long.parseLong(
         Shell.all("(?m)^" + name + ":\\s+(\\d+)", Files.readString(Path.of("/proc/self", file)))

@@ -17,7 +17,10 @@ import java.util.Map;
  * and prints the same figures; {@code benchmarks/job.py} describes both, and their arguments.
  */
 public final class WholeJob {
-  /** Values repeat after this many elements. It is prime, so a misplaced chunk shows. */
+  /**
+   * Values repeat after this many elements. It is prime, so a chunk that lands at the wrong offset
+   * gives wrong values.
+   */
   private static final int PERIOD = 31;
 
   /** Tensors are written and checked this many elements at a time. */
@@ -27,7 +30,7 @@ public final class WholeJob {
   private final int steps;
   private final List<Call> calls = new ArrayList<>();
 
-  /** For each dtype, the values of each rank, and then their sums. */
+  /** For each dtype, a tile of input values for each rank, followed by a tile of their sums. */
   private final Map<DType, MemorySegment[]> patterns = new EnumMap<>(DType.class);
 
   private WholeJob(ProcessGroup group, String[] args) {
@@ -129,9 +132,15 @@ public final class WholeJob {
   private final class Call {
     private final DType dtype;
     private final int count;
+
+    /** If not 0, each step makes a new array, longer than the count by a multiple of this. */
     private final int growth;
+
     private final MemorySegment[] values;
+
+    /** The output of an all-gather, or null if this call is an all-reduce. */
     private final Tensor gathered;
+
     private Tensor data;
 
     Call(String[] words) {
@@ -146,6 +155,7 @@ public final class WholeJob {
               : null;
     }
 
+    /** Fills the input with this rank's values, starting {@code phase} elements into the period. */
     void write(int step, int phase) {
       if (growth > 0) {
         int length = count + growth * (int) ((step * 7919L + steps / 2) % steps);
