@@ -3,6 +3,7 @@ package io.muster.tests;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.muster.collectives.AlgorithmRunner;
+import io.muster.collectives.CollectiveFrameType;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
@@ -115,7 +116,7 @@ class FrameFuzzTest {
             .asSlice(frame.offset() - Frame.HEADER_BYTES, Frame.footprint(frame.length()))
             .asByteBuffer()
             .order(ByteOrder.LITTLE_ENDIAN);
-    bytes.put((byte) (random.nextInt(TYPE_CODES) | (random.nextBoolean() ? PUSHED_BIT : 0)));
+    bytes.put((byte) typeByte(random));
     bytes.put(
         (byte)
             (random.nextInt(3) > 0
@@ -134,6 +135,13 @@ class FrameFuzzTest {
     }
     link.commit();
     return true;
+  }
+
+  /** Favours contributions, which most algorithms wait for first. */
+  private static int typeByte(Random random) {
+    return random.nextInt(4) == 0
+        ? CollectiveFrameType.CONTRIBUTION.ordinal()
+        : random.nextInt(TYPE_CODES) | (random.nextBoolean() ? PUSHED_BIT : 0);
   }
 
   private static long rarely(Random random) {
