@@ -6,6 +6,7 @@ import io.muster.transport.LinkMux;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.Network;
 import io.muster.transport.PeerAddress;
+import io.muster.transport.Poller;
 import io.muster.transport.PortRange;
 import io.muster.transport.control.ControlPlane;
 import io.muster.transport.control.EventLoop;
@@ -39,7 +40,7 @@ import org.jspecify.annotations.Nullable;
  * {@code onEvent}; everything else happens under the engine's lock, except {@link #sleep} and
  * {@link #wake}.
  */
-public final class LiveNetwork implements Network, AutoCloseable {
+public final class LiveNetwork implements Network, Poller {
   /** The first byte of a control message, which says whom it is for. */
   private enum Kind {
     /** For the node. */
@@ -101,7 +102,12 @@ public final class LiveNetwork implements Network, AutoCloseable {
     return self;
   }
 
-  /** Sets what to run, on any thread, when {@link #poll} has something to do. */
+  /** Returns the means to sleep on this network, and to close it. */
+  public Poller poller() {
+    return this;
+  }
+
+  @Override
   public void onEvent(Runnable listener) {
     onEvent = listener;
   }
@@ -219,6 +225,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
    * @param firstOfWait whether something has happened since the last sleep
    * @return the longest that it should sleep
    */
+  @Override
   public long prepareToSleep(boolean firstOfWait) {
     long nowNs = System.nanoTime();
     if (firstOfWait) {
@@ -241,6 +248,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
   }
 
   /** Sleeps until a link has news, {@link #wake} is called or time is up. One thread at a time. */
+  @Override
   public void sleep(long durationNs) {
     try {
       selector.select(Math.max(1, TimeUnit.NANOSECONDS.toMillis(durationNs)));
@@ -250,6 +258,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
   }
 
   /** Ends what {@link #prepareToSleep} began. */
+  @Override
   public void afterSleep() {
     factory.setAsleep(false);
     for (Route route : routes.values()) {
@@ -264,6 +273,7 @@ public final class LiveNetwork implements Network, AutoCloseable {
   }
 
   /** Ends the current {@link #sleep}, or the next. From any thread. */
+  @Override
   public void wake() {
     selector.wakeup();
   }
