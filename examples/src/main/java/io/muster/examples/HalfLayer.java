@@ -75,7 +75,7 @@ final class HalfLayer {
     return updated;
   }
 
-  /** Zeroes the values wherever the gate is not positive: a ReLU, forwards or backwards. */
+  /** Zeroes the values wherever the mask is not positive: a ReLU, forwards or backwards. */
   static void rectify(float[] values, float[] mask) {
     for (int i = 0; i < values.length; i++) {
       values[i] = mask[i] > 0 ? values[i] : 0;

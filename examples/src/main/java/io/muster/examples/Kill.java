@@ -2,7 +2,7 @@ package io.muster.examples;
 
 import java.io.IOException;
 
-/** The death that the examples recover from. */
+/** Causes the crash that the examples recover from. */
 final class Kill {
   private Kill() {}
 

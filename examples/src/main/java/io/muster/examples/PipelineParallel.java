@@ -36,7 +36,7 @@ public final class PipelineParallel {
   private final Dataset data = Dataset.clusters(2048, HalfLayer.WIDTH, 10, 1);
   private final boolean killsItself;
 
-  // The job's state, as of the last step that stood.
+  // The job's state after the last step that was committed.
   private float[] checkpoint = HalfLayer.initialWeights(RANKS);
   private final long[] step = {0};
 

@@ -23,12 +23,12 @@ public final class PublishWeights {
   private static final int VERSIONS = 3;
   private static final int ROWS = 256;
 
-  /** Odd, so the shards are uneven. */
+  /** An odd number, so that the shards are uneven. */
   private static final int COLUMNS = 1001;
 
   private PublishWeights() {}
 
-  /** Is the trainer if {@code RANK} is 0, and else a reader. */
+  /** Runs the trainer if {@code RANK} is 0, and otherwise a reader. */
   public static void main(String[] args) throws InterruptedException {
     int rank = Integer.parseInt(System.getenv().getOrDefault("RANK", "0"));
     try (TensorStore store = TensorStore.connect()) {

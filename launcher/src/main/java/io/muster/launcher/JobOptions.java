@@ -52,6 +52,10 @@ final class JobOptions {
 
   @Mixin PlacementOptions placement;
 
+  /**
+   * Whether this JVM is shutting down, after which the deaths of ranks are expected and not
+   * reported.
+   */
   private volatile boolean stopping;
 
   /** Returns the number of ranks, which is required if there is no default. */

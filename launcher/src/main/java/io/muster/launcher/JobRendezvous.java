@@ -15,8 +15,11 @@ import org.jspecify.annotations.Nullable;
 final class JobRendezvous implements Closeable {
   final Secret secret;
   final URI uri;
+
+  /** The rendezvous server, if this process runs it. */
   final @Nullable LocalRendezvous hosted;
 
+  /** Deletes this launcher's file in {@link SecretFiles}, if it wrote one. */
   private final @Nullable Closeable secretFile;
 
   /** Prepares for ranks to meet where the user said, or else at a private address. */
@@ -29,7 +32,8 @@ final class JobRendezvous implements Closeable {
             && slots.count() == slots.size()
             && (named == null || SecretFiles.isLocal(named));
     secret = makesSecret ? Secret.random() : given;
-    // A joiner's launcher keeps what it was lent, since the job may outlive the first launcher.
+    // A joiner's launcher publishes the secret that it found too, because the job may outlive the
+    // first launcher.
     boolean publishes = !secret.reveal().equals(Secret.fromEnvironment().reveal());
     if (named == null) {
       hosted = new LocalRendezvous(secret);
@@ -37,7 +41,7 @@ final class JobRendezvous implements Closeable {
       secretFile = publishes ? publish(uri, secret) : null;
     } else {
       uri = named;
-      // First, so that whoever finds the server finds the secret too.
+      // Publish before starting the server, so that whoever finds the server finds the secret.
       secretFile = publishes ? publish(uri, secret) : null;
       boolean hosts =
           slots.size() > 0 && slots.first() == 0 && RendezvousSchemes.schemeOf(named).equals("tcp");

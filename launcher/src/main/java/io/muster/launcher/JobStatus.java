@@ -15,12 +15,24 @@ import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
 
-/** The answers of a job's members, put together. */
+/**
+ * The output of {@code muster status}. It combines the members' answers, and works out which ranks
+ * hold the job up.
+ */
 final class JobStatus {
-  /** In a healthy job ranks wait for each other all the time, but not for this long. */
+  /**
+   * The shortest wait that counts as being stuck. In a healthy job ranks wait for each other all
+   * the time, but more briefly.
+   */
   private static final long STUCK_NS = TimeUnit.MILLISECONDS.toNanos(500);
 
+  /** The newest membership that any rank reported. */
   private final Membership membership;
+
+  /**
+   * The answer of each member that gave one. Answers from processes that have lost their slots are
+   * left out.
+   */
   private final SortedMap<Integer, RankStatus> answers = new TreeMap<>();
 
   JobStatus(List<RankStatus> all) {

@@ -25,9 +25,9 @@ import java.util.Map;
 import java.util.Set;
 
 /**
- * The secrets that launchers have made for jobs on this host, so that the same user's {@code
- * status} and {@code run --join} get in. Each is a file in a private folder, named for its
- * rendezvous and its launcher's process.
+ * Stores the secrets that launchers generate for jobs on this host, so that the same user's {@code
+ * muster status} and {@code muster run --join} can authenticate. Each is a file in a private
+ * folder, named after the rendezvous and the launcher's process id.
  */
 final class SecretFiles {
   private static final Set<PosixFilePermission> PRIVATE =
@@ -35,7 +35,7 @@ final class SecretFiles {
 
   private SecretFiles() {}
 
-  /** Keeps a secret until the result is closed, or this process ends. */
+  /** Writes a secret's file. It is deleted when the result is closed, or this process ends. */
   static Closeable publish(URI rendezvous, Secret secret) throws IOException {
     Path file = folder().resolve(nameOf(rendezvous) + ProcessHandle.current().pid());
     file.toFile().deleteOnExit();
@@ -43,7 +43,9 @@ final class SecretFiles {
     return () -> Files.deleteIfExists(file);
   }
 
-  /** Returns the environment's secret or, if that has none, the one that a launcher keeps. */
+  /**
+   * Returns the environment's secret or, if that has none, the one that a launcher has published.
+   */
   static Secret find(URI rendezvous) throws IOException {
     Secret given = Secret.fromEnvironment();
     if (given.reveal().isEmpty() && isOnThisHost(rendezvous)) {
@@ -57,7 +59,10 @@ final class SecretFiles {
     return given;
   }
 
-  /** As {@link #find}, for a job that may not have been started yet, and so has no secret yet. */
+  /**
+   * Waits until a job on this host has been started at the rendezvous, and then returns its secret
+   * as {@link #find} does.
+   */
   static Secret await(URI rendezvous) throws IOException {
     long timeoutNs = Durations.toNanos(timeout(rendezvous));
     long startNs = System.nanoTime();
@@ -107,7 +112,10 @@ final class SecretFiles {
         : "file%08x-".formatted(Path.of(rendezvous).normalize().toString().hashCode());
   }
 
-  /** Returns the folder, with nothing in it from launchers that were killed. */
+  /**
+   * Returns the folder, after creating it if need be and deleting the files of launchers that were
+   * killed.
+   */
   private static Path folder() throws IOException {
     long user = new UnixSystem().getUid();
     Path folder = Path.of(System.getProperty("java.io.tmpdir"), "muster-secrets-" + user);

@@ -14,11 +14,14 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.stream.Stream;
 
-/** Gathers the trace files of a job's ranks into one, in Chrome's Trace Event Format. */
+/** Merges the trace files of a job's ranks into one, in Chrome's Trace Event Format. */
 final class TraceMerger implements AutoCloseable {
   private final Path target;
   private final JsonWriter json;
+
+  /** The temporary folder in which each rank writes its file. */
   private final Path folder;
+
   private final long originNs = System.nanoTime();
   private boolean closed;
 
@@ -39,12 +42,15 @@ final class TraceMerger implements AutoCloseable {
     folder = Files.createTempDirectory("muster-trace");
   }
 
-  /** Returns the variables that make ranks write their parts. */
+  /** Returns the variables that make ranks write their trace files. */
   Map<String, String> environment() {
     return Map.of(TraceRecord.FOLDER_VARIABLE, folder.toString());
   }
 
-  /** Writes the timeline, once the ranks have ended. A second caller waits for the first. */
+  /**
+   * Writes the merged trace. Call it once the ranks have ended. A second caller waits for the
+   * first.
+   */
   @Override
   public synchronized void close() throws IOException {
     if (closed) {
@@ -70,7 +76,7 @@ final class TraceMerger implements AutoCloseable {
     System.err.println("muster: wrote the trace to " + target + ". Perfetto opens it.");
   }
 
-  /** One incarnation of a rank, which is shown as a process. */
+  /** The events of one incarnation of a rank, which viewers show as a process. */
   private final class ProcessTrace {
     /** A row on which no two operations overlap. */
     private static final class Track {
@@ -133,7 +139,10 @@ final class TraceMerger implements AutoCloseable {
       json.endObject().endObject();
     }
 
-    /** Records come in the order of their ends, so a track's last end says whether one fits. */
+    /**
+     * Returns the first track of the right kind on which the record overlaps nothing, adding one if
+     * need be. Records arrive in the order of their ends, so only a track's last end matters.
+     */
     private int trackFor(TraceRecord record) throws IOException {
       String kind =
           switch (record.kind()) {
@@ -155,7 +164,7 @@ final class TraceMerger implements AutoCloseable {
       return index;
     }
 
-    /** Viewers take thread ids to be unique across processes. */
+    /** Returns a track's thread id. Viewers expect thread ids to be unique across processes. */
     private long tid(int track) {
       return pid * 100_000L + track;
     }

@@ -19,10 +19,12 @@ import java.util.Map;
  * which classes to load and which methods to compile early. Ranks 0 and 1 are threads.
  */
 final class AotTrainingRun {
-  /** Enough for the JIT compiler to take up every method that each call runs. */
+  /**
+   * How often each call is made: enough for the JIT compiler to compile every method that it runs.
+   */
   private static final int ITERATIONS = 100;
 
-  /** One for each kind of algorithm. */
+  /** The tensors' numbers of elements, one for each kind of algorithm. */
   private static final int[] COUNTS = {2, 1 << 12, 1 << 17};
 
   private static final String VICTIM = "victim";
@@ -38,7 +40,10 @@ final class AotTrainingRun {
     runJob(Transport.TCP, false);
   }
 
-  /** A victim is a third rank, in a process that dies, so that the cache covers a recovery. */
+  /**
+   * Runs one job. A victim is a third rank in a process that dies, so that the cache covers a
+   * recovery too.
+   */
   private static void runJob(Transport transport, boolean withVictim) throws IOException {
     try (LocalRendezvous rendezvous = new LocalRendezvous(Secret.fromEnvironment())) {
       Map<String, String> variables =

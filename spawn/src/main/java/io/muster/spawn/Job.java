@@ -17,18 +17,26 @@ public final class Job implements AutoCloseable {
   /** How long ranks get to end after SIGTERM. */
   private static final Duration STOP_GRACE = Duration.ofSeconds(5);
 
-  /** After a death the survivors need the processors more than this process does. */
+  /**
+   * How long to wait before handling a rank's death. Just then the survivors need the processors
+   * more than this process does.
+   */
   private static final long RECOVERY_NS = TimeUnit.MILLISECONDS.toNanos(50);
 
   private final Watchdog watchdog = new Watchdog();
+
+  /** The processes that are running, or whose output is still being copied. */
   private final Set<RankProcess> started = ConcurrentHashMap.newKeySet();
+
+  /** The processes that {@link #nextEnded} has yet to return. */
   private final BlockingQueue<RankProcess> ended = new LinkedBlockingQueue<>();
+
   private volatile boolean closed;
 
   /** Starts the watchdog. */
   public Job() throws IOException {}
 
-  /** Starts the process with a local index, which is its rank unless the launch is of joiners. */
+  /** Starts the process that has this index among those on this host. */
   public synchronized RankProcess start(LaunchSpec launch, int index, boolean joining)
       throws IOException {
     if (closed) {
@@ -73,8 +81,8 @@ public final class Job implements AutoCloseable {
     List<Process> running =
         started.stream().map(RankProcess::process).filter(Process::isAlive).toList();
     List<ProcessHandle> children = running.stream().flatMap(Process::descendants).toList();
-    // Through the handle, because Process.destroy also closes the pipes, and last words would be
-    // lost.
+    // Signal through the handle. Process.destroy would also close the pipes, and lose the ranks'
+    // last output.
     running.forEach(process -> process.toHandle().destroy());
     children.forEach(ProcessHandle::destroy);
     long deadlineNs = System.nanoTime() + STOP_GRACE.toNanos();

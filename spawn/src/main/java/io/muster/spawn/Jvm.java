@@ -39,7 +39,10 @@ public final class Jvm {
         args);
   }
 
-  /** The JVM refuses to start with two archives, or with one that it is told not to share. */
+  /**
+   * Returns whether the user's flags name a class archive or switch sharing off. The JVM would
+   * refuse to start with the start-up cache as well.
+   */
   private static boolean choosesArchive(List<String> options) {
     return Stream.concat(
             options.stream(),

@@ -20,7 +20,9 @@ public record LaunchSpec(
   /**
    * The slots that this host fills.
    *
-   * @param size that of the group, or zero for joiners that are given their slots by the group
+   * @param first the lowest slot
+   * @param count the number of processes
+   * @param size the size of the group, or zero for joiners that are given their slots by the group
    */
   public record Slots(int first, int count, int size) {
     public static Slots all(int size) {
@@ -38,6 +40,7 @@ public record LaunchSpec(
     return (slots.size == 0 ? "joiner " : "rank ") + (slots.first + index);
   }
 
+  /** Returns the command and the environment of the process with this local index. */
   ProcessBuilder builder(int index, boolean joining) {
     ProcessBuilder builder = new ProcessBuilder(command);
     Map<String, String> variables = builder.environment();
@@ -55,7 +58,8 @@ public record LaunchSpec(
       variables.put("LOCAL_WORLD_SIZE", "" + slots.count);
     }
     if (slots.count > 1) {
-      // As under torchrun. Else a numerical library in each rank would spin on every core.
+      // torchrun does the same. Otherwise a numerical library in each rank would spin on every
+      // core.
       variables.putIfAbsent("OMP_NUM_THREADS", "1");
     }
     if (joining || slots.size == 0) {

@@ -17,7 +17,10 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
-/** One rank's process. Its output is copied line by line, behind its rank. */
+/**
+ * One rank's process. Its output is copied to this process's line by line, with the rank's name
+ * before each line.
+ */
 public final class RankProcess {
   private static final int MAX_LINE_BYTES = 1 << 16;
   private static final int KEPT_ERROR_LINES = 40;
@@ -73,7 +76,8 @@ public final class RankProcess {
   }
 
   /**
-   * Waits for the output of a process that has ended. A child of its own may hold the pipes open.
+   * Waits until the output of a process that has ended has been copied. That can take long if a
+   * child of the process holds the pipes open.
    */
   void awaitOutput() {
     copiers.forEach(Threads::join);
@@ -160,7 +164,10 @@ public final class RankProcess {
     notifyAll();
   }
 
-  /** One write, so that ranks' lines never mix; and bytes, so that no encoding is assumed. */
+  /**
+   * Prints a line in one write, so that ranks' lines never mix. It copies bytes, and so assumes no
+   * encoding.
+   */
   private static void print(PrintStream target, String prefix, byte[] line) {
     ByteArrayOutputStream whole = new ByteArrayOutputStream();
     whole.writeBytes(prefix.getBytes(StandardCharsets.US_ASCII));
@@ -188,7 +195,7 @@ public final class RankProcess {
     ByteArrayOutputStream line = new ByteArrayOutputStream();
     try (source) {
       for (int last = 0, next; (next = source.read()) >= 0; last = next) {
-        // A progress bar ends no line until it is full.
+        // A carriage return also ends a line, or a progress bar would not show until it is full.
         if (last == '\r' && next != '\n') {
           emitLine(line, lines);
         }

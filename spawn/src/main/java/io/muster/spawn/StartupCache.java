@@ -21,29 +21,30 @@ import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /**
- * The JVM's ahead-of-time cache of the classes that every rank loads, which spares it most of its
- * start, and of the methods that it should compile early. It is made on first use, in a folder
- * beside that of jars that the property {@code muster.lib} names. A JVM that cannot use it, as with
- * another collector or an agent, starts without it.
+ * The JVM's ahead-of-time (AOT) cache for ranks. It holds the classes that every rank loads, which
+ * saves most of the JVM's start-up, and says which methods to compile early. It is made on first
+ * use, in a folder beside the folder of jars that the property {@code muster.lib} names. A JVM that
+ * cannot use it, such as one with another collector or an agent, starts without it.
  *
  * @param classPath what a rank's class path must begin with
  */
 record StartupCache(Path file, String classPath) {
+  /** The names of the jars whose classes are cached. */
   private static final Pattern JARS =
       Pattern.compile(
           "(muster|muster-(core|transport|p2p|collectives|elastic|spawn)|aeron-.*|agrona|netty-.*)\\.jar");
 
   /**
-   * The JVM compiles a method that reached only this tier in training early, with its quick
-   * compiler (C1), and gives it to the optimizing one (C2) late. For the data path, C2 takes about
-   * two seconds of a core from ranks that may have none to spare, and saves a microsecond or so a
+   * Limits the training run to the quick compiler, C1. A rank's JVM then compiles those methods
+   * early with C1, and late with the optimizing compiler, C2. For the data path, C2 takes about two
+   * seconds of a core from ranks that may have none to spare, and saves only a microsecond or so a
    * call.
    */
   private static final String TRAINING_TIER = "-XX:TieredStopAtLevel=2";
 
   /**
-   * Makes "late" half a million calls, rather than 50,000. Methods that the training run did not
-   * compile, such as the program's own, are not affected.
+   * Delays C2 for the methods that the training run compiled, from 50,000 calls to half a million.
+   * Other methods, such as the program's own, are not affected.
    */
   private static final List<String> LATE_OPTIMIZATION =
       List.of("-XX:+UnlockDiagnosticVMOptions", "-XX:Tier2ProfileDelayFactor=2500");
@@ -91,7 +92,10 @@ record StartupCache(Path file, String classPath) {
     return options;
   }
 
-  /** Leaves an empty file if it fails, so that not every launch tries again. */
+  /**
+   * Creates the cache under a file lock. If training fails it leaves an empty file, so that later
+   * launches do not try again.
+   */
   private void make() throws IOException {
     Path folder = Files.createDirectories(requireNonNull(file.getParent()));
     try (FileChannel lock =
@@ -122,7 +126,10 @@ record StartupCache(Path file, String classPath) {
     }
   }
 
-  /** The run has the flags that go with the cache, so a JVM that lacks one gets no cache. */
+  /**
+   * Runs {@link AotTrainingRun}, and returns whether it wrote a cache. The run is given the flags
+   * that ranks will get with the cache, so a JVM that rejects one of them gets no cache.
+   */
   private boolean train(Path output) throws IOException {
     List<String> options = new ArrayList<>(LATE_OPTIMIZATION);
     options.addAll(List.of("-XX:AOTCacheOutput=" + output, TRAINING_TIER));

@@ -6,10 +6,11 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Runs a job to its end, and decides what a process's failure means for the others.
+ * Runs a job to its end, and decides what each process's failure means: stop the job, restart the
+ * process, or go on without it.
  *
- * @param hosted the job's rendezvous, if it is in this process and can say how the group stands
- * @param log is told of each failure
+ * @param hosted the job's rendezvous, if it is in this process and so can be asked about the group
+ * @param log is given a sentence about each failure
  */
 public record Supervisor(
     Job job,
@@ -35,8 +36,8 @@ public record Supervisor(
       if (ended.status() == 0) {
         continue;
       }
-      // Before the group exists nobody can go on, or admit a replacement: the others would only
-      // wait.
+      // Until the group is founded, the others can neither go on nor admit a replacement. They
+      // would only wait for their timeout.
       if (failFast || job.isClosed() || (hosted != null && !hosted.hasFounded())) {
         log.accept(ended.describeExit() + (running > 0 ? "; stopping the others." : "."));
         return Optional.of(ended);

@@ -49,7 +49,7 @@ final class Watchdog implements AutoCloseable {
     publish();
   }
 
-  /** The process has ended, and its id may be given to another. */
+  /** Stops watching a process that has ended, whose id may be given to another. */
   synchronized void forget(long pid) {
     pids.remove(pid);
     publish();

@@ -14,7 +14,7 @@ import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** The threads of async calls and of batches. */
+/** The thread pool that runs async calls, and the keys of a batch in parallel. */
 final class CallExecutor {
   private static final int THREADS = 16;
   private static final int THREADS_PER_BATCH = 8;
@@ -33,8 +33,8 @@ final class CallExecutor {
   }
 
   /**
-   * Starts a call. What is chained to its future runs elsewhere, and so may wait, or close the
-   * store.
+   * Starts a call. Stages chained to the future run outside the pool, so they may block, or close
+   * the store.
    */
   <T extends @Nullable Object> CompletableFuture<T> start(Supplier<T> call) {
     try {

@@ -4,7 +4,10 @@ import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.Supplier;
 
-/** Lets calls through until it is shut, which waits for those that are inside. */
+/**
+ * Keeps a resource from being closed while a call uses it. Closing waits for the running calls, and
+ * makes later ones throw.
+ */
 final class CloseGuard {
   private final ReadWriteLock lock = new ReentrantReadWriteLock();
   private final String closedMessage;
@@ -14,6 +17,7 @@ final class CloseGuard {
     this.closedMessage = closedMessage;
   }
 
+  /** Runs an action, or throws {@link IllegalStateException} if the guard is closed. */
   <T> T call(Supplier<T> action) {
     lock.readLock().lock();
     try {
@@ -26,7 +30,7 @@ final class CloseGuard {
     }
   }
 
-  /** Returns whether it was open. */
+  /** Waits for the running calls. Returns false if the guard was closed already. */
   boolean close() {
     lock.writeLock().lock();
     try {

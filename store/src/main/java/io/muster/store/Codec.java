@@ -19,7 +19,11 @@ public enum Codec {
   UTF8_RAGGED,
   /** Any mix of strings, numbers, booleans, and lists and string-keyed maps of those. */
   JSON_RAGGED,
-  /** Mooncake's name for having no codec. It would pickle such values; this store refuses them. */
+  /**
+   * A name for compatibility with Mooncake only: nothing is ever encoded with it. It marks a column
+   * that no codec fits. Mooncake would pickle such values; this store refuses them, and {@link
+   * Column#refusal} says why.
+   */
   PICKLE_RAGGED_FALLBACK;
 
   /** Returns the name that Mooncake uses, such as {@code utf8_ragged}. */

@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  * fields to get back. In a path, a key's {@code .}, {@code [} and {@code \} follow a backslash.
  */
 public final class Column {
-  /** What the rows have at one place, apart from null and nothing. */
+  /** The type of a column's values. Nulls and missing values do not affect it. */
   public enum Kind {
     /** Maps with strings for keys. It has a child for each key. */
     DICT,
@@ -28,7 +28,10 @@ public final class Column {
     LEAF
   }
 
-  /** With more, most cells of the children would be empty, so it is a leaf instead. */
+  /**
+   * The most keys or indices that a column is split into. With more, most cells of the children
+   * would be empty, so the column becomes a leaf.
+   */
   private static final int MAX_CHILDREN = 1024;
 
   private final String path;

@@ -8,7 +8,9 @@ import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
-/** Checks of keys. Each throws {@link IllegalArgumentException}, with the mend. */
+/**
+ * Validates keys. Each check throws an {@link IllegalArgumentException} that says what to change.
+ */
 final class KeyChecks {
   private KeyChecks() {}
 
@@ -26,7 +28,7 @@ final class KeyChecks {
     return key;
   }
 
-  /** Checks a batch's keys against what goes with them. */
+  /** Checks that a batch has one value or buffer for each key. */
   static void checkPaired(List<String> keys, List<?> others) {
     if (keys.size() != others.size()) {
       throw new IllegalArgumentException(
@@ -35,7 +37,7 @@ final class KeyChecks {
     }
   }
 
-  /** A batch's puts run in any order, so which of two would win is not known. */
+  /** Checks that a batch writes no key twice. Its puts run in any order, so either could win. */
   static void checkDistinct(List<String> keys) {
     Set<String> seen = new HashSet<>();
     for (String key : keys) {

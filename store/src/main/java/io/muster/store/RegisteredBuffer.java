@@ -14,6 +14,8 @@ import java.util.function.Function;
 public final class RegisteredBuffer implements AutoCloseable {
   private final MemorySegment segment;
   private final CloseGuard guard;
+
+  /** False for a slice, which shares the guard of the buffer that it was cut from. */
   private final boolean ownsGuard;
 
   private RegisteredBuffer(MemorySegment segment, CloseGuard guard, boolean ownsGuard) {
@@ -40,6 +42,7 @@ public final class RegisteredBuffer implements AutoCloseable {
     return segment;
   }
 
+  /** Runs a call on the memory, and keeps the buffer registered until it returns. */
   <T> T use(Function<MemorySegment, T> call) {
     return guard.call(() -> call.apply(segment));
   }

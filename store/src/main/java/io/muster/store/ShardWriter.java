@@ -7,14 +7,20 @@ import io.muster.store.index.Entry;
 import java.util.List;
 import java.util.stream.IntStream;
 
-/** Stores all the shards of a tensor, so that those under one key are of one tensor. */
+/**
+ * Stores all the shards of one tensor, and keeps them from mixing with another tensor's shards
+ * under the same key.
+ */
 record ShardWriter(
     StoreSession session, ValueWriter.WriteOptions writeOptions, String key, List<Payload> shards) {
   ShardWriter {
     KeyChecks.check(Shards.keyOf(key, shards.size() - 1));
   }
 
-  /** Stores none if any is there. Of two that race, the one that gets the first shard gets all. */
+  /**
+   * Stores the shards, unless any of them exists. If two puts race, the one that stores shard 0
+   * stores all.
+   */
   boolean put() {
     List<String> keys =
         IntStream.range(0, shards.size()).mapToObj(rank -> Shards.keyOf(key, rank)).toList();
@@ -29,7 +35,7 @@ record ShardWriter(
     return true;
   }
 
-  /** Also removes the further shards of a split among more ranks. */
+  /** Replaces the shards, and removes those left over from a split among more ranks. */
   boolean upsert() {
     var _ = session.executor.map(shards.size(), rank -> write(rank, true));
     int rank = shards.size();

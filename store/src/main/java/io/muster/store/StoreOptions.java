@@ -42,7 +42,7 @@ public final class StoreOptions {
     return fromEnvironment(System.getenv());
   }
 
-  /** Likewise, with these variables. */
+  /** Reads the options as {@link #fromEnvironment()} does, but from these variables. */
   public static StoreOptions fromEnvironment(Map<String, String> variables) {
     return StoreOptionsParser.fromEnvironment(variables).build();
   }
@@ -63,8 +63,8 @@ public final class StoreOptions {
   }
 
   /**
-   * Returns whom a node on this address joins. Beyond loopback, the default address is none of
-   * them.
+   * Returns the nodes that a node on this address tries to join. The default address is loopback,
+   * so it applies only to a node that is on loopback too.
    */
   List<String> addressesToJoin(InetAddress own) {
     return own.isLoopbackAddress() ? addresses() : values.addresses;
@@ -226,8 +226,8 @@ public final class StoreOptions {
     }
 
     /**
-     * Sets for how long a step of a call waits for a store or node that is away. The default is 30
-     * s.
+     * Sets how long each step of a call waits for a store or node that does not answer. The default
+     * is 30 s.
      */
     public Builder timeout(Duration timeout) {
       require(
@@ -237,8 +237,8 @@ public final class StoreOptions {
     }
 
     /**
-     * Sets whether the pools of nodes on this host are mapped, or else reached by TCP. They are by
-     * default.
+     * Sets whether the pools of nodes on this host are mapped into this process, which is the
+     * default, or are reached over TCP.
      */
     public Builder directMapping(boolean directMapping) {
       this.directMapping = directMapping;
@@ -264,7 +264,7 @@ public final class StoreOptions {
       return this;
     }
 
-    /** Sets what data connections prove. */
+    /** Sets the secret that both ends of a data connection must prove they know. */
     public Builder secret(String text) {
       require(!text.isBlank(), "The secret is empty. Give a long random text.");
       secret = secret.with(text);

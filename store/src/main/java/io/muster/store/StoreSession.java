@@ -25,11 +25,17 @@ import java.util.OptionalLong;
 import java.util.function.Function;
 import java.util.stream.Stream;
 
-/** All that ties one {@link TensorStore} and its views to a store, from its start to its end. */
+/**
+ * The connections, threads and optional node behind one {@link TensorStore} and its views. It
+ * starts them in order and closes them in reverse.
+ */
 final class StoreSession {
+  /** The message of every call that comes after {@link #close}. */
   static final String CLOSED = "The store is closed. Connect again.";
 
   private static final long DEFAULT_NODE_BYTES = 1 << 30;
+
+  /** How often the list of nodes is read again from the index. */
   private static final Duration REFRESH = Duration.ofSeconds(1);
 
   final CloseGuard guard = new CloseGuard(CLOSED);
@@ -40,12 +46,20 @@ final class StoreSession {
   final ValueReader reader;
   final ValueWriter writer;
 
-  /** What has been started, to be closed in reverse. */
+  /** Closes each part that has been started, the newest first. */
   private final Deque<Runnable> closers = new ArrayDeque<>();
 
+  /**
+   * Waits for each background thread. These run after all {@link #closers}, which unblock the
+   * threads.
+   */
   private final List<Runnable> joiners = new ArrayList<>();
 
-  /** Starts a node, which joins the others that go with its address, or founds a store. */
+  /**
+   * Starts a node. It joins the store of any other node that answers, or else founds a store.
+   *
+   * @param others gives the addresses of the other nodes, for the address that this one listens on
+   */
   static StoreSession node(
       StoreOptions options, int port, Function<InetAddress, List<String>> others) {
     InetAddress address =
@@ -63,6 +77,7 @@ final class StoreSession {
         hazelcast, options, new BindOptions(address, options.dataPorts()), bytes);
   }
 
+  /** Connects a client, which also runs a node if the options give it memory to contribute. */
   static StoreSession client(StoreOptions options) {
     long bytes = options.memory().orElse(0);
     BindOptions bind =
@@ -72,7 +87,10 @@ final class StoreSession {
     return new StoreSession(HazelcastSession.client(options.addresses()), options, bind, bytes);
   }
 
-  /** Takes over a member or a client, and contributes this many bytes, if any. */
+  /**
+   * Takes ownership of a Hazelcast member or client, and starts a node if {@code poolBytes} is not
+   * zero.
+   */
   private StoreSession(
       HazelcastSession hazelcast, StoreOptions options, BindOptions bind, long poolBytes) {
     this.hazelcast = hazelcast;
@@ -92,7 +110,8 @@ final class StoreSession {
                       options.timeout(),
                       options.directMapping() && info.host() == host));
       closers.push(nodes::close);
-      closers.push(index::close); // First, so that nothing that waits for it holds up the rest.
+      // The index closes before the links, so that calls which are retrying on it end at once.
+      closers.push(index::close);
       reader = new ValueReader(index, nodes, options.timeout());
       writer = new ValueWriter(index, nodes, options.timeout());
       nodes.refresh();
@@ -116,7 +135,10 @@ final class StoreSession {
     }
   }
 
-  /** The index answers a moment before the node that founds it has listed its pool. */
+  /**
+   * Waits until a node is listed. A new store's index answers a moment before its first node has
+   * registered.
+   */
   private void awaitAnyNode(Duration timeout) {
     RetryDeadline deadline = new RetryDeadline(timeout);
     while (nodes.all().isEmpty()) {
@@ -129,7 +151,10 @@ final class StoreSession {
     }
   }
 
-  /** So that a wrong secret shows at once. A node that does not answer may just have died. */
+  /**
+   * Connects to one node, so that a wrong secret is reported at once. It is no error if none
+   * answers: a listed node may have just died.
+   */
   private void probeAnyNode() {
     var _ = nodes.all().stream().anyMatch(link -> usedBytesOf(link).isPresent());
   }
@@ -165,6 +190,7 @@ final class StoreSession {
     }
   }
 
+  /** Closes every part even if one throws, and even if this thread is interrupted. */
   private void closeAll() {
     boolean interrupted = Thread.interrupted();
     for (Runnable step : Stream.concat(closers.stream(), joiners.stream()).toList()) {

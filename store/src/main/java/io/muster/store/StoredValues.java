@@ -4,7 +4,7 @@ import io.muster.store.data.Payload;
 import io.muster.store.index.Entry;
 import java.lang.foreign.MemorySegment;
 
-/** What {@link TensorStore} makes of a value that it has found. */
+/** Copies a stored value out to the caller, after checking that its kind and size suit the call. */
 final class StoredValues {
   private static final int MAX_ARRAY_BYTES = Integer.MAX_VALUE - 8;
 
@@ -31,7 +31,7 @@ final class StoredValues {
     return bytes;
   }
 
-  /** Returns the part of the buffer that was filled. */
+  /** Copies a value to the start of a buffer, and returns the part that was filled. */
   static MemorySegment into(MemorySegment buffer, String key, Payload value) {
     if (value.size() > buffer.byteSize()) {
       throw new IllegalArgumentException(

@@ -30,8 +30,8 @@ import org.jspecify.annotations.Nullable;
  * <p>A {@code put} returns false and keeps the old value if its key has one; an {@code upsert}
  * replaces it. A {@code get} gives a whole value or nothing, and takes a lease, until whose end the
  * value is neither removed nor evicted. A put throws {@link StoreFullException} if eviction cannot
- * make room, and any call throws {@link io.muster.core.OperationTimeoutException} if the store
- * stays away.
+ * make room, and any call throws {@link io.muster.core.OperationTimeoutException} if the store does
+ * not answer within the timeout.
  *
  * <p>A call with a list of keys handles several at once, and returns a result for each. It is not
  * atomic: if one key throws, the others have still been handled.
@@ -48,6 +48,8 @@ public final class TensorStore implements AutoCloseable {
   private final StoreSession session;
   private final ValueWriter.WriteOptions writeOptions;
   private final Duration lease;
+
+  /** Whether this shares the session of another instance, and so must not close it. */
   private final boolean view;
 
   private TensorStore(
@@ -67,7 +69,10 @@ public final class TensorStore implements AutoCloseable {
     return embedded(StoreOptions.builder().build());
   }
 
-  /** Likewise, with these options, of which the addresses and the port do not count. */
+  /**
+   * Starts a store of one node in this process, on a free port. The options' addresses and port are
+   * ignored.
+   */
   public static TensorStore embedded(StoreOptions options) {
     return new TensorStore(StoreSession.node(options, 0, _ -> List.of()), options);
   }
@@ -83,13 +88,17 @@ public final class TensorStore implements AutoCloseable {
     return connect(StoreOptions.fromEnvironment());
   }
 
-  /** Likewise, but to these nodes: {@code host:port,host:port}. */
+  /**
+   * Connects as a client to these nodes, given as {@code host:port,host:port}. The other options
+   * come from the environment.
+   */
   public static TensorStore connect(String addresses) {
     return connect(StoreOptions.fromEnvironment().toBuilder().addresses(addresses).build());
   }
 
   /**
-   * Connects as a client. If it contributes memory, the copies that lie there end when it closes.
+   * Connects as a client. If it contributes memory, the copies in that memory are lost when it
+   * closes.
    */
   public static TensorStore connect(StoreOptions options) {
     return new TensorStore(StoreSession.client(options), options);
@@ -137,7 +146,10 @@ public final class TensorStore implements AutoCloseable {
     return write(keys, Entry.Kind.BYTES, values.stream().map(TensorStore::bytes).toList(), false);
   }
 
-  /** Stores bytes in the place of any value. Until it returns, both need room. A pin stays. */
+  /**
+   * Stores bytes in the place of any value. The old and the new value both need room until it
+   * returns. A pinned key stays pinned.
+   */
   public void upsert(String key, byte[] value) {
     write(key, Entry.Kind.BYTES, bytes(value), true);
   }
@@ -212,8 +224,8 @@ public final class TensorStore implements AutoCloseable {
   }
 
   /**
-   * Copies a value to the start of a buffer, and returns its length. Without one, the buffer's
-   * bytes are unspecified.
+   * Copies a value to the start of a buffer, and returns its length. If the key has no value, the
+   * buffer's bytes are unspecified.
    */
   public OptionalLong getInto(String key, RegisteredBuffer buffer) {
     return buffer
@@ -420,7 +432,10 @@ public final class TensorStore implements AutoCloseable {
     return removeMatching("(?s).*");
   }
 
-  /** Likewise, for the keys that a regular expression matches as a whole. */
+  /**
+   * Removes every value that is not leased and whose whole key matches a regular expression, and
+   * returns how many.
+   */
   public long removeMatching(String regex) {
     Predicate<String> matches = Pattern.compile(regex).asMatchPredicate();
     return Collections.frequency(

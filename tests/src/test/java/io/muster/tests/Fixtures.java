@@ -32,7 +32,7 @@ public final class Fixtures {
     return Fixtures.class.getProtectionDomain().getCodeSource().getLocation().getPath();
   }
 
-  /** Returns numbers that differ with the seed and with the place. */
+  /** Returns numbers that differ with the seed and with the index. */
   static int[] pattern(int count, int seed) {
     int[] values = new int[count];
     Arrays.setAll(values, i -> i * 31 + seed);

@@ -14,7 +14,9 @@ import java.util.concurrent.CountDownLatch;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.parallel.Isolated;
 
-/** It looks for processes that are left, so no other test may have any running. */
+/**
+ * Tests of {@link LocalRanks}. One checks that no child process is left, so they run in isolation.
+ */
 @Isolated
 class LocalRanksTest {
   @Test

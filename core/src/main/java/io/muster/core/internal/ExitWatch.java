@@ -4,14 +4,22 @@ import java.util.Optional;
 import java.util.UUID;
 
 /**
- * Keeps Muster's Hazelcast instances from keeping the JVM alive. Their threads cannot be made
- * daemons, so an instance is shut down when the program's last thread has ended.
+ * Keeps the non-daemon threads of a Hazelcast instance from keeping the JVM alive. Hazelcast cannot
+ * be told to use daemon threads, so a watcher shuts the instance down when the program's own last
+ * thread has ended.
+ *
+ * <p>The store and the Hazelcast rendezvous both use this class, and each must ignore the other's
+ * threads. It uses nothing of Hazelcast, and lives beside {@link Threads} because neither of those
+ * modules depends on the other.
  */
 public final class ExitWatch {
-  /** The start of the name of every such instance, which its threads bear too. */
+  /**
+   * The prefix of every watched instance's name. Hazelcast puts that name in the names of its
+   * threads.
+   */
   private static final String INSTANCE_NAME = "muster-hazelcast-";
 
-  /** Waits for all the others, once {@code main} has returned. */
+  /** The JVM's own thread that waits for all non-daemon threads once {@code main} has returned. */
   private static final String LAST_THREAD = "DestroyJavaVM";
 
   private final Thread thread;
@@ -22,7 +30,7 @@ public final class ExitWatch {
     thread.start();
   }
 
-  /** Returns the name that an instance must have. */
+  /** Returns a name for a new instance, by which its threads are told from the program's. */
   public static String newInstanceName() {
     return INSTANCE_NAME + UUID.randomUUID();
   }

@@ -11,17 +11,21 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /**
- * One step: a single all-reduce of the gradients and the running statistics, then the optimizer.
+ * One training step: a single all-reduce that averages the gradients and the running statistics,
+ * and then the optimizer's update.
  *
- * <p>Ranks weigh as their samples. Each scales a copy of what it sends by its weight over the mean
- * weight, and the result is corrected for whoever turns out not to have contributed. When batches
- * are equal both factors are one, and the gradients are not touched but by the all-reduce.
+ * <p>The average is weighted by each rank's number of samples. A rank scales a copy of what it
+ * sends by its weight over the mean weight, and the result is corrected for ranks that failed to
+ * contribute. With equal batches both factors are one, and only the all-reduce touches the
+ * gradients.
  */
 final class AveragingStep {
   private final ProcessGroup group;
   private final StepReports reports;
   private final GradientCompression compression;
   private final double meanSamples;
+
+  /** This rank's samples over {@link #meanSamples}. */
   private final double ownFactor;
 
   AveragingStep(ProcessGroup group, StepReports reports, GradientCompression compression) {
@@ -33,7 +37,7 @@ final class AveragingStep {
     ownFactor = own == 0 ? 0 : own / meanSamples;
   }
 
-  /** If this throws, nothing has changed. */
+  /** Takes the step. If the all-reduce throws, the state is unchanged. */
   void step(TrainingState state) {
     try (NDManager scope = state.newScope()) {
       List<Parameter> trained =
@@ -71,9 +75,13 @@ final class AveragingStep {
     }
   }
 
-  /** Returns the gradient itself if it can travel as it is. */
+  /**
+   * Returns a parameter's weighted gradient in host memory. It is copied only if it must be scaled
+   * or converted.
+   */
   private HostArray gradientOf(NDArray weight, NDManager scope) {
-    // That of a parameter which was never used is a new array of zeros.
+    // DJL makes a new array of zeros as the gradient of an unused parameter, so the scope must own
+    // it.
     NDArray gradient =
         ownFactor == 0
             ? scope.zeros(weight.getShape(), weight.getDataType())

@@ -10,31 +10,45 @@ import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's part of the rest of a pass, for as long as the members stay the same. A
- * <em>position</em> counts the samples that all ranks together have been dealt.
+ * Assigns one rank its samples for the rest of a pass, for as long as the membership stays the
+ * same. An <em>offset</em> counts the samples that all ranks together have been given.
  */
 final class BatchSchedule {
   /**
-   * What a {@link DatasetPass} asks of an {@link ElasticSampler}, which it can reach only through
-   * DJL.
+   * Carries the schedule from a {@link DatasetPass} to an {@link ElasticSampler}. DJL's code lies
+   * between them, and passes on no argument.
    */
   static final ScopedValue<BatchSchedule> CURRENT = ScopedValue.newInstance();
 
-  /** What all ranks must agree on. */
+  /** The dataset's size and the sampler's settings, which must be the same on all ranks. */
   record DatasetSpec(long size, int batchSize, boolean dropLast, @Nullable Long seed) {
     long fingerprint() {
       return Arrays.asList(size, batchSize, dropLast, seed).hashCode();
     }
   }
 
-  /** BatchNorm cannot take the variance of fewer. */
+  /**
+   * The smallest batch to make where there is a choice. BatchNorm cannot take the variance of one
+   * sample.
+   */
   private static final int MIN_SAMPLES_PER_BATCH = 2;
 
   final long pass;
+
+  /** The offset at which this schedule begins. */
   private final long start;
+
+  /** This rank's position among the members. */
   private final int index;
+
   private final int ranks;
+
+  /**
+   * Returns what the {@link ElasticSampler} reported, or null if the dataset has another sampler or
+   * none.
+   */
   private @Nullable DatasetSpec spec;
+
   private boolean stopped;
 
   BatchSchedule(long pass, long start, int index, int ranks) {
@@ -49,7 +63,10 @@ final class BatchSchedule {
     return spec;
   }
 
-  /** Returns this rank's batches, given which sample is at each position. */
+  /**
+   * Returns the indices of the samples in each of this rank's batches, given which sample is at
+   * each offset.
+   */
   Iterator<List<Long>> batchIndices(DatasetSpec dataset, LongUnaryOperator order) {
     spec = dataset;
     return LongStream.iterate(start, offset -> !stopped && offset < dataset.size, this::after)
@@ -58,13 +75,16 @@ final class BatchSchedule {
         .iterator();
   }
 
-  /** Returns the position after every rank has been dealt a batch. */
+  /** Returns the offset after every rank has been given one more batch. */
   long after(long offset) {
     DatasetSpec dataset = requireNonNull(spec);
     return Math.min(dataset.size, offset + (long) dataset.batchSize * ranks);
   }
 
-  /** The last samples are spread evenly, if need be over only some of the ranks. */
+  /**
+   * Returns the offsets in this rank's batch. The last samples of a pass are spread evenly, if need
+   * be over only some of the ranks.
+   */
   private LongStream batchAt(DatasetSpec dataset, long offset) {
     long count = after(offset) - offset;
     long receivers =
@@ -77,7 +97,7 @@ final class BatchSchedule {
         offset + count * index / receivers, offset + count * (index + 1) / receivers);
   }
 
-  /** Deals no more, but for what has been fetched ahead. */
+  /** Ends the schedule. Batches that DJL has prefetched still arrive. */
   void stop() {
     stopped = true;
   }

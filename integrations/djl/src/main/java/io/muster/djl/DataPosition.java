@@ -1,17 +1,20 @@
 package io.muster.djl;
 
 /**
- * How far a program has come. All ranks open the same passes over datasets, numbered from zero.
+ * A position in a program's reading of its datasets. A <em>pass</em> is one call of {@code
+ * iterateDataset}. All ranks open the same passes, numbered from zero.
  *
- * @param offset see {@link BatchSchedule}
- * @param dataset a fingerprint of what is being read, or {@link #NO_DATASET} before that pass
+ * @param offset how many samples of the pass all ranks together have been given
+ * @param dataset a fingerprint of the dataset, or {@link #NO_DATASET} if the pass has not been
+ *     opened
  */
 record DataPosition(long pass, long offset, long dataset) {
   static final long NO_DATASET = Long.MIN_VALUE;
 
   /**
-   * Marks a step that follows a training pass, as for gradients left over. Nobody is admitted
-   * there: a joiner could not tell whether the next such step of its program is that same one.
+   * Returns the position of a step that follows a training pass, such as one for leftover
+   * gradients. No joiner is admitted at such a step: it could not tell whether the next such step
+   * in its own program is the same one.
    */
   DataPosition afterTraining() {
     return new DataPosition(pass, 1, NO_DATASET);

@@ -14,26 +14,37 @@ import java.util.NoSuchElementException;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's batches of one pass over a dataset. They are dealt anew whenever the members change.
+ * One rank's batches in one pass over a dataset. The remaining samples are divided again whenever
+ * the membership changes.
  *
- * <p>A pass in the middle of another, as for validation every so many steps, is an <em>aside</em>.
- * Not every rank need get there: one may have just joined, or have run out of batches. So an aside
- * is not divided, and waits for nobody, unless it turns out to be trained on.
+ * <p>A pass in the middle of another, such as a validation every hundred steps, is <em>nested</em>.
+ * Not every rank need reach it: one may have just joined, or have run out of batches. So a nested
+ * pass is not divided and waits for no other rank, unless the program trains on it.
  */
 final class DatasetPass implements Iterator<Batch> {
-  /** Has DJL start on the dataset. */
+  /** Starts DJL's own iteration over the dataset. */
   interface Source {
     Iterable<Batch> open() throws IOException, TranslateException;
   }
 
   private final Replica replica;
   private final Source source;
+
+  /** The number of this pass, which is the same on all ranks. */
   private final long number;
+
   private final Dataset data;
   private boolean nested;
+
+  /** A fingerprint of the dataset and its sampler. */
   private long dataset;
+
+  /** How many samples all ranks together have been given. */
   private long offset;
+
+  /** The ranks among which {@link #schedule} divides the samples. */
   private List<Integer> members = List.of();
+
   private @Nullable BatchSchedule schedule;
   private Iterator<Batch> batches = Collections.emptyIterator();
   private boolean ended;
@@ -59,12 +70,15 @@ final class DatasetPass implements Iterator<Batch> {
     return nested;
   }
 
-  /** Divides the rest, because the outer pass was evidently left for good. */
+  /**
+   * Notes that the program trains on this pass. Any outer pass has then been left for good, so the
+   * rest of this one is divided.
+   */
   void onTrained() {
     nested = false;
   }
 
-  /** Returns null once the pass is over. */
+  /** Returns the current position, or null once the pass has ended. */
   @Nullable DataPosition position() {
     return ended ? null : new DataPosition(number, offset, dataset);
   }
@@ -90,7 +104,9 @@ final class DatasetPass implements Iterator<Batch> {
         replica.awaitEndOfPass(requireNonNull(position()));
       }
       if (!replica.progress.isCatchingUp()) {
-        break; // Else it was dropped as it waited, and the others may still be in this pass.
+        // A rank that is catching up again was evicted as it waited. It stays in the loop, because
+        // the others may still be in this pass.
+        break;
       }
     }
     discard();
@@ -102,7 +118,10 @@ final class DatasetPass implements Iterator<Batch> {
     return schedule == null ? null : schedule.spec();
   }
 
-  /** Suits the batches to the members, and to where they are. */
+  /**
+   * Divides the remaining samples again if the members have changed, or this rank has just caught
+   * up.
+   */
   private void refreshSchedule() throws IOException, TranslateException {
     DataPosition others = replica.progress.finishCatchingUp();
     List<Integer> active = nested ? List.of(replica.group.rank()) : replica.group.view().active();
@@ -124,7 +143,8 @@ final class DatasetPass implements Iterator<Batch> {
       batches = Collections.emptyIterator();
     }
     if (others != null && others.dataset() != dataset) {
-      replica.group.close(); // So that the others go on.
+      // Leave the group, so that the others go on without this rank.
+      replica.group.close();
       throw new IllegalStateException(
           "This rank has caught up with the others, but is reading another dataset. Give it the same samples, batch size and seed, and have it call iterateDataset as they do.");
     }
@@ -140,7 +160,10 @@ final class DatasetPass implements Iterator<Batch> {
     }
   }
 
-  /** Waits for the batches that DJL is fetching ahead, since they cannot be freed under it. */
+  /**
+   * Drops the remaining batches. It waits for those that DJL is prefetching, because freeing their
+   * memory meanwhile would crash the engine.
+   */
   private void discard() {
     if (schedule != null && schedule.spec() != null) {
       schedule.stop();

@@ -11,7 +11,7 @@ import java.util.function.LongUnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Deals a dataset out to the ranks of an {@link ElasticTrainer}: each batch takes the next {@code
+ * Divides a dataset among the ranks of an {@link ElasticTrainer}: each batch takes the next {@code
  * batchSize} samples for every rank that is a member at that moment. So a pass covers each sample
  * once, however ranks come and go, but for those that a rank held when it failed.
  *

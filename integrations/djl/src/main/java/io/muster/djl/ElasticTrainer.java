@@ -55,6 +55,10 @@ public final class ElasticTrainer extends Trainer {
     this.replica = replica;
   }
 
+  /**
+   * Returns a config whose evaluators report for all ranks, and whose printing listeners run only
+   * on the leader.
+   */
   private static TrainingConfig adapt(Replica replica, Model model, TrainingConfig config) {
     Device[] devices = config.getDevices();
     if (devices.length != 1) {
@@ -70,7 +74,8 @@ public final class ElasticTrainer extends Trainer {
     config
         .getInitializers()
         .forEach(each -> adapted.optInitializer(each.getKey(), each.getValue()));
-    // Only this has the engine prepare the block: set its initializers, and thaw what was loaded.
+    // Only newTrainer makes the engine prepare the block, by setting its initializers and
+    // unfreezing loaded parameters.
     model.newTrainer(adapted).close();
     config.getEvaluators().forEach(each -> adapted.addEvaluator(replica.evaluators.add(each)));
     config

@@ -12,27 +12,37 @@ import java.util.stream.DoubleStream;
 import java.util.stream.Stream;
 
 /**
- * An evaluator whose accumulators are the mean of all ranks', weighted by their samples. The
- * others' part is as of the last round. It is a loss, so that it can stand for one too.
+ * Wraps an evaluator so that it reports the mean over all ranks, weighted by their samples. The
+ * other ranks' values are those of the last {@link StepReports}. It extends {@link Loss} so that it
+ * can wrap the loss function too.
  */
 final class GlobalEvaluator extends Loss {
-  /** That of the last batch alone stays this rank's: the others have yet to say theirs. */
+  /**
+   * The accumulators that are averaged over ranks. The one for the last batch stays local, because
+   * it is read before the other ranks have reported theirs.
+   */
   private static final List<String> SHARED_KEYS =
       List.of(
           EvaluatorTrainingListener.TRAIN_EPOCH,
           EvaluatorTrainingListener.TRAIN_PROGRESS,
           EvaluatorTrainingListener.VALIDATE_EPOCH);
 
-  /** One accumulator. */
+  /** One of DJL's accumulators, as a weighted sum and a weight. */
   final class Accumulator {
     private final String key;
+
+    /** This rank's weight. */
     private long samples;
+
     private double othersSum;
     private double othersSamples;
 
-    /** Summed in rank order, and so the same on every rank, until this one has more samples. */
+    /**
+     * The sum that all ranks reported. It is added in rank order, so every rank has the same bits.
+     */
     private double reportedSum;
 
+    /** Whether this rank has seen no sample since {@link #reportedSum} was computed. */
     private boolean isCurrent;
 
     Accumulator(String key) {

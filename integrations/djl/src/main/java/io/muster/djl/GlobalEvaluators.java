@@ -7,8 +7,8 @@ import java.util.Map;
 import java.util.stream.Stream;
 
 /**
- * The evaluators of a trainer. Their readings travel with each {@link StepReport}, at no further
- * cost.
+ * The evaluators of a trainer. Their accumulators travel in each {@link StepReport}, so they need
+ * no collective of their own.
  */
 final class GlobalEvaluators {
   private final List<GlobalEvaluator> evaluators = new ArrayList<>();
@@ -19,6 +19,7 @@ final class GlobalEvaluators {
     return evaluators.getLast();
   }
 
+  /** Returns a fingerprint of the evaluators' names. */
   long layout() {
     return evaluators.stream().map(GlobalEvaluator::getName).toList().hashCode();
   }

@@ -5,9 +5,16 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.index.NDIndex;
 import io.muster.core.Tensor;
 
-/** An array as a collective can take it: itself if a tensor can share its memory, else a copy. */
+/**
+ * An array in a form that a collective can take.
+ *
+ * @param array the original if a tensor can share its memory, or else a copy on the host
+ * @param tensor a view of {@code array}
+ */
 record HostArray(NDArray original, NDArray array, Tensor tensor) {
-  /** Makes any copy in the scope, which must be on the CPU. */
+  /**
+   * Wraps an array. If that needs a copy, the copy belongs to the scope, which must be on the CPU.
+   */
   static HostArray of(NDArray original, NDManager scope) {
     Tensor view = NDTensors.viewOrNull(original);
     return view != null ? new HostArray(original, original, view) : copyOf(original, scope);
@@ -18,7 +25,7 @@ record HostArray(NDArray original, NDArray array, Tensor tensor) {
     return new HostArray(original, copy, NDTensors.view(copy));
   }
 
-  /** Gives the original the values of its copy, in the memory that it has. */
+  /** If {@link #array} is a copy, writes its values into the original's memory. */
   void writeBack() {
     if (array != original) {
       try (NDArray untracked = original.stopGradient()) {

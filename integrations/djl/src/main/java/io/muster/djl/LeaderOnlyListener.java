@@ -10,13 +10,14 @@ import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One of DJL's listeners that print or save. It is called on whichever rank leads at the moment.
+ * Wraps one of DJL's listeners that print or save, so that it is called only on the rank that is
+ * the leader at that moment.
  */
 final class LeaderOnlyListener implements TrainingListener {
   private final TrainingListener listener;
   private final BooleanSupplier leads;
 
-  /** The listener's own count, which would miss the epochs in which another rank led. */
+  /** The listener's count of epochs, if it has one. It is kept current while another rank leads. */
   private final @Nullable PrivateField<Integer> epochs;
 
   private LeaderOnlyListener(
@@ -26,7 +27,7 @@ final class LeaderOnlyListener implements TrainingListener {
     this.epochs = epochs;
   }
 
-  /** Returns any other listener as it is. */
+  /** Wraps a listener that prints or saves, and returns any other listener as it is. */
   static TrainingListener wrap(TrainingListener listener, BooleanSupplier leads) {
     return switch (listener) {
       case LoggingTrainingListener _ ->

@@ -8,7 +8,10 @@ import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
-/** DJL allows one gradient collector in a JVM. With this one, ranks that are threads take turns. */
+/**
+ * A gradient collector that holds a JVM-wide lock while it is open. DJL allows one open collector
+ * in a JVM, so ranks that are threads must take turns.
+ */
 final class LockingCollector implements GradientCollector {
   private static final ReentrantLock LOCK = new ReentrantLock(true);
 
@@ -31,7 +34,10 @@ final class LockingCollector implements GradientCollector {
     }
   }
 
-  /** Lets the other ranks have their turns while this one waits for them. */
+  /**
+   * Closes the collector while a collective runs. The other ranks need the lock in order to reach
+   * that collective.
+   */
   void releaseDuring(Runnable collective) {
     boolean wasOpen = open != null;
     close();

@@ -3,13 +3,16 @@ package io.muster.djl;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Where this rank's program is, and where the group's is.
+ * Numbers the passes that this rank's program opens, and compares them with the group's position.
  *
- * <p>A joiner runs the same program from its start, whose loops Muster cannot skip. So it
- * <em>catches up</em>: its passes are empty until it opens the one that the others are in.
+ * <p>A joiner runs the same program from its start, and Muster cannot skip the program's loops. So
+ * the joiner <em>catches up</em>: its passes are empty until it opens the one that the others are
+ * in.
  */
 final class LoopProgress {
   private long nextPass;
+
+  /** The position of the other ranks, while this rank is catching up with them. */
   private @Nullable DataPosition target;
 
   long openPass() {
@@ -17,8 +20,8 @@ final class LoopProgress {
   }
 
   /**
-   * Notes that a pass goes on. Any that were opened within it do not count: a joiner skips them
-   * unseen.
+   * Notes that the program is reading from this pass again. The numbers of passes nested in it are
+   * reused, because a joiner that skips the outer pass never opens the nested ones.
    */
   void resume(long pass) {
     nextPass = pass + 1;
@@ -28,7 +31,7 @@ final class LoopProgress {
     return new DataPosition(nextPass, 0, DataPosition.NO_DATASET);
   }
 
-  /** Notes where the others are. */
+  /** Starts to skip passes until the program reaches the other ranks' position. */
   void catchUpTo(DataPosition others) {
     target = others;
   }
@@ -45,7 +48,10 @@ final class LoopProgress {
     return target != null && target.pass() != pass;
   }
 
-  /** Ends the catching up, in a pass that is not skipped. Returns where to go on, if elsewhere. */
+  /**
+   * Called in a pass that is not skipped. Returns the position to continue from, or null if this
+   * rank was not catching up.
+   */
   @Nullable DataPosition finishCatchingUp() {
     DataPosition position = target;
     target = null;

@@ -46,7 +46,8 @@ public final class NDTensors {
     if (!array.getDevice().equals(Device.cpu()) || array.isSparse()) {
       return null;
     }
-    // DJL does not say when it has made a copy, but two copies are never in one place.
+    // DJL does not say whether the buffer is a view or a copy. Two views have one address, and two
+    // live copies never do.
     ByteBuffer bytes = array.toByteBuffer(true);
     return bytes.isDirect() && addressOf(bytes) == addressOf(array.toByteBuffer(true))
         ? Tensor.wrap(bytes.order(ByteOrder.nativeOrder()), dtype, array.getShape().getShape())

@@ -14,8 +14,9 @@ import java.util.stream.LongStream;
 import java.util.stream.Stream;
 
 /**
- * What an optimizer remembers, by the place of each parameter rather than by its id. DJL keeps that
- * private: counts of updates, and a map of arrays for each kind of moment.
+ * Reads and replaces an optimizer's state, which DJL keeps in private fields: counts of updates,
+ * and a map of arrays for each kind of moment. Parameters are identified by their order, because
+ * their ids differ between processes.
  */
 final class OptimizerState {
   private static final String MOMENTS_TYPE =
@@ -48,7 +49,10 @@ final class OptimizerState {
         .toList();
   }
 
-  /** Returns the counts, and which moments exist. */
+  /**
+   * Returns the counts of updates, and a flag for each moment of each parameter that says whether
+   * it exists.
+   */
   LongStream numbers() {
     LongStream.Builder numbers = LongStream.builder().add(updates.get());
     for (Parameter parameter : parameters) {
@@ -77,7 +81,8 @@ final class OptimizerState {
 
   private static Map<Device, NDArray> zerosLike(NDArray weight) {
     NDArray zeros = weight.zerosLike();
-    zeros.detach(); // As the optimizer's own are.
+    // The optimizer's own arrays belong to no manager either.
+    zeros.detach();
     return new ConcurrentHashMap<>(Map.of(weight.getDevice(), zeros));
   }
 

@@ -4,7 +4,8 @@ import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 
 /**
- * A field of DJL's that has no accessor. It is looked up at once, so that another DJL fails early.
+ * A private field of a DJL object. It is looked up on construction, so that an incompatible version
+ * of DJL fails early.
  */
 final class PrivateField<T> {
   private final Object owner;

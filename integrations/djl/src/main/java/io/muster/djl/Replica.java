@@ -18,13 +18,20 @@ import java.util.OptionalLong;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's part in the rounds that keep the models alike.
+ * One rank's copy of the model, and its side of the protocol that keeps all copies identical.
  *
- * <p>A round begins with a {@link StepReports}. If a rank lacks the state, it is handed over, and
- * the round begins again. If any rank wants to step, whoever is waiting is admitted, and then all
- * step: a rank that has run out of batches, or has only just come, with no weight. So a rank cannot
- * be left waiting for a step that another never takes, and every collective comes before anything
- * changes.
+ * <p>The protocol is a series of <em>exchanges</em>. Each all-gathers a {@link StepReport} from
+ * every member, and all members then take the same action:
+ *
+ * <ul>
+ *   <li>If a rank lacks the training state, the state is broadcast, and a new exchange begins.
+ *   <li>If any rank wants to step, waiting joiners are admitted, and then all ranks step. One that
+ *       has run out of batches, or has just joined, steps with weight zero.
+ *   <li>Otherwise the innermost pass that a rank is waiting in ends.
+ * </ul>
+ *
+ * <p>So no rank can wait for a step that another never takes. Every collective of a step comes
+ * before the step changes any state, so a step that throws can be taken again.
  */
 final class Replica {
   private static final System.Logger LOG = System.getLogger("io.muster");
@@ -35,17 +42,24 @@ final class Replica {
   private final Model model;
   private final Optimizer optimizer;
   private final GradientCompression compression;
+
+  /** Created on first use, because the parameters must have been initialized. */
   private @Nullable TrainingState state;
+
   private StepReport.StateOrigin origin;
   private boolean started;
   private boolean admits = true;
 
-  // The pass and the size of the last batch handed out, and the pass of the last one trained on.
+  /** The pass that gave the program its last batch. */
   private @Nullable DatasetPass lastBatchPass;
+
+  /** The size of the last batch, until a forward pass adds it to {@link #samples}. */
   private long uncountedSamples;
+
+  /** The pass of the last batch that was trained on. */
   private @Nullable DatasetPass lastTrainedPass;
 
-  /** The last pass that was no aside. */
+  /** The last pass that was not nested. */
   private @Nullable DatasetPass outerPass;
 
   /** How many samples the gradients are from. */
@@ -66,7 +80,7 @@ final class Replica {
     return state;
   }
 
-  /** Gets the group's state, unless this rank has had it. */
+  /** On the first call, gets the group's training state and position. */
   void start() {
     if (!started) {
       synchronize(StepReport.Intent.SYNC, progress.betweenPasses());
@@ -123,11 +137,14 @@ final class Replica {
             : requireNonNullElse(lastTrainedPass.position(), between.afterTraining()));
   }
 
-  /** Steps along with those who still have batches. */
+  /** Takes part in the steps of ranks that still have batches, until none has. */
   void awaitEndOfPass(DataPosition position) {
     synchronize(StepReport.Intent.END_OF_PASS, position);
   }
 
+  /**
+   * Runs exchanges until the intent is met. An evicted rank joins again, and catches up instead.
+   */
   private void synchronize(StepReport.Intent wanted, DataPosition position) {
     StepReport.Intent intent = wanted;
     while (true) {
@@ -154,7 +171,7 @@ final class Replica {
     group.join();
   }
 
-  /** Returns whether this rank has what it came for. */
+  /** Runs one exchange. Returns whether this rank's intent has been met. */
   private boolean exchangeAndAct(StepReport.Intent intent, DataPosition position) {
     TrainingState own = state();
     StepReports reports =
@@ -225,7 +242,10 @@ final class Replica {
     }
   }
 
-  /** A job that has begun goes on without those who do not fit it. */
+  /**
+   * Handles ranks whose trainers differ from the source's. A job that has begun goes on without
+   * them; one that has not fails on every rank.
+   */
   private void rejectIncompatible(List<Integer> incompatibleRanks, int stateSource, boolean begun) {
     if (begun && !incompatibleRanks.contains(group.rank())) {
       return;

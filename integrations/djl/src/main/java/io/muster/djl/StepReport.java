@@ -5,12 +5,12 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * What a rank tells the others at the start of a round.
+ * What a rank tells the others in each exchange of the {@link Replica} protocol.
  *
- * @param samples how many its gradients are from
+ * @param samples how many samples its gradients come from
  * @param layout a fingerprint of what must be alike for ranks to train together
- * @param trainable one of which parameters are not frozen
- * @param accumulators see {@link GlobalEvaluators}
+ * @param trainable a fingerprint of which parameters are not frozen
+ * @param accumulators the result of {@link GlobalEvaluators#read}
  */
 record StepReport(
     Intent intent,
@@ -20,24 +20,30 @@ record StepReport(
     long layout,
     long trainable,
     List<Double> accumulators) {
-  /** Why a rank has come. */
+  /** What a rank is waiting for. */
   enum Intent {
     /** Its program has called {@code step}. */
     STEP,
     /** It has no more batches in its pass. */
     END_OF_PASS,
-    /** It is starting, or starting again, and does not know where the others are. */
+    /** It is starting or has rejoined, and needs the group's state and position. */
     SYNC
   }
 
-  /** What a rank's parameters are worth, the best first. */
+  /**
+   * Where a rank's training state comes from, in order of preference as the source of a transfer.
+   */
   enum StateOrigin {
-    /** They are the group's. */
+    /** It is the group's current state. */
     GROUP,
-    /** Likewise, but it is new, and its program may have frozen others while it caught up. */
+    /**
+     * It is the group's state, but the rank has not stepped since receiving it. While catching up,
+     * its program may have frozen other parameters than the group has.
+     */
     RECEIVED,
-    /** It was there from the start, so they would do as the first ones. */
+    /** It is a founder's freshly initialized state, which can serve as the group's first state. */
     INITIAL,
+    /** The rank is a joiner, and has no usable state. */
     NONE
   }
 

@@ -15,11 +15,14 @@ import java.util.function.Predicate;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** Every member's {@link StepReport}. All have the same roll, so all draw the same conclusions. */
+/**
+ * The {@link StepReport} of every member in one exchange. All members have the same reports, so all
+ * draw the same conclusions from them.
+ */
 final class StepReports {
   final SortedMap<Integer, StepReport> byRank = new TreeMap<>();
 
-  /** Calls the roll, which is a collective. */
+  /** All-gathers the reports. */
   StepReports(ProcessGroup group, StepReport own) {
     group
         .allGatherBytes(own.encode())
@@ -47,7 +50,7 @@ final class StepReports {
                         && report.trainable() == trainable));
   }
 
-  /** Returns the rank whose state all are to have. */
+  /** Returns the rank whose state all are to have: the lowest of those with the best origin. */
   int stateSource() {
     int best = Collections.min(byRank.keySet(), Comparator.comparing(rank -> of(rank).origin()));
     if (of(best).origin() == StepReport.StateOrigin.NONE) {
@@ -57,20 +60,25 @@ final class StepReports {
     return best;
   }
 
-  /** Returns the ranks that cannot take the holder's state. */
+  /**
+   * Returns the ranks whose layout differs from the source's, so that they cannot take its state.
+   */
   List<Integer> incompatibleRanks() {
     long layout = of(stateSource()).layout();
     return ranks(report -> report.layout() != layout);
   }
 
-  /** Returns where the furthest of the ranks that step are, or null if none does. */
+  /** Returns the furthest position among the ranks that want to step, or null if none does. */
   @Nullable DataPosition stepPosition() {
     return positions(StepReport.Intent.STEP)
         .reduce((one, other) -> other.pass() > one.pass() ? other : one)
         .orElse(null);
   }
 
-  /** Returns the pass that is over if nobody steps: the innermost, or -1 if nobody is in one. */
+  /**
+   * Returns the innermost pass whose end a rank is waiting for, or -1 if there is none. That pass
+   * ends if no rank wants to step.
+   */
   long endingPass() {
     return positions(StepReport.Intent.END_OF_PASS).mapToLong(DataPosition::pass).max().orElse(-1);
   }

@@ -23,7 +23,10 @@ import java.util.stream.Stream;
 
 /** What all ranks hold alike: the parameters, the optimizer's state and the count of steps. */
 final class TrainingState {
-  /** In the block's order. DJL's own goes by ids, which differ between processes. */
+  /**
+   * The parameters in the block's order. DJL's own order is by id, and ids differ between
+   * processes.
+   */
   final List<Parameter> parameters;
 
   final Optimizer optimizer;
@@ -94,7 +97,10 @@ final class TrainingState {
         .toArray();
   }
 
-  /** Gives every member the root's state. One that had it already loses nothing if this throws. */
+  /**
+   * Gives every member the root's state. If it throws, a member that had that state already still
+   * has it.
+   */
   void broadcast(ProcessGroup group, int root) {
     long[] numbers = numbers();
     group.broadcast(Tensor.of(numbers), root);

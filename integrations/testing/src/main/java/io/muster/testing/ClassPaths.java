@@ -13,7 +13,10 @@ import java.util.Set;
 final class ClassPaths {
   private ClassPaths() {}
 
-  /** Some test runners load tests with a loader of their own, whose entries the property lacks. */
+  /**
+   * Returns the entries of the class's loaders, and then this JVM's class path. Some test runners
+   * use a loader of their own, whose entries {@code java.class.path} lacks.
+   */
   static String of(Class<?> type) {
     Set<String> entries = new LinkedHashSet<>();
     for (ClassLoader loader = type.getClassLoader(); loader != null; loader = loader.getParent()) {

@@ -12,11 +12,17 @@ import java.net.URI;
 import java.util.List;
 import java.util.function.Consumer;
 
-/** What the ways of running local ranks have in common. */
+/**
+ * The steps that {@link LocalRanks}, {@link ThreadRanks} and {@link RunningRanks} share in starting
+ * ranks.
+ */
 final class RankLaunches {
   private RankLaunches() {}
 
-  /** Returns the options that a test wants, for a rank and at a rendezvous that are yet to come. */
+  /**
+   * Applies a test's changes to default options, so that they can be read. The rank and the
+   * rendezvous in the result are placeholders.
+   */
   static GroupOptions optionsOf(int size, Consumer<GroupOptions.Builder> change) {
     GroupOptions.Builder builder =
         GroupOptions.builder().rank(0).size(size).rendezvous(URI.create("tcp://127.0.0.1:1"));
@@ -38,7 +44,7 @@ final class RankLaunches {
         failed.describeExit() + "\n" + failed.lastErrors(), List.of(failed.rank()));
   }
 
-  /** Starts something that is a process. */
+  /** Starts a process, or something that owns one. */
   interface IoSupplier<T> {
     T start() throws IOException;
   }

@@ -36,9 +36,12 @@ import java.util.function.Consumer;
 public final class RunningRanks implements AutoCloseable {
   private static final Duration TIMEOUT = Duration.ofMinutes(2);
 
+  /** One process of a rank, and how it was started. */
   private static final class StartedRank {
     final LaunchSpec launch;
     final RankProcess process;
+
+    /** Whether the test killed it, in which case its exit status is no failure. */
     volatile boolean killed;
 
     StartedRank(LaunchSpec launch, RankProcess process) {
@@ -51,6 +54,8 @@ public final class RunningRanks implements AutoCloseable {
   private final Map<String, String> environment;
   private final Job job;
   private final LocalRendezvous rendezvous;
+
+  /** The most recent process of each rank. */
   private final Map<Integer, StartedRank> latest = new ConcurrentHashMap<>();
 
   RunningRanks(int size, Consumer<GroupOptions.Builder> change) {

@@ -21,6 +21,8 @@ final class ThreadRanks {
   private final LocalRanks.Body body;
   private final Set<ProcessGroup> groups = ConcurrentHashMap.newKeySet();
   private final AtomicReference<@Nullable Throwable> firstFailure = new AtomicReference<>();
+
+  /** Gets a permit when a rank ends, and one for every rank when any fails. */
   private final Semaphore ended = new Semaphore(0);
 
   ThreadRanks(int size, Consumer<GroupOptions.Builder> options, LocalRanks.Body body) {
@@ -76,7 +78,8 @@ final class ThreadRanks {
         body.run(group);
       }
     } catch (Throwable failure) {
-      // Before the group is closed, or a failure that this causes could come first.
+      // Record the failure before closing the group. Closing makes other ranks fail, and one of
+      // those failures could otherwise be recorded first.
       if (fail(failure)) {
         failure.addSuppressed(new FailedRank(own.rank()));
       }

@@ -2,7 +2,12 @@ package io.muster.launcher.doctor;
 
 import java.util.Locale;
 
-/** The result of one check. */
+/**
+ * The result of one check.
+ *
+ * @param fact what was found
+ * @param fix what the user should do about it, or empty
+ */
 public record Finding(Severity severity, String subject, String fact, String fix) {
   /** How much it matters. */
   public enum Severity {

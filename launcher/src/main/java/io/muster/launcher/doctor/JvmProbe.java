@@ -4,7 +4,10 @@ import io.muster.core.memory.NativeLibrary;
 import io.muster.transport.link.SharedMemory;
 import java.util.Objects;
 
-/** Runs in a JVM with the launcher's flags, and prints what they have given it. */
+/**
+ * A program that {@link Doctor} runs with the flags of a rank. It prints whether the native kernels
+ * and Aeron work there.
+ */
 public final class JvmProbe {
   static final String AERON_WORKS = "Aeron works";
   static final String KERNELS = "kernels: ";

@@ -29,7 +29,10 @@ public final class NodeLinks implements AutoCloseable {
     this.linkFactory = linkFactory;
   }
 
-  /** Reads the list again. Calls that wait for a node which has been struck off then end. */
+  /**
+   * Reads the list of nodes again. Closes the links to nodes that are no longer listed, which ends
+   * the calls that wait for them.
+   */
   public synchronized void refresh() {
     List<NodeInfo> infos = closed ? List.of() : index.nodes();
     Set<Long> ids = infos.stream().map(NodeInfo::id).collect(Collectors.toSet());
@@ -53,7 +56,8 @@ public final class NodeLinks implements AutoCloseable {
 
   private synchronized @Nullable NodeLink lookUp(long node) {
     if (closed) {
-      throw new IllegalStateException("The store is closed."); // Or every copy would seem lost.
+      // A closed store has no links, so without this check every copy would seem lost.
+      throw new IllegalStateException("The store is closed.");
     }
     refresh();
     return links.get(node);
@@ -70,8 +74,8 @@ public final class NodeLinks implements AutoCloseable {
   }
 
   /**
-   * Frees the copies of an entry that the index has given up. A node that misses this finds out
-   * later.
+   * Asks the nodes to free the copies of an entry that has left the index. A node that misses the
+   * request frees its copy in a later sweep.
    */
   void drop(Entry entry) {
     for (ReplicaRef copy : entry.copies()) {

@@ -12,7 +12,7 @@ public final class PeriodicTask implements AutoCloseable {
   private final CountDownLatch closed = new CountDownLatch(1);
   private final Thread thread;
 
-  /** Starts it, after a first pause. */
+  /** Starts the thread, which pauses before each run of the task. */
   public PeriodicTask(String name, Duration pause, Runnable task) {
     thread = Threads.daemon("store-" + name, () -> repeat(pause, task));
     thread.start();
@@ -23,7 +23,8 @@ public final class PeriodicTask implements AutoCloseable {
       try {
         task.run();
       } catch (RuntimeException e) {
-        // The first two are a store that is away or closing, which the program's own calls report.
+        // A timeout means that the store does not answer, and an illegal state that it is closing.
+        // The program's own calls report both, so they need no warning here.
         Level level =
             e instanceof OperationTimeoutException || e instanceof IllegalStateException
                 ? Level.DEBUG
@@ -34,7 +35,7 @@ public final class PeriodicTask implements AutoCloseable {
     }
   }
 
-  /** Has it end, without waiting for that. */
+  /** Asks the thread to end, and does not wait for it. */
   public void stop() {
     closed.countDown();
   }

@@ -17,8 +17,8 @@ import java.util.concurrent.ThreadLocalRandom;
 import org.jspecify.annotations.Nullable;
 
 /**
- * New copies of one value, each on a node of its own, until it is known whether the index names
- * them.
+ * Chooses nodes for the new copies of one value, at most one copy on each, and writes them. The
+ * copies stay reserved until {@link #release} says whether the index refers to them.
  */
 final class ReplicaPlacement implements AutoCloseable {
   /** How many nodes are asked for free room before one is asked to evict. */
@@ -27,10 +27,19 @@ final class ReplicaPlacement implements AutoCloseable {
   private final NodeLinks nodes;
   private final String key;
   private final Payload value;
+
+  /** The time of last use that the copies get, which decides their order of eviction. */
   private final long usedUs;
+
+  /** The nodes that hold a copy already. */
   private final Set<Long> usedNodes = new HashSet<>();
+
+  /** The hosts of {@link #usedNodes}. */
   private final Set<Long> usedHosts = new HashSet<>();
+
   private final List<NodeLink.Reservation> reservations = new ArrayList<>();
+
+  /** The last I/O error of the current attempt. Unlike a lack of room, it is worth retrying. */
   private @Nullable IOException writeFailure;
 
   ReplicaPlacement(NodeLinks nodes, String key, Payload value, long usedUs) {
@@ -41,8 +50,9 @@ final class ReplicaPlacement implements AutoCloseable {
   }
 
   /**
-   * Writes copies until, with those that exist, there are as many as wanted. Returns the new ones.
-   * Only a new value may evict: a further copy is not worth another value's last.
+   * Writes copies until, with the existing ones, there are as many as wanted. Returns the new ones.
+   * Only the copies of a new value may evict: an extra copy of an existing value is not worth the
+   * loss of another value.
    */
   List<ReplicaRef> fill(List<ReplicaRef> existing, int wanted, RetryDeadline deadline) {
     existing.stream().map(nodes::linkTo).filter(Objects::nonNull).forEach(this::markUsed);
@@ -91,8 +101,9 @@ final class ReplicaPlacement implements AutoCloseable {
   }
 
   /**
-   * Prefers hosts that have no copy yet, then for free room this host, then chance weighted by
-   * capacity. Evicting on this host first would leave old values on the others for good.
+   * Returns the nodes to try, in order: hosts without a copy first, then this host, then at random
+   * in proportion to capacity. This host is not preferred for eviction, because old values on the
+   * other hosts would then never be evicted.
    */
   private List<NodeLink> candidates(boolean mayEvict) {
     record Candidate(NodeLink link, double priority) {}
@@ -129,7 +140,10 @@ final class ReplicaPlacement implements AutoCloseable {
         "Cannot store %s under \"%s\": %s.".formatted(Sizes.format(value.size()), key, reason));
   }
 
-  /** Says whether the index names the copies. Returns whether all their nodes keep them. */
+  /**
+   * Ends the reservations, telling each node whether the index refers to its copy. Returns whether
+   * all nodes keep their copies.
+   */
   boolean release(boolean indexed) {
     boolean kept = true;
     for (NodeLink.Reservation reservation : reservations) {
@@ -139,6 +153,7 @@ final class ReplicaPlacement implements AutoCloseable {
     return kept;
   }
 
+  /** Abandons the reservations that were not released. Their nodes look in the index later. */
   @Override
   public void close() {
     reservations.forEach(NodeLink.Reservation::abandon);

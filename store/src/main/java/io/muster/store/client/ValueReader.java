@@ -18,24 +18,28 @@ import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.BiFunction;
 import org.jspecify.annotations.Nullable;
 
-/** Reads values, from whichever copy is there. Thread-safe. */
+/** Reads a value from its nearest copy, and falls back to the other copies. Thread-safe. */
 public record ValueReader(Index index, NodeLinks nodes, Duration timeout) {
-  /** Ends an attempt on one copy. Without a cause, the copy is gone. */
+  /**
+   * Aborts the read of one copy. The cause is the I/O error, or null if the node has freed the
+   * copy.
+   */
   private static final class CopyUnavailable extends RuntimeException {
     CopyUnavailable(@Nullable IOException cause) {
       super(null, cause, false, false);
     }
   }
 
-  /** Takes a lease, and returns what a function makes of the value. */
+  /** Takes a lease on the key's value, and returns the result of decoding it. */
   public <T> Optional<T> read(String key, Duration lease, BiFunction<Entry, Payload, T> decode) {
     long leaseUs = Durations.toNanos(lease) / 1000;
     return read(key, entry -> entry == null ? null : entry.leased(leaseUs), decode);
   }
 
   /**
-   * Updates the entry, and returns what a function makes of the value. Each of its reads gives
-   * right bytes or ends it, and it is then run again on another copy, or on the key's next value.
+   * Applies an update to the key's entry, and returns the result of decoding its value. A read from
+   * the payload either gives the right bytes or aborts {@code decode}. That is then run again on
+   * another copy, or on the value that has replaced this one.
    */
   public <T> Optional<T> read(
       String key, Index.Update touch, BiFunction<Entry, Payload, T> decode) {
@@ -94,8 +98,8 @@ public record ValueReader(Index index, NodeLinks nodes, Duration timeout) {
   }
 
   /**
-   * A node's word that a copy is gone is final. That it does not answer may be this process's
-   * fault.
+   * Returns why a copy could not be read. A copy that its node has freed is removed from the index.
+   * One whose node did not answer stays there, because the fault may lie with this process.
    */
   private String onUnavailable(
       String key, NodeLink link, ReplicaRef copy, @Nullable Throwable cause) {

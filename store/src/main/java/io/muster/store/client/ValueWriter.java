@@ -12,12 +12,18 @@ import java.util.List;
 import java.util.concurrent.ThreadLocalRandom;
 import org.jspecify.annotations.Nullable;
 
-/** Changes what the store holds. Thread-safe. */
+/** Puts, removes and pins values, and restores their lost copies. Thread-safe. */
 public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
   /** How a value is to be kept. */
   public record WriteOptions(int replicas, boolean pinned) {}
 
-  /** Returns false if the key has a value, and that is not to be replaced. */
+  /**
+   * Stores a value. Returns false, and changes nothing, if the key has a value and {@code replace}
+   * is false.
+   *
+   * <p>If a node turns out to have lost its copy just as the entry was committed, the put writes
+   * the value again.
+   */
   public boolean put(
       String key, Entry.Kind kind, Payload value, WriteOptions writeOptions, boolean replace) {
     Entry known = index.get(key);
@@ -25,7 +31,8 @@ public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
       return false;
     }
     RetryDeadline deadline = new RetryDeadline(timeout);
-    // What this put may displace even so: a value that is lost, or its own last attempt.
+    // The entry that this put may overwrite even without `replace`: one whose copies are all lost,
+    // or the put's own previous attempt.
     Entry displaced = known;
     for (boolean stored = false; ; stored = true) {
       long nowUs = Entry.nowUs();
@@ -51,7 +58,8 @@ public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
         }
       } catch (StoreFullException e) {
         if (stored) {
-          return true; // As if the node had died a moment later.
+          // The put took effect earlier. The outcome is as if the node had died a moment after it.
+          return true;
         }
         throw e;
       }
@@ -59,6 +67,10 @@ public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
     }
   }
 
+  /**
+   * Puts the entry in the index, and drops the copies of the entry that it replaces. Returns
+   * whether the index now has it.
+   */
   private boolean commit(String key, @Nullable Entry displaced, Entry entry, boolean replace) {
     Index.Change change =
         index.update(
@@ -76,7 +88,7 @@ public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
     return Entry.areSame(change.after(), entry);
   }
 
-  /** Gives a value the copies that it lacks, from the bytes of one that it has. */
+  /** Writes the copies that an entry lacks, reading the bytes from a surviving copy. */
   public void restore(String key, Entry entry, Payload value) {
     try (ReplicaPlacement placement = new ReplicaPlacement(nodes, key, value, entry.usedUs())) {
       List<ReplicaRef> copies =
@@ -94,13 +106,14 @@ public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
     }
   }
 
+  /** Returns whether the entry still needs these copies, and has none on their nodes. */
   private static boolean lacks(Entry entry, List<ReplicaRef> more) {
     return entry.copies().size() + more.size() <= entry.replicas()
         && entry.copies().stream()
             .noneMatch(copy -> more.stream().anyMatch(other -> other.node() == copy.node()));
   }
 
-  /** Removes a value, unless it is leased and that is to be respected. */
+  /** Removes a value. A leased value is removed only by force. */
   public Removal remove(String key, boolean force) {
     Index.Change change =
         index.update(
@@ -117,7 +130,7 @@ public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
     return Removal.REMOVED;
   }
 
-  /** Returns whether the key has a value. */
+  /** Sets whether a value is exempt from eviction. Returns whether the key has a value. */
   public boolean pin(String key, boolean pinned) {
     return nodes.copiesOf(
             index.update(key, entry -> entry == null ? null : entry.pinned(pinned)).after())

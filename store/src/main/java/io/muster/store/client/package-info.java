@@ -1,9 +1,10 @@
 /**
- * Internal. Puts, gets and removals, from the index and the links to the nodes.
+ * Internal. Puts, gets and removals, built on the index and the links to the nodes.
  *
- * <p>A put writes its copies, then has the index name them, then asks each node whether it is still
- * there. So the index never names a partial value, and a node that holds an acknowledged copy can
- * die only after that is in the index, where the mender will find it.
+ * <p>A put has three steps: it writes its copies, commits an index entry that refers to them, and
+ * asks each node whether it still has its copy. So the index never refers to a partial value. And
+ * if a node with an acknowledged copy dies, the copy is in the index already, where {@code
+ * ReplicaRepair} finds it.
  */
 @NullMarked
 package io.muster.store.client;

@@ -5,7 +5,10 @@ import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.lang.invoke.VarHandle;
 
-/** The first word of a block, in memory that several processes map. */
+/**
+ * Reads and writes the stamp in the first word of a block, with the memory ordering that readers in
+ * other processes need. It works like the counter of a seqlock.
+ */
 public final class BlockStamps {
   private static final VarHandle WORD = ValueLayout.JAVA_LONG.varHandle();
 
@@ -17,7 +20,10 @@ public final class BlockStamps {
     VarHandle.fullFence();
   }
 
-  /** Returns whether the block is still the copy, and so was for all earlier reads of it. */
+  /**
+   * Returns whether the block still holds the copy. If so, all earlier reads of the block by this
+   * thread saw that copy's bytes.
+   */
   public static boolean holds(MemorySegment pool, ReplicaRef copy) {
     VarHandle.acquireFence();
     return (long) WORD.getVolatile(pool, copy.offset()) == copy.stamp();

@@ -21,24 +21,38 @@ import jdk.net.ExtendedSocketOptions;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A proven connection, used by one thread at a time for messages and for raw bytes. Its calls
- * block, but an interrupt does not close it. Any thread may.
+ * An authenticated connection between a client and a node, for length-prefixed messages and raw
+ * bytes. One thread uses it at a time, but any thread may close it. Its calls block, and unlike
+ * with a blocking channel, an interrupt does not close it.
  */
 public final class DataConnection implements Closeable {
   private static final int MAX_MESSAGE_BYTES = 2 * RequestType.MAX_KEY_BYTES;
 
-  /** Small enough to stay in cache between its two copies. */
+  /**
+   * The size of the bounce buffer: small enough to stay in the CPU's cache between the copy in and
+   * the copy out.
+   */
   private static final int BOUNCE_BYTES = 256 << 10;
 
+  /** The most bytes to wrap in one {@link ByteBuffer}, whose size is an {@code int}. */
   private static final int MAX_TRANSFER_BYTES = 1 << 30;
 
   private final SocketChannel socket;
   private final Selector selector;
   private final SelectionKey key;
   private final long timeoutMs;
+
+  /**
+   * Native memory for bytes that the socket cannot reach directly. It is allocated on first use.
+   */
   private @Nullable MemorySegment bounce;
 
-  /** Takes for how long the other end may stall; zero means for as long as its host answers. */
+  /**
+   * Takes ownership of a non-blocking socket.
+   *
+   * @param timeout how long the other end may stall; zero means for as long as its host answers TCP
+   *     keep-alives
+   */
   public DataConnection(SocketChannel socket, Duration timeout) throws IOException {
     this.socket = socket;
     timeoutMs = timeout.toMillis();
@@ -94,7 +108,7 @@ public final class DataConnection implements Closeable {
     }
   }
 
-  /** Fills any memory. */
+  /** Fills heap or native memory with raw bytes. */
   public void read(MemorySegment target) throws IOException {
     if (target.isNative()) {
       transfer(target, false);

@@ -19,9 +19,11 @@ import java.util.concurrent.CompletionException;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
-/** Opens one connection to a node's data port, on which both ends have proven the secret. */
+/** Opens one connection to a node's data port, and authenticates both ends by the secret. */
 final class NodeConnector implements Connection.Listener {
   private final CompletableFuture<SocketChannel> socket = new CompletableFuture<>();
+
+  /** The connection while its handshake runs, kept so that a timeout can close it. */
   private volatile @Nullable Connection reached;
 
   /** Makes {@link #open} fail, now or when it is called. */
@@ -29,7 +31,10 @@ final class NodeConnector implements Connection.Listener {
     socket.completeExceptionally(new IOException("it has left the store"));
   }
 
-  /** Throws {@link ConnectException} only if nothing listens there. */
+  /**
+   * Waits for the connection. Throws {@link ConnectException} only if nothing listens at the node's
+   * address, which callers take as the node's death.
+   */
   DataConnection open(EventLoop loop, NodeInfo node, Duration timeout) throws IOException {
 
     loop.dial(node.address(), this);

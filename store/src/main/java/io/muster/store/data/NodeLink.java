@@ -21,6 +21,7 @@ import org.jspecify.annotations.Nullable;
 public final class NodeLink implements AutoCloseable {
   private static final int MAX_IDLE_CONNECTIONS = 16;
 
+  /** A request and its answer on one connection. */
   private interface Exchange<T> {
     T on(DataConnection connection) throws IOException;
   }
@@ -28,10 +29,18 @@ public final class NodeLink implements AutoCloseable {
   private final NodeInfo info;
   private final EventLoop loop;
   private final Duration timeout;
+
+  /** Null if values travel over the connections. */
   private final @Nullable PoolMapping mapping;
+
+  /** All open connections, in use or idle. */
   private final Set<DataConnection> connections = new HashSet<>();
+
   private final Deque<DataConnection> idle = new ArrayDeque<>();
+
+  /** The connections that are being opened, so that {@link #close} can cancel them. */
   private final Set<NodeConnector> connectors = ConcurrentHashMap.newKeySet();
+
   private boolean closed;
 
   /** Creates a link that connects when it is first used. It maps the pool if it may and can. */
@@ -47,7 +56,8 @@ public final class NodeLink implements AutoCloseable {
       return new PoolMapping(
           SharedMemory.folder(info.folder()).resolve(PoolMapping.FILE), info.capacity());
     } catch (IOException e) {
-      return null; // It has just gone, or its socket will do.
+      // Either the node has just gone, or it can still be reached over TCP.
+      return null;
     }
   }
 
@@ -59,6 +69,7 @@ public final class NodeLink implements AutoCloseable {
     return mapping != null;
   }
 
+  /** Returns an idle connection or a new one, for the caller alone to use. */
   private DataConnection acquire() throws IOException {
     NodeConnector connector = new NodeConnector();
     synchronized (this) {
@@ -87,6 +98,7 @@ public final class NodeLink implements AutoCloseable {
     return connection;
   }
 
+  /** Checks that the expected node answers, and returns the bytes that it has in use. */
   private long hello(DataConnection connection) throws IOException {
     Decoder answer = connection.request(Encoder.of(RequestType.HELLO));
     if (answer.getLong() != info.id()) {
@@ -95,7 +107,7 @@ public final class NodeLink implements AutoCloseable {
     return answer.getLong();
   }
 
-  /** Has an exchange, and gives up the pipe if that breaks off. */
+  /** Runs an exchange. If that fails, the connection is in an unknown state and is closed. */
   private <T> T runOn(DataConnection connection, Exchange<T> exchange) throws IOException {
     try {
       return exchange.on(connection);
@@ -130,7 +142,10 @@ public final class NodeLink implements AutoCloseable {
     return call(this::hello);
   }
 
-  /** Fills the target from a copy. Returns false, having spoilt it, if the copy is gone. */
+  /**
+   * Fills the target from a copy. Returns false if the copy has been freed; the target's bytes are
+   * then unspecified.
+   */
   public boolean read(ReplicaRef copy, long offset, MemorySegment target) throws IOException {
     if (mapping != null) {
       return mapping.read(copy, offset, target);
@@ -151,7 +166,9 @@ public final class NodeLink implements AutoCloseable {
         });
   }
 
-  /** Has the node free a copy that the index no longer names, once this much time has passed. */
+  /**
+   * Asks the node to free a copy that has left the index, after a delay for the rest of its lease.
+   */
   public void drop(ReplicaRef copy, long afterUs) throws IOException {
     var _ =
         call(
@@ -160,7 +177,7 @@ public final class NodeLink implements AutoCloseable {
                     Encoder.of(RequestType.DROP).putLong(copy.stamp()).putLong(afterUs)));
   }
 
-  /** Writes a copy that the index has yet to name, or returns null if the node has no room. */
+  /** Reserves a block and writes a copy into it. Returns null if the node has no room. */
   public @Nullable Reservation write(String key, Payload value, long usedUs, boolean mayEvict)
       throws IOException {
     DataConnection connection = acquire();
@@ -191,7 +208,8 @@ public final class NodeLink implements AutoCloseable {
   }
 
   /**
-   * A block that the node leaves alone for as long as its pipe is open, however slow the writer.
+   * A copy that is written but not yet in the index. The node keeps its block for as long as the
+   * connection is open, however slow the writer is.
    */
   public final class Reservation {
     private final DataConnection connection;
@@ -206,7 +224,10 @@ public final class NodeLink implements AutoCloseable {
       return copy;
     }
 
-    /** Says whether the index names the copy. Returns whether the node is there, and keeps it. */
+    /**
+     * Tells the node whether the index refers to the copy. Returns whether the node answered and
+     * keeps the copy.
+     */
     public boolean release(boolean indexed) {
       try {
         boolean kept =
@@ -223,14 +244,15 @@ public final class NodeLink implements AutoCloseable {
       }
     }
 
-    /** Leaves it to the node to find out. */
+    /** Closes the connection. The node later looks in the index to see whether to keep the copy. */
     public void abandon() {
       discard(connection);
     }
   }
 
   /**
-   * Ends all calls. The mapping goes first, as the node may reuse a block once its pipe is closed.
+   * Ends all calls. The pool is unmapped first, because the node may reuse a reserved block as soon
+   * as its connection closes.
    */
   @Override
   public synchronized void close() {

@@ -9,7 +9,10 @@ import java.util.Objects;
 import java.util.TreeMap;
 import java.util.function.BiConsumer;
 
-/** Bytes that can be read in any order, wherever and however they lie. */
+/**
+ * The bytes of a value, readable at any offset. They may be in local memory, on a node, or spread
+ * over several parts.
+ */
 public interface Payload {
   long size();
 
@@ -44,7 +47,8 @@ public interface Payload {
     TreeMap<Long, Payload> byStart = new TreeMap<>();
     long size = 0;
     for (Payload part : parts) {
-      byStart.put(size, part); // It displaces an empty one.
+      // An empty part has the same start as the next part, which overwrites it here.
+      byStart.put(size, part);
       size += part.size();
     }
     return of(

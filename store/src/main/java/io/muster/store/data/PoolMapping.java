@@ -9,7 +9,7 @@ import java.nio.channels.FileChannel;
 import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
 
-/** The pool of a node on this host, in this process's memory. */
+/** The pool of a node on this host, mapped into this process from its file in shared memory. */
 public final class PoolMapping implements AutoCloseable {
   /** The name of the pool's file in a node's folder. */
   public static final String FILE = "pool";
@@ -38,7 +38,10 @@ public final class PoolMapping implements AutoCloseable {
     return pool;
   }
 
-  /** Fills the target from a copy. Returns false, having spoilt it, if the copy is gone. */
+  /**
+   * Fills the target from a copy. Returns false if the copy has been freed; the target's bytes are
+   * then unspecified.
+   */
   boolean read(ReplicaRef copy, long offset, MemorySegment target) throws IOException {
     try {
       if (!BlockStamps.holds(pool, copy)) {
@@ -60,7 +63,10 @@ public final class PoolMapping implements AutoCloseable {
     }
   }
 
-  /** Some memory was closed under a copy: this, or else the program's. */
+  /**
+   * Translates an access to closed memory. If this mapping was closed, the node has left the store.
+   * Otherwise the program closed its own memory, and the exception is rethrown.
+   */
   private IOException asNodeLoss(IllegalStateException closed) {
     if (arena.scope().isAlive()) {
       throw closed;
@@ -68,7 +74,7 @@ public final class PoolMapping implements AutoCloseable {
     return new IOException("it has left the store", closed);
   }
 
-  /** Unmaps it. Copies that are under way end at once. */
+  /** Unmaps the pool. Reads and writes that are under way fail at once. */
   @Override
   public void close() {
     Arenas.close(arena);

@@ -1,32 +1,32 @@
 package io.muster.store.data;
 
 /**
- * What a node is asked. The ordinal is its code on the wire. A connection has one reservation at a
- * time.
+ * The requests that a client sends to a node's data port. The ordinal is the code on the wire. A
+ * connection has at most one reservation at a time.
  */
 public enum RequestType {
-  /** Gives the node's id and the bytes that it has in use. */
+  /** Has no arguments. The answer is the node's id and the bytes that it has in use. */
   HELLO,
   /**
-   * Takes a key, a size, a time of use and whether to evict. Gives whether there is room, then the
-   * copy.
+   * Reserves a block, given a key, a size, a time of last use and whether to evict. The answer is
+   * whether there was room, and if so where the copy is.
    */
   RESERVE,
-  /** Is followed by the reservation's bytes. Gives nothing. */
+  /** Is followed by the bytes of the reserved copy. The answer is empty. */
   FILL,
   /**
-   * Takes whether the index names the reservation, and ends it. Gives whether the node keeps the
-   * copy.
+   * Ends the reservation, given whether the index refers to the copy. The answer is whether the
+   * node keeps the copy.
    */
   RELEASE,
   /**
-   * Takes a stamp, an offset and a length. Gives whether it is there; if so, the bytes, and whether
-   * it still is.
+   * Reads from a copy, given its stamp, an offset and a length. The answer is whether the copy
+   * exists. If it does, the bytes follow, and then whether it still exists.
    */
   READ,
   /**
-   * Takes the stamp of a copy that the index no longer names, and what is left of its lease. Gives
-   * nothing.
+   * Frees a copy that has left the index, given its stamp and the rest of its lease in
+   * microseconds. The answer is empty.
    */
   DROP;
 

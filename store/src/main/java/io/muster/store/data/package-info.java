@@ -1,9 +1,12 @@
 /**
- * Internal. How bytes get to a node and back: through a socket, or a mapping of its pool.
+ * Internal. How bytes get to a node and back: over a socket, or through a mapping of the node's
+ * pool.
  *
- * <p>A copy is a block that begins with a stamp, and whose bytes never change once the index names
- * it. A node clears the stamp before it frees the block. A reader checks the stamp after it has
- * read, so it needs no lock, and neither a lease nor a clock has to hold for its bytes to be right.
+ * <p>A <em>block</em> is one allocation in a pool. It holds one copy of a value, after a header
+ * that begins with the copy's <em>stamp</em>, a random number. The bytes never change once the
+ * index refers to the copy, and the node clears the stamp before it frees the block. A reader
+ * checks the stamp after reading. So it takes no lock, and its bytes are right even if its lease
+ * has run out or a clock is wrong.
  */
 @NullMarked
 package io.muster.store.data;

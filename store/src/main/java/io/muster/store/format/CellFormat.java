@@ -19,14 +19,15 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One row's value in a leaf column, under each {@link Codec}. Every number keeps its Java type, so
- * what JSON could express is stored with tags rather than as text.
+ * Encodes and decodes a <em>cell</em>, one row's value in a leaf column, for each {@link Codec}.
+ * JSON-like values are stored with type tags rather than as text, so that every number keeps its
+ * Java type.
  */
 public final class CellFormat {
   /** The length of every cell of an {@code ndarray}: a tag and 64 bits. */
   static final int SCALAR_BYTES = 1 + Long.BYTES;
 
-  // The tags beside those of the scalars.
+  // The tags of values that are not scalars. A scalar's tag is the ordinal of its ScalarType.
   private static final int NULL = 16;
   private static final int TEXT = 17;
   private static final int LIST = 18;

@@ -4,7 +4,10 @@ import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
-/** The children of dict and list columns: their paths, and their values in each row. */
+/**
+ * Steps from a dict or list column to a child column: gives the child's path, and its value in each
+ * row.
+ */
 public final class NestedValues {
   /** How far below the root a column may lie. */
   public static final int MAX_DEPTH = 32;

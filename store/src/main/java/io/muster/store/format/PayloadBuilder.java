@@ -6,7 +6,10 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Collects the bytes of a value. Small things are copied, and large ones only referred to. */
+/**
+ * Builds a payload by appending. Small parts are copied into buffers, and large ones are kept by
+ * reference.
+ */
 final class PayloadBuilder {
   private static final int BUFFER_BYTES = 64 << 10;
 

@@ -30,7 +30,12 @@ public final class RowReader {
       ValueLayout.JAVA_LONG_UNALIGNED.withOrder(ByteOrder.LITTLE_ENDIAN);
   private static final int MAX_PATHS_NAMED = 20;
 
-  /** Wanted rows that follow each other, from an index of the result and a row of the value. */
+  /**
+   * Consecutive rows that can be fetched in one read.
+   *
+   * @param index the position of the first in the result
+   * @param row the position of the first in the stored value
+   */
   private record RowRange(int index, int row, int count) {}
 
   private final Payload value;
@@ -83,7 +88,8 @@ public final class RowReader {
   }
 
   /**
-   * Finds the columns that are, contain or lie in one of the fields. Returns whether this one does.
+   * Adds to {@code wanted} the columns below this one that are a requested field, contain one or
+   * lie in one, and adds all their paths to {@code paths}. Returns whether this column is wanted.
    */
   private static boolean select(
       StoredColumn column,
@@ -152,7 +158,8 @@ public final class RowReader {
       ((Map<String, @Nullable Object>) container).put(key, item);
     } else {
       List<@Nullable Object> list = (List<@Nullable Object>) container;
-      list.addAll(Collections.nCopies(index - list.size(), null)); // For items that are not wanted.
+      // Nulls take the place of earlier items that were not requested.
+      list.addAll(Collections.nCopies(index - list.size(), null));
       list.add(item);
     }
   }

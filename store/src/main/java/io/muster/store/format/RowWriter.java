@@ -16,7 +16,10 @@ public final class RowWriter {
 
   private RowWriter() {}
 
-  /** Throws, with the path, if some value has no codec. */
+  /**
+   * Encodes rows. Throws {@link IllegalArgumentException}, naming the field, if a value has no
+   * codec.
+   */
   public static Payload encode(List<?> rows) {
     RowWriter writer = new RowWriter();
     Encoder manifest = new Encoder().putInt(rows.size());
@@ -64,7 +67,9 @@ public final class RowWriter {
         children);
   }
 
-  /** Returns where the table is. */
+  /**
+   * Writes a leaf's cells and then the table of their offsets, and returns where that table starts.
+   */
   private long writeCells(Column leaf, List<?> values) {
     if (leaf.refusal().isPresent() && values.stream().anyMatch(NestedValues::isPresent)) {
       throw new IllegalArgumentException(

@@ -6,7 +6,10 @@ import java.util.function.LongFunction;
 import java.util.function.ToLongFunction;
 import org.jspecify.annotations.Nullable;
 
-/** The boxed numbers and booleans, each with its bits and its array. The ordinal is its tag. */
+/**
+ * The types of boxed numbers and booleans, with their conversions to and from 64 bits. The ordinal
+ * is the tag in a stored cell.
+ */
 enum ScalarType {
   BOOLEAN(
       Boolean.class, ValueLayout.JAVA_BOOLEAN, value -> (Boolean) value ? 1 : 0, bits -> bits != 0),

@@ -54,7 +54,7 @@ public final class Shards {
     return shards;
   }
 
-  /** Runs of one length, a stride apart, as if they were end to end. */
+  /** Equally long pieces of memory that lie a stride apart, read as if they were contiguous. */
   private record StridedView(MemorySegment memory, long start, long length, long stride) {
     void read(long offset, MemorySegment target) {
       for (long done = 0, bytes; done < target.byteSize(); done += bytes) {

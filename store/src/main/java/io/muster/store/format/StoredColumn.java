@@ -15,6 +15,9 @@ import java.util.Objects;
  * have one length, a table of where each starts, and where the last ends, follows those.
  *
  * @param name its key in its parent, if that is a dict
+ * @param statesAt where in the body its row states start
+ * @param cellsAt where in the body a leaf's cells start
+ * @param tableAt where in the body a leaf's table of cell offsets starts
  */
 record StoredColumn(
     String name,

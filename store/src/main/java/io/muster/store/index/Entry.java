@@ -9,11 +9,14 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What the index knows of one value. Times are microseconds by the clock of whoever set them. They
- * decide only what is kept, and never what is read.
+ * The index's record of one value. Times are microseconds since 1970, by the clock of the process
+ * that set them. A wrong clock can change which values are kept, but never which bytes are read.
  *
  * @param id random for each put
  * @param replicas how many copies there ought to be
+ * @param usedUs when the value was last written or read
+ * @param leaseEndUs until when reads protect the value from removal and eviction
+ * @param copies the copies that exist, each on a node of its own
  */
 public record Entry(
     long id,
@@ -42,8 +45,9 @@ public record Entry(
   }
 
   /**
-   * Returns it as just read. A lease that is renewed runs a tenth longer, so that most reads of a
-   * hot key write nothing.
+   * Returns this entry after a read that takes a lease. A renewed lease runs a tenth longer than
+   * was asked, so that most reads of a hot key leave the entry as it is and need no write to the
+   * index.
    */
   public Entry leased(long leaseUs) {
     long nowUs = nowUs();
@@ -65,7 +69,7 @@ public record Entry(
     return new Entry(id, kind, size, replicas, now, usedUs, leaseEndUs, copies);
   }
 
-  /** Returns it in the place of another, whose pin and lease it inherits. */
+  /** Returns this entry with the pin and the lease of the entry that it replaces. */
   public Entry replacing(@Nullable Entry old) {
     return old == null
         ? this
@@ -92,7 +96,7 @@ public record Entry(
         : new Entry(id, kind, size, replicas, pinned, usedUs, leaseEndUs, left);
   }
 
-  /** Returns whether the two are of one put. */
+  /** Returns whether both entries exist and come from the same put. */
   public static boolean areSame(@Nullable Entry one, @Nullable Entry other) {
     return one != null && other != null && one.id == other.id;
   }

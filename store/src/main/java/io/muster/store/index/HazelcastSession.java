@@ -29,15 +29,16 @@ import java.util.stream.Stream;
 
 /** This process's Hazelcast member or client. It calls only the addresses that it is given. */
 public final class HazelcastSession implements AutoCloseable {
-  /** For how long a node may be silent, here and on its data port, before it counts as lost. */
+  /** How long a node may be silent, in Hazelcast or on its data port, before it counts as lost. */
   public static final Duration FAILURE_TIMEOUT = Duration.ofSeconds(10);
 
   private static final String CLUSTER = "muster-store";
   private static final int CONNECT_TIMEOUT_MS = 3000;
 
   /**
-   * Before it reads its settings, Hazelcast asks for JVM flags that serve features which are off
-   * here.
+   * The logger on which Hazelcast, before reading its settings, asks for JVM flags. Those flags
+   * serve features that are off here, so the warning is filtered out. The field keeps the logger,
+   * and so its filter, from being collected.
    */
   private static final java.util.logging.Logger START_UP_LOGGER =
       java.util.logging.Logger.getLogger("com.hazelcast.instance.impl.HazelcastInstanceFactory");
@@ -77,7 +78,8 @@ public final class HazelcastSession implements AutoCloseable {
         .forEach((name, value) -> config.setProperty("hazelcast." + name, value));
     config.getMetricsConfig().setEnabled(false);
     restrictJavaSerialization(config.getSerializationConfig(), hazelcastsOwnExceptions());
-    // After a split, the smaller side's entries name blocks that the larger has long reused.
+    // When a network partition heals, the smaller side's entries are discarded. They refer to
+    // blocks that the larger side has long since reused.
     config
         .getMapConfig("muster.*")
         .setBackupCount(1)
@@ -101,7 +103,7 @@ public final class HazelcastSession implements AutoCloseable {
     }
   }
 
-  /** Returns the port if it is free, and for zero one that is. */
+  /** Checks that a port is free and returns it. Given zero, it picks a free port. */
   private static int freePort(InetAddress address, int port) {
     try (ServerSocket socket = new ServerSocket(port, 1, address)) {
       return socket.getLocalPort();
@@ -124,8 +126,8 @@ public final class HazelcastSession implements AutoCloseable {
         .getAutoDetectionConfig()
         .setEnabled(false);
     config.getMetricsConfig().setEnabled(false);
-    // With an async start it would listen for those too late, and its first write would stall for 5
-    // s.
+    // A client that starts asynchronously registers for backup acknowledgements too late, and its
+    // first write would stall for 5 s.
     config.setBackupAckToClientEnabled(false);
     restrictJavaSerialization(
         config.getSerializationConfig(), new ClassFilter().addClasses("none"));
@@ -153,8 +155,8 @@ public final class HazelcastSession implements AutoCloseable {
   }
 
   /**
-   * Members send each other those in Java's serialization, and a call whose answer is refused never
-   * ends.
+   * Returns the classes that a member may deserialize. Members send each other exceptions by Java
+   * serialization, and a call whose answer is filtered out never ends.
    */
   private static ClassFilter hazelcastsOwnExceptions() {
     return new ClassFilter()

@@ -23,12 +23,18 @@ import java.util.function.Function;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
-/** The entries and the nodes. A call that meets a member's death is repeated until its deadline. */
+/**
+ * The store's metadata in Hazelcast: an entry for each key, and the list of nodes. A call that
+ * fails because a Hazelcast member has died is retried until the timeout.
+ */
 public final class Index {
   /** An entry before and after an update. They are equal if it changed nothing. */
   public record Change(@Nullable Entry before, @Nullable Entry after) {}
 
-  /** What an entry is to become. It may be asked several times, also about its own result. */
+  /**
+   * Computes a new entry from the current one; null means no entry. A failed compare-and-set calls
+   * it again, possibly on its own earlier result.
+   */
   public interface Update {
     @Nullable Entry apply(@Nullable Entry entry);
   }
@@ -47,6 +53,7 @@ public final class Index {
     nodes = call(() -> hazelcast.map("nodes"));
   }
 
+  /** Starts a record with the version of the protocol, which {@link #decode} checks. */
   static Encoder newEncoder() {
     return new Encoder().putLong(Wire.greeting());
   }
@@ -65,6 +72,10 @@ public final class Index {
     }
   }
 
+  /**
+   * Calls Hazelcast, with retries. An interrupt would fail the call, so it is put off until the
+   * end.
+   */
   private <T extends @Nullable Object> T call(Supplier<T> call) {
     RetryDeadline deadline = new RetryDeadline(timeout);
     boolean interrupted = false;
@@ -117,7 +128,7 @@ public final class Index {
     return update(key, get(key), update);
   }
 
-  /** Likewise, given what the entry was a moment ago. */
+  /** Changes an entry atomically, starting from a recent read of it, which saves a round trip. */
   public Change update(String key, @Nullable Entry known, Update update) {
     for (Entry before = known; ; ) {
       Entry expected = before;
@@ -132,8 +143,9 @@ public final class Index {
         return new Change(before, after);
       }
       before = get(key);
-      // A try whose answer was lost may have worked. If the value is another's now, it counts as
-      // having worked and been overtaken, because doing it again could undo what came since.
+      // A compare-and-set whose answer was lost may have succeeded. If the key now has another
+      // put's value, we count ours as applied and then overwritten: applying it again could undo
+      // that later put.
       if (tries.get() > 1 && expected != null && !Entry.areSame(before, expected)) {
         return new Change(expected, after);
       }
@@ -155,7 +167,7 @@ public final class Index {
         .toList();
   }
 
-  /** Lists a node, unless it is listed just so. */
+  /** Adds a node to the list, or updates its record. Writes nothing if the record is unchanged. */
   public void register(NodeInfo info) {
     byte[] bytes = info.encode();
     if (!call(() -> Arrays.equals(nodes.get(info.id()), bytes))) {
@@ -172,7 +184,7 @@ public final class Index {
     return call(hazelcast::localAddress);
   }
 
-  /** Stops repeating calls. */
+  /** Makes calls fail at their next error, rather than retry. */
   public void close() {
     closed = true;
   }

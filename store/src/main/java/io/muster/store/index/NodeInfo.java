@@ -5,12 +5,14 @@ import io.muster.transport.wire.Decoder;
 import java.net.InetSocketAddress;
 
 /**
- * How to reach a process that contributes memory.
+ * The index's record of a node, which is a process that contributes memory.
  *
- * @param id random for each start, and each return from a split
+ * @param id random, and drawn again when the node returns from a network partition
+ * @param address its data port
  * @param host equal for processes that can map each other's files
- * @param folder the one in shared memory that holds its pool, or empty if that is private
- * @param member its name in Hazelcast's cluster, or empty if it is only a client there
+ * @param folder the folder in shared memory that holds its pool, or empty if the pool is private
+ * @param capacity the size of its pool in bytes
+ * @param member its name in Hazelcast's cluster, or empty if it is only a client of that cluster
  */
 public record NodeInfo(
     long id, InetSocketAddress address, long host, String folder, long capacity, String member) {

@@ -4,9 +4,11 @@ import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 
 /**
- * Where one copy of a value lies.
+ * The location of one copy, or replica, of a value.
  *
- * @param stamp a random number, never zero, that the block begins with for as long as it is this
+ * @param node the id of the node that holds it
+ * @param offset where its block starts in that node's pool
+ * @param stamp a random number, never zero, that the block begins with for as long as it holds this
  *     copy
  */
 public record ReplicaRef(long node, long offset, long stamp) {

@@ -7,7 +7,10 @@ import java.time.Duration;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** The deadline of something that is tried again, as while the store gets over a node's death. */
+/**
+ * The deadline and the exponential backoff of a retry loop, such as one that waits out a node's
+ * death.
+ */
 public final class RetryDeadline {
   private static final long MAX_PAUSE_MS = 200;
 
@@ -19,7 +22,10 @@ public final class RetryDeadline {
     this.timeout = timeout;
   }
 
-  /** Waits a little longer than the last time, or throws because of the problem if time is up. */
+  /**
+   * Pauses before the next attempt. If the deadline has passed, throws an exception that states the
+   * problem instead.
+   */
   public void pauseOrThrow(String problem, @Nullable Throwable cause) {
     long timeoutNs = Durations.toNanos(timeout);
     if (System.nanoTime() - startNs >= timeoutNs) {

@@ -23,12 +23,24 @@ import java.util.concurrent.TimeUnit;
 import java.util.random.RandomGenerator;
 import org.jspecify.annotations.Nullable;
 
-/** The copies in a node's pool. Thread-safe. */
+/**
+ * Allocates and frees the blocks in a node's pool. Thread-safe.
+ *
+ * <p>Every block is in exactly one of four states:
+ *
+ * <ul>
+ *   <li><em>reserved</em>: a writer is filling it, and nobody else may free it;
+ *   <li><em>abandoned</em>: its writer disconnected, and may have had an update of the index in
+ *       flight;
+ *   <li><em>dropped</em>: it has left the index, but a lease on it has not run out;
+ *   <li><em>settled</em>: it may be evicted, and is freed if the index does not refer to it.
+ * </ul>
+ */
 final class BlockTable {
-  /** For how long the index may yet come to name the copy of a writer that has gone. */
+  /** How long a block stays abandoned, which gives its writer's update time to reach the index. */
   private static final long GRACE_NS = TimeUnit.SECONDS.toNanos(3);
 
-  /** One copy. */
+  /** One block, which holds a copy of a value of {@code size} bytes. */
   record Block(String key, ReplicaRef copy, long size) {
     long blockBytes() {
       return ReplicaRef.HEADER_BYTES + size;
@@ -40,7 +52,8 @@ final class BlockTable {
   }
 
   /**
-   * When a copy was last known to be used. Readers tell only the index, so it may have been since.
+   * A block's place in the order of eviction. Readers report a use only to the index, so the true
+   * last use may be later than {@code usedUs}.
    */
   record LruKey(long usedUs, long stamp) {
     static final LruKey BEFORE_ALL = new LruKey(Long.MIN_VALUE, Long.MIN_VALUE);
@@ -50,20 +63,24 @@ final class BlockTable {
   private final Allocator allocator;
   private final RandomGenerator stamps = new SplittableRandom(new SecureRandom().nextLong());
   private volatile long node = stamps.nextLong();
+
+  /** All blocks. */
   private final Map<Long, Block> byStamp = new HashMap<>();
 
-  /** Those that a writer has reserved, and whether they have been dropped meanwhile. */
+  /** The reserved blocks, each with whether a request to drop it has come meanwhile. */
   private final Map<Block, Boolean> reserved = new HashMap<>();
 
-  /** Those whose writer has gone, and those that are dropped but leased; each until when. */
+  /** The abandoned blocks, each with the {@link System#nanoTime} at which it settles. */
   private final Map<Block, Long> abandoned = new HashMap<>();
 
+  /** The dropped blocks, each with the {@link System#nanoTime} at which it is freed. */
   private final Map<Block, Long> dropped = new HashMap<>();
 
-  /** All the others, which are <em>settled</em>: they may go if the index does not name them. */
+  /** The settled blocks, the least recently used first. */
   private final TreeMap<LruKey, Block> settled =
       new TreeMap<>(Comparator.comparingLong(LruKey::usedUs).thenComparingLong(LruKey::stamp));
 
+  /** The key that each block has in {@link #settled}, or will have there. */
   private final Map<Block, LruKey> lruKeys = new HashMap<>();
 
   BlockTable(Region region) {
@@ -71,12 +88,15 @@ final class BlockTable {
     allocator = new Allocator(region, ReplicaRef.HEADER_BYTES, 0);
   }
 
-  /** Returns the id of the node, which its copies bear. */
+  /** Returns the node's id, which is part of every new {@link ReplicaRef}. */
   long node() {
     return node;
   }
 
-  /** Makes it another node. The index gives up the old one's copies, and they are then swept. */
+  /**
+   * Draws a new id for the node. Copies under the old id then leave the index, and {@link
+   * OrphanSweeper} frees them.
+   */
   synchronized void changeNodeId() {
     node = stamps.nextLong();
   }
@@ -97,10 +117,11 @@ final class BlockTable {
     return byStamp.get(stamp);
   }
 
-  /** Returns a new block that is held, or null if there is no room. */
+  /** Returns a new reserved block, or null if there is no room. */
   @Nullable Block reserve(String key, long size, long usedUs) {
     long offset =
-        allocator.allocate(ReplicaRef.HEADER_BYTES + size); // It may grow, so not under the lock.
+        // Allocate outside the lock: committing more of the region can be slow.
+        allocator.allocate(ReplicaRef.HEADER_BYTES + size);
     if (offset < 0) {
       return null;
     }
@@ -124,6 +145,7 @@ final class BlockTable {
     return true;
   }
 
+  /** Ends the reservation of a writer that has disconnected. */
   synchronized void abandon(Block block) {
     reserved.remove(block);
     abandoned.put(block, System.nanoTime() + GRACE_NS);
@@ -133,7 +155,10 @@ final class BlockTable {
     settled.put(requireNonNull(lruKeys.get(block)), block);
   }
 
-  /** Frees a copy that the index no longer names, when its lease is over. */
+  /**
+   * Frees a copy that has left the index, after a delay. A reserved block is freed when it is
+   * released.
+   */
   synchronized void drop(long stamp, long afterUs) {
     Block block = byStamp.get(stamp);
     if (block == null || reserved.replace(block, true) != null) {
@@ -149,12 +174,15 @@ final class BlockTable {
     }
   }
 
-  /** Frees what is dropped before its lease is over. Its readers move on to the key's new value. */
+  /**
+   * Frees all dropped blocks without waiting for their leases. Their readers retry with the key's
+   * new value.
+   */
   synchronized void freeDropped() {
     List.copyOf(dropped.keySet()).forEach(this::free);
   }
 
-  /** Moves on the copies whose time has come. */
+  /** Frees the dropped blocks, and settles the abandoned ones, whose time is up. */
   synchronized void tick() {
     due(dropped).forEach(this::free);
     for (Block block : due(abandoned)) {
@@ -171,7 +199,7 @@ final class BlockTable {
         .toList();
   }
 
-  /** Frees a copy that no writer holds, unless it has been freed already. */
+  /** Frees a block that is not reserved. Does nothing if it has been freed already. */
   synchronized void free(Block block) {
     if (byStamp.remove(block.copy.stamp(), block)) {
       settled.remove(requireNonNull(lruKeys.remove(block)));
@@ -182,7 +210,9 @@ final class BlockTable {
     }
   }
 
-  /** Returns the next few settled copies, the least recently used first. */
+  /**
+   * Returns up to {@code limit} settled blocks that follow a key, the least recently used first.
+   */
   synchronized List<Map.Entry<LruKey, Block>> after(LruKey lruKey, int limit) {
     List<Map.Entry<LruKey, Block>> page = new ArrayList<>();
     for (Map.Entry<LruKey, Block> next = settled.higherEntry(lruKey);

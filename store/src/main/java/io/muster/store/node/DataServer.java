@@ -19,7 +19,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
-/** A node's data port. Each connection that has proven the secret gets a thread. */
+/** A node's data port. Each authenticated connection is served by a thread of its own. */
 final class DataServer implements Connection.Listener, AutoCloseable {
   private final Function<DataConnection, Runnable> handlers;
   private final Map<DataConnection, Thread> open = new ConcurrentHashMap<>();

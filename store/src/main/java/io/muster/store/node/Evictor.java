@@ -16,14 +16,18 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Makes room on a shelf. It first works out, least recently used first, which copies would have to
- * go for one block to be free, and evicts only those. If no such block can be had, it evicts
- * nothing.
+ * Makes room in a node's pool by evicting values. It first works out, least recently used first,
+ * which copies must go to free one contiguous range, and evicts only those. If no such range can be
+ * freed, it evicts nothing.
  */
 final class Evictor {
+  /** How many entries are fetched from the index at once. */
   private static final int PAGE = 64;
 
-  /** Another writer may take the room, or a reader lease a victim. */
+  /**
+   * How often victims are chosen. An attempt fails if another writer takes the room, or a reader
+   * leases a victim.
+   */
   private static final int MAX_ATTEMPTS = 8;
 
   private final BlockTable blocks;
@@ -34,7 +38,7 @@ final class Evictor {
     this.index = index;
   }
 
-  /** Returns a new block that is held, or null if there is no room even so. */
+  /** Returns a new reserved block, or null if eviction cannot make room for it. */
   synchronized BlockTable.@Nullable Block reserve(String key, long size, long usedUs) {
     blocks.freeDropped();
     for (int attempt = 0; ; attempt++) {
@@ -50,6 +54,10 @@ final class Evictor {
     }
   }
 
+  /**
+   * Frees blocks in a copy of the free list until a gap is large enough, and returns the blocks
+   * that overlap the part of the gap that is needed.
+   */
   private List<BlockTable.Block> chooseVictims(long blockBytes) {
     Allocator allocator = blocks.allocator();
     long needed = allocator.footprint(blockBytes);
@@ -77,7 +85,10 @@ final class Evictor {
     return entry.pinned() || entry.isLeased();
   }
 
-  /** Evicts the whole value, which thus never has fewer copies than were asked for. */
+  /**
+   * Removes the whole value from the index, so that eviction never leaves a value with fewer copies
+   * than were asked for.
+   */
   private void evict(BlockTable.Block block) {
     Index.Change change =
         index.update(
@@ -89,7 +100,9 @@ final class Evictor {
     }
   }
 
-  /** The copies that may go, in the order of their last use as the index has it. */
+  /**
+   * Yields the blocks that may be evicted, in the order of their last use according to the index.
+   */
   private final class LruIterator {
     private final Map<BlockTable.Block, Optional<Entry>> entries = new HashMap<>();
     private BlockTable.LruKey cursor = BlockTable.LruKey.BEFORE_ALL;

@@ -16,12 +16,18 @@ import java.util.Map;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** On the oldest member: strikes off the nodes that are dead, or have been silent for too long. */
+/**
+ * The store's failure detector. On the coordinator, it probes every node, and unregisters those
+ * that are dead or have been silent for too long.
+ */
 final class NodeMonitor implements Runnable {
-  /** For how long a node may take to answer once. */
+  /** How long a node may take to answer one probe. */
   static final Duration PROBE_TIMEOUT = Duration.ofSeconds(2);
 
-  /** Its own pause must not count as a node's silence, so there must have been several misses. */
+  /**
+   * How many probes in a row a silent node must miss. Time alone would not do, because this process
+   * may itself have been paused.
+   */
   private static final int MIN_MISSES = 3;
 
   private record Silence(long sinceNs, int misses) {}
@@ -37,6 +43,7 @@ final class NodeMonitor implements Runnable {
     this.nodes = nodes;
   }
 
+  /** Returns whether this process is the oldest member of Hazelcast's cluster. */
   static boolean isCoordinator(HazelcastSession hazelcast) {
     return hazelcast.memberNames().getFirst().equals(hazelcast.memberName());
   }
@@ -63,6 +70,7 @@ final class NodeMonitor implements Runnable {
     }
   }
 
+  /** Probes a node, and returns why it counts as lost, or null if it does not. */
   private @Nullable String lossCauseOf(NodeInfo info, NodeLink link) {
     if (!info.member().isEmpty() && !hazelcast.memberNames().contains(info.member())) {
       return "has left the index's cluster";

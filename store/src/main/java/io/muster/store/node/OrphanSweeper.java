@@ -5,7 +5,10 @@ import io.muster.store.index.Index;
 import java.util.List;
 import java.util.Map;
 
-/** Goes round a shelf, and frees the copies that a client left behind when it died. */
+/**
+ * Frees the blocks that the index does not refer to, such as those of a client that died in a put.
+ * Each run checks one page of the table.
+ */
 final class OrphanSweeper implements Runnable {
   private static final int COPIES_PER_RUN = 500;
 

@@ -16,8 +16,8 @@ import java.util.concurrent.TimeUnit;
 import java.util.stream.Collectors;
 
 /**
- * On the oldest member: takes the copies on nodes that have left out of the index, and makes new
- * ones. It goes through all keys when the nodes change, and now and then for what else was lost.
+ * On the coordinator, removes the copies of lost nodes from the index, and writes new ones. It
+ * scans all keys whenever the list of nodes changes, and every 30 s for copies lost in other ways.
  */
 final class ReplicaRepair implements Runnable {
   private static final long PERIOD_NS = TimeUnit.SECONDS.toNanos(30);
@@ -29,16 +29,17 @@ final class ReplicaRepair implements Runnable {
   private final ValueReader reader;
   private final ValueWriter writer;
 
-  /** The nodes for which the last pass was complete. */
+  /** The nodes that were listed during the last scan, or none if that scan has to be repeated. */
   private Set<Long> repairedFor = Set.of();
 
+  /** When the last scan ended. */
   private long repairedNs;
 
   ReplicaRepair(HazelcastSession hazelcast, Index index, NodeLinks nodes) {
     this.hazelcast = hazelcast;
     this.index = index;
     this.nodes = nodes;
-    // It does not wait for a node that fails, but comes back in the next pass.
+    // With no timeout, a failing node does not hold up the scan. The next scan tries again.
     reader = new ValueReader(index, nodes, Duration.ZERO);
     writer = new ValueWriter(index, nodes, Duration.ZERO);
   }
@@ -67,7 +68,7 @@ final class ReplicaRepair implements Runnable {
     repairedNs = System.nanoTime();
   }
 
-  /** Returns false if it is worth trying again soon. */
+  /** Restores a key's copies. Returns false if it failed in a way that is worth retrying soon. */
   private boolean repair(String key) {
     try {
       var _ =

@@ -10,7 +10,7 @@ import java.io.IOException;
 import java.lang.System.Logger.Level;
 import org.jspecify.annotations.Nullable;
 
-/** Answers the {@link RequestType}s on one connection, until that ends. */
+/** Answers the requests on one connection until it ends. {@link RequestType} describes them. */
 final class RequestHandler implements Runnable {
 
   private final BlockTable blocks;
@@ -84,7 +84,10 @@ final class RequestHandler implements Runnable {
     return answer;
   }
 
-  /** Nothing keeps the copy meanwhile, so that a reader who stalls holds no memory. */
+  /**
+   * Sends part of a copy, and returns whether the copy outlasted the read. The block is not locked
+   * meanwhile, so a stalled reader holds no memory.
+   */
   private boolean read(BlockTable.@Nullable Block block, long offset, long length)
       throws IOException {
     if (block == null) {

@@ -19,7 +19,8 @@ final class SharedRegion implements Region {
 
   SharedRegion(String folderName, long size) throws IOException {
     folder = SharedMemory.createFolder(folderName);
-    // For a program that does not close its store. After a kill, the next node to look sweeps it.
+    // This covers a program that does not close its store. After a kill, the next node that starts
+    // or sees the death removes the folder.
     folder.toFile().deleteOnExit();
     folder.resolve(PoolMapping.FILE).toFile().deleteOnExit();
     try {
@@ -38,7 +39,8 @@ final class SharedRegion implements Region {
   }
 
   /**
-   * Writes through the file, where a lack of room is an error. Through the mapping it is SIGBUS.
+   * Allocates the pages by writing zeros to the file. A full file system fails such a write with an
+   * exception, whereas a write through the mapping would raise SIGBUS.
    */
   @Override
   public boolean commit(long offset, long length) {

@@ -23,9 +23,11 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * This process's pool in the store: its memory, its data port, and its entry in the list of nodes.
+ * The node that this process runs: its pool, its data port, its record in the index and its
+ * background tasks.
  */
 public final class StoreNode implements AutoCloseable {
+  /** The pause between runs of the coordinator's tasks. The other tasks run half as often. */
   private static final Duration PERIOD = Duration.ofMillis(500);
 
   private final HazelcastSession hazelcast;
@@ -37,12 +39,16 @@ public final class StoreNode implements AutoCloseable {
   private final long capacity;
   private final DataServer server;
   private final List<PeriodicTask> tasks = new ArrayList<>();
+
+  /** The links of the {@link NodeMonitor}, which have a shorter timeout than the client's. */
   private final NodeLinks probeLinks;
+
+  /** This process's name in Hazelcast's cluster when the node's id was drawn. */
   private volatile String member;
 
   /**
-   * Starts to contribute this many bytes. If the process is a member, it also takes its turn as the
-   * oldest.
+   * Starts a node with a pool of this many bytes. A Hazelcast member also starts the coordinator's
+   * tasks, which are idle until it is the oldest member.
    */
   public StoreNode(
       HazelcastSession hazelcast,
@@ -74,7 +80,8 @@ public final class StoreNode implements AutoCloseable {
     }
     probeLinks =
         new NodeLinks(index, info -> new NodeLink(info, loop, NodeMonitor.PROBE_TIMEOUT, false));
-    // One that was struck off while it was paused comes back so, and its old copies are swept.
+    // A node that was unregistered while it was paused returns by registering again. Its old copies
+    // have left the index by then, and are swept.
     tasks.add(new PeriodicTask("registration", PERIOD.multipliedBy(2), this::register));
     tasks.add(
         new PeriodicTask("sweeper", PERIOD.multipliedBy(2), new OrphanSweeper(blocks, index)));
@@ -109,7 +116,8 @@ public final class StoreNode implements AutoCloseable {
 
   /** Lists this node in the index. */
   public void register() {
-    // A member is renamed when it returns from a split, in which it swept by an index with holes.
+    // Hazelcast renames a member that returns from a network partition. While it was cut off, it
+    // saw only part of the index and may have swept live copies, so it must return as a new node.
     if (!member.equals(hazelcast.memberName())) {
       blocks.changeNodeId();
       member = hazelcast.memberName();
@@ -117,9 +125,7 @@ public final class StoreNode implements AutoCloseable {
     index.register(info());
   }
 
-  /**
-   * Takes this node off the list, at the first attempt or not at all. The index is closed after it.
-   */
+  /** Stops the node, and closes the index, so that unregistering is tried only once. */
   @Override
   public void close() {
     tasks.forEach(PeriodicTask::stop);
@@ -128,14 +134,17 @@ public final class StoreNode implements AutoCloseable {
     try {
       index.unregister(info());
     } catch (IllegalStateException away) {
-      // The oldest node will find this one gone.
+      // The coordinator will find that this node has gone.
     }
     probeLinks.close();
     server.close();
     region.close();
   }
 
-  /** Waits for the threads, which may be stuck until the index and the links have been closed. */
+  /**
+   * Waits for the background tasks. Call it after closing the index and the links, on which they
+   * may be blocked.
+   */
   public void awaitClosed() {
     tasks.forEach(PeriodicTask::close);
   }
