@@ -36,11 +36,17 @@ final class Arguments {
     return ranks;
   }
 
-  static Blocks blocks(String name, long @Nullable [] counts, int size) {
-    if (counts == null || counts.length != size) {
+  /** Returns a program's counts. Null becomes an empty array, which {@link #blocks} refuses. */
+  static long[] given(long @Nullable [] counts) {
+    return counts == null ? new long[0] : counts;
+  }
+
+  static Blocks blocks(String name, long[] counts, int size) {
+    if (counts.length != size) {
       throw new IllegalArgumentException(
           "The %s are %s. Give one count for each of the %d slots, empty ones too."
-              .formatted(name, counts == null ? "null" : counts.length + " numbers", size));
+              .formatted(
+                  name, counts.length == 0 ? "null or empty" : counts.length + " numbers", size));
     }
     long total = 0;
     for (long count : counts) {

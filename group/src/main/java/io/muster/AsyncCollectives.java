@@ -1,7 +1,6 @@
 package io.muster;
 
-import static io.muster.CallFactory.Split.BY_COUNTS;
-import static io.muster.CallFactory.Split.EVEN;
+import static io.muster.Arguments.given;
 
 import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
@@ -57,52 +56,52 @@ public final class AsyncCollectives {
 
   /** Starts {@link ProcessGroup#allGather(Tensor, Tensor)}. */
   public Work<Outcome> allGather(Tensor in, Tensor out) {
-    return start(calls.allGather(in, out, EVEN, null));
+    return start(calls.allGather(in, out, null));
   }
 
   /** Starts {@link ProcessGroup#allGather(Tensor, Tensor, long[])}. */
   public Work<Outcome> allGather(Tensor in, Tensor out, long[] counts) {
-    return start(calls.allGather(in, out, BY_COUNTS, counts));
+    return start(calls.allGather(in, out, given(counts)));
   }
 
   /** Starts {@link ProcessGroup#reduceScatter(Tensor, Tensor, ReduceOp)}. */
   public Work<Outcome> reduceScatter(Tensor in, Tensor out, ReduceOp op) {
-    return start(calls.reduceScatter(in, out, op, EVEN, null));
+    return start(calls.reduceScatter(in, out, op, null));
   }
 
   /** Starts {@link ProcessGroup#reduceScatter(Tensor, Tensor, ReduceOp, long[])}. */
   public Work<Outcome> reduceScatter(Tensor in, Tensor out, ReduceOp op, long[] counts) {
-    return start(calls.reduceScatter(in, out, op, BY_COUNTS, counts));
+    return start(calls.reduceScatter(in, out, op, given(counts)));
   }
 
   /** Starts {@link ProcessGroup#gather(Tensor, Tensor, int)}. */
   public Work<Outcome> gather(Tensor in, @Nullable Tensor out, int root) {
-    return start(calls.gather(in, out, root, EVEN, null));
+    return start(calls.gather(in, out, root, null));
   }
 
   /** Starts {@link ProcessGroup#gather(Tensor, Tensor, int, long[])}. */
   public Work<Outcome> gather(Tensor in, @Nullable Tensor out, int root, long[] counts) {
-    return start(calls.gather(in, out, root, BY_COUNTS, counts));
+    return start(calls.gather(in, out, root, given(counts)));
   }
 
   /** Starts {@link ProcessGroup#scatter(Tensor, Tensor, int)}. */
   public Work<Outcome> scatter(@Nullable Tensor in, Tensor out, int root) {
-    return start(calls.scatter(in, out, root, EVEN, null));
+    return start(calls.scatter(in, out, root, null));
   }
 
   /** Starts {@link ProcessGroup#scatter(Tensor, Tensor, int, long[])}. */
   public Work<Outcome> scatter(@Nullable Tensor in, Tensor out, int root, long[] counts) {
-    return start(calls.scatter(in, out, root, BY_COUNTS, counts));
+    return start(calls.scatter(in, out, root, given(counts)));
   }
 
   /** Starts {@link ProcessGroup#allToAll(Tensor, Tensor)}. */
   public Work<Outcome> allToAll(Tensor in, Tensor out) {
-    return start(calls.allToAll(in, out, EVEN, null, null));
+    return start(calls.allToAll(in, out, null, null));
   }
 
   /** Starts {@link ProcessGroup#allToAll(Tensor, long[], Tensor, long[])}. */
   public Work<Outcome> allToAll(Tensor in, long[] sendCounts, Tensor out, long[] recvCounts) {
-    return start(calls.allToAll(in, out, BY_COUNTS, sendCounts, recvCounts));
+    return start(calls.allToAll(in, out, given(sendCounts), given(recvCounts)));
   }
 
   /**

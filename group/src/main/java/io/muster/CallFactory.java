@@ -33,17 +33,13 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>A blocking call gives its operation back by {@code recycle}, and the next call takes it. So a
  * loop of blocking calls leaves no garbage.
+ *
+ * <p>Counts that are null divide a tensor evenly. A program's own counts go through {@link
+ * Arguments#given}, so that they are never null here.
  */
 final class CallFactory {
   /** Stands for the op in the signature of a collective that reduces nothing. */
   private static final ReduceOp NO_OP = ReduceOp.SUM;
-
-  /** How a tensor is divided into one block for each slot. */
-  enum Split {
-    EVEN,
-    /** By the counts that the program has passed, which may wrongly be null. */
-    BY_COUNTS
-  }
 
   private final Supplier<GroupHandle> handle;
   private final SignatureCache signatures = new SignatureCache();
@@ -133,21 +129,20 @@ final class CallFactory {
     }
   }
 
-  CollectiveOp allGather(Tensor in, Tensor out, Split split, long @Nullable [] counts) {
-    return gathering(Kind.ALL_GATHER, in, out, NO_ROOT, split, counts);
+  CollectiveOp allGather(Tensor in, Tensor out, long @Nullable [] counts) {
+    return gathering(Kind.ALL_GATHER, in, out, NO_ROOT, counts);
   }
 
-  CollectiveOp gather(
-      Tensor in, @Nullable Tensor out, int root, Split split, long @Nullable [] counts) {
-    return gathering(Kind.GATHER, in, out, root, split, counts);
+  CollectiveOp gather(Tensor in, @Nullable Tensor out, int root, long @Nullable [] counts) {
+    return gathering(Kind.GATHER, in, out, root, counts);
   }
 
   private CollectiveOp gathering(
-      Kind kind, Tensor in, @Nullable Tensor out, int root, Split split, long @Nullable [] counts) {
+      Kind kind, Tensor in, @Nullable Tensor out, int root, long @Nullable [] counts) {
     try {
       Memory input = Tensors.readable(in);
       Memory output = HostMemory.EMPTY;
-      Signature signature = divided(kind, in, NO_OP, root, split, counts);
+      Signature signature = divided(kind, in, NO_OP, root, counts);
       if (!kind.isToRoot() || root == rank()) {
         output = Tensors.writable(out);
         Arguments.checkAlike(in, requireNonNull(out));
@@ -159,29 +154,21 @@ final class CallFactory {
     }
   }
 
-  CollectiveOp reduceScatter(
-      Tensor in, Tensor out, ReduceOp op, Split split, long @Nullable [] counts) {
-    return scattering(Kind.REDUCE_SCATTER, in, out, op, NO_ROOT, split, counts);
+  CollectiveOp reduceScatter(Tensor in, Tensor out, ReduceOp op, long @Nullable [] counts) {
+    return scattering(Kind.REDUCE_SCATTER, in, out, op, NO_ROOT, counts);
   }
 
-  CollectiveOp scatter(
-      @Nullable Tensor in, Tensor out, int root, Split split, long @Nullable [] counts) {
-    return scattering(Kind.SCATTER, in, out, NO_OP, root, split, counts);
+  CollectiveOp scatter(@Nullable Tensor in, Tensor out, int root, long @Nullable [] counts) {
+    return scattering(Kind.SCATTER, in, out, NO_OP, root, counts);
   }
 
   private CollectiveOp scattering(
-      Kind kind,
-      @Nullable Tensor in,
-      Tensor out,
-      ReduceOp op,
-      int root,
-      Split split,
-      long @Nullable [] counts) {
+      Kind kind, @Nullable Tensor in, Tensor out, ReduceOp op, int root, long @Nullable [] counts) {
     try {
       Memory input = HostMemory.EMPTY;
       Memory output = Tensors.writable(out);
       Reducer.check(out.dtype(), op);
-      Signature signature = divided(kind, out, op, root, split, counts);
+      Signature signature = divided(kind, out, op, root, counts);
       if (!kind.isFromRoot() || root == rank()) {
         input = Tensors.readable(in);
         Arguments.checkAlike(requireNonNull(in), out);
@@ -195,17 +182,17 @@ final class CallFactory {
 
   /** Returns the signature of a call in which {@code block} is this rank's part of a whole. */
   private Signature divided(
-      Kind kind, Tensor block, ReduceOp op, int root, Split split, long @Nullable [] counts) {
+      Kind kind, Tensor block, ReduceOp op, int root, long @Nullable [] counts) {
     int size = size();
     if (kind.isFromRoot() || kind.isToRoot()) {
       Arguments.checkRank("root", root, size);
     }
-    if (split == Split.EVEN) {
+    if (counts == null) {
       return signatures.of(kind, block.dtype(), block.count() * size, size, op, root);
     }
     Signature signature = signatures.divided(kind, block.dtype(), counts, size, op, root);
     String role = kind.dividesInput() ? "output" : "input";
-    Arguments.checkCount(role, block, requireNonNull(counts)[rank()], "this rank's count");
+    Arguments.checkCount(role, block, counts[rank()], "this rank's count");
     return signature;
   }
 
@@ -215,18 +202,14 @@ final class CallFactory {
   }
 
   CollectiveOp allToAll(
-      Tensor in,
-      Tensor out,
-      Split split,
-      long @Nullable [] sendCounts,
-      long @Nullable [] recvCounts) {
+      Tensor in, Tensor out, long @Nullable [] sendCounts, long @Nullable [] recvCounts) {
     try {
       Memory input = Tensors.readable(in);
       Memory output = Tensors.writable(out);
       Arguments.checkAlike(in, out);
       Arguments.checkApart(input, output);
       Signature signature =
-          split == Split.EVEN
+          sendCounts == null || recvCounts == null
               ? evenAllToAll(in, out)
               : unevenAllToAll(in, sendCounts, out, recvCounts);
       return newCollective().set(signature, input, output);
@@ -246,8 +229,7 @@ final class CallFactory {
     return signatures.of(Kind.ALL_TO_ALL, in.dtype(), in.count(), size, NO_OP, NO_ROOT);
   }
 
-  private Signature unevenAllToAll(
-      Tensor in, long @Nullable [] sendCounts, Tensor out, long @Nullable [] recvCounts) {
+  private Signature unevenAllToAll(Tensor in, long[] sendCounts, Tensor out, long[] recvCounts) {
     Signature signature = signatures.unevenAllToAll(in.dtype(), sendCounts, recvCounts, size());
     Blocks sent = requireNonNull(signature.input());
     Blocks received = requireNonNull(signature.output());

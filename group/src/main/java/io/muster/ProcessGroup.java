@@ -1,7 +1,6 @@
 package io.muster;
 
-import static io.muster.CallFactory.Split.BY_COUNTS;
-import static io.muster.CallFactory.Split.EVEN;
+import static io.muster.Arguments.given;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.Message;
@@ -155,12 +154,12 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Writes each rank's {@code in} to its block of {@code out}. It may be that block itself. */
   public Outcome allGather(Tensor in, Tensor out) {
-    return run(calls.allGather(in, out, EVEN, null));
+    return run(calls.allGather(in, out, null));
   }
 
   /** All-gathers blocks with these counts, which are the same on every rank. */
   public Outcome allGather(Tensor in, Tensor out, long[] counts) {
-    return run(calls.allGather(in, out, BY_COUNTS, counts));
+    return run(calls.allGather(in, out, given(counts)));
   }
 
   /**
@@ -168,34 +167,34 @@ public final class ProcessGroup implements AutoCloseable {
    * that block itself.
    */
   public Outcome reduceScatter(Tensor in, Tensor out, ReduceOp op) {
-    return run(calls.reduceScatter(in, out, op, EVEN, null));
+    return run(calls.reduceScatter(in, out, op, null));
   }
 
   /** Reduce-scatters blocks with these counts, which are the same on every rank. */
   public Outcome reduceScatter(Tensor in, Tensor out, ReduceOp op, long[] counts) {
-    return run(calls.reduceScatter(in, out, op, BY_COUNTS, counts));
+    return run(calls.reduceScatter(in, out, op, given(counts)));
   }
 
   /**
    * Writes each rank's {@code in} to its block of the root's {@code out}. The others' is ignored.
    */
   public Outcome gather(Tensor in, @Nullable Tensor out, int root) {
-    return run(calls.gather(in, out, root, EVEN, null));
+    return run(calls.gather(in, out, root, null));
   }
 
   /** Gathers blocks with these counts, which are the same on every rank. */
   public Outcome gather(Tensor in, @Nullable Tensor out, int root, long[] counts) {
-    return run(calls.gather(in, out, root, BY_COUNTS, counts));
+    return run(calls.gather(in, out, root, given(counts)));
   }
 
   /** Writes this rank's block of the root's {@code in} to {@code out}. The others' is ignored. */
   public Outcome scatter(@Nullable Tensor in, Tensor out, int root) {
-    return run(calls.scatter(in, out, root, EVEN, null));
+    return run(calls.scatter(in, out, root, null));
   }
 
   /** Scatters blocks with these counts, which are the same on every rank. */
   public Outcome scatter(@Nullable Tensor in, Tensor out, int root, long[] counts) {
-    return run(calls.scatter(in, out, root, BY_COUNTS, counts));
+    return run(calls.scatter(in, out, root, given(counts)));
   }
 
   /**
@@ -203,7 +202,7 @@ public final class ProcessGroup implements AutoCloseable {
    * {@code out}. The two must not overlap.
    */
   public Outcome allToAll(Tensor in, Tensor out) {
-    return run(calls.allToAll(in, out, EVEN, null, null));
+    return run(calls.allToAll(in, out, null, null));
   }
 
   /**
@@ -211,7 +210,7 @@ public final class ProcessGroup implements AutoCloseable {
    * expects from it.
    */
   public Outcome allToAll(Tensor in, long[] sendCounts, Tensor out, long[] recvCounts) {
-    return run(calls.allToAll(in, out, BY_COUNTS, sendCounts, recvCounts));
+    return run(calls.allToAll(in, out, given(sendCounts), given(recvCounts)));
   }
 
   /**

@@ -52,7 +52,7 @@ final class SignatureCache {
 
   /** Returns the signature of a call with counts, which are checked. */
   Signature divided(
-      Signature.Kind kind, DType dtype, long @Nullable [] counts, int size, ReduceOp op, int root) {
+      Signature.Kind kind, DType dtype, long[] counts, int size, ReduceOp op, int root) {
     Signature known = withCounts[kind.ordinal()];
     if (known == null
         || known.dtype() != dtype
@@ -66,8 +66,7 @@ final class SignatureCache {
   }
 
   /** Returns the signature of an all-to-all with counts, which are checked. */
-  Signature unevenAllToAll(
-      DType dtype, long @Nullable [] sent, long @Nullable [] received, int size) {
+  Signature unevenAllToAll(DType dtype, long[] sent, long[] received, int size) {
     int index = Signature.Kind.UNEVEN_ALL_TO_ALL.ordinal();
     Signature known = withCounts[index];
     if (known == null
@@ -84,8 +83,8 @@ final class SignatureCache {
     return known;
   }
 
-  private static boolean matches(@Nullable Blocks blocks, long @Nullable [] counts, int size) {
-    return blocks != null && counts != null && counts.length == size && blocks.has(counts);
+  private static boolean matches(@Nullable Blocks blocks, long[] counts, int size) {
+    return blocks != null && counts.length == size && blocks.has(counts);
   }
 
   private static int slotsOf(Signature signature) {

@@ -45,7 +45,12 @@ import org.jspecify.annotations.Nullable;
  * <p>Invariant: from the moment that this rank reports its progress to a ballot until the decision,
  * it is <em>frozen</em>, and commits no collective. So its report stays true.
  */
-abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Monitored {
+abstract class Group
+    implements GroupOperations,
+        Agreement.Host,
+        RevocationState.Host,
+        LeaveProtocol.Host,
+        StallMonitor.Monitored {
   /** The node that runs a group. */
   interface Host {
     /** Returns the root group, whose majority decides whether this rank is still a member. */
@@ -81,16 +86,18 @@ abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Mo
 
   private static final int MAX_CYCLES_BEFORE_REPORT = 32;
 
-  private final NodeContext context;
-  private final Host host;
+  // The two subclasses work with these. Nothing else reads a field of a group.
+  protected final NodeContext context;
+  protected final Host host;
+  protected final JoinRequests joinRequests;
+  protected final GroupLanes lanes;
+  protected final RevocationState revocation;
+  protected final Sequencer sequencer;
+
   private final Identity identity;
   private final ControlSender sender;
   private final Liveness liveness;
-  private final JoinRequests joinRequests;
   private final GroupRecorder recorder;
-  private final GroupLanes lanes;
-  private final RevocationState revocation;
-  private final Sequencer sequencer;
   private final MismatchDetector mismatches;
   private final LeavingPeers leavingPeers;
   private final LeaveProtocol leaveProtocol;
@@ -101,6 +108,11 @@ abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Mo
 
   /** The members of the latest round. The sequencer may still be at an earlier one. */
   private Membership membership;
+
+  /**
+   * The group that the program has made this one of. It is null until then, and in the root group.
+   */
+  private @Nullable Group parent;
 
   private boolean throwsOnFailure;
   private long collectivesCalled;
@@ -132,21 +144,21 @@ abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Mo
     this.sender = sender;
     this.liveness = liveness;
     this.membership = membership;
-    throwsOnFailure = identity.depth == 0 && context.settings().throwsOnFailure();
+    throwsOnFailure =
+        identity.depth == 0 && context.settings().throwsOnFailure(); // Else set when claimed.
     int rank = membership.rankOf(sender.self().incarnation());
     long failureTimeoutNs = context.settings().failureTimeoutNs();
-    PartsHost partsHost = new PartsHost();
     joinRequests = new JoinRequests(context.network(), context.detector());
     recorder = context.newRecorder(identity.name, rank);
     lanes = new GroupLanes(context.links(), identity.id, membership, rank, recorder.traffic());
-    revocation = new RevocationState(identity.depth, partsHost);
+    revocation = new RevocationState(identity.depth, this);
     CollectiveOp.Context hooks =
         new CollectiveOp.Context(joinRequests, revocation, context.clock());
     CollectiveRun run = new CollectiveRun(lanes, membership, hooks, context.detector(), recorder);
     sequencer = new Sequencer(identity.name, run, revocation, recorder, welcome);
     mismatches = new MismatchDetector(sender);
     leavingPeers = new LeavingPeers(sender, lanes);
-    leaveProtocol = new LeaveProtocol(sender, lanes, failureTimeoutNs, partsHost);
+    leaveProtocol = new LeaveProtocol(sender, lanes, failureTimeoutNs, this);
     agreement = new Agreement(sender, liveness, failureTimeoutNs, membership, welcome, this);
   }
 
@@ -157,12 +169,6 @@ abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Mo
 
   /** Notes that a member has said that it will never act in this group again. */
   abstract void onMemberLeft(PeerAddress member, long nowNs);
-
-  /** Implements {@link LeaveProtocol.Host#stopIfDone}. */
-  abstract boolean stopIfDone(boolean needed, long lingeredNs);
-
-  /** Returns whether the program knows of this group. */
-  abstract boolean isClaimed();
 
   // The program's calls.
 
@@ -219,18 +225,13 @@ abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Mo
           } else {
             Group child = host.claimSubgroup(this, ranks);
             child.throwsOnFailure = throwing != null ? throwing : throwsOnFailure;
+            child.parent = this;
             children.add(child);
             making.succeed(child);
           }
         });
     sequencer.submit(earlierCalls);
     return making;
-  }
-
-  /** Adds slots to the view, and starts to wait for their newcomers. */
-  final void beginExtension(int size) {
-    lanes.p2p().growTo(size);
-    sequencer.extendTo(size);
   }
 
   @Override
@@ -253,6 +254,9 @@ abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Mo
       lanes.close(failure::apply);
       sequencer.close();
       leaveProtocol.end();
+      if (parent != null) {
+        parent.children.remove(this);
+      }
     }
   }
 
@@ -304,9 +308,8 @@ abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Mo
     if (!host.isEvicting()) {
       work += agreement.tick(nowNs) ? 1 : 0;
       leavingPeers.acknowledgeBefore(isMember() ? sequencer.sequence() : Long.MAX_VALUE);
-      work += leaveProtocol.tick(nowNs) ? 1 : 0;
+      work += leaveProtocol.tick(sequencer.lastCommitted(), nowNs) ? 1 : 0;
     }
-    children.removeIf(Group::hasStopped);
     return work;
   }
 
@@ -404,6 +407,41 @@ abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Mo
     }
   }
 
+  // What the revocation and the leave protocol ask and tell.
+
+  @Override
+  public final List<RevocationState> subgroupRevocations() {
+    return children.stream().map(child -> child.revocation).toList();
+  }
+
+  @Override
+  public final void onResumed() {
+    sequencer.reopen();
+  }
+
+  @Override
+  public final boolean finishSends(boolean overdue) {
+    if (children.stream().anyMatch(child -> !child.leaveProtocol.flushed().isDone())
+        || !(overdue || lanes.p2p().isIdle())) {
+      return false;
+    }
+    lanes.p2p().close(this::giveUpSend);
+    return true;
+  }
+
+  private RuntimeException giveUpSend(Transfer send) {
+    context.observer().onWarning("Closing, though the " + send + " was never received.");
+    return LeaveProtocol.closedFailure(send);
+  }
+
+  @Override
+  public final List<PeerAddress> livePeers() {
+    return membership.members().values().stream()
+        .filter(member -> !context.isSelf(member) && liveness.health().isUsable(member))
+        .filter(member -> !context.detector().health().hasCrashed(member))
+        .toList();
+  }
+
   // Queries.
 
   @Override
@@ -448,12 +486,9 @@ abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Mo
     return sequencer.usesDevice() || lanes.p2p().usesDevice();
   }
 
-  final boolean isInCollective() {
-    return !sequencer.isIdle();
-  }
-
-  final boolean isExtending() {
-    return sequencer.isExtending();
+  /** Returns whether the program knows of this group. */
+  final boolean isClaimed() {
+    return identity.depth == 0 || parent != null;
   }
 
   final boolean isDeciding() {
@@ -479,18 +514,6 @@ abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Mo
 
   final Identity identity() {
     return identity;
-  }
-
-  final GroupLanes lanes() {
-    return lanes;
-  }
-
-  final JoinRequests joinRequests() {
-    return joinRequests;
-  }
-
-  final RevocationState revocation() {
-    return revocation;
   }
 
   @Override
@@ -521,54 +544,5 @@ abstract class Group implements GroupOperations, Agreement.Host, StallMonitor.Mo
   @Override
   public final boolean isMember() {
     return leaveProtocol.state() == LeaveProtocol.State.MEMBER;
-  }
-
-  /** Answers what the revocation and the leave protocol ask of their group. */
-  private final class PartsHost implements RevocationState.Host, LeaveProtocol.Host {
-    @Override
-    public List<RevocationState> subgroups() {
-      return children.stream().filter(child -> !child.hasStopped()).map(Group::revocation).toList();
-    }
-
-    @Override
-    public void onResumed() {
-      sequencer.reopen();
-    }
-
-    @Override
-    public boolean finishSends(boolean overdue) {
-      if (children.stream().anyMatch(child -> !child.leaveProtocol.flushed().isDone())
-          || !(overdue || lanes.p2p().isIdle())) {
-        return false;
-      }
-      lanes
-          .p2p()
-          .close(
-              send -> {
-                context
-                    .observer()
-                    .onWarning("Closing, though the " + send + " was never received.");
-                return LeaveProtocol.closedFailure(send);
-              });
-      return true;
-    }
-
-    @Override
-    public List<PeerAddress> livePeers() {
-      return membership.members().values().stream()
-          .filter(member -> !context.isSelf(member) && liveness.health().isUsable(member))
-          .filter(member -> !context.detector().health().hasCrashed(member))
-          .toList();
-    }
-
-    @Override
-    public long lastCommitted() {
-      return sequencer.lastCommitted();
-    }
-
-    @Override
-    public boolean stopIfDone(boolean needed, long lingeredNs) {
-      return Group.this.stopIfDone(needed, lingeredNs);
-    }
   }
 }

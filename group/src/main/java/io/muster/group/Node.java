@@ -255,7 +255,7 @@ public final class Node {
     return new RankStatus(
         joined.rank(),
         joined.membership(),
-        joined.revocation().isRevoked(),
+        joined.isRevoked(),
         context.links().transports(),
         stallMonitor.longestWaits(nowNs),
         context.flightRecorder().describeOperations(nowNs),

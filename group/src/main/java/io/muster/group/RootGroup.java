@@ -24,8 +24,6 @@ final class RootGroup extends Group {
   /** How long a rank that leaves waits for a silent member to be dropped. */
   private static final int MAX_FAILURE_TIMEOUTS_TO_LINGER = 3;
 
-  private final NodeContext context;
-  private final Host host;
   private final SubgroupRegistry subgroups;
 
   /** The health that the fields below were worked out from, or null if they are out of date. */
@@ -53,16 +51,14 @@ final class RootGroup extends Group {
     context.links().update(membership, context.nowNs());
     Identity identity = new Identity(GroupLanes.ROOT_GROUP_ID, "", 0);
     super(context, host, identity, context.network(), context.detector(), membership, welcome);
-    this.context = context;
-    this.host = host;
     this.subgroups = subgroups;
   }
 
   /** Adds slots, and starts to wait for their newcomers. */
   void extendTo(int size) {
     requireMember();
-    if (revocation().isRevokedOrRequested()) {
-      throw revocation().failure();
+    if (revocation.isRevokedOrRequested()) {
+      throw revocation.failure();
     }
     int now = view().size();
     if (size < now || size > Ranks.MAX_SIZE) {
@@ -77,7 +73,8 @@ final class RootGroup extends Group {
       }
       extendedAfter = collectivesCalled();
       newSlotsOpen = true;
-      beginExtension(size);
+      lanes.p2p().growTo(size);
+      sequencer.extendTo(size);
     }
   }
 
@@ -85,7 +82,7 @@ final class RootGroup extends Group {
   void onMessage(long peer, MessageType type, Decoder message, long nowNs) {
     int from = membership().rankOf(peer);
     if (from < 0 && type == MessageType.JOIN_REQUEST) {
-      joinRequests().onJoinRequest(peer, message);
+      joinRequests.onJoinRequest(peer, message);
       health = null;
     } else if (from >= 0 && type == MessageType.LEAVE) {
       context.links().onLeaving(membership().address(from));
@@ -128,7 +125,7 @@ final class RootGroup extends Group {
         withoutHandshake.add(member.getKey());
       }
     }
-    for (Candidate candidate : joinRequests().candidates()) {
+    for (Candidate candidate : joinRequests.candidates()) {
       if (candidate.rank() != Candidate.ANY_RANK) {
         present.add(candidate.rank());
       }
@@ -145,9 +142,9 @@ final class RootGroup extends Group {
 
   @Override
   int tick(long nowNs) {
-    if (newSlotsOpen && !isExtending()) {
+    if (newSlotsOpen && !sequencer.isExtending()) {
       newSlotsOpen = false;
-      lanes().p2p().closeEmptySlots();
+      lanes.p2p().closeEmptySlots();
     }
     return super.tick(nowNs);
   }
@@ -155,7 +152,8 @@ final class RootGroup extends Group {
   /** A crash matters only to a collective. Most are ranks that leave at the end of a job. */
   @Override
   boolean hasLossToDecide() {
-    return anyUnreachable || (anyCrashed && (isInCollective() || subgroups.awaitCrashedMember()));
+    return anyUnreachable
+        || (anyCrashed && (!sequencer.isIdle() || subgroups.awaitCrashedMember()));
   }
 
   @Override
@@ -165,24 +163,19 @@ final class RootGroup extends Group {
     }
     super.onDecision(decision, nowNs);
     if (!newSlotsOpen) {
-      lanes().p2p().closeEmptySlots();
+      lanes.p2p().closeEmptySlots();
     }
     subgroups.onRootDecision();
     onHealth(context.detector().health());
   }
 
   @Override
-  boolean stopIfDone(boolean needed, long lingeredNs) {
+  public boolean stopIfDone(boolean needed, long lingeredNs) {
     if ((needed || subgroups.anyClaimed())
         && !context.isFailureTimeouts(MAX_FAILURE_TIMEOUTS_TO_LINGER, lingeredNs)) {
       return false;
     }
     stop(LeaveProtocol::closedFailure);
-    return true;
-  }
-
-  @Override
-  boolean isClaimed() {
     return true;
   }
 
@@ -195,6 +188,10 @@ final class RootGroup extends Group {
   public int syncedRanks() {
     Set<Integer> unsynced = ranksWithoutHandshake;
     return (int) view().active().stream().filter(member -> !unsynced.contains(member)).count();
+  }
+
+  boolean isRevoked() {
+    return revocation.isRevoked();
   }
 
   int ranksOnThisMachine() {

@@ -61,8 +61,6 @@ final class Subgroup extends Group {
     }
   }
 
-  private final NodeContext context;
-  private final Host host;
   private final SubgroupDescriptor descriptor;
   private final Control control;
 
@@ -70,7 +68,6 @@ final class Subgroup extends Group {
   private final Set<PeerAddress> unconfirmed = new LinkedHashSet<>();
 
   private long nextOpenNs;
-  private boolean claimed;
 
   /** Whether a member of the latest round has gone. */
   private boolean anyGone;
@@ -79,8 +76,6 @@ final class Subgroup extends Group {
     Control own = new Control(context.network(), descriptor.key());
     Identity identity = new Identity(descriptor.key().id(), descriptor.name(), descriptor.depth());
     super(context, host, identity, own, own, descriptor.membership(), null);
-    this.context = context;
-    this.host = host;
     this.descriptor = descriptor;
     control = own;
     unconfirmed.addAll(descriptor.membership().members().values());
@@ -91,15 +86,6 @@ final class Subgroup extends Group {
 
   SubgroupDescriptor descriptor() {
     return descriptor;
-  }
-
-  void claim() {
-    claimed = true;
-  }
-
-  @Override
-  boolean isClaimed() {
-    return claimed;
   }
 
   private boolean isUsable(PeerAddress member) {
@@ -117,7 +103,7 @@ final class Subgroup extends Group {
   void onMessage(long peer, MessageType type, Decoder message, long nowNs) {
     int from = membership().rankOf(peer);
     if (from >= 0 && type != MessageType.LEFT && unconfirmed.remove(membership().address(from))) {
-      lanes().clearToSend(membership().address(from));
+      lanes.clearToSend(membership().address(from));
     }
     if (type == MessageType.SUBGROUP_OPEN) {
       control.send(peer, Encoder.of(MessageType.SUBGROUP_OPEN_ACK));
@@ -127,7 +113,7 @@ final class Subgroup extends Group {
 
   @Override
   void onMemberLeft(PeerAddress member, long nowNs) {
-    lanes().onLeft(member);
+    lanes.onLeft(member);
     markGone(member);
   }
 
@@ -161,7 +147,7 @@ final class Subgroup extends Group {
    * drop.
    */
   boolean awaitsCrashedMember() {
-    if (!isInCollective() && !isDeciding()) {
+    if (sequencer.isIdle() && !isDeciding()) {
       return false;
     }
     for (PeerAddress member : membership().members().values()) {
@@ -182,7 +168,7 @@ final class Subgroup extends Group {
 
   @Override
   boolean hasLossToDecide() {
-    return anyGone && isInCollective();
+    return anyGone && !sequencer.isIdle();
   }
 
   /**
@@ -190,12 +176,12 @@ final class Subgroup extends Group {
    * no verdict or message that the program would meet if it claimed it.
    */
   boolean isAbandoned() {
-    return !claimed
+    return !isClaimed()
         && anyGone
         && isMember()
         && membership().round() == 0
         && !isDeciding()
-        && !lanes().p2p().holdsMessages()
+        && !lanes.p2p().holdsMessages()
         && membership().members().values().stream()
             .allMatch(member -> context.isSelf(member) || !isUsable(member));
   }
@@ -207,7 +193,7 @@ final class Subgroup extends Group {
 
   /** The node lives on, so a subgroup lingers for as long as it is needed. */
   @Override
-  boolean stopIfDone(boolean needed, long lingeredNs) {
+  public boolean stopIfDone(boolean needed, long lingeredNs) {
     if (!needed) {
       for (PeerAddress member : membership().members().values()) {
         control.send(member.incarnation(), Encoder.of(MessageType.LEFT));

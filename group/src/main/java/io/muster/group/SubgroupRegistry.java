@@ -3,7 +3,6 @@ package io.muster.group;
 import io.muster.core.internal.Fingerprints;
 import io.muster.elastic.Membership;
 import io.muster.elastic.MessageType;
-import io.muster.group.SubgroupDescriptor.Key;
 import io.muster.group.diagnostics.FlightRecorder;
 import io.muster.group.membership.LeaveProtocol;
 import io.muster.transport.PeerAddress;
@@ -27,13 +26,13 @@ import java.util.stream.Stream;
 final class SubgroupRegistry {
   private final NodeContext context;
   private final Group.Host host;
-  private final Map<Key, Subgroup> byKey = new LinkedHashMap<>();
+  private final Map<SubgroupDescriptor.Key, Subgroup> byKey = new LinkedHashMap<>();
 
   /** How many of each family the program has made. Those that are not open have been closed. */
   private final Map<Long, Integer> made = new HashMap<>();
 
   /** The subgroups that this rank has left without the program ever claiming them. */
-  private final Set<Key> leftUnclaimed = new HashSet<>();
+  private final Set<SubgroupDescriptor.Key> leftUnclaimed = new HashSet<>();
 
   /** The values of {@link #byKey}, for the loops of the data path. */
   private Subgroup[] open = new Subgroup[0];
@@ -61,7 +60,8 @@ final class SubgroupRegistry {
         members.put(slot, member);
       }
     }
-    Key key = new Key(family, made.merge(family, 1, Integer::sum) - 1);
+    SubgroupDescriptor.Key key =
+        new SubgroupDescriptor.Key(family, made.merge(family, 1, Integer::sum) - 1);
     Subgroup subgroup = byKey.get(key);
     if (subgroup == null) {
       String name = "subgroup " + ranks + (parent.name().isEmpty() ? "" : " of " + parent.name());
@@ -76,7 +76,6 @@ final class SubgroupRegistry {
                   host.root().membership().round(),
                   new Membership(0, 0, 0, ranks.size(), members)));
     }
-    subgroup.claim();
     return subgroup;
   }
 
@@ -89,7 +88,7 @@ final class SubgroupRegistry {
 
   /** Takes a {@link MessageType#SUBGROUP} message from a member of the root group. */
   void onMessage(long peer, Decoder message, long nowNs) {
-    Key key = Key.decode(message);
+    SubgroupDescriptor.Key key = SubgroupDescriptor.Key.decode(message);
     MessageType type = message.getEnum(MessageType.class);
     Subgroup subgroup = byKey.get(key);
     if (subgroup == null && (hasLeft(key) || !host.root().isMember())) {
@@ -110,7 +109,7 @@ final class SubgroupRegistry {
     }
   }
 
-  private boolean hasLeft(Key key) {
+  private boolean hasLeft(SubgroupDescriptor.Key key) {
     Subgroup subgroup = byKey.get(key);
     return subgroup != null
         ? !subgroup.isMember()
@@ -119,7 +118,7 @@ final class SubgroupRegistry {
 
   /** Returns whether the program can no longer claim it: the parent was closed or revoked first. */
   private boolean isOrphan(SubgroupDescriptor descriptor) {
-    Key key = descriptor.parent();
+    SubgroupDescriptor.Key key = descriptor.parent();
     Group parent = key == null ? host.root() : byKey.get(key);
     return (key == null ? !host.root().isMember() : hasLeft(key))
         || (parent != null && parent.membership().generation() > descriptor.parentGeneration());
@@ -165,7 +164,7 @@ final class SubgroupRegistry {
   }
 
   boolean anyClaimed() {
-    return any(Subgroup::isClaimed);
+    return any(Group::isClaimed);
   }
 
   /** Returns whether any open subgroup passes a test. Unlike a stream, it leaves no garbage. */

@@ -135,6 +135,9 @@ final class JobStatus {
     if (!status.history().isEmpty()) {
       lines.add("  last: " + status.history().getLast());
     }
+    if (!status.events().isEmpty()) {
+      lines.add("  protocol: " + status.events().getLast());
+    }
   }
 
   String toJson() {
@@ -159,6 +162,7 @@ final class JobStatus {
       fields.put("transports", status.transports());
       fields.put("current", status.waits().stream().map(JobStatus::toMap).toList());
       fields.put("history", status.history());
+      fields.put("events", status.events());
     }
     return fields;
   }

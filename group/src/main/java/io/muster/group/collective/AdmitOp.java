@@ -3,7 +3,6 @@ package io.muster.group.collective;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
-import io.muster.core.internal.Fingerprints;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.elastic.Admission;
@@ -22,22 +21,6 @@ public final class AdmitOp extends CollectiveOp {
   private static final Signature ANY_FLAG =
       Signature.whole(Signature.Kind.ALL_REDUCE, DType.BOOL, 1, ReduceOp.MAX, Signature.NO_ROOT);
 
-  private record Label(Admission admission) implements CallLabel {
-    @Override
-    public long fingerprint() {
-      long digest = admission.kind().ordinal();
-      for (int slot : admission.slots()) {
-        digest = Fingerprints.mix(digest, slot);
-      }
-      return digest;
-    }
-
-    @Override
-    public String toString() {
-      return admission.toString();
-    }
-  }
-
   private final Admission admission;
   private final byte[] flag = new byte[1];
   private List<Integer> admitted = List.of();
@@ -45,7 +28,7 @@ public final class AdmitOp extends CollectiveOp {
   public AdmitOp(Admission admission) {
     this.admission = admission;
     Memory memory = new HostMemory(MemorySegment.ofArray(flag));
-    set(ANY_FLAG, memory, memory).as(new Label(admission));
+    set(ANY_FLAG, memory, memory).as(CallLabel.of(admission.toString()));
   }
 
   /** Returns the ranks that a call which has ended has admitted. */

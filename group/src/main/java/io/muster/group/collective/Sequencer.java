@@ -318,10 +318,6 @@ public final class Sequencer implements AutoCloseable {
     return current;
   }
 
-  public CollectiveState state() {
-    return run.state();
-  }
-
   public boolean isIdle() {
     return current == null;
   }

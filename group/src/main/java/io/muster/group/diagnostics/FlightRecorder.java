@@ -29,73 +29,37 @@ public final class FlightRecorder {
     RECV
   }
 
-  private record Event(String groupName, String text, long timeNs) {}
+  private record Event(String groupName, String text, long timeNs) {
+    String describe(long nowNs) {
+      String where = groupName.isEmpty() ? "" : " in " + groupName;
+      return Durations.approximate(nowNs - timeNs) + " ago" + where + ", " + text;
+    }
+  }
 
-  /** One operation that has ended. It will be overwritten, so read it at once. */
-  public static final class Entry {
-    private String groupName = "";
-    private int rank;
+  /** One operation that has ended. Entries are overwritten in turn. */
+  private static final class Entry {
+    String groupName = "";
+    int rank;
 
     /** A collective's {@link CollectiveOp#description}, or a {@link Direction}. */
-    private Object call = "";
+    Object call = "";
 
-    private int peer;
-    private int tag;
-    private long sequence;
-    private long bytes;
-    private long startNs;
-    private @Nullable Class<?> failure;
+    int peer;
+    int tag;
+    long sequence;
+    long bytes;
+    long startNs;
+    @Nullable Class<?> failure;
 
-    /** Returns the name of the subgroup, which is empty for the root group. */
-    public String group() {
-      return groupName;
-    }
-
-    /** Returns this rank's number in that group. */
-    public int rank() {
-      return rank;
-    }
-
-    public boolean isCollective() {
-      return !(call instanceof Direction);
-    }
-
-    /** Returns the name of the method that was called. */
-    public String method() {
-      return isCollective() ? call().split("[( ]", 2)[0] : call == Direction.SEND ? "send" : "recv";
-    }
-
-    /** Returns the call, with its arguments. */
-    public String call() {
-      return isCollective()
-          ? abbreviate(call.toString())
-          : Transfer.describe(call == Direction.SEND, peer, tag);
-    }
-
-    /** Returns a collective's sequence number, which is the same on every rank; else -1. */
-    public long sequence() {
-      return sequence;
-    }
-
-    public long bytes() {
-      return bytes;
-    }
-
-    public long startNs() {
-      return startNs;
-    }
-
-    /** Returns the name of the exception that it threw, if it did. */
-    public @Nullable String failure() {
-      return failure == null ? null : failure.getSimpleName();
-    }
-
-    String describe(long nowNs) {
-      return nameOf(call(), sequence, groupName)
-          + ", begun "
-          + Durations.approximate(nowNs - startNs)
-          + " ago"
-          + (failure == null ? "" : ", which threw " + failure());
+    OperationRecord toRecord() {
+      boolean isCollective = !(call instanceof Direction);
+      boolean isSend = call == Direction.SEND;
+      String text =
+          isCollective ? abbreviate(call.toString()) : Transfer.describe(isSend, peer, tag);
+      String method = isCollective ? text.split("[( ]", 2)[0] : isSend ? "send" : "recv";
+      String thrown = failure == null ? null : failure.getSimpleName();
+      return new OperationRecord(
+          groupName, rank, isCollective, method, text, sequence, bytes, startNs, thrown);
     }
   }
 
@@ -110,13 +74,6 @@ public final class FlightRecorder {
   /** Shortens a text that a program has supplied, so that messages stay within their limits. */
   public static String abbreviate(String text) {
     return text.length() > MAX_TEXT_CHARS ? text.substring(0, MAX_TEXT_CHARS) + "..." : text;
-  }
-
-  /** Returns how an operation is named in messages, such as "barrier() #7 in subgroup [0, 2]". */
-  static String nameOf(String call, long sequence, String groupName) {
-    return call
-        + (sequence < 0 ? "" : " #" + sequence)
-        + (groupName.isEmpty() ? "" : " in " + groupName);
   }
 
   @SuppressWarnings("ReferenceEquality")
@@ -154,8 +111,8 @@ public final class FlightRecorder {
   }
 
   /** Returns the operation that ended last, if any has. */
-  @Nullable Entry last() {
-    return operationCount == 0 ? null : entryAt(operationCount - 1);
+  @Nullable OperationRecord last() {
+    return operationCount == 0 ? null : entryAt(operationCount - 1).toRecord();
   }
 
   private Entry entryAt(long index) {
@@ -165,18 +122,12 @@ public final class FlightRecorder {
   /** Describes the recorded operations, with the latest last. */
   public List<String> describeOperations(long nowNs) {
     return LongStream.range(Math.max(0, operationCount - MAX_OPERATIONS), operationCount)
-        .mapToObj(index -> entryAt(index).describe(nowNs))
+        .mapToObj(index -> entryAt(index).toRecord().describe(nowNs))
         .toList();
   }
 
   /** Describes the recorded protocol events, with the latest last. */
   public List<String> describeEvents(long nowNs) {
-    return events.stream()
-        .map(
-            event ->
-                nameOf(Durations.approximate(nowNs - event.timeNs) + " ago", -1, event.groupName)
-                    + ", "
-                    + event.text)
-        .toList();
+    return events.stream().map(event -> event.describe(nowNs)).toList();
   }
 }

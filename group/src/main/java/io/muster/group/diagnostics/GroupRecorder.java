@@ -67,7 +67,7 @@ public final class GroupRecorder implements Operation.Recorder, CollectiveListen
   @Override
   public void onStart(Operation<?> operation) {
     operation.start(this);
-    Consumer<FlightRecorder.Entry> onEnd = observer.onStart();
+    Consumer<OperationRecord> onEnd = observer.onStart();
     // Unless someone is tracing, the operation gets its start time after it has sent its first
     // frames, from a reading of the clock that is needed anyway.
     if (onEnd != null) {

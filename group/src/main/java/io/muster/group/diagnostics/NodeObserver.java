@@ -16,7 +16,7 @@ public interface NodeObserver {
   }
 
   /** An operation starts. Returns what is to be told of its end, or null if nobody is tracing. */
-  default @Nullable Consumer<FlightRecorder.Entry> onStart() {
+  default @Nullable Consumer<OperationRecord> onStart() {
     return null;
   }
 

@@ -51,7 +51,7 @@ public final class StallMonitor {
    */
   public record Wait(Monitored group, Operation<?> operation, long sequence, long waitedNs) {
     private String name() {
-      return FlightRecorder.nameOf(
+      return OperationRecord.nameOf(
           FlightRecorder.abbreviate(operation.toString()), sequence, group.name());
     }
 
@@ -195,7 +195,7 @@ public final class StallMonitor {
     return new OperationTimeoutException(
         "The %s timed out after %s.%s Check that the other side %s with this tag, or raise MUSTER_TIMEOUT."
             .formatted(
-                FlightRecorder.nameOf(transfer.toString(), -1, group.name()),
+                OperationRecord.nameOf(transfer.toString(), -1, group.name()),
                 Durations.format(timeoutNs),
                 activitiesOf(group, missing, nowNs),
                 transfer.isSend() ? "receives" : "sends"),
@@ -223,7 +223,7 @@ public final class StallMonitor {
   /** Returns what this rank is doing and last did, as the end of a sentence about it. */
   public String activity(long nowNs) {
     List<Wait> waits = waits(nowNs);
-    FlightRecorder.Entry last = flightRecorder.last();
+    OperationRecord last = flightRecorder.last();
     return (waits.isEmpty() ? "is in no operation" : waits.getFirst().describe())
         + (waits.size() > 1 ? " (one of " + waits.size() + " operations)" : "")
         + ", and "

@@ -30,9 +30,6 @@ public final class LeaveProtocol {
     /** Returns the other members that are not known to be lost. */
     List<PeerAddress> livePeers();
 
-    /** Returns the number of the last collective that ended with a result here. */
-    long lastCommitted();
-
     /**
      * Stops the group if this rank need not stay any longer, and returns whether it did.
      *
@@ -96,12 +93,16 @@ public final class LeaveProtocol {
     acknowledged.add(peer);
   }
 
-  /** Moves on as far as it can, and returns whether the state has changed. */
-  public boolean tick(long nowNs) {
+  /**
+   * Moves on as far as it can, and returns whether the state has changed.
+   *
+   * @param lastCommitted the number of the last collective that ended with a result here
+   */
+  public boolean tick(long lastCommitted, long nowNs) {
     return switch (state) {
       case MEMBER, LEFT -> false;
       case FLUSHING -> flush(nowNs);
-      case LINGERING -> linger(nowNs);
+      case LINGERING -> linger(lastCommitted, nowNs);
     };
   }
 
@@ -114,7 +115,7 @@ public final class LeaveProtocol {
     return true;
   }
 
-  private boolean linger(long nowNs) {
+  private boolean linger(long lastCommitted, long nowNs) {
     List<PeerAddress> awaited =
         host.livePeers().stream()
             .filter(peer -> !acknowledged.contains(peer.incarnation()))
@@ -125,7 +126,7 @@ public final class LeaveProtocol {
     if (nowNs - nextSendNs >= 0) {
       nextSendNs = nowNs + Agreement.retryNs(failureTimeoutNs);
       for (PeerAddress peer : awaited) {
-        Encoder leave = Encoder.of(MessageType.LEAVE).putLong(host.lastCommitted());
+        Encoder leave = Encoder.of(MessageType.LEAVE).putLong(lastCommitted);
         sender.send(peer.incarnation(), leave.putInt(lanes.framesSentTo(peer)));
       }
     }

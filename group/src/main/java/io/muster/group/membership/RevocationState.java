@@ -24,7 +24,7 @@ public final class RevocationState {
   /** The group whose state this is. */
   public interface Host {
     /** Returns the states of the group's own subgroups. */
-    List<RevocationState> subgroups();
+    List<RevocationState> subgroupRevocations();
 
     /** The revocation has ended. */
     void onResumed();
@@ -118,7 +118,7 @@ public final class RevocationState {
   }
 
   private void requestInDescendants(Revocation revocation, long nowNs) {
-    for (RevocationState subgroup : host.subgroups()) {
+    for (RevocationState subgroup : host.subgroupRevocations()) {
       subgroup.request(revocation, nowNs);
       subgroup.requestInDescendants(revocation, nowNs);
     }
@@ -128,7 +128,7 @@ public final class RevocationState {
   public boolean prepareToResume() {
     ending = current;
     boolean ready = requested == null;
-    for (RevocationState subgroup : host.subgroups()) {
+    for (RevocationState subgroup : host.subgroupRevocations()) {
       ready &= current == null || subgroup.closed || subgroup.prepareToResume();
     }
     return ready;
@@ -146,7 +146,7 @@ public final class RevocationState {
       current = null;
       host.onResumed();
     }
-    host.subgroups().forEach(subgroup -> subgroup.resume(resumedDepth));
+    host.subgroupRevocations().forEach(subgroup -> subgroup.resume(resumedDepth));
   }
 
   /** Fails the waiting calls of {@code revoke}, because this rank leaves the group. */

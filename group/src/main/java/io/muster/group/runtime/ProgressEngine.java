@@ -308,8 +308,8 @@ public final class ProgressEngine {
   private void runBackground() {
     int drivesSeen = 0;
     while (!stopped) {
-      Thread.interrupted(); // Muster never interrupts, and the flag would make every park return at
-      // once.
+      // Muster never interrupts this thread, and the flag would make every park return at once.
+      Thread.interrupted();
       if (!hasEvents && !wakeRequested) {
         LockSupport.park(this);
         continue;
@@ -380,7 +380,6 @@ public final class ProgressEngine {
     lock.lock();
     try {
       waitStrategy.awaitNoSleeper();
-
       network.close();
     } finally {
       lock.unlock();

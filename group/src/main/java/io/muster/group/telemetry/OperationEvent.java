@@ -1,6 +1,6 @@
 package io.muster.group.telemetry;
 
-import io.muster.group.diagnostics.FlightRecorder;
+import io.muster.group.diagnostics.OperationRecord;
 import java.util.function.Consumer;
 import jdk.jfr.Category;
 import jdk.jfr.DataAmount;
@@ -42,7 +42,7 @@ final class OperationEvent extends Event {
   @Nullable String failure;
 
   /** Returns what ends a new event, or null if no recording wants one. */
-  static @Nullable Consumer<FlightRecorder.Entry> start() {
+  static @Nullable Consumer<OperationRecord> start() {
     OperationEvent event = new OperationEvent();
     if (!event.isEnabled()) {
       return null;
@@ -51,16 +51,16 @@ final class OperationEvent extends Event {
     return event::finish;
   }
 
-  private void finish(FlightRecorder.Entry entry) {
+  private void finish(OperationRecord operation) {
     end();
     if (shouldCommit()) {
-      method = entry.method();
-      call = entry.call();
-      subgroup = entry.group();
-      rank = entry.rank();
-      sequence = entry.sequence();
-      bytes = entry.bytes();
-      failure = entry.failure();
+      method = operation.method();
+      call = operation.call();
+      subgroup = operation.group();
+      rank = operation.rank();
+      sequence = operation.sequence();
+      bytes = operation.bytes();
+      failure = operation.failure();
       commit();
     }
   }

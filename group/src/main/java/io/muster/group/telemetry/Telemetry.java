@@ -1,8 +1,8 @@
 package io.muster.group.telemetry;
 
 import io.muster.core.View;
-import io.muster.group.diagnostics.FlightRecorder;
 import io.muster.group.diagnostics.NodeObserver;
+import io.muster.group.diagnostics.OperationRecord;
 import java.net.URI;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -46,8 +46,8 @@ public final class Telemetry implements NodeObserver, AutoCloseable {
   }
 
   @Override
-  public @Nullable Consumer<FlightRecorder.Entry> onStart() {
-    Consumer<FlightRecorder.Entry> event = isJfrInUse() ? OperationEvent.start() : null;
+  public @Nullable Consumer<OperationRecord> onStart() {
+    Consumer<OperationRecord> event = isJfrInUse() ? OperationEvent.start() : null;
     return event == null ? trace : trace == null ? event : event.andThen(trace);
   }
 

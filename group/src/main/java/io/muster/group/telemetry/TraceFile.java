@@ -1,7 +1,7 @@
 package io.muster.group.telemetry;
 
 import io.muster.core.View;
-import io.muster.group.diagnostics.FlightRecorder;
+import io.muster.group.diagnostics.OperationRecord;
 import java.io.File;
 import java.io.FileOutputStream;
 import java.io.IOException;
@@ -14,7 +14,7 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** One rank's part of a trace. Nothing is buffered, so a rank that is killed loses nothing. */
-final class TraceFile implements Consumer<FlightRecorder.Entry>, AutoCloseable {
+final class TraceFile implements Consumer<OperationRecord>, AutoCloseable {
   private final OutputStream out;
   private final Consumer<String> warnings;
   private int rank;
@@ -46,19 +46,19 @@ final class TraceFile implements Consumer<FlightRecorder.Entry>, AutoCloseable {
   }
 
   @Override
-  public void accept(FlightRecorder.Entry entry) {
+  public void accept(OperationRecord operation) {
     write(
         new TraceRecord(
-            entry.isCollective() ? TraceRecord.Kind.COLLECTIVE : TraceRecord.Kind.MESSAGE,
+            operation.isCollective() ? TraceRecord.Kind.COLLECTIVE : TraceRecord.Kind.MESSAGE,
             rank,
-            entry.startNs(),
+            operation.startNs(),
             System.nanoTime(),
-            entry.method(),
-            entry.call(),
-            entry.group(),
-            entry.sequence(),
-            entry.bytes(),
-            Objects.requireNonNullElse(entry.failure(), "")));
+            operation.method(),
+            operation.call(),
+            operation.group(),
+            operation.sequence(),
+            operation.bytes(),
+            Objects.requireNonNullElse(operation.failure(), "")));
   }
 
   void onView(String group, View view, String cause) {
