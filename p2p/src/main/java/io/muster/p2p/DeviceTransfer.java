@@ -29,7 +29,7 @@ abstract class DeviceTransfer implements FrameSink {
   }
 
   /** Starts a transfer, with the last one's staging rings unless they have been freed. */
-  abstract void begin(Device device, List<Extent> runs);
+  abstract void begin(Device device, List<Extent> extents);
 
   abstract void take(Frame frame);
 
@@ -112,11 +112,11 @@ abstract class DeviceTransfer implements FrameSink {
     }
 
     @Override
-    void begin(Device device, List<Extent> runs) {
+    void begin(Device device, List<Extent> extents) {
       if (sender == null) {
         sender = new DeviceSender(this, device, DeviceChunks.maxChunkBytes(ranks));
       }
-      sender.begin(runs);
+      sender.begin(extents);
     }
 
     @Override
@@ -152,11 +152,11 @@ abstract class DeviceTransfer implements FrameSink {
     }
 
     @Override
-    void begin(Device device, List<Extent> runs) {
+    void begin(Device device, List<Extent> extents) {
       if (receiver == null) {
         receiver = new DeviceReceiver(this, device, DeviceChunks.maxChunkBytes(ranks));
       }
-      receiver.begin(runs);
+      receiver.begin(extents);
     }
 
     @Override

@@ -7,7 +7,7 @@ import org.jspecify.annotations.Nullable;
  * A message that has come before its receive.
  *
  * @param inbox the one it came through, whose peer may since have been replaced
- * @param slots what it holds of its sender's credit
+ * @param credits what it holds of its sender's credit
  * @param payload null if it waits at the sender, under {@code id}
  */
 @SuppressWarnings("ArrayRecordComponent") // Never compared.
@@ -17,6 +17,6 @@ record Envelope(
     int tag,
     DType dtype,
     long count,
-    int slots,
+    int credits,
     int id,
     byte @Nullable [] payload) {}

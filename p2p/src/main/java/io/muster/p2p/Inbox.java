@@ -20,62 +20,63 @@ final class Inbox {
   private static final DType[] DTYPES = DType.values();
 
   private final int source;
-  private final ControlFrameQueue signals;
+  private final ControlFrameQueue controlFrames;
   private final Matching matching;
-  private final int share;
-  private final Int2ObjectHashMap<Transfer> flowing = new Int2ObjectHashMap<>();
-  private final Set<Integer> askedTags = new HashSet<>();
+  private final int creditLimit;
+  private final Int2ObjectHashMap<Transfer> streaming = new Int2ObjectHashMap<>();
+  private final Set<Integer> solicitedTags = new HashSet<>();
   private final Consumer<Transfer> rematch;
 
-  private final DeviceTransfer freight;
+  private final DeviceTransfer deviceTransfer;
 
   /** For each tag, the receive matched last, while none of its message has come. */
-  private final Int2ObjectHashMap<Transfer> untouched = new Int2ObjectHashMap<>();
+  private final Int2ObjectHashMap<Transfer> notStarted = new Int2ObjectHashMap<>();
 
   /** Slots that the sender has spent and not been given back. */
-  private int lent;
+  private int spentCredits;
 
   /** Those of them that are free again. */
-  private int freed;
+  private int freedCredits;
 
   private boolean senderStalled;
 
   Inbox(
       int source,
       Lane lane,
-      ControlFrameQueue signals,
+      ControlFrameQueue controlFrames,
       Matching matching,
       int ranks,
       Consumer<Transfer> rematch) {
     this.rematch = rematch;
     this.source = source;
-    this.signals = signals;
+    this.controlFrames = controlFrames;
     this.matching = matching;
-    share = Credits.perSender(ranks);
-    freight = new DeviceTransfer.In(lane, source, ranks);
+    creditLimit = Credits.perSender(ranks);
+    deviceTransfer = new DeviceTransfer.In(lane, source, ranks);
   }
 
   boolean isIdle() {
-    return flowing.isEmpty();
+    return streaming.isEmpty();
   }
 
   void onEager(Frame frame) {
     int tag = (int) frame.key();
     DType dtype = dtypeOf(frame);
     long count = frame.length() >> Integer.numberOfTrailingZeros(dtype.byteSize());
-    int slots = spend(Credits.of(frame.length()));
+    int credits = spend(Credits.of(frame.length()));
     Transfer receive = matching.takeReceive(source, tag);
     if (receive == null) {
-      matching.hold(new Envelope(this, source, tag, dtype, count, slots, 0, frame.toByteArray()));
+      matching.addUnexpected(
+          new Envelope(this, source, tag, dtype, count, credits, 0, frame.toByteArray()));
     } else {
-      fill(receive, dtype, count, frame);
-      free(slots);
+      deliverEager(receive, dtype, count, frame);
+      free(credits);
     }
   }
 
-  void onAnnounce(Frame frame, boolean solicited) {
+  void onRts(Frame frame, boolean solicited) {
     int tag = (int) frame.key();
-    int slots = solicited ? 0 : spend(Credits.of(0));
+    int credits = solicited ? 0 : spend(Credits.of(0));
     long count = frame.number();
     DType dtype = dtypeOf(frame);
     if (count < 0) {
@@ -83,14 +84,15 @@ final class Inbox {
     }
     Transfer receive = matching.takeReceive(source, tag);
     if (receive == null) {
-      matching.hold(new Envelope(this, source, tag, dtype, count, slots, frame.sequence(), null));
+      matching.addUnexpected(
+          new Envelope(this, source, tag, dtype, count, credits, frame.sequence(), null));
     } else {
-      grant(receive, dtype, count, frame.sequence());
-      free(slots);
+      sendCts(receive, dtype, count, frame.sequence());
+      free(credits);
     }
     if (solicited) {
-      askedTags.remove(tag);
-      askIfAwaited(tag);
+      solicitedTags.remove(tag);
+      solicitIfAwaited(tag);
     }
   }
 
@@ -105,39 +107,39 @@ final class Inbox {
   void deliver(Envelope envelope, Transfer receive) {
     byte[] payload = envelope.payload();
     if (payload != null) {
-      fill(
+      deliverEager(
           receive,
           envelope.dtype(),
           envelope.count(),
           new Span().point(MemorySegment.ofArray(payload), 0, payload.length));
     } else {
-      grant(receive, envelope.dtype(), envelope.count(), envelope.id());
+      sendCts(receive, envelope.dtype(), envelope.count(), envelope.id());
     }
-    free(envelope.slots());
+    free(envelope.credits());
   }
 
-  private void grant(Transfer receive, DType dtype, long count, int id) {
-    if (fit(receive, dtype, count)) {
+  private void sendCts(Transfer receive, DType dtype, long count, int id) {
+    if (bind(receive, dtype, count)) {
       receive.id = id;
-      flowing.put(id, receive);
-      untouched.put(receive.tag, receive);
-      signals.add(P2pFrameType.CTS, id, receive.device == null ? 0 : 1);
+      streaming.put(id, receive);
+      notStarted.put(receive.tag, receive);
+      controlFrames.add(P2pFrameType.CTS, id, receive.device == null ? 0 : 1);
     } else {
-      signals.add(P2pFrameType.DECLINE, id, 0);
+      controlFrames.add(P2pFrameType.DECLINE, id, 0);
     }
   }
 
-  private void fill(Transfer receive, DType dtype, long count, Span payload) {
-    if (fit(receive, dtype, count) && receive.write(payload.resize((int) receive.totalBytes))) {
+  private void deliverEager(Transfer receive, DType dtype, long count, Span payload) {
+    if (bind(receive, dtype, count) && receive.write(payload.resize((int) receive.totalBytes))) {
       receive.finish(source);
     }
   }
 
   /** Binds a receive to a message, or fails it and returns false if the message does not fit. */
-  private boolean fit(Transfer receive, DType dtype, long count) {
+  private boolean bind(Transfer receive, DType dtype, long count) {
     receive.peer = source;
-    if (!untouched.isEmpty()) {
-      untouched.remove(receive.tag);
+    if (!notStarted.isEmpty()) {
+      notStarted.remove(receive.tag);
     }
     if (dtype != receive.dtype || count > receive.count()) {
       receive.fail(
@@ -151,83 +153,83 @@ final class Inbox {
   }
 
   void onChunk(Frame frame) {
-    Transfer receive = flowing.get(frame.sequence());
+    Transfer receive = streaming.get(frame.sequence());
     if (receive == null) {
       return; // It has failed, and no longer owns its tensor.
     }
-    if (receive.isFreight || frame.length() > receive.totalBytes - receive.movedBytes) {
-      throw new WireException("more of a message than was announced");
+    if (receive.isDeviceToDevice || frame.length() > receive.totalBytes - receive.movedBytes) {
+      throw new WireException("more of a message than its RTS said");
     }
     if (receive.movedBytes == 0) {
-      untouched.remove(receive.tag, receive);
+      notStarted.remove(receive.tag, receive);
     }
     if (receive.write(frame) && receive.movedBytes == receive.totalBytes) {
       receive.finish(source);
     }
     if (receive.isDone()) {
-      flowing.remove(frame.sequence());
+      streaming.remove(frame.sequence());
     }
   }
 
-  void onFreight(Frame frame) {
-    Transfer receive = flowing.get(frame.sequence());
+  void onDeviceFrame(Frame frame) {
+    Transfer receive = streaming.get(frame.sequence());
     if (receive == null) {
-      signals.add(
+      controlFrames.add(
           P2pFrameType.DECLINE, frame.sequence(), 0); // Or its sender would wait for answers.
       return;
     }
-    if (!receive.isFreight) {
-      if (receive.device == null || receive.movedBytes > 0 || freight.current() != null) {
-        throw new WireException("a transfer that was not granted");
+    if (!receive.isDeviceToDevice) {
+      if (receive.device == null || receive.movedBytes > 0 || deviceTransfer.current() != null) {
+        throw new WireException("a device transfer without a CTS");
       }
-      receive.isFreight = true;
-      untouched.remove(receive.tag, receive);
-      freight.begin(receive);
+      receive.isDeviceToDevice = true;
+      notStarted.remove(receive.tag, receive);
+      deviceTransfer.begin(receive);
     }
-    freight.onFrame(frame);
+    deviceTransfer.onFrame(frame);
     if (receive.isDone()) {
-      forget(receive);
+      remove(receive);
     }
   }
 
   boolean usesDevice() {
-    return freight.current() != null;
+    return deviceTransfer.current() != null;
   }
 
   /** Moves on a message between devices, and returns the work done. */
   int doWork() {
-    Transfer receive = freight.current();
-    int work = receive == null ? 0 : freight.doWork();
+    Transfer receive = deviceTransfer.current();
+    int work = receive == null ? 0 : deviceTransfer.doWork();
     if (receive != null && receive.isDone()) {
-      forget(receive);
+      remove(receive);
     }
     return work;
   }
 
-  private void forget(Transfer receive) {
-    flowing.remove(receive.id);
+  private void remove(Transfer receive) {
+    streaming.remove(receive.id);
     declineIfFailed(receive);
   }
 
   private boolean declineIfFailed(Transfer receive) {
-    if (receive.isFreight && receive.failure() != null) {
-      signals.add(P2pFrameType.DECLINE, receive.id, 0);
+    if (receive.isDeviceToDevice && receive.failure() != null) {
+      controlFrames.add(P2pFrameType.DECLINE, receive.id, 0);
     }
     return true;
   }
 
   /** Frees what it holds on a device, and unmaps the peer's memory. */
   void close() {
-    freight.close();
+    deviceTransfer.close();
   }
 
   void onWithdraw(int id, int tag) {
-    Envelope envelope = matching.takeAnnounced(source, tag, id);
+    Envelope envelope = matching.takeRts(source, tag, id);
     if (envelope != null) {
-      free(envelope.slots());
+      free(envelope.credits());
     }
-    Transfer receive = flowing.remove(id);
-    if (receive != null && untouched.remove(tag, receive)) {
+    Transfer receive = streaming.remove(id);
+    if (receive != null && notStarted.remove(tag, receive)) {
       // No later message has gone to a later receive, so taking the next one keeps the order.
       receive.unbind();
       rematch.accept(receive);
@@ -241,50 +243,50 @@ final class Inbox {
 
   void onStalled() {
     senderStalled = true;
-    if (freed > 0) {
-      giveBack();
+    if (freedCredits > 0) {
+      returnCredits();
     } else {
-      matching.awaitedTags().forEach(this::askIfAwaited);
+      matching.awaitedTags().forEach(this::solicitIfAwaited);
     }
   }
 
   /**
    * Asks a stalled sender for a tag, if a receive waits for it and the question is not already out.
    */
-  void askIfAwaited(int tag) {
-    if (senderStalled && !askedTags.contains(tag) && matching.awaits(source, tag)) {
-      askedTags.add(tag);
-      signals.add(P2pFrameType.WANT, 0, tag);
+  void solicitIfAwaited(int tag) {
+    if (senderStalled && !solicitedTags.contains(tag) && matching.awaits(source, tag)) {
+      solicitedTags.add(tag);
+      controlFrames.add(P2pFrameType.WANT, 0, tag);
     }
   }
 
-  private int spend(int slots) {
-    lent += slots;
-    if (lent > share) {
+  private int spend(int credits) {
+    spentCredits += credits;
+    if (spentCredits > creditLimit) {
       throw new WireException("messages beyond the sender's credit");
     }
-    return slots;
+    return credits;
   }
 
-  private void free(int slots) {
-    freed += slots;
-    if (freed >= share / 4 || (senderStalled && freed > 0)) {
-      giveBack();
+  private void free(int credits) {
+    freedCredits += credits;
+    if (freedCredits >= creditLimit / 4 || (senderStalled && freedCredits > 0)) {
+      returnCredits();
     }
   }
 
   /** Credit ends a stall and cancels every question, on both sides. */
-  private void giveBack() {
-    signals.add(P2pFrameType.CREDIT, 0, freed);
-    lent -= freed;
-    freed = 0;
+  private void returnCredits() {
+    controlFrames.add(P2pFrameType.CREDIT, 0, freedCredits);
+    spentCredits -= freedCredits;
+    freedCredits = 0;
     senderStalled = false;
-    askedTags.clear();
+    solicitedTags.clear();
   }
 
   /** Drops the receives that {@code failed} fails and returns true for. */
   void removeIf(Predicate<Transfer> failed) {
-    flowing.values().removeIf(receive -> failed.test(receive) && declineIfFailed(receive));
-    untouched.values().removeIf(Transfer::isDone);
+    streaming.values().removeIf(receive -> failed.test(receive) && declineIfFailed(receive));
+    notStarted.values().removeIf(Transfer::isDone);
   }
 }

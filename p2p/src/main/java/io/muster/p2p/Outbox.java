@@ -24,24 +24,24 @@ final class Outbox {
 
   private final int self;
   private final Lane lane;
-  private final ControlFrameQueue signals;
+  private final ControlFrameQueue controlFrames;
   private final ArrayDeque<Transfer> backlog = new ArrayDeque<>();
-  private final Int2ObjectHashMap<Transfer> announced = new Int2ObjectHashMap<>();
-  private final ArrayDeque<Transfer> flowing = new ArrayDeque<>();
+  private final Int2ObjectHashMap<Transfer> awaitingCts = new Int2ObjectHashMap<>();
+  private final ArrayDeque<Transfer> streaming = new ArrayDeque<>();
   private final Set<Integer> wantedTags = new HashSet<>();
 
-  private final DeviceTransfer freight;
-  private long credit;
+  private final DeviceTransfer deviceTransfer;
+  private long credits;
   private int lastId;
   private boolean stalled;
   private boolean mayHaveWanted;
 
-  Outbox(int self, Lane lane, ControlFrameQueue signals, int ranks) {
+  Outbox(int self, Lane lane, ControlFrameQueue controlFrames, int ranks) {
     this.self = self;
     this.lane = lane;
-    this.signals = signals;
-    credit = Credits.perSender(ranks);
-    freight = new DeviceTransfer.Out(lane, self, ranks);
+    this.controlFrames = controlFrames;
+    credits = Credits.perSender(ranks);
+    deviceTransfer = new DeviceTransfer.Out(lane, self, ranks);
   }
 
   void post(Transfer send) {
@@ -59,18 +59,18 @@ final class Outbox {
   }
 
   boolean isIdle() {
-    return backlog.isEmpty() && announced.isEmpty() && flowing.isEmpty();
+    return backlog.isEmpty() && awaitingCts.isEmpty() && streaming.isEmpty();
   }
 
   /** Returns whether only a frame from the receiver can move some send on. */
   boolean awaitsReceiver() {
     return (stalled && !backlog.isEmpty())
-        || !announced.isEmpty()
-        || (!flowing.isEmpty() && usesDevice());
+        || !awaitingCts.isEmpty()
+        || (!streaming.isEmpty() && usesDevice());
   }
 
   boolean usesDevice() {
-    return freight.current() != null;
+    return deviceTransfer.current() != null;
   }
 
   int doWork() {
@@ -79,7 +79,7 @@ final class Outbox {
       work++;
     }
     if (stalled && mayHaveWanted) {
-      work += announceWanted();
+      work += sendSolicitedRts();
     }
     while (work < MAX_FRAMES_PER_CYCLE && sendChunk()) {
       work++;
@@ -99,23 +99,23 @@ final class Outbox {
   /** Sends a message or its announcement, or returns false if it must wait for credit or room. */
   private boolean begin(Transfer send) {
     boolean eager = send.totalBytes <= MAX_EAGER_BYTES;
-    int slots = Credits.of(eager ? (int) send.totalBytes : 0);
-    if (slots > credit) {
+    int cost = Credits.of(eager ? (int) send.totalBytes : 0);
+    if (cost > credits) {
       if (!stalled) {
         stalled = true;
         mayHaveWanted = true;
-        signals.add(P2pFrameType.STALLED, 0, 0);
+        controlFrames.add(P2pFrameType.STALLED, 0, 0);
       }
       return false;
     }
-    if (!(eager ? sendWhole(send) : announce(send, P2pFrameType.RTS))) {
+    if (!(eager ? sendEager(send) : sendRts(send, P2pFrameType.RTS))) {
       return false;
     }
-    credit -= send.failure() == null ? slots : 0;
+    credits -= send.failure() == null ? cost : 0;
     return true;
   }
 
-  private boolean sendWhole(Transfer send) {
+  private boolean sendEager(Transfer send) {
     Frame frame =
         lane.claimPushed(P2pFrameType.EAGER.ordinal(), (int) send.totalBytes, 0, send.tag);
     if (frame != null && send.read(frame)) {
@@ -126,7 +126,7 @@ final class Outbox {
     return frame != null;
   }
 
-  private boolean announce(Transfer send, P2pFrameType type) {
+  private boolean sendRts(Transfer send, P2pFrameType type) {
     int id = lastId % Integer.MAX_VALUE + 1; // Never zero, which is that of whole messages.
     Frame frame = lane.claimPushed(type.ordinal(), Long.BYTES, id, send.tag);
     if (frame == null) {
@@ -137,20 +137,20 @@ final class Outbox {
     lane.commit();
     lastId = id;
     send.id = id;
-    announced.put(send.id, send);
+    awaitingCts.put(send.id, send);
     return true;
   }
 
   /**
    * Lets the first message of each wanted tag overtake the others, which keeps every tag in order.
    */
-  private int announceWanted() {
+  private int sendSolicitedRts() {
     int work = 0;
     for (Iterator<Transfer> sends = backlog.iterator();
         sends.hasNext() && !wantedTags.isEmpty(); ) {
       Transfer send = sends.next();
       if (wantedTags.contains(send.tag)) {
-        if (!announce(send, P2pFrameType.SOLICITED_RTS)) {
+        if (!sendRts(send, P2pFrameType.SOLICITED_RTS)) {
           return work;
         }
         wantedTags.remove(send.tag);
@@ -163,12 +163,12 @@ final class Outbox {
   }
 
   private boolean sendChunk() {
-    Transfer send = flowing.peek();
+    Transfer send = streaming.peek();
     if (send == null) {
       return false;
     }
-    if (send.isFreight) {
-      return ship(send);
+    if (send.isDeviceToDevice) {
+      return sendToDevice(send);
     }
     int length = (int) Math.min(CHUNK_BYTES, send.totalBytes - send.movedBytes);
     Frame frame = lane.claimPushed(P2pFrameType.CHUNK.ordinal(), length, send.id, send.tag);
@@ -176,47 +176,47 @@ final class Outbox {
       return false;
     }
     if (!send.read(frame)) {
-      withdraw(flowing.remove());
+      withdraw(streaming.remove());
       return true;
     }
     lane.commit();
     if (send.movedBytes == send.totalBytes) {
-      flowing.remove().finish(self);
+      streaming.remove().finish(self);
     }
     return true;
   }
 
-  private boolean ship(Transfer send) {
-    if (freight.current() == null) {
-      if (!signals.isEmpty()) {
+  private boolean sendToDevice(Transfer send) {
+    if (deviceTransfer.current() == null) {
+      if (!controlFrames.isEmpty()) {
         return false; // The last transfer may yet have to be withdrawn.
       }
-      freight.begin(send);
+      deviceTransfer.begin(send);
     }
-    int work = freight.doWork();
+    int work = deviceTransfer.doWork();
     dropIfEnded(send);
     return work > 0;
   }
 
   private void dropIfEnded(Transfer send) {
     if (send.isDone()) {
-      flowing.remove();
+      streaming.remove();
       if (send.failure() != null) {
         withdraw(send);
       }
     }
   }
 
-  void onFreight(Frame frame) {
-    Transfer send = freight.current();
+  void onDeviceFrame(Frame frame) {
+    Transfer send = deviceTransfer.current();
     if (send != null) {
-      freight.onFrame(frame);
+      deviceTransfer.onFrame(frame);
       dropIfEnded(send);
     }
   }
 
-  void onCredit(long slots) {
-    credit += slots;
+  void onCredit(long cost) {
+    credits += cost;
     stalled = false;
     wantedTags.clear();
   }
@@ -227,41 +227,41 @@ final class Outbox {
   }
 
   /** The receiver is ready for a message, which may have been withdrawn meanwhile. */
-  void onGrant(int id, boolean toDevice) {
-    Transfer send = announced.remove(id);
+  void onCts(int id, boolean toDevice) {
+    Transfer send = awaitingCts.remove(id);
     if (send != null) {
-      send.isFreight = toDevice && send.device != null;
-      flowing.add(send);
+      send.isDeviceToDevice = toDevice && send.device != null;
+      streaming.add(send);
     }
   }
 
   /** The receiver has no use for a message, or for the rest of it. */
   void onDecline(int id) {
-    Transfer send = announced.remove(id);
-    Transfer shipped = freight.current();
+    Transfer send = awaitingCts.remove(id);
+    Transfer onDevice = deviceTransfer.current();
     if (send != null) {
       send.finish(self);
-    } else if (shipped != null && shipped.id == id) {
-      var _ = requireNonNull(shipped.device).awaitIdle();
-      flowing.remove().finish(self);
+    } else if (onDevice != null && onDevice.id == id) {
+      var _ = requireNonNull(onDevice.device).awaitIdle();
+      streaming.remove().finish(self);
     }
   }
 
   /** Frees what it holds on a device. */
   void close() {
-    freight.close();
+    deviceTransfer.close();
   }
 
   /** Drops the sends that {@code failed} fails and returns true for. */
   void removeIf(Predicate<Transfer> failed) {
     backlog.removeIf(failed);
     Predicate<Transfer> withdrawn = send -> failed.test(send) && withdraw(send);
-    announced.values().removeIf(withdrawn);
-    flowing.removeIf(withdrawn);
+    awaitingCts.values().removeIf(withdrawn);
+    streaming.removeIf(withdrawn);
   }
 
   private boolean withdraw(Transfer send) {
-    signals.add(P2pFrameType.WITHDRAW, send.id, send.tag);
+    controlFrames.add(P2pFrameType.WITHDRAW, send.id, send.tag);
     return true;
   }
 }

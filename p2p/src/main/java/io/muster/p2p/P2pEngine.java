@@ -26,7 +26,7 @@ public final class P2pEngine {
   private boolean active;
 
   /** Where the next cycle starts. It goes round, so that no source starves a receive from any. */
-  private int first;
+  private int firstToServe;
 
   /**
    * Creates a messenger for a group that has no slots yet.
@@ -87,23 +87,23 @@ public final class P2pEngine {
   /** Starts a send or a receive. */
   public void post(Transfer transfer) {
     active = true;
-    if ((transfer.device == null && streamWaitQueue.isEmpty()) || !detain(transfer)) {
+    if ((transfer.device == null && streamWaitQueue.isEmpty()) || !defer(transfer)) {
       start(transfer);
     }
   }
 
-  private boolean detain(Transfer transfer) {
+  private boolean defer(Transfer transfer) {
     if (transfer.isSend) {
-      peers[transfer.peer].expectSend();
+      peers[transfer.peer].noteSend();
     }
     // What is bound to fail must not wait until its peer has been replaced.
-    return !isForNobody(transfer) && streamWaitQueue.detain(transfer);
+    return !isPeerLost(transfer) && streamWaitQueue.defer(transfer);
   }
 
-  private boolean isForNobody(Transfer transfer) {
+  private boolean isPeerLost(Transfer transfer) {
     return transfer.peer != Transfer.ANY_SOURCE
         && peers[transfer.peer].isGone()
-        && (transfer.isSend || !matching.holdsMessageFor(transfer));
+        && (transfer.isSend || !matching.hasUnexpectedFor(transfer));
   }
 
   private void start(Transfer transfer) {
@@ -114,15 +114,15 @@ public final class P2pEngine {
     }
   }
 
-  private void match(Transfer transfer, boolean again) {
+  private void match(Transfer transfer, boolean rematched) {
     Envelope envelope = matching.takeEnvelope(transfer);
     if (envelope != null) {
       envelope.inbox().deliver(envelope, transfer);
-    } else if (!failIfHopeless(transfer)) {
-      matching.await(transfer, again);
+    } else if (!failIfNoSenderLeft(transfer)) {
+      matching.post(transfer, rematched);
       for (int source = 0; source < peers.length; source++) {
         if (transfer.accepts(source)) {
-          peers[source].inbox.askIfAwaited(transfer.tag);
+          peers[source].inbox.solicitIfAwaited(transfer.tag);
         }
       }
     }
@@ -131,23 +131,23 @@ public final class P2pEngine {
   /**
    * Moves a few frames, and returns how many.
    *
-   * @param mayStash whether to copy collective frames out of the way
+   * @param mayQueue whether to copy collective frames out of the way
    */
-  public int doWork(boolean mayStash) {
+  public int doWork(boolean mayQueue) {
     if (!active) {
       return 0;
     }
     int work = streamWaitQueue.isEmpty() ? 0 : streamWaitQueue.release(this::start);
     boolean idle = streamWaitQueue.isEmpty();
-    for (int i = 0, rank = first; i < peers.length; i++, rank = next(rank)) {
+    for (int i = 0, rank = firstToServe; i < peers.length; i++, rank = next(rank)) {
       PeerEndpoint peer = peers[rank];
       if (matching.awaits(rank) || !peer.isIdle()) {
-        work += peer.doWork(mayStash);
+        work += peer.doWork(mayQueue);
         idle &= peer.isIdle();
       }
     }
     if (work > 0) {
-      first = next(first);
+      firstToServe = next(firstToServe);
     }
     active = !idle || !matching.isIdle();
     return work;
@@ -206,17 +206,17 @@ public final class P2pEngine {
    */
   public void onGone(int rank, String lossCause) {
     peers[rank].onGone(lossCause);
-    matching.removeIf(this::failIfHopeless);
+    matching.removeIf(this::failIfNoSenderLeft);
     streamWaitQueue.removeIf(
         transfer ->
             transfer.peer == rank
-                && isForNobody(transfer)
-                && peers[rank].failForLackOfPeer(transfer));
+                && isPeerLost(transfer)
+                && peers[rank].failWithLossCause(transfer));
   }
 
-  private boolean failIfHopeless(Transfer receive) {
+  private boolean failIfNoSenderLeft(Transfer receive) {
     if (receive.peer != Transfer.ANY_SOURCE) {
-      return peers[receive.peer].isGone() && peers[receive.peer].failForLackOfPeer(receive);
+      return peers[receive.peer].isGone() && peers[receive.peer].failWithLossCause(receive);
     }
     for (int rank = 0; rank < peers.length; rank++) {
       if (rank != self && !peers[rank].isGone()) {
@@ -239,7 +239,7 @@ public final class P2pEngine {
     active = true;
     removeIf(transfer -> !transfer.isSend && fail(transfer, failure));
     for (PeerEndpoint peer : peers) {
-      peer.sayClosing();
+      peer.sendClosing();
     }
   }
 

@@ -20,7 +20,7 @@ final class PeerEndpoint {
   private final int rank;
   private final Lane lane;
   private final Matching matching;
-  private final ControlFrameQueue signals;
+  private final ControlFrameQueue controlFrames;
 
   /** Why it takes no more messages, as the end of a sentence about it. */
   private @Nullable String lossCause;
@@ -34,89 +34,89 @@ final class PeerEndpoint {
     this.rank = rank;
     this.lane = lane;
     this.matching = matching;
-    signals = new ControlFrameQueue(lane);
-    inbox = new Inbox(rank, lane, signals, matching, ranks, rematch);
-    outbox = new Outbox(self, lane, signals, ranks);
+    controlFrames = new ControlFrameQueue(lane);
+    inbox = new Inbox(rank, lane, controlFrames, matching, ranks, rematch);
+    outbox = new Outbox(self, lane, controlFrames, ranks);
   }
 
-  void expectSend() {
+  void noteSend() {
     hasSent = true;
   }
 
   void send(Transfer send) {
     if (lossCause == null) {
       outbox.post(send);
-      expectSend();
+      noteSend();
 
     } else {
-      failForLackOfPeer(send);
+      failWithLossCause(send);
     }
   }
 
   void onFrame(Frame frame) {
     switch (P2pFrameType.of(frame.type())) {
       case EAGER -> inbox.onEager(frame);
-      case RTS -> inbox.onAnnounce(frame, false);
-      case SOLICITED_RTS -> inbox.onAnnounce(frame, true);
+      case RTS -> inbox.onRts(frame, false);
+      case SOLICITED_RTS -> inbox.onRts(frame, true);
       case CHUNK -> inbox.onChunk(frame);
-      case DEVICE -> onFreight(frame);
+      case DEVICE -> onDeviceFrame(frame);
       case WITHDRAW -> inbox.onWithdraw(frame.sequence(), (int) frame.key());
       case STALLED -> inbox.onStalled();
       case CREDIT -> outbox.onCredit(frame.key());
       case WANT -> outbox.onWant((int) frame.key());
-      case CTS -> outbox.onGrant(frame.sequence(), frame.key() != 0);
+      case CTS -> outbox.onCts(frame.sequence(), frame.key() != 0);
       case DECLINE -> outbox.onDecline(frame.sequence());
       case CLOSING -> refuseSends("has closed its group");
     }
   }
 
-  private void onFreight(Frame frame) {
+  private void onDeviceFrame(Frame frame) {
     if (DeviceSender.isAnswer(frame)) {
-      outbox.onFreight(frame);
+      outbox.onDeviceFrame(frame);
     } else {
-      inbox.onFreight(frame);
+      inbox.onDeviceFrame(frame);
     }
   }
 
-  int doWork(boolean mayStash) {
+  int doWork(boolean mayQueue) {
     if (gone) {
-      signals.clear();
+      controlFrames.clear();
       return 0;
     }
     int work = outbox.isIdle() ? 0 : outbox.doWork();
     // Frames that nobody waits for stay in the link, where they cost no copy.
-    for (int i = 0; i < MAX_FRAMES_PER_CYCLE && isListening() && lane.poll(mayStash); i++) {
+    for (int i = 0; i < MAX_FRAMES_PER_CYCLE && expectsFrames() && lane.poll(mayQueue); i++) {
       work++;
     }
-    return work + signals.doWork() + (inbox.isIdle() ? 0 : inbox.doWork());
+    return work + controlFrames.doWork() + (inbox.isIdle() ? 0 : inbox.doWork());
   }
 
-  private boolean isListening() {
+  private boolean expectsFrames() {
     return matching.awaits(rank) || !inbox.isIdle() || outbox.awaitsReceiver();
   }
 
   boolean isIdle() {
-    return gone || (outbox.isIdle() && inbox.isIdle() && signals.isEmpty());
+    return gone || (outbox.isIdle() && inbox.isIdle() && controlFrames.isEmpty());
   }
 
   /** Tells the peer not to wait for receives that will never be posted. */
-  void sayClosing() {
+  void sendClosing() {
     if (lane.isOpen()) {
-      signals.add(P2pFrameType.CLOSING, 0, 0);
+      controlFrames.add(P2pFrameType.CLOSING, 0, 0);
     }
   }
 
   private void refuseSends(String lossCause) {
     this.lossCause = lossCause;
-    outbox.removeIf(this::failForLackOfPeer);
+    outbox.removeIf(this::failWithLossCause);
   }
 
   /** The peer has gone, and its last frame has been read. */
   void onGone(String lossCause) {
     gone = true;
     refuseSends(lossCause);
-    inbox.removeIf(this::failForLackOfPeer);
-    matching.dropAnnounced(rank);
+    inbox.removeIf(this::failWithLossCause);
+    matching.dropRtsFrom(rank);
     close();
   }
 
@@ -135,7 +135,7 @@ final class PeerEndpoint {
   }
 
   /** Fails a transfer with the peer's fate, and returns true. */
-  boolean failForLackOfPeer(Transfer transfer) {
+  boolean failWithLossCause(Transfer transfer) {
     transfer.fail(
         new RankFailedException(
             "The %s failed: rank %d %s.".formatted(transfer, rank, lossCause), List.of(rank)));

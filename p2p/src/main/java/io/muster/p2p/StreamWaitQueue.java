@@ -12,44 +12,44 @@ import java.util.function.Predicate;
  */
 final class StreamWaitQueue {
   /** Any two receives with one tag may want the same message, so their peer is left out. */
-  private record Line(int destination, int tag) {}
+  private record Key(int destination, int tag) {}
 
-  private final Map<Line, ArrayDeque<Transfer>> lines = new LinkedHashMap<>();
+  private final Map<Key, ArrayDeque<Transfer>> queues = new LinkedHashMap<>();
 
   boolean isEmpty() {
-    return lines.isEmpty();
+    return queues.isEmpty();
   }
 
   /** Takes a transfer and returns true, unless it may start at once. */
-  boolean detain(Transfer transfer) {
+  boolean defer(Transfer transfer) {
 
-    Line line = new Line(transfer.isSend ? transfer.peer : -1, transfer.tag);
-    if (transfer.device == null && !lines.containsKey(line)) {
+    Key key = new Key(transfer.isSend ? transfer.peer : -1, transfer.tag);
+    if (transfer.device == null && !queues.containsKey(key)) {
       return false;
     }
-    transfer.mark();
-    lines.computeIfAbsent(line, _ -> new ArrayDeque<>()).add(transfer);
+    transfer.recordStreamEvent();
+    queues.computeIfAbsent(key, _ -> new ArrayDeque<>()).add(transfer);
     return true;
   }
 
   /** Starts the transfers whose time has come, and returns how many have left. */
   int release(Consumer<Transfer> start) {
     int work = 0;
-    for (ArrayDeque<Transfer> line : lines.values()) {
-      for (; !line.isEmpty() && line.element().hasWaitedEnough(); work++) {
-        Transfer transfer = line.remove();
+    for (ArrayDeque<Transfer> queue : queues.values()) {
+      for (; !queue.isEmpty() && queue.element().isStreamReady(); work++) {
+        Transfer transfer = queue.remove();
         if (!transfer.isDone()) {
           start.accept(transfer);
         }
       }
     }
-    lines.values().removeIf(ArrayDeque::isEmpty);
+    queues.values().removeIf(ArrayDeque::isEmpty);
     return work;
   }
 
   /** Drops the transfers that {@code failed} fails and returns true for. */
   void removeIf(Predicate<Transfer> failed) {
-    lines.values().forEach(line -> line.removeIf(failed));
-    lines.values().removeIf(ArrayDeque::isEmpty);
+    queues.values().forEach(queue -> queue.removeIf(failed));
+    queues.values().removeIf(ArrayDeque::isEmpty);
   }
 }

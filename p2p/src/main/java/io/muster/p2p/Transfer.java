@@ -34,11 +34,11 @@ public final class Transfer extends Operation<Message> {
   long movedBytes;
 
   /** Whether it was granted between two devices, and so goes as {@link DeviceTransfer}. */
-  boolean isFreight;
+  boolean isDeviceToDevice;
 
   private Memory memory = HostMemory.EMPTY;
   private @Nullable Message lastMessage;
-  private @Nullable StreamEvent marker;
+  private @Nullable StreamEvent streamEvent;
 
   /** Says what to do, in a transfer that is new or {@link #isReusable}. */
   public Transfer set(boolean isSend, Memory memory, DType dtype, int peer, int tag) {
@@ -74,14 +74,14 @@ public final class Transfer extends Operation<Message> {
   }
 
   /** Notes what the calling thread has queued on a device's tensor, which must come first. */
-  void mark() {
-    marker = device == null ? null : device.mark(List.of(memory));
+  void recordStreamEvent() {
+    streamEvent = device == null ? null : device.mark(List.of(memory));
   }
 
   /** Returns whether that work is done, or the transfer has failed instead. */
-  boolean hasWaitedEnough() {
+  boolean isStreamReady() {
     try {
-      return marker == null || marker.isPassed();
+      return streamEvent == null || streamEvent.isPassed();
     } catch (MusterException e) {
       failOn(e);
       return true;
@@ -164,15 +164,15 @@ public final class Transfer extends Operation<Message> {
   @Override
   protected void forgetTensors() {
     if (device != null) {
-      leave(device);
+      releaseDevice(device);
     }
     memory = HostMemory.EMPTY;
   }
 
-  private void leave(Device device) {
-    if (marker != null) {
-      marker.close();
-      marker = null;
+  private void releaseDevice(Device device) {
+    if (streamEvent != null) {
+      streamEvent.close();
+      streamEvent = null;
     }
     if (failure() != null) {
       var _ = device.awaitIdle(); // Copies may still be on their way.

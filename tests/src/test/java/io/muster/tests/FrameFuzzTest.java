@@ -27,7 +27,7 @@ import java.util.Random;
 import java.util.Set;
 import org.junit.jupiter.api.Test;
 
-/** Arbitrary frames, against a messenger and an algorithm that are both at work. */
+/** Arbitrary frames, against a p2p engine and an algorithm that are both at work. */
 class FrameFuzzTest {
   private static final int COUNT = 40_000;
 

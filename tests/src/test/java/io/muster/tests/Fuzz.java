@@ -5,7 +5,7 @@ import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.Random;
 
-/** Damage, and a gauge of what it costs. */
+/** Damages inputs for fuzz tests, and measures the heap that decoding them allocates. */
 public final class Fuzz {
   /** What one short input may make a decoder allocate, its exception included. */
   public static final long MAX_ALLOCATED_BYTES = 1 << 20;

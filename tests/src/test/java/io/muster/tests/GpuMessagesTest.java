@@ -61,7 +61,7 @@ class GpuMessagesTest implements WithGpu {
   }
 
   @Test
-  void aMessageOfManyLentChunks() {
+  void aMessageOfManyExportedChunks() {
     LocalRanks.threads(
         2,
         group -> {
@@ -108,7 +108,7 @@ class GpuMessagesTest implements WithGpu {
         });
   }
 
-  /** Either end's tensor is closed once the message has been announced. */
+  /** Either end's tensor is closed once the message has had its RTS. */
   @ParameterizedTest
   @CsvSource({"0, AUTO", "1, AUTO", "0, TCP", "1, TCP"})
   void aTensorClosedUnderAMessageLeavesLaterOnesWhole(int closer, Transport transport) {

@@ -26,10 +26,10 @@ public final class Addresses {
       if (name.contains("/")) {
         return inSubnet(name);
       }
-      NetworkInterface face = NetworkInterface.getByName(name);
-      return face == null
+      NetworkInterface nic = NetworkInterface.getByName(name);
+      return nic == null
           ? InetAddress.getByName(name)
-          : first(face.inetAddresses(), "The interface " + name + " has no address");
+          : first(nic.inetAddresses(), "The interface " + name + " has no address");
     } catch (IOException e) {
       throw new IllegalArgumentException(
           "Cannot resolve " + name + ". Give an address, an interface or a subnet of this host.",

@@ -68,7 +68,7 @@ public final class Frame extends Span {
     detail = (int) (first >>> 8) & 0xff;
     counter = (int) (first >>> 32);
     long third = offHeap(buffer).get(LONG, start + 16);
-    address(
+    setOperation(
         offHeap(buffer).get(LONG, start + 8),
         (int) third,
         (int) (third >>> 32),
@@ -76,7 +76,7 @@ public final class Frame extends Span {
   }
 
   /** Writes the header of a frame that has been filled. */
-  void seal() {
+  void writeHeader() {
     MemorySegment buffer = offHeap(segment());
     long start = offset() - HEADER_BYTES;
     buffer.set(
@@ -87,22 +87,22 @@ public final class Frame extends Span {
   }
 
   /** Becomes a copy of another frame, in the buffer that this one points at. */
-  void become(Frame other) {
+  void copyFrame(Frame other) {
     resize(other.length()).copyFrom(other.segment(), other.offset());
-    stamp(other.type, other.counter);
-    address(other.group, other.round, other.sequence, other.key);
+    beginHeader(other.type, other.counter);
+    setOperation(other.group, other.round, other.sequence, other.key);
     detail = other.detail;
   }
 
   /** Begins a header, with no detail. */
-  void stamp(int type, int counter) {
+  void beginHeader(int type, int counter) {
     this.type = type;
     this.counter = counter;
     detail = 0;
   }
 
   /** Says which operation the frame belongs to. */
-  void address(long group, int round, int sequence, long key) {
+  void setOperation(long group, int round, int sequence, long key) {
     this.group = group;
     this.round = round;
     this.sequence = sequence;

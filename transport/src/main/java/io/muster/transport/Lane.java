@@ -12,12 +12,12 @@ import org.jspecify.annotations.Nullable;
  * Point-to-point frames are <em>pushed</em> to a receiver that can always take them.
  */
 public final class Lane {
-  private static final int MAX_HANDOVERS_PER_PEEK = 16;
+  private static final int MAX_DISPATCHES_PER_PEEK = 16;
 
   private final LinkMux mux;
   private final long group;
   private final TrafficCounters traffic;
-  private final UnexpectedQueue stash = new UnexpectedQueue();
+  private final UnexpectedQueue unexpected = new UnexpectedQueue();
 
   private @Nullable Consumer<Frame> receiver;
   private int generation;
@@ -59,8 +59,8 @@ public final class Lane {
   /** Drops the frames of collectives in earlier rounds, so that they cannot fill the stash. */
   public void beginRound(int round) {
     this.round = round;
-    for (Frame frame; (frame = stash.peek()) != null && frame.round() < round; ) {
-      stash.release();
+    for (Frame frame; (frame = unexpected.peek()) != null && frame.round() < round; ) {
+      unexpected.release();
     }
   }
 
@@ -70,7 +70,7 @@ public final class Lane {
   public @Nullable Frame claimPulled(int type, int length, int round, int sequence, long key) {
     Frame frame = cleared ? mux.claim(type, length) : null;
     if (frame != null) {
-      frame.address(group, round, sequence, key);
+      frame.setOperation(group, round, sequence, key);
     }
     return frame;
   }
@@ -90,8 +90,8 @@ public final class Lane {
 
   /** Returns the next collective frame, the same one until {@link #release}, or null. */
   public @Nullable Frame peek() {
-    Frame frame = stash.peek();
-    for (int i = 0; frame == null && i < MAX_HANDOVERS_PER_PEEK; i++) {
+    Frame frame = unexpected.peek();
+    for (int i = 0; frame == null && i < MAX_DISPATCHES_PER_PEEK; i++) {
       frame = mux.head();
       if (frame == null || isPulled(frame)) {
         break;
@@ -108,7 +108,7 @@ public final class Lane {
 
   /** Drops the frame that {@link #peek} returned. */
   public void release() {
-    if (!stash.release()) {
+    if (!unexpected.release()) {
       traffic.receivedBytes += mux.release();
     }
   }
@@ -116,18 +116,18 @@ public final class Lane {
   /**
    * Takes one frame out of the link, and returns whether it did.
    *
-   * @param mayStash whether that may be one of this group's collective, which costs a copy
+   * @param mayQueue whether that may be one of this group's collective, which costs a copy
    */
-  public boolean poll(boolean mayStash) {
+  public boolean poll(boolean mayQueue) {
     Frame frame = mux.head();
-    return frame != null && (mayStash || !isPulled(frame)) && mux.poll();
+    return frame != null && (mayQueue || !isPulled(frame)) && mux.poll();
   }
 
   /** Takes a frame that is about to be released, or returns false if it must stay in the link. */
   boolean take(Frame frame) {
     int length = frame.length();
     if (!frame.isPushed()) {
-      if (frame.round() >= round && !stash.offer(frame)) {
+      if (frame.round() >= round && !unexpected.offer(frame)) {
         return false;
       }
     } else if (receiver == null || frame.round() > generation) {

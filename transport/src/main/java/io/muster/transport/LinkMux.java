@@ -24,12 +24,12 @@ public final class LinkMux {
   private @Nullable String fault;
   private int sentFrames;
   private int receivedFrames;
-  private int handedOver;
+  private int dispatchedFrames;
   private boolean peeked;
-  private boolean dirty;
+  private boolean unflushed;
   private boolean full;
   private boolean wasFull;
-  private boolean loansRefused;
+  private boolean exportRefused;
 
   /** Creates a mux that runs {@code requestLink} whenever it would send but has no link. */
   public LinkMux(Runnable requestLink) {
@@ -81,7 +81,7 @@ public final class LinkMux {
   }
 
   boolean mayExport() {
-    return link != null && link.supportsRemoteRead() && !loansRefused;
+    return link != null && link.supportsRemoteRead() && !exportRefused;
   }
 
   boolean isHighLatency() {
@@ -89,7 +89,7 @@ public final class LinkMux {
   }
 
   void stopExporting() {
-    loansRefused = true;
+    exportRefused = true;
   }
 
   boolean readRemote(long address, Span target) {
@@ -114,16 +114,16 @@ public final class LinkMux {
       wasFull = true;
       return null;
     }
-    outgoing.stamp(type, sentFrames);
+    outgoing.beginHeader(type, sentFrames);
     return outgoing;
   }
 
   /** Sends the claimed frame, and returns the length of its payload. */
   int commit() {
-    outgoing.seal();
+    outgoing.writeHeader();
     requireNonNull(link).commit();
     sentFrames++;
-    dirty = true;
+    unflushed = true;
     return outgoing.length();
   }
 
@@ -144,7 +144,7 @@ public final class LinkMux {
    * has come since, or something waits to be sent.
    */
   public boolean needsDutyCycle() {
-    return full || dirty || (!peeked && head() != null);
+    return full || unflushed || (!peeked && head() != null);
   }
 
   private boolean isNext(Frame frame) {
@@ -164,7 +164,7 @@ public final class LinkMux {
     requireNonNull(link).release();
     receivedFrames++;
     peeked = false;
-    dirty = true;
+    unflushed = true;
     return incoming.length();
   }
 
@@ -183,7 +183,7 @@ public final class LinkMux {
     } catch (WireException e) {
       fail(e.getMessage());
     }
-    handedOver++;
+    dispatchedFrames++;
     return true;
   }
 
@@ -201,23 +201,23 @@ public final class LinkMux {
    * many frames were handed over in it: their lanes may have had their turn already.
    */
   public int flush() {
-    if (!dirty || link == null) {
+    if (!unflushed || link == null) {
       return 0;
     }
-    dirty = !link.flush();
-    int frames = handedOver;
-    handedOver = 0;
+    unflushed = !link.flush();
+    int frames = dispatchedFrames;
+    dispatchedFrames = 0;
     return frames;
   }
 
   /** Returns whether everything committed has left this process. */
   public boolean isFlushed() {
-    return !dirty;
+    return !unflushed;
   }
 
   /** Returns whether the peer has been too slow to read since this was last asked. */
   public boolean takeBackPressure() {
-    boolean result = wasFull || dirty;
+    boolean result = wasFull || unflushed;
     wasFull = false;
     return result;
   }
@@ -258,6 +258,6 @@ public final class LinkMux {
     link = null;
     peeked = false;
     full = false;
-    dirty = false;
+    unflushed = false;
   }
 }

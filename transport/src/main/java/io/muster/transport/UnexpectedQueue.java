@@ -24,7 +24,7 @@ final class UnexpectedQueue {
       copy = new Frame();
       copy.pointAtRoom(Arena.ofAuto().allocate(Frame.footprint(Frame.MAX_PAYLOAD_BYTES), 64), 0, 0);
     }
-    copy.become(frame);
+    copy.copyFrame(frame);
     frames.add(copy);
     return true;
   }

@@ -82,7 +82,7 @@ class LinkMuxTest {
   }
 
   @Test
-  void framesOfAbandonedRoundsCannotFillTheStash() {
+  void framesOfAbandonedRoundsCannotFillTheUnexpectedQueue() {
     for (int round = 0; round < 1000; round++) {
       other.beginRound(round);
       send(other, PULLED, round, round);
@@ -104,7 +104,7 @@ class LinkMuxTest {
   }
 
   @Test
-  void aLostFrameBreaksThePort() {
+  void aLostFrameFailsTheLink() {
     send(PULLED, 1);
     send(PULLED, 2);
     assertThat(link.peek(new Frame())).isTrue();
@@ -115,7 +115,7 @@ class LinkMuxTest {
   }
 
   @Test
-  void anOversizedFrameBreaksThePort() {
+  void anOversizedFrameFailsTheLink() {
     Frame frame = mux.claim(PULLED, 0);
     mux.commit();
     frame.segment().set(ValueLayout.JAVA_SHORT_UNALIGNED, 2, (short) -1);

@@ -30,7 +30,7 @@ class WireTest {
   }
 
   @Test
-  void aAddressSurvivesTheWireAndNoPartOfOneDoes() {
+  void anAddressSurvivesTheWireAndNoPartOfOneDoes() {
     PeerAddress address =
         new PeerAddress(
             -5, InetAddress.ofLiteral("::1"), 65535, 7, 9, PeerAddress.Medium.UDP, "folder");

@@ -18,7 +18,7 @@ final class Channels {
   private Channels() {}
 
   static final class Detachable extends NioSocketChannel {
-    private boolean gone;
+    private boolean detached;
 
     Detachable() {}
 
@@ -27,8 +27,8 @@ final class Channels {
     }
 
     /** Returns the socket, of which Netty reads no more. On the event loop. */
-    SocketChannel letGo() {
-      gone = true;
+    SocketChannel detachSocket() {
+      detached = true;
       return javaChannel();
     }
 
@@ -37,7 +37,7 @@ final class Channels {
      */
     @Override
     protected int doReadBytes(ByteBuf target) throws Exception {
-      return gone ? 0 : super.doReadBytes(target);
+      return detached ? 0 : super.doReadBytes(target);
     }
   }
 

@@ -57,7 +57,7 @@ public final class Connection {
     channel.pipeline().addLast(new Reader(), new Writer());
   }
 
-  void greet(Secret secret, boolean dialled) {
+  void startHandshake(Secret secret, boolean dialled) {
     handshake = new Handshake(secret, dialled, bytes -> write(Unpooled.wrappedBuffer(bytes)));
   }
 
@@ -84,9 +84,9 @@ public final class Connection {
    * Takes the socket from the event loop, which must have read no more than it has delivered. The
    * listener hears nothing further.
    */
-  public void detach(BiConsumer<SocketChannel, SessionKeys> heir) {
-    SocketChannel socket = ((Channels.Detachable) channel).letGo();
-    channel.deregister().addListener(_ -> heir.accept(socket, requireNonNull(session)));
+  public void detach(BiConsumer<SocketChannel, SessionKeys> recipient) {
+    SocketChannel socket = ((Channels.Detachable) channel).detachSocket();
+    channel.deregister().addListener(_ -> recipient.accept(socket, requireNonNull(session)));
   }
 
   /** Returns whether the other end has proven the secret. */
@@ -127,13 +127,13 @@ public final class Connection {
       if (cause != null) {
         in.skipBytes(in.readableBytes());
       } else if (keys == null) {
-        shakeHands(requireNonNull(handshake), in);
+        advanceHandshake(requireNonNull(handshake), in);
       } else if (in.readableBytes() >= Integer.BYTES) {
         readMessage(keys, in);
       }
     }
 
-    private void shakeHands(Handshake steps, ByteBuf in) {
+    private void advanceHandshake(Handshake steps, ByteBuf in) {
       if (in.readableBytes() >= steps.wantedBytes()) {
         session = steps.take(read(in, steps.wantedBytes()));
         if (isProven()) {

@@ -84,9 +84,9 @@ public final class ControlPlane {
   }
 
   /** Dials a socket for a data link. */
-  public void dialForData(PeerAddress peer, DataConnector.Listener heir) {
+  public void dialForData(PeerAddress peer, DataConnector.Listener recipient) {
     Hello hello = new Hello(true, peer.incarnation(), self.get());
-    new DataConnector(loop, listenAddress.locate(peer.ip(), peer.port()), hello, heir).dial();
+    new DataConnector(loop, listenAddress.locate(peer.ip(), peer.port()), hello, recipient).dial();
   }
 
   private Encoder hello(PeerAddress peer) {

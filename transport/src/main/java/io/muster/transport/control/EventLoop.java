@@ -88,8 +88,8 @@ public final class EventLoop implements AutoCloseable {
   }
 
   private void accept(Connection connection) {
-    pendingHandshakes.enter(connection);
-    connection.greet(secret, false);
+    pendingHandshakes.add(connection);
+    connection.startHandshake(secret, false);
   }
 
   /** Starts to connect. The listener's {@code onClosed} hears of a failure. */
@@ -110,7 +110,7 @@ public final class EventLoop implements AutoCloseable {
           connected.addListener(
               _ -> {
                 if (connected.isSuccess()) {
-                  connection.greet(secret, true);
+                  connection.startHandshake(secret, true);
                   listener.onReached(connection);
                 } else {
                   listener.onClosed(connection, connected.cause());

@@ -9,7 +9,7 @@ import java.util.SequencedSet;
  * in. A rank that is thrown out for being slow dials again. Runs on the event loop.
  */
 final class PendingHandshakes {
-  private static final Duration PATIENCE = Duration.ofSeconds(3);
+  private static final Duration TIMEOUT = Duration.ofSeconds(3);
   private static final int CAPACITY = 256;
 
   private final EventLoop loop;
@@ -19,18 +19,18 @@ final class PendingHandshakes {
     this.loop = loop;
   }
 
-  void enter(Connection connection) {
+  void add(Connection connection) {
     if (waiting.size() == CAPACITY) {
       waiting.removeIf(each -> each.isProven() || !each.isOpen());
     }
     if (waiting.size() == CAPACITY) {
-      dismiss(waiting.getFirst());
+      dropIfUnproven(waiting.getFirst());
     }
     waiting.add(connection);
-    loop.schedule(PATIENCE, () -> dismiss(connection));
+    loop.schedule(TIMEOUT, () -> dropIfUnproven(connection));
   }
 
-  private void dismiss(Connection connection) {
+  private void dropIfUnproven(Connection connection) {
     if (waiting.remove(connection) && !connection.isProven()) {
       connection.close();
     }

@@ -9,22 +9,22 @@ public final class DeviceChunks {
   private static final int BUDGET_BYTES = 32 << 20;
 
   /** One of them, which ends {@code end} bytes into the transfer. */
-  record Parcel(Memory memory, long offset, int length, long end) {}
+  record Chunk(Memory memory, long offset, int length, long end) {}
 
   static final DeviceChunks NONE = new DeviceChunks(List.of(), 1);
 
-  private final List<Extent> runs;
+  private final List<Extent> extents;
   private final int chunkBytes;
   private final long count;
 
-  private DeviceChunks(List<Extent> runs, int chunkBytes) {
-    this.runs = runs;
+  private DeviceChunks(List<Extent> extents, int chunkBytes) {
+    this.extents = extents;
     this.chunkBytes = chunkBytes;
-    count = runs.stream().mapToLong(run -> Math.ceilDiv(run.length(), chunkBytes)).sum();
+    count = extents.stream().mapToLong(extent -> Math.ceilDiv(extent.length(), chunkBytes)).sum();
   }
 
-  static DeviceChunks cut(List<Extent> runs, int maxChunkBytes, boolean lent) {
-    return new DeviceChunks(runs, lent ? maxChunkBytes : pinnedBytes(maxChunkBytes));
+  static DeviceChunks cut(List<Extent> extents, int maxChunkBytes, boolean exported) {
+    return new DeviceChunks(extents, exported ? maxChunkBytes : pinnedBytes(maxChunkBytes));
   }
 
   /**
@@ -41,7 +41,7 @@ public final class DeviceChunks {
     return Math.clamp(maxChunkBytes / 4, 64 << 10, 1 << 20);
   }
 
-  static int slotOf(long index) {
+  static int bufferOf(long index) {
     return (int) (index % StagingRing.BUFFERS);
   }
 
@@ -49,17 +49,20 @@ public final class DeviceChunks {
     return count;
   }
 
-  Parcel get(long index) {
+  Chunk get(long index) {
     long start = index * chunkBytes;
     long before = 0;
-    for (Extent run : runs) {
-      if (start < run.length()) {
-        int length = (int) Math.min(chunkBytes, run.length() - start);
-        return new Parcel(
-            run.memory(), run.offset() + start % run.period(), length, before + start + length);
+    for (Extent extent : extents) {
+      if (start < extent.length()) {
+        int length = (int) Math.min(chunkBytes, extent.length() - start);
+        return new Chunk(
+            extent.memory(),
+            extent.offset() + start % extent.period(),
+            length,
+            before + start + length);
       }
-      start -= Math.ceilDiv(run.length(), chunkBytes) * chunkBytes;
-      before += run.length();
+      start -= Math.ceilDiv(extent.length(), chunkBytes) * chunkBytes;
+      before += extent.length();
     }
     throw new AssertionError(index);
   }

@@ -13,7 +13,7 @@ enum DeviceFrameType {
   /** A chunk of the next chunk. */
   BYTES,
   /** The offered staging ring has held the chunks for as long as they were read. */
-  SEAL,
+  CONFIRM,
   /** The receiver has mapped the offered staging ring. */
   ACCEPT,
   /** The receiver cannot. */
@@ -25,14 +25,14 @@ enum DeviceFrameType {
 
   static DeviceFrameType of(Frame frame) {
     if (frame.detail() >= ALL.length) {
-      throw new WireException("unknown word " + frame.detail() + " in a transfer");
+      throw new WireException("unknown frame type " + frame.detail() + " in a transfer");
     }
     return ALL[frame.detail()];
   }
 
   /** Returns a frame to fill and commit, or null if there is no room yet. */
-  @Nullable Frame claim(FrameSink channel, int length) {
-    Frame frame = channel.claim(length);
+  @Nullable Frame claim(FrameSink sink, int length) {
+    Frame frame = sink.claim(length);
     if (frame != null) {
       frame.detail(ordinal());
     }
@@ -40,10 +40,10 @@ enum DeviceFrameType {
   }
 
   /** Sends it without a payload, or returns false if there is no room yet. */
-  boolean say(FrameSink channel) {
-    boolean claimed = claim(channel, 0) != null;
+  boolean send(FrameSink sink) {
+    boolean claimed = claim(sink, 0) != null;
     if (claimed) {
-      channel.lane().commit();
+      sink.lane().commit();
     }
     return claimed;
   }

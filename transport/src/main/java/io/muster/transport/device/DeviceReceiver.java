@@ -14,25 +14,25 @@ public final class DeviceReceiver implements AutoCloseable {
   private enum State {
     WAITING,
     ANSWERING,
-    BORROWING,
+    READING_REMOTE,
     COPYING,
     DONE
   }
 
-  private final FrameSink channel;
+  private final FrameSink sink;
   private final Device device;
   private final int maxChunkBytes;
 
   /**
-   * The handle last offered, and the one that {@link #borrowed} was or could not be mapped from.
+   * The handle last offered, and the one that {@link #imported} was or could not be mapped from.
    */
-  private byte[] offered = new byte[0];
+  private byte[] offeredHandle = new byte[0];
 
-  private byte[] tried = new byte[0];
-  private @Nullable StagingRing borrowed;
+  private byte[] importedHandle = new byte[0];
+  private @Nullable StagingRing imported;
   private StagingRing.@Nullable Pinned pinned;
   private State state = State.DONE;
-  private List<Extent> runs = List.of();
+  private List<Extent> extents = List.of();
   private DeviceChunks chunks = DeviceChunks.NONE;
 
   // Chunks that are in a staging ring, whose copy out of it has begun and ended, and that the peer
@@ -49,15 +49,15 @@ public final class DeviceReceiver implements AutoCloseable {
   private long placedBytes;
 
   /** Creates a consignee for a group of this many ranks, which the peer must agree on. */
-  public DeviceReceiver(FrameSink channel, Device device, int maxChunkBytes) {
-    this.channel = channel;
+  public DeviceReceiver(FrameSink sink, Device device, int maxChunkBytes) {
+    this.sink = sink;
     this.device = device;
     this.maxChunkBytes = maxChunkBytes;
   }
 
   /** Expects a transfer. The last one must be done, or the device have settled. */
-  public void begin(List<Extent> runs) {
-    this.runs = runs;
+  public void begin(List<Extent> extents) {
+    this.extents = extents;
     chunks = DeviceChunks.NONE;
     state = State.WAITING;
     arrived = 0;
@@ -70,7 +70,7 @@ public final class DeviceReceiver implements AutoCloseable {
 
   /** Ends the transfer, done or not, and lets go of its tensors. */
   public void end() {
-    runs = List.of();
+    extents = List.of();
     chunks = DeviceChunks.NONE;
     state = State.DONE;
   }
@@ -87,30 +87,30 @@ public final class DeviceReceiver implements AutoCloseable {
 
   /** Takes a frame of the shipper's. */
   public void onFrame(Frame frame) {
-    DeviceFrameType word = DeviceFrameType.of(frame);
+    DeviceFrameType type = DeviceFrameType.of(frame);
     boolean hasRoom = arrived < Math.min(chunks.count(), acknowledged + StagingRing.BUFFERS);
-    switch (word) {
+    switch (type) {
       case OFFER -> {
-        word.expect(
+        type.expect(
             state == State.WAITING
                 && (frame.length() == 0 || frame.length() == StagingRing.HANDLE_BYTES));
         onOffer(frame.toByteArray());
       }
       case EXPORT -> {
-        word.expect(state == State.BORROWING && hasRoom);
-        channel.lane().onRemoteRead(chunks.get(arrived++).length());
+        type.expect(state == State.READING_REMOTE && hasRoom);
+        sink.lane().onRemoteRead(chunks.get(arrived++).length());
       }
       case BYTES -> {
-        word.expect(
+        type.expect(
             state == State.COPYING
                 && hasRoom
                 && frame.length() <= chunks.get(arrived).length() - copiedBytes);
         onBytes(frame);
       }
       default -> {
-        word.expect(
-            word == DeviceFrameType.SEAL
-                && state == State.BORROWING
+        type.expect(
+            type == DeviceFrameType.CONFIRM
+                && state == State.READING_REMOTE
                 && acknowledged == chunks.count());
         end();
       }
@@ -121,21 +121,21 @@ public final class DeviceReceiver implements AutoCloseable {
     if (handle.length == 0) {
       cut(false);
     } else {
-      offered = handle;
+      offeredHandle = handle;
       state = State.ANSWERING;
     }
   }
 
-  private void cut(boolean lent) {
-    state = lent ? State.BORROWING : State.COPYING;
-    chunks = DeviceChunks.cut(runs, maxChunkBytes, lent);
+  private void cut(boolean exported) {
+    state = exported ? State.READING_REMOTE : State.COPYING;
+    chunks = DeviceChunks.cut(extents, maxChunkBytes, exported);
   }
 
   private void onBytes(Frame frame) {
     if (pinned == null) {
       pinned = device.newPinnedStagingRing(DeviceChunks.pinnedBytes(maxChunkBytes));
     }
-    frame.copyTo(pinned.buffer(DeviceChunks.slotOf(arrived)), copiedBytes);
+    frame.copyTo(pinned.buffer(DeviceChunks.bufferOf(arrived)), copiedBytes);
     copiedBytes += frame.length();
     if (copiedBytes == chunks.get(arrived).length()) {
       copiedBytes = 0;
@@ -147,31 +147,31 @@ public final class DeviceReceiver implements AutoCloseable {
   public int doWork(long roomBytes) {
     return switch (state) {
       case ANSWERING -> answer();
-      case BORROWING -> readRemote(roomBytes) + acknowledge();
+      case READING_REMOTE -> readRemote(roomBytes) + acknowledge();
       case COPYING -> (pinned == null ? 0 : place(pinned, roomBytes)) + acknowledge() + finish();
       case WAITING, DONE -> 0;
     };
   }
 
   private int answer() {
-    if (!Arrays.equals(offered, tried)) {
+    if (!Arrays.equals(offeredHandle, importedHandle)) {
       unmap();
-      borrowed = device.importStagingRing(offered, maxChunkBytes);
-      tried = offered;
+      imported = device.importStagingRing(offeredHandle, maxChunkBytes);
+      importedHandle = offeredHandle;
     }
-    if (!(borrowed != null ? DeviceFrameType.ACCEPT : DeviceFrameType.REFUSE).say(channel)) {
+    if (!(imported != null ? DeviceFrameType.ACCEPT : DeviceFrameType.REFUSE).send(sink)) {
       return 0;
     }
-    cut(borrowed != null);
+    cut(imported != null);
     return 1;
   }
 
   private int readRemote(long roomBytes) {
     try {
-      return place(requireNonNull(borrowed), roomBytes);
+      return place(requireNonNull(imported), roomBytes);
     } catch (StagingRing.Unreadable e) {
       // The peer has most likely died. If not, it is still the link that has failed.
-      channel.lane().fail("its device memory cannot be read: " + e.getMessage());
+      sink.lane().fail("its device memory cannot be read: " + e.getMessage());
       state = State.WAITING;
       return 0;
     }
@@ -180,11 +180,11 @@ public final class DeviceReceiver implements AutoCloseable {
   private int place(StagingRing stagingRing, long roomBytes) {
     long before = unloaded + placed;
     for (; unloaded < arrived && chunks.get(unloaded).end() <= roomBytes; unloaded++) {
-      DeviceChunks.Parcel chunk = chunks.get(unloaded);
+      DeviceChunks.Chunk chunk = chunks.get(unloaded);
       stagingRing.unload(
-          DeviceChunks.slotOf(unloaded), chunk.memory(), chunk.offset(), chunk.length());
+          DeviceChunks.bufferOf(unloaded), chunk.memory(), chunk.offset(), chunk.length());
     }
-    for (; placed < unloaded && stagingRing.isDone(DeviceChunks.slotOf(placed)); placed++) {
+    for (; placed < unloaded && stagingRing.isDone(DeviceChunks.bufferOf(placed)); placed++) {
       placedBytes = chunks.get(placed).end();
     }
     return (int) (unloaded + placed - before);
@@ -192,7 +192,7 @@ public final class DeviceReceiver implements AutoCloseable {
 
   private int acknowledge() {
     int work = 0;
-    for (; acknowledged < placed && DeviceFrameType.ACK.say(channel); acknowledged++) {
+    for (; acknowledged < placed && DeviceFrameType.ACK.send(sink); acknowledged++) {
       work++;
     }
     return work;
@@ -207,11 +207,11 @@ public final class DeviceReceiver implements AutoCloseable {
   }
 
   private void unmap() {
-    if (borrowed != null) {
-      borrowed.close();
+    if (imported != null) {
+      imported.close();
     }
-    borrowed = null;
-    tried = new byte[0];
+    imported = null;
+    importedHandle = new byte[0];
   }
 
   @Override

@@ -17,20 +17,20 @@ public final class DeviceSender implements AutoCloseable {
   private enum State {
     OFFERING,
     OFFERED,
-    LENDING,
+    EXPORTING,
     COPYING,
     DONE
   }
 
   private static final int FRAMES_PER_CYCLE = 8;
 
-  private final FrameSink channel;
+  private final FrameSink sink;
   private final Device device;
   private final int maxChunkBytes;
   private StagingRing.@Nullable Shared shared;
   private StagingRing.@Nullable Pinned pinned;
   private State state = State.DONE;
-  private List<Extent> runs = List.of();
+  private List<Extent> extents = List.of();
   private DeviceChunks chunks = DeviceChunks.NONE;
 
   // Chunks whose copy into the staging ring has begun, that have been sent, and that are in their
@@ -43,8 +43,8 @@ public final class DeviceSender implements AutoCloseable {
   private int copiedBytes;
 
   /** Creates a shipper for a group of this many ranks, which the peer must agree on. */
-  public DeviceSender(FrameSink channel, Device device, int maxChunkBytes) {
-    this.channel = channel;
+  public DeviceSender(FrameSink sink, Device device, int maxChunkBytes) {
+    this.sink = sink;
     this.device = device;
     this.maxChunkBytes = maxChunkBytes;
   }
@@ -55,8 +55,8 @@ public final class DeviceSender implements AutoCloseable {
   }
 
   /** Starts a transfer. The last one must be done, or the device have settled. */
-  public void begin(List<Extent> runs) {
-    this.runs = runs;
+  public void begin(List<Extent> extents) {
+    this.extents = extents;
     chunks = DeviceChunks.NONE;
     state = State.OFFERING;
     loaded = 0;
@@ -77,46 +77,48 @@ public final class DeviceSender implements AutoCloseable {
 
   /** Takes an answer. */
   public void onFrame(Frame frame) {
-    DeviceFrameType word = DeviceFrameType.of(frame);
-    if (word == DeviceFrameType.ACK) {
-      word.expect(acknowledged < sent);
+    DeviceFrameType type = DeviceFrameType.of(frame);
+    if (type == DeviceFrameType.ACK) {
+      type.expect(acknowledged < sent);
       acknowledged++;
       if (state == State.COPYING) {
         finish(); // At once, as the next frame may say that the peer has left.
       }
     } else {
-      word.expect(state == State.OFFERED);
-      cut(word == DeviceFrameType.ACCEPT);
+      type.expect(state == State.OFFERED);
+      cut(type == DeviceFrameType.ACCEPT);
     }
   }
 
-  private void cut(boolean lent) {
-    state = lent ? State.LENDING : State.COPYING;
-    chunks = DeviceChunks.cut(runs, maxChunkBytes, lent);
+  private void cut(boolean exported) {
+    state = exported ? State.EXPORTING : State.COPYING;
+    chunks = DeviceChunks.cut(extents, maxChunkBytes, exported);
   }
 
   /** Moves a few chunks, given how many bytes of the transfer are ready. Returns the work done. */
   public int doWork(long readyBytes) {
     return switch (state) {
       case OFFERING -> offer();
-      case LENDING -> load(requireNonNull(shared), acknowledged, readyBytes) + lend() + finish();
+      case EXPORTING ->
+          load(requireNonNull(shared), acknowledged, readyBytes) + export() + finish();
       case COPYING -> chunks.count() == 0 ? finish() : load(pinned(), sent, readyBytes) + copy();
       case OFFERED, DONE -> 0;
     };
   }
 
   private int offer() {
-    Lane lane = channel.lane();
+    Lane lane = sink.lane();
     if (!lane.isOpen()) {
       lane.prepare();
       return 0;
     }
-    boolean worthLending = lane.sharesHost() && runs.stream().anyMatch(run -> run.length() > 0);
-    if (worthLending && shared == null) {
+    boolean worthExporting =
+        lane.sharesHost() && extents.stream().anyMatch(extent -> extent.length() > 0);
+    if (worthExporting && shared == null) {
       shared = device.newSharedStagingRing(maxChunkBytes);
     }
-    byte[] handle = worthLending && shared != null ? shared.handle() : new byte[0];
-    Frame frame = DeviceFrameType.OFFER.claim(channel, handle.length);
+    byte[] handle = worthExporting && shared != null ? shared.handle() : new byte[0];
+    Frame frame = DeviceFrameType.OFFER.claim(sink, handle.length);
     if (frame == null) {
       return 0;
     }
@@ -140,24 +142,25 @@ public final class DeviceSender implements AutoCloseable {
   private int load(StagingRing stagingRing, long vacated, long readyBytes) {
     int work = 0;
     for (; loaded < Math.min(chunks.count(), vacated + StagingRing.BUFFERS); loaded++, work++) {
-      DeviceChunks.Parcel chunk = chunks.get(loaded);
+      DeviceChunks.Chunk chunk = chunks.get(loaded);
       if (chunk.end() > readyBytes) {
         break;
       }
-      stagingRing.load(DeviceChunks.slotOf(loaded), chunk.memory(), chunk.offset(), chunk.length());
+      stagingRing.load(
+          DeviceChunks.bufferOf(loaded), chunk.memory(), chunk.offset(), chunk.length());
     }
     return work;
   }
 
   private boolean maySend(StagingRing stagingRing) {
     return sent < Math.min(loaded, acknowledged + StagingRing.BUFFERS)
-        && (copiedBytes > 0 || stagingRing.isDone(DeviceChunks.slotOf(sent)));
+        && (copiedBytes > 0 || stagingRing.isDone(DeviceChunks.bufferOf(sent)));
   }
 
-  private int lend() {
+  private int export() {
     int work = 0;
-    for (; maySend(requireNonNull(shared)) && DeviceFrameType.EXPORT.say(channel); sent++, work++) {
-      channel.lane().onExported(chunks.get(sent).length());
+    for (; maySend(requireNonNull(shared)) && DeviceFrameType.EXPORT.send(sink); sent++, work++) {
+      sink.lane().onExported(chunks.get(sent).length());
     }
     return work;
   }
@@ -166,24 +169,24 @@ public final class DeviceSender implements AutoCloseable {
     int work = 0;
     for (; work < FRAMES_PER_CYCLE && maySend(pinned()); work++) {
       int left = chunks.get(sent).length() - copiedBytes;
-      Frame frame = DeviceFrameType.BYTES.claim(channel, Math.min(left, Frame.MAX_PAYLOAD_BYTES));
+      Frame frame = DeviceFrameType.BYTES.claim(sink, Math.min(left, Frame.MAX_PAYLOAD_BYTES));
       if (frame == null) {
         break;
       }
-      frame.copyFrom(pinned().buffer(DeviceChunks.slotOf(sent)), copiedBytes);
+      frame.copyFrom(pinned().buffer(DeviceChunks.bufferOf(sent)), copiedBytes);
       copiedBytes += frame.length();
       if (frame.length() == left) {
         copiedBytes = 0;
         sent++;
       }
-      channel.lane().commit();
+      sink.lane().commit();
     }
     return work;
   }
 
   private int finish() {
     if (acknowledged < chunks.count()
-        || (state == State.LENDING && !DeviceFrameType.SEAL.say(channel))) {
+        || (state == State.EXPORTING && !DeviceFrameType.CONFIRM.send(sink))) {
       return 0;
     }
     end();

@@ -21,7 +21,7 @@ import org.agrona.concurrent.Agent;
  * control plane to say.
  *
  * <p>Aeron's client does not survive an interrupt, so only Muster's own threads may create a driver
- * or {@link #ask} it anything.
+ * or {@link #request} it anything.
  */
 final class AeronDriver implements AutoCloseable {
   private static final Logger LOG = System.getLogger("io.muster");
@@ -83,7 +83,7 @@ final class AeronDriver implements AutoCloseable {
   }
 
   /** Makes a request through the client, which runs the driver until it has answered. */
-  <T> T ask(Function<Aeron, T> request) throws IOException {
+  <T> T request(Function<Aeron, T> request) throws IOException {
     lock.lock();
     try {
       return request.apply(client);
@@ -95,7 +95,7 @@ final class AeronDriver implements AutoCloseable {
   }
 
   /** Lets the client hear of new images, and unmap the logs of closed links. */
-  void tendClient() {
+  void runClient() {
     lock.lock();
     try {
       client.conductorAgentInvoker().invoke();

@@ -29,14 +29,14 @@ final class IpcDriver implements Driver {
             new MediaDriver.Context()
                 .ipcTermBufferLength(ShmBudget.TERM_BYTES)
                 .ipcMtuLength(Frame.MAX_PAYLOAD_BYTES + 2 * Frame.HEADER_BYTES));
-    sleep = aeron.ask(client -> client.addCounter(SLEEP_COUNTER_TYPE, "muster sleep"));
+    sleep = aeron.request(client -> client.addCounter(SLEEP_COUNTER_TYPE, "muster sleep"));
   }
 
   /** Makes a log for one peer to read. Not for a caller's thread. */
   ExclusivePublication publish() throws IOException {
     budget.reserve(ShmBudget.LINK_BYTES, ShmBudget.Need.ofAeron(ShmBudget.LINK_BYTES));
     try {
-      return aeron.ask(client -> client.addExclusivePublication("aeron:ipc", ++lastStreamId));
+      return aeron.request(client -> client.addExclusivePublication("aeron:ipc", ++lastStreamId));
     } catch (IOException e) {
       budget.refund(ShmBudget.LINK_BYTES);
       throw e;

@@ -10,7 +10,7 @@ import java.nio.channels.SocketChannel;
 import org.jspecify.annotations.Nullable;
 
 /** An attempt at an {@link IpcLink}. */
-final class IpcHandshake extends HostHandshake {
+final class IpcHandshake extends SameHostHandshake {
   /** Gives the rank's driver, which it may have to start. */
   interface Drivers {
     IpcDriver get() throws IOException;
@@ -59,8 +59,8 @@ final class IpcHandshake extends HostHandshake {
   }
 
   @Override
-  HostLink link() {
-    HostLink link =
+  SameHostLink link() {
+    SameHostLink link =
         new IpcLink(
             requireNonNull(driver),
             requireNonNull(publication),

@@ -8,7 +8,7 @@ import io.muster.transport.PeerAddress;
 import java.nio.channels.SocketChannel;
 
 /** Frames through two Aeron IPC logs, one each way. */
-final class IpcLink extends HostLink {
+final class IpcLink extends SameHostLink {
   private final IpcDriver driver;
   private final ExclusivePublication publication;
   private final IpcReader reader;

@@ -70,20 +70,20 @@ public final class LinkFactory implements AutoCloseable {
     } else if (policy == LinkPolicy.PREFER_RINGS
         && self.host() == peer.host()
         && self.medium() == PeerAddress.Medium.TCP) {
-      fallBack(String.valueOf(SharedMemory.obstacle()));
+      fallBack(String.valueOf(SharedMemory.whyUnavailable()));
     }
     return link != null ? link : new TcpLink(socket);
   }
 
   private @Nullable SocketLink shareMemory(SocketChannel socket, PeerAddress peer, boolean byAeron)
       throws IOException {
-    try (HostHandshake handshake =
+    try (SameHostHandshake handshake =
         byAeron
             ? new IpcHandshake(socket, peer, () -> (IpcDriver) startDriver())
             : new ShmHandshake(socket, self, peer, budget.join())) {
       SocketLink link = handshake.run();
       if (link == null) {
-        fallBack(handshake.obstacle());
+        fallBack(handshake.whyUnavailable());
       }
       return link;
     }
@@ -101,11 +101,11 @@ public final class LinkFactory implements AutoCloseable {
     return started;
   }
 
-  private void fallBack(String obstacle) throws IOException {
+  private void fallBack(String whyUnavailable) throws IOException {
     if (policy == LinkPolicy.IPC) {
-      throw new IOException("the transport is ipc, but " + obstacle);
+      throw new IOException("the transport is ipc, but " + whyUnavailable);
     }
-    warn("Using TCP within this host, which is slower than shared memory: " + obstacle + ".");
+    warn("Using TCP within this host, which is slower than shared memory: " + whyUnavailable + ".");
   }
 
   private void warn(String message) {

@@ -21,7 +21,7 @@ public enum LinkPolicy {
   public PeerAddress.Medium medium() {
     return switch (this) {
       case PREFER_RINGS ->
-          SharedMemory.obstacle() == null ? PeerAddress.Medium.RING : PeerAddress.Medium.TCP;
+          SharedMemory.whyUnavailable() == null ? PeerAddress.Medium.RING : PeerAddress.Medium.TCP;
       case IPC -> PeerAddress.Medium.IPC;
       case UDP -> PeerAddress.Medium.UDP;
       case ONLY_TCP -> PeerAddress.Medium.TCP;

@@ -9,7 +9,7 @@ import java.util.concurrent.locks.LockSupport;
 /** The few numbers that two ends exchange on a socket while they set up a link. */
 final class SetupExchange {
   private final SocketChannel socket;
-  private final Runnable chore;
+  private final Runnable whileWaiting;
   private final ByteBuffer inbox;
   private int taken;
 
@@ -17,11 +17,11 @@ final class SetupExchange {
    * Starts an exchange.
    *
    * @param count how many numbers the peer sends. What follows them stays in the socket.
-   * @param chore is run while waiting
+   * @param whileWaiting is run while waiting
    */
-  SetupExchange(SocketChannel socket, int count, Runnable chore) {
+  SetupExchange(SocketChannel socket, int count, Runnable whileWaiting) {
     this.socket = socket;
-    this.chore = chore;
+    this.whileWaiting = whileWaiting;
     inbox = ByteBuffer.allocate(count * Integer.BYTES);
   }
 
@@ -43,7 +43,7 @@ final class SetupExchange {
 
   /** Waits a moment, and throws if either end has given up. */
   void idle() throws IOException {
-    chore.run();
+    whileWaiting.run();
     if (socket.read(inbox) < 0) {
       throw new EOFException("the peer hung up");
     }

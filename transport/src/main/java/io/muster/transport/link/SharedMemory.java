@@ -38,11 +38,11 @@ public final class SharedMemory {
     if (!Object.class.getModule().isExported("jdk.internal.misc", SharedMemory.class.getModule())) {
       return "the JVM lacks a flag that Aeron needs. Add --add-opens=java.base/jdk.internal.misc=ALL-UNNAMED (`muster jvm-options` prints every useful flag)";
     }
-    return obstacle();
+    return whyUnavailable();
   }
 
   /** Returns why this process can share no memory, with the mend, or null if it can. */
-  static @Nullable String obstacle() {
+  static @Nullable String whyUnavailable() {
     if (!Files.isDirectory(ROOT) || !Files.isWritable(ROOT)) {
       return ROOT + " is missing or read-only. Mount a tmpfs there";
     }

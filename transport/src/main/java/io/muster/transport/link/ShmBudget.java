@@ -72,16 +72,16 @@ public final class ShmBudget {
    * yet, and keep it within half its share of what was free, and of what is. A paused peer can pin
    * memory that has been refunded.
    */
-  synchronized boolean isPlenty(long bytes, long refundBytes) {
+  synchronized boolean canSpare(long bytes, long refundBytes) {
     long spared = Math.max(shareBytes / 2, (ranks - 1L) * Ring.fileBytes(ringCapacity()));
     return usedBytes - refundBytes + bytes <= shareBytes - spared
         && bytes * ranks <= SharedMemory.freeBytes() / 2;
   }
 
-  synchronized boolean reserveIfPlenty(long bytes) {
-    boolean plenty = isPlenty(bytes, 0);
-    usedBytes += plenty ? bytes : 0;
-    return plenty;
+  synchronized boolean reserveIfSpare(long bytes) {
+    boolean spare = canSpare(bytes, 0);
+    usedBytes += spare ? bytes : 0;
+    return spare;
   }
 
   synchronized void refund(long bytes) {

@@ -88,7 +88,7 @@ final class ShmBuffer implements SharedBuffer {
     if (more <= 0) {
       return true;
     }
-    if (!requireNonNull(budget).reserveIfPlenty(more)) {
+    if (!requireNonNull(budget).reserveIfSpare(more)) {
       return false;
     }
     try {

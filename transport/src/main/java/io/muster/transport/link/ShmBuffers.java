@@ -10,7 +10,7 @@ record ShmBuffers(PeerAddress self, PeerAddress peer, ShmBudget budget)
     implements SharedBuffer.Factory {
   @Override
   public boolean hasRoom(long bytes, long freedBytes) {
-    return budget.isPlenty(bytes, freedBytes);
+    return budget.canSpare(bytes, freedBytes);
   }
 
   @Override

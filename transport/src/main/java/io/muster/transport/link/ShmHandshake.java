@@ -13,7 +13,7 @@ import org.jspecify.annotations.Nullable;
  * An attempt at a {@link ShmLink}. A ring's file is deleted once both ends have mapped it, so a
  * rank that is killed later leaves nothing behind.
  */
-final class ShmHandshake extends HostHandshake {
+final class ShmHandshake extends SameHostHandshake {
   private final PeerAddress self;
   private final ShmBudget budget;
   private @Nullable Ring out;
@@ -42,8 +42,8 @@ final class ShmHandshake extends HostHandshake {
   }
 
   @Override
-  HostLink link() {
-    HostLink link =
+  SameHostLink link() {
+    SameHostLink link =
         new ShmLink(
             requireNonNull(out), requireNonNull(in), new ShmBuffers(self, peer, budget), socket);
     out = null;

@@ -5,7 +5,7 @@ import io.muster.transport.SharedBuffer;
 import java.nio.channels.SocketChannel;
 
 /** Frames through two {@link Ring}s, one each way. */
-final class ShmLink extends HostLink {
+final class ShmLink extends SameHostLink {
   private final Ring out;
   private final Ring in;
   private final ShmBuffers sharedBuffers;

@@ -44,9 +44,9 @@ final class UdpDriver implements Driver {
   private final Selector selector;
   private final AeronDriver aeron;
   private final AtomicInteger lastNumber = new AtomicInteger();
-  private final Thread keeper = Threads.daemon("udp", this::keep);
+  private final Thread backgroundThread = Threads.daemon("udp", this::runInBackground);
   private volatile boolean asleep;
-  private volatile boolean heard;
+  private volatile boolean received;
   private volatile boolean used;
   private volatile boolean closed;
 
@@ -63,15 +63,15 @@ final class UdpDriver implements Driver {
       throw e;
     }
     // This keeps Aeron from closing its receiver, and the socket, with the last link.
-    aeron.ask(client -> client.addSubscription(UdpEndpoints.CHANNEL, 0));
+    aeron.request(client -> client.addSubscription(UdpEndpoints.CHANNEL, 0));
     socket.channel.register(selector, SelectionKey.OP_READ);
     selector.wakeup();
-    keeper.start();
+    backgroundThread.start();
   }
 
   private MediaDriver.Context settings() throws IOException {
     int bufferBytes = socket.channel.getOption(StandardSocketOptions.SO_RCVBUF);
-    return new UdpEndpoints(socket, () -> heard = true)
+    return new UdpEndpoints(socket, () -> received = true)
         .install(new MediaDriver.Context())
         .publicationTermBufferLength(TERM_BYTES)
         .socketRcvbufLength(bufferBytes)
@@ -83,9 +83,9 @@ final class UdpDriver implements Driver {
 
   /** Returns the longest datagram of Aeron's that fits a packet on an interface. */
   static int datagramBytes(InetAddress local) throws SocketException {
-    NetworkInterface face = NetworkInterface.getByInetAddress(local);
+    NetworkInterface nic = NetworkInterface.getByInetAddress(local);
     int headers = (local instanceof Inet6Address ? 40 : 20) + 8 + UdpSocket.TRAILER_BYTES;
-    return Math.min((face == null ? 1500 : face.getMTU()) - headers, MAX_DATAGRAM_BYTES) & -32;
+    return Math.min((nic == null ? 1500 : nic.getMTU()) - headers, MAX_DATAGRAM_BYTES) & -32;
   }
 
   /** Returns this end's number for a new link. */
@@ -98,7 +98,7 @@ final class UdpDriver implements Driver {
     budget.reserve(LINK_BYTES, ShmBudget.Need.ofAeron(LINK_BYTES));
     socket.admit(number, peer);
     String channel = UdpEndpoints.CHANNEL + "|session-id=" + number + "|mtu=" + datagramBytes;
-    return aeron.ask(
+    return aeron.request(
         client ->
             new UdpLink(
                 this,
@@ -122,9 +122,9 @@ final class UdpDriver implements Driver {
     while (cycles < MAX_CYCLES_PER_PUMP && aeron.pump()) {
       cycles++;
     }
-    if (heard
+    if (received
         && !aeron.isRunning()) { // Else it is for that thread to pass on, once it is in a log.
-      heard = false;
+      received = false;
       // The socket is empty now, but the news may be for a link that has had its last look.
       if (asleep) {
         selector.wakeup();
@@ -140,12 +140,12 @@ final class UdpDriver implements Driver {
   }
 
   /** Runs the driver and its client once. Not for a caller's thread. */
-  void tend() {
+  void runOnce() {
     pump();
-    aeron.tendClient();
+    aeron.runClient();
   }
 
-  private void keep() {
+  private void runInBackground() {
     for (int busyPeriods = 0; !closed; busyPeriods = Math.max(0, busyPeriods - 1)) {
       if (used) {
         used = false;
@@ -153,7 +153,7 @@ final class UdpDriver implements Driver {
       }
       LockSupport.parkNanos(busyPeriods > 0 ? BUSY_PERIOD_NS : QUIET_PERIOD_NS);
       Thread.interrupted(); // Not Muster's doing, and Aeron's client would not survive it.
-      tend();
+      runOnce();
     }
   }
 
@@ -168,8 +168,8 @@ final class UdpDriver implements Driver {
   @Override
   public void close() {
     closed = true;
-    LockSupport.unpark(keeper);
-    Threads.join(keeper);
+    LockSupport.unpark(backgroundThread);
+    Threads.join(backgroundThread);
     aeron.close();
     socket.close();
   }

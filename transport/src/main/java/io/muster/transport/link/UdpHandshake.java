@@ -26,7 +26,7 @@ final class UdpHandshake {
       ListenAddress listenAddress,
       PeerAddress peer)
       throws IOException {
-    SetupExchange exchange = new SetupExchange(socket, 4, driver::tend);
+    SetupExchange exchange = new SetupExchange(socket, 4, driver::runOnce);
     int number = driver.nextNumber();
     int datagramBytes = UdpDriver.datagramBytes(socket.socket().getLocalAddress());
     exchange.send(driver.socket.port());

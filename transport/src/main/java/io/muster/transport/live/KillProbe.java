@@ -45,7 +45,7 @@ final class KillProbe {
   }
 
   /** Returns whether it is time to look, and if so schedules the next look. */
-  boolean takeTurn(long nowNs) {
+  boolean tryProbe(long nowNs) {
     if (nowNs - dueNs < 0) {
       return false;
     }

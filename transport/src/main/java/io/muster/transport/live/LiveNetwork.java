@@ -48,9 +48,9 @@ public final class LiveNetwork implements Network, Poller {
     /** For the watcher. */
     HEARTBEAT,
     /** "I need a link, and it is for you to dial." */
-    DIAL_ME,
+    DIAL_REQUEST,
     /** "My link to you is full." Being woken by it is the whole point. */
-    NUDGE
+    WAKE_UP
   }
 
   /** Unmapping and deleting files can wait until the survivors are running again. */
@@ -82,7 +82,7 @@ public final class LiveNetwork implements Network, Poller {
     long machine = SharedMemory.machineId(listenAddress.ip());
     SharedMemory.sweep();
     freeSharedBytes = SharedMemory.freeBytes();
-    control = new ControlPlane(loop, listenAddress, ports, this::self, new Controls());
+    control = new ControlPlane(loop, listenAddress, ports, this::self, new ControlListener());
     selector = Selector.open();
     self =
         new PeerAddress(
@@ -174,7 +174,7 @@ public final class LiveNetwork implements Network, Poller {
 
   private void requestLink(Route route) {
     if (self.incarnation() > route.peer.incarnation()) {
-      control.send(route.peer.incarnation(), Encoder.of(Kind.DIAL_ME));
+      control.send(route.peer.incarnation(), Encoder.of(Kind.DIAL_REQUEST));
     } else {
       opener.dial(route);
     }
@@ -231,13 +231,13 @@ public final class LiveNetwork implements Network, Poller {
     if (firstOfWait) {
       probe.restart(nowNs);
     }
-    boolean probing = probe.takeTurn(nowNs);
+    boolean probing = probe.tryProbe(nowNs);
     factory.setAsleep(true);
     for (Route route : routes.values()) {
       route.setAsleep(true);
       if (route.mux.takeBackPressure()) {
         // A rank with nothing to do does not watch its links.
-        control.send(route.peer.incarnation(), Encoder.of(Kind.NUDGE));
+        control.send(route.peer.incarnation(), Encoder.of(Kind.WAKE_UP));
       }
       if (probing && route.statusFile != null && probe.isKilled(route.statusFile)) {
         requireNonNull(watcher).onRefused(route.peer.incarnation(), nowNs);
@@ -290,14 +290,15 @@ public final class LiveNetwork implements Network, Poller {
     SharedMemory.sweep();
   }
 
-  private final class Controls implements ControlPlane.Listener {
+  private final class ControlListener implements ControlPlane.Listener {
     @Override
     public void onConnected(PeerAddress peer) {
       requireNonNull(watcher).onConnected(peer.incarnation(), System.nanoTime());
       Route route = routes.get(peer.incarnation());
       if (route != null && route.awaitsDial() && self.incarnation() > peer.incarnation()) {
         control.send(
-            peer.incarnation(), Encoder.of(Kind.DIAL_ME)); // The first had no connection to go on.
+            peer.incarnation(),
+            Encoder.of(Kind.DIAL_REQUEST)); // The first had no connection to go on.
       }
     }
 
@@ -309,8 +310,8 @@ public final class LiveNetwork implements Network, Poller {
           return;
         }
         case MESSAGE -> messages.add(new Received(peer.incarnation(), message));
-        case DIAL_ME -> dialRequests.add(route(peer));
-        case NUDGE -> {}
+        case DIAL_REQUEST -> dialRequests.add(route(peer));
+        case WAKE_UP -> {}
       }
       signal();
     }

@@ -83,12 +83,12 @@ public final class Secret {
     if (!address.isLoopbackAddress() && !opensToOtherHosts()) {
       throw new RendezvousException(
           "Muster does not listen beyond loopback without a secret, and %s is beyond it. %s (`openssl rand -hex 16` makes one), or set MUSTER_INSECURE=1 to let in anyone who can reach it."
-              .formatted(address.getHostAddress(), mend()));
+              .formatted(address.getHostAddress(), fix()));
     }
   }
 
   /** Returns what the user must do for two processes to have the same. */
-  String mend() {
+  String fix() {
     return "Give every process of the "
         + realm.name().toLowerCase(Locale.ROOT)
         + " the same "

@@ -24,7 +24,7 @@ public class WireException extends RuntimeException {
                   ? "it has a secret, and this process has none"
                   : "it does not have this process's secret")
               + ". "
-              + own.mend()
+              + own.fix()
               + ", and each job its own port");
     }
   }

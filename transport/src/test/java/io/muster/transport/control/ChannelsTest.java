@@ -12,14 +12,14 @@ import org.junit.jupiter.api.Test;
 
 class ChannelsTest {
   @Test
-  void aSocketThatWasLetGoKeepsItsBytesThoughNettyReadsAgain() throws Exception {
+  void aDetachedSocketKeepsItsBytesThoughNettyReadsAgain() throws Exception {
     try (ServerSocketChannel server =
             ServerSocketChannel.open()
                 .bind(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0));
         SocketChannel peer = SocketChannel.open(server.getLocalAddress());
         SocketChannel own = server.accept()) {
       Channels.Detachable channel = new Channels.Detachable(null, own);
-      SocketChannel socket = channel.letGo();
+      SocketChannel socket = channel.detachSocket();
       socket.configureBlocking(true);
       peer.write(ByteBuffer.wrap(new byte[] {7}));
 

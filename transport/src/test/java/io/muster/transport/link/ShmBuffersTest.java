@@ -8,7 +8,7 @@ import java.lang.foreign.ValueLayout;
 import java.net.InetAddress;
 import org.junit.jupiter.api.Test;
 
-class MappedBoardsTest {
+class ShmBuffersTest {
   private static final int BYTES = 1 << 20;
 
   private final PeerAddress owner =
@@ -22,17 +22,17 @@ class MappedBoardsTest {
           SharedMemory.folderName(1));
 
   /** Half of its share holds one shared buffer. */
-  private final SharedBuffer.Factory maker =
+  private final SharedBuffer.Factory factory =
       new ShmBuffers(owner, owner, new ShmBudget(4 * BYTES, 1));
 
   @Test
   void aPeerReadsWhatTheOwnerWroteEvenAfterItHasGone() {
-    SharedBuffer own = maker.create(BYTES);
+    SharedBuffer own = factory.create(BYTES);
     assertThat(own.commit(BYTES)).isTrue();
-    assertThat(maker.map(own.id(), BYTES - 1)).isNull();
-    try (SharedBuffer theirs = maker.map(own.id(), BYTES)) {
+    assertThat(factory.map(own.id(), BYTES - 1)).isNull();
+    try (SharedBuffer theirs = factory.map(own.id(), BYTES)) {
       own.unlink();
-      assertThat(maker.map(own.id(), BYTES)).isNull();
+      assertThat(factory.map(own.id(), BYTES)).isNull();
       own.memory().fill((byte) 7);
       own.close();
       assertThat(theirs.memory().isReadOnly()).isTrue();
@@ -42,8 +42,8 @@ class MappedBoardsTest {
 
   @Test
   void aSharedBufferGrowsUnderItsReadersAndKeepsWhatItHolds() {
-    try (SharedBuffer own = maker.create(BYTES);
-        SharedBuffer theirs = maker.map(own.id(), BYTES)) {
+    try (SharedBuffer own = factory.create(BYTES);
+        SharedBuffer theirs = factory.map(own.id(), BYTES)) {
       own.unlink();
       assertThat(own.commit(4096)).isTrue();
       own.memory().set(ValueLayout.JAVA_BYTE, 4095, (byte) 1);
@@ -57,15 +57,15 @@ class MappedBoardsTest {
   @Test
   void sharedBuffersKeepToTheirBudget() {
     for (int turn = 0; turn < 2; turn++) {
-      try (SharedBuffer first = maker.create(64L * BYTES);
-          SharedBuffer second = maker.create(64L * BYTES)) {
+      try (SharedBuffer first = factory.create(64L * BYTES);
+          SharedBuffer second = factory.create(64L * BYTES)) {
         assertThat(SharedMemory.file(owner, first.id())).exists();
         assertThat(first.commit(BYTES)).isTrue();
         assertThat(first.commit(2 * BYTES)).isFalse();
         assertThat(first.committedBytes()).isEqualTo(BYTES);
         assertThat(second.commit(BYTES)).isFalse();
-        assertThat(maker.hasRoom(BYTES + 4096, BYTES)).isTrue();
-        assertThat(maker.hasRoom(2 * BYTES, BYTES)).isFalse();
+        assertThat(factory.hasRoom(BYTES + 4096, BYTES)).isTrue();
+        assertThat(factory.hasRoom(2 * BYTES, BYTES)).isFalse();
       }
     }
   }
@@ -73,14 +73,14 @@ class MappedBoardsTest {
   @Test
   void sharedBuffersLeaveRoomForRingsThatAreNotOpenYet() {
     ShmBudget budget = new ShmBudget(64 << 20, 16);
-    assertThat(budget.isPlenty(1536 << 10, 0)).isTrue();
-    assertThat(budget.isPlenty(1792 << 10, 0)).isFalse();
+    assertThat(budget.canSpare(1536 << 10, 0)).isTrue();
+    assertThat(budget.canSpare(1792 << 10, 0)).isFalse();
   }
 
   @Test
   void anInterruptNeitherStopsItNorIsLost() {
     Thread.currentThread().interrupt();
-    try (SharedBuffer sharedBuffer = maker.create(BYTES)) {
+    try (SharedBuffer sharedBuffer = factory.create(BYTES)) {
       assertThat(sharedBuffer.commit(BYTES)).isTrue();
       assertThat(Thread.interrupted()).isTrue();
     }

@@ -14,8 +14,8 @@ class KillProbeTest {
     probe.pause(0);
     probe.restart(10 * MILLISECOND);
 
-    assertThat(probe.takeTurn(49 * MILLISECOND)).isFalse();
-    assertThat(probe.takeTurn(50 * MILLISECOND)).isTrue();
+    assertThat(probe.tryProbe(49 * MILLISECOND)).isFalse();
+    assertThat(probe.tryProbe(50 * MILLISECOND)).isTrue();
   }
 
   @Test

@@ -6,10 +6,10 @@ import java.nio.channels.SocketChannel;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One end's attempt at a {@link HostLink}. Both ends run the same two exchanges at once: "here is
- * what I write to, if I have it", then "I could attach to yours". It takes four times yes.
+ * One end's attempt at a {@link SameHostLink}. Both ends run the same two exchanges at once: "here
+ * is what I write to, if I have it", then "I could attach to yours". It takes four times yes.
  */
-abstract class HostHandshake implements AutoCloseable {
+abstract class SameHostHandshake implements AutoCloseable {
   /** Two numbers that the peer needs in order to attach. The first is not zero. */
   record Offer(int first, int second) {
     static final Offer NONE = new Offer(0, 0);
@@ -18,9 +18,9 @@ abstract class HostHandshake implements AutoCloseable {
   final SocketChannel socket;
   final PeerAddress peer;
   final SetupExchange exchange;
-  private String obstacle = "a peer could not use shared memory; its log says why";
+  private String whyUnavailable = "a peer could not use shared memory; its log says why";
 
-  HostHandshake(SocketChannel socket, PeerAddress peer) {
+  SameHostHandshake(SocketChannel socket, PeerAddress peer) {
     this.socket = socket;
     this.peer = peer;
     exchange = new SetupExchange(socket, 3, this::servePeer);
@@ -33,18 +33,18 @@ abstract class HostHandshake implements AutoCloseable {
   abstract void attach(Offer theirs) throws IOException;
 
   /** Hands both over to a link. */
-  abstract HostLink link();
+  abstract SameHostLink link();
 
   /** Is run while this end waits. */
   void servePeer() {}
 
-  /** Returns the link, or null if either end met an {@link #obstacle}. */
-  final @Nullable HostLink run() throws IOException {
+  /** Returns the link, or null if either end met an {@link #whyUnavailable}. */
+  final @Nullable SameHostLink run() throws IOException {
     Offer own = Offer.NONE;
     try {
       own = offer();
     } catch (IOException e) {
-      obstacle = String.valueOf(e.getMessage());
+      whyUnavailable = String.valueOf(e.getMessage());
     }
     exchange.send(own.first);
     exchange.send(own.second);
@@ -59,13 +59,13 @@ abstract class HostHandshake implements AutoCloseable {
       attach(theirs);
       return true;
     } catch (IOException e) {
-      obstacle = "a peer's memory could not be mapped (" + e.getMessage() + ")";
+      whyUnavailable = "a peer's memory could not be mapped (" + e.getMessage() + ")";
       return false;
     }
   }
 
-  final String obstacle() {
-    return obstacle;
+  final String whyUnavailable() {
+    return whyUnavailable;
   }
 
   /** Frees whatever did not become part of a link. */

@@ -15,48 +15,48 @@ import java.nio.channels.SocketChannel;
  * doorbell. A rank says in shared memory that it sleeps, then looks for frames once more; a peer
  * writes frames, then looks whether the rank sleeps. With a fence on each side, one sees the other.
  */
-abstract class HostLink implements SocketLink {
+abstract class SameHostLink implements SocketLink {
   /**
    * A peer that sleeps for lack of room has far more than this unread, so less is not worth a
    * fence.
    */
-  private static final int NEWS_BYTES = 8192;
+  private static final int WAKE_THRESHOLD_BYTES = 8192;
 
   private final SocketChannel doorbell;
-  private final CrossMemoryAttach peerMemory;
-  private final ByteBuffer rings = ByteBuffer.allocateDirect(64);
-  private int unannouncedBytes;
+  private final CrossMemoryAttach crossMemory;
+  private final ByteBuffer doorbellBytes = ByteBuffer.allocateDirect(64);
+  private int unsignalledBytes;
   private long lastRungSleep;
   private boolean doorbellEnded;
 
-  HostLink(SocketChannel doorbell, PeerAddress peer) {
+  SameHostLink(SocketChannel doorbell, PeerAddress peer) {
     this.doorbell = doorbell;
-    peerMemory = new CrossMemoryAttach(SharedMemory.pidOf(peer));
+    crossMemory = new CrossMemoryAttach(SharedMemory.pidOf(peer));
   }
 
   /** Returns zero if the peer is awake, else the number of its sleep. */
   abstract long peerSleep();
 
   final void onCommitted() {
-    unannouncedBytes = NEWS_BYTES;
+    unsignalledBytes = WAKE_THRESHOLD_BYTES;
   }
 
   final void onReleased(int bytes) {
-    unannouncedBytes += bytes;
+    unsignalledBytes += bytes;
   }
 
   @Override
   public final boolean flush() {
-    if (unannouncedBytes < NEWS_BYTES) {
+    if (unsignalledBytes < WAKE_THRESHOLD_BYTES) {
       return true;
     }
-    unannouncedBytes = 0;
+    unsignalledBytes = 0;
     VarHandle.fullFence();
     long sleep = peerSleep();
     if (sleep != 0 && sleep != lastRungSleep) {
       lastRungSleep = sleep;
       try {
-        doorbell.write(rings.clear().limit(1));
+        doorbell.write(doorbellBytes.clear().limit(1));
       } catch (IOException peerGone) {
         // The control plane reports that.
       }
@@ -71,12 +71,12 @@ abstract class HostLink implements SocketLink {
 
   @Override
   public final boolean supportsRemoteRead() {
-    return peerMemory.supportsRemoteRead();
+    return crossMemory.supportsRemoteRead();
   }
 
   @Override
   public final boolean readRemote(long address, Span target) {
-    return peerMemory.read(address, target);
+    return crossMemory.read(address, target);
   }
 
   @Override
@@ -92,7 +92,7 @@ abstract class HostLink implements SocketLink {
   @Override
   public final void onReady() {
     try {
-      doorbellEnded = doorbell.read(rings.clear()) < 0;
+      doorbellEnded = doorbell.read(doorbellBytes.clear()) < 0;
     } catch (IOException peerGone) {
       doorbellEnded = true;
     }
