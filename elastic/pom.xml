@@ -11,7 +11,7 @@
   </parent>
 
   <artifactId>muster-elastic</artifactId>
-  <description>Rendezvous, and agreement on how a troubled collective ends.</description>
+  <description>The rendezvous and its SPI, failure detection, and agreement on how a collective ends.</description>
 
   <dependencies>
     <dependency>

@@ -195,8 +195,9 @@ public final class GroupOptions {
     }
 
     /**
-     * Sets where the ranks meet: {@code tcp://host:port}, {@code file:///path} or {@code
-     * hazelcast://host:port/job}.
+     * Sets where the ranks meet: {@code tcp://host:port}, {@code file:///path}, {@code
+     * hazelcast://host:port/job}, or a URI whose scheme a {@link
+     * io.muster.spi.RendezvousStoreProvider} serves.
      */
     public Builder rendezvous(URI rendezvous) {
       this.rendezvous = RendezvousSchemes.check(rendezvous);

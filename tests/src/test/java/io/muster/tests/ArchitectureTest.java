@@ -21,6 +21,7 @@ class ArchitectureTest {
           "io.muster.transport..",
           "io.muster.p2p..",
           "io.muster.collectives..",
+          "io.muster.spi..",
           "io.muster.elastic..",
           "io.muster io.muster.group..",
           "io.muster.gpu..",

@@ -2,10 +2,9 @@ package io.muster.elastic.rendezvous;
 
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.Threads;
-import io.muster.transport.ListenAddress;
+import io.muster.spi.RendezvousStore;
 import java.io.IOException;
 import java.io.RandomAccessFile;
-import java.net.InetAddress;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
@@ -15,11 +14,17 @@ import java.time.Duration;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
-/** {@code file:///path}: a file that processes change under a lock. No file is the empty text. */
+/**
+ * The store of {@code file:///path}: a file that processes change under a file lock. A missing file
+ * is the empty text.
+ */
 final class FileRendezvousStore implements RendezvousStore {
   private static final String PREFIX = "muster-rendezvous ";
 
-  /** File locks belong to a process, and closing any descriptor of the file drops them all. */
+  /**
+   * Keeps this process's threads apart, which a file lock cannot do: it belongs to the process, and
+   * closing any descriptor of the file drops it.
+   */
   private static final Object PROCESS_LOCK = new Object();
 
   private final Path path;
@@ -27,11 +32,6 @@ final class FileRendezvousStore implements RendezvousStore {
   FileRendezvousStore(Path path) {
     this.path =
         (Files.isDirectory(path) ? path.resolve("muster.rendezvous") : path).toAbsolutePath();
-  }
-
-  @Override
-  public ListenAddress listenAddress() {
-    return new ListenAddress(InetAddress.getLoopbackAddress(), InetAddress.getLoopbackAddress());
   }
 
   @Override
@@ -45,11 +45,8 @@ final class FileRendezvousStore implements RendezvousStore {
         return text;
       } catch (IOException e) {
         throw new RendezvousException(
-            "Cannot use "
-                + path
-                + " for the rendezvous ("
-                + e
-                + "). Name a file in a writable folder that exists.",
+            "Cannot use %s for the rendezvous (%s). Name a file in a writable folder that exists."
+                .formatted(path, e),
             e);
       }
     }
@@ -90,6 +87,7 @@ final class FileRendezvousStore implements RendezvousStore {
     return text.isEmpty() ? "" : text.substring(PREFIX.length()).strip();
   }
 
+  /** Returns what tells the file from a later one of the same name, or null if there is no file. */
   private @Nullable Object identity() throws IOException {
     try {
       return Objects.requireNonNullElse(

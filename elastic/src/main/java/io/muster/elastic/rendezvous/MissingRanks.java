@@ -8,16 +8,14 @@ import org.jspecify.annotations.Nullable;
 
 /** What a founder has heard of the others, for the message if it times out. */
 final class MissingRanks {
-  private final int rank;
-  private final int size;
+  /** The ranks that have been at the server at any time. */
   private final Set<Integer> everSeen = new HashSet<>();
-  private @Nullable List<Integer> lastSeen;
-  private String hint = "";
 
-  MissingRanks(int rank, int size) {
-    this.rank = rank;
-    this.size = size;
-  }
+  /** The ranks that the server last listed, or null if it has never answered. */
+  private @Nullable List<Integer> lastSeen;
+
+  /** A sentence to append, which starts with a space, or nothing. */
+  private String hint = "";
 
   void onWaiting(List<Integer> present, String hint) {
     lastSeen = present;
@@ -25,12 +23,12 @@ final class MissingRanks {
     this.hint = hint;
   }
 
-  void hint(String hint) {
+  void setHint(String hint) {
     this.hint = hint;
   }
 
-  /** Blames the ranks that never came, before those that came and gave up. */
-  String describe(String ifNoServer) {
+  /** Names the ranks that never came or, if all came, those that have given up since. */
+  String describe(int rank, int size, String ifNoServer) {
     List<Integer> present = lastSeen;
     if (present == null) {
       return ifNoServer + hint;
@@ -39,9 +37,7 @@ final class MissingRanks {
     if (missing.isEmpty()) {
       missing = Ranks.where(size, each -> each != rank && !present.contains(each));
     }
-    return "Missing: "
-        + Ranks.name(missing)
-        + ". Check that every rank was started, or raise MUSTER_TIMEOUT."
-        + hint;
+    return "Missing: %s. Check that every rank was started, or raise MUSTER_TIMEOUT.%s"
+        .formatted(Ranks.name(missing), hint);
   }
 }

@@ -6,9 +6,12 @@ import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 
 /**
- * Who a process is: the one message that a rendezvous client sends, again whenever it changes.
+ * The one message that a rendezvous client sends: who it is and what it wants. It is sent again
+ * whenever that changes.
  *
  * @param serverId the server it is meant for, or {@link RendezvousServer#ANY}
+ * @param rank the slot it wants or holds; a joiner may give -1 for any
+ * @param size the number of slots it expects; a joiner may give zero
  */
 record Registration(long serverId, Role role, int rank, int size, PeerAddress address) {
   /** What a process wants of the server. */
@@ -17,8 +20,16 @@ record Registration(long serverId, Role role, int rank, int size, PeerAddress ad
     FOUNDER,
     /** To be told the members. They, not the server, decide on its rank. */
     JOINER,
-    /** To be found. */
+    /** To be listed for joiners, as a member of the running group. */
     MEMBER
+  }
+
+  /**
+   * Returns whether two founders cannot both be right about the size. If one's rank lies beyond the
+   * other's size they can, since it may be a newcomer that has come early.
+   */
+  boolean conflictsWith(Registration other) {
+    return size != other.size && Math.max(rank, other.rank) < Math.min(size, other.size);
   }
 
   Registration asMember() {

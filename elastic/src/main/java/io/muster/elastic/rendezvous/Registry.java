@@ -1,40 +1,53 @@
 package io.muster.elastic.rendezvous;
 
-import static java.util.Objects.requireNonNull;
-
-import io.muster.core.internal.Ranks;
+import io.muster.elastic.rendezvous.Registration.Role;
 import io.muster.transport.PeerAddress;
-import io.muster.transport.control.Connection;
-import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Encoder;
 import java.time.Duration;
 import java.util.Collection;
-import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.function.BiConsumer;
 
 /**
- * The claims at one rendezvous server. A claim lasts as long as its connection, so a rank is free
- * again when its holder closes or dies, and nothing stale is ever handed out. Runs on the event
- * loop.
+ * The registrations at one rendezvous server. It founds a group when every rank of one size has
+ * registered, and tells joiners who the members are. It runs on the server's event loop.
+ *
+ * <p>Invariants: a founder gets a rank only while no other founder or member holds it. A
+ * registration lasts as long as its connection, so a rank is free again when its holder closes or
+ * dies, and no stale address is handed out.
+ *
+ * @param <C> a client's connection
  */
-final class Registry {
-  /** A rank that closes and connects again can be heard in the wrong order. */
+final class Registry<C> {
+  /**
+   * How long a founder whose rank is taken may wait before it is refused as a duplicate. If a rank
+   * closes and connects again, the server can hear of the two in the wrong order.
+   */
   private static final Duration DUPLICATE_GRACE = Duration.ofSeconds(2);
 
-  private static final String WRONG_SECRET =
-      " A process with another MUSTER_SECRET was turned away.";
+  private final BiConsumer<C, Encoder> sender;
 
-  private final EventLoop loop;
-  private final Map<Connection, Registration> registrations = new LinkedHashMap<>();
-  private final Map<Connection, Registration> contested = new LinkedHashMap<>();
+  /** Runs a task on the event loop after a delay. */
+  private final BiConsumer<Duration, Runnable> timer;
+
+  private final Map<C, Registration> registrations = new LinkedHashMap<>();
+
+  /** The founders that wait for a rank that another process holds. */
+  private final Map<C, Registration> contested = new LinkedHashMap<>();
+
+  /** The last odd thing that happened, which a founder reports if it times out. */
   private String hint = "";
+
   private volatile boolean hasFounded;
   private volatile boolean hasMembers;
 
-  Registry(EventLoop loop) {
-    this.loop = loop;
+  Registry(BiConsumer<C, Encoder> sender, BiConsumer<Duration, Runnable> timer) {
+    this.sender = sender;
+    this.timer = timer;
   }
 
   boolean hasFounded() {
@@ -45,17 +58,17 @@ final class Registry {
     return hasMembers;
   }
 
-  void onRegistration(Connection client, Registration registration) {
-    if (registration.role() != Registration.Role.FOUNDER) {
+  void onRegistration(C client, Registration registration) {
+    if (registration.role() != Role.FOUNDER) {
       contested.remove(client);
-      client.send(waiting(List.of(), ""));
+      sendWaiting(client, List.of(), "");
       if (registration.equals(registrations.put(client, registration))) {
-        return; // It only asks whether this server lives.
+        return; // A member repeats its registration only to learn whether this server lives.
       }
     } else if (isHeld(registration.rank())) {
       contested.put(client, registration);
-      client.send(waiting(List.of(), " Another process holds rank " + registration.rank() + "."));
-      loop.schedule(DUPLICATE_GRACE, () -> refuseIfStillContested(client));
+      sendWaiting(client, List.of(), RegistryMessages.RANK_HELD.formatted(registration.rank()));
+      timer.accept(DUPLICATE_GRACE, () -> refuseIfStillContested(client));
     } else {
       addFounder(client, registration);
     }
@@ -63,161 +76,128 @@ final class Registry {
   }
 
   void onWrongSecret() {
-    if (!hint.equals(WRONG_SECRET)) {
-      hint = WRONG_SECRET;
+    if (!hint.equals(RegistryMessages.WRONG_SECRET)) {
+      hint = RegistryMessages.WRONG_SECRET;
       notifyWaiting();
     }
   }
 
-  void onLeft(Connection client) {
+  void onClosed(C client) {
     contested.remove(client);
     if (registrations.remove(client) == null) {
       return;
     }
-    for (Connection next : List.copyOf(contested.keySet())) {
-      Registration registration = requireNonNull(contested.get(next));
-      if (!isHeld(registration.rank())) {
-        contested.remove(next);
-        addFounder(next, registration);
+    for (Map.Entry<C, Registration> next : new LinkedHashMap<>(contested).entrySet()) {
+      if (!isHeld(next.getValue().rank())) {
+        contested.remove(next.getKey());
+        addFounder(next.getKey(), next.getValue());
       }
     }
     notifyWaiting();
   }
 
-  private Map<Connection, Registration> withRole(Registration.Role role) {
-    Map<Connection, Registration> some = new LinkedHashMap<>(registrations);
-    some.values().removeIf(registration -> registration.role() != role);
+  private Map<C, Registration> withRole(Role role) {
+    Map<C, Registration> some = new LinkedHashMap<>(registrations);
+    some.values().removeIf(each -> each.role() != role);
     return some;
   }
 
   private boolean isHeld(int rank) {
     return registrations.values().stream()
-        .anyMatch(
-            registration ->
-                registration.role() != Registration.Role.JOINER && registration.rank() == rank);
+        .anyMatch(each -> each.role() != Role.JOINER && each.rank() == rank);
   }
 
-  private void refuseIfStillContested(Connection client) {
-    Registration registration = contested.remove(client);
-    if (registration != null) {
-      refuse(
-          client,
-          "rank %d is a duplicate: another process already holds it. Give each process its own RANK, and each job its own rendezvous."
-              .formatted(registration.rank()));
-      hint = " A second process claimed rank " + registration.rank() + " and was refused.";
+  private void refuseIfStillContested(C client) {
+    Registration duplicate = contested.remove(client);
+    if (duplicate != null) {
+      refuse(client, RegistryMessages.DUPLICATE.formatted(duplicate.rank()));
+      hint = RegistryMessages.DUPLICATE_REFUSED.formatted(duplicate.rank());
       notifyWaiting();
     }
   }
 
-  private void addFounder(Connection client, Registration registration) {
-    Map<Connection, Registration> founders = withRole(Registration.Role.FOUNDER);
-    if (founders.isEmpty()) {
+  private void addFounder(C client, Registration founder) {
+    assert !isHeld(founder.rank()) : "a rank has one holder";
+    if (withRole(Role.FOUNDER).isEmpty()) {
       hint = "";
     }
-    Registration other =
-        founders.values().stream()
-            .filter(each -> disagree(each, registration))
-            .findFirst()
-            .orElse(null);
-    founders.put(client, registration);
-    registrations.put(client, registration);
-    if (other != null) {
-      // There is no telling who is right, so nobody is left waiting.
-      String reason =
-          "rank %d gives the size as %d, but rank %d gives it as %d. Set the same WORLD_SIZE on every rank."
-              .formatted(registration.rank(), registration.size(), other.rank(), other.size());
-      founders.keySet().forEach(each -> refuse(each, reason));
-      return;
+    registrations.put(client, founder);
+    Map<C, Registration> founders = withRole(Role.FOUNDER);
+    for (Registration other : founders.values()) {
+      if (other.conflictsWith(founder)) {
+        // There is no telling who is right, so nobody is left waiting.
+        String reason = RegistryMessages.sizesDiffer(founder, other);
+        founders.keySet().forEach(each -> refuse(each, reason));
+        return;
+      }
     }
-    founders.values().removeIf(each -> each.size() != registration.size());
-    if (founders.size() == registration.size()) {
+    founders.values().removeIf(each -> each.size() != founder.size());
+    if (founders.size() == founder.size()) {
       found(founders);
     }
   }
 
-  /**
-   * A rank beyond the smaller size is no disagreement: it may be a newcomer that has come early.
-   */
-  private static boolean disagree(Registration one, Registration other) {
-    return one.size() != other.size()
-        && Math.max(one.rank(), other.rank()) < Math.min(one.size(), other.size());
-  }
-
-  private void found(Map<Connection, Registration> founders) {
-    List<PeerAddress> membership =
-        founders.values().stream()
-            .sorted(Comparator.comparingInt(Registration::rank))
-            .map(Registration::address)
-            .toList();
-    Encoder message = Encoder.of(ServerReply.FOUNDED).putList(membership, PeerAddress::encode);
+  private void found(Map<C, Registration> founders) {
+    SortedMap<Integer, PeerAddress> byRank = new TreeMap<>();
+    founders.values().forEach(founder -> byRank.put(founder.rank(), founder.address()));
+    assert byRank.size() == founders.size() && byRank.lastKey() == founders.size() - 1
+        : "the founders fill every slot once";
+    Encoder message = Encoder.of(ServerReply.FOUNDED).putList(byRank.values(), PeerAddress::encode);
     hasFounded = true;
-    founders.forEach(
-        (founder, registration) -> {
-          registrations.put(founder, registration.asMember());
-          founder.send(message);
-        });
+    for (Map.Entry<C, Registration> founder : founders.entrySet()) {
+      registrations.put(founder.getKey(), founder.getValue().asMember());
+      sender.accept(founder.getKey(), message);
+    }
   }
 
-  /** Tells those who wait how things stand. */
+  /** Tells each joiner and each waiting founder who else is registered. */
   private void notifyWaiting() {
-    Collection<Registration> members = withRole(Registration.Role.MEMBER).values();
-    Map<Connection, Registration> founders = withRole(Registration.Role.FOUNDER);
+    Collection<Registration> members = withRole(Role.MEMBER).values();
+    Map<C, Registration> founders = withRole(Role.FOUNDER);
     hasMembers = !members.isEmpty();
     Encoder directory =
         Encoder.of(ServerReply.DIRECTORY)
-            .putList(members.stream().map(Registration::address).toList(), PeerAddress::encode);
-    for (Connection joiner : withRole(Registration.Role.JOINER).keySet()) {
+            .putList(members, (each, out) -> each.address().encode(out));
+    for (C joiner : withRole(Role.JOINER).keySet()) {
       if (hasMembers) {
-        joiner.send(directory);
+        sender.accept(joiner, directory);
       } else if (hasFounded && founders.isEmpty()) {
-        refuse(joiner, "the group has ended: none of its members is left to admit a joiner.");
+        refuse(joiner, RegistryMessages.GROUP_ENDED);
       } else {
-        joiner.send(Encoder.of(ServerReply.NO_GROUP).putString(progressOf(founders.values())));
+        String progress = RegistryMessages.progressOf(founders.values());
+        sender.accept(joiner, Encoder.of(ServerReply.NO_GROUP).putString(progress));
       }
     }
-    founders.forEach(
-        (founder, own) -> {
-          List<Integer> present =
-              founders.values().stream()
-                  .filter(registration -> registration.size() == own.size())
-                  .map(Registration::rank)
-                  .toList();
-          founder.send(waiting(present, hint + otherSizes(own)));
-          if (members.stream().anyMatch(member -> member.size() <= own.rank())) {
-            founder.send(directory);
-          }
-        });
+    for (Map.Entry<C, Registration> founder : founders.entrySet()) {
+      Registration own = founder.getValue();
+      List<Integer> present =
+          founders.values().stream()
+              .filter(each -> each.size() == own.size())
+              .map(Registration::rank)
+              .toList();
+      sendWaiting(founder.getKey(), present, hint + whyNotFounded(own));
+      // A founder whose rank lies beyond a running group may be a newcomer to that group.
+      if (members.stream().anyMatch(member -> member.size() <= own.rank())) {
+        sender.accept(founder.getKey(), directory);
+      }
+    }
   }
 
-  private static String progressOf(Collection<Registration> founders) {
-    List<Integer> present = founders.stream().map(Registration::rank).toList();
-    int size = founders.stream().mapToInt(Registration::size).min().orElse(0);
-    return present.isEmpty()
-        ? " No rank has come."
-        : " Waiting to found one: %s. Missing: %s."
-            .formatted(
-                Ranks.name(present),
-                Ranks.name(Ranks.where(size, rank -> !present.contains(rank))));
-  }
-
-  private String otherSizes(Registration own) {
+  private String whyNotFounded(Registration founder) {
     for (Registration other : registrations.values()) {
-      if (other.role() != Registration.Role.JOINER && other.size() != own.size()) {
-        return " Rank %d gives the size as %d, not %d: set the same WORLD_SIZE on every rank, or have the smaller group call extendTo."
-            .formatted(other.rank(), other.size(), own.size());
+      if (other.role() != Role.JOINER && other.size() != founder.size()) {
+        return RegistryMessages.OTHER_SIZE.formatted(other.rank(), other.size(), founder.size());
       }
     }
-    return hasMembers
-        ? " A group is already running here; to replace one of its ranks, set MUSTER_JOINING=1."
-        : "";
+    return hasMembers ? RegistryMessages.GROUP_RUNNING : "";
   }
 
-  private static Encoder waiting(List<Integer> ranks, String hint) {
-    return Encoder.of(ServerReply.WAITING).putRanks(ranks).putString(hint);
+  private void sendWaiting(C client, List<Integer> present, String hint) {
+    sender.accept(client, Encoder.of(ServerReply.WAITING).putRanks(present).putString(hint));
   }
 
-  private void refuse(Connection client, String reason) {
+  private void refuse(C client, String reason) {
     registrations.remove(client);
-    client.send(Encoder.of(ServerReply.REFUSED).putString(reason));
+    sender.accept(client, Encoder.of(ServerReply.REFUSED).putString(reason));
   }
 }

@@ -3,6 +3,7 @@ package io.muster.elastic.rendezvous;
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Threads;
+import io.muster.elastic.rendezvous.Registration.Role;
 import io.muster.transport.BindOptions;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.PeerAddress;
@@ -26,9 +27,9 @@ import org.jspecify.annotations.Nullable;
  * it starts another if it can, and registers again.
  */
 public final class Rendezvous implements AutoCloseable {
-  /** Is called on the rendezvous's thread. */
+  /** Is told what the server says, on the rendezvous's thread. */
   public interface Listener {
-    /** Returns this rank's contact. The first call says where it is to listen. */
+    /** Returns this rank's address. The first call says where it is to listen. */
     PeerAddress listen(ListenAddress listenAddress);
 
     /** All founders have come. They are in rank order. */
@@ -37,27 +38,38 @@ public final class Rendezvous implements AutoCloseable {
     /** A group that this process may enter is running, with these members. */
     void onDirectory(List<PeerAddress> members);
 
-    /** A joiner has found the rendezvous, but no group yet. The remark starts with a space. */
+    /** A joiner has found the rendezvous, but no group yet. The hint starts with a space. */
     default void onNoGroup(String hint) {}
 
     /** This process cannot get in. Nothing follows. */
     void onFailure(RendezvousException failure);
   }
 
-  private record Identity(Registration.Role role, int rank, int size) {}
+  /** What this process registers as. It changes once, when the process becomes a member. */
+  private record Identity(Role role, int rank, int size) {}
 
   private static final long RETRY_NS = TimeUnit.MILLISECONDS.toNanos(25);
   private static final long MEMBER_RETRY_NS = TimeUnit.MILLISECONDS.toNanos(200);
 
-  /** Silence is counted in these, so that time in which this process is paused is not. */
+  /**
+   * How long one wait for the server lasts. Its silence is counted in such polls rather than by the
+   * clock, so that a pause of this process is not held against it.
+   */
   private static final long POLL_NS = TimeUnit.SECONDS.toNanos(1);
 
-  /** A server greets at once, even while its process is busy. */
+  /**
+   * After this many polls without a handshake, the port belongs to another program. A server
+   * answers at once, even while its process is busy.
+   */
   private static final int POLLS_FOR_HANDSHAKE = 10;
 
-  /** A host that is stopped or cut off closes nothing, so a member claims again to hear from it. */
+  /**
+   * How often a member repeats its registration, to get an answer. A server that is paused or cut
+   * off closes no connection.
+   */
   private static final int POLLS_PER_REGISTRATION = 3;
 
+  /** How long a rank waits before it logs the locator's diagnosis. */
   private static final long WARN_AFTER_NS = TimeUnit.SECONDS.toNanos(5);
 
   private final EventLoop loop;
@@ -65,14 +77,17 @@ public final class Rendezvous implements AutoCloseable {
   private final ServerLocator locator;
   private final Listener listener;
   private final Thread thread = Threads.daemon("rendezvous", this::run);
-  private final MissingRanks missingRanks;
+  private final MissingRanks missingRanks = new MissingRanks();
 
   private volatile Identity identity;
   private volatile @Nullable ServerConnection connection;
   private volatile boolean closed;
   private long timeoutNs;
   private long deadlineNs;
+
+  /** Whether this joiner has been told of a running group. From then on it has no deadline here. */
   private boolean foundGroup;
+
   private boolean warned;
 
   /** Prepares to meet at a URI that has passed {@link RendezvousSchemes#check}. */
@@ -87,9 +102,8 @@ public final class Rendezvous implements AutoCloseable {
     this.loop = loop;
     this.uri = uri;
     this.listener = listener;
-    identity =
-        new Identity(joining ? Registration.Role.JOINER : Registration.Role.FOUNDER, rank, size);
-    missingRanks = new MissingRanks(rank, size);
+    identity = new Identity(joining ? Role.JOINER : Role.FOUNDER, rank, size);
+
     locator = RendezvousSchemes.open(loop, uri, rank == 0, binding);
   }
 
@@ -110,7 +124,7 @@ public final class Rendezvous implements AutoCloseable {
 
   /** Registers this process as a member, from now on. From any thread. */
   public void becomeMember(int rank, int size) {
-    identity = new Identity(Registration.Role.MEMBER, rank, size);
+    identity = new Identity(Role.MEMBER, rank, size);
     wake();
   }
 
@@ -122,7 +136,11 @@ public final class Rendezvous implements AutoCloseable {
   }
 
   private boolean isMember() {
-    return identity.role == Registration.Role.MEMBER;
+    return identity.role == Role.MEMBER;
+  }
+
+  private boolean isJoiner() {
+    return identity.role == Role.JOINER;
   }
 
   private long leftNs() {
@@ -137,13 +155,9 @@ public final class Rendezvous implements AutoCloseable {
           throw timedOut();
         }
         warnIfDiagnosed();
-      } catch (RuntimeException e) {
+      } catch (Throwable e) { // A store may throw anything, and the caller waits for this thread.
         if (!isMember()) {
-          listener.onFailure(
-              e instanceof RendezvousException failure
-                  ? failure
-                  : new RendezvousException(
-                      "Cannot use the rendezvous " + uri + ": " + e.getMessage() + ".", e));
+          listener.onFailure(explain(e));
           return;
         }
         System.getLogger("io.muster")
@@ -153,21 +167,25 @@ public final class Rendezvous implements AutoCloseable {
     }
   }
 
+  private RendezvousException explain(Throwable cause) {
+    String why = cause instanceof WireException ? cause.getMessage() : cause.toString();
+    return cause instanceof RendezvousException failure
+        ? failure
+        : new RendezvousException("Cannot use the rendezvous " + uri + ": " + why + ".", cause);
+  }
+
   private RendezvousException timedOut() {
-    String who =
-        identity.role == Registration.Role.JOINER
-            ? "A joiner"
-            : "Rank " + identity.rank + " of " + identity.size;
+    String who = isJoiner() ? "A joiner" : "Rank " + identity.rank + " of " + identity.size;
     String why =
-        identity.role == Registration.Role.JOINER
+        isJoiner()
             ? "No group is running there, and a joiner never founds one."
-            : missingRanks.describe(locator.adviceWhenAbsent());
+            : missingRanks.describe(identity.rank, identity.size, locator.adviceWhenAbsent());
     return new RendezvousException(
         "%s timed out after %s at the rendezvous %s. %s%s"
             .formatted(who, Durations.format(timeoutNs), uri, why, locator.diagnosis()));
   }
 
-  /** Spares the user the wait for a time-out that would say the same. */
+  /** Logs the diagnosis early, so that the user need not wait for the timeout to read it. */
   private void warnIfDiagnosed() {
     if (!warned && timeoutNs - leftNs() > WARN_AFTER_NS && !locator.diagnosis().isEmpty()) {
       warned = true;
@@ -189,7 +207,7 @@ public final class Rendezvous implements AutoCloseable {
     }
   }
 
-  /** Returns when the visit has come to nothing, or the server has gone. */
+  /** Registers, and follows the replies. Returns when there is no server here, or no longer. */
   private void talkTo(ServerConnection current, ServerLocator.Location location) {
     Connection server = null;
     Identity registered = null;
@@ -232,18 +250,20 @@ public final class Rendezvous implements AutoCloseable {
         || (cause instanceof WireException.WrongSecret && locator.isFixed())) {
       throw (WireException) cause;
     }
-    if (!wasAuthenticated) { // Else the next dial will tell.
+    if (!wasAuthenticated) { // If a server was there and has gone, the next dial will show it.
       onAbsent(cause instanceof WireException);
     }
   }
 
+  /** Returns whether to leave a connection that has been silent for so many polls. */
   private boolean givesUp(ServerConnection current, int silentPolls) {
     if (current.isAwaitingHandshake() && silentPolls >= POLLS_FOR_HANDSHAKE) {
       onAbsent(true);
       return true;
     }
-    // Leaving a fixed server would gain nothing, and once a partition has healed it could take the
-    // ends of all its members' connections for the end of the group.
+    // A member never leaves a fixed server. That would gain nothing, and when a partition heals,
+    // the
+    // server could see all its members' connections closed and conclude that the group has ended.
     if (isMember() && !locator.isFixed() && silentPolls >= 2 * POLLS_PER_REGISTRATION) {
       onAbsent(false);
       return true;
@@ -260,22 +280,21 @@ public final class Rendezvous implements AutoCloseable {
           missingRanks.onWaiting(message.getRanks(), message.getString(Decoder.MAX_TEXT_BYTES));
       case FOUNDED -> listener.onFounded(founders(message));
       case DIRECTORY -> {
-        foundGroup |= identity.role == Registration.Role.JOINER;
+        foundGroup |= isJoiner();
         listener.onDirectory(message.getList(PeerAddress::decode));
       }
       case NO_GROUP -> listener.onNoGroup(message.getString(Decoder.MAX_TEXT_BYTES));
       case REFUSED -> {
-        // A server that its members have left for another tells joiners that the group has ended.
-        // What it tells founders stays true, though its host may be refused too, and be gone.
-        if (identity.role == Registration.Role.JOINER && locator.hasMoved()) {
+        // A joiner does not believe a server that the members have left for another, since that one
+        // says that the group has ended. A founder does: its refusal stays true, even if the
+        // server's
+        // own rank was refused too, and has withdrawn the record.
+        if (isJoiner() && locator.hasMoved()) {
           return false;
         }
-        throw new RendezvousException(
-            "The rendezvous %s refused %s: %s"
-                .formatted(
-                    uri,
-                    identity.rank < 0 ? "a joiner" : "rank " + identity.rank,
-                    message.getString(Decoder.MAX_TEXT_BYTES)));
+        String who = identity.rank < 0 ? "a joiner" : "rank " + identity.rank;
+        String why = message.getString(Decoder.MAX_TEXT_BYTES);
+        throw new RendezvousException("The rendezvous " + uri + " refused " + who + ": " + why);
       }
       case WRONG_SERVER -> locator.onAbsent(true);
     }
@@ -292,7 +311,7 @@ public final class Rendezvous implements AutoCloseable {
 
   private void onAbsent(boolean occupied) {
     if (occupied) {
-      missingRanks.hint(" A program that is not Muster holds its port.");
+      missingRanks.setHint(" A program that is not Muster holds its port.");
     }
     locator.onAbsent(occupied);
   }

@@ -11,9 +11,12 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Set;
 
-/** The host in a rendezvous's URI. */
+/**
+ * The host in a rendezvous's URI: which addresses its name means, and where to listen so that other
+ * hosts can connect.
+ */
 public record RendezvousHost(URI uri, Secret secret) {
-  /** Returns its addresses. Throws unless this process may go there. */
+  /** Returns its addresses. Throws if one is beyond loopback and there is no secret. */
   List<InetAddress> addresses() {
     try {
       Set<InetAddress> addresses = new LinkedHashSet<>();
@@ -29,9 +32,8 @@ public record RendezvousHost(URI uri, Secret secret) {
       return List.copyOf(addresses);
     } catch (UnknownHostException e) {
       throw new RendezvousException(
-          "Cannot resolve the host of the rendezvous "
-              + uri
-              + ". Check MASTER_ADDR or MUSTER_RENDEZVOUS.",
+          "Cannot resolve the host of the rendezvous %s. Check MASTER_ADDR or MUSTER_RENDEZVOUS."
+              .formatted(uri),
           e);
     }
   }
@@ -44,13 +46,16 @@ public record RendezvousHost(URI uri, Secret secret) {
         : addresses;
   }
 
-  /** Returns where a rank listens that has a connection to it between these addresses. */
+  /** Returns where a rank listens, given the two ends of its connection to the host. */
   ListenAddress listenAddress(InetAddress local, InetAddress remote) {
     return new ListenAddress(
         hidesOutwardAddress(remote) ? ListenAddress.EVERYWHERE : local, remote);
   }
 
-  /** Returns whether the name means loopback here, but may mean this host to others too. */
+  /**
+   * Returns whether the name means loopback here, but other hosts may know this one by it too, as
+   * on Debian.
+   */
   private boolean hidesOutwardAddress(InetAddress resolved) {
     return resolved.isLoopbackAddress() && secret.opensToOtherHosts() && !isSpeltAsLoopback(uri);
   }

@@ -1,5 +1,7 @@
 package io.muster.elastic.rendezvous;
 
+import io.muster.spi.RendezvousStore;
+import io.muster.spi.RendezvousStoreProvider;
 import io.muster.transport.BindOptions;
 import io.muster.transport.control.EventLoop;
 import java.io.IOException;
@@ -10,10 +12,18 @@ import java.net.Socket;
 import java.net.SocketException;
 import java.net.URI;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Locale;
+import java.util.Objects;
 import java.util.ServiceLoader;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
-/** The kinds of rendezvous, by the schemes of their URIs. */
+/**
+ * The kinds of rendezvous, by the schemes of their URIs. {@code tcp}, {@code file} and {@code
+ * torch} are built in, so that they cost no search at start-up. Any other needs a {@link
+ * RendezvousStoreProvider}.
+ */
 public final class RendezvousSchemes {
   private RendezvousSchemes() {}
 
@@ -28,17 +38,13 @@ public final class RendezvousSchemes {
                   && uri.getFragment() == null;
           case "tcp", "torch" ->
               uri.getHost() != null && uri.getPort() > 0 && uri.getPort() <= 65535;
-          case "hazelcast" -> {
-            provider(uri).check(uri);
+          default -> {
+            var _ = openProvided(uri, RendezvousStore::close);
             yield true;
           }
-          default -> false;
         };
     if (!valid) {
-      throw new IllegalArgumentException(
-          "The rendezvous "
-              + uri
-              + " is none of tcp://host:port, with a port from 1 to 65535, file:///absolute/path and hazelcast://host:port/job.");
+      throw new IllegalArgumentException(unknown(uri));
     }
     return uri;
   }
@@ -51,7 +57,7 @@ public final class RendezvousSchemes {
   /** Returns whether anything is at a {@code tcp://} or {@code file://} rendezvous on this host. */
   public static boolean isOccupied(URI uri) throws IOException {
     if (schemeOf(uri).equals("file")) {
-      return !new FileRendezvousStore(Path.of(uri)).read().isEmpty();
+      return !new FileRendezvousStore(Path.of(uri)).compareAndSet("", "").isEmpty();
     }
     for (InetAddress address : InetAddress.getAllByName(uri.getHost())) {
       try (Socket socket = new Socket(Proxy.NO_PROXY)) {
@@ -70,20 +76,53 @@ public final class RendezvousSchemes {
       case "file" -> new StoreServerLocator(loop, new FileRendezvousStore(Path.of(uri)), binding);
       case "torch" ->
           new StoreServerLocator(loop, new TorchRendezvousStore(uri, loop.secret()), binding);
-      default -> new StoreServerLocator(loop, provider(uri).open(uri), binding);
+      default -> new StoreServerLocator(loop, openProvided(uri, _ -> {}), binding);
     };
   }
 
-  private static RendezvousStore.Provider provider(URI uri) {
-    for (RendezvousStore.Provider provider :
-        ServiceLoader.load(
-            RendezvousStore.Provider.class, RendezvousSchemes.class.getClassLoader())) {
-      if (provider.scheme().equals(schemeOf(uri))) {
-        return provider;
+  /**
+   * Opens a provider's store, and applies an action to it. Whatever fails, the URI cannot be used,
+   * so every failure becomes an {@link IllegalArgumentException}.
+   */
+  private static RendezvousStore openProvided(URI uri, Consumer<RendezvousStore> action) {
+    List<RendezvousStoreProvider> found;
+    try {
+      found = providers(uri, RendezvousSchemes.class.getClassLoader());
+      if (found.isEmpty()) {
+        found = providers(uri, Thread.currentThread().getContextClassLoader());
       }
+      if (found.size() == 1) {
+        RendezvousStore store = found.getFirst().open(uri);
+        action.accept(Objects.requireNonNull(store, "open(uri) returned null"));
+        return store;
+      }
+    } catch (IllegalArgumentException forTheUser) {
+      throw forTheUser;
+    } catch (Throwable e) {
+      throw new IllegalArgumentException(
+          "Cannot use the rendezvous %s: a RendezvousStoreProvider failed (%s). Check its jar and that jar's dependencies."
+              .formatted(uri, e),
+          e);
     }
     throw new IllegalArgumentException(
-        "The rendezvous %s needs the artifact io.muster:muster-%s. Add it to the class path."
-            .formatted(uri, schemeOf(uri)));
+        found.isEmpty()
+            ? unknown(uri)
+            : "The rendezvous %s has several providers: %s. Remove all but one."
+                .formatted(uri, found.stream().map(each -> each.getClass().getName()).toList()));
+  }
+
+  private static List<RendezvousStoreProvider> providers(URI uri, @Nullable ClassLoader loader) {
+    return ServiceLoader.load(RendezvousStoreProvider.class, loader).stream()
+        .map(ServiceLoader.Provider::get)
+        .filter(provider -> schemeOf(uri).equalsIgnoreCase(provider.scheme()))
+        .toList();
+  }
+
+  private static String unknown(URI uri) {
+    String fault =
+        schemeOf(uri).equals("hazelcast")
+            ? "needs the artifact io.muster:muster-hazelcast. Add it to the class path."
+            : "is none of tcp://host:port, with a port from 1 to 65535, file:///absolute/path and hazelcast://host:port/job. Any other scheme needs the jar of its RendezvousStoreProvider on the class path or module path.";
+    return "The rendezvous " + uri + " " + fault;
   }
 }

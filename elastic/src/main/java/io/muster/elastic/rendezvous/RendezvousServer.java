@@ -16,23 +16,28 @@ import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
-/** Listens for claims, and keeps the {@link Registry}. */
+/**
+ * The server at which ranks meet. It accepts connections, and passes their registrations to its
+ * {@link Registry}.
+ */
 public final class RendezvousServer implements AutoCloseable {
-  /** The id in a claim that is meant for whichever server has the port. */
+  /** The server id in a registration that is meant for whichever server has the port. */
   static final long ANY = 0;
 
+  /** Tells this server from an earlier or later one on the same port. It is never {@link #ANY}. */
   private final long id = new SecureRandom().nextLong() | 1;
+
   private final List<EventLoop.Server> ports = new ArrayList<>();
 
-  private final Registry registry;
+  private final Registry<Connection> registry;
 
   private RendezvousServer(EventLoop loop) {
-    registry = new Registry(loop);
+    registry = new Registry<>(Connection::send, loop::schedule);
   }
 
   /**
    * Listens on the first address, and on those of the others that it can. One loopback address
-   * stands for both families, so that ranks may spell it as they like.
+   * means both IPv4 and IPv6, so that ranks may spell it as they like.
    */
   public static RendezvousServer start(
       EventLoop loop, Collection<InetAddress> addresses, PortRange range) throws IOException {
@@ -97,7 +102,7 @@ public final class RendezvousServer implements AutoCloseable {
       if (cause instanceof WireException.WrongSecret) {
         registry.onWrongSecret();
       }
-      registry.onLeft(connection);
+      registry.onClosed(connection);
     }
   }
 }

@@ -10,29 +10,37 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
-/** One connection to what may be a rendezvous server, read from a thread that may block. */
+/**
+ * One connection to what may be a rendezvous server, whose events are queued for the {@link
+ * Rendezvous} thread.
+ */
 final class ServerConnection implements Connection.Listener {
-  /** What the connection brought. */
+  /** Something that the rendezvous thread must react to. */
   sealed interface Event {}
 
+  /** The handshake is done: the other end is Muster, and has the same secret. */
   record Opened(Connection connection) implements Event {}
 
+  /** The server has sent a {@link ServerReply}. */
   record Replied(Decoder message) implements Event {}
 
-  /** The visitor has something new to say, or is closing. */
+  /** This process has a new registration to send, or is closing. */
   record Woken() implements Event {}
 
+  /** The connection has closed, or could not be made. */
   record Ended(@Nullable Throwable cause) implements Event {}
 
   private final BlockingQueue<Event> events = new LinkedBlockingQueue<>();
   private volatile @Nullable Connection connection;
+
+  /** Whether {@link #end} has been called, perhaps before the connection was made. */
   private volatile boolean abandoned;
 
   ServerConnection(EventLoop loop, InetSocketAddress address) {
     loop.dial(address, this);
   }
 
-  /** Returns the next news, or null if none comes in time. */
+  /** Returns the next event, or null if none comes in time. */
   @Nullable Event next(long withinNs) {
     return Threads.<@Nullable Event>uninterruptibly(
         () -> events.poll(withinNs, TimeUnit.NANOSECONDS));

@@ -5,11 +5,15 @@ import io.muster.transport.control.Connection;
 import java.net.InetSocketAddress;
 import java.util.List;
 
-/** Where a rendezvous server is to be found. */
+/**
+ * Finds the rendezvous server for one kind of URI, and starts it in this process when that falls to
+ * this rank.
+ */
 interface ServerLocator extends AutoCloseable {
   /**
    * Where a server may be.
    *
+   * @param addresses to be tried in order
    * @param serverId the server meant, or {@link RendezvousServer#ANY}
    */
   record Location(List<InetSocketAddress> addresses, long serverId) {
@@ -23,7 +27,7 @@ interface ServerLocator extends AutoCloseable {
   ListenAddress listenAddress(Connection server);
 
   /**
-   * Hears that the server was not there, and throws if it never will be.
+   * Notes that the server was not there, and throws if it never will be.
    *
    * @param occupied whether some other program answered, or stayed silent
    */
@@ -38,7 +42,10 @@ interface ServerLocator extends AutoCloseable {
   /** Returns advice for a rank that never found the server. */
   String adviceWhenAbsent();
 
-  /** Returns what may keep this rank from the others, after a space, or nothing. */
+  /**
+   * Returns a likely reason why this rank is still waiting, as a sentence after a space, or
+   * nothing.
+   */
   default String diagnosis() {
     return "";
   }

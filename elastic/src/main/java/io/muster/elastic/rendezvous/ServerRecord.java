@@ -15,10 +15,11 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Where one job's server is. A board holds a few, each signed, so that a process with another
- * secret can neither mislead a job nor displace its record.
+ * Where one job's rendezvous server is. A store holds a few such records, each signed with its
+ * job's secret, so that a process with another secret can neither mislead a job nor displace its
+ * record.
  *
- * @param address as in a {@link ListenAddress}
+ * @param address where the server listens, as {@link ListenAddress#ip} gives it
  */
 record ServerRecord(InetAddress address, int port, long serverId) {
   private static final String SEPARATOR = ";";
@@ -27,12 +28,13 @@ record ServerRecord(InetAddress address, int port, long serverId) {
       Pattern.compile("(([0-9a-f.:]{2,39}) (\\d{1,5}) ([0-9a-f]{16})) ([0-9a-f]{32})");
 
   /**
-   * What a board holds.
+   * What a store holds.
    *
+   * @param own the record that this process's secret has signed, if any
    * @param others the entries that this process's secret has not signed, the latest first
    */
   record Contents(@Nullable ServerRecord own, List<String> others) {
-    /** Reads a board's text. What is not a notice is left out. */
+    /** Reads a store's text. Whatever is not a record is left out. */
     static Contents parse(String text, Signer signer) {
       ServerRecord own = null;
       List<String> others = new ArrayList<>();
@@ -50,7 +52,7 @@ record ServerRecord(InetAddress address, int port, long serverId) {
       return new Contents(own, others);
     }
 
-    /** Without a secret anybody can sign, so even what is signed may be nonsense. */
+    /** Without a secret anybody can sign, so even what is signed may be malformed. */
     private static @Nullable ServerRecord of(Matcher parts) {
       try {
         InetSocketAddress at =
@@ -63,7 +65,7 @@ record ServerRecord(InetAddress address, int port, long serverId) {
       }
     }
 
-    /** Returns the board's text with another notice in place of this job's, or with none. */
+    /** Returns the store's text with another record in place of this job's, or with none. */
     String with(@Nullable ServerRecord record, Signer signer) {
       List<String> entries = new ArrayList<>(others);
       if (record != null) {

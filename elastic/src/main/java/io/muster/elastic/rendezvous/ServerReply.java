@@ -1,17 +1,17 @@
 package io.muster.elastic.rendezvous;
 
-/** What a rendezvous server says to a claimant. */
+/** What a rendezvous server says to a client. */
 enum ServerReply {
-  /** The ranks that wait so far, and a remark on anything odd. */
+  /** The founders that have registered so far, and a hint about anything odd. */
   WAITING,
-  /** Everyone's contact, in rank order. */
+  /** The group is founded. It carries the founders' addresses, in rank order. */
   FOUNDED,
-  /** The contacts of a running group's members, for those who would enter it. */
+  /** The addresses of a running group's members, for those who would enter it. */
   DIRECTORY,
-  /** For a joiner: no group is running, and a remark on those who wait to found one. */
+  /** For a joiner: no group is running, and a hint says who waits to found one. */
   NO_GROUP,
-  /** Why the claim cannot stand. */
+  /** The registration is refused, with the reason. */
   REFUSED,
-  /** The claim was meant for a server that had this port before. */
+  /** The registration was meant for a server that had this port before. */
   WRONG_SERVER
 }

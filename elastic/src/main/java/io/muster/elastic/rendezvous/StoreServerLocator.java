@@ -2,7 +2,8 @@ package io.muster.elastic.rendezvous;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.core.RendezvousException;
+import io.muster.elastic.rendezvous.ServerRecord.Contents;
+import io.muster.spi.RendezvousStore;
 import io.muster.transport.BindOptions;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.control.Connection;
@@ -11,73 +12,96 @@ import io.muster.transport.wire.Signer;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
 import java.net.InetAddress;
+import java.net.InetSocketAddress;
 import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A server that is found through a {@link RendezvousStore}. Whichever rank comes first runs it, and
- * posts a {@link ServerRecord}. Any rank but a joiner replaces a server that does not answer, so
- * the rendezvous outlives every host.
+ * Finds the server through a {@link RendezvousStore}. Whichever rank comes first runs the server,
+ * and publishes a {@link ServerRecord} in the store. Any rank but a joiner replaces a server that
+ * does not answer, so the rendezvous outlives every host.
  */
 final class StoreServerLocator implements ServerLocator {
   private final EventLoop loop;
   private final RendezvousStore store;
   private final BindOptions binding;
   private final Signer signer;
+
+  /** Where this process listens. It is null until the store has first been reached. */
   private @Nullable ListenAddress listenAddress;
+
+  /** The server, if this process runs one. */
   private @Nullable RendezvousServer server;
-  private @Nullable ServerRecord own;
+
+  /** The record that {@link #locate} last found. */
   private @Nullable ServerRecord located;
+
+  /** A record whose server did not answer, and which may therefore be replaced. */
   private @Nullable ServerRecord stale;
+
+  /** Why {@link #locate} last failed to reach the store, or null if it did reach it. */
   private @Nullable IOException storeFailure;
+
+  /** Whether the store holds records that were signed with another secret. */
   private boolean sawOthers;
 
   StoreServerLocator(EventLoop loop, RendezvousStore store, BindOptions binding) {
     this.loop = loop;
     this.store = store;
     this.binding = binding;
-    signer = loop.secret().signer("notice");
+    signer = loop.secret().signer("notice"); // The word is part of the stored format.
   }
 
   @Override
   public Location locate(Registration.Role role) {
     try {
-      String text = store.read();
-      ListenAddress here =
-          listenAddress != null ? listenAddress : binding.listenAddress(store.listenAddress());
-      loop.secret().checkMayUse(here.ip());
+      String text = read();
+      ListenAddress here = listenAddress != null ? listenAddress : findListenAddress();
       listenAddress = here;
-      ServerRecord.Contents contents = ServerRecord.Contents.parse(text, signer);
+      Contents contents = Contents.parse(text, signer);
       if (role != Registration.Role.JOINER
           && (contents.own() == null || contents.own().equals(stale))) {
         stale = null; // If no server can be started here, the old one gets another try.
-        contents = publish(text, contents, here);
+        contents = publish(text, contents, here.ip());
       }
       storeFailure = null;
       sawOthers = !contents.others().isEmpty();
       located = contents.own();
-      return located == null
-          ? Location.NOWHERE
-          : new Location(
-              List.of(here.locate(located.address(), located.port())), located.serverId());
+      if (located != null) {
+        InetSocketAddress address = here.locate(located.address(), located.port());
+        return new Location(List.of(address), located.serverId());
+      }
     } catch (IOException e) {
       storeFailure = e;
-      return Location.NOWHERE;
     }
+    return Location.NOWHERE;
   }
 
-  /** Offers a server here, and returns the board as it is then. Another rank may be quicker. */
-  private ServerRecord.Contents publish(
-      String text, ServerRecord.Contents contents, ListenAddress here) throws IOException {
+  private ListenAddress findListenAddress() throws IOException {
+    InetAddress local = store.localAddress();
+    check(local != null && !local.isAnyLocalAddress(), "the local address " + local);
+    // Only torchrun's store goes by a host name that Muster resolves, which may call for listening
+    // on every interface.
+    ListenAddress here =
+        binding.listenAddress(
+            store instanceof TorchRendezvousStore torch
+                ? torch.listenAddress()
+                : new ListenAddress(local, local));
+    loop.secret().checkMayUse(here.ip());
+    return here;
+  }
+
+  /**
+   * Offers a server in this process, and returns what the store holds then. Another rank may have
+   * been quicker.
+   */
+  private Contents publish(String text, Contents before, InetAddress address) throws IOException {
     boolean isNew = server == null;
-    RendezvousServer offered = server != null ? server : startServer(here.ip());
+    RendezvousServer offered = server != null ? server : startServer(address);
     server = offered;
-    ServerRecord record = new ServerRecord(here.ip(), offered.port(), offered.id());
-    own = record;
-    ServerRecord.Contents after =
-        ServerRecord.Contents.parse(
-            store.compareAndSet(text, contents.with(record, signer)), signer);
+    ServerRecord record = new ServerRecord(address, offered.port(), offered.id());
+    Contents after = Contents.parse(compareAndSet(text, before.with(record, signer)), signer);
     if (isNew && !record.equals(after.own())) {
       offered.close();
       server = null;
@@ -90,6 +114,24 @@ final class StoreServerLocator implements ServerLocator {
       return RendezvousServer.start(loop, List.of(address), binding.ports());
     } catch (IOException e) {
       throw Rendezvous.cannotListen(address, e);
+    }
+  }
+
+  private String read() throws IOException {
+    return compareAndSet("", "");
+  }
+
+  private String compareAndSet(String expected, String next) throws IOException {
+    String text = store.compareAndSet(expected, next);
+    check(text != null, "null for its text");
+    check(text.length() <= RendezvousStore.MAX_BYTES, "a text longer than MAX_BYTES");
+    return text;
+  }
+
+  /** A store may be anybody's code, so its answers are held against its contract. */
+  private void check(boolean valid, String answer) {
+    if (!valid) {
+      throw new IllegalStateException(store.getClass().getName() + " returned " + answer);
     }
   }
 
@@ -111,7 +153,7 @@ final class StoreServerLocator implements ServerLocator {
   @Override
   public boolean hasMoved() {
     try {
-      return !Objects.equals(ServerRecord.Contents.parse(store.read(), signer).own(), located);
+      return !Objects.equals(Contents.parse(read(), signer).own(), located);
     } catch (IOException unknown) {
       return false;
     }
@@ -119,8 +161,11 @@ final class StoreServerLocator implements ServerLocator {
 
   @Override
   public String adviceWhenAbsent() {
-    return storeFailure != null
-        ? "Check its address."
+    if (storeFailure != null) {
+      return "Check its address.";
+    }
+    return located == null
+        ? "Its store does not keep what is written to it."
         : "The process that it names does not answer.";
   }
 
@@ -137,24 +182,23 @@ final class StoreServerLocator implements ServerLocator {
         : "";
   }
 
+  /**
+   * Stops this process's server, withdraws its record unless that has been replaced, and closes the
+   * store.
+   */
   @Override
   public void close() {
     try (store) {
       if (server != null) {
         server.close();
-        withdraw();
+        String text = read();
+        Contents contents = Contents.parse(text, signer);
+        if (contents.own() != null && contents.own().serverId() == server.id()) {
+          var _ = compareAndSet(text, contents.with(null, signer));
+        }
       }
-    } catch (IOException | RendezvousException e) {
-      System.getLogger("io.muster")
-          .log(Level.DEBUG, "Could not withdraw the rendezvous's server record.", e);
-    }
-  }
-
-  private void withdraw() throws IOException {
-    String text = store.read();
-    ServerRecord.Contents contents = ServerRecord.Contents.parse(text, signer);
-    if (Objects.equals(contents.own(), own)) {
-      store.compareAndSet(text, contents.with(null, signer));
+    } catch (Throwable e) { // Nothing that a store throws may keep a group from closing.
+      System.getLogger("io.muster").log(Level.DEBUG, "Could not withdraw the server record.", e);
     }
   }
 }

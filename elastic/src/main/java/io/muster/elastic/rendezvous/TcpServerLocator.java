@@ -17,18 +17,31 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * {@code tcp://host:port}. Rank 0 runs the server there, unless a launcher already does. If that
- * process goes, a member on its host takes the port over.
+ * Finds the server of {@code tcp://host:port}. Rank 0 runs the server there, unless a launcher
+ * already does. If that process goes, a member on its host takes the port over.
  */
 final class TcpServerLocator implements ServerLocator {
+  /**
+   * How often rank 0 tries a port that it can neither bind nor connect to. A port can be held for a
+   * moment by a server that is closing, or by an outgoing connection.
+   */
+  private static final int MAX_ABSENCES = 40;
+
   private final EventLoop loop;
   private final URI uri;
   private final RendezvousHost host;
   private final boolean isRankZero;
   private final BindOptions binding;
+
+  /** What the host's name last resolved to. */
   private List<InetAddress> located = List.of();
+
+  /** The server, if this process runs it. */
   private @Nullable RendezvousServer server;
+
+  /** Why this process last failed to start the server. */
   private @Nullable IOException bindFailure;
+
   private int absencesSinceBindFailure;
 
   TcpServerLocator(EventLoop loop, URI uri, boolean isRankZero, BindOptions binding) {
@@ -45,14 +58,14 @@ final class TcpServerLocator implements ServerLocator {
     if (server == null
         && (role == Registration.Role.MEMBER
             || (role == Registration.Role.FOUNDER && isRankZero))) {
-      host();
+      startServer();
     }
     return new Location(
         located.stream().map(address -> new InetSocketAddress(address, uri.getPort())).toList(),
         RendezvousServer.ANY);
   }
 
-  private void host() {
+  private void startServer() {
     Set<InetAddress> all = new LinkedHashSet<>(host.listeningAddresses());
     if (binding.address() != null) {
       all.add(binding.address());
@@ -72,8 +85,7 @@ final class TcpServerLocator implements ServerLocator {
 
   @Override
   public void onAbsent(boolean occupied) {
-    // A port can be held for a moment by a server that is closing, or by an outgoing connection.
-    if (bindFailure != null && (occupied || ++absencesSinceBindFailure > 40)) {
+    if (bindFailure != null && (occupied || ++absencesSinceBindFailure > MAX_ABSENCES)) {
       throw new RendezvousException(
           "Rank 0 cannot host the rendezvous %s: port %d is taken by another program, or the address is not this host's (%s). Choose another with MASTER_PORT or MUSTER_RENDEZVOUS."
               .formatted(uri, uri.getPort(), bindFailure.getMessage()),

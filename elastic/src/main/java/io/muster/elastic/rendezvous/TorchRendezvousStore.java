@@ -2,6 +2,7 @@ package io.muster.elastic.rendezvous;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.spi.RendezvousStore;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Secret;
@@ -23,7 +24,7 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * {@code torch://host:port/key}: one key of the TCPStore that torchrun's agent runs.
+ * The store of {@code torch://host:port/key}: one key of the TCPStore that torchrun's agent runs.
  *
  * <p>A request is an opcode and its arguments. Numbers are little-endian, and a string is a 64-bit
  * length and its bytes. One request does all that is needed: a compare-and-set, which takes a
@@ -47,7 +48,6 @@ final class TorchRendezvousStore implements RendezvousStore {
   @Override
   public String compareAndSet(String expected, String next) throws IOException {
     try {
-      Socket open = connected();
       ByteArrayOutputStream request = new ByteArrayOutputStream();
       request.write(COMPARE_SET);
       for (String text : List.of("muster" + uri.getPath(), expected, next)) {
@@ -55,8 +55,8 @@ final class TorchRendezvousStore implements RendezvousStore {
         new DataOutputStream(request).writeLong(Long.reverseBytes(bytes.length));
         request.write(bytes);
       }
-      request.writeTo(open.getOutputStream());
-      return readString(open.getInputStream());
+      request.writeTo(connected().getOutputStream());
+      return readString(connected().getInputStream());
     } catch (IOException e) {
       close();
       throw e;
@@ -104,7 +104,15 @@ final class TorchRendezvousStore implements RendezvousStore {
   }
 
   @Override
-  public ListenAddress listenAddress() throws IOException {
+  public InetAddress localAddress() throws IOException {
+    return connected().getLocalAddress();
+  }
+
+  /**
+   * Returns where to listen, which is every interface if the store's host name hides this host's
+   * address.
+   */
+  ListenAddress listenAddress() throws IOException {
     Socket open = connected();
     return host.listenAddress(open.getLocalAddress(), open.getInetAddress());
   }

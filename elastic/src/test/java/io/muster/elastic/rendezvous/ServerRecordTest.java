@@ -3,6 +3,7 @@ package io.muster.elastic.rendezvous;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.muster.spi.RendezvousStore;
 import io.muster.transport.wire.Secret;
 import io.muster.transport.wire.Signer;
 import java.io.ByteArrayInputStream;

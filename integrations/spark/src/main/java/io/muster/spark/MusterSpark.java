@@ -13,7 +13,7 @@ import scala.reflect.ClassTag$;
 
 /**
  * Runs a function on every rank of a {@link ProcessGroup}, as the tasks of one barrier stage. The
- * cluster must have a free slot for each. If one fails, Spark runs them all again.
+ * cluster must have a free task slot for each. If one fails, Spark runs them all again.
  *
  * {@snippet :
  * List<Float> sums =
@@ -28,18 +28,17 @@ import scala.reflect.ClassTag$;
  * run makes one, which Spark carries to them with the function.
  */
 public final class MusterSpark {
-
   private MusterSpark() {}
 
   /** Runs {@code size} ranks, and returns their results in rank order. */
   public static <R> List<R> run(JavaSparkContext spark, int size, Function<ProcessGroup, R> body) {
-    GroupOptions.builder().size(size);
+    GroupOptions.builder().size(size); // Checks the size on the driver.
     return run(spark.parallelize(List.<Integer>of(), size), (group, _) -> body.call(group));
   }
 
   /** Runs one rank for each partition, on its rows, and returns their results in rank order. */
   public static <T, R> List<R> run(JavaRDD<T> data, Function2<ProcessGroup, Iterator<T>, R> body) {
-    GroupOptions.builder().size(data.getNumPartitions());
+    GroupOptions.builder().size(data.getNumPartitions()); // Checks the size on the driver.
     return data.rdd()
         .barrier()
         .mapPartitions(

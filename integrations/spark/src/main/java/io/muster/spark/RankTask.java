@@ -21,11 +21,16 @@ import org.apache.spark.api.java.function.Function2;
 import scala.jdk.javaapi.CollectionConverters;
 import scala.runtime.AbstractFunction1;
 
-/** One task of the stage. The first runs the rendezvous, and Spark tells the others where. */
+/**
+ * One task of the barrier stage, and so one rank. Task 0 runs the rendezvous server, and Spark
+ * tells the others where.
+ */
 final class RankTask<T, R>
     extends AbstractFunction1<scala.collection.Iterator<T>, scala.collection.Iterator<R>>
     implements Serializable {
+  /** The secret that the driver has made, for executors that have no {@code MUSTER_SECRET}. */
   private final String fallbackSecret;
+
   private final Function2<ProcessGroup, Iterator<T>, R> body;
 
   RankTask(String fallbackSecret, Function2<ProcessGroup, Iterator<T>, R> body) {
@@ -53,19 +58,21 @@ final class RankTask<T, R>
     } catch (RevokedException e) {
       throw e;
     } catch (Exception e) {
-      // Spark reports whichever task it hears of first, so all must name the cause.
+      // Spark reports whichever task it hears of first, so revoke the group: the other ranks then
+      // fail with this cause too.
       MusterException failure = new MusterException("Rank " + group.rank() + " failed: " + e, e);
       try {
         group.revoke(String.valueOf(failure.getMessage()));
-      } catch (RuntimeException alone) {
-        failure.addSuppressed(alone);
+      } catch (RuntimeException revokeFailure) {
+        failure.addSuppressed(revokeFailure);
       }
       throw failure;
     }
   }
 
   /**
-   * Listens where other executors reach this one's blocks, unless the user has chosen an address.
+   * Starts the server at the address of this executor's block manager, which the others can reach,
+   * unless the user has chosen an address.
    */
   private static LocalRendezvous host(Secret secret) {
     String chosen = System.getenv().getOrDefault("MUSTER_BIND_ADDRESS", "").strip();

@@ -1,18 +1,14 @@
 package io.muster.hazelcast.internal;
 
-import io.muster.elastic.rendezvous.RendezvousStore;
+import io.muster.spi.RendezvousStore;
+import io.muster.spi.RendezvousStoreProvider;
 import java.net.URI;
 
 /** Serves {@code hazelcast://}. */
-public final class HazelcastProvider implements RendezvousStore.Provider {
+public final class HazelcastProvider implements RendezvousStoreProvider {
   @Override
   public String scheme() {
     return "hazelcast";
-  }
-
-  @Override
-  public void check(URI uri) {
-    var _ = HazelcastUri.parse(uri);
   }
 
   @Override

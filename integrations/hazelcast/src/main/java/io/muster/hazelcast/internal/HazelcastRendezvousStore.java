@@ -11,22 +11,29 @@ import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.map.IMap;
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.ExitWatch;
-import io.muster.elastic.rendezvous.RendezvousStore;
-import io.muster.transport.ListenAddress;
+import io.muster.spi.RendezvousStore;
 import java.io.IOException;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.charset.StandardCharsets;
 import org.jspecify.annotations.Nullable;
 
-/** One entry of a map, which Hazelcast backs up on a second member. */
+/**
+ * The store of {@code hazelcast://}: one entry of a map, which Hazelcast backs up on a second
+ * member.
+ */
 final class HazelcastRendezvousStore implements RendezvousStore {
   private static final String MAP = "muster.rendezvous";
   private static final int TIMEOUT_MS = 3000;
 
   private final HazelcastUri uri;
+
+  /** Null until the first call. */
   private @Nullable HazelcastInstance instance;
 
-  /** Null unless the instance is a client of Muster's own. */
+  /**
+   * Shuts the client down when the program ends. It is null unless Muster has started the client.
+   */
   private @Nullable ExitWatch exitWatch;
 
   HazelcastRendezvousStore(HazelcastUri uri) {
@@ -56,7 +63,7 @@ final class HazelcastRendezvousStore implements RendezvousStore {
   }
 
   /**
-   * Returns a client that calls only the cluster it is given, and fails at once while that is away.
+   * Returns a client that calls only the cluster it is given, and fails at once while that is down.
    */
   private ClientConfig clientConfig() {
     ClientConfig config =
@@ -75,7 +82,7 @@ final class HazelcastRendezvousStore implements RendezvousStore {
         .setInitialBackoffMillis(100)
         .setMaxBackoffMillis(1000)
         .setClusterConnectTimeoutMillis(Long.MAX_VALUE);
-    // A list of allowed classes that has no real one.
+    // Allow no class to be deserialized. The list of allowed ones names none that exists.
     config
         .getSerializationConfig()
         .setJavaSerializationFilterConfig(
@@ -114,7 +121,7 @@ final class HazelcastRendezvousStore implements RendezvousStore {
     return text.getBytes(StandardCharsets.ISO_8859_1);
   }
 
-  /** What is no text of Muster's counts as none, and may be replaced. */
+  /** A value that Muster cannot have written counts as the empty text, and may be replaced. */
   private static String textOf(@Nullable Object value) {
     return value instanceof byte[] bytes && bytes.length <= MAX_BYTES
         ? new String(bytes, StandardCharsets.ISO_8859_1)
@@ -122,10 +129,10 @@ final class HazelcastRendezvousStore implements RendezvousStore {
   }
 
   @Override
-  public ListenAddress listenAddress() throws IOException {
+  public InetAddress localAddress() throws IOException {
     try {
       if (instance().getLocalEndpoint().getSocketAddress() instanceof InetSocketAddress local) {
-        return new ListenAddress(local.getAddress(), local.getAddress());
+        return local.getAddress();
       }
       throw new IOException("the client has lost its connection");
     } catch (HazelcastException | IllegalStateException e) {

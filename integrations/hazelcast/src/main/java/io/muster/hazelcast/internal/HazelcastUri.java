@@ -12,7 +12,7 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * {@code hazelcast://member[,member..]/job[?cluster=name]}, or {@code
+ * A parsed {@code hazelcast://member[,member..]/job[?cluster=name]}, or {@code
  * hazelcast:///job?instance=name} for an instance in this JVM.
  */
 record HazelcastUri(List<String> members, String job, String cluster, @Nullable String instance) {

@@ -1,4 +1,4 @@
-/** Internal. A rendezvous's noticeboard in a Hazelcast map. */
+/** Internal. A rendezvous store in a Hazelcast map. */
 @NullMarked
 package io.muster.hazelcast.internal;
 
