@@ -153,6 +153,7 @@ public final class Agreement {
 
   private Promise checked(Promise promise) {
     require(promise.accepted() == null || endsThisRound(promise.accepted()), "decision");
+    require(promise.report().firstUnfinished() >= 0, "sequence number");
     return promise;
   }
 

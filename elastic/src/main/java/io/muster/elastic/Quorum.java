@@ -1,8 +1,10 @@
 package io.muster.elastic;
 
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.SortedMap;
 import java.util.SortedSet;
 import java.util.TreeMap;
@@ -72,7 +74,9 @@ record Quorum(List<Integer> voters, List<Integer> crashed) {
   boolean isMajorityOf(Membership membership) {
     List<Integer> notCrashed = new ArrayList<>(membership.ranks());
     notCrashed.removeAll(crashed);
-    int twice = 2 * voters.size();
+    Set<Integer> votes = new HashSet<>(voters);
+    votes.retainAll(membership.members().keySet());
+    int twice = 2 * votes.size();
     return twice > notCrashed.size()
         || (twice == notCrashed.size() && twice > 0 && voters.contains(notCrashed.getFirst()));
   }

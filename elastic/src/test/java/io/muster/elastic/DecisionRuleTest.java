@@ -1,0 +1,198 @@
+package io.muster.elastic;
+
+import static io.muster.elastic.Samples.address;
+import static io.muster.elastic.Samples.joiner;
+import static io.muster.elastic.Samples.membership;
+import static io.muster.elastic.Samples.newcomer;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.muster.core.CollectiveMismatchException;
+import io.muster.core.OperationTimeoutException;
+import io.muster.core.RankFailedException;
+import io.muster.elastic.Decision.Verdict;
+import java.util.List;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/**
+ * A member's report is written as words. The first is its first unfinished collective, or "lost" if
+ * there is no report. A word that ends in "()" is its call. The others are explained in {@link
+ * #report}.
+ */
+class DecisionRuleTest {
+  private static final Candidate JOINER = joiner(7, Candidate.ANY_RANK);
+  private static final Candidate NEWCOMER = newcomer(8, 2, 4);
+
+  private static RankProgress report(String text) {
+    List<String> words = List.of(text.split(" ", -1));
+    long firstUnfinished = Long.parseLong(words.getFirst());
+    String called = words.size() > 1 && words.get(1).endsWith("()") ? words.get(1) : "";
+    Admission admission =
+        switch (called) {
+          case "admitWaiting()" -> Admission.WAITING;
+          case "recover2()" -> new Admission(Admission.Kind.LISTED, List.of(2));
+          case "extendTo3()" -> new Admission(Admission.Kind.EXTENSION, List.of(2));
+          case "extendTo4()" -> new Admission(Admission.Kind.EXTENSION, List.of(2, 3));
+          default -> Admission.NOBODY;
+        };
+    PendingCall call =
+        new PendingCall(
+            new CallDescription(called.hashCode(), called, List.of(), List.of()),
+            words.contains("unable"),
+            words.contains("overdue"),
+            admission,
+            words.contains("ready"),
+            words.contains("awaits1") ? List.of(1) : List.of());
+    List<Candidate> candidates =
+        words.contains("+joiner")
+            ? List.of(JOINER)
+            : words.contains("+newcomer")
+                ? List.of(NEWCOMER)
+                : words.contains("+third") ? List.of(newcomer(8, 2, 3)) : List.of();
+    int depth = words.contains("revokesRoot") ? 0 : words.contains("revokes") ? 1 : -1;
+    return new RankProgress(
+        firstUnfinished,
+        called.isEmpty() ? null : call,
+        new byte[] {(byte) (firstUnfinished - 1)}, // The result names its collective.
+        words.contains("throws"),
+        candidates,
+        depth < 0 ? null : new Revocation(depth, text),
+        "is busy");
+  }
+
+  private static Decision decide(String... members) {
+    SortedMap<Integer, RankProgress> reports = new TreeMap<>();
+    for (int rank = 0; rank < members.length; rank++) {
+      if (!members[rank].equals("lost")) {
+        reports.put(rank, report(members[rank]));
+      }
+    }
+    return DecisionRule.decide(membership(members.length), reports);
+  }
+
+  @ParameterizedTest(name = "{0}")
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          # case                                     | rank 0                | rank 1         | rank 2  | verdict     | at | next runs | members   | blamed
+          a false alarm changes nothing              | 5 sum()               | 5 sum()        | 5       | RERUN       | 5  | 5         | [0, 1, 2] | []
+          survivors run the collective again         | 5 sum()               | lost           | 5 sum() | RERUN       | 5  | 5         | [0, 2]    | []
+          what one rank has finished is committed    | 5 sum()               | lost           | 6       | RERUN       | 6  | 6         | [0, 2]    | []
+          one policy of throwing fails it for all    | 5 sum()               | 5 throws       | lost    | RANK_FAILED | 5  | 6         | [0, 1]    | [2]
+          but only if a rank is lost                 | 5 sum() throws        | 5 sum()        | 5       | RERUN       | 5  | 5         | [0, 1, 2] | []
+          different calls are a mismatch             | 5 sum()               | 5 max()        | 5 sum() | MISMATCH    | 5  | 6         | [0, 1, 2] | []
+          so is a call that one rank cannot make     | 5 sum()               | 5 sum() unable | 5 sum() | MISMATCH    | 5  | 6         | [0, 1, 2] | []
+          a mismatch waits for the last call         | 5 sum()               | 5 max()        | 5       | RERUN       | 5  | 5         | [0, 1, 2] | []
+          but not beyond a timeout                   | 5 sum() overdue       | 5 max()        | 5       | MISMATCH    | 5  | 6         | [0, 1, 2] | []
+          calls of two collectives are not compared  | 6 sum()               | 5 max()        | 6 sum() | RERUN       | 6  | 6         | [0, 1, 2] | []
+          a timeout blames who has not called        | 5 sum() overdue awaits1 | 5 sum()      | 5       | TIMED_OUT   | 5  | 6         | [0, 1, 2] | [2]
+          or else who is awaited                     | 5 sum() overdue awaits1 | 5 sum()      | 5 sum() | TIMED_OUT   | 5  | 6         | [0, 1, 2] | [1]
+          waiting for a lost rank is no timeout      | 5 sum() overdue       | 5 sum()        | lost    | RERUN       | 5  | 5         | [0, 1]    | []
+          a committed collective cannot time out     | 5 sum() overdue       | 6              | 6       | RERUN       | 6  | 6         | [0, 1, 2] | []
+          a lost rank comes before a mismatch        | 5 sum() throws        | 5 max()        | lost    | RANK_FAILED | 5  | 6         | [0, 1]    | [2]
+          a revocation comes before everything       | 5 sum() throws        | 5 max() revokes | lost   | REVOKED     | 5  | 5         | [0, 1]    | []
+          """)
+  void verdicts(
+      String name,
+      String rank0,
+      String rank1,
+      String rank2,
+      Verdict verdict,
+      long firstUndecided,
+      long firstOfRound,
+      String members,
+      String blamed) {
+    Decision decision = decide(rank0, rank1, rank2);
+    assertThat(decision.verdict()).isEqualTo(verdict);
+    assertThat(decision.firstUndecided()).isEqualTo(firstUndecided);
+    assertThat(decision.retainedResult()).containsExactly((byte) (firstUndecided - 1));
+    assertThat(decision.firstOfRound()).isEqualTo(firstOfRound);
+    assertThat(decision.blamed()).hasToString(blamed);
+    Membership next = decision.membership();
+    assertThat(next.ranks()).hasToString(members);
+    assertThat(next.round()).isEqualTo(1);
+    assertThat(next.epoch()).isEqualTo(next.ranks().size() == 3 ? 0 : 1);
+    assertThat(next.generation()).isEqualTo(verdict == Verdict.REVOKED ? 1 : 0);
+    assertThat(next.size()).isEqualTo(3);
+  }
+
+  /** The group has two slots, both filled. */
+  @ParameterizedTest(name = "{0}")
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          # case                                    | rank 0                          | rank 1                   | verdict   | admitted | size | blamed
+          a joiner that all know is admitted        | 5 admitWaiting() ready +joiner  | 5 admitWaiting() +joiner | ADMITTED  | [2]      | 3    | []
+          one that some do not know must wait       | 5 admitWaiting() ready +joiner  | 5 admitWaiting()         | ADMITTED  | []       | 2    | []
+          nobody is admitted before all have called | 5 admitWaiting() ready +joiner  | 5 +joiner                | RERUN     | []       | 2    | []
+          nor before a call is ready                | 5 admitWaiting() +joiner        | 5 admitWaiting() +joiner | RERUN     | []       | 2    | []
+          a listed slot is waited for               | 5 recover2() ready +joiner      | 5 recover2()             | RERUN     | []       | 2    | []
+          until the timeout                         | 5 recover2() overdue +joiner    | 5 recover2()             | TIMED_OUT | []       | 2    | [2]
+          an extension admits its newcomers         | 5 extendTo3() ready +third      | 5 extendTo3() +third     | ADMITTED  | [2]      | 3    | []
+          it waits for all of them                  | 5 extendTo4() ready +newcomer   | 5 extendTo4() +newcomer  | RERUN     | []       | 2    | []
+          when overdue it takes those who came      | 5 extendTo4() overdue +newcomer | 5 extendTo4() +newcomer  | TIMED_OUT | [2]      | 4    | [3]
+          it grows the group even if none came      | 5 extendTo4() overdue           | 5 extendTo4()            | TIMED_OUT | []       | 4    | [2, 3]
+          """)
+  void admissions(
+      String name,
+      String rank0,
+      String rank1,
+      Verdict verdict,
+      String admitted,
+      int size,
+      String blamed) {
+    Decision decision = decide(rank0, rank1);
+    assertThat(decision.verdict()).isEqualTo(verdict);
+    assertThat(decision.admitted()).hasToString(admitted);
+    assertThat(decision.blamed()).hasToString(blamed);
+    assertThat(decision.membership().size()).isEqualTo(size);
+    assertThat(decision.membership().ranks()).hasSize(2 + decision.admitted().size());
+    assertThat(decision.membership().epoch()).isEqualTo(size == 2 ? 0 : 1);
+  }
+
+  @Test
+  void aJoinerMayTakeTheSlotThatTheSameDecisionEmpties() {
+    Membership next = decide("lost", "5 admitWaiting() ready +joiner").membership();
+    assertThat(next.members().values()).containsExactly(JOINER.address(), address(1));
+    assertThat(next.epoch()).isEqualTo(1);
+  }
+
+  @Test
+  void theWidestRevocationWinsAndOfEqualOnesTheLowestRanks() {
+    assertThat(decide("5 revokes", "5 revokesRoot first", "5 revokesRoot second").revocation())
+        .isEqualTo(new Revocation(0, "5 revokesRoot first"));
+  }
+
+  @Test
+  void eachFailureSaysWhatHappenedAndWhatToDo() {
+    assertThat(decide("5 throws", "lost").failure(""))
+        .isInstanceOf(RankFailedException.class)
+        .hasMessage(
+            "The group has lost rank 1. The input is unchanged, and the next collective runs over the survivors.");
+    assertThat(decide("5 sum() overdue", "5 max()", "5 sum()", "5").failure("subgroup [1, 2]"))
+        .isInstanceOf(CollectiveMismatchException.class)
+        .hasMessage(
+            "In subgroup [1, 2]: The ranks disagree: ranks 0, 2 called sum(); rank 1 called max(); rank 3 called nothing yet. Every rank must make the same collective calls in the same order.");
+    assertThat(decide("5 sum() overdue", "5").failure(""))
+        .isInstanceOf(OperationTimeoutException.class)
+        .hasMessage(
+            "sum() timed out waiting for rank 1. Rank 1 is busy. Check that every rank makes this call, or raise MUSTER_TIMEOUT.");
+    assertThat(decide("5 recover2() overdue").failure(""))
+        .hasMessage(
+            "recover2() timed out waiting for rank 2. Check that those processes were started, or raise MUSTER_TIMEOUT.");
+    assertThat(decide("5 sum()", "lost").failure("")).isNull();
+  }
+
+  @Test
+  void membersTwoCollectivesApartBreakTheInvariant() {
+    assertThatThrownBy(() -> decide("5", "7"))
+        .isInstanceOf(AssertionError.class)
+        .hasMessageContaining("at most one collective apart");
+  }
+}

@@ -1,0 +1,163 @@
+package io.muster.elastic.rendezvous;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.muster.elastic.rendezvous.Registration.Role;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
+import java.util.ArrayList;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+
+class RegistryTest {
+  /** A connection, which keeps the replies as text. Addresses show as their clients' numbers. */
+  private static final class Client {
+    final int number;
+    final List<String> replies = new ArrayList<>();
+
+    Client(int number) {
+      this.number = number;
+    }
+
+    void receive(Encoder message) {
+      Decoder in = new Decoder(message.toByteArray());
+      ServerReply reply = in.getEnum(ServerReply.class);
+      Object body =
+          switch (reply) {
+            case WAITING -> in.getRanks() + in.getString(Decoder.MAX_TEXT_BYTES);
+            case FOUNDED, DIRECTORY -> in.getList(each -> PeerAddress.decode(each).incarnation());
+            default -> in.getString(Decoder.MAX_TEXT_BYTES).strip();
+          };
+      replies.add(reply + " " + body);
+    }
+
+    String last() {
+      return replies.getLast();
+    }
+  }
+
+  private final List<Runnable> timers = new ArrayList<>();
+  private final Registry<Client> registry =
+      new Registry<>(Client::receive, (_, task) -> timers.add(task));
+
+  private Client register(Client client, Role role, int rank, int size) {
+    registry.onRegistration(
+        client,
+        new Registration(
+            RendezvousServer.ANY, role, rank, size, PeerAddress.inMemory(client.number, 1)));
+    return client;
+  }
+
+  private Client founder(int number, int rank, int size) {
+    return register(new Client(number), Role.FOUNDER, rank, size);
+  }
+
+  private Client joiner(int number) {
+    return register(new Client(number), Role.JOINER, -1, 0);
+  }
+
+  @Test
+  void theLastFounderFoundsTheGroupInRankOrder() {
+    Client two = founder(12, 2, 3);
+    Client zero = founder(10, 0, 3);
+    assertThat(two.last()).isEqualTo("WAITING [2, 0]");
+    assertThat(registry.hasFounded()).isFalse();
+    Client one = founder(11, 1, 3);
+    assertThat(List.of(zero, one, two))
+        .extracting(Client::last)
+        .containsOnly("FOUNDED [10, 11, 12]");
+    assertThat(registry.hasFounded()).isTrue();
+    assertThat(registry.hasMembers()).isTrue();
+  }
+
+  @Test
+  void theAddressOfAFounderThatHasGoneIsNeverHandedOut() {
+    registry.onClosed(founder(10, 0, 2));
+    Client one = founder(11, 1, 2);
+    assertThat(one.last()).isEqualTo("WAITING [1]");
+    founder(20, 0, 2);
+    assertThat(one.last()).isEqualTo("FOUNDED [20, 11]");
+  }
+
+  @Test
+  void aDuplicateIsRefusedAfterAGracePeriodAndTheHolderHearsOfIt() {
+    Client holder = founder(10, 0, 2);
+    Client duplicate = founder(20, 0, 2);
+    assertThat(duplicate.last()).isEqualTo("WAITING [] Another process holds rank 0.");
+    timers.forEach(Runnable::run);
+    assertThat(duplicate.last()).startsWith("REFUSED rank 0 is a duplicate");
+    assertThat(holder.last())
+        .isEqualTo("WAITING [0] A second process claimed rank 0 and was refused.");
+    assertThat(founder(11, 1, 2).last()).isEqualTo("FOUNDED [10, 11]");
+  }
+
+  @Test
+  void aRankThatIsFreedInTheGracePeriodGoesToTheFirstWhoWaitsForIt() {
+    Client holder = founder(10, 0, 2);
+    Client successor = founder(20, 0, 2);
+    Client third = founder(30, 0, 2);
+    registry.onClosed(holder);
+    timers.forEach(Runnable::run);
+    founder(11, 1, 2);
+    assertThat(successor.last()).isEqualTo("FOUNDED [20, 11]");
+    assertThat(third.last()).startsWith("REFUSED");
+  }
+
+  @Test
+  void conflictingSizesRefuseEveryFounder() {
+    assertThat(List.of(founder(10, 0, 3), founder(12, 2, 3), founder(11, 1, 2)))
+        .extracting(Client::last)
+        .containsOnly(
+            "REFUSED rank 1 gives the size as 2, but rank 0 gives it as 3. Set the same WORLD_SIZE on every rank.");
+    assertThat(founder(20, 0, 1).last()).isEqualTo("FOUNDED [20]");
+  }
+
+  @Test
+  void aFounderBeyondASmallerGroupIsANewcomerAndIsToldItsMembers() {
+    Client newcomer = founder(12, 2, 3);
+    Client zero = founder(10, 0, 2);
+    assertThat(zero.last()).startsWith("WAITING [0] Rank 2 gives the size as 3, not 2");
+    founder(11, 1, 2);
+    assertThat(zero.last()).isEqualTo("FOUNDED [10, 11]");
+    assertThat(newcomer.last()).isEqualTo("DIRECTORY [10, 11]");
+  }
+
+  @Test
+  void aJoinerFollowsTheGroupFromBeforeItIsFoundedUntilItEnds() {
+    Client joiner = joiner(20);
+    Client zero = founder(10, 0, 2);
+    Client one = founder(11, 1, 2);
+    registry.onClosed(zero);
+    registry.onClosed(one);
+    assertThat(joiner.replies)
+        .containsExactly(
+            "WAITING []",
+            "NO_GROUP No rank has come.",
+            "NO_GROUP Waiting to found one: rank 0. Missing: rank 1.",
+            "DIRECTORY [10, 11]",
+            "DIRECTORY [11]",
+            "REFUSED the group has ended: none of its members is left to admit a joiner.");
+    assertThat(registry.hasMembers()).isFalse();
+  }
+
+  @Test
+  void aNewServerLearnsTheGroupFromItsMembersAndAnswersEachRepeat() {
+    Client member = register(new Client(11), Role.MEMBER, 1, 2);
+    Client joiner = joiner(20);
+    register(member, Role.MEMBER, 1, 2);
+    assertThat(member.replies).containsExactly("WAITING []", "WAITING []");
+    assertThat(joiner.replies).containsExactly("WAITING []", "DIRECTORY [11]");
+    assertThat(founder(10, 0, 2).last()).contains("A group is already running here");
+  }
+
+  @Test
+  void foundersHearOnceOfProcessesWithAnotherSecret() {
+    Client zero = founder(10, 0, 2);
+    registry.onWrongSecret();
+    registry.onWrongSecret();
+    assertThat(zero.replies)
+        .containsExactly(
+            "WAITING [0]", "WAITING [0] A process with another MUSTER_SECRET was turned away.");
+  }
+}
