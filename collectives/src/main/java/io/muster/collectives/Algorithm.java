@@ -1,6 +1,6 @@
 package io.muster.collectives;
 
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.Workspace;
 
 /** A way to run a collective, as a state machine that never blocks. It is reused for the next. */
 abstract class Algorithm {

@@ -3,7 +3,7 @@ package io.muster.collectives;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.memory.Span;
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import java.util.List;

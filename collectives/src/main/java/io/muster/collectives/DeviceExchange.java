@@ -6,7 +6,7 @@ import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.StagingRing;
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.Workspace;
 import io.muster.transport.device.DeviceChunks;
 import io.muster.transport.device.Extent;
 import java.util.ArrayList;

@@ -1,7 +1,7 @@
 package io.muster.collectives;
 
 import io.muster.core.memory.Span;
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
 import java.util.ArrayDeque;
 import java.util.Arrays;

@@ -1,7 +1,7 @@
 package io.muster.collectives;
 
 import io.muster.core.memory.Span;
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.Workspace;
 
 /**
  * The all-reduce with the least delay: each of a few ranks sends its input to all the others, in

@@ -1,7 +1,7 @@
 package io.muster.collectives;
 
 import io.muster.core.internal.Fingerprints;
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.Workspace;
 import java.util.Arrays;
 import java.util.List;
 

@@ -2,8 +2,8 @@ package io.muster.collectives;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.core.memory.UndoCopy;
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.UndoCopy;
+import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.SharedBuffer;
 import java.lang.foreign.MemorySegment;

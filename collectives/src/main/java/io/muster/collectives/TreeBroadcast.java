@@ -1,6 +1,6 @@
 package io.muster.collectives;
 
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.Workspace;
 import java.util.Arrays;
 
 /**

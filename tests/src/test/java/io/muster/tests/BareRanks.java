@@ -5,7 +5,7 @@ import io.muster.collectives.Signature;
 import io.muster.core.internal.Ranks;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.Workspace;
 import io.muster.transport.Lane;
 import io.muster.transport.LinkMux;
 import io.muster.transport.LoopbackLink;

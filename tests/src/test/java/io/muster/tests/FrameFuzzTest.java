@@ -9,7 +9,7 @@ import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.Workspace;
 import io.muster.p2p.P2pEngine;
 import io.muster.p2p.Transfer;
 import io.muster.transport.Frame;

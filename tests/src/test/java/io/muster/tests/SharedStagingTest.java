@@ -7,7 +7,7 @@ import io.muster.ProcessGroup;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
-import io.muster.core.memory.UndoCopy;
+import io.muster.core.workspace.UndoCopy;
 import io.muster.testing.LocalRanks;
 import io.muster.transport.link.SharedMemory;
 import java.io.IOException;

@@ -84,17 +84,18 @@ public final class Concatenation implements Memory {
     }
   }
 
-  DType dtypeAt(long offset) {
+  /** Returns the dtype of the part that holds an offset. */
+  public DType dtypeAt(long offset) {
     return parts[partAt(offset)].dtype;
   }
 
   /** Returns whether its parts have more than one dtype. */
-  boolean isMixed() {
+  public boolean isMixed() {
     return mixed;
   }
 
   /** Points a span at the bytes from an offset that lie in one part, up to a length. */
-  Span pointAt(long offset, int maxLength, Span span) {
+  public Span pointAt(long offset, int maxLength, Span span) {
     int i = partAt(offset);
     int length = (int) Math.min(maxLength, starts[i + 1] - offset);
     return span.point(parts[i].memory.segment(), offset - starts[i], length);

@@ -35,7 +35,7 @@ public class Span {
   }
 
   /** Lets go of the memory, which may be an array that must not be kept alive. */
-  final void clear() {
+  public final void clear() {
     point(MemorySegment.NULL, 0, 0);
   }
 
@@ -49,7 +49,7 @@ public class Span {
   }
 
   /** Moves the window to a part of another. */
-  final Span pointInto(Span whole, int from, int length) {
+  public final Span pointInto(Span whole, int from, int length) {
     return point(whole.segment, whole.offset + from, length);
   }
 

@@ -13,7 +13,7 @@ import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.StreamEvent;
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.Workspace;
 import io.muster.elastic.Admission;
 import io.muster.elastic.CallDescription;
 import io.muster.elastic.Decision;

@@ -14,7 +14,7 @@ import io.muster.core.RankFailedException;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.Span;
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.Workspace;
 import io.muster.elastic.FailureDetector;
 import io.muster.elastic.Membership;
 import io.muster.elastic.MismatchDetector;

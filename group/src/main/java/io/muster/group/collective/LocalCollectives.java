@@ -6,7 +6,7 @@ import io.muster.core.Outcome;
 import io.muster.core.View;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
-import io.muster.core.memory.Workspace;
+import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import java.util.List;

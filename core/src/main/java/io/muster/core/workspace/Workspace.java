@@ -1,7 +1,12 @@
-package io.muster.core.memory;
+package io.muster.core.workspace;
 
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
+import io.muster.core.memory.Concatenation;
+import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Memory;
+import io.muster.core.memory.NativeLibrary;
+import io.muster.core.memory.Span;
 import io.muster.core.reduce.Destination;
 import io.muster.core.reduce.Reducer;
 import java.lang.foreign.MemorySegment;

@@ -1,4 +1,4 @@
-package io.muster.core.memory;
+package io.muster.core.workspace;
 
 import static org.assertj.core.api.Assertions.assertThat;
 

@@ -1,4 +1,4 @@
-package io.muster.core.memory;
+package io.muster.core.workspace;
 
 /**
  * Chooses how to write memory that other processes will read: through the cache, or with streaming

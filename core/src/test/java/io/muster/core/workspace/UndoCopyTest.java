@@ -1,7 +1,9 @@
-package io.muster.core.memory;
+package io.muster.core.workspace;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Memory;
 import java.lang.foreign.Arena;
 import org.junit.jupiter.api.Test;
 

@@ -1,5 +1,7 @@
-package io.muster.core.memory;
+package io.muster.core.workspace;
 
+import io.muster.core.memory.Memory;
+import io.muster.core.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
