@@ -1,8 +1,6 @@
 package io.muster.store;
 
 import io.muster.core.Tensor;
-import io.muster.store.format.CellFormat;
-import io.muster.store.format.NestedValues;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
@@ -88,32 +86,24 @@ public final class Column {
               .distinct()
               .toList();
       if (keys.size() <= MAX_CHILDREN) {
-        return new Column(
-            path,
-            Kind.DICT,
-            keys,
-            List.of(),
+        Stream<Column> children =
             keys.stream()
                 .map(
                     key ->
                         infer(
                             NestedValues.path(path, key),
                             NestedValues.child(values, key),
-                            depth + 1))
-                .toList());
+                            depth + 1));
+        return new Column(path, Kind.DICT, keys, List.of(), children.toList());
       }
     } else if (!present.isEmpty() && present.stream().allMatch(Column::isListOfContainers)) {
       List<Integer> lengths =
           values.stream().map(value -> value instanceof List<?> list ? list.size() : 0).toList();
-      return new Column(
-          path,
-          Kind.LIST,
-          List.of(),
-          lengths,
+      Stream<Column> children =
           IntStream.range(0, Collections.max(lengths))
               .mapToObj(
-                  i -> infer(NestedValues.path(path, i), NestedValues.child(values, i), depth + 1))
-              .toList());
+                  i -> infer(NestedValues.path(path, i), NestedValues.child(values, i), depth + 1));
+      return new Column(path, Kind.LIST, List.of(), lengths, children.toList());
     }
     return leaf(path, values);
   }
@@ -125,14 +115,14 @@ public final class Column {
   private static boolean isListOfContainers(@Nullable Object value) {
     return value instanceof List<?> list
         && list.size() <= MAX_CHILDREN
-        && list.stream()
-            .allMatch(
-                item ->
-                    item == null
-                        || item instanceof Map
-                        || item instanceof List
-                        || item instanceof Tensor
-                        || item.getClass().isArray());
+        && list.stream().allMatch(item -> item == null || isContainer(item));
+  }
+
+  private static boolean isContainer(Object item) {
+    return item instanceof Map
+        || item instanceof List
+        || item instanceof Tensor
+        || item.getClass().isArray();
   }
 
   /** Returns the values as one leaf, with the codec that they would get. */
@@ -150,18 +140,8 @@ public final class Column {
             .filter(each -> present.stream().allMatch(value -> CellFormat.fits(each, value)))
             .findFirst()
             .orElseThrow();
-    List<String> types =
-        present.stream()
-            .map(
-                value ->
-                    value instanceof Tensor tensor
-                        ? tensor.dtype() + " tensors"
-                        : value.getClass().getTypeName())
-            .distinct()
-            .toList();
-    return new Column(
-        path,
-        codec,
+    List<String> types = present.stream().map(Column::typeOf).distinct().toList();
+    String refusal =
         switch (codec) {
           case RAGGED_TENSOR ->
               types.size() == 1
@@ -171,7 +151,14 @@ public final class Column {
               "no codec takes its %s. A field holds tensors, or byte arrays, or arrays of numbers, or what JSON could, with whole Unicode text and strings for keys. A list or map that is split into fields has at most %d"
                   .formatted(String.join(" and ", types), MAX_CHILDREN);
           default -> null;
-        });
+        };
+    return new Column(path, codec, refusal);
+  }
+
+  private static String typeOf(Object value) {
+    return value instanceof Tensor tensor
+        ? tensor.dtype() + " tensors"
+        : value.getClass().getTypeName();
   }
 
   public String path() {

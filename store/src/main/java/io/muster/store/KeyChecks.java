@@ -1,7 +1,6 @@
 package io.muster.store;
 
 import io.muster.store.data.RequestType;
-import io.muster.store.format.CellFormat;
 import java.nio.charset.StandardCharsets;
 import java.util.HashSet;
 import java.util.List;

@@ -118,7 +118,7 @@ public final class StoreOptions {
     return replicas;
   }
 
-  private static void require(boolean condition, String fix) {
+  static void require(boolean condition, String fix) {
     if (!condition) {
       throw new IllegalArgumentException(fix);
     }

@@ -25,7 +25,6 @@ import java.util.function.BiConsumer;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
-import java.util.stream.Stream;
 
 /** Reads {@link StoreOptions} from variables, and from a JSON file. */
 final class StoreOptionsParser {
@@ -73,30 +72,30 @@ final class StoreOptionsParser {
           "master_metrics_port",
           "check_server");
 
+  private static final System.Logger LOG = System.getLogger("io.muster");
+
   private StoreOptionsParser() {}
 
+  /** Reads Mooncake's lease, in which a bare number is milliseconds. */
+  private static Duration leaseTtl(String text) {
+    return text.matches("[\\d.]+") ? Duration.ofMillis(number(text)) : Durations.parse(text);
+  }
+
   private static int number(String text) {
-    if (!text.matches("-?\\d{1,9}(\\.0+)?")) {
-      throw new IllegalArgumentException("Give a whole number.");
-    }
+    StoreOptions.require(text.matches("-?\\d{1,9}(\\.0+)?"), "Give a whole number.");
     return new BigDecimal(text).intValue();
   }
 
   private static boolean flag(String text) {
-    if (!text.matches("(?i)1|true|yes|0|false|no")) {
-      throw new IllegalArgumentException("Give true or false.");
-    }
+    StoreOptions.require(text.matches("(?i)1|true|yes|0|false|no"), "Give true or false.");
     return text.matches("(?i)1|true|yes");
   }
 
   static StoreOptions.Builder fromEnvironment(Map<String, String> variables) {
+    String file = variables.getOrDefault("MUSTER_STORE_CONFIG", "").strip();
+    file = file.isEmpty() ? variables.getOrDefault("MOONCAKE_CONFIG_PATH", "").strip() : file;
     StoreOptions.Builder builder =
-        Stream.of("MUSTER_STORE_CONFIG", "MOONCAKE_CONFIG_PATH")
-            .map(name -> variables.getOrDefault(name, "").strip())
-            .filter(file -> !file.isEmpty())
-            .findFirst()
-            .map(file -> fromFile(Path.of(file)))
-            .orElseGet(StoreOptions::builder);
+        file.isEmpty() ? StoreOptions.builder() : fromFile(Path.of(file));
     for (Setting setting : ALL) {
       apply(builder, setting.set, setting.variable, variables.getOrDefault(setting.variable, ""));
     }
@@ -125,9 +124,7 @@ final class StoreOptionsParser {
       json.setStrictness(Strictness.STRICT);
       for (json.beginObject(); json.hasNext(); ) {
         String key = json.nextName();
-        if (!seen.add(key)) {
-          throw new IllegalArgumentException(file + " has " + key + " twice. Keep one.");
-        }
+        StoreOptions.require(seen.add(key), file + " has " + key + " twice. Keep one.");
         read(builder, file, key, JsonParser.parseReader(json));
       }
       json.endObject();
@@ -159,22 +156,12 @@ final class StoreOptionsParser {
     if (setting != null) {
       apply(builder, setting.set, name, text);
     } else if (key.equals("default_kv_lease_ttl")) {
-      apply(
-          builder,
-          (to, ttl) ->
-              to.lease(
-                  ttl.matches("[\\d.]+") ? Duration.ofMillis(number(ttl)) : Durations.parse(ttl)),
-          name,
-          text);
+      apply(builder, (to, ttl) -> to.lease(leaseTtl(ttl)), name, text);
     } else if (key.equals("protocol") && !text.isBlank() && !text.strip().equalsIgnoreCase("tcp")) {
-      System.getLogger("io.muster")
-          .log(Level.WARNING, name + " is " + text + ", but between hosts the store has only TCP.");
+      LOG.log(Level.WARNING, name + " is " + text + ", but between hosts the store has only TCP.");
     } else if (!UNUSED.contains(key)) {
-      System.getLogger("io.muster")
-          .log(
-              Level.WARNING,
-              "%s is ignored. The store reads %s."
-                  .formatted(name, ALL.stream().map(Setting::key).toList()));
+      List<String> known = ALL.stream().map(Setting::key).toList();
+      LOG.log(Level.WARNING, "%s is ignored. The store reads %s.".formatted(name, known));
     }
   }
 

@@ -1,10 +1,15 @@
 package io.muster.store;
 
+import io.muster.store.client.NoRoomException;
 import io.muster.store.client.NodeLinks;
 import io.muster.store.client.PeriodicTask;
 import io.muster.store.client.ValueReader;
 import io.muster.store.client.ValueWriter;
+import io.muster.store.client.ValueWriter.WriteOptions;
 import io.muster.store.data.NodeLink;
+import io.muster.store.data.Payload;
+import io.muster.store.index.DeferredInterrupt;
+import io.muster.store.index.Entry;
 import io.muster.store.index.HazelcastSession;
 import io.muster.store.index.Index;
 import io.muster.store.index.RetryDeadline;
@@ -21,13 +26,17 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
+import java.util.Optional;
 import java.util.OptionalLong;
+import java.util.function.BiFunction;
 import java.util.function.Function;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
- * The connections, threads and optional node behind one {@link TensorStore} and its views. It
- * starts them in order and closes them in reverse.
+ * The operations on single keys, and the connections, threads and optional node behind them. One
+ * {@link TensorStore} and its views share a session. It starts its parts in order and closes them
+ * in reverse, and every operation runs under a guard that keeps it open meanwhile.
  */
 final class StoreSession {
   /** The message of every call that comes after {@link #close}. */
@@ -38,13 +47,13 @@ final class StoreSession {
   /** How often the list of nodes is read again from the index. */
   private static final Duration REFRESH = Duration.ofSeconds(1);
 
-  final CloseGuard guard = new CloseGuard(CLOSED);
   final CallExecutor executor = new CallExecutor();
-  final HazelcastSession hazelcast;
-  final Index index;
-  final NodeLinks nodes;
-  final ValueReader reader;
-  final ValueWriter writer;
+  private final CloseGuard guard = new CloseGuard(CLOSED);
+  private final HazelcastSession hazelcast;
+  private final Index index;
+  private final NodeLinks nodes;
+  private final ValueReader reader;
+  private final ValueWriter writer;
 
   /** Closes each part that has been started, the newest first. */
   private final Deque<Runnable> closers = new ArrayDeque<>();
@@ -65,12 +74,12 @@ final class StoreSession {
     InetAddress address =
         options.bindAddress().map(Addresses::named).orElseGet(InetAddress::getLoopbackAddress);
     long bytes = options.memory().orElse(DEFAULT_NODE_BYTES);
-    if (bytes == 0 || address.isAnyLocalAddress()) {
-      throw new IllegalArgumentException(
-          bytes == 0
-              ? "A node must contribute some memory. Give it a size such as 1gb, or connect as a client."
-              : "A node cannot listen on every address. Give the one by which the others reach it.");
-    }
+    StoreOptions.require(
+        bytes > 0,
+        "A node must contribute some memory. Give it a size such as 1gb, or connect as a client.");
+    StoreOptions.require(
+        !address.isAnyLocalAddress(),
+        "A node cannot listen on every address. Give the one by which the others reach it.");
     options.secret().checkMayUse(address);
     HazelcastSession hazelcast = HazelcastSession.member(address, port, others.apply(address));
     return new StoreSession(
@@ -80,10 +89,9 @@ final class StoreSession {
   /** Connects a client, which also runs a node if the options give it memory to contribute. */
   static StoreSession client(StoreOptions options) {
     long bytes = options.memory().orElse(0);
-    BindOptions bind =
-        new BindOptions(
-            options.bindAddress().filter(_ -> bytes > 0).map(Addresses::named).orElse(null),
-            options.dataPorts());
+    InetAddress address =
+        bytes == 0 ? null : options.bindAddress().map(Addresses::named).orElse(null);
+    BindOptions bind = new BindOptions(address, options.dataPorts());
     return new StoreSession(HazelcastSession.client(options.addresses()), options, bind, bytes);
   }
 
@@ -100,23 +108,19 @@ final class StoreSession {
       EventLoop loop = new EventLoop(options.secret());
       closers.push(loop::close);
       long host = SharedMemory.hostId(SharedMemory.machineId(InetAddress.getLoopbackAddress()));
+      Duration timeout = options.timeout();
+      boolean mayMap = options.directMapping();
       nodes =
           new NodeLinks(
-              index,
-              info ->
-                  new NodeLink(
-                      info,
-                      loop,
-                      options.timeout(),
-                      options.directMapping() && info.host() == host));
+              index, info -> new NodeLink(info, loop, timeout, mayMap && info.host() == host));
       closers.push(nodes::close);
       // The index closes before the links, so that calls which are retrying on it end at once.
       closers.push(index::close);
-      reader = new ValueReader(index, nodes, options.timeout());
-      writer = new ValueWriter(index, nodes, options.timeout());
+      reader = new ValueReader(index, nodes, timeout);
+      writer = new ValueWriter(index, nodes, timeout);
       nodes.refresh();
       if (poolBytes == 0) {
-        awaitAnyNode(options.timeout());
+        awaitAnyNode(timeout);
       }
       probeAnyNode();
       if (poolBytes > 0) {
@@ -143,9 +147,7 @@ final class StoreSession {
     RetryDeadline deadline = new RetryDeadline(timeout);
     while (nodes.all().isEmpty()) {
       deadline.pauseOrThrow(
-          "the store at "
-              + hazelcast.addresses()
-              + " has no node. See whether its node is still starting.",
+          "the store at " + addresses() + " has no node. See whether its node is still starting.",
           null);
       nodes.refresh();
     }
@@ -167,7 +169,63 @@ final class StoreSession {
     }
   }
 
+  String addresses() {
+    return hazelcast.addresses();
+  }
+
+  <T> Optional<T> read(String key, Duration lease, BiFunction<Entry, Payload, T> decode) {
+    return guard.call(() -> reader.read(KeyChecks.check(key), lease, decode));
+  }
+
+  boolean put(String key, Entry.Kind kind, Payload value, WriteOptions options, boolean replace) {
+    try {
+      return guard.call(() -> writer.put(KeyChecks.check(key), kind, value, options, replace));
+    } catch (NoRoomException e) {
+      throw new StoreFullException(String.valueOf(e.getMessage()));
+    }
+  }
+
+  /** Removes a value. A leased value is removed only by force. */
+  Removal remove(String key, boolean force) {
+    Index.Change change = guard.call(() -> writer.remove(key, force));
+    if (change.before() == null) {
+      return Removal.ABSENT;
+    }
+    return change.after() == null ? Removal.REMOVED : Removal.LEASED;
+  }
+
+  boolean pin(String key, boolean pinned) {
+    return guard.call(() -> writer.pin(KeyChecks.check(key), pinned));
+  }
+
+  int copies(String key) {
+    return guard.call(() -> nodes.copiesOf(index.get(KeyChecks.check(key))));
+  }
+
+  OptionalLong size(String key) {
+    return guard.call(() -> sizeOf(index.get(KeyChecks.check(key))));
+  }
+
+  List<OptionalLong> sizes(List<String> keys) {
+    keys.forEach(KeyChecks::check);
+    return guard.call(() -> keys.stream().map(index.getAll(keys)::get).map(this::sizeOf).toList());
+  }
+
+  private OptionalLong sizeOf(@Nullable Entry entry) {
+    return entry != null && nodes.copiesOf(entry) > 0
+        ? OptionalLong.of(entry.size())
+        : OptionalLong.empty();
+  }
+
+  List<String> keys() {
+    return guard.call(index::keys);
+  }
+
   StoreStats stats() {
+    return guard.call(this::probeAllNodes);
+  }
+
+  private StoreStats probeAllNodes() {
     nodes.refresh();
     int count = 0;
     long usedBytes = 0;
@@ -192,16 +250,12 @@ final class StoreSession {
 
   /** Closes every part even if one throws, and even if this thread is interrupted. */
   private void closeAll() {
-    boolean interrupted = Thread.interrupted();
     for (Runnable step : Stream.concat(closers.stream(), joiners.stream()).toList()) {
-      try {
+      try (var _ = DeferredInterrupt.begin()) {
         step.run();
       } catch (RuntimeException e) {
         System.getLogger("io.muster").log(Level.WARNING, "A part of the store did not close.", e);
       }
-    }
-    if (interrupted) {
-      Thread.currentThread().interrupt();
     }
   }
 }

@@ -1,10 +1,8 @@
 package io.muster.store;
 
 import io.muster.core.Tensor;
-import io.muster.store.client.ValueWriter;
+import io.muster.store.client.ValueWriter.WriteOptions;
 import io.muster.store.data.Payload;
-import io.muster.store.format.RowReader;
-import io.muster.store.format.RowWriter;
 import io.muster.store.format.Shards;
 import io.muster.store.format.TensorFormat;
 import io.muster.store.index.Entry;
@@ -21,7 +19,6 @@ import java.util.function.Function;
 import java.util.function.LongFunction;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -46,14 +43,14 @@ import org.jspecify.annotations.Nullable;
 public final class TensorStore implements AutoCloseable {
 
   private final StoreSession session;
-  private final ValueWriter.WriteOptions writeOptions;
+  private final WriteOptions writeOptions;
   private final Duration lease;
 
   /** Whether this shares the session of another instance, and so must not close it. */
   private final boolean view;
 
   private TensorStore(
-      StoreSession session, ValueWriter.WriteOptions writeOptions, Duration lease, boolean view) {
+      StoreSession session, WriteOptions writeOptions, Duration lease, boolean view) {
     this.session = session;
     this.writeOptions = writeOptions;
     this.lease = lease;
@@ -61,7 +58,7 @@ public final class TensorStore implements AutoCloseable {
   }
 
   private TensorStore(StoreSession session, StoreOptions options) {
-    this(session, new ValueWriter.WriteOptions(options.replicas(), false), options.lease(), false);
+    this(session, new WriteOptions(options.replicas(), false), options.lease(), false);
   }
 
   /** Starts a store of one node in this process, with up to 1 GiB, on a free port of loopback. */
@@ -106,28 +103,27 @@ public final class TensorStore implements AutoCloseable {
 
   /** Returns what another process passes to {@link #connect(String)}. */
   public String addresses() {
-    return session.hazelcast.addresses();
+    return session.addresses();
   }
 
   /** Returns a view whose puts make this many copies. Closing a view does nothing. */
   public TensorStore withReplicas(int replicas) {
-    return new TensorStore(
-        session,
-        new ValueWriter.WriteOptions(StoreOptions.checkReplicas(replicas), writeOptions.pinned()),
-        lease,
-        true);
+    return view(
+        new WriteOptions(StoreOptions.checkReplicas(replicas), writeOptions.pinned()), lease);
   }
 
   /** Returns a view whose puts are pinned from the start. */
   public TensorStore withPinning() {
-    return new TensorStore(
-        session, new ValueWriter.WriteOptions(writeOptions.replicas(), true), lease, true);
+    return view(new WriteOptions(writeOptions.replicas(), true), lease);
   }
 
   /** Returns a view whose reads take a lease of this length, which may be zero. */
   public TensorStore withLease(Duration lease) {
-    return new TensorStore(
-        session, writeOptions, StoreOptions.builder().lease(lease).build().lease(), true);
+    return view(writeOptions, StoreOptions.builder().lease(lease).build().lease());
+  }
+
+  private TensorStore view(WriteOptions options, Duration lease) {
+    return new TensorStore(session, options, lease, true);
   }
 
   /** Returns the same calls, returning futures. */
@@ -282,7 +278,7 @@ public final class TensorStore implements AutoCloseable {
 
   public List<Boolean> putShards(
       List<String> keys, List<Tensor> tensors, int ranks, int dimension) {
-    return writeShards(keys, tensors, ranks, dimension, ShardWriter::put);
+    return writeShards(keys, tensors, ranks, dimension, false);
   }
 
   /** Replaces the shards one by one, so that two ranks may for a moment get different versions. */
@@ -291,28 +287,43 @@ public final class TensorStore implements AutoCloseable {
   }
 
   public void upsertShards(List<String> keys, List<Tensor> tensors, int ranks, int dimension) {
-    writeShards(keys, tensors, ranks, dimension, ShardWriter::upsert);
+    writeShards(keys, tensors, ranks, dimension, true);
   }
 
   private List<Boolean> writeShards(
-      List<String> keys,
-      List<Tensor> tensors,
-      int ranks,
-      int dimension,
-      Predicate<ShardWriter> write) {
+      List<String> keys, List<Tensor> tensors, int ranks, int dimension, boolean replace) {
     KeyChecks.checkDistinct(keys);
     KeyChecks.checkPaired(keys, tensors);
-    List<ShardWriter> writers =
-        IntStream.range(0, keys.size())
-            .mapToObj(
-                i ->
-                    new ShardWriter(
-                        session,
-                        writeOptions,
-                        keys.get(i),
-                        Shards.split(tensors.get(i), ranks, dimension)))
-            .toList();
-    return each(keys, writers, (_, writer) -> write.test(writer));
+    // Split all tensors and check all keys first, so that a bad argument leaves the store
+    // unchanged.
+    List<List<Payload>> splits =
+        tensors.stream().map(tensor -> Shards.split(tensor, ranks, dimension)).toList();
+    keys.forEach(key -> KeyChecks.check(Shards.keyOf(key, ranks - 1)));
+    return each(keys, splits, replace ? this::upsertSplit : this::putSplit);
+  }
+
+  /**
+   * Stores shards, unless any of them exists. If two puts race, the one that stores shard 0 stores
+   * all.
+   */
+  private boolean putSplit(String key, List<Payload> shards) {
+    List<String> keys = Shards.keysOf(key, shards.size());
+    if (exists(keys).contains(true)
+        || !write(keys.getFirst(), Entry.Kind.TENSOR, shards.getFirst(), false)) {
+      return false;
+    }
+    write(keys.subList(1, keys.size()), Entry.Kind.TENSOR, shards.subList(1, keys.size()), true);
+    return true;
+  }
+
+  /** Replaces shards, and removes those left over from a split among more ranks. */
+  private boolean upsertSplit(String key, List<Payload> shards) {
+    int rank = shards.size();
+    write(Shards.keysOf(key, rank), Entry.Kind.TENSOR, shards, true);
+    while (session.remove(Shards.keyOf(key, rank), true) == Removal.REMOVED) {
+      rank++;
+    }
+    return true;
   }
 
   private static String shardKey(String key, int rank) {
@@ -386,41 +397,29 @@ public final class TensorStore implements AutoCloseable {
 
   /** Returns the bytes of a value, which is what a buffer needs for it. */
   public OptionalLong size(String key) {
-    return session.guard.call(() -> sizeOf(session.index.get(KeyChecks.check(key))));
+    return session.size(key);
   }
 
   public List<OptionalLong> size(List<String> keys) {
-    keys.forEach(KeyChecks::check);
-    return session.guard.call(
-        () -> {
-          Map<String, Entry> entries = session.index.getAll(keys);
-          return keys.stream().map(key -> sizeOf(entries.get(key))).toList();
-        });
-  }
-
-  private OptionalLong sizeOf(@Nullable Entry entry) {
-    return entry != null && session.nodes.copiesOf(entry) > 0
-        ? OptionalLong.of(entry.size())
-        : OptionalLong.empty();
+    return session.sizes(keys);
   }
 
   /** Returns how many copies of a value the store has now. */
   public int copies(String key) {
-    return session.guard.call(
-        () -> session.nodes.copiesOf(session.index.get(KeyChecks.check(key))));
+    return session.copies(key);
   }
 
   /** Keeps a value from eviction, but not from removal. Returns whether there is one. */
   public boolean pin(String key) {
-    return session.guard.call(() -> session.writer.pin(KeyChecks.check(key), true));
+    return session.pin(key, true);
   }
 
   public boolean unpin(String key) {
-    return session.guard.call(() -> session.writer.pin(KeyChecks.check(key), false));
+    return session.pin(key, false);
   }
 
   public Removal remove(String key) {
-    return session.guard.call(() -> session.writer.remove(KeyChecks.check(key), false));
+    return session.remove(KeyChecks.check(key), false);
   }
 
   public List<Removal> remove(List<String> keys) {
@@ -438,13 +437,12 @@ public final class TensorStore implements AutoCloseable {
    */
   public long removeMatching(String regex) {
     Predicate<String> matches = Pattern.compile(regex).asMatchPredicate();
-    return Collections.frequency(
-        remove(session.guard.call(session.index::keys).stream().filter(matches).toList()),
-        Removal.REMOVED);
+    List<String> keys = session.keys().stream().filter(matches).toList();
+    return Collections.frequency(remove(keys), Removal.REMOVED);
   }
 
   public StoreStats stats() {
-    return session.guard.call(session::stats);
+    return session.stats();
   }
 
   /** Waits for the calls that have begun, async ones too, and then leaves the store. Idempotent. */
@@ -456,8 +454,7 @@ public final class TensorStore implements AutoCloseable {
   }
 
   private boolean write(String key, Entry.Kind kind, Payload value, boolean replace) {
-    return session.guard.call(
-        () -> session.writer.put(KeyChecks.check(key), kind, value, writeOptions, replace));
+    return session.put(key, kind, value, writeOptions, replace);
   }
 
   private List<Boolean> write(
@@ -466,8 +463,8 @@ public final class TensorStore implements AutoCloseable {
     return each(keys, values, (key, value) -> write(key, kind, value, replace));
   }
 
-  private <T> Optional<T> read(String key, BiFunction<Entry, Payload, T> use) {
-    return session.guard.call(() -> session.reader.read(KeyChecks.check(key), lease, use));
+  private <T> Optional<T> read(String key, BiFunction<Entry, Payload, T> decode) {
+    return session.read(key, lease, decode);
   }
 
   private <T> List<T> each(List<String> keys, Function<String, T> call) {

@@ -5,8 +5,6 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.muster.core.Tensor;
 import io.muster.store.data.Payload;
-import io.muster.store.format.RowReader;
-import io.muster.store.format.RowWriter;
 import java.lang.foreign.ValueLayout;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -132,7 +130,7 @@ class RowFormatTest {
     AtomicLong read = new AtomicLong();
     RowReader reader =
         new RowReader(
-            Payload.of(
+            new Payload(
                 value.size(),
                 (offset, target) -> {
                   read.addAndGet(target.byteSize());

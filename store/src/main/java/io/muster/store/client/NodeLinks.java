@@ -35,13 +35,18 @@ public final class NodeLinks implements AutoCloseable {
    */
   public synchronized void refresh() {
     List<NodeInfo> infos = closed ? List.of() : index.nodes();
-    Set<Long> ids = infos.stream().map(NodeInfo::id).collect(Collectors.toSet());
-    for (long id : List.copyOf(links.keySet())) {
-      if (!ids.contains(id)) {
+    Set<Long> listed = infos.stream().map(NodeInfo::id).collect(Collectors.toSet());
+    for (long id : ids()) {
+      if (!listed.contains(id)) {
         requireNonNull(links.remove(id)).close();
       }
     }
     infos.forEach(info -> links.computeIfAbsent(info.id(), _ -> linkFactory.apply(info)));
+  }
+
+  /** Returns the ids of the nodes. */
+  public Set<Long> ids() {
+    return Set.copyOf(links.keySet());
   }
 
   public List<NodeLink> all() {

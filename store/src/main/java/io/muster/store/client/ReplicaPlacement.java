@@ -1,18 +1,17 @@
 package io.muster.store.client;
 
 import io.muster.core.internal.Sizes;
-import io.muster.store.StoreFullException;
 import io.muster.store.data.NodeLink;
+import io.muster.store.data.NodeLink.Reservation;
 import io.muster.store.data.Payload;
+import io.muster.store.index.NodeInfo;
 import io.muster.store.index.ReplicaRef;
 import io.muster.store.index.RetryDeadline;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Comparator;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
-import java.util.Set;
 import java.util.concurrent.ThreadLocalRandom;
 import org.jspecify.annotations.Nullable;
 
@@ -24,6 +23,13 @@ final class ReplicaPlacement implements AutoCloseable {
   /** How many nodes are asked for free room before one is asked to evict. */
   private static final int MAX_ASKED_FOR_ROOM = 4;
 
+  private record Candidate(NodeLink link, boolean hostHasCopy, boolean remote, double draw) {}
+
+  private static final Comparator<Candidate> PREFERENCE =
+      Comparator.comparing(Candidate::hostHasCopy)
+          .thenComparing(Candidate::remote)
+          .thenComparingDouble(Candidate::draw);
+
   private final NodeLinks nodes;
   private final String key;
   private final Payload value;
@@ -32,12 +38,9 @@ final class ReplicaPlacement implements AutoCloseable {
   private final long usedUs;
 
   /** The nodes that hold a copy already. */
-  private final Set<Long> usedNodes = new HashSet<>();
+  private final List<NodeInfo> holders = new ArrayList<>();
 
-  /** The hosts of {@link #usedNodes}. */
-  private final Set<Long> usedHosts = new HashSet<>();
-
-  private final List<NodeLink.Reservation> reservations = new ArrayList<>();
+  private final List<Reservation> reservations = new ArrayList<>();
 
   /** The last I/O error of the current attempt. Unlike a lack of room, it is worth retrying. */
   private @Nullable IOException writeFailure;
@@ -55,7 +58,11 @@ final class ReplicaPlacement implements AutoCloseable {
    * loss of another value.
    */
   List<ReplicaRef> fill(List<ReplicaRef> existing, int wanted, RetryDeadline deadline) {
-    existing.stream().map(nodes::linkTo).filter(Objects::nonNull).forEach(this::markUsed);
+    existing.stream()
+        .map(nodes::linkTo)
+        .filter(Objects::nonNull)
+        .map(NodeLink::info)
+        .forEach(holders::add);
     try {
       for (boolean refreshed = false; existing.size() + reservations.size() < wanted; ) {
         writeFailure = null;
@@ -75,21 +82,16 @@ final class ReplicaPlacement implements AutoCloseable {
       release(false);
       throw e;
     }
-    return reservations.stream().map(NodeLink.Reservation::copy).toList();
-  }
-
-  private void markUsed(NodeLink link) {
-    usedNodes.add(link.info().id());
-    usedHosts.add(link.info().host());
+    return reservations.stream().map(Reservation::copy).toList();
   }
 
   private boolean addCopy(boolean mayEvict) {
     for (NodeLink link : candidates(mayEvict)) {
       try {
-        NodeLink.Reservation reservation = link.write(key, value, usedUs, mayEvict);
+        Reservation reservation = link.write(key, value, usedUs, mayEvict);
         if (reservation != null) {
           reservations.add(reservation);
-          markUsed(link);
+          holders.add(link.info());
           return true;
         }
       } catch (IOException e) {
@@ -106,28 +108,27 @@ final class ReplicaPlacement implements AutoCloseable {
    * other hosts would then never be evicted.
    */
   private List<NodeLink> candidates(boolean mayEvict) {
-    record Candidate(NodeLink link, double priority) {}
     return nodes.all().stream()
-        .filter(link -> !usedNodes.contains(link.info().id()) && fits(link))
-        .map(
-            link ->
-                new Candidate(
-                    link, ThreadLocalRandom.current().nextExponential() / link.info().capacity()))
-        .sorted(
-            Comparator.comparing(
-                    (Candidate candidate) -> usedHosts.contains(candidate.link.info().host()))
-                .thenComparing(candidate -> mayEvict || !candidate.link.isMapped())
-                .thenComparingDouble(Candidate::priority))
+        .filter(link -> !holders.contains(link.info()) && fits(link))
+        .map(link -> candidate(link, mayEvict))
+        .sorted(PREFERENCE)
         .limit(mayEvict ? Long.MAX_VALUE : MAX_ASKED_FOR_ROOM)
         .map(Candidate::link)
         .toList();
+  }
+
+  private Candidate candidate(NodeLink link, boolean mayEvict) {
+    boolean hostHasCopy = holders.stream().anyMatch(holder -> holder.host() == link.info().host());
+    // The least of several exponential draws falls to each node in proportion to its rate.
+    double draw = ThreadLocalRandom.current().nextExponential() / link.info().capacity();
+    return new Candidate(link, hostHasCopy, mayEvict || !link.isMapped(), draw);
   }
 
   private boolean fits(NodeLink link) {
     return value.size() <= link.info().capacity() - ReplicaRef.HEADER_BYTES;
   }
 
-  private StoreFullException noRoom(int wanted) {
+  private NoRoomException noRoom(int wanted) {
     List<NodeLink> all = nodes.all();
     String reason =
         all.size() < wanted
@@ -136,7 +137,7 @@ final class ReplicaPlacement implements AutoCloseable {
             : all.stream().filter(this::fits).count() < wanted
                 ? "a copy must fit in one node, and too few are that large. Split the value, or give the nodes more memory"
                 : "pinned and leased values leave no room. Remove or unpin some, wait for their leases, or add memory";
-    return new StoreFullException(
+    return new NoRoomException(
         "Cannot store %s under \"%s\": %s.".formatted(Sizes.format(value.size()), key, reason));
   }
 
@@ -146,7 +147,7 @@ final class ReplicaPlacement implements AutoCloseable {
    */
   boolean release(boolean indexed) {
     boolean kept = true;
-    for (NodeLink.Reservation reservation : reservations) {
+    for (Reservation reservation : reservations) {
       kept &= reservation.release(indexed);
     }
     reservations.clear();
@@ -156,6 +157,6 @@ final class ReplicaPlacement implements AutoCloseable {
   /** Abandons the reservations that were not released. Their nodes look in the index later. */
   @Override
   public void close() {
-    reservations.forEach(NodeLink.Reservation::abandon);
+    reservations.forEach(Reservation::abandon);
   }
 }

@@ -84,7 +84,7 @@ public record ValueReader(Index index, NodeLinks nodes, Duration timeout) {
           "The index has a value of %d bytes on %s, which cannot hold that."
               .formatted(entry.size(), link.info()));
     }
-    return Payload.of(
+    return new Payload(
         entry.size(),
         (offset, target) -> {
           try {

@@ -1,7 +1,5 @@
 package io.muster.store.client;
 
-import io.muster.store.Removal;
-import io.muster.store.StoreFullException;
 import io.muster.store.data.Payload;
 import io.muster.store.index.Entry;
 import io.muster.store.index.Index;
@@ -25,7 +23,7 @@ public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
    * the value again.
    */
   public boolean put(
-      String key, Entry.Kind kind, Payload value, WriteOptions writeOptions, boolean replace) {
+      String key, Entry.Kind kind, Payload value, WriteOptions options, boolean replace) {
     Entry known = index.get(key);
     if (!replace && nodes.copiesOf(known) > 0) {
       return false;
@@ -37,17 +35,10 @@ public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
     for (boolean stored = false; ; stored = true) {
       long nowUs = Entry.nowUs();
       try (ReplicaPlacement placement = new ReplicaPlacement(nodes, key, value, nowUs)) {
-        List<ReplicaRef> copies = placement.fill(List.of(), writeOptions.replicas, deadline);
+        List<ReplicaRef> copies = placement.fill(List.of(), options.replicas, deadline);
+        long id = ThreadLocalRandom.current().nextLong();
         Entry entry =
-            new Entry(
-                ThreadLocalRandom.current().nextLong(),
-                kind,
-                value.size(),
-                writeOptions.replicas,
-                writeOptions.pinned,
-                nowUs,
-                0,
-                copies);
+            new Entry(id, kind, value.size(), options.replicas, options.pinned, nowUs, 0, copies);
         boolean indexed = commit(key, displaced, entry, replace && !stored);
         if (placement.release(indexed) || !indexed) {
           return indexed || stored;
@@ -56,7 +47,7 @@ public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
         if (!Entry.areSame(displaced, entry)) {
           return true; // It has been replaced or removed already.
         }
-      } catch (StoreFullException e) {
+      } catch (NoRoomException e) {
         if (stored) {
           // The put took effect earlier. The outcome is as if the node had died a moment after it.
           return true;
@@ -72,15 +63,12 @@ public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
    * whether the index now has it.
    */
   private boolean commit(String key, @Nullable Entry displaced, Entry entry, boolean replace) {
-    Index.Change change =
-        index.update(
-            key,
-            displaced,
-            old ->
-                !Entry.areSame(old, entry)
-                        && (old == null || replace || Entry.areSame(old, displaced))
-                    ? entry.replacing(old)
-                    : old);
+    Index.Update overwrite =
+        old ->
+            !Entry.areSame(old, entry) && (old == null || replace || Entry.areSame(old, displaced))
+                ? entry.replacing(old)
+                : old;
+    Index.Change change = index.update(key, displaced, overwrite);
     Entry old = change.before();
     if (old != null && !Entry.areSame(old, change.after())) {
       nodes.drop(old);
@@ -93,15 +81,12 @@ public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
     try (ReplicaPlacement placement = new ReplicaPlacement(nodes, key, value, entry.usedUs())) {
       List<ReplicaRef> copies =
           placement.fill(entry.copies(), entry.replicas(), new RetryDeadline(Duration.ZERO));
-      Entry after =
-          index
-              .update(
-                  key,
-                  now ->
-                      now != null && Entry.areSame(now, entry) && lacks(now, copies)
-                          ? now.with(copies)
-                          : now)
-              .after();
+      Index.Update addCopies =
+          now ->
+              now != null && Entry.areSame(now, entry) && lacks(now, copies)
+                  ? now.with(copies)
+                  : now;
+      Entry after = index.update(key, addCopies).after();
       placement.release(after != null && after.copies().containsAll(copies));
     }
   }
@@ -114,26 +99,22 @@ public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
   }
 
   /** Removes a value. A leased value is removed only by force. */
-  public Removal remove(String key, boolean force) {
-    Index.Change change =
-        index.update(
-            key,
-            entry ->
-                entry != null && !force && entry.isLeased() && nodes.copiesOf(entry) > 0
-                    ? entry
-                    : null);
-    Entry before = change.before();
-    if (before == null || change.after() != null) {
-      return before == null ? Removal.ABSENT : Removal.LEASED;
+  public Index.Change remove(String key, boolean force) {
+    Index.Change change = index.update(key, entry -> !force && isLeased(entry) ? entry : null);
+    if (change.before() != null && change.after() == null) {
+      nodes.drop(change.before());
     }
-    nodes.drop(before);
-    return Removal.REMOVED;
+    return change;
+  }
+
+  /** A lease on a value whose copies are all lost protects nothing. */
+  private boolean isLeased(@Nullable Entry entry) {
+    return entry != null && entry.isLeased() && nodes.copiesOf(entry) > 0;
   }
 
   /** Sets whether a value is exempt from eviction. Returns whether the key has a value. */
   public boolean pin(String key, boolean pinned) {
-    return nodes.copiesOf(
-            index.update(key, entry -> entry == null ? null : entry.pinned(pinned)).after())
-        > 0;
+    Index.Change change = index.update(key, entry -> entry == null ? null : entry.pinned(pinned));
+    return nodes.copiesOf(change.after()) > 0;
   }
 }

@@ -1,5 +1,6 @@
 package io.muster.store.data;
 
+import io.muster.store.index.DeferredInterrupt;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
@@ -76,9 +77,8 @@ public final class DataConnection implements Closeable {
 
   public void send(Encoder message) throws IOException {
     byte[] bytes = message.toByteArray();
-    transfer(
-        ByteBuffer.allocate(Integer.BYTES + bytes.length).putInt(bytes.length).put(bytes).flip(),
-        true);
+    ByteBuffer framed = ByteBuffer.allocate(Integer.BYTES + bytes.length);
+    transfer(framed.putInt(bytes.length).put(bytes).flip(), true);
   }
 
   public Decoder receive() throws IOException {
@@ -130,11 +130,8 @@ public final class DataConnection implements Closeable {
 
   private void transfer(MemorySegment memory, boolean sending) throws IOException {
     for (long done = 0; done < memory.byteSize(); done += MAX_TRANSFER_BYTES) {
-      transfer(
-          memory
-              .asSlice(done, Math.min(memory.byteSize() - done, MAX_TRANSFER_BYTES))
-              .asByteBuffer(),
-          sending);
+      long length = Math.min(memory.byteSize() - done, MAX_TRANSFER_BYTES);
+      transfer(memory.asSlice(done, length).asByteBuffer(), sending);
     }
   }
 
@@ -152,8 +149,7 @@ public final class DataConnection implements Closeable {
   }
 
   private void await(int operation) throws IOException {
-    boolean interrupted = Thread.interrupted();
-    try {
+    try (var _ = DeferredInterrupt.begin()) {
       key.interestOps(operation);
       if (selector.select(_ -> {}, timeoutMs) == 0 && !Thread.currentThread().isInterrupted()) {
         throw selector.isOpen()
@@ -162,10 +158,6 @@ public final class DataConnection implements Closeable {
       }
     } catch (ClosedSelectorException | CancelledKeyException e) {
       throw new IOException("the connection was closed", e);
-    } finally {
-      if (interrupted) {
-        Thread.currentThread().interrupt();
-      }
     }
   }
 

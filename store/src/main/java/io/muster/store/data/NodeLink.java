@@ -150,15 +150,10 @@ public final class NodeLink implements AutoCloseable {
     if (mapping != null) {
       return mapping.read(copy, offset, target);
     }
+    Encoder request = Encoder.of(RequestType.READ).putLong(copy.stamp()).putLong(offset);
     return call(
         connection -> {
-          if (!connection
-              .request(
-                  Encoder.of(RequestType.READ)
-                      .putLong(copy.stamp())
-                      .putLong(offset)
-                      .putLong(target.byteSize()))
-              .getBoolean()) {
+          if (!connection.request(request.putLong(target.byteSize())).getBoolean()) {
             return false;
           }
           connection.read(target);
@@ -170,23 +165,16 @@ public final class NodeLink implements AutoCloseable {
    * Asks the node to free a copy that has left the index, after a delay for the rest of its lease.
    */
   public void drop(ReplicaRef copy, long afterUs) throws IOException {
-    var _ =
-        call(
-            connection ->
-                connection.request(
-                    Encoder.of(RequestType.DROP).putLong(copy.stamp()).putLong(afterUs)));
+    Encoder request = Encoder.of(RequestType.DROP).putLong(copy.stamp()).putLong(afterUs);
+    var _ = call(connection -> connection.request(request));
   }
 
   /** Reserves a block and writes a copy into it. Returns null if the node has no room. */
   public @Nullable Reservation write(String key, Payload value, long usedUs, boolean mayEvict)
       throws IOException {
     DataConnection connection = acquire();
-    Encoder request =
-        Encoder.of(RequestType.RESERVE)
-            .putString(key)
-            .putLong(value.size())
-            .putLong(usedUs)
-            .putBoolean(mayEvict);
+    Encoder request = Encoder.of(RequestType.RESERVE).putString(key).putLong(value.size());
+    request.putLong(usedUs).putBoolean(mayEvict);
     Decoder answer = runOn(connection, _ -> connection.request(request));
     if (!answer.getBoolean()) {
       recycle(connection);
@@ -229,14 +217,9 @@ public final class NodeLink implements AutoCloseable {
      * keeps the copy.
      */
     public boolean release(boolean indexed) {
+      Encoder request = Encoder.of(RequestType.RELEASE).putBoolean(indexed);
       try {
-        boolean kept =
-            runOn(
-                connection,
-                _ ->
-                    connection
-                        .request(Encoder.of(RequestType.RELEASE).putBoolean(indexed))
-                        .getBoolean());
+        boolean kept = runOn(connection, _ -> connection.request(request).getBoolean());
         recycle(connection);
         return kept;
       } catch (IOException e) {

@@ -12,38 +12,25 @@ import java.util.function.BiConsumer;
 /**
  * The bytes of a value, readable at any offset. They may be in local memory, on a node, or spread
  * over several parts.
+ *
+ * @param reader fills a target with the bytes at an offset, which have been checked to exist
  */
-public interface Payload {
-  long size();
-
+public record Payload(long size, BiConsumer<Long, MemorySegment> reader) {
   /** Fills the target with the bytes at an offset. */
-  void read(long offset, MemorySegment target);
+  public void read(long offset, MemorySegment target) {
+    Objects.checkFromIndexSize(offset, target.byteSize(), size);
+    reader.accept(offset, target);
+  }
 
   /** Returns a view of memory. */
-  static Payload of(MemorySegment bytes) {
-    return of(
+  public static Payload of(MemorySegment bytes) {
+    return new Payload(
         bytes.byteSize(),
         (offset, target) -> MemorySegment.copy(bytes, offset, target, 0, target.byteSize()));
   }
 
-  /** Returns this many bytes that a function reads. */
-  static Payload of(long size, BiConsumer<Long, MemorySegment> reader) {
-    return new Payload() {
-      @Override
-      public long size() {
-        return size;
-      }
-
-      @Override
-      public void read(long offset, MemorySegment target) {
-        Objects.checkFromIndexSize(offset, target.byteSize(), size);
-        reader.accept(offset, target);
-      }
-    };
-  }
-
   /** Returns a view of the parts, end to end. */
-  static Payload join(List<Payload> parts) {
+  public static Payload join(List<Payload> parts) {
     TreeMap<Long, Payload> byStart = new TreeMap<>();
     long size = 0;
     for (Payload part : parts) {
@@ -51,7 +38,7 @@ public interface Payload {
       byStart.put(size, part);
       size += part.size();
     }
-    return of(
+    return new Payload(
         size,
         (offset, target) -> {
           for (long done = 0, length; done < target.byteSize(); done += length) {

@@ -1,6 +1,7 @@
 package io.muster.store.data;
 
 import io.muster.core.memory.Arenas;
+import io.muster.store.index.DeferredInterrupt;
 import io.muster.store.index.ReplicaRef;
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -19,18 +20,14 @@ public final class PoolMapping implements AutoCloseable {
 
   /** Maps a file that has at least this size. */
   public PoolMapping(Path file, long size) throws IOException {
-    boolean interrupted = Thread.interrupted();
-    try (FileChannel channel =
-        FileChannel.open(file, StandardOpenOption.READ, StandardOpenOption.WRITE)) {
+    try (var _ = DeferredInterrupt.begin();
+        FileChannel channel =
+            FileChannel.open(file, StandardOpenOption.READ, StandardOpenOption.WRITE)) {
       if (size < 0 || channel.size() < size) {
         throw new IOException(file + " is shorter than its node says");
       }
       arena = Arena.ofShared();
       pool = channel.map(FileChannel.MapMode.READ_WRITE, 0, size, arena);
-    } finally {
-      if (interrupted) {
-        Thread.currentThread().interrupt();
-      }
     }
   }
 

@@ -8,6 +8,7 @@ import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.stream.IntStream;
 
 /** A tensor split along one dimension, as {@code torch.chunk} splits it. */
 public final class Shards {
@@ -19,6 +20,11 @@ public final class Shards {
           "The tensor-parallel rank is " + rank + ". Give 0 or more.");
     }
     return key + "_tp_" + rank;
+  }
+
+  /** Returns the keys of the shards of all ranks. */
+  public static List<String> keysOf(String key, int ranks) {
+    return IntStream.range(0, ranks).mapToObj(rank -> keyOf(key, rank)).toList();
   }
 
   /** Returns a view for each rank. Where {@code torch.chunk} makes too few, the last are empty. */
@@ -45,11 +51,8 @@ public final class Shards {
       own[axis] = Math.min(chunk, shape[axis] - first);
       StridedView view =
           new StridedView(whole, first * stepBytes, own[axis] * stepBytes, shape[axis] * stepBytes);
-      shards.add(
-          TensorFormat.encode(
-              tensor.dtype(),
-              own,
-              Payload.of(Tensors.byteSizeOf(tensor.dtype(), own), view::read)));
+      Payload elements = new Payload(Tensors.byteSizeOf(tensor.dtype(), own), view::read);
+      shards.add(TensorFormat.encode(tensor.dtype(), own, elements));
     }
     return shards;
   }

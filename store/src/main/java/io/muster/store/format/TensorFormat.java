@@ -24,7 +24,9 @@ import java.util.List;
  * </pre>
  */
 public final class TensorFormat {
-  static final int ALIGNMENT = 64;
+  /** The header's length is a multiple of this, which keeps the elements aligned. */
+  public static final int ALIGNMENT = 64;
+
   private static final int MAX_DIMENSIONS = 64;
   private static final int MAGIC = 0x314e544d;
 

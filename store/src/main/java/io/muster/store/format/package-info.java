@@ -1,6 +1,4 @@
-/**
- * Internal. How tensors, their shards and lists of rows become the bytes of one value, and back.
- */
+/** Internal. How a tensor, or one shard of it, becomes the bytes of a value, and back. */
 @NullMarked
 package io.muster.store.format;
 

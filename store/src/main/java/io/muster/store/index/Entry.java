@@ -52,17 +52,11 @@ public record Entry(
   public Entry leased(long leaseUs) {
     long nowUs = nowUs();
     long slackUs = leaseEndUs > nowUs ? leaseUs / 10 : 0;
-    return nowUs - usedUs < slackUs && leaseEndUs - nowUs >= leaseUs
-        ? this
-        : new Entry(
-            id,
-            kind,
-            size,
-            replicas,
-            pinned,
-            nowUs,
-            Math.max(leaseEndUs, nowUs + leaseUs + slackUs),
-            copies);
+    if (nowUs - usedUs < slackUs && leaseEndUs - nowUs >= leaseUs) {
+      return this;
+    }
+    long endUs = Math.max(leaseEndUs, nowUs + leaseUs + slackUs);
+    return new Entry(id, kind, size, replicas, pinned, nowUs, endUs, copies);
   }
 
   public Entry pinned(boolean now) {
@@ -77,15 +71,8 @@ public record Entry(
   }
 
   public Entry with(List<ReplicaRef> more) {
-    return new Entry(
-        id,
-        kind,
-        size,
-        replicas,
-        pinned,
-        usedUs,
-        leaseEndUs,
-        Stream.concat(copies.stream(), more.stream()).toList());
+    List<ReplicaRef> all = Stream.concat(copies.stream(), more.stream()).toList();
+    return new Entry(id, kind, size, replicas, pinned, usedUs, leaseEndUs, all);
   }
 
   /** Returns it without copies that are lost, or null if that leaves none. */

@@ -65,9 +65,8 @@ public final class Index {
       return decoder.apply(in);
     } catch (WireException e) {
       throw new MusterException(
-          "The store's index was written by something else than this Muster: "
-              + e.getMessage()
-              + ".",
+          "The store's index was written by something other than this Muster: %s."
+              .formatted(e.getMessage()),
           e);
     }
   }
@@ -78,26 +77,17 @@ public final class Index {
    */
   private <T extends @Nullable Object> T call(Supplier<T> call) {
     RetryDeadline deadline = new RetryDeadline(timeout);
-    boolean interrupted = false;
-    try {
-      while (true) {
-        interrupted |= Thread.interrupted();
-        try {
-          return call.get();
-        } catch (HazelcastException | IllegalStateException e) {
-          if (closed) {
-            throw new IllegalStateException("The store is closed.", e);
-          }
-          deadline.pauseOrThrow(
-              "no store answers at "
-                  + hazelcast.addresses()
-                  + ". Start one with `muster store serve`, or check the address.",
-              e);
+    while (true) {
+      try (var _ = DeferredInterrupt.begin()) {
+        return call.get();
+      } catch (HazelcastException | IllegalStateException e) {
+        if (closed) {
+          throw new IllegalStateException("The store is closed.", e);
         }
-      }
-    } finally {
-      if (interrupted) {
-        Thread.currentThread().interrupt();
+        deadline.pauseOrThrow(
+            "no store answers at %s. Start one with `muster store serve`, or check the address."
+                .formatted(hazelcast.addresses()),
+            e);
       }
     }
   }

@@ -46,6 +46,10 @@ final class BlockTable {
       return ReplicaRef.HEADER_BYTES + size;
     }
 
+    boolean overlaps(long start, long length) {
+      return copy.offset() < start + length && copy.offset() + blockBytes() > start;
+    }
+
     boolean isIndexedBy(@Nullable Entry entry) {
       return entry != null && entry.copies().contains(copy);
     }
@@ -147,11 +151,16 @@ final class BlockTable {
 
   /** Ends the reservation of a writer that has disconnected. */
   synchronized void abandon(Block block) {
+    assert reserved.containsKey(block) : "only a reserved block has a writer to lose: " + block;
     reserved.remove(block);
     abandoned.put(block, System.nanoTime() + GRACE_NS);
   }
 
   private void settle(Block block) {
+    assert !reserved.containsKey(block)
+            && !abandoned.containsKey(block)
+            && !dropped.containsKey(block)
+        : "a settled block is in no other state: " + block;
     settled.put(requireNonNull(lruKeys.get(block)), block);
   }
 
@@ -201,6 +210,7 @@ final class BlockTable {
 
   /** Frees a block that is not reserved. Does nothing if it has been freed already. */
   synchronized void free(Block block) {
+    assert !reserved.containsKey(block) : "a writer may still be filling " + block;
     if (byStamp.remove(block.copy.stamp(), block)) {
       settled.remove(requireNonNull(lruKeys.remove(block)));
       abandoned.remove(block);

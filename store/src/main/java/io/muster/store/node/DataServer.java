@@ -51,18 +51,17 @@ final class DataServer implements Connection.Listener, AutoCloseable {
         throw new IOException("the node is closed");
       }
       DataConnection data = new DataConnection(socket, Duration.ZERO);
-      Thread thread =
-          Threads.daemon(
-              "store-data",
-              () -> {
-                handlers.apply(data).run();
-                open.remove(data);
-              });
+      Thread thread = Threads.daemon("store-data", () -> handle(data));
       open.put(data, thread);
       thread.start();
     } catch (IOException e) {
       Sockets.close(socket);
     }
+  }
+
+  private void handle(DataConnection data) {
+    handlers.apply(data).run();
+    open.remove(data);
   }
 
   @Override

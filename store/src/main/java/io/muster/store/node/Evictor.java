@@ -7,12 +7,13 @@ import io.muster.core.pool.FreeList;
 import io.muster.store.index.Entry;
 import io.muster.store.index.Index;
 import io.muster.store.index.ReplicaRef;
+import io.muster.store.node.BlockTable.Block;
+import io.muster.store.node.BlockTable.LruKey;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -39,11 +40,11 @@ final class Evictor {
   }
 
   /** Returns a new reserved block, or null if eviction cannot make room for it. */
-  synchronized BlockTable.@Nullable Block reserve(String key, long size, long usedUs) {
+  synchronized @Nullable Block reserve(String key, long size, long usedUs) {
     blocks.freeDropped();
     for (int attempt = 0; ; attempt++) {
-      BlockTable.Block block = blocks.reserve(key, size, usedUs);
-      List<BlockTable.Block> victims =
+      Block block = blocks.reserve(key, size, usedUs);
+      List<Block> victims =
           block == null && attempt < MAX_ATTEMPTS
               ? chooseVictims(ReplicaRef.HEADER_BYTES + size)
               : List.of();
@@ -58,24 +59,19 @@ final class Evictor {
    * Frees blocks in a copy of the free list until a gap is large enough, and returns the blocks
    * that overlap the part of the gap that is needed.
    */
-  private List<BlockTable.Block> chooseVictims(long blockBytes) {
+  private List<Block> chooseVictims(long blockBytes) {
     Allocator allocator = blocks.allocator();
     long needed = allocator.footprint(blockBytes);
     FreeList free = allocator.freeRanges();
-    List<BlockTable.Block> candidates = new ArrayList<>();
+    List<Block> candidates = new ArrayList<>();
     LruIterator lru = new LruIterator();
-    for (BlockTable.Block block; (block = lru.next()) != null; ) {
+    for (Block block; (block = lru.next()) != null; ) {
       candidates.add(block);
       long offset = block.copy().offset();
       FreeList.Range gap = free.give(offset, allocator.footprint(block.blockBytes()));
       if (gap.length() >= needed) {
         long start = Math.min(offset, gap.end() - needed);
-        return candidates.stream()
-            .filter(
-                each ->
-                    each.copy().offset() < start + needed
-                        && each.copy().offset() + each.blockBytes() > start)
-            .toList();
+        return candidates.stream().filter(each -> each.overlaps(start, needed)).toList();
       }
     }
     return List.of();
@@ -89,13 +85,10 @@ final class Evictor {
    * Removes the whole value from the index, so that eviction never leaves a value with fewer copies
    * than were asked for.
    */
-  private void evict(BlockTable.Block block) {
-    Index.Change change =
-        index.update(
-            block.key(),
-            entry ->
-                entry != null && block.isIndexedBy(entry) && !isProtected(entry) ? null : entry);
-    if (!block.isIndexedBy(change.after())) {
+  private void evict(Block block) {
+    Index.Update remove =
+        entry -> entry != null && block.isIndexedBy(entry) && !isProtected(entry) ? null : entry;
+    if (!block.isIndexedBy(index.update(block.key(), remove).after())) {
       blocks.free(block);
     }
   }
@@ -104,12 +97,12 @@ final class Evictor {
    * Yields the blocks that may be evicted, in the order of their last use according to the index.
    */
   private final class LruIterator {
-    private final Map<BlockTable.Block, Optional<Entry>> entries = new HashMap<>();
-    private BlockTable.LruKey cursor = BlockTable.LruKey.BEFORE_ALL;
+    private final Map<Block, Optional<Entry>> entries = new HashMap<>();
+    private LruKey cursor = LruKey.BEFORE_ALL;
 
-    BlockTable.@Nullable Block next() {
+    @Nullable Block next() {
       for (var head = blocks.after(cursor, 1); !head.isEmpty(); head = blocks.after(cursor, 1)) {
-        BlockTable.Block block = head.getFirst().getValue();
+        Block block = head.getFirst().getValue();
         Entry entry = entryOf(block);
         cursor = head.getFirst().getKey();
         if (entry == null || !block.isIndexedBy(entry)) {
@@ -124,13 +117,11 @@ final class Evictor {
       return null;
     }
 
-    private @Nullable Entry entryOf(BlockTable.Block block) {
+    private @Nullable Entry entryOf(Block block) {
       if (!entries.containsKey(block)) {
-        List<BlockTable.Block> page =
-            Stream.concat(
-                    Stream.of(block), blocks.after(cursor, PAGE).stream().map(Map.Entry::getValue))
-                .toList();
-        Map<String, Entry> found = index.getAll(page.stream().map(BlockTable.Block::key).toList());
+        List<Block> page = new ArrayList<>(List.of(block));
+        blocks.after(cursor, PAGE).forEach(each -> page.add(each.getValue()));
+        Map<String, Entry> found = index.getAll(page.stream().map(Block::key).toList());
         page.forEach(each -> entries.putIfAbsent(each, Optional.ofNullable(found.get(each.key()))));
       }
       return requireNonNull(entries.get(block)).orElse(null);

@@ -13,7 +13,6 @@ import java.net.ConnectException;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.Map;
-import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -55,15 +54,13 @@ final class NodeMonitor implements Runnable {
       return;
     }
     nodes.refresh();
-    Map<Long, NodeLink> links =
-        nodes.all().stream().collect(Collectors.toMap(link -> link.info().id(), link -> link));
-    silences.keySet().retainAll(links.keySet());
-    for (NodeInfo info : index.nodes()) {
-      NodeLink link = links.get(info.id());
-      String lossCause = link == null ? null : lossCauseOf(info, link);
+    silences.keySet().retainAll(nodes.ids());
+    for (NodeLink link : nodes.all()) {
+      NodeInfo info = link.info();
+      String lossCause = lossCauseOf(link);
       if (lossCause != null) {
-        System.getLogger("io.muster")
-            .log(Level.WARNING, "The store goes on without " + info + ", which " + lossCause + ".");
+        String message = "The store goes on without %s, which %s.".formatted(info, lossCause);
+        System.getLogger("io.muster").log(Level.WARNING, message);
         index.unregister(info);
         SharedMemory.sweep();
       }
@@ -71,7 +68,8 @@ final class NodeMonitor implements Runnable {
   }
 
   /** Probes a node, and returns why it counts as lost, or null if it does not. */
-  private @Nullable String lossCauseOf(NodeInfo info, NodeLink link) {
+  private @Nullable String lossCauseOf(NodeLink link) {
+    NodeInfo info = link.info();
     if (!info.member().isEmpty() && !hazelcast.memberNames().contains(info.member())) {
       return "has left the index's cluster";
     }
@@ -83,13 +81,12 @@ final class NodeMonitor implements Runnable {
     } catch (ConnectException refused) {
       return "has died";
     } catch (IOException | MusterException e) {
-      Silence silence =
-          silences.merge(
-              info.id(),
-              new Silence(askedNs, 1),
-              (old, _) -> new Silence(old.sinceNs, old.misses + 1));
-      return silence.misses >= MIN_MISSES
-              && System.nanoTime() - silence.sinceNs >= HazelcastSession.FAILURE_TIMEOUT.toNanos()
+      Silence earlier = silences.getOrDefault(info.id(), new Silence(askedNs, 0));
+      Silence silence = new Silence(earlier.sinceNs, earlier.misses + 1);
+      silences.put(info.id(), silence);
+      boolean overdue =
+          System.nanoTime() - silence.sinceNs >= HazelcastSession.FAILURE_TIMEOUT.toNanos();
+      return overdue && silence.misses >= MIN_MISSES
           ? "does not answer (" + e.getMessage() + ")"
           : null;
     }

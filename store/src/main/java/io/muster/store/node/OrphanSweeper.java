@@ -2,6 +2,8 @@ package io.muster.store.node;
 
 import io.muster.store.index.Entry;
 import io.muster.store.index.Index;
+import io.muster.store.node.BlockTable.Block;
+import io.muster.store.node.BlockTable.LruKey;
 import java.util.List;
 import java.util.Map;
 
@@ -14,7 +16,7 @@ final class OrphanSweeper implements Runnable {
 
   private final BlockTable blocks;
   private final Index index;
-  private BlockTable.LruKey cursor = BlockTable.LruKey.BEFORE_ALL;
+  private LruKey cursor = LruKey.BEFORE_ALL;
 
   OrphanSweeper(BlockTable blocks, Index index) {
     this.blocks = blocks;
@@ -24,13 +26,12 @@ final class OrphanSweeper implements Runnable {
   @Override
   public void run() {
     blocks.tick();
-    List<Map.Entry<BlockTable.LruKey, BlockTable.Block>> page =
-        blocks.after(cursor, COPIES_PER_RUN);
-    cursor = page.size() < COPIES_PER_RUN ? BlockTable.LruKey.BEFORE_ALL : page.getLast().getKey();
+    List<Map.Entry<LruKey, Block>> page = blocks.after(cursor, COPIES_PER_RUN);
+    cursor = page.size() < COPIES_PER_RUN ? LruKey.BEFORE_ALL : page.getLast().getKey();
     Map<String, Entry> entries =
         index.getAll(page.stream().map(each -> each.getValue().key()).toList());
-    for (Map.Entry<BlockTable.LruKey, BlockTable.Block> each : page) {
-      BlockTable.Block block = each.getValue();
+    for (Map.Entry<LruKey, Block> each : page) {
+      Block block = each.getValue();
       Entry entry = entries.get(block.key());
       if (!block.isIndexedBy(entry)) {
         blocks.drop(block.copy().stamp(), entry == null ? 0 : entry.leaseEndUs() - Entry.nowUs());

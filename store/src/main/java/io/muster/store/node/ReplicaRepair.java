@@ -1,7 +1,7 @@
 package io.muster.store.node;
 
 import io.muster.core.OperationTimeoutException;
-import io.muster.store.StoreFullException;
+import io.muster.store.client.NoRoomException;
 import io.muster.store.client.NodeLinks;
 import io.muster.store.client.ValueReader;
 import io.muster.store.client.ValueWriter;
@@ -13,7 +13,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
-import java.util.stream.Collectors;
 
 /**
  * On the coordinator, removes the copies of lost nodes from the index, and writes new ones. It
@@ -44,13 +43,9 @@ final class ReplicaRepair implements Runnable {
     writer = new ValueWriter(index, nodes, Duration.ZERO);
   }
 
-  private Set<Long> listed() {
-    return nodes.all().stream().map(link -> link.info().id()).collect(Collectors.toSet());
-  }
-
   @Override
   public void run() {
-    Set<Long> listed = NodeMonitor.isCoordinator(hazelcast) ? listed() : Set.of();
+    Set<Long> listed = NodeMonitor.isCoordinator(hazelcast) ? nodes.ids() : Set.of();
     if (listed.equals(repairedFor) && System.nanoTime() - repairedNs < PERIOD_NS) {
       return;
     }
@@ -80,7 +75,7 @@ final class ReplicaRepair implements Runnable {
                 return true;
               });
       return true;
-    } catch (StoreFullException e) {
+    } catch (NoRoomException e) {
       return true;
     } catch (OperationTimeoutException e) {
       return false;

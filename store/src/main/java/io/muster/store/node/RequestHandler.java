@@ -3,6 +3,7 @@ package io.muster.store.node;
 import io.muster.core.MusterException;
 import io.muster.store.data.DataConnection;
 import io.muster.store.data.RequestType;
+import io.muster.store.node.BlockTable.Block;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.WireException;
@@ -16,7 +17,7 @@ final class RequestHandler implements Runnable {
   private final BlockTable blocks;
   private final Evictor evictor;
   private final DataConnection connection;
-  private BlockTable.@Nullable Block reserved;
+  private @Nullable Block reserved;
 
   RequestHandler(BlockTable blocks, Evictor evictor, DataConnection connection) {
 
@@ -65,7 +66,7 @@ final class RequestHandler implements Runnable {
     };
   }
 
-  private BlockTable.Block reservation() {
+  private Block reservation() {
     if (reserved == null) {
       throw new WireException("no reservation");
     }
@@ -88,8 +89,7 @@ final class RequestHandler implements Runnable {
    * Sends part of a copy, and returns whether the copy outlasted the read. The block is not locked
    * meanwhile, so a stalled reader holds no memory.
    */
-  private boolean read(BlockTable.@Nullable Block block, long offset, long length)
-      throws IOException {
+  private boolean read(@Nullable Block block, long offset, long length) throws IOException {
     if (block == null) {
       return false;
     }

@@ -7,6 +7,7 @@ import io.muster.store.RegisteredBuffer;
 import io.muster.store.StoreFullException;
 import io.muster.store.StoreOptions;
 import io.muster.store.TensorStore;
+import io.muster.store.client.NoRoomException;
 import io.muster.store.client.NodeLinks;
 import io.muster.store.client.ValueReader;
 import io.muster.store.client.ValueWriter;
@@ -224,7 +225,7 @@ class FullStoreTest {
               () ->
                   writer.restore(
                       "a", wanting, Payload.of(MemorySegment.ofArray(new byte[VALUE_BYTES]))))
-          .isInstanceOf(StoreFullException.class);
+          .isInstanceOf(NoRoomException.class);
       assertThat(store.stats().keys()).isEqualTo(16);
     }
   }

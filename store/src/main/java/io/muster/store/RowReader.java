@@ -1,10 +1,9 @@
-package io.muster.store.format;
+package io.muster.store;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.store.Codec;
-import io.muster.store.Column;
 import io.muster.store.data.Payload;
+import io.muster.store.format.TensorFormat;
 import io.muster.transport.wire.Decoder;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
@@ -25,9 +24,11 @@ import java.util.function.IntToLongFunction;
 import org.jspecify.annotations.Nullable;
 
 /** Turns a stored value back into rows. It reads only the columns and the rows that are wanted. */
-public final class RowReader {
+final class RowReader {
   private static final ValueLayout.OfLong LONG =
       ValueLayout.JAVA_LONG_UNALIGNED.withOrder(ByteOrder.LITTLE_ENDIAN);
+  private static final ValueLayout.OfInt INT =
+      ValueLayout.JAVA_INT.withOrder(ByteOrder.LITTLE_ENDIAN);
   private static final int MAX_PATHS_NAMED = 20;
 
   /**
@@ -43,14 +44,11 @@ public final class RowReader {
   private final int rowCount;
   private final StoredColumn root;
 
-  public RowReader(Payload value) {
+  RowReader(Payload value) {
     this.value = value;
-    int length =
-        fetch(0, Integer.BYTES).get(ValueLayout.JAVA_INT.withOrder(ByteOrder.LITTLE_ENDIAN), 0);
-    Decoder manifest =
-        new Decoder(
-            fetch(Integer.BYTES, Objects.checkIndex(length, StoredColumn.MAX_MANIFEST_BYTES + 1))
-                .toArray(ValueLayout.JAVA_BYTE));
+    int length = fetch(0, Integer.BYTES).get(INT, 0);
+    Objects.checkIndex(length, StoredColumn.MAX_MANIFEST_BYTES + 1);
+    Decoder manifest = new Decoder(fetch(Integer.BYTES, length).toArray(ValueLayout.JAVA_BYTE));
     bodyAt = Integer.BYTES + (long) length;
     rowCount = manifest.getInt(0, (int) Math.min(Integer.MAX_VALUE, value.size()));
     root = StoredColumn.decode(manifest, 0);
@@ -67,7 +65,7 @@ public final class RowReader {
 
   /** Returns the rows at these indices with only these fields. Null stands for all. */
   @SuppressWarnings("unchecked")
-  public List<@Nullable Map<String, @Nullable Object>> read(
+  List<@Nullable Map<String, @Nullable Object>> read(
       @Nullable Collection<String> fields, @Nullable List<Integer> rows) {
     Set<StoredColumn> wanted = Collections.newSetFromMap(new IdentityHashMap<>());
     Set<String> paths = new LinkedHashSet<>();
@@ -196,10 +194,10 @@ public final class RowReader {
     long first = start.applyAsLong(0);
     MemorySegment cells =
         fetch(bodyAt + leaf.cellsAt() + first, start.applyAsLong(range.count) - first);
-    return i ->
-        CellFormat.read(
-            leaf.codec(),
-            cells.asSlice(
-                start.applyAsLong(i) - first, start.applyAsLong(i + 1) - start.applyAsLong(i)));
+    return i -> {
+      long from = start.applyAsLong(i);
+      return CellFormat.read(
+          leaf.codec(), cells.asSlice(from - first, start.applyAsLong(i + 1) - from));
+    };
   }
 }

@@ -1,7 +1,5 @@
-package io.muster.store.format;
+package io.muster.store;
 
-import io.muster.store.Codec;
-import io.muster.store.Column;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.util.List;

@@ -1,10 +1,10 @@
-package io.muster.store.format;
+package io.muster.store;
 
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.Tensor;
-import io.muster.store.Codec;
 import io.muster.store.data.Payload;
+import io.muster.store.format.TensorFormat;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.lang.reflect.Array;
@@ -23,7 +23,7 @@ import org.jspecify.annotations.Nullable;
  * JSON-like values are stored with type tags rather than as text, so that every number keeps its
  * Java type.
  */
-public final class CellFormat {
+final class CellFormat {
   /** The length of every cell of an {@code ndarray}: a tag and 64 bits. */
   static final int SCALAR_BYTES = 1 + Long.BYTES;
 
@@ -38,7 +38,7 @@ public final class CellFormat {
   private CellFormat() {}
 
   /** Returns whether a codec can store a value, whatever the other rows hold. */
-  public static boolean fits(Codec codec, Object value) {
+  static boolean fits(Codec codec, Object value) {
     return switch (codec) {
       case RAGGED_TENSOR -> value instanceof Tensor;
       case TYPED_RAGGED ->
@@ -55,7 +55,7 @@ public final class CellFormat {
   }
 
   /** Returns whether it is a string that UTF-8 can hold, and so has no lone surrogate. */
-  public static boolean isText(@Nullable Object value) {
+  static boolean isText(@Nullable Object value) {
     return value instanceof String text
         && text.codePoints().noneMatch(code -> Character.getType(code) == Character.SURROGATE);
   }
@@ -104,16 +104,12 @@ public final class CellFormat {
       case Object array when array.getClass().isArray() -> {
         ScalarType type = requireNonNull(ScalarType.ofArray(array));
         int count = Array.getLength(array);
-        MemorySegment bytes =
-            MemorySegment.ofArray(
-                new long
-                    [Math.toIntExact(Math.ceilDiv(count * type.layout.byteSize(), Long.BYTES))]);
+        long length = count * type.layout.byteSize();
+        long[] words = new long[Math.toIntExact(Math.ceilDiv(length, Long.BYTES))];
+        MemorySegment bytes = MemorySegment.ofArray(words).asSlice(0, length);
         MemorySegment.copy(
             array, 0, bytes, type.layout.withOrder(ByteOrder.LITTLE_ENDIAN), 0, count);
-        out.tag(ARRAY)
-            .number(count, Integer.BYTES)
-            .tag(type.ordinal())
-            .bytes(Payload.of(bytes.asSlice(0, count * type.layout.byteSize())));
+        out.tag(ARRAY).number(count, Integer.BYTES).tag(type.ordinal()).bytes(Payload.of(bytes));
       }
       default -> {
         ScalarType type = requireNonNull(ScalarType.of(value));
@@ -177,13 +173,8 @@ public final class CellFormat {
 
   private static Object readArray(ByteBuffer in, ScalarType type, int count) {
     Object array = Array.newInstance(type.layout.carrier(), count);
-    MemorySegment.copy(
-        MemorySegment.ofBuffer(in),
-        type.layout.withOrder(ByteOrder.LITTLE_ENDIAN),
-        0,
-        array,
-        0,
-        count);
+    ValueLayout layout = type.layout.withOrder(ByteOrder.LITTLE_ENDIAN);
+    MemorySegment.copy(MemorySegment.ofBuffer(in), layout, 0, array, 0, count);
     return array;
   }
 

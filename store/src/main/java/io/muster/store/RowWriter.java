@@ -1,9 +1,7 @@
-package io.muster.store.format;
+package io.muster.store;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.store.Codec;
-import io.muster.store.Column;
 import io.muster.store.data.Payload;
 import io.muster.transport.wire.Encoder;
 import java.util.ArrayList;
@@ -11,7 +9,7 @@ import java.util.List;
 import java.util.stream.LongStream;
 
 /** Turns rows into the value that {@link StoredColumn} describes. */
-public final class RowWriter {
+final class RowWriter {
   private final PayloadBuilder body = new PayloadBuilder();
 
   private RowWriter() {}
@@ -20,7 +18,7 @@ public final class RowWriter {
    * Encodes rows. Throws {@link IllegalArgumentException}, naming the field, if a value has no
    * codec.
    */
-  public static Payload encode(List<?> rows) {
+  static Payload encode(List<?> rows) {
     RowWriter writer = new RowWriter();
     Encoder manifest = new Encoder().putInt(rows.size());
     writer.write("", Column.infer("", rows), rows).encode(manifest);
@@ -47,24 +45,14 @@ public final class RowWriter {
     long cellsAt = body.size();
     long tableAt = column.kind() == Column.Kind.LEAF ? writeCells(column, values) : cellsAt;
     List<StoredColumn> children = new ArrayList<>();
-    for (Column child : column.children()) {
-      String key = column.kind() == Column.Kind.DICT ? column.keys().get(children.size()) : "";
-      children.add(
-          write(
-              key,
-              child,
-              column.kind() == Column.Kind.DICT
-                  ? NestedValues.child(values, key)
-                  : NestedValues.child(values, children.size())));
+    for (int i = 0; i < column.children().size(); i++) {
+      boolean dict = column.kind() == Column.Kind.DICT;
+      String key = dict ? column.keys().get(i) : "";
+      List<?> items = dict ? NestedValues.child(values, key) : NestedValues.child(values, i);
+      children.add(write(key, column.children().get(i), items));
     }
-    return new StoredColumn(
-        name,
-        column.kind(),
-        column.codec().orElse(Codec.PICKLE_RAGGED_FALLBACK),
-        statesAt,
-        cellsAt,
-        tableAt,
-        children);
+    Codec codec = column.codec().orElse(Codec.PICKLE_RAGGED_FALLBACK);
+    return new StoredColumn(name, column.kind(), codec, statesAt, cellsAt, tableAt, children);
   }
 
   /**
@@ -72,11 +60,9 @@ public final class RowWriter {
    */
   private long writeCells(Column leaf, List<?> values) {
     if (leaf.refusal().isPresent() && values.stream().anyMatch(NestedValues::isPresent)) {
+      String what = leaf.path().isEmpty() ? "the rows" : "the field " + leaf.path();
       throw new IllegalArgumentException(
-          "Cannot store %s: %s."
-              .formatted(
-                  leaf.path().isEmpty() ? "the rows" : "the field " + leaf.path(),
-                  leaf.refusal().get()));
+          "Cannot store " + what + ": " + leaf.refusal().get() + ".");
     }
     Codec codec = leaf.codec().orElseThrow();
     boolean fixed = codec == Codec.NDARRAY;

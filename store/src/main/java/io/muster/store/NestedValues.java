@@ -1,4 +1,4 @@
-package io.muster.store.format;
+package io.muster.store;
 
 import java.util.List;
 import java.util.Map;
@@ -8,26 +8,26 @@ import org.jspecify.annotations.Nullable;
  * Steps from a dict or list column to a child column: gives the child's path, and its value in each
  * row.
  */
-public final class NestedValues {
+final class NestedValues {
   /** How far below the root a column may lie. */
-  public static final int MAX_DEPTH = 32;
+  static final int MAX_DEPTH = 32;
 
   /** Stands for a key or an index that a row does not have, which is not the same as null. */
-  public static final Object MISSING = new Object();
+  static final Object MISSING = new Object();
 
   private NestedValues() {}
 
-  public static String path(String parent, String key) {
+  static String path(String parent, String key) {
     String escaped = key.replaceAll("[\\\\.\\[]", "\\\\$0");
     return parent.isEmpty() ? escaped : parent + "." + escaped;
   }
 
-  public static String path(String parent, int index) {
+  static String path(String parent, int index) {
     return parent + "[" + index + "]";
   }
 
   /** Returns each row's value under a key. */
-  public static List<?> child(List<?> rows, String key) {
+  static List<?> child(List<?> rows, String key) {
     return rows.stream()
         .<@Nullable Object>map(
             row -> row instanceof Map<?, ?> map && map.containsKey(key) ? map.get(key) : MISSING)
@@ -35,7 +35,7 @@ public final class NestedValues {
   }
 
   /** Returns each row's item at an index. */
-  public static List<?> child(List<?> rows, int index) {
+  static List<?> child(List<?> rows, int index) {
     return rows.stream()
         .<@Nullable Object>map(
             row -> row instanceof List<?> list && index < list.size() ? list.get(index) : MISSING)
@@ -43,7 +43,7 @@ public final class NestedValues {
   }
 
   /** Returns whether a row has a value other than null. */
-  public static boolean isPresent(@Nullable Object value) {
+  static boolean isPresent(@Nullable Object value) {
     return value != null && value != MISSING;
   }
 }

@@ -1,4 +1,4 @@
-package io.muster.store.format;
+package io.muster.store;
 
 import java.lang.foreign.ValueLayout;
 import java.util.List;
@@ -10,6 +10,7 @@ import org.jspecify.annotations.Nullable;
  * The types of boxed numbers and booleans, with their conversions to and from 64 bits. The ordinal
  * is the tag in a stored cell.
  */
+@SuppressWarnings("ImmutableEnumChecker") // The layouts and the functions have no state.
 enum ScalarType {
   BOOLEAN(
       Boolean.class, ValueLayout.JAVA_BOOLEAN, value -> (Boolean) value ? 1 : 0, bits -> bits != 0),
@@ -33,13 +34,10 @@ enum ScalarType {
 
   private final Class<?> box;
 
-  @SuppressWarnings("ImmutableEnumChecker") // None of these has state.
   final ValueLayout layout;
 
-  @SuppressWarnings("ImmutableEnumChecker")
   final ToLongFunction<Object> toBits;
 
-  @SuppressWarnings("ImmutableEnumChecker")
   final LongFunction<Object> fromBits;
 
   ScalarType(

@@ -1,4 +1,4 @@
-package io.muster.store.format;
+package io.muster.store;
 
 import io.muster.store.data.Payload;
 import java.lang.foreign.MemorySegment;

@@ -1,0 +1,11 @@
+package io.muster.store.client;
+
+/**
+ * Thrown when the copies of a value cannot be placed. The public API reports it as a {@code
+ * StoreFullException}, which this package does not know.
+ */
+public final class NoRoomException extends RuntimeException {
+  NoRoomException(String message) {
+    super(message);
+  }
+}
