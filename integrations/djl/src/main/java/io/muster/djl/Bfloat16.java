@@ -19,10 +19,8 @@ final class Bfloat16 {
     MemorySegment to =
         NDTensors.view(scope.create(new Shape(floats.count()), DataType.FLOAT16)).segment();
     for (int i = 0, count = (int) floats.count(); i < count; i++) {
-      to.setAtIndex(
-          ValueLayout.JAVA_SHORT_UNALIGNED,
-          i,
-          Elements.narrow(DType.BFLOAT16, from.getAtIndex(ValueLayout.JAVA_FLOAT_UNALIGNED, i)));
+      float value = from.getAtIndex(ValueLayout.JAVA_FLOAT_UNALIGNED, i);
+      to.setAtIndex(ValueLayout.JAVA_SHORT_UNALIGNED, i, Elements.narrow(DType.BFLOAT16, value));
     }
     return Tensor.wrap(to, DType.BFLOAT16);
   }
@@ -31,10 +29,8 @@ final class Bfloat16 {
     MemorySegment from = halves.segment();
     MemorySegment to = floats.segment();
     for (int i = 0, count = (int) floats.count(); i < count; i++) {
-      to.setAtIndex(
-          ValueLayout.JAVA_FLOAT_UNALIGNED,
-          i,
-          Elements.widen(DType.BFLOAT16, from.getAtIndex(ValueLayout.JAVA_SHORT_UNALIGNED, i)));
+      short bits = from.getAtIndex(ValueLayout.JAVA_SHORT_UNALIGNED, i);
+      to.setAtIndex(ValueLayout.JAVA_FLOAT_UNALIGNED, i, Elements.widen(DType.BFLOAT16, bits));
     }
   }
 }

@@ -11,6 +11,11 @@ package io.muster.djl;
 record DataPosition(long pass, long offset, long dataset) {
   static final long NO_DATASET = Long.MIN_VALUE;
 
+  /** Returns the position of a program that has yet to open this pass. */
+  static DataPosition before(long pass) {
+    return new DataPosition(pass, 0, NO_DATASET);
+  }
+
   /**
    * Returns the position of a step that follows a training pass, such as one for leftover
    * gradients. No joiner is admitted at such a step: it could not tell whether the next such step

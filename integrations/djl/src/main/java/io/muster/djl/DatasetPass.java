@@ -6,6 +6,7 @@ import ai.djl.Device;
 import ai.djl.training.dataset.Batch;
 import ai.djl.training.dataset.Dataset;
 import ai.djl.translate.TranslateException;
+import io.muster.djl.BatchSchedule.DatasetSpec;
 import java.io.IOException;
 import java.util.Collections;
 import java.util.Iterator;
@@ -114,7 +115,7 @@ final class DatasetPass implements Iterator<Batch> {
     return false;
   }
 
-  private BatchSchedule.@Nullable DatasetSpec spec() {
+  private @Nullable DatasetSpec spec() {
     return schedule == null ? null : schedule.spec();
   }
 
@@ -135,7 +136,7 @@ final class DatasetPass implements Iterator<Batch> {
         new BatchSchedule(number, offset, active.indexOf(replica.group.rank()), active.size());
     schedule = fresh;
     batches = open(fresh);
-    BatchSchedule.DatasetSpec spec = fresh.spec();
+    DatasetSpec spec = fresh.spec();
     if (spec != null) {
       dataset = spec.fingerprint();
     } else if (offset > 0) {
@@ -179,7 +180,7 @@ final class DatasetPass implements Iterator<Batch> {
     }
     Batch batch = batches.next();
     replica.onBatch(this, batch.getSize());
-    BatchSchedule.DatasetSpec spec = spec();
+    DatasetSpec spec = spec();
     offset = spec == null ? offset + batch.getSize() : requireNonNull(schedule).after(offset);
     return spec == null ? batch : withProgress(batch, offset, spec.size());
   }

@@ -3,6 +3,7 @@ package io.muster.djl;
 import ai.djl.training.dataset.RandomAccessDataset;
 import ai.djl.training.dataset.Sampler;
 import io.muster.core.internal.Fingerprints;
+import io.muster.djl.BatchSchedule.DatasetSpec;
 import java.util.Iterator;
 import java.util.List;
 import java.util.SplittableRandom;
@@ -65,8 +66,7 @@ public final class ElasticSampler implements Sampler {
       int[] shuffled = shuffle(Math.toIntExact(size), Fingerprints.mix(seed, schedule.pass));
       order = position -> shuffled[(int) position];
     }
-    return schedule.batchIndices(
-        new BatchSchedule.DatasetSpec(size, batchSize, dropLast, seed), order);
+    return schedule.batchIndices(new DatasetSpec(size, batchSize, dropLast, seed), order);
   }
 
   private static int[] shuffle(int size, long seed) {

@@ -1,6 +1,7 @@
 package io.muster.djl;
 
 import ai.djl.training.evaluator.Evaluator;
+import io.muster.djl.GlobalEvaluator.Accumulator;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -26,11 +27,11 @@ final class GlobalEvaluators {
 
   /** Returns a weighted sum and a weight for each shared accumulator. */
   List<Double> read() {
-    return accumulators().flatMapToDouble(GlobalEvaluator.Accumulator::own).boxed().toList();
+    return accumulators().flatMapToDouble(Accumulator::own).boxed().toList();
   }
 
   void update(StepReports reports, int self) {
-    List<GlobalEvaluator.Accumulator> accumulators = accumulators().toList();
+    List<Accumulator> accumulators = accumulators().toList();
     for (int i = 0; i < accumulators.size(); i++) {
       accumulators.get(i).forgetOthers();
       for (Map.Entry<Integer, StepReport> entry : reports.byRank.entrySet()) {
@@ -40,7 +41,7 @@ final class GlobalEvaluators {
     }
   }
 
-  private Stream<GlobalEvaluator.Accumulator> accumulators() {
+  private Stream<Accumulator> accumulators() {
     return evaluators.stream().flatMap(GlobalEvaluator::accumulators);
   }
 }

@@ -20,30 +20,27 @@ final class LeaderOnlyListener implements TrainingListener {
   /** The listener's count of epochs, if it has one. It is kept current while another rank leads. */
   private final @Nullable PrivateField<Integer> epochs;
 
-  private LeaderOnlyListener(
-      TrainingListener listener, BooleanSupplier leads, @Nullable PrivateField<Integer> epochs) {
+  private LeaderOnlyListener(TrainingListener listener, BooleanSupplier leads) {
     this.listener = listener;
     this.leads = leads;
-    this.epochs = epochs;
+    epochs =
+        switch (listener) {
+          case LoggingTrainingListener _ ->
+              new PrivateField<>(listener, LoggingTrainingListener.class, "numEpochs");
+          case SaveModelTrainingListener _ ->
+              new PrivateField<>(listener, SaveModelTrainingListener.class, "epoch");
+          default -> null;
+        };
   }
 
   /** Wraps a listener that prints or saves, and returns any other listener as it is. */
   static TrainingListener wrap(TrainingListener listener, BooleanSupplier leads) {
-    return switch (listener) {
-      case LoggingTrainingListener _ ->
-          new LeaderOnlyListener(
-              listener,
-              leads,
-              new PrivateField<>(listener, LoggingTrainingListener.class, "numEpochs"));
-      case SaveModelTrainingListener _ ->
-          new LeaderOnlyListener(
-              listener,
-              leads,
-              new PrivateField<>(listener, SaveModelTrainingListener.class, "epoch"));
-      case MemoryTrainingListener _, TimeMeasureTrainingListener _ ->
-          new LeaderOnlyListener(listener, leads, null);
-      default -> listener;
-    };
+    boolean printsOrSaves =
+        listener instanceof LoggingTrainingListener
+            || listener instanceof SaveModelTrainingListener
+            || listener instanceof MemoryTrainingListener
+            || listener instanceof TimeMeasureTrainingListener;
+    return printsOrSaves ? new LeaderOnlyListener(listener, leads) : listener;
   }
 
   private void ifLeading(Runnable call) {

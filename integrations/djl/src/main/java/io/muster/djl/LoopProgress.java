@@ -28,7 +28,7 @@ final class LoopProgress {
   }
 
   DataPosition betweenPasses() {
-    return new DataPosition(nextPass, 0, DataPosition.NO_DATASET);
+    return DataPosition.before(nextPass);
   }
 
   /** Starts to skip passes until the program reaches the other ranks' position. */

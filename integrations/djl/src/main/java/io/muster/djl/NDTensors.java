@@ -61,10 +61,8 @@ public final class NDTensors {
   /** Returns a copy of any array, in memory that the garbage collector frees. */
   public static Tensor copyOf(NDArray array) {
     DType dtype = dtypeOf(array);
-    return Tensor.wrap(
-        MemorySegment.ofArray(array.isEmpty() ? new byte[0] : array.toByteArray()),
-        dtype,
-        array.getShape().getShape());
+    byte[] bytes = array.isEmpty() ? new byte[0] : array.toByteArray();
+    return Tensor.wrap(MemorySegment.ofArray(bytes), dtype, array.getShape().getShape());
   }
 
   /** Returns a copy of a tensor in host memory, on the manager's device. */

@@ -8,6 +8,7 @@ import java.lang.reflect.Field;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.PrimitiveIterator;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.LongStream;
@@ -88,11 +89,8 @@ final class OptimizerState {
 
   Stream<NDArray> arrays() {
     return parameters.stream()
-        .flatMap(
-            parameter ->
-                moments.stream()
-                    .flatMap(
-                        moment ->
-                            moment.getOrDefault(parameter.getId(), Map.of()).values().stream()));
+        .flatMap(parameter -> moments.stream().map(moment -> moment.get(parameter.getId())))
+        .filter(Objects::nonNull)
+        .flatMap(byDevice -> byDevice.values().stream());
   }
 }

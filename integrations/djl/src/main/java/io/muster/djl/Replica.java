@@ -11,6 +11,8 @@ import io.muster.core.EvictedException;
 import io.muster.core.RankFailedException;
 import io.muster.core.internal.Fingerprints;
 import io.muster.core.internal.Ranks;
+import io.muster.djl.StepReport.Intent;
+import io.muster.djl.StepReport.StateOrigin;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
 import java.util.List;
@@ -46,9 +48,8 @@ final class Replica {
   /** Created on first use, because the parameters must have been initialized. */
   private @Nullable TrainingState state;
 
-  private StepReport.StateOrigin origin;
+  private StateOrigin origin;
   private boolean started;
-  private boolean admits = true;
 
   /** The pass that gave the program its last batch. */
   private @Nullable DatasetPass lastBatchPass;
@@ -70,7 +71,7 @@ final class Replica {
     this.model = model;
     this.optimizer = optimizer;
     this.compression = compression;
-    origin = group.isMember() ? StepReport.StateOrigin.INITIAL : StepReport.StateOrigin.NONE;
+    origin = group.isMember() ? StateOrigin.INITIAL : StateOrigin.NONE;
   }
 
   TrainingState state() {
@@ -83,13 +84,13 @@ final class Replica {
   /** On the first call, gets the group's training state and position. */
   void start() {
     if (!started) {
-      synchronize(StepReport.Intent.SYNC, progress.betweenPasses());
+      synchronize(Intent.SYNC, progress.betweenPasses());
       started = true;
     }
   }
 
   boolean isCatchingUp() {
-    return origin == StepReport.StateOrigin.NONE || progress.isCatchingUp();
+    return origin == StateOrigin.NONE || progress.isCatchingUp();
   }
 
   boolean isLeader() {
@@ -130,35 +131,32 @@ final class Replica {
     }
     samples = weight.orElse(samples);
     DataPosition between = progress.betweenPasses();
-    synchronize(
-        StepReport.Intent.STEP,
-        lastTrainedPass == null
-            ? between
-            : requireNonNullElse(lastTrainedPass.position(), between.afterTraining()));
+    DataPosition position = lastTrainedPass == null ? between : lastTrainedPass.position();
+    synchronize(Intent.STEP, requireNonNullElse(position, between.afterTraining()));
   }
 
   /** Takes part in the steps of ranks that still have batches, until none has. */
   void awaitEndOfPass(DataPosition position) {
-    synchronize(StepReport.Intent.END_OF_PASS, position);
+    synchronize(Intent.END_OF_PASS, position);
   }
 
   /**
    * Runs exchanges until the intent is met. An evicted rank joins again, and catches up instead.
    */
-  private void synchronize(StepReport.Intent wanted, DataPosition position) {
-    StepReport.Intent intent = wanted;
+  private void synchronize(Intent wanted, DataPosition position) {
+    Intent intent = wanted;
     while (true) {
       try {
-        if (!group.isMember() && admits) {
-          intent = StepReport.Intent.SYNC;
+        if (!group.isMember() && !group.isSubgroup()) {
+          intent = Intent.SYNC;
           join();
         }
         if (exchangeAndAct(intent, position)) {
           return;
         }
       } catch (EvictedException e) {
-        if (!admits) {
-          throw e;
+        if (group.isSubgroup()) {
+          throw e; // Only a root group can be joined again.
         }
         LOG.log(Level.WARNING, "The trainer joins again. " + e.getMessage());
       }
@@ -166,19 +164,18 @@ final class Replica {
   }
 
   private void join() {
-    origin = StepReport.StateOrigin.NONE;
+    origin = StateOrigin.NONE;
     samples = 0;
     group.join();
   }
 
   /** Runs one exchange. Returns whether this rank's intent has been met. */
-  private boolean exchangeAndAct(StepReport.Intent intent, DataPosition position) {
+  private boolean exchangeAndAct(Intent intent, DataPosition position) {
     TrainingState own = state();
-    StepReports reports =
-        new StepReports(
-            group,
-            new StepReport(
-                intent, origin, position, samples, layout(), own.trainable(), evaluators.read()));
+    StepReport report =
+        new StepReport(
+            intent, origin, position, samples, layout(), own.trainable(), evaluators.read());
+    StepReports reports = new StepReports(group, report);
     if (!reports.allShareState()) {
       transferState(reports);
       return false;
@@ -186,27 +183,25 @@ final class Replica {
     reports.checkAgreement();
     evaluators.update(reports, group.rank());
     DataPosition step = reports.stepPosition();
-    if (step == null && intent == StepReport.Intent.SYNC) {
-      progress.catchUpTo(
-          reports.endingPass() < 0
-              ? position
-              : new DataPosition(reports.endingPass() + 1, 0, DataPosition.NO_DATASET));
+    if (step == null && intent == Intent.SYNC) {
+      long ending = reports.endingPass();
+      progress.catchUpTo(ending < 0 ? position : DataPosition.before(ending + 1));
       return true;
     }
     if (step == null) {
       return reports.endingPass() == position.pass();
     }
-    if (!step.isAfterTraining() && admitsSomeone()) {
+    if (!step.isAfterTraining() && !group.isSubgroup() && !group.admitWaiting().isEmpty()) {
       return false;
     }
     new AveragingStep(group, reports, compression).step(own);
     samples = 0;
-    origin = intent == StepReport.Intent.STEP ? StepReport.StateOrigin.GROUP : origin;
-    boolean behind = intent == StepReport.Intent.SYNC || step.pass() > position.pass();
+    origin = intent == Intent.STEP ? StateOrigin.GROUP : origin;
+    boolean behind = intent == Intent.SYNC || step.pass() > position.pass();
     if (behind) {
       progress.catchUpTo(step);
     }
-    return behind || intent == StepReport.Intent.STEP;
+    return behind || intent == Intent.STEP;
   }
 
   private long layout() {
@@ -214,29 +209,17 @@ final class Replica {
         Fingerprints.mix(state().layout, compression.ordinal()), evaluators.layout());
   }
 
-  private boolean admitsSomeone() {
-    try {
-      return admits && !group.admitWaiting().isEmpty();
-    } catch (IllegalStateException subgroup) {
-      admits = false;
-      return false;
-    }
-  }
-
   private void transferState(StepReports reports) {
-    int stateSource = reports.stateSource();
-    boolean begun = reports.of(stateSource).origin() != StepReport.StateOrigin.INITIAL;
-    List<Integer> incompatibleRanks = reports.incompatibleRanks();
-    if (!incompatibleRanks.isEmpty()) {
-      rejectIncompatible(incompatibleRanks, stateSource, begun);
+    int source = reports.stateSource();
+    boolean begun = reports.of(source).origin() != StateOrigin.INITIAL;
+    List<Integer> incompatible = reports.incompatibleRanks();
+    if (!incompatible.isEmpty()) {
+      rejectIncompatible(incompatible, source, begun);
       return;
     }
     try {
-      state().broadcast(group, stateSource);
-      origin =
-          begun && origin != StepReport.StateOrigin.GROUP
-              ? StepReport.StateOrigin.RECEIVED
-              : StepReport.StateOrigin.GROUP;
+      state().broadcast(group, source);
+      origin = begun && origin != StateOrigin.GROUP ? StateOrigin.RECEIVED : StateOrigin.GROUP;
     } catch (RankFailedException e) {
       LOG.log(Level.INFO, "The transfer of the model starts over. " + e.getMessage());
     }
@@ -246,8 +229,8 @@ final class Replica {
    * Handles ranks whose trainers differ from the source's. A job that has begun goes on without
    * them; one that has not fails on every rank.
    */
-  private void rejectIncompatible(List<Integer> incompatibleRanks, int stateSource, boolean begun) {
-    if (begun && !incompatibleRanks.contains(group.rank())) {
+  private void rejectIncompatible(List<Integer> incompatible, int source, boolean begun) {
+    if (begun && !incompatible.contains(group.rank())) {
       return;
     }
     if (begun) {
@@ -255,6 +238,6 @@ final class Replica {
     }
     throw new IllegalStateException(
         "The trainer of %s differs from that of rank %d in its parameters, optimizer, evaluators or compression. Run the same program on every rank. This one has %s."
-            .formatted(Ranks.name(incompatibleRanks), stateSource, state()));
+            .formatted(Ranks.name(incompatible), source, state()));
   }
 }

@@ -49,6 +49,12 @@ record StepReport(
 
   private static final int FIXED_BYTES = 2 + 6 * Long.BYTES;
 
+  /** Returns whether the rank needs no transfer, given which parameters the group trains. */
+  boolean hasGroupState(long groupTrainable) {
+    return origin == StateOrigin.GROUP
+        || (origin == StateOrigin.RECEIVED && trainable == groupTrainable);
+  }
+
   byte[] encode() {
     ByteBuffer out = ByteBuffer.allocate(FIXED_BYTES + accumulators.size() * Double.BYTES);
     out.put((byte) intent.ordinal()).put((byte) origin.ordinal());

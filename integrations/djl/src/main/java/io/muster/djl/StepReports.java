@@ -4,11 +4,12 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.ProcessGroup;
 import io.muster.core.internal.Ranks;
+import io.muster.djl.StepReport.Intent;
+import io.muster.djl.StepReport.StateOrigin;
 import java.util.Collection;
 import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
-import java.util.Map;
 import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.function.Predicate;
@@ -30,10 +31,7 @@ final class StepReports {
   }
 
   private List<Integer> ranks(Predicate<StepReport> test) {
-    return byRank.entrySet().stream()
-        .filter(entry -> test.test(entry.getValue()))
-        .map(Map.Entry::getKey)
-        .toList();
+    return byRank.keySet().stream().filter(rank -> test.test(of(rank))).toList();
   }
 
   StepReport of(int rank) {
@@ -42,18 +40,13 @@ final class StepReports {
 
   boolean allShareState() {
     long trainable = of(stateSource()).trainable();
-    return byRank.values().stream()
-        .allMatch(
-            report ->
-                report.origin() == StepReport.StateOrigin.GROUP
-                    || (report.origin() == StepReport.StateOrigin.RECEIVED
-                        && report.trainable() == trainable));
+    return ranks(report -> !report.hasGroupState(trainable)).isEmpty();
   }
 
   /** Returns the rank whose state all are to have: the lowest of those with the best origin. */
   int stateSource() {
     int best = Collections.min(byRank.keySet(), Comparator.comparing(rank -> of(rank).origin()));
-    if (of(best).origin() == StepReport.StateOrigin.NONE) {
+    if (of(best).origin() == StateOrigin.NONE) {
       throw new IllegalStateException(
           "Every rank that had the model has died. Start the job again, from a saved model.");
     }
@@ -70,7 +63,7 @@ final class StepReports {
 
   /** Returns the furthest position among the ranks that want to step, or null if none does. */
   @Nullable DataPosition stepPosition() {
-    return positions(StepReport.Intent.STEP)
+    return positions(Intent.STEP)
         .reduce((one, other) -> other.pass() > one.pass() ? other : one)
         .orElse(null);
   }
@@ -80,10 +73,10 @@ final class StepReports {
    * ends if no rank wants to step.
    */
   long endingPass() {
-    return positions(StepReport.Intent.END_OF_PASS).mapToLong(DataPosition::pass).max().orElse(-1);
+    return positions(Intent.END_OF_PASS).mapToLong(DataPosition::pass).max().orElse(-1);
   }
 
-  private Stream<DataPosition> positions(StepReport.Intent intent) {
+  private Stream<DataPosition> positions(Intent intent) {
     return byRank.values().stream()
         .filter(report -> report.intent() == intent)
         .map(StepReport::position);
@@ -101,13 +94,12 @@ final class StepReports {
         "which parameters are frozen. Freeze the same ones on every rank, between the same steps");
     DataPosition step = stepPosition();
     DataPosition reference =
-        step != null ? step : positions(StepReport.Intent.END_OF_PASS).findFirst().orElse(null);
+        step != null ? step : positions(Intent.END_OF_PASS).findFirst().orElse(null);
     if (reference != null) {
+      Predicate<StepReport> elsewhere =
+          report -> conflicts(report.position(), reference, step != null);
       require(
-          ranks(
-              report ->
-                  report.intent() != StepReport.Intent.SYNC
-                      && conflicts(report.position(), reference, step != null)),
+          ranks(elsewhere.and(report -> report.intent() != Intent.SYNC)),
           "the dataset that is being read. Call iterateDataset on every rank alike, with the same samples, batch size and seed; to read a dataset on one rank, use dataset.getData(trainer.getManager())");
     }
   }

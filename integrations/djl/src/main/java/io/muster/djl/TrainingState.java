@@ -46,14 +46,12 @@ final class TrainingState {
     for (Pair<String, Parameter> each : named) {
       if (!each.getValue().isInitialized()) {
         throw new IllegalStateException(
-            "The parameter "
-                + each.getKey()
-                + " has no values yet. Call trainer.initialize(inputShape) first.");
+            "The parameter %s has no values yet. Call trainer.initialize(inputShape) first."
+                .formatted(each.getKey()));
       }
       NDArray array = each.getValue().getArray();
-      digest =
-          Fingerprints.mix(
-              digest, (each.getKey() + array.getDataType() + array.getShape()).hashCode());
+      String description = each.getKey() + array.getDataType() + array.getShape();
+      digest = Fingerprints.mix(digest, description.hashCode());
     }
     layout = digest;
     parameters = named.values().stream().distinct().toList();

@@ -2,25 +2,26 @@ package io.muster.djl;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.djl.BatchSchedule.DatasetSpec;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
 
-class ShardTest {
+class BatchScheduleTest {
   @Test
   void everySampleIsAssignedOnceAndNoBatchIsTooLargeOrNeedlesslySingle() {
     for (int size = 0; size < 60; size++) {
       for (int batchSize = 1; batchSize <= 5; batchSize++) {
         for (int ranks = 1; ranks <= 5; ranks++) {
-          check(new BatchSchedule.DatasetSpec(size, batchSize, false, null), ranks);
-          check(new BatchSchedule.DatasetSpec(size, batchSize, true, null), ranks);
+          check(new DatasetSpec(size, batchSize, false, null), ranks);
+          check(new DatasetSpec(size, batchSize, true, null), ranks);
         }
       }
     }
   }
 
-  private static void check(BatchSchedule.DatasetSpec spec, int ranks) {
+  private static void check(DatasetSpec spec, int ranks) {
     List<List<Long>> batches = new ArrayList<>();
     for (int index = 0; index < ranks; index++) {
       new BatchSchedule(0, 0, index, ranks)

@@ -134,16 +134,32 @@ class LoopsTest {
   void subgroupsTrainApart() {
     LocalRanks.threads(
         4,
-        top -> {
-          try (ProcessGroup pair = top.subgroup(List.of(top.rank() % 2, top.rank() % 2 + 2));
+        root -> {
+          try (ProcessGroup pair = root.subgroup(List.of(root.rank() % 2, root.rank() % 2 + 2));
               Model model = TestModels.mlp();
               ElasticTrainer trainer =
-                  new ElasticTrainer(pair, model, TestModels.config("adam", top.rank()))) {
+                  new ElasticTrainer(pair, model, TestModels.config("adam", root.rank()))) {
             trainer.initialize(TestModels.INPUT);
             EasyTrain.fit(
                 trainer, 1, TestModels.samples(model, 100, ElasticSampler.inOrder(10)), null);
             assertThat(trainer.getStepCount()).isEqualTo(5);
             TestModels.assertIdentical(pair, trainer);
+          }
+        });
+  }
+
+  @Test
+  void aClosedSubgroupIsReportedAsClosed() {
+    LocalRanks.threads(
+        1,
+        root -> {
+          ProcessGroup subgroup = root.subgroup(List.of(0));
+          try (Model model = TestModels.mlp();
+              Trainer trainer = new ElasticTrainer(subgroup, model, TestModels.config("sgd", 0))) {
+            subgroup.close();
+            assertThatThrownBy(() -> trainer.initialize(TestModels.INPUT))
+                .isInstanceOf(IllegalStateException.class)
+                .hasMessageContaining("is closed");
           }
         });
   }
