@@ -3,6 +3,7 @@ package io.muster.launcher.doctor;
 import io.muster.GroupOptions;
 import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
+import io.muster.core.internal.Ranks;
 import io.muster.core.memory.NativeLibrary;
 import io.muster.gpu.CudaTensors;
 import io.muster.spawn.Jvm;
@@ -19,6 +20,7 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -29,14 +31,26 @@ import java.util.regex.Pattern;
 public record Doctor(Map<String, String> environment, int ranks) {
   private static final Pattern VERSION = Pattern.compile("version \"(?:1\\.)?(\\d+)");
 
+  /** Values that go with any valid value of the others. Nothing connects to this address. */
+  private static final Map<String, String> LAUNCHER_STAND_INS =
+      Map.of(
+          "RANK",
+          "0",
+          "WORLD_SIZE",
+          "" + Ranks.MAX_SIZE,
+          "MASTER_ADDR",
+          "localhost",
+          "MASTER_PORT",
+          "1");
+
   /** Runs every check. */
   public List<Finding> examine() throws IOException, InterruptedException {
-    String probeOutput =
+    String probe =
         outputOf(Jvm.command(List.of(), Jvm.classPath(), JvmProbe.class.getName(), List.of()));
     return List.of(
         java(),
-        flags(probeOutput),
-        kernels(probeOutput),
+        flags(probe),
+        kernels(probe),
         sharedMemory(),
         cores(),
         variables(),
@@ -63,39 +77,35 @@ public record Doctor(Map<String, String> environment, int ranks) {
     String fact = "Muster runs on " + Runtime.version() + " in " + home;
     Matcher onPath = VERSION.matcher(outputOf(List.of("java", "-version")));
     boolean found = onPath.find();
-    return found && Integer.parseInt(onPath.group(1)) >= 25
-        ? Finding.ok("Java", fact)
-        : Finding.warn(
-            "Java",
-            fact
-                + ", but `java` on the PATH is "
-                + (found ? "version " + onPath.group(1) : "missing"),
-            "to start ranks without `muster run`, put "
-                + Path.of(home, "bin")
-                + " first on the PATH");
+    if (found && Integer.parseInt(onPath.group(1)) >= 25) {
+      return Finding.ok("Java", fact);
+    }
+    String other = found ? "version " + onPath.group(1) : "missing";
+    return Finding.warn(
+        "Java",
+        fact + ", but `java` on the PATH is " + other,
+        "to start ranks without `muster run`, put %s/bin first on the PATH".formatted(home));
   }
 
-  private static Finding flags(String probeOutput) {
+  private static Finding flags(String probe) {
     String options = String.join(" ", Jvm.OPTIONS);
-    if (probeOutput.endsWith(JvmProbe.AERON_WORKS)) {
+    if (probe.endsWith(JvmProbe.AERON_WORKS)) {
       return Finding.ok("flags", JvmProbe.AERON_WORKS + " with " + options);
     }
     return Finding.warn(
         "flags",
-        "with " + options + ": " + probeOutput.lines().reduce("", (_, last) -> last),
+        "with " + options + ": " + probe.lines().reduce("", (_, last) -> last),
         "use a full JDK 25, and check JDK_JAVA_OPTIONS and JAVA_TOOL_OPTIONS");
   }
 
-  private static Finding kernels(String probeOutput) {
+  private static Finding kernels(String probe) {
     String fact =
-        lineAfter(JvmProbe.KERNELS, probeOutput)
+        lineAfter(JvmProbe.KERNELS, probe)
             .orElse("unknown, because a JVM with the launcher's flags did not start");
     return fact.startsWith(NativeLibrary.IN_USE)
         ? Finding.ok("kernels", fact)
         : Finding.warn(
-            "kernels",
-            fact,
-            lineAfter(JvmProbe.KERNELS_FIX, probeOutput).orElse("fix the flags first"));
+            "kernels", fact, lineAfter(JvmProbe.KERNELS_FIX, probe).orElse("fix the flags first"));
   }
 
   private static Optional<String> lineAfter(String prefix, String text) {
@@ -130,15 +140,19 @@ public record Doctor(Map<String, String> environment, int ranks) {
             "for speed, run at most one rank to a core");
   }
 
-  /** Reads the variables as a rank would, but for those that a launcher sets. */
-  private Finding variables() {
+  /**
+   * Reads the variables as a rank would. Those that a launcher sets get stand-ins if they are
+   * missing, so that any error is about a malformed value.
+   */
+  Finding variables() {
+    Map<String, String> complete = new HashMap<>(environment);
+    LAUNCHER_STAND_INS.forEach(
+        (name, standIn) ->
+            complete.merge(name, standIn, (own, _) -> own.isBlank() ? standIn : own));
     try {
-      GroupOptions.fromEnvironment(environment);
+      GroupOptions.fromEnvironment(complete);
     } catch (IllegalArgumentException e) {
-      String message = String.valueOf(e.getMessage());
-      if (!message.contains(" is not set.")) {
-        return Finding.fail("variables", message, "correct or unset it");
-      }
+      return Finding.fail("variables", String.valueOf(e.getMessage()), "correct or unset it");
     }
     List<String> names =
         environment.keySet().stream().filter(name -> name.startsWith("MUSTER_")).sorted().toList();
