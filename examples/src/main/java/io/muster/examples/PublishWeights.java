@@ -62,17 +62,9 @@ public final class PublishWeights {
       for (int version = 1; version <= VERSIONS; version++) {
         String key = "weights/v" + version;
         Tensor own = await(() -> store.getShardInto(key, shard, buffer));
-        System.out.println(
-            "version "
-                + version
-                + ": shard "
-                + shard
-                + " is "
-                + own
-                + ", from "
-                + own.getLong(0)
-                + " to "
-                + own.getLong(own.count() - 1));
+        System.out.printf(
+            "version %d: shard %d is %s, from %d to %d%n",
+            version, shard, own, own.getLong(0), own.getLong(own.count() - 1));
       }
     }
   }

@@ -89,18 +89,12 @@ final class JobOptions {
         environment.put("MUSTER_TRANSPORT", transport.name());
       }
       environment.put(Secret.VARIABLE, rendezvous.secret.reveal());
-      LaunchSpec launch =
-          new LaunchSpec(
-              Jvm.command(jvmOptions, classPath, main, args),
-              slots,
-              rendezvous.uri,
-              environment,
-              prefixed);
-      return new Supervisor(
-              job, launch, rendezvous.hosted, policy.maxRestarts, policy.failFast, this::log)
-          .run()
-          .map(this::statusOf)
-          .orElse(0);
+      List<String> command = Jvm.command(jvmOptions, classPath, main, args);
+      LaunchSpec launch = new LaunchSpec(command, slots, rendezvous.uri, environment, prefixed);
+      Supervisor supervisor =
+          new Supervisor(
+              job, launch, rendezvous.hosted, policy.maxRestarts, policy.failFast, this::log);
+      return supervisor.run().map(this::statusOf).orElse(0);
     }
   }
 

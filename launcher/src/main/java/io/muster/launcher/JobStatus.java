@@ -42,10 +42,8 @@ final class JobStatus {
             .max(Comparator.comparingInt(Membership::round))
             .orElseThrow();
     for (RankStatus status : all) {
-      if (status
-          .membership()
-          .address(status.rank())
-          .equals(membership.members().get(status.rank()))) {
+      PeerAddress sender = status.membership().address(status.rank());
+      if (sender.equals(membership.members().get(status.rank()))) {
         answers.put(status.rank(), status);
       }
     }
@@ -105,29 +103,19 @@ final class JobStatus {
 
   private void describe(int rank, PeerAddress address, List<String> lines) {
     RankStatus status = answers.get(rank);
-    String who =
-        "rank "
-            + rank
-            + " at "
-            + (address.ip().isAnyLocalAddress()
-                ? "the rendezvous's host"
-                : address.ip().getHostAddress());
+    String host =
+        address.ip().isAnyLocalAddress() ? "the rendezvous's host" : address.ip().getHostAddress();
+    String who = "rank " + rank + " at " + host;
     if (status == null) {
       lines.add(who + " does not answer");
       return;
     }
-    lines.add(
-        who
-            + (status.transports().isEmpty()
-                ? ""
-                : ", over " + String.join(" and ", status.transports())));
+    String transports = String.join(" and ", status.transports());
+    lines.add(transports.isEmpty() ? who : who + ", over " + transports);
     for (RankStatus.Wait wait : status.waits()) {
-      lines.add(
-          "  now:  %s, waiting %s for %s"
-              .formatted(
-                  wait.operation(),
-                  Durations.approximate(wait.waitedNs()),
-                  Ranks.name(wait.missing())));
+      String waited = Durations.approximate(wait.waitedNs());
+      String missing = Ranks.name(wait.missing());
+      lines.add("  now:  %s, waiting %s for %s".formatted(wait.operation(), waited, missing));
     }
     if (status.waits().isEmpty()) {
       lines.add("  now:  in no operation");
@@ -168,10 +156,8 @@ final class JobStatus {
   }
 
   private static Map<String, Object> toMap(RankStatus.Wait wait) {
+    long waitedMs = TimeUnit.NANOSECONDS.toMillis(wait.waitedNs());
     return new TreeMap<>(
-        Map.of(
-            "operation", wait.operation(),
-            "waitedMs", wait.waitedNs() / 1_000_000,
-            "missing", wait.missing()));
+        Map.of("operation", wait.operation(), "waitedMs", waitedMs, "missing", wait.missing()));
   }
 }

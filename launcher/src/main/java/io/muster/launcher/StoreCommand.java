@@ -89,11 +89,9 @@ final class StoreCommand {
       name = "status",
       description = "Print the number of nodes and keys, and the memory in use.")
   void status(@Mixin CommonOptions common) {
+    Duration timeout = Duration.ofSeconds(8);
     try (TensorStore store =
-        checked(
-            () ->
-                TensorStore.connect(
-                    common.options().memory(0).timeout(Duration.ofSeconds(8)).build()))) {
+        checked(() -> TensorStore.connect(common.options().memory(0).timeout(timeout).build()))) {
       System.out.println(store.stats());
     }
   }
@@ -102,11 +100,9 @@ final class StoreCommand {
     try {
       return start.get();
     } catch (IllegalArgumentException e) {
-      throw new ParameterException(
-          requireNonNull(spec.commandLine().getParseResult().subcommand())
-              .commandSpec()
-              .commandLine(),
-          String.valueOf(e.getMessage()));
+      CommandSpec subcommand =
+          requireNonNull(spec.commandLine().getParseResult().subcommand()).commandSpec();
+      throw new ParameterException(subcommand.commandLine(), String.valueOf(e.getMessage()));
     }
   }
 }

@@ -1,5 +1,6 @@
 package io.muster.launcher;
 
+import com.google.gson.JsonPrimitive;
 import com.google.gson.stream.JsonWriter;
 import io.muster.group.telemetry.TraceRecord;
 import java.io.BufferedReader;
@@ -32,11 +33,8 @@ final class TraceMerger implements AutoCloseable {
       json = new JsonWriter(Files.newBufferedWriter(target));
     } catch (IOException e) {
       throw new IOException(
-          "Cannot write the trace to "
-              + target
-              + " ("
-              + e
-              + "). Name a file in a writable folder that exists.",
+          "Cannot write the trace to %s (%s). Name a file in a writable folder that exists."
+              .formatted(target, e),
           e);
     }
     folder = Files.createTempDirectory("muster-trace");
@@ -108,19 +106,11 @@ final class TraceMerger implements AutoCloseable {
 
     private void write(TraceRecord record) throws IOException {
       if (tracks.isEmpty()) {
-        metadata("process_name", 0)
-            .name("name")
-            .value("rank " + record.rank())
-            .endObject()
-            .endObject();
-        metadata("process_sort_index", 0)
-            .name("sort_index")
-            .value(record.rank())
-            .endObject()
-            .endObject();
+        metadata("process_name", 0, "name", new JsonPrimitive("rank " + record.rank()));
+        metadata("process_sort_index", 0, "sort_index", new JsonPrimitive(record.rank()));
       }
       boolean instant = record.kind() == TraceRecord.Kind.VIEW;
-      event(record.name(), instant ? "i" : "X", trackFor(record));
+      begin(record.name(), instant ? "i" : "X", tid(trackFor(record)));
       json.name("cat").value(record.kind().name().toLowerCase(Locale.ROOT));
       json.name("ts").value(BigDecimal.valueOf(record.startNs() - originNs, 3));
       if (instant) {
@@ -158,7 +148,7 @@ final class TraceMerger implements AutoCloseable {
       }
       if (index == tracks.size()) {
         tracks.add(new Track(name));
-        metadata("thread_name", tid(index)).name("name").value(name).endObject().endObject();
+        metadata("thread_name", tid(index), "name", new JsonPrimitive(name));
       }
       tracks.get(index).endNs = record.endNs();
       return index;
@@ -169,13 +159,10 @@ final class TraceMerger implements AutoCloseable {
       return pid * 100_000L + track;
     }
 
-    private void event(String name, String phase, int track) throws IOException {
-      begin(name, phase, tid(track));
-    }
-
-    private JsonWriter metadata(String name, long tid) throws IOException {
+    private void metadata(String name, long tid, String key, JsonPrimitive value)
+        throws IOException {
       begin(name, "M", tid);
-      return json.name("args").beginObject();
+      json.name("args").beginObject().name(key).jsonValue(value.toString()).endObject().endObject();
     }
 
     private void begin(String name, String phase, long tid) throws IOException {

@@ -69,14 +69,10 @@ final class AotTrainingRun {
   }
 
   private static void startVictim(Map<String, String> variables) throws IOException {
+    String main = AotTrainingRun.class.getName();
     ProcessBuilder builder =
         new ProcessBuilder(
-            Jvm.join(
-                Jvm.OPTIONS,
-                List.of(),
-                Jvm.classPath(),
-                AotTrainingRun.class.getName(),
-                List.of(VICTIM)));
+            Jvm.join(Jvm.OPTIONS, List.of(), Jvm.classPath(), main, List.of(VICTIM)));
     builder.environment().putAll(variables);
     RankProcess victim = new RankProcess(2, VICTIM, builder.start(), true);
     var _ = victim.process().onExit().thenRun(victim::describeExit);

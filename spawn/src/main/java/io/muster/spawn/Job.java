@@ -46,20 +46,19 @@ public final class Job implements AutoCloseable {
     watchdog.watch(process.pid());
     RankProcess rank = new RankProcess(index, launch.name(index), process, launch.prefixed());
     started.add(rank);
-    Threads.daemon(
-            "exit-" + index,
-            () -> {
-              Threads.uninterruptibly(process::waitFor);
-              if (process.exitValue() != 0) {
-                LockSupport.parkNanos(RECOVERY_NS);
-              }
-              watchdog.forget(process.pid());
-              rank.awaitOutput();
-              started.remove(rank);
-              ended.add(rank);
-            })
-        .start();
+    Threads.daemon("exit-" + index, () -> reap(rank)).start();
     return rank;
+  }
+
+  private void reap(RankProcess rank) {
+    Process process = rank.process();
+    if (Threads.uninterruptibly(process::waitFor) != 0) {
+      LockSupport.parkNanos(RECOVERY_NS);
+    }
+    watchdog.forget(process.pid());
+    rank.awaitOutput();
+    started.remove(rank);
+    ended.add(rank);
   }
 
   /** Waits for a process to end, and for the last of its output. */

@@ -31,12 +31,8 @@ public final class Jvm {
     if (cache == null) {
       return join(OPTIONS, extraOptions, classPath, main, args);
     }
-    return join(
-        cache.options(),
-        extraOptions,
-        cache.classPath() + File.pathSeparator + classPath,
-        main,
-        args);
+    String cachedFirst = cache.classPath() + File.pathSeparator + classPath;
+    return join(cache.options(), extraOptions, cachedFirst, main, args);
   }
 
   /**

@@ -66,10 +66,8 @@ record StartupCache(Path file, String classPath) {
               .toList();
       long digest = (System.getProperty("java.home") + Runtime.version()).hashCode();
       for (Path jar : jars) {
-        digest =
-            Fingerprints.mix(
-                Fingerprints.mix(digest, jar.toString().hashCode()),
-                Files.getLastModifiedTime(jar).toMillis());
+        digest = Fingerprints.mix(digest, jar.toString().hashCode());
+        digest = Fingerprints.mix(digest, Files.getLastModifiedTime(jar).toMillis());
       }
       StartupCache cache =
           new StartupCache(
@@ -133,12 +131,10 @@ record StartupCache(Path file, String classPath) {
   private boolean train(Path output) throws IOException {
     List<String> options = new ArrayList<>(LATE_OPTIMIZATION);
     options.addAll(List.of("-XX:AOTCacheOutput=" + output, TRAINING_TIER));
+    String main = AotTrainingRun.class.getName();
     ProcessBuilder builder =
-        new ProcessBuilder(
-                Jvm.join(
-                    Jvm.OPTIONS, options, classPath, AotTrainingRun.class.getName(), List.of()))
-            .redirectErrorStream(true)
-            .redirectOutput(ProcessBuilder.Redirect.DISCARD);
+        new ProcessBuilder(Jvm.join(Jvm.OPTIONS, options, classPath, main, List.of()));
+    builder.redirectErrorStream(true).redirectOutput(ProcessBuilder.Redirect.DISCARD);
     builder
         .environment()
         .keySet()

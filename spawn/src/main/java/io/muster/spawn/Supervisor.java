@@ -44,13 +44,9 @@ public record Supervisor(
       }
       boolean othersMayRun = running > 0 || launch.slots().isPartial();
       if (restarts < maxRestarts && othersMayRun && (hosted == null || hosted.hasRunningGroup())) {
-        log.accept(
-            ended.describeExit()
-                + "; restarting it as a joiner ("
-                + ++restarts
-                + " of "
-                + maxRestarts
-                + ").");
+        restarts++;
+        String action = "; restarting it as a joiner (%d of %d).".formatted(restarts, maxRestarts);
+        log.accept(ended.describeExit() + action);
         job.start(launch, ended.rank(), true);
         running++;
       } else {

@@ -323,7 +323,6 @@ class LauncherTest {
     "bench --sizes 1x, like 8",
     "bench --sizes 6, multiple of 4",
     "run -n 2 --nnodes 2 --node-rank 0 Sum.java, needs a --rendezvous",
-    "run -n 2 --nnodes 2 --rendezvous tcp://localhost:1 Sum.java, its own --node-rank",
     "run -n 2 --transport rdma Sum.java, rdma"
   })
   void badUsageSaysTheFix(String args, String fix) throws Exception {

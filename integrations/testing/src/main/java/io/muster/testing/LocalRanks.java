@@ -57,12 +57,7 @@ public final class LocalRanks {
     try (LocalRendezvous rendezvous = new LocalRendezvous(Secret.from(all));
         Job job = new Job()) {
       LaunchSpec launch =
-          new LaunchSpec(
-              RankLaunches.command(mainClass, args),
-              LaunchSpec.Slots.all(checked(size)),
-              rendezvous.uri(),
-              environment,
-              true);
+          RankLaunches.spec(checked(size), rendezvous.uri(), environment, mainClass, args);
       RankProcess failed =
           new Supervisor(job, launch, rendezvous, 0, true, _ -> {}).run().orElse(null);
       if (failed != null) {

@@ -4,12 +4,14 @@ import io.muster.GroupOptions;
 import io.muster.core.MusterException;
 import io.muster.core.RankFailedException;
 import io.muster.spawn.Jvm;
+import io.muster.spawn.LaunchSpec;
 import io.muster.spawn.LocalRendezvous;
 import io.muster.spawn.RankProcess;
 import io.muster.transport.wire.Secret;
 import java.io.IOException;
 import java.net.URI;
 import java.util.List;
+import java.util.Map;
 import java.util.function.Consumer;
 
 /**
@@ -34,9 +36,12 @@ final class RankLaunches {
     return new LocalRendezvous(Secret.fromEnvironment().with(options.secret().orElse("")));
   }
 
-  static List<String> command(Class<?> mainClass, String[] args) {
-    return Jvm.command(
-        List.of("-ea"), ClassPaths.of(mainClass), mainClass.getName(), List.of(args));
+  /** Returns how to start all ranks of a group as JVMs with assertions on. */
+  static LaunchSpec spec(
+      int size, URI rendezvous, Map<String, String> environment, Class<?> main, String[] args) {
+    List<String> command =
+        Jvm.command(List.of("-ea"), ClassPaths.of(main), main.getName(), List.of(args));
+    return new LaunchSpec(command, LaunchSpec.Slots.all(size), rendezvous, environment, true);
   }
 
   static RankFailedException failureOf(RankProcess failed) {

@@ -112,12 +112,7 @@ public final class RunningRanks implements AutoCloseable {
   }
 
   private LaunchSpec launch(int size, Class<?> mainClass, String[] args) {
-    return new LaunchSpec(
-        RankLaunches.command(mainClass, args),
-        LaunchSpec.Slots.all(size),
-        rendezvous.uri(),
-        environment,
-        true);
+    return RankLaunches.spec(size, rendezvous.uri(), environment, mainClass, args);
   }
 
   private void start(LaunchSpec launch, int rank, boolean joining) {
