@@ -13,7 +13,7 @@ final class PlacementOptions {
       names = "--rendezvous",
       paramLabel = "URI",
       description =
-          "Where the ranks meet: tcp://host:port, file:///path or hazelcast://host:port/job. The default is a free loopback port.")
+          "Where the ranks meet: tcp://host:port, file:///path, hazelcast://host:port/job, or a scheme that a provider on the class path serves. The default is a free loopback port.")
   @Nullable URI rendezvous;
 
   @Option(

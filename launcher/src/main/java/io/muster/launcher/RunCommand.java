@@ -61,6 +61,9 @@ final class RunCommand implements Callable<Integer> {
       throw job.usage(
           "Name the main class, and give the jar or folder that holds it with --class-path.");
     }
+    if (job.placement.rendezvous != null) {
+      ProviderClassPath.install(classPath);
+    }
     return job.run(
         size, policy(), classPath + File.pathSeparator + Jvm.classPath(), main, args, true);
   }

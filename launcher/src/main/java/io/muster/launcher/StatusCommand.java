@@ -29,11 +29,20 @@ final class StatusCommand implements Callable<Integer> {
       description = "Where the job's ranks met. The default is MUSTER_RENDEZVOUS.")
   @Nullable URI rendezvous;
 
+  @Option(
+      names = {"-cp", "--class-path"},
+      paramLabel = "CP",
+      description = "Where the provider of the rendezvous's scheme is, if Muster does not ship it.")
+  @Nullable String classPath;
+
   @Option(names = "--json", description = "Print JSON, with each rank's last 32 operations.")
   boolean json;
 
   @Override
   public Integer call() throws IOException {
+    if (classPath != null) {
+      ProviderClassPath.install(classPath);
+    }
     URI uri = checkedRendezvous();
     JobStatus status = new JobStatus(StatusClient.ask(uri, SecretFiles.find(uri), TIMEOUT));
     System.out.println(json ? status.toJson() : status.toText());
