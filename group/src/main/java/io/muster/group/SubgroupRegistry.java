@@ -74,7 +74,7 @@ final class SubgroupRegistry {
                   FlightRecorder.abbreviate(name),
                   parent.identity().depth() + 1,
                   host.root().membership().round(),
-                  new Membership(0, 0, 0, ranks.size(), members)));
+                  Membership.initial(ranks.size(), members)));
     }
     return subgroup;
   }

@@ -6,7 +6,7 @@ import io.muster.core.Outcome;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
-class RehearsalTest {
+class RecoveryWarmUpTest {
   @Test
   void goesThroughAWholeRecovery() {
     assertThat(RecoveryWarmUp.run()).isEqualTo(new Outcome(1, List.of(0, 1)));

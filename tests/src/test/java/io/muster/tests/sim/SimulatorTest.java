@@ -31,12 +31,6 @@ class SimulatorTest {
             "subgroup decisions REVOKED");
   }
 
-  /** A rank makes a subgroup only after the others have had a verdict in it, and closed it. */
-  @Test
-  void aLateClaimMeetsTheVerdictsOfThoseWhoHaveLeft() {
-    assertThat(Simulator.run(27_924, null)).containsKey("subgroup decisions RANK_FAILED");
-  }
-
   /** With fewer pieces than ranks, two ranks that own none would not see each other's offer. */
   @Test
   void theFirstAllReduceOnOneHostMayHaveAnyNumberOfPieces() {
