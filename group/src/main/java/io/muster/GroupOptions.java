@@ -10,7 +10,7 @@ import io.muster.group.runtime.RankSession;
 import io.muster.transport.Addresses;
 import io.muster.transport.BindOptions;
 import io.muster.transport.PortRange;
-import io.muster.transport.link.LinkPolicy;
+import io.muster.transport.live.LinkPolicy;
 import io.muster.transport.wire.Secret;
 import java.net.InetAddress;
 import java.net.URI;
@@ -133,13 +133,7 @@ public final class GroupOptions {
   }
 
   RankSession.Settings settings() {
-    LinkPolicy links =
-        switch (transport) {
-          case AUTO -> LinkPolicy.PREFER_RINGS;
-          case IPC -> LinkPolicy.IPC;
-          case UDP -> LinkPolicy.UDP;
-          case TCP -> LinkPolicy.ONLY_TCP;
-        };
+    LinkPolicy links = LinkPolicy.valueOf(transport.name());
     NodeSettings node =
         new NodeSettings(
             rank,

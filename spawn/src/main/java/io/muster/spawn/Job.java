@@ -1,7 +1,7 @@
 package io.muster.spawn;
 
 import io.muster.core.internal.Threads;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.ShmDirectory;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -97,6 +97,6 @@ public final class Job implements AutoCloseable {
     started.forEach(RankProcess::awaitOutput);
     watchdog.close();
 
-    SharedMemory.sweep();
+    ShmDirectory.sweep();
   }
 }

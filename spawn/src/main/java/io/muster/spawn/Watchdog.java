@@ -1,7 +1,7 @@
 package io.muster.spawn;
 
 import io.muster.core.internal.Threads;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.Sockets;
 import java.io.IOException;
 import java.io.Writer;
@@ -38,7 +38,7 @@ final class Watchdog implements AutoCloseable {
 
   Watchdog() throws IOException {
     shell =
-        new ProcessBuilder("/bin/sh", "-c", SCRIPT, "muster-watchdog", SharedMemory.folderPrefix())
+        new ProcessBuilder("/bin/sh", "-c", SCRIPT, "muster-watchdog", ShmDirectory.folderPrefix())
             .redirectOutput(ProcessBuilder.Redirect.DISCARD)
             .redirectError(ProcessBuilder.Redirect.DISCARD)
             .start();

@@ -17,7 +17,7 @@ import io.muster.store.node.StoreNode;
 import io.muster.transport.Addresses;
 import io.muster.transport.BindOptions;
 import io.muster.transport.control.EventLoop;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.HostIdentity;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
 import java.net.InetAddress;
@@ -107,7 +107,7 @@ final class StoreSession {
       index = new Index(hazelcast, options.timeout());
       EventLoop loop = new EventLoop(options.secret());
       closers.push(loop::close);
-      long host = SharedMemory.hostId(SharedMemory.machineId(InetAddress.getLoopbackAddress()));
+      long host = HostIdentity.hostId(HostIdentity.machineId(InetAddress.getLoopbackAddress()));
       Duration timeout = options.timeout();
       boolean mayMap = options.directMapping();
       nodes =

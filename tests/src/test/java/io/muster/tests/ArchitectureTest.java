@@ -54,7 +54,7 @@ class ArchitectureTest {
   void librariesStayWhereTheyAreNeeded() {
     noClasses()
         .that()
-        .haveNameNotMatching(".*[.](Aeron|Ipc|Udp)[^.]+")
+        .resideOutsideOfPackage("io.muster.transport.link.aeron")
         .should()
         .dependOnClassesThat()
         .resideInAPackage("io.aeron..")

@@ -2,7 +2,7 @@ package io.muster.tests;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.ShmDirectory;
 import java.io.IOException;
 import java.net.BindException;
 import java.net.InetAddress;
@@ -67,7 +67,7 @@ public final class Fixtures {
   /** Returns the shared-memory folders of a process. */
   public static List<Path> sharedMemoryOf(long pid) throws IOException {
     try (Stream<Path> all = Files.list(Path.of("/dev/shm"))) {
-      return all.filter(path -> path.toString().startsWith(SharedMemory.folderPrefix() + pid + "-"))
+      return all.filter(path -> path.toString().startsWith(ShmDirectory.folderPrefix() + pid + "-"))
           .toList();
     }
   }

@@ -9,7 +9,7 @@ import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.workspace.UndoCopy;
 import io.muster.testing.LocalRanks;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.ShmDirectory;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -35,7 +35,7 @@ class SharedStagingTest {
   private static long sharedBuffersFor(long bytes) throws IOException {
     try (Stream<String> maps = Files.lines(Path.of("/proc/self/maps"))) {
       return maps.filter(
-              line -> line.contains(SharedMemory.folderPrefix()) && line.endsWith("(deleted)"))
+              line -> line.contains(ShmDirectory.folderPrefix()) && line.endsWith("(deleted)"))
           .map(line -> line.split("[- ]"))
           .filter(
               range ->
@@ -107,7 +107,7 @@ class SharedStagingTest {
   @Test
   void aHugeSharedBufferIsGivenBackOnceItsCallsStop() {
     long bytes = UndoCopy.MAX_RETAINED_BYTES + (1 << 16);
-    assumeTrue(SharedMemory.freeBytes() > 8 * bytes, "/dev/shm is too small");
+    assumeTrue(ShmDirectory.freeBytes() > 8 * bytes, "/dev/shm is too small");
     LocalRanks.threads(
         2,
         group -> {

@@ -3,18 +3,22 @@ package io.muster.transport;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.net.InetAddress;
+import java.util.Collections;
+import java.util.Map;
+import java.util.TreeMap;
 
 /**
  * How to reach one process's end of a group.
  *
- * @param incarnation random for each connect, so that no other process or job can be mistaken for
- *     it
- * @param ip see {@link ListenAddress}
+ * @param incarnation the random id of one connect, so that no other process or job can be mistaken
+ *     for this one
+ * @param ip what the process advertises; see {@link ListenAddress}
+ * @param port where it accepts control connections, and sockets for links
  * @param machine equal for processes that share processors
  * @param host equal for those of them that can map each other's files, unlike two containers
- * @param medium what its links are to be made of, where the peer can do the same
- * @param folder in the host's shared memory, the name of its Aeron folder and the start of its
- *     rings' names
+ * @param process its pid namespace and pid
+ * @param transports by name, each transport that it can use, with an address that only that
+ *     transport understands
  */
 public record PeerAddress(
     long incarnation,
@@ -22,35 +26,35 @@ public record PeerAddress(
     int port,
     long machine,
     long host,
-    Medium medium,
-    String folder) {
-  /** What links are made of. */
-  public enum Medium {
-    IPC,
-    UDP,
-    TCP,
-    RING;
+    long process,
+    Map<String, String> transports) {
+  private static final int MAX_TRANSPORTS = 8;
+  private static final int MAX_TEXT_BYTES = 80;
 
-    public boolean isSharedMemory() {
-      return this == IPC || this == RING;
+  /** Sorts the transports, so that equal addresses have equal bytes. */
+  public PeerAddress {
+    transports = Collections.unmodifiableMap(new TreeMap<>(transports));
+  }
+
+  /** Returns the address of a process that exists only in memory. */
+  public static PeerAddress inMemory(long incarnation, long host) {
+    return new PeerAddress(
+        incarnation, InetAddress.getLoopbackAddress(), 1, host, host, 0, Map.of());
+  }
+
+  /** Returns the process's address for a transport, which is empty if it has none. */
+  public String addressFor(String transport) {
+    return transports.getOrDefault(transport, "");
+  }
+
+  public void encode(Encoder out) {
+    out.putLong(incarnation).putBytes(ip.getAddress()).putInt(port);
+    out.putLong(machine).putLong(host).putLong(process).putInt(transports.size());
+    for (String name : transports.keySet()) {
+      out.putString(name).putString(addressFor(name));
     }
   }
 
-  private static final int MAX_FOLDER_BYTES = 80;
-
-  /** Returns the contact of a process that exists only in memory. */
-  public static PeerAddress inMemory(long incarnation, long host) {
-    return new PeerAddress(
-        incarnation, InetAddress.getLoopbackAddress(), 1, host, host, Medium.TCP, "");
-  }
-
-  /** Writes the contact. */
-  public void encode(Encoder out) {
-    out.putLong(incarnation).putBytes(ip.getAddress()).putInt(port);
-    out.putLong(machine).putLong(host).putEnum(medium).putString(folder);
-  }
-
-  /** Reads a contact. */
   public static PeerAddress decode(Decoder in) {
     return new PeerAddress(
         in.getLong(),
@@ -58,7 +62,15 @@ public record PeerAddress(
         in.getInt(1, 65535),
         in.getLong(),
         in.getLong(),
-        in.getEnum(Medium.class),
-        in.getString(MAX_FOLDER_BYTES));
+        in.getLong(),
+        decodeTransports(in));
+  }
+
+  private static Map<String, String> decodeTransports(Decoder in) {
+    Map<String, String> transports = new TreeMap<>();
+    for (int left = in.getInt(0, MAX_TRANSPORTS); left > 0; left--) {
+      transports.put(in.getString(MAX_TEXT_BYTES), in.getString(MAX_TEXT_BYTES));
+    }
+    return transports;
   }
 }

@@ -9,6 +9,7 @@ import io.muster.transport.wire.Wire;
 import io.muster.transport.wire.WireException;
 import java.net.InetAddress;
 import java.util.Arrays;
+import java.util.Map;
 import org.junit.jupiter.api.Test;
 
 class WireTest {
@@ -33,7 +34,7 @@ class WireTest {
   void anAddressSurvivesTheWireAndNoPartOfOneDoes() {
     PeerAddress address =
         new PeerAddress(
-            -5, InetAddress.ofLiteral("::1"), 65535, 7, 9, PeerAddress.Medium.UDP, "folder");
+            -5, InetAddress.ofLiteral("::1"), 65535, 7, 9, 11, Map.of("ipc", "folder", "udp", ""));
     Encoder out = new Encoder();
     address.encode(out);
     byte[] bytes = out.toByteArray();

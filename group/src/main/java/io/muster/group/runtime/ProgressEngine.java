@@ -8,7 +8,7 @@ import io.muster.core.internal.Ranks;
 import io.muster.core.internal.Threads;
 import io.muster.group.GroupOperations;
 import io.muster.group.Node;
-import io.muster.transport.live.LiveNetwork;
+import io.muster.transport.Poller;
 import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.util.ArrayList;
@@ -46,7 +46,7 @@ public final class ProgressEngine {
   private static final int CYCLES_PER_TICK = 64;
 
   private final Node node;
-  private final LiveNetwork network;
+  private final Poller network;
   private final WaitStrategy waitStrategy;
   private final FutureCompleter futures = new FutureCompleter();
   private final ReentrantLock lock = new ReentrantLock(true);
@@ -77,7 +77,7 @@ public final class ProgressEngine {
   private volatile boolean stopped;
 
   /** Starts the background thread. */
-  public ProgressEngine(Node node, LiveNetwork network) {
+  public ProgressEngine(Node node, Poller network) {
     this.node = node;
     this.network = network;
     waitStrategy = new WaitStrategy(node, network, lock, this::signalFinishedWaiters);

@@ -13,14 +13,14 @@ import io.muster.transport.BindOptions;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.control.EventLoop;
-import io.muster.transport.link.LinkPolicy;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.live.LinkPolicy;
 import io.muster.transport.live.LiveNetwork;
 import io.muster.transport.wire.Secret;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.URI;
 import java.util.List;
+import java.util.Locale;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -70,9 +70,9 @@ public final class RankSession implements AutoCloseable {
 
   /** Blocks until this process is in a group or, for a joiner, has found one. */
   public static RankSession open(Settings settings) {
-    String obstacle = SharedMemory.whyAeronIsUnavailable();
-    if (settings.links.needsAeron() && obstacle != null) {
-      String name = settings.links == LinkPolicy.UDP ? "udp" : "ipc";
+    String obstacle = settings.links.whyUnavailable();
+    if (obstacle != null) {
+      String name = settings.links.name().toLowerCase(Locale.ROOT);
       throw new MusterException("The transport is " + name + ", but " + obstacle + ".");
     }
     InetAddress bindAddress = settings.binding.address();
@@ -189,7 +189,7 @@ public final class RankSession implements AutoCloseable {
                 telemetry.onEntry(rank);
                 rendezvous.becomeMember(rank, node.group().view().size());
               });
-          listening.complete(new Parts(network, node, new ProgressEngine(node, network)));
+          listening.complete(new Parts(network, node, new ProgressEngine(node, network.poller())));
         } catch (IOException e) {
           throw Rendezvous.cannotListen(listenAddress.ip(), e);
         }

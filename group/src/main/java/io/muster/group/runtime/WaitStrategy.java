@@ -1,7 +1,7 @@
 package io.muster.group.runtime;
 
 import io.muster.group.Node;
-import io.muster.transport.live.LiveNetwork;
+import io.muster.transport.Poller;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Condition;
 import java.util.concurrent.locks.ReentrantLock;
@@ -44,7 +44,7 @@ final class WaitStrategy {
   private static final long DEVICE_POLL_NS = TimeUnit.MILLISECONDS.toNanos(1);
 
   private final Node node;
-  private final LiveNetwork network;
+  private final Poller network;
   private final ReentrantLock lock;
 
   /** Is run if the last check before sleeping finds work. */
@@ -55,7 +55,7 @@ final class WaitStrategy {
   private long yieldingSinceNs;
   private volatile boolean sleeping;
 
-  WaitStrategy(Node node, LiveNetwork network, ReentrantLock lock, Runnable afterWork) {
+  WaitStrategy(Node node, Poller network, ReentrantLock lock, Runnable afterWork) {
     this.afterWork = afterWork;
     this.node = node;
     this.network = network;

@@ -15,7 +15,7 @@ import io.muster.transport.Network;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.PortRange;
 import io.muster.transport.control.EventLoop;
-import io.muster.transport.link.LinkPolicy;
+import io.muster.transport.live.LinkPolicy;
 import io.muster.transport.live.LiveNetwork;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
@@ -70,7 +70,7 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
     } finally {
       LiveNetwork network = client.network;
       if (network != null) {
-        network.close();
+        network.poller().close();
       }
       client.loop.close();
     }
@@ -118,12 +118,12 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
     LiveNetwork open = network;
     if (open == null) {
       try {
-        open = new LiveNetwork(loop, listenAddress, PortRange.ANY, LinkPolicy.ONLY_TCP);
+        open = new LiveNetwork(loop, listenAddress, PortRange.ANY, LinkPolicy.TCP);
       } catch (IOException e) {
         throw new UncheckedIOException(e);
       }
       open.watch(this);
-      open.onEvent(events::release);
+      open.poller().onEvent(events::release);
       network = open;
     }
     return open.self();

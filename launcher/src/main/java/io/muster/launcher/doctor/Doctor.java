@@ -8,8 +8,8 @@ import io.muster.core.memory.NativeLibrary;
 import io.muster.gpu.CudaTensors;
 import io.muster.spawn.Jvm;
 import io.muster.transport.Addresses;
-import io.muster.transport.link.SharedMemory;
-import io.muster.transport.link.ShmBudget;
+import io.muster.transport.host.ShmDirectory;
+import io.muster.transport.link.shm.ShmProvider;
 import io.muster.transport.wire.Secret;
 import java.io.IOException;
 import java.net.InetAddress;
@@ -116,8 +116,8 @@ public record Doctor(Map<String, String> environment, int ranks) {
   }
 
   private Finding sharedMemory() {
-    long free = SharedMemory.freeBytes();
-    long needed = ShmBudget.bytesFor(ranks);
+    long free = ShmDirectory.freeBytes();
+    long needed = ShmProvider.bytesFor(ranks);
     String fact =
         "/dev/shm has %d MiB free, and %d ranks need %d MiB"
             .formatted(free >> 20, ranks, Math.ceilDiv(needed, 1 << 20));

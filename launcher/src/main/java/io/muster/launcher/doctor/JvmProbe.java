@@ -1,7 +1,7 @@
 package io.muster.launcher.doctor;
 
 import io.muster.core.memory.NativeLibrary;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.live.LinkPolicy;
 import java.util.Objects;
 
 /**
@@ -18,7 +18,6 @@ public final class JvmProbe {
   public static void main(String[] args) {
     System.out.println(KERNELS + NativeLibrary.describe());
     System.out.println(KERNELS_FIX + NativeLibrary.fix());
-    System.out.println(
-        Objects.requireNonNullElse(SharedMemory.whyAeronIsUnavailable(), AERON_WORKS));
+    System.out.println(Objects.requireNonNullElse(LinkPolicy.IPC.whyUnavailable(), AERON_WORKS));
   }
 }

@@ -3,7 +3,7 @@ package io.muster.store.data;
 import io.muster.store.index.NodeInfo;
 import io.muster.store.index.ReplicaRef;
 import io.muster.transport.control.EventLoop;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.io.IOException;
@@ -54,7 +54,7 @@ public final class NodeLink implements AutoCloseable {
   private static @Nullable PoolMapping map(NodeInfo info) {
     try {
       return new PoolMapping(
-          SharedMemory.folder(info.folder()).resolve(PoolMapping.FILE), info.capacity());
+          ShmDirectory.folder(info.folder()).resolve(PoolMapping.FILE), info.capacity());
     } catch (IOException e) {
       // Either the node has just gone, or it can still be reached over TCP.
       return null;

@@ -6,7 +6,7 @@ import io.muster.store.data.NodeLink;
 import io.muster.store.index.HazelcastSession;
 import io.muster.store.index.Index;
 import io.muster.store.index.NodeInfo;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.ShmDirectory;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
 import java.net.ConnectException;
@@ -62,7 +62,7 @@ final class NodeMonitor implements Runnable {
         String message = "The store goes on without %s, which %s.".formatted(info, lossCause);
         System.getLogger("io.muster").log(Level.WARNING, message);
         index.unregister(info);
-        SharedMemory.sweep();
+        ShmDirectory.sweep();
       }
     }
   }

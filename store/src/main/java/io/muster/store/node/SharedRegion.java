@@ -2,7 +2,7 @@ package io.muster.store.node;
 
 import io.muster.core.pool.Region;
 import io.muster.store.data.PoolMapping;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.Sockets;
 import java.io.IOException;
 import java.io.RandomAccessFile;
@@ -18,7 +18,7 @@ final class SharedRegion implements Region {
   private final PoolMapping mapping;
 
   SharedRegion(String folderName, long size) throws IOException {
-    folder = SharedMemory.createFolder(folderName);
+    folder = ShmDirectory.createFolder(folderName);
     // This covers a program that does not close its store. After a kill, the next node that starts
     // or sees the death removes the folder.
     folder.toFile().deleteOnExit();
@@ -28,7 +28,7 @@ final class SharedRegion implements Region {
       file.setLength(size);
       mapping = new PoolMapping(folder.resolve(PoolMapping.FILE), size);
     } catch (IOException e) {
-      SharedMemory.delete(folder);
+      ShmDirectory.delete(folder);
       throw e;
     }
   }
@@ -59,6 +59,6 @@ final class SharedRegion implements Region {
   public void close() {
     mapping.close();
     Sockets.close(file);
-    SharedMemory.delete(folder);
+    ShmDirectory.delete(folder);
   }
 }

@@ -13,7 +13,7 @@ import io.muster.store.index.NodeInfo;
 import io.muster.store.index.ReplicaRef;
 import io.muster.transport.BindOptions;
 import io.muster.transport.control.EventLoop;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.ShmDirectory;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
 import java.net.InetAddress;
@@ -62,7 +62,7 @@ public final class StoreNode implements AutoCloseable {
     this.index = index;
     this.host = host;
     capacity = bytes & -ReplicaRef.HEADER_BYTES;
-    String name = SharedMemory.folderName(new SecureRandom().nextLong());
+    String name = ShmDirectory.folderName(new SecureRandom().nextLong());
     region = newRegion(name, capacity);
     folder = region instanceof SharedRegion ? name : "";
     blocks = new BlockTable(region);
@@ -92,10 +92,10 @@ public final class StoreNode implements AutoCloseable {
   }
 
   private static Region newRegion(String folder, long bytes) {
-    SharedMemory.sweep();
-    String problem = "it has " + Sizes.format(SharedMemory.freeBytes()) + " free";
+    ShmDirectory.sweep();
+    String problem = "it has " + Sizes.format(ShmDirectory.freeBytes()) + " free";
     try {
-      if (SharedMemory.freeBytes() >= bytes) {
+      if (ShmDirectory.freeBytes() >= bytes) {
         return new SharedRegion(folder, bytes);
       }
     } catch (IOException e) {

@@ -1,6 +1,6 @@
 package io.muster.tests.soak;
 
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.ShmDirectory;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -307,7 +307,7 @@ public final class Chaos {
                               process ->
                                   path.toString()
                                       .startsWith(
-                                          SharedMemory.folderPrefix() + process.pid() + "-")))
+                                          ShmDirectory.folderPrefix() + process.pid() + "-")))
               .toList();
       require(left.isEmpty(), "shared memory is left: " + left);
     }

@@ -5,7 +5,7 @@ import io.muster.store.RegisteredBuffer;
 import io.muster.store.TensorStore;
 import io.muster.store.index.HazelcastSession;
 import io.muster.store.index.Index;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.ShmDirectory;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
@@ -60,8 +60,8 @@ public final class StoreBench {
       System.out.println("| microseconds | 1 KiB | 1 MiB | 64 MiB |\n|---|---|---|---|");
       table.forEach((name, row) -> System.out.println("| " + name + " |" + row));
     } finally {
-      SharedMemory.delete(folder);
-      SharedMemory.sweep();
+      ShmDirectory.delete(folder);
+      ShmDirectory.sweep();
     }
   }
 

@@ -3,55 +3,67 @@ package io.muster.transport.link;
 import io.muster.transport.PeerAddress;
 import java.io.IOException;
 import java.nio.channels.SocketChannel;
-import org.jspecify.annotations.Nullable;
 
 /**
- * One end's attempt at a {@link SameHostLink}. Both ends run the same two exchanges at once: "here
- * is what I write to, if I have it", then "I could attach to yours". It takes four times yes.
+ * One end's attempt at a {@link SameHostLink}. Both ends run the same two steps at once. Each
+ * offers the memory that it will write to, and then says whether it could attach to the other's.
+ * The link exists only if both did both, and either way both ends know.
  */
-abstract class SameHostHandshake implements AutoCloseable {
-  /** Two numbers that the peer needs in order to attach. The first is not zero. */
-  record Offer(int first, int second) {
+public abstract class SameHostHandshake {
+  /** Two numbers that the peer needs in order to attach. The first is zero only in {@code NONE}. */
+  public record Offer(int first, int second) {
     static final Offer NONE = new Offer(0, 0);
   }
 
-  final SocketChannel socket;
-  final PeerAddress peer;
-  final SetupExchange exchange;
+  protected final SocketChannel socket;
+  protected final PeerAddress peer;
+  protected final SetupExchange exchange;
   private String whyUnavailable = "a peer could not use shared memory; its log says why";
 
-  SameHostHandshake(SocketChannel socket, PeerAddress peer) {
+  /** Creates a handshake, in which {@code whileWaiting} does what the peer needs of this end. */
+  protected SameHostHandshake(SocketChannel socket, PeerAddress peer, Runnable whileWaiting) {
     this.socket = socket;
     this.peer = peer;
-    exchange = new SetupExchange(socket, 3, this::servePeer);
+    exchange = new SetupExchange(socket, 3, whileWaiting);
   }
 
-  /** Makes what this end writes to, or throws the obstacle. */
-  abstract Offer offer() throws IOException;
+  /** Makes the memory that this end writes to, or throws the reason why it cannot. */
+  protected abstract Offer offer() throws IOException;
 
-  /** Attaches to what the peer writes to, or throws the obstacle. */
-  abstract void attach(Offer theirs) throws IOException;
+  /** Attaches to the memory that the peer writes to, or throws the reason why it cannot. */
+  protected abstract void attach(Offer theirs) throws IOException;
 
-  /** Hands both over to a link. */
-  abstract SameHostLink link();
+  /** Returns a link that owns the memory of both directions. */
+  protected abstract SameHostLink link();
 
-  /** Is run while this end waits. */
-  void servePeer() {}
+  /** Frees whatever did not become part of a link. */
+  protected abstract void cleanUp();
 
-  /** Returns the link, or null if either end met an {@link #whyUnavailable}. */
-  final @Nullable SameHostLink run() throws IOException {
-    Offer own = Offer.NONE;
+  /** Runs the handshake, once. */
+  public final SameHostLink run() throws IOException, LinkProvider.Unavailable {
     try {
-      own = offer();
+      Offer own = tryToOffer();
+      exchange.send(own.first);
+      exchange.send(own.second);
+      Offer theirs = new Offer(exchange.receive(), exchange.receive());
+      boolean attached = own.first != 0 && theirs.first != 0 && tryToAttach(theirs);
+      exchange.send(attached ? 1 : 0);
+      if (exchange.receive() == 0 || !attached) {
+        throw new LinkProvider.Unavailable(whyUnavailable);
+      }
+      return link();
+    } finally {
+      cleanUp();
+    }
+  }
+
+  private Offer tryToOffer() {
+    try {
+      return offer();
     } catch (IOException e) {
       whyUnavailable = String.valueOf(e.getMessage());
+      return Offer.NONE;
     }
-    exchange.send(own.first);
-    exchange.send(own.second);
-    Offer theirs = new Offer(exchange.receive(), exchange.receive());
-    boolean attached = own.first != 0 && theirs.first != 0 && tryToAttach(theirs);
-    exchange.send(attached ? 1 : 0);
-    return exchange.receive() != 0 && attached ? link() : null;
   }
 
   private boolean tryToAttach(Offer theirs) {
@@ -63,12 +75,4 @@ abstract class SameHostHandshake implements AutoCloseable {
       return false;
     }
   }
-
-  final String whyUnavailable() {
-    return whyUnavailable;
-  }
-
-  /** Frees whatever did not become part of a link. */
-  @Override
-  public abstract void close();
 }

@@ -2,6 +2,7 @@ package io.muster.transport.link;
 
 import io.muster.core.memory.Span;
 import io.muster.transport.PeerAddress;
+import io.muster.transport.host.HostIdentity;
 import java.io.IOException;
 import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
@@ -15,7 +16,7 @@ import java.nio.channels.SocketChannel;
  * doorbell. A rank says in shared memory that it sleeps, then looks for frames once more; a peer
  * writes frames, then looks whether the rank sleeps. With a fence on each side, one sees the other.
  */
-abstract class SameHostLink implements SocketLink {
+public abstract class SameHostLink implements SocketLink {
   /**
    * A peer that sleeps for lack of room has far more than this unread, so less is not worth a
    * fence.
@@ -29,19 +30,19 @@ abstract class SameHostLink implements SocketLink {
   private long lastRungSleep;
   private boolean doorbellEnded;
 
-  SameHostLink(SocketChannel doorbell, PeerAddress peer) {
+  protected SameHostLink(SocketChannel doorbell, PeerAddress peer) {
     this.doorbell = doorbell;
-    crossMemory = new CrossMemoryAttach(SharedMemory.pidOf(peer));
+    crossMemory = new CrossMemoryAttach(HostIdentity.pidOf(peer));
   }
 
   /** Returns zero if the peer is awake, else the number of its sleep. */
-  abstract long peerSleep();
+  protected abstract long peerSleep();
 
-  final void onCommitted() {
+  protected final void onCommitted() {
     unsignalledBytes = WAKE_THRESHOLD_BYTES;
   }
 
-  final void onReleased(int bytes) {
+  protected final void onReleased(int bytes) {
     unsignalledBytes += bytes;
   }
 

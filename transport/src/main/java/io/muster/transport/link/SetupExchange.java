@@ -7,7 +7,7 @@ import java.nio.channels.SocketChannel;
 import java.util.concurrent.locks.LockSupport;
 
 /** The few numbers that two ends exchange on a socket while they set up a link. */
-final class SetupExchange {
+public final class SetupExchange {
   private final SocketChannel socket;
   private final Runnable whileWaiting;
   private final ByteBuffer inbox;
@@ -19,13 +19,13 @@ final class SetupExchange {
    * @param count how many numbers the peer sends. What follows them stays in the socket.
    * @param whileWaiting is run while waiting
    */
-  SetupExchange(SocketChannel socket, int count, Runnable whileWaiting) {
+  public SetupExchange(SocketChannel socket, int count, Runnable whileWaiting) {
     this.socket = socket;
     this.whileWaiting = whileWaiting;
     inbox = ByteBuffer.allocate(count * Integer.BYTES);
   }
 
-  void send(int value) throws IOException {
+  public void send(int value) throws IOException {
     ByteBuffer bytes = ByteBuffer.allocate(Integer.BYTES).putInt(0, value);
     while (bytes.hasRemaining()) {
       socket.write(bytes);
@@ -33,7 +33,7 @@ final class SetupExchange {
   }
 
   /** Returns the peer's next number. */
-  int receive() throws IOException {
+  public int receive() throws IOException {
     while (inbox.position() < taken + Integer.BYTES) {
       idle();
     }
@@ -42,7 +42,7 @@ final class SetupExchange {
   }
 
   /** Waits a moment, and throws if either end has given up. */
-  void idle() throws IOException {
+  public void idle() throws IOException {
     whileWaiting.run();
     if (socket.read(inbox) < 0) {
       throw new EOFException("the peer hung up");

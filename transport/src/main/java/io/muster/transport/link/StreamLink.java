@@ -6,7 +6,7 @@ import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 
 /** Frames end to end on a stream of bytes, through a buffer each way. */
-abstract class StreamLink implements SocketLink {
+public abstract class StreamLink implements SocketLink {
   private static final int BUFFER_BYTES = 256 * 1024;
   private static final int MAX_FOOTPRINT = Frame.footprint(Frame.MAX_PAYLOAD_BYTES);
 
@@ -24,10 +24,10 @@ abstract class StreamLink implements SocketLink {
   private int peekedBytes;
 
   /** Takes as many of the bytes as the stream has room for. There may be none to take. */
-  abstract void write(ByteBuffer bytes);
+  protected abstract void write(ByteBuffer bytes);
 
   /** Adds as many bytes as have come and fit. */
-  abstract void read(ByteBuffer room);
+  protected abstract void read(ByteBuffer room);
 
   @Override
   public final boolean claim(int payloadBytes, Frame frame) {
@@ -54,7 +54,7 @@ abstract class StreamLink implements SocketLink {
     return true;
   }
 
-  final boolean hasUnwritten() {
+  protected final boolean hasUnwritten() {
     return out.hasRemaining();
   }
 

@@ -1,7 +1,9 @@
 /**
- * Internal. Data links between processes: mapped rings, Aeron IPC, Aeron UDP and TCP, and the
- * handshake that picks one. Only classes named {@code Aeron..}, {@code Ipc..} or {@code Udp..} may
- * touch Aeron, because it cannot load without a JVM flag.
+ * Internal. What the transports have in common.
+ *
+ * <p>A transport is a subpackage with a {@link io.muster.transport.link.LinkProvider}. To add one,
+ * write that package, list the provider in {@code LinkPolicy}, and give the public {@code
+ * Transport} a constant of the policy's name.
  */
 @NullMarked
 package io.muster.transport.link;

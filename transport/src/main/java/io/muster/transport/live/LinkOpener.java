@@ -3,7 +3,8 @@ package io.muster.transport.live;
 import io.muster.core.internal.Threads;
 import io.muster.transport.control.ControlPlane;
 import io.muster.transport.control.DataConnector;
-import io.muster.transport.link.LinkFactory;
+import io.muster.transport.link.LinkContext;
+import io.muster.transport.link.ShmBudget;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.SessionKeys;
 import java.io.EOFException;
@@ -15,25 +16,31 @@ import java.util.Map;
 import java.util.function.Consumer;
 
 /**
- * Turns proven sockets into data links, in the background. Of two processes the one with the lower
- * incarnation dials. Each handshake has a thread, which ends with it.
+ * Turns authenticated sockets into data links, in the background. Of two processes the one with the
+ * lower incarnation dials. Each handshake has a thread, which ends with it.
  */
 final class LinkOpener implements AutoCloseable {
   private final ControlPlane control;
   private final LinkFactory factory;
+  private final LinkContext local;
   private final Consumer<Route> onEnded;
   private final Map<SocketChannel, Thread> handshakes = new HashMap<>();
   private boolean closed;
 
-  /** Creates an opener that tells {@code onEnded}, on any thread, when a route has news. */
-  LinkOpener(ControlPlane control, LinkFactory factory, Consumer<Route> onEnded) {
+  /**
+   * Creates an opener that tells {@code onEnded}, on any thread, when a route's handshake has
+   * ended.
+   */
+  LinkOpener(
+      ControlPlane control, LinkFactory factory, LinkContext local, Consumer<Route> onEnded) {
     this.control = control;
     this.factory = factory;
+    this.local = local;
     this.onEnded = onEnded;
   }
 
   void dial(Route route) {
-    if (!route.begin()) {
+    if (!route.advanceTo(Route.State.OPENING)) {
       return;
     }
     control.dialForData(
@@ -46,14 +53,14 @@ final class LinkOpener implements AutoCloseable {
 
           @Override
           public void onFailed(String reason) {
-            route.failed(reason);
+            route.onFailed(reason);
             onEnded.accept(route);
           }
         });
   }
 
   void answer(Route route, SocketChannel socket, SessionKeys session) {
-    if (route.begin()) {
+    if (route.advanceTo(Route.State.OPENING)) {
       spawn(route, socket, session, false);
     } else {
       Sockets.close(socket);
@@ -62,7 +69,7 @@ final class LinkOpener implements AutoCloseable {
 
   private synchronized void spawn(
       Route route, SocketChannel socket, SessionKeys session, boolean dialled) {
-    if (closed || !route.hold(socket)) {
+    if (closed || !route.onSocket(socket)) {
       Sockets.close(socket);
       return;
     }
@@ -74,17 +81,18 @@ final class LinkOpener implements AutoCloseable {
 
   private void open(Route route, SocketChannel socket, SessionKeys session, boolean dialled) {
     try {
-      // The dialler says no more until the other's event loop has let go of the socket.
+      // The dialler waits for one byte, which says that the peer's event loop reads the socket no
+      // more.
       socket.configureBlocking(true);
       ByteBuffer go = ByteBuffer.allocate(1);
       if ((dialled ? socket.read(go) : socket.write(go)) < 0) {
         throw new EOFException("the peer hung up");
       }
       socket.configureBlocking(false);
-      route.opened(factory.open(socket, session, route.peer));
+      route.onOpened(factory.open(local, route.peer, socket, session));
     } catch (IOException | RuntimeException e) {
       Sockets.close(socket);
-      route.failed(e.getMessage() != null ? e.getMessage() : e.toString());
+      route.onFailed(e.getMessage() != null ? e.getMessage() : e.toString());
     }
     onEnded.accept(route);
   }
@@ -95,7 +103,7 @@ final class LinkOpener implements AutoCloseable {
     synchronized (this) {
       closed = true;
     }
-    factory.cancel();
+    local.budget().complete(new ShmBudget(0, 1)); // Ends the handshakes that wait for a budget.
     handshakes.keySet().forEach(Sockets::close);
     handshakes.values().forEach(Threads::join);
   }

@@ -10,67 +10,41 @@ import io.muster.transport.Poller;
 import io.muster.transport.PortRange;
 import io.muster.transport.control.ControlPlane;
 import io.muster.transport.control.EventLoop;
-import io.muster.transport.link.LinkFactory;
-import io.muster.transport.link.LinkPolicy;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.HostIdentity;
+import io.muster.transport.host.ShmDirectory;
+import io.muster.transport.link.LinkContext;
 import io.muster.transport.link.ShmBudget;
-import io.muster.transport.link.SocketLink;
-import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.SessionKeys;
 import java.io.IOException;
-import java.io.UncheckedIOException;
-import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
 import java.security.SecureRandom;
 import java.time.Duration;
 import java.util.List;
-import java.util.Map;
 import java.util.Queue;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedQueue;
-import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's control plane and data links. Background threads leave their news in queues and run
- * {@code onEvent}; everything else happens under the engine's lock, except {@link #sleep} and
- * {@link #wake}.
+ * One rank's real network. It joins the {@link ControlPlane}, which carries messages and
+ * heartbeats, to the {@link LinkTable}, whose links carry frames. Background threads leave their
+ * events in queues and {@link #signal}; the rank takes them in {@link #poll}, under the engine's
+ * lock.
  */
-public final class LiveNetwork implements Network, Poller {
-  /** The first byte of a control message, which says whom it is for. */
-  private enum Kind {
-    /** For the node. */
-    MESSAGE,
-    /** For the watcher. */
-    HEARTBEAT,
-    /** "I need a link, and it is for you to dial." */
-    DIAL_REQUEST,
-    /** "My link to you is full." Being woken by it is the whole point. */
-    WAKE_UP
-  }
-
-  /** Unmapping and deleting files can wait until the survivors are running again. */
-  private static final Duration CLEAN_UP_AFTER = Duration.ofMillis(200);
-
+public final class LiveNetwork implements Network {
   private final EventLoop loop;
-  private final PeerAddress self;
-  private final long freeSharedBytes;
   private final ControlPlane control;
-  private final LinkFactory factory;
-  private final LinkOpener opener;
-  private final Selector selector;
-  private final Map<Long, Route> routes = new ConcurrentHashMap<>();
-  private final Set<Route> retired = ConcurrentHashMap.newKeySet();
-  private final Queue<Route> dialRequests = new ConcurrentLinkedQueue<>();
+  private final LinkContext local;
+  private final LinkTable links;
+  private final SelectorPoller poller;
+
+  /** The shared memory that was free before this rank met any other. */
+  private final long freeSharedBytes;
+
   private final Queue<Received> messages = new ConcurrentLinkedQueue<>();
-  private final Queue<Route> handshakesEnded = new ConcurrentLinkedQueue<>();
-  private final KillProbe probe = new KillProbe();
-  private final Runnable cleanUp = this::freeRetired;
-  private volatile Runnable onEvent = () -> {};
   private volatile @Nullable Watcher watcher;
 
   /** Listens on a free port. */
@@ -79,47 +53,40 @@ public final class LiveNetwork implements Network, Poller {
       throws IOException {
     this.loop = loop;
     long incarnation = new SecureRandom().nextLong();
-    long machine = SharedMemory.machineId(listenAddress.ip());
-    SharedMemory.sweep();
-    freeSharedBytes = SharedMemory.freeBytes();
+    long machine = HostIdentity.machineId(listenAddress.ip());
+    ShmDirectory.sweep();
+    freeSharedBytes = ShmDirectory.freeBytes();
     control = new ControlPlane(loop, listenAddress, ports, this::self, new ControlListener());
-    selector = Selector.open();
-    self =
+    LinkFactory factory = new LinkFactory(policy.newProviders());
+    PeerAddress self =
         new PeerAddress(
             incarnation,
             listenAddress.ip(),
             control.port(),
             machine,
-            SharedMemory.hostId(machine),
-            policy.medium(),
-            SharedMemory.folderName(incarnation));
-    factory = new LinkFactory(self, listenAddress, ports, policy, selector);
-    opener = new LinkOpener(control, factory, this::onHandshakeEnded);
+            HostIdentity.hostId(machine),
+            HostIdentity.processId(),
+            factory.advertise(incarnation));
+    local = new LinkContext(self, listenAddress, ports, Selector.open(), new CompletableFuture<>());
+    links = new LinkTable(loop, control, factory, local, this::signal);
+    poller = new SelectorPoller(local.selector(), links, this::onRefused);
   }
 
   @Override
   public PeerAddress self() {
-    return self;
+    return local.self();
   }
 
   /** Returns the means to sleep on this network, and to close it. */
   public Poller poller() {
-    return this;
+    return poller;
   }
 
-  @Override
-  public void onEvent(Runnable listener) {
-    onEvent = listener;
-  }
-
-  /**
-   * Takes this rank's share of the memory that it shares with others in the group. The first call
-   * counts.
-   */
+  /** Takes this rank's share of its host's shared memory. Only the first call counts. */
   public void shareMemoryAmong(List<PeerAddress> group) {
     long others =
-        group.stream().filter(peer -> !peer.equals(self) && peer.host() == self.host()).count();
-    factory.budget(new ShmBudget(freeSharedBytes, (int) others + 1));
+        group.stream().filter(peer -> !peer.equals(self()) && peer.host() == self().host()).count();
+    local.budget().complete(new ShmBudget(freeSharedBytes, (int) others + 1));
   }
 
   @Override
@@ -137,180 +104,73 @@ public final class LiveNetwork implements Network, Poller {
         });
   }
 
+  private void onRefused(long peer) {
+    requireNonNull(watcher).onRefused(peer, System.nanoTime());
+  }
+
   @Override
   public void connect(PeerAddress peer) {
     control.connect(peer);
   }
 
   @Override
+  public void send(long peer, Encoder message) {
+    control.send(peer, Encoder.of(ControlKind.MESSAGE).append(message));
+  }
+
+  @Override
   public void sendHeartbeat(long peer, Encoder heartbeat) {
-    control.send(peer, Encoder.of(Kind.HEARTBEAT).append(heartbeat));
+    control.send(peer, Encoder.of(ControlKind.HEARTBEAT).append(heartbeat));
   }
 
   @Override
   public void signal() {
-    onEvent.run();
-  }
-
-  @Override
-  public LinkMux mux(PeerAddress peer) {
-    return route(peer).mux;
-  }
-
-  @Override
-  public void openLink(PeerAddress peer) {
-    route(peer).request(this::requestLink);
-  }
-
-  @Override
-  public boolean isOpening(PeerAddress peer) {
-    return route(peer).isOpening();
-  }
-
-  private Route route(PeerAddress peer) {
-    return routes.computeIfAbsent(
-        peer.incarnation(), _ -> new Route(peer, self, this::requestLink));
-  }
-
-  private void requestLink(Route route) {
-    if (self.incarnation() > route.peer.incarnation()) {
-      control.send(route.peer.incarnation(), Encoder.of(Kind.DIAL_REQUEST));
-    } else {
-      opener.dial(route);
-    }
-  }
-
-  private void onHandshakeEnded(Route route) {
-    handshakesEnded.add(route);
-    onEvent.run();
-  }
-
-  @Override
-  public void send(long peer, Encoder message) {
-    control.send(peer, Encoder.of(Kind.MESSAGE).append(message));
+    poller.signal();
   }
 
   @Override
   public @Nullable Received poll() {
-    for (Route route; (route = dialRequests.poll()) != null; ) {
-      route.request(this::requestLink);
-    }
-    for (Route route; (route = handshakesEnded.poll()) != null; ) {
-      route.adopt(selector);
-    }
+    links.poll();
     return messages.poll();
   }
 
   @Override
+  public LinkMux mux(PeerAddress peer) {
+    return links.route(peer).mux;
+  }
+
+  @Override
+  public void openLink(PeerAddress peer) {
+    links.route(peer).request();
+  }
+
+  @Override
+  public boolean isOpening(PeerAddress peer) {
+    return links.route(peer).state() == Route.State.OPENING;
+  }
+
+  @Override
   public void closeLink(PeerAddress peer) {
-    Route route = routes.remove(peer.incarnation());
-    if (route != null) {
-      route.retire();
-      retired.add(route);
-      loop.schedule(CLEAN_UP_AFTER, cleanUp);
-    }
+    links.retire(peer);
   }
 
-  private void freeRetired() {
-    for (Route route : List.copyOf(retired)) {
-      route.free();
-      retired.remove(route);
-    }
-    SharedMemory.sweep();
-  }
-
-  /**
-   * Asks peers to wake this rank. The caller must look for work once more before it sleeps.
-   *
-   * @param firstOfWait whether something has happened since the last sleep
-   * @return the longest that it should sleep
-   */
-  @Override
-  public long prepareToSleep(boolean firstOfWait) {
-    long nowNs = System.nanoTime();
-    if (firstOfWait) {
-      probe.restart(nowNs);
-    }
-    boolean probing = probe.tryProbe(nowNs);
-    factory.setAsleep(true);
-    for (Route route : routes.values()) {
-      route.setAsleep(true);
-      if (route.mux.takeBackPressure()) {
-        // A rank with nothing to do does not watch its links.
-        control.send(route.peer.incarnation(), Encoder.of(Kind.WAKE_UP));
-      }
-      if (probing && route.statusFile != null && probe.isKilled(route.statusFile)) {
-        requireNonNull(watcher).onRefused(route.peer.incarnation(), nowNs);
-        probe.pause(nowNs);
-      }
-    }
-    return probe.untilDueNs(nowNs);
-  }
-
-  /** Sleeps until a link has news, {@link #wake} is called or time is up. One thread at a time. */
-  @Override
-  public void sleep(long durationNs) {
-    try {
-      selector.select(Math.max(1, TimeUnit.NANOSECONDS.toMillis(durationNs)));
-    } catch (IOException e) {
-      throw new UncheckedIOException(e);
-    }
-  }
-
-  /** Ends what {@link #prepareToSleep} began. */
-  @Override
-  public void afterSleep() {
-    factory.setAsleep(false);
-    for (Route route : routes.values()) {
-      route.setAsleep(false);
-    }
-    for (SelectionKey key : selector.selectedKeys()) {
-      if (key.isValid() && key.attachment() instanceof SocketLink link) {
-        link.onReady();
-      }
-    }
-    selector.selectedKeys().clear();
-  }
-
-  /** Ends the current {@link #sleep}, or the next. From any thread. */
-  @Override
-  public void wake() {
-    selector.wakeup();
-  }
-
-  /** Closes the links. Control connections end with their event loop. */
-  @Override
-  public void close() {
-    opener.close();
-    routes.values().forEach(Route::retire);
-    routes.values().forEach(Route::free);
-    retired.forEach(Route::free);
-    factory.close();
-    Sockets.close(selector);
-    SharedMemory.sweep();
-  }
-
+  /** Passes what the control thread hears to the watcher, the link table or the node's queue. */
   private final class ControlListener implements ControlPlane.Listener {
     @Override
     public void onConnected(PeerAddress peer) {
       requireNonNull(watcher).onConnected(peer.incarnation(), System.nanoTime());
-      Route route = routes.get(peer.incarnation());
-      if (route != null && route.awaitsDial() && self.incarnation() > peer.incarnation()) {
-        control.send(
-            peer.incarnation(),
-            Encoder.of(Kind.DIAL_REQUEST)); // The first had no connection to go on.
-      }
+      links.onConnected(peer);
     }
 
     @Override
     public void onMessage(PeerAddress peer, Decoder message) {
-      switch (message.getEnum(Kind.class)) {
+      switch (message.getEnum(ControlKind.class)) {
         case HEARTBEAT -> {
           requireNonNull(watcher).onHeartbeat(peer.incarnation(), message, System.nanoTime());
           return;
         }
         case MESSAGE -> messages.add(new Received(peer.incarnation(), message));
-        case DIAL_REQUEST -> dialRequests.add(route(peer));
+        case DIAL_REQUEST -> links.onDialRequest(peer);
         case WAKE_UP -> {}
       }
       signal();
@@ -319,7 +179,7 @@ public final class LiveNetwork implements Network, Poller {
     @Override
     public void onDisconnected(long peer, boolean refused) {
       if (refused) {
-        requireNonNull(watcher).onRefused(peer, System.nanoTime());
+        onRefused(peer);
       } else {
         requireNonNull(watcher).onDisconnected(peer, System.nanoTime());
       }
@@ -327,7 +187,7 @@ public final class LiveNetwork implements Network, Poller {
 
     @Override
     public void onDataSocket(PeerAddress peer, SocketChannel socket, SessionKeys session) {
-      opener.answer(route(peer), socket, session);
+      links.onDataSocket(peer, socket, session);
     }
   }
 }

@@ -2,7 +2,7 @@ package io.muster.transport.live;
 
 import io.muster.transport.LinkMux;
 import io.muster.transport.PeerAddress;
-import io.muster.transport.link.SharedMemory;
+import io.muster.transport.host.HostIdentity;
 import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
 import java.io.File;
@@ -14,93 +14,109 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The way to one peer, from before its link exists until after it is closed. A handshake thread
- * hands the link over here; all else belongs to whoever holds the engine's lock.
+ * The link to one peer, from before it exists until after it is closed.
+ *
+ * <p>The state only moves forward, so a route has at most one handshake. The handshake's thread
+ * leaves its result here under the route's monitor. The mux and the selection key belong to whoever
+ * holds the engine's lock.
  */
 final class Route {
-  final PeerAddress peer;
-  final LinkMux mux;
-  final @Nullable File statusFile;
-
-  private volatile boolean requested;
-  private boolean adopted;
-  private @Nullable SelectionKey key;
-
-  // Shared with the handshake thread.
-  private @Nullable SocketChannel socket;
-  private @Nullable SocketLink link;
-  private @Nullable String failure;
-  private boolean begun;
-  private boolean closed;
-
-  Route(PeerAddress peer, PeerAddress self, Consumer<Route> requestLink) {
-    statusFile = SharedMemory.statusFileOf(peer, self);
-    this.peer = peer;
-    mux = new LinkMux(() -> request(requestLink));
+  enum State {
+    /** Neither end has needed the link yet. */
+    UNUSED,
+    /** This rank has asked for the link, and no handshake has begun. */
+    REQUESTED,
+    /** The handshake has begun, and the mux has yet to learn its result. */
+    OPENING,
+    /** The mux has been given the link, or the reason why there is none. */
+    ADOPTED,
+    /** The mux no longer uses the link. */
+    RETIRED
   }
 
-  /** Runs {@code requestLink} unless a link was asked for before. */
-  void request(Consumer<Route> requestLink) {
-    if (!requested) {
-      requested = true;
+  final PeerAddress peer;
+  final LinkMux mux = new LinkMux(this::request);
+
+  /** The peer's {@code /proc/<pid>/status}, if it has this process's kernel and pid namespace. */
+  final @Nullable File statusFile;
+
+  private final Consumer<Route> requestLink;
+  private volatile State state = State.UNUSED;
+  private @Nullable SelectionKey key;
+
+  /** The handshake's socket. Closing it ends the handshake. */
+  private @Nullable SocketChannel socket;
+
+  /** The result of a handshake that succeeded. */
+  private @Nullable SocketLink link;
+
+  /** Why the handshake failed. */
+  private @Nullable String failure;
+
+  Route(PeerAddress peer, PeerAddress self, Consumer<Route> requestLink) {
+    this.peer = peer;
+    this.requestLink = requestLink;
+    int pid = peer.machine() == self.machine() ? HostIdentity.pidOf(peer) : 0;
+    statusFile = pid == 0 ? null : new File("/proc/" + pid + "/status");
+  }
+
+  State state() {
+    return state;
+  }
+
+  /** Moves on to a state and returns true, unless the route has already reached or passed it. */
+  synchronized boolean advanceTo(State next) {
+    boolean isAhead = next.compareTo(state) > 0;
+    state = isAhead ? next : state;
+    return isAhead;
+  }
+
+  /** Asks for the link, unless either end has done so before. */
+  void request() {
+    if (state == State.UNUSED && advanceTo(State.REQUESTED)) {
       requestLink.accept(this);
     }
   }
 
-  /** Returns whether a link was asked for, and no handshake has begun. */
-  synchronized boolean awaitsDial() {
-    return requested && !begun && !closed;
-  }
-
-  /** Begins the route's one handshake, or returns false if it has had one. */
-  synchronized boolean begin() {
-    boolean first = !closed && !begun;
-    begun = true;
-    return first;
-  }
-
   /** Notes the handshake's socket, or returns false if it comes too late. */
-  synchronized boolean hold(SocketChannel handshake) {
+  synchronized boolean onSocket(SocketChannel handshake) {
     socket = handshake;
-    return !closed;
+    return state != State.RETIRED;
   }
 
-  synchronized void opened(SocketLink opened) {
-    if (closed) {
+  synchronized void onOpened(SocketLink opened) {
+    if (state == State.RETIRED) {
       opened.close();
     } else {
       link = opened;
     }
   }
 
-  synchronized void failed(String reason) {
+  synchronized void onFailed(String reason) {
     failure = reason;
   }
 
-  synchronized boolean isOpening() {
-    return begun && !adopted && mux.fault() == null && !closed;
-  }
-
-  /** Passes the end of the handshake on to the mux. */
+  /** Passes the result of the handshake on to the mux. */
   synchronized void adopt(Selector selector) {
-    if (failure != null) {
+    if (!advanceTo(State.ADOPTED)) {
+      return;
+    }
+    if (link == null) {
       mux.fail(failure);
-    } else if (link != null && !adopted && !closed) {
-      try {
-        SocketChannel own = link.socket();
-        key = own == null ? null : own.register(selector, 0, link);
-        adopted = true;
-        mux.attach(link);
-      } catch (ClosedChannelException e) {
-        mux.fail("its socket was closed");
-      }
+      return;
+    }
+    try {
+      SocketChannel own = link.socket();
+      key = own == null ? null : own.register(selector, 0, link);
+      mux.attach(link);
+    } catch (ClosedChannelException e) {
+      mux.fail("its socket was closed");
     }
   }
 
   /** Tells the peer and the selector that this rank is about to sleep, or the peer that it woke. */
   void setAsleep(boolean asleep) {
-    if (key != null && key.isValid()) {
-      SocketLink open = (SocketLink) key.attachment();
+    if (key != null && key.isValid() && key.attachment() instanceof SocketLink open) {
       open.setAsleep(asleep);
       if (asleep) {
         key.interestOps(mux.isOpen() ? open.interest() : 0);
@@ -108,18 +124,18 @@ final class Route {
     }
   }
 
-  /** Ends the mux's use of the link, which is quick. */
+  /** Ends the mux's use of the link. Unlike {@link #free}, this is quick. */
   synchronized void retire() {
-    closed = true;
-    requested = true;
+    state = State.RETIRED;
     mux.detach();
     if (key != null) {
       key.cancel();
     }
   }
 
-  /** Frees the link of a retired route, from any thread. */
+  /** Frees the link of a retired route. Any thread may call it. */
   synchronized void free() {
+    assert state == State.RETIRED : "the mux may still use the link";
     SocketLink open = link;
     link = null;
     if (open != null) {

@@ -1,0 +1,178 @@
+package io.muster.transport.link.aeron;
+
+import io.aeron.ExclusivePublication;
+import io.aeron.Subscription;
+import io.aeron.driver.Configuration;
+import io.aeron.driver.MediaDriver;
+import io.muster.core.internal.Threads;
+import io.muster.transport.host.ShmDirectory;
+import io.muster.transport.link.LinkContext;
+import io.muster.transport.link.ShmBudget;
+import java.io.IOException;
+import java.net.Inet6Address;
+import java.net.InetAddress;
+import java.net.NetworkInterface;
+import java.net.SocketException;
+import java.net.StandardSocketOptions;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.Selector;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.locks.LockSupport;
+
+/**
+ * Aeron UDP for all of a rank's links. Callers run it as they send and receive. A lost datagram
+ * must be sent again even after its sender's call has returned, so a thread runs it when nobody
+ * else has.
+ */
+final class UdpDriver implements AeronProvider.Driver {
+  /** Half a term may be on its way, which fills 20 Gbit/s at a round trip of 100 us. */
+  private static final int TERM_BYTES = 512 << 10;
+
+  /** A log each way. */
+  private static final long LINK_BYTES = 2 * (3L * TERM_BYTES + 8192);
+
+  private static final int MAX_DATAGRAM_BYTES = 32 << 10;
+  private static final int MAX_CYCLES_PER_PUMP = 256;
+  private static final long NAK_REPEAT_NS = TimeUnit.MILLISECONDS.toNanos(2);
+  private static final long BUSY_PERIOD_NS = TimeUnit.MILLISECONDS.toNanos(2);
+  private static final long QUIET_PERIOD_NS = TimeUnit.MILLISECONDS.toNanos(50);
+  private static final int BUSY_PERIODS = 150;
+
+  final UdpSocket socket;
+
+  private final ShmBudget budget;
+  private final Selector selector;
+  private final AeronDriver aeron;
+  private final AtomicInteger lastNumber = new AtomicInteger();
+  private final Thread backgroundThread = Threads.daemon("udp", this::runInBackground);
+  private volatile boolean asleep;
+  private volatile boolean received;
+  private volatile boolean used;
+  private volatile boolean closed;
+
+  /** Starts a driver whose datagrams end a sleep on the selector. */
+  UdpDriver(LinkContext local) throws IOException {
+    budget = local.budget().join();
+    selector = local.selector();
+    String folderName = ShmDirectory.folderName(local.self().incarnation());
+    socket = new UdpSocket(local.self().ip(), local.ports());
+    try {
+      aeron = new AeronDriver(folderName, budget, LINK_BYTES, settings());
+    } catch (IOException e) {
+      socket.close();
+      throw e;
+    }
+    // This keeps Aeron from closing its receiver, and the socket, with the last link.
+    aeron.request(client -> client.addSubscription(UdpEndpoints.CHANNEL, 0));
+    socket.channel.register(selector, SelectionKey.OP_READ);
+    selector.wakeup();
+    backgroundThread.start();
+  }
+
+  private MediaDriver.Context settings() throws IOException {
+    int bufferBytes = socket.channel.getOption(StandardSocketOptions.SO_RCVBUF);
+    return new UdpEndpoints(socket, () -> received = true)
+        .install(new MediaDriver.Context())
+        .publicationTermBufferLength(TERM_BYTES)
+        .socketRcvbufLength(bufferBytes)
+        .initialWindowLength(Math.min(bufferBytes, TERM_BYTES / 2))
+        .nakUnicastRetryDelayRatio(NAK_REPEAT_NS / Configuration.NAK_UNICAST_DELAY_DEFAULT_NS)
+        .retransmitUnicastLingerNs(NAK_REPEAT_NS)
+        .publicationLingerTimeoutNs(0);
+  }
+
+  /** Returns the longest datagram of Aeron's that fits a packet on an interface. */
+  static int datagramBytes(InetAddress local) throws SocketException {
+    NetworkInterface nic = NetworkInterface.getByInetAddress(local);
+    int headers = (local instanceof Inet6Address ? 40 : 20) + 8 + UdpSocket.TRAILER_BYTES;
+    return Math.min((nic == null ? 1500 : nic.getMTU()) - headers, MAX_DATAGRAM_BYTES) & -32;
+  }
+
+  /** Returns this end's number for a new link. */
+  int nextNumber() {
+    return lastNumber.incrementAndGet();
+  }
+
+  /** Makes a link's two streams, which have yet to connect. Not for a caller's thread. */
+  UdpLink open(int number, UdpSocket.Peer peer, int datagramBytes) throws IOException {
+    budget.reserve(LINK_BYTES, AeronDriver.describeNeed(LINK_BYTES));
+    socket.admit(number, peer);
+    String channel = UdpEndpoints.CHANNEL + "|session-id=" + number + "|mtu=" + datagramBytes;
+    return aeron.request(
+        client ->
+            new UdpLink(
+                this,
+                client.addSubscription(UdpEndpoints.CHANNEL, number),
+                client.addExclusivePublication(channel, peer.number())));
+  }
+
+  /**
+   * Closes a link in silence: if the peer heard of it, it would drop the frames it has not read.
+   */
+  void close(Subscription in, ExclusivePublication out) {
+    socket.forget(in.streamId());
+    in.close();
+    out.revoke();
+    budget.refund(LINK_BYTES);
+  }
+
+  /** Sends what may be sent, and reads what has come. */
+  @Override
+  public void pump() {
+    int cycles = 0;
+    while (cycles < MAX_CYCLES_PER_PUMP && aeron.pump()) {
+      cycles++;
+    }
+    if (received
+        && !aeron.isRunning()) { // Else it is for that thread to pass on, once it is in a log.
+      received = false;
+      // The socket is empty now, but the news may be for a link that has had its last look.
+      if (asleep) {
+        selector.wakeup();
+      }
+    }
+  }
+
+  /** Notes that frames have moved, so that some may need to be sent or asked for again. */
+  void onUse() {
+    if (!used) {
+      used = true;
+    }
+  }
+
+  /** Runs the driver and its client once. Not for a caller's thread. */
+  void runOnce() {
+    pump();
+    aeron.runClient();
+  }
+
+  private void runInBackground() {
+    for (int busyPeriods = 0; !closed; busyPeriods = Math.max(0, busyPeriods - 1)) {
+      if (used) {
+        used = false;
+        busyPeriods = BUSY_PERIODS;
+      }
+      LockSupport.parkNanos(busyPeriods > 0 ? BUSY_PERIOD_NS : QUIET_PERIOD_NS);
+      Thread.interrupted(); // Not Muster's doing, and Aeron's client would not survive it.
+      runOnce();
+    }
+  }
+
+  @Override
+  public void setAsleep(boolean asleep) {
+    this.asleep = asleep;
+    if (!asleep) {
+      pump(); // Or a datagram that is for no link would end every sleep at once.
+    }
+  }
+
+  @Override
+  public void close() {
+    closed = true;
+    LockSupport.unpark(backgroundThread);
+    Threads.join(backgroundThread);
+    aeron.close();
+    socket.close();
+  }
+}

@@ -1,0 +1,83 @@
+package io.muster.transport.link.aeron;
+
+import io.muster.transport.PeerAddress;
+import io.muster.transport.link.LinkContext;
+import io.muster.transport.link.SetupExchange;
+import io.muster.transport.link.SocketLink;
+import io.muster.transport.link.Sockets;
+import io.muster.transport.wire.SessionKeys;
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.nio.channels.SocketChannel;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Opens {@link UdpLink}s. Over the socket, both ends send their UDP port, their number for the link
+ * and their longest datagram, and later confirm that datagrams have passed. Then they close the
+ * socket.
+ */
+public final class UdpProvider extends AeronProvider<UdpDriver> {
+  static final String NAME = "udp";
+
+  private static final int MIN_DATAGRAM_BYTES = 256;
+
+  /**
+   * The timeout, in waits of half a millisecond. Unlike a clock, it stops while this rank is
+   * paused.
+   */
+  private static final int MAX_WAITS = 30_000;
+
+  @Override
+  public String name() {
+    return NAME;
+  }
+
+  @Override
+  UdpDriver startDriver(LinkContext local) throws IOException {
+    return new UdpDriver(local);
+  }
+
+  @Override
+  public String onFallback(PeerAddress self, PeerAddress peer, @Nullable String reason) {
+    return "Using TCP to a rank whose transport is not udp. Give every rank the same transport.";
+  }
+
+  @Override
+  public SocketLink open(
+      LinkContext local, PeerAddress peer, SocketChannel socket, SessionKeys keys)
+      throws IOException {
+    UdpDriver driver = driver(local);
+    SetupExchange exchange = new SetupExchange(socket, 4, driver::runOnce);
+    int number = driver.nextNumber();
+    int datagramBytes = UdpDriver.datagramBytes(socket.socket().getLocalAddress());
+    exchange.send(driver.socket.port());
+    exchange.send(number);
+    exchange.send(datagramBytes);
+    InetSocketAddress address = local.listenAddress().locate(peer.ip(), exchange.receive());
+    UdpLink link =
+        driver.open(
+            number,
+            new UdpSocket.Peer(
+                address, exchange.receive(), keys.datagrams(true), keys.datagrams(false)),
+            Math.max(MIN_DATAGRAM_BYTES, Math.min(datagramBytes, exchange.receive()) & -32));
+    try {
+      for (int waits = 0; !link.isConnected(); waits++) {
+        if (waits == MAX_WAITS) {
+          throw new IOException(
+              "TCP reaches it, but no datagrams pass between UDP port %d here and %s. Open those ports (MUSTER_PORT_RANGE chooses them), or use the transport tcp"
+                  .formatted(
+                      driver.socket.port(),
+                      Sockets.format(address.getHostString(), address.getPort())));
+        }
+        exchange.idle();
+      }
+      exchange.send(1);
+      exchange.receive();
+      socket.close();
+      return link;
+    } catch (IOException | RuntimeException e) {
+      link.close();
+      throw e;
+    }
+  }
+}

@@ -1,0 +1,123 @@
+package io.muster.transport.link.shm;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.transport.SharedBuffer;
+import io.muster.transport.host.ShmDirectory;
+import io.muster.transport.link.ShmBudget;
+import io.muster.transport.link.Sockets;
+import java.io.IOException;
+import java.io.RandomAccessFile;
+import java.lang.System.Logger.Level;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.nio.channels.FileChannel;
+import java.nio.file.Path;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A shared buffer as a sparse file in shared memory. It only saves time, so an obstacle is a
+ * refusal.
+ */
+final class ShmBuffer implements SharedBuffer {
+  private final long id;
+  private final Path path;
+  private final Arena arena = Arena.ofShared();
+
+  /** The owner's budget. Null in a reader. */
+  private final @Nullable ShmBudget budget;
+
+  /** The owner keeps the file open, to give it pages after it has lost its name. */
+  private @Nullable RandomAccessFile file;
+
+  private MemorySegment memory = MemorySegment.NULL;
+  private long committedBytes;
+
+  private ShmBuffer(long id, Path path, @Nullable ShmBudget budget) {
+    this.id = id;
+    this.path = path;
+    this.budget = budget;
+  }
+
+  static @Nullable SharedBuffer create(long id, Path path, long capacity, ShmBudget budget) {
+    return new ShmBuffer(id, path, budget).openOrClose(capacity);
+  }
+
+  static @Nullable SharedBuffer map(long id, Path path, long maxBytes) {
+    return new ShmBuffer(id, path, null).openOrClose(maxBytes);
+  }
+
+  /** This is a caller's thread, whose interrupt would close a file's channel. */
+  private @Nullable SharedBuffer openOrClose(long bytes) {
+    boolean interrupted = Thread.interrupted();
+    try {
+      if (budget == null) {
+        memory = MappedFiles.map(path, FileChannel.MapMode.READ_ONLY, 0, bytes, arena);
+      } else {
+        file = MappedFiles.create(path);
+        file.setLength(bytes);
+        memory = MappedFiles.map(path, FileChannel.MapMode.READ_WRITE, bytes, bytes, arena);
+      }
+      return this;
+    } catch (IOException | OutOfMemoryError e) {
+      close();
+      System.getLogger("io.muster").log(Level.DEBUG, "Could not map a shared buffer.", e);
+      return null;
+    } finally {
+      if (interrupted) {
+        Thread.currentThread().interrupt();
+      }
+    }
+  }
+
+  @Override
+  public long id() {
+    return id;
+  }
+
+  @Override
+  public MemorySegment memory() {
+    return memory;
+  }
+
+  @Override
+  public long committedBytes() {
+    return committedBytes;
+  }
+
+  @Override
+  public boolean commit(long bytes) {
+    long more = bytes - committedBytes;
+    if (more <= 0) {
+      return true;
+    }
+    if (!requireNonNull(budget).reserveIfSpare(more, ShmProvider.allRingsBytes(budget))) {
+      return false;
+    }
+    try {
+      MappedFiles.allocate(requireNonNull(file), committedBytes, bytes);
+      committedBytes = bytes;
+      return true;
+    } catch (IOException full) {
+      budget.refund(more);
+      return false;
+    }
+  }
+
+  @Override
+  public void unlink() {
+    ShmDirectory.delete(path);
+  }
+
+  @Override
+  public void close() {
+    arena.close();
+    if (budget != null) {
+      unlink();
+      budget.refund(committedBytes);
+    }
+    if (file != null) {
+      Sockets.close(file);
+    }
+  }
+}

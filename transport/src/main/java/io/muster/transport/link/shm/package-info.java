@@ -1,0 +1,7 @@
+/**
+ * Internal. The transport {@code shm}: rings and shared buffers in mapped files, within one host.
+ */
+@NullMarked
+package io.muster.transport.link.shm;
+
+import org.jspecify.annotations.NullMarked;
