@@ -2,6 +2,8 @@ package io.muster.collectives;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.collectives.AlgorithmSelector.MemoryKind;
+import io.muster.collectives.AlgorithmSelector.Topology;
 import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
@@ -11,10 +13,14 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Picks an algorithm for each collective and runs it, followed by the {@link CommitBarrier}. When a
- * rank is done, therefore, every rank holds its result.
+ * Runs one collective after another among a fixed list of peers. For each it asks the {@link
+ * AlgorithmSelector} for an algorithm, runs that, and then runs the {@link CommitBarrier}.
  *
- * <p>The exception is a collective of {@link SinglePhase}.
+ * <p>Invariant: when a rank is done, every rank holds its result. The exception is a {@link
+ * SinglePhase} collective, of which the finished rank retains a result for the others instead.
+ *
+ * <p>A collective may begin only when this rank holds the result of the last one, be it by adopting
+ * it. Any other ending takes a decision, which starts a new round with a new runner.
  */
 public final class AlgorithmRunner implements AutoCloseable {
   /** The scratch space that a workspace needs: algorithms work on one frame's bytes at a time. */
@@ -23,40 +29,34 @@ public final class AlgorithmRunner implements AutoCloseable {
   /** The longest retained result. A single-phase collective gathers it in one frame. */
   public static final int MAX_RETAINED_RESULT_BYTES = Frame.MAX_PAYLOAD_BYTES;
 
-  /**
-   * Up to this much sent per rank, or half of it to one peer, one hop beats moving the least data.
-   */
-  private static final long MAX_DIRECT_BYTES = 64 * 1024;
-
-  /** The root of a reduce among so few would not be spared much by a second hop. */
-  private static final int MAX_DIRECT_REDUCE_RANKS = 3;
-
-  private final Peers peers;
+  private final AlgorithmSelector selector;
+  private final Topology topology;
+  private final List<Long> hostIds;
+  private final ChunkChannel channel;
   private final Plan plan;
+  private final SharedStaging staging;
+
+  /** Where a single-phase collective builds what will be its retained result. */
   private final Span pendingResult = Span.allocate(MAX_RETAINED_RESULT_BYTES);
+
   private final OneShotAllReduce oneShot;
   private final SmallAllGather smallAllGather;
-  private final Reduction directReduction;
-  private final Reduction reduceScatterAllGather;
-  private final Algorithm directCopy;
-  private final Algorithm broadcast;
-  private final SharedStaging staging;
+  private final DirectReduction directReduction;
+  private final ReduceScatterAllGather reduceScatterAllGather;
+  private final DirectCopy directCopy;
+  private final TreeBroadcast broadcast;
   private final CommitBarrier commitBarrier;
-  private final List<Long> hostIds;
 
-  /** Made when first wanted, which is never during the recovery of a small collective. */
+  /** Made when first chosen, so that recovering a small collective does not wait for it. */
   private @Nullable HierarchicalAllReduce hierarchical;
 
-  /** That of the device on which a collective last ran. */
+  /** The exchange for the device on which a collective last ran. */
   private @Nullable DeviceExchange exchange;
 
-  /** Null once this rank holds its result. */
+  /** The algorithm of the current collective, or null once this rank holds its result. */
   private @Nullable Algorithm running;
 
-  private boolean linksPrepared;
-
   private boolean singlePhase;
-  private boolean rootless;
 
   /**
    * Creates the algorithms for one membership.
@@ -69,132 +69,114 @@ public final class AlgorithmRunner implements AutoCloseable {
    */
   public AlgorithmRunner(
       List<Lane> lanes, int self, int round, List<Integer> slots, List<Long> hostIds) {
+    this(new ChunkChannel(lanes, self, round), slots, hostIds, Tuning.OF_PROCESS);
+  }
+
+  AlgorithmRunner(ChunkChannel channel, List<Integer> slots, List<Long> hostIds, Tuning tuning) {
+    assert slots.size() == channel.size() && hostIds.size() == channel.size()
+        : "each peer has one lane, slot and host";
+    this.channel = channel;
     this.hostIds = hostIds;
-    peers = new Peers(lanes, self, round);
-    plan = new Plan(slots, peers.self());
-    staging = new SharedStaging(peers, plan, Set.copyOf(hostIds).size() == 1);
-    ChunkChannel channel = new ChunkChannel(peers, staging);
-    oneShot = new OneShotAllReduce(peers, plan, channel, pendingResult);
-    smallAllGather = new SmallAllGather(peers, plan, pendingResult);
-    directReduction = new DirectReduction(peers, plan, channel);
-    reduceScatterAllGather = new ReduceScatterAllGather(peers, plan, channel);
-    directCopy = new DirectCopy(peers, plan);
-    broadcast = new TreeBroadcast(peers, plan);
-    commitBarrier = new CommitBarrier(peers);
+    selector = new AlgorithmSelector(tuning);
+    topology = new Topology(slots, Set.copyOf(hostIds).size());
+    plan = new Plan(slots, channel.self());
+    staging = new SharedStaging(channel);
+    oneShot = new OneShotAllReduce(channel, plan, pendingResult);
+    smallAllGather = new SmallAllGather(channel, plan, pendingResult);
+    directReduction = new DirectReduction(channel, plan);
+    reduceScatterAllGather = new ReduceScatterAllGather(channel, plan);
+    directCopy = new DirectCopy(channel, plan);
+    broadcast = new TreeBroadcast(channel, plan);
+    commitBarrier = new CommitBarrier(channel, plan);
   }
 
   /** Sets the sequence number and fingerprint that the frames of the next collective carry. */
   public void advanceTo(long sequence, long fingerprint) {
-    peers.begin(sequence, fingerprint);
+    channel.advanceTo(sequence, fingerprint);
   }
 
-  /** Returns whether a peer has sent a frame of a different call. */
-  public boolean sawMismatch() {
-    return peers.sawMismatch();
-  }
-
-  /** Returns the index of the peer that was last found not ready, or this rank's if none was. */
-  public int awaitedPeer() {
-    return peers.awaited();
-  }
-
-  /** Starts a collective, and abandons the last one if that is unfinished. */
+  /** Starts a collective on the host. */
   public void begin(Signature signature, Workspace workspace) {
-    run(plan(signature) ? choose(workspace) : null);
+    // Only the hierarchical all-reduce needs partial results, so one host is spared the question.
+    boolean lacksPartials = topology.hosts() > 1 && workspace.partialWidth() == 0;
+    running =
+        switch (choose(
+            signature, lacksPartials ? MemoryKind.HOST_WITHOUT_PARTIALS : MemoryKind.HOST)) {
+          case BARRIER -> null;
+          case ONE_SHOT -> oneShot.begin();
+          case SMALL_ALL_GATHER -> smallAllGather.begin();
+          case DIRECT_REDUCTION, STAGED_DIRECT_REDUCTION -> directReduction.begin();
+          case REDUCE_SCATTER_ALL_GATHER, STAGED_REDUCE_SCATTER_ALL_GATHER ->
+              reduceScatterAllGather.begin();
+          case HIERARCHICAL -> hierarchical().begin(workspace.partialWidth());
+          case DIRECT_COPY -> directCopy.begin();
+          case WIDE_TREE -> broadcast.begin(TreeBroadcast.MAX_FAN_OUT);
+          case BINARY_TREE -> broadcast.begin(2);
+          case CHAIN -> broadcast.begin(1);
+          case DEVICE_ONE_STEP, DEVICE_TWO_STEPS -> throw new AssertionError(signature);
+        };
   }
 
   /** Starts a collective on a device. */
   public void begin(DeviceCall call) {
     if (exchange == null || !exchange.worksIn(call.workspace())) {
       closeExchange();
-      exchange = new DeviceExchange(peers, plan, call.workspace(), call.slots());
+      exchange = new DeviceExchange(channel, plan, call.workspace(), call.slots());
     }
-    run(plan(call.signature()) ? exchange.of(call) : null);
+    AlgorithmId chosen = choose(call.signature(), MemoryKind.DEVICE);
+    running =
+        chosen == AlgorithmId.BARRIER
+            ? null
+            : exchange.begin(call, chosen == AlgorithmId.DEVICE_TWO_STEPS);
   }
 
-  /** Returns whether the call has any bytes to move. */
-  private boolean plan(Signature signature) {
-    if (!linksPrepared) {
-      linksPrepared = true;
-      commitBarrier.prepareLinks();
-    }
-    plan.begin(signature);
-    staging.onCollective();
-    // Without its root a call can only fail, but the ranks must still find that it is one call.
-    rootless = signature.root() != Signature.NO_ROOT && plan.root() < 0;
-    return !rootless && plan.kind() != Signature.Kind.BARRIER;
-  }
-
-  private void run(@Nullable Algorithm chosen) {
-    if (chosen != null) {
-      chosen.begin();
-    }
-    running = chosen;
-    singlePhase = chosen instanceof SinglePhase;
+  /** Chooses the algorithm for a collective, and sets up all that surrounds it. */
+  private AlgorithmId choose(Signature signature, MemoryKind memory) {
+    assert running == null : "a collective begins before the last one is done";
     commitBarrier.begin();
+    plan.begin(signature);
+    // Without its root a call can only fail, but the ranks must still find that it is one call.
+    AlgorithmId chosen =
+        isRootless() ? AlgorithmId.BARRIER : selector.choose(signature, topology, memory);
+    singlePhase = chosen == AlgorithmId.ONE_SHOT || chosen == AlgorithmId.SMALL_ALL_GATHER;
+    staging.begin(
+        signature,
+        chosen == AlgorithmId.STAGED_DIRECT_REDUCTION
+            || chosen == AlgorithmId.STAGED_REDUCE_SCATTER_ALL_GATHER);
+    return chosen;
   }
 
-  private Algorithm choose(Workspace workspace) {
-    if (oneShot.suits()) {
-      return oneShot;
-    }
-    if (smallAllGather.suits()) {
-      return smallAllGather;
-    }
-    return switch (plan.kind()) {
-      case BROADCAST -> broadcast;
-      case REDUCE_SCATTER -> directReduction;
-      case ALL_REDUCE -> chooseAllReduce(workspace);
-      case REDUCE ->
-          suitsOneHop() || peers.size() <= MAX_DIRECT_REDUCE_RANKS
-              ? directReduction
-              : reduceScatterAllGather;
-      default -> directCopy;
-    };
-  }
-
-  private Algorithm chooseAllReduce(Workspace workspace) {
-    if (staging.suit()) {
-      // Between two ranks one hop moves no more data.
-      return staging.around(
-          peers.size() == 2 || suitsOneHop() ? directReduction : reduceScatterAllGather);
-    }
-    if (suitsOneHop()) {
-      return directReduction;
-    }
+  private HierarchicalAllReduce hierarchical() {
     if (hierarchical == null) {
-      hierarchical =
-          new HierarchicalAllReduce(peers, plan, new HostTopology(hostIds, peers.self()));
+      hierarchical = new HierarchicalAllReduce(channel, plan, hostIds);
     }
-    return hierarchical.suits(workspace.partialWidth()) ? hierarchical : reduceScatterAllGather;
+    return hierarchical;
   }
 
-  private boolean suitsOneHop() {
-    return peers.size() <= CommitBarrier.RADIX
-        && plan.byteSize() * Math.max(2, peers.size() - 1) <= MAX_DIRECT_BYTES;
-  }
-
-  /** Moves a few frames, and returns how many. */
+  /** Moves a few frames, and returns zero if it could not. */
   public int doWork(Workspace workspace) {
     int work = 0;
     if (running != null) {
-      work = running.doWork(workspace);
-      if (!running.isDone()) {
+      work = staging.isIdle() ? running.doWork(workspace) : doStagedWork(running, workspace);
+      if (!running.isDone() || !staging.isIdle()) {
         return work;
       }
       running = null;
     }
-    return isDone() ? work : work + commitBarrier.doWork();
+    return isDone() ? work : work + commitBarrier.doWork(workspace);
   }
 
-  /** Returns whether the collective's root is not among the peers, so that it is only a barrier. */
-  public boolean isRootless() {
-    return rootless;
-  }
-
-  /** Returns whether the collective skips the commit barrier. */
-  public boolean isSinglePhase() {
-    return singlePhase;
+  /** Offers of shared buffers go ahead of an algorithm's frames, and the answers behind them. */
+  private int doStagedWork(Algorithm algorithm, Workspace workspace) {
+    staging.prepare(workspace);
+    if (staging.isOffering()) {
+      return staging.sendOffer();
+    }
+    if (algorithm.isDone()) {
+      return staging.exchangeAnswers();
+    }
+    int work = algorithm.doWork(workspace);
+    return work > 0 ? work : staging.takeOffers();
   }
 
   /** Returns whether the collective may return. */
@@ -202,10 +184,32 @@ public final class AlgorithmRunner implements AutoCloseable {
     return running == null && (singlePhase || commitBarrier.isDone());
   }
 
+  /** Returns whether the collective skips the commit barrier. */
+  public boolean isSinglePhase() {
+    return singlePhase;
+  }
+
+  /** Returns whether the collective's root is not among the peers, so that it is only a barrier. */
+  public boolean isRootless() {
+    return plan.isRootless();
+  }
+
+  /** Returns whether a peer has sent a frame of a different call. */
+  public boolean sawMismatch() {
+    return channel.sawMismatch();
+  }
+
+  /** Returns the index of the peer that was last found not ready, or this rank's if none was. */
+  public int awaitedPeer() {
+    return channel.awaitedPeer();
+  }
+
   /**
-   * Gives the retained result of a collective that is done, which may be empty.
+   * Hands over the retained result of a collective that is done. It is empty unless the collective
+   * was single-phase.
    *
-   * @param retainedResult has room for a frame's payload. Its memory is traded, to spare a copy.
+   * @param retainedResult has room for {@link #MAX_RETAINED_RESULT_BYTES}. Its memory is swapped
+   *     for the result's, to spare a copy.
    */
   public void retainResult(Span retainedResult) {
     if (singlePhase) {
@@ -215,15 +219,15 @@ public final class AlgorithmRunner implements AutoCloseable {
     }
   }
 
-  /** Completes the output of a collective that another rank has finished. */
+  /** Completes the output of a collective that another rank has finished and retained. */
   public void adoptResult(Workspace workspace, Span retainedResult) {
     if (running instanceof SinglePhase unfinished
         && retainedResult.length() == pendingResult.length()) {
       pendingResult.copyFrom(retainedResult.segment(), retainedResult.offset());
+      running = null;
       unfinished.writeOutput(workspace);
     } else if (running != null) {
-      throw new AssertionError(
-          "A collective stands whose result this rank neither holds nor is given.");
+      throw new AssertionError("This rank neither holds nor is given a committed result.");
     }
   }
 

@@ -12,7 +12,7 @@ public final class Blocks {
   /** The elements of the largest block. */
   private final long largestCount;
 
-  /** Where each block starts, and then where the last one ends. Null if all are alike. */
+  /** Where each block starts, and then where the last one ends. Null if all have the same count. */
   private final long @Nullable [] starts;
 
   private final long fingerprint;

@@ -1,51 +1,56 @@
 package io.muster.collectives;
 
+import static io.muster.collectives.CollectiveFrameType.RESULT;
+
 import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
 
-/** A run of bytes on its way from one peer's {@link BulkSend} into the output. */
+/** A range of bytes on its way from one peer's {@link BulkSend} into the output. */
 final class BulkReceive implements Workspace.Source {
+  private enum State {
+    /** The first frame has yet to say whether the peer copies the range or exports it. */
+    STARTING,
+    COPYING,
+    READING_REMOTELY,
+    /** The exported range has been read, and the peer has yet to be told. */
+    ACKNOWLEDGING,
+    /** A remote read has failed, and the peer has yet to be told to copy the rest. */
+    REFUSING,
+    DONE
+  }
+
   /** Enough to pay for a system call, and little enough not to keep other peers waiting. */
   private static final int REMOTE_READ_BYTES_PER_CYCLE = 256 * 1024;
 
-  private final Peers peers;
+  private final ChunkChannel channel;
+  private State state = State.DONE;
   private int peer;
   private long offset;
   private long length;
   private long received;
-  private long allowed;
-  private boolean begun = true;
 
-  /** While a loan is being read: the peer's address of the flow's first byte. */
+  /** How much of the range the sender may send, once it has all acknowledgements so far. */
+  private long allowed;
+
+  /** The acknowledgements of half a window that have yet to be sent. */
+  private int owedAcks;
+
+  /** The address of the range in the peer's memory, if it is exported. */
   private long remoteAddress;
 
-  private boolean readingRemotely;
-  private int acksOwed;
-  private CollectiveFrameType ackType = CollectiveFrameType.WINDOW_ACK;
-  private boolean refusalOwed;
-
-  BulkReceive(Peers peers) {
-    this.peers = peers;
+  BulkReceive(ChunkChannel channel) {
+    this.channel = channel;
   }
 
   void begin(int peer, long offset, long length) {
-    skip();
+    assert isDone() : "a receive begins while the last is " + state;
     this.peer = peer;
     this.offset = offset;
     this.length = length;
-    allowed = BulkSend.WINDOW_BYTES;
-    begun = false;
-  }
-
-  /** Makes it a flow that is done. */
-  void skip() {
-    length = 0;
     received = 0;
-    readingRemotely = false;
-    acksOwed = 0;
-    refusalOwed = false;
-    begun = true;
+    allowed = BulkSend.WINDOW_BYTES;
+    state = State.STARTING;
   }
 
   long received() {
@@ -53,83 +58,80 @@ final class BulkReceive implements Workspace.Source {
   }
 
   boolean isDone() {
-    return begun && received == length && acksOwed == 0;
+    return state == State.DONE && owedAcks == 0;
   }
 
   /** Moves a few bytes, and returns zero if it could not. */
   int doWork(Workspace workspace) {
-    int work = 0;
-    if (readingRemotely) {
-      work = readRemote(workspace);
-    } else if (received < length || !begun) {
-      // Even while an answer finds no room: the peer may need this link to make some.
-      work = takeChunk(workspace) + takeExport();
-    }
-    return acksOwed > 0 || refusalOwed ? work + answer() : work;
+    int work =
+        switch (state) {
+          case STARTING -> takeChunk(workspace) > 0 ? 1 : takeExport();
+          // Read even while an answer finds no room: the peer may need this link to make some.
+          case COPYING, REFUSING -> takeChunk(workspace);
+          case READING_REMOTELY -> readRemotely(workspace);
+          case ACKNOWLEDGING, DONE -> 0;
+        };
+    return work + answer();
   }
 
   private int takeChunk(Workspace workspace) {
     int chunk = (int) Math.min(BulkSend.CHUNK_BYTES, length - received);
-    Frame frame = peers.peek(peer, CollectiveFrameType.RESULT, chunk);
+    Frame frame = channel.peek(peer, RESULT, chunk);
     if (frame == null) {
       return 0;
     }
     workspace.writeOutput(offset + received, frame);
-    peers.release(peer);
+    channel.release(peer);
     received += chunk;
-    begun = true;
-    // Only the acknowledgements that the sender will need, so that none is left unread.
+    state = received < length ? State.COPYING : State.DONE;
+    // Owe only the acknowledgements that the sender will need, so that none is left unread.
     if (allowed < length && allowed - received <= BulkSend.WINDOW_BYTES - BulkSend.BYTES_PER_ACK) {
       allowed += BulkSend.BYTES_PER_ACK;
-      acksOwed++;
-      ackType = CollectiveFrameType.WINDOW_ACK;
+      owedAcks++;
     }
     return 1;
   }
 
   private int takeExport() {
-    Frame frame = begun ? null : peers.peek(peer, CollectiveFrameType.EXPORT, Long.BYTES);
+    Frame frame = channel.peek(peer, CollectiveFrameType.EXPORT, Long.BYTES);
     if (frame == null) {
       return 0;
     }
     remoteAddress = frame.number();
-    readingRemotely = true;
-    peers.release(peer);
-    begun = true;
+    channel.release(peer);
+    state = State.READING_REMOTELY;
     return 1;
   }
 
-  private int readRemote(Workspace workspace) {
+  private int readRemotely(Workspace workspace) {
     int bytes = (int) Math.min(REMOTE_READ_BYTES_PER_CYCLE, length - received);
     if (workspace.fillOutput(offset + received, bytes, this)) {
       received += bytes;
-      readingRemotely = received < length;
-      acksOwed += readingRemotely ? 0 : 1;
-      ackType = CollectiveFrameType.EXPORT_ACK;
+      state = received < length ? State.READING_REMOTELY : State.ACKNOWLEDGING;
     } else {
-      readingRemotely = false;
       allowed = received + BulkSend.WINDOW_BYTES;
-
-      refusalOwed = true;
+      state = State.REFUSING;
     }
     return 1;
   }
 
   @Override
   public boolean read(long outputOffset, Span target) {
-    return peers.lane(peer).readRemote(remoteAddress + outputOffset - offset, target);
+    return channel.lane(peer).readRemote(remoteAddress + outputOffset - offset, target);
   }
 
   private int answer() {
-    if (acksOwed > 0) {
-      int sent = peers.signal(peer, ackType) ? 1 : 0;
-      acksOwed -= sent;
-      return sent;
-    }
-    if (!peers.sendNumber(peer, CollectiveFrameType.EXPORT_REFUSED, received)) {
+    if (owedAcks > 0 && channel.signal(peer, CollectiveFrameType.WINDOW_ACK)) {
+      owedAcks--;
+    } else if (state == State.ACKNOWLEDGING
+        && channel.signal(peer, CollectiveFrameType.EXPORT_ACK)) {
+      state = State.DONE;
+    } else if (state == State.REFUSING
+        && channel.sendNumber(peer, CollectiveFrameType.EXPORT_REFUSED, received)) {
+      state = State.COPYING;
+    } else {
       return 0;
     }
-    refusalOwed = false;
     return 1;
   }
 }

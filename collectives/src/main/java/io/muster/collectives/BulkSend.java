@@ -1,124 +1,127 @@
 package io.muster.collectives;
 
+import static io.muster.collectives.CollectiveFrameType.RESULT;
+
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
 
 /**
- * A run of bytes on its way to one peer, whose {@link BulkReceive} takes it.
+ * A range of bytes on its way to one peer, whose {@link BulkReceive} takes it.
  *
  * <p>It is copied through the link in chunks, at most a window ahead of the peer's
- * acknowledgements. But a long run of a native input is first offered as a <em>loan</em>: a peer on
- * this host reads it in place. The flow then ends only when the loan has been acknowledged, so this
- * rank's "I hold" also says that its bytes stayed as they were while they were read.
+ * acknowledgements. But a long range of an input off the heap is first <em>exported</em>: this rank
+ * sends its address, and a peer on this host reads it from there. If the peer cannot, the rest is
+ * copied after all.
+ *
+ * <p>Invariant: an export is done only when the peer has acknowledged it. So this rank's {@code
+ * PREPARED} also says that its bytes stayed as they were while they were read.
  */
 final class BulkSend {
+  /** Where the bytes are. */
   enum Source {
     INPUT,
-    /** The input, as a loan if it can be one. That leaves all the copying to the peer. */
+    /** The input, exported if it can be. That leaves all the copying to the peer. */
     EXPORTED_INPUT,
     OUTPUT
+  }
+
+  private enum State {
+    /** The address has yet to be sent. */
+    EXPORTING,
+    /** The peer has been sent the address, and has yet to answer. */
+    AWAITING_REMOTE_READ,
+    COPYING,
+    DONE
   }
 
   static final int CHUNK_BYTES = Frame.MAX_PAYLOAD_BYTES;
   static final int WINDOW_BYTES = 16 * CHUNK_BYTES;
   static final int BYTES_PER_ACK = WINDOW_BYTES / 2;
 
-  private static final int MIN_EXPORTED_BYTES = 64 * 1024;
+  /** A shorter range is copied faster than a remote read's system call and answer take. */
+  static final int MIN_EXPORTED_BYTES = 64 * 1024;
 
-  private final Peers peers;
+  private final ChunkChannel channel;
+  private State state = State.DONE;
   private int peer;
   private Source source = Source.INPUT;
   private long offset;
   private long length;
-  private long sent;
-  private long allowed;
-  private boolean exportPending;
-  private boolean exporting;
-  private boolean begun = true;
 
-  BulkSend(Peers peers) {
-    this.peers = peers;
+  /** How much of the range the peer has been sent, or has read. */
+  private long sent;
+
+  /** How much of the range the window lets this rank send. */
+  private long allowed;
+
+  BulkSend(ChunkChannel channel) {
+    this.channel = channel;
   }
 
-  /** Starts a flow of a part of the source. An empty one takes one frame. */
+  /** Starts to send a range of the source. An empty range takes one frame. */
   void begin(int peer, Source source, long offset, long length) {
+    assert isDone() : "a send begins while the last is " + state;
     this.peer = peer;
     this.source = source;
     this.offset = offset;
     this.length = length;
     sent = 0;
     allowed = WINDOW_BYTES;
-    exportPending = false;
-    exporting =
-        source == Source.EXPORTED_INPUT
-            && length >= MIN_EXPORTED_BYTES
-            && peers.lane(peer).mayExport();
-    begun = false;
-  }
-
-  /** Makes it a flow that is done. */
-  void skip() {
-    length = 0;
-    sent = 0;
-    exportPending = false;
-    begun = true;
+    boolean exports = source == Source.EXPORTED_INPUT && length >= MIN_EXPORTED_BYTES;
+    state = exports && channel.lane(peer).mayExport() ? State.EXPORTING : State.COPYING;
   }
 
   boolean isDone() {
-    return begun && sent == length && !exportPending;
+    return state == State.DONE;
   }
 
-  /** Moves a frame or two, given how many of the bytes are ready. */
+  /** Moves a frame or two, given how many of the bytes are ready to be sent. */
   int doWork(Workspace workspace, long ready) {
-    if (isDone()) {
-      return 0;
+    if (state == State.EXPORTING || state == State.AWAITING_REMOTE_READ) {
+      // Asked every time, because it throws if the tensor has been closed.
+      long address = workspace.inputAddress();
+      if (address != 0) {
+        return export(address + offset) + takeExportAnswer();
+      }
+      state = State.COPYING;
     }
-    // Asked every time, because it throws if the tensor has been closed.
-    long address = exporting ? workspace.inputAddress() : 0;
-    exporting = address != 0;
-    return exporting
-        ? export(address + offset) + takeExportAnswer()
-        : widenWindow() + copy(workspace, ready);
+    return state == State.COPYING ? widenWindow() + copy(workspace, ready) : 0;
   }
 
   private int export(long address) {
-    if (begun || !peers.sendNumber(peer, CollectiveFrameType.EXPORT, address)) {
+    if (state != State.EXPORTING
+        || !channel.sendNumber(peer, CollectiveFrameType.EXPORT, address)) {
       return 0;
     }
-    peers.lane(peer).onExported(length);
-    sent = length;
-    begun = true;
-    exportPending = true;
+    channel.lane(peer).onExported(length);
+    state = State.AWAITING_REMOTE_READ;
     return 1;
   }
 
   private int takeExportAnswer() {
-    if (exportPending && peers.takeSignal(peer, CollectiveFrameType.EXPORT_ACK)) {
-      exportPending = false;
+    if (state != State.AWAITING_REMOTE_READ) {
+      return 0;
+    } else if (channel.takeSignal(peer, CollectiveFrameType.EXPORT_ACK)) {
+      state = State.DONE;
       return 1;
     }
-    Frame refusal =
-        exportPending ? peers.peek(peer, CollectiveFrameType.EXPORT_REFUSED, Long.BYTES) : null;
+    Frame refusal = channel.peek(peer, CollectiveFrameType.EXPORT_REFUSED, Long.BYTES);
     if (refusal == null) {
       return 0;
     }
-    long read = Math.clamp(refusal.number(), 0, sent);
-    peers.lane(peer).onExported(read - sent);
-    sent = read;
-    peers.release(peer);
-    peers.lane(peer).stopExporting();
+    sent = Math.clamp(refusal.number(), 0, length);
+    channel.lane(peer).onExported(sent - length);
+    channel.release(peer);
+    channel.lane(peer).stopExporting();
     allowed = sent + WINDOW_BYTES;
-    exportPending = false;
-    exporting = false;
+    state = State.COPYING;
     return 1;
   }
 
   private int copy(Workspace workspace, long ready) {
     int chunk = (int) Math.min(CHUNK_BYTES, length - sent);
-    if (sent + chunk > ready || sent == allowed) {
-      return 0;
-    }
-    Frame frame = peers.claim(peer, CollectiveFrameType.RESULT, chunk);
+    Frame frame =
+        sent + chunk <= ready && sent < allowed ? channel.claim(peer, RESULT, chunk) : null;
     if (frame == null) {
       return 0;
     }
@@ -127,15 +130,17 @@ final class BulkSend {
     } else {
       workspace.readInput(offset + sent, frame);
     }
-    peers.commit(peer);
+    channel.commit(peer);
     sent += chunk;
-    begun = true;
+    if (sent == length) {
+      state = State.DONE;
+    }
     return 1;
   }
 
   /** Takes an acknowledgement as soon as it comes, since the peer's own bytes may be behind it. */
   private int widenWindow() {
-    if (allowed >= length || !peers.takeSignal(peer, CollectiveFrameType.WINDOW_ACK)) {
+    if (allowed >= length || !channel.takeSignal(peer, CollectiveFrameType.WINDOW_ACK)) {
       return 0;
     }
     allowed += BYTES_PER_ACK;

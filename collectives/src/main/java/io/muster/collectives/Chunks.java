@@ -1,6 +1,9 @@
 package io.muster.collectives;
 
-/** A tensor cut into chunks. All but the last are of one length. */
+/**
+ * A tensor cut into chunks. All but the last have the same length, a multiple of the cache line, so
+ * no element is split.
+ */
 final class Chunks {
   private static final int CACHE_LINE = 64;
 
@@ -23,6 +26,7 @@ final class Chunks {
     chunkBytes =
         (int) Math.max(minBytes, (Math.ceilDiv(totalBytes, wanted) + CACHE_LINE - 1) & -CACHE_LINE);
     count = Math.ceilDiv(totalBytes, chunkBytes);
+    assert chunkBytes <= maxBytes : "a chunk of " + chunkBytes + " bytes exceeds " + maxBytes;
   }
 
   /** Returns the length of all but the last. */

@@ -1,61 +1,37 @@
 package io.muster.collectives;
 
 /**
- * Every rank says "I hold my result", and learns that all have. Alone, it is the barrier.
+ * The second phase of a collective: every rank says {@code PREPARED}, which means that it holds its
+ * result, and learns that all have said so. Run alone, it is the barrier collective.
  *
- * <p>Up to eight ranks tell each other directly. More take a step for each power of eight: at
- * stride {@code s} a rank tells those {@code s, 2s, ... 7s} places on, and so vouches for all it
- * has heard.
+ * <p>It follows the {@link Dissemination} schedule: {@code ceil(log8 n)} steps, in each of which a
+ * rank sends up to seven frames without a payload.
  */
-final class CommitBarrier {
-  static final int RADIX = 8;
+final class CommitBarrier extends Dissemination {
+  private boolean linksRequested;
 
-  private final Peers peers;
-  private int stride;
-  private int sentFrames;
-  private int receivedFrames;
-
-  CommitBarrier(Peers peers) {
-    this.peers = peers;
+  CommitBarrier(ChunkChannel channel, Plan plan) {
+    super(channel, plan);
   }
 
-  /** Asks for the links that every collective uses. On first use they would open one by one. */
-  void prepareLinks() {
-    for (int step = 1; step < peers.size(); step *= RADIX) {
-      for (int distance = step; distance < Math.min(step * RADIX, peers.size()); distance += step) {
-        peers.lane(peers.around(distance)).prepare();
+  /** Starts over. The first time, asks for all its links, which would else open one by one. */
+  void begin() {
+    for (int stride = 1; !linksRequested && stride < channel.size(); stride *= RADIX) {
+      for (int i = 1; i < RADIX && i * stride < channel.size(); i++) {
+        channel.lane(channel.around(i * stride)).prepare();
       }
     }
+    linksRequested = true;
+    restart();
   }
 
-  void begin() {
-    stride = 1;
-    sentFrames = 0;
-    receivedFrames = 0;
+  @Override
+  boolean send(int distance, int stride) {
+    return channel.signal(channel.around(distance), CollectiveFrameType.PREPARED);
   }
 
-  int doWork() {
-    int partners = Math.min(RADIX - 1, (peers.size() - 1) / stride);
-    int before = sentFrames + receivedFrames;
-    while (sentFrames < partners
-        && peers.signal(peers.around((sentFrames + 1) * stride), CollectiveFrameType.PREPARED)) {
-      sentFrames++;
-    }
-    while (receivedFrames < partners
-        && peers.takeSignal(
-            peers.around(-(receivedFrames + 1) * stride), CollectiveFrameType.PREPARED)) {
-      receivedFrames++;
-    }
-    int work = sentFrames + receivedFrames - before;
-    if (sentFrames == partners && receivedFrames == partners) {
-      stride *= RADIX;
-      sentFrames = 0;
-      receivedFrames = 0;
-    }
-    return work;
-  }
-
-  boolean isDone() {
-    return stride >= peers.size();
+  @Override
+  boolean receive(int distance, int stride) {
+    return channel.takeSignal(channel.around(-distance), CollectiveFrameType.PREPARED);
   }
 }

@@ -7,9 +7,10 @@ import io.muster.core.memory.StreamEvent;
 /**
  * The tensors of a collective on a device.
  *
- * @param slots those of the group, by which buffers are sized, so that a death changes none
+ * @param slots how many slots the group has. Buffers are sized by that, so that a death changes
+ *     none.
  * @param inPlace whether the output is the part of the input that this rank would send to itself
- * @param readyEvent what must be passed before they are touched
+ * @param readyEvent what the device must have passed before the tensors are touched
  */
 public record DeviceCall(
     Signature signature,

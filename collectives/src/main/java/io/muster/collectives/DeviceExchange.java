@@ -14,19 +14,21 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Any collective on a device. Each pair of ranks has a transfer each way, which carries the first
- * of the {@link DeviceSchedule} and then the second.
+ * Any collective on a device. Each pair of ranks has one transfer in each direction, which carries
+ * the bytes of the first step of the {@link DeviceSchedule} and then those of the second.
  *
- * <p>Bytes to be copied land in the output. Operands land in a <em>row</em> for each peer, which is
- * a ring, and are folded as far as all rows are filled. The device waits for nothing by itself: one
- * step is started only when the host has seen the last one end.
+ * <p>Bytes that are only copied land in the output. Operands land in a <em>row</em>, a ring buffer
+ * for each peer, and are reduced as far as all rows are filled. The device never waits for anything
+ * by itself: the host starts a copy or a kernel only when it has seen those before it end.
  *
  * <p>In place, the tensor is saved whole before anything moves, which costs a device little. The
- * copy then serves as the input.
+ * undo copy then serves as the input.
  */
 final class DeviceExchange extends Algorithm implements AutoCloseable {
   private enum State {
+    /** The work that the program queued before the call has yet to end. */
     AWAITING_STREAM,
+    /** The device makes the undo copy, and copies this rank's own block. */
     PREPARING,
     MOVING,
     DONE
@@ -36,7 +38,10 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   private static final int ROW_GRANULE_BYTES = 256;
 
   private final DeviceWorkspace workspace;
+
+  /** The longest row: as much as a peer can have on its way. */
   private final long ringBytes;
+
   private final List<DevicePeer> others = new ArrayList<>();
   private State state = State.DONE;
   private @Nullable DeviceCall call;
@@ -45,20 +50,22 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   private Memory rows = HostMemory.EMPTY;
   private long rowBytes;
 
-  /** Where this rank keeps the result of the first hop. */
+  /** Where this rank keeps the result of the first step. */
   private Extent result = Extent.of(HostMemory.EMPTY, 0, 0);
 
-  // The bytes of that result whose folding has begun, and ended.
+  /** How much of that result the device has been told to reduce. */
   private long reducing;
+
+  /** How much of that result the device is known to have reduced. */
   private long reduced;
 
-  DeviceExchange(Peers peers, Plan plan, DeviceWorkspace workspace, int slots) {
-    super(peers, plan);
+  DeviceExchange(ChunkChannel channel, Plan plan, DeviceWorkspace workspace, int slots) {
+    super(channel, plan);
     this.workspace = workspace;
     ringBytes = (long) StagingRing.BUFFERS * DeviceChunks.maxChunkBytes(slots);
-    schedule = new DeviceSchedule(plan, peers.size());
-    for (int distance = 1; distance < peers.size(); distance++) {
-      others.add(new DevicePeer(peers, peers.around(distance), workspace.device(), slots));
+    schedule = new DeviceSchedule(plan, channel.size(), false);
+    for (int distance = 1; distance < channel.size(); distance++) {
+      others.add(new DevicePeer(channel, channel.around(distance), workspace.device(), slots));
     }
   }
 
@@ -66,19 +73,14 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     return workspace == other;
   }
 
-  /** Says which tensors the next {@link #begin} is about. */
-  DeviceExchange of(DeviceCall call) {
+  Algorithm begin(DeviceCall call, boolean twoSteps) {
     this.call = call;
-    return this;
-  }
-
-  @Override
-  void begin() {
-    schedule = new DeviceSchedule(plan, peers.size());
+    schedule = new DeviceSchedule(plan, channel.size(), twoSteps);
     reducing = 0;
     reduced = 0;
     state = State.AWAITING_STREAM;
-    others.forEach(peer -> plan.salt(peers, peer.index));
+    others.forEach(peer -> channel.salt(peer.index, plan.salt(peer.index)));
+    return this;
   }
 
   @Override
@@ -97,7 +99,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   }
 
   private int prepare(DeviceCall call) {
-    int self = peers.self();
+    int self = channel.self();
     Memory output = call.output();
     Memory saved = call.inPlace() && schedule.getsResult(self) ? workspace.save(output) : output;
     input = call.input() == output ? saved : call.input();
@@ -121,22 +123,19 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   }
 
   private void beginTransfers(DevicePeer peer, Memory output) {
-    int self = peers.self();
+    int self = channel.self();
     int other = peer.index;
     List<Extent> out =
         List.of(
             Extent.of(input, schedule.source(other), schedule.first(self, other)),
             Extent.of(result.memory(), result.offset(), schedule.second(self, other)));
+    long firstBytes = schedule.first(other, self);
+    Extent first =
+        plan.kind().reduces()
+            ? new Extent(rows, (other > self ? other - 1 : other) * rowBytes, firstBytes, rowBytes)
+            : Extent.of(output, schedule.target(other, self), firstBytes);
     List<Extent> in =
-        List.of(
-            plan.kind().reduces()
-                ? new Extent(
-                    rows,
-                    (other > self ? other - 1 : other) * rowBytes,
-                    schedule.first(other, self),
-                    rowBytes)
-                : Extent.of(output, schedule.target(other, self), schedule.first(other, self)),
-            Extent.of(output, schedule.blockStart(other), schedule.second(other, self)));
+        List.of(first, Extent.of(output, schedule.blockStart(other), schedule.second(other, self)));
     if (needsTransfer(out)) {
       peer.sender.begin(out);
     }
@@ -145,17 +144,17 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     }
   }
 
-  /** Where only two partners know their counts, even an empty transfer has those compared. */
+  /** In an uneven all-to-all even an empty transfer is made, so that its counts are compared. */
   private boolean needsTransfer(List<Extent> extents) {
     return plan.kind() == Signature.Kind.UNEVEN_ALL_TO_ALL
         || extents.stream().anyMatch(extent -> extent.length() > 0);
   }
 
   private int move() {
-    int self = peers.self();
+    int self = channel.self();
     int work = plan.kind().reduces() ? reduce() : 0;
     long sharedBytes = plan.kind().reduces() ? reduced : receivedFromRoot();
-    // A row has room for a turn beyond what is folded, and the second hop does not use it.
+    // A row has room for one lap beyond what is reduced, and the second step does not use it.
     long room =
         plan.kind().reduces() && reduced + rowBytes < result.length()
             ? reduced + rowBytes
@@ -174,7 +173,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   }
 
   private long receivedFromRoot() {
-    int distance = Math.floorMod(plan.root() - peers.self(), peers.size());
+    int distance = Math.floorMod(plan.root() - channel.self(), channel.size());
     return plan.root() < 0 || distance == 0 ? 0 : others.get(distance - 1).receiver.placedBytes();
   }
 
@@ -192,16 +191,14 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     if (end == reduced) {
       return work;
     }
-    int self = peers.self();
+    int self = channel.self();
     Signature signature = requireNonNull(call).signature();
-    workspace.reduce(
-        signature.dtype(),
-        signature.op(),
+    DeviceWorkspace.Operands operands =
         new DeviceWorkspace.Operands(
-            rows, column, input, schedule.source(self) + reduced, self, peers.size()),
-        result.memory(),
-        result.offset() + reduced,
-        end - reduced);
+            rows, column, input, schedule.source(self) + reduced, self, channel.size());
+    long offset = result.offset() + reduced;
+    workspace.reduce(
+        signature.dtype(), signature.op(), operands, result.memory(), offset, end - reduced);
     reducing = end;
     return 1;
   }

@@ -17,10 +17,10 @@ final class DevicePeer implements FrameSink, AutoCloseable {
   final DeviceSender sender;
   final DeviceReceiver receiver;
   final int index;
-  private final Peers peers;
+  private final ChunkChannel channel;
 
-  DevicePeer(Peers peers, int index, Device device, int slots) {
-    this.peers = peers;
+  DevicePeer(ChunkChannel channel, int index, Device device, int slots) {
+    this.channel = channel;
     this.index = index;
     sender = new DeviceSender(this, device, DeviceChunks.maxChunkBytes(slots));
     receiver = new DeviceReceiver(this, device, DeviceChunks.maxChunkBytes(slots));
@@ -28,12 +28,12 @@ final class DevicePeer implements FrameSink, AutoCloseable {
 
   @Override
   public Lane lane() {
-    return peers.lane(index);
+    return channel.lane(index);
   }
 
   @Override
   public @Nullable Frame claim(int length) {
-    return peers.claim(index, CollectiveFrameType.DEVICE, length);
+    return channel.claim(index, CollectiveFrameType.DEVICE, length);
   }
 
   boolean isDone() {
@@ -46,7 +46,7 @@ final class DevicePeer implements FrameSink, AutoCloseable {
     for (Frame frame;
         work < MAX_FRAMES_PER_CYCLE
             && !isDone()
-            && (frame = peers.peek(index, CollectiveFrameType.DEVICE)) != null;
+            && (frame = channel.peek(index, CollectiveFrameType.DEVICE)) != null;
         work++) {
       try {
         if (DeviceSender.isAnswer(frame)) {
@@ -57,7 +57,7 @@ final class DevicePeer implements FrameSink, AutoCloseable {
       } catch (WireException e) {
         lane().fail(String.valueOf(e.getMessage()));
       }
-      peers.release(index);
+      channel.release(index);
     }
     return work;
   }

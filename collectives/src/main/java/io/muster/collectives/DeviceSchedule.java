@@ -1,30 +1,31 @@
 package io.muster.collectives;
 
 /**
- * A {@link Plan} as one hop or two. In one, each rank is sent all that its output depends on. In
- * two, the tensor is cut into a block for each <em>owner</em>, who is sent that block's inputs and
- * then shares its result. That spares a rank with many peers from moving the tensor many times.
+ * A {@link Plan} on a device, as one step or two.
+ *
+ * <p>In one step, each rank is sent all that its output depends on, and sends as many bytes as in a
+ * {@link DirectCopy} or a {@link DirectReduction}. The root of a broadcast sends {@code (n - 1) S}.
+ *
+ * <p>In two steps, the tensor is cut into one block for each <em>owner</em>. The first step brings
+ * an owner the inputs of its block, and in the second it shares the block's result. A rank then
+ * sends about {@code 2 (n - 1) S / n} bytes in an all-reduce, and at most about {@code S} in a
+ * reduce or a broadcast.
  */
 final class DeviceSchedule {
-  /** Up to this much sent per rank, one hop beats moving the least data. */
-  private static final long MAX_DIRECT_BYTES = 1 << 20;
-
-  /** A smaller tensor has fewer owners. It also keeps blocks aligned. */
+  /**
+   * Blocks are multiples of this. That keeps them aligned, and gives a small tensor fewer owners.
+   */
   private static final long GRANULE_BYTES = 64 << 10;
 
   private final Plan plan;
-  private final boolean two;
+  private final boolean twoSteps;
   private final boolean broadcast;
   private final long blockBytes;
 
-  DeviceSchedule(Plan plan, int ranks) {
+  DeviceSchedule(Plan plan, int ranks, boolean twoSteps) {
     this.plan = plan;
+    this.twoSteps = twoSteps;
     broadcast = plan.kind() == Signature.Kind.BROADCAST;
-    two =
-        !plan.kind().dividesInput()
-            && !plan.kind().dividesOutput()
-            && ranks > 2
-            && (ranks > CommitBarrier.RADIX || plan.byteSize() * (ranks - 1) > MAX_DIRECT_BYTES);
     int owners = broadcast ? Math.max(1, ranks - 1) : ranks;
     blockBytes = Math.ceilDiv(plan.byteSize(), owners * GRANULE_BYTES) * GRANULE_BYTES;
   }
@@ -41,24 +42,25 @@ final class DeviceSchedule {
     return blockStart(owner + 1) - blockStart(owner);
   }
 
-  /** Returns the bytes from one peer to another in the first hop. One must be this rank. */
+  /** Returns the bytes from one peer to another in the first step. One must be this rank. */
   long first(int from, int to) {
-    return !two ? plan.bytes(from, to) : broadcast && from != plan.root() ? 0 : blockLength(to);
+    long ofBlock = broadcast && from != plan.root() ? 0 : blockLength(to);
+    return twoSteps ? ofBlock : plan.bytes(from, to);
   }
 
-  /** Returns where in an input the first hop's bytes for a peer start. */
+  /** Returns where in an input the first step's bytes for a peer start. */
   long source(int to) {
-    return two ? blockStart(to) : plan.inputOffset(to);
+    return twoSteps ? blockStart(to) : plan.inputOffset(to);
   }
 
-  /** Returns where in an output the first hop's bytes, or their reduction, go. */
+  /** Returns where in an output the first step's bytes, or their reduction, go. */
   long target(int from, int to) {
-    return two ? blockStart(to) : plan.outputOffset(from);
+    return twoSteps ? blockStart(to) : plan.outputOffset(from);
   }
 
   /** Returns the bytes of its block's result that one peer shares with another. */
   long second(int from, int to) {
-    return two && getsResult(to) ? blockLength(from) : 0;
+    return twoSteps && getsResult(to) ? blockLength(from) : 0;
   }
 
   /** Returns whether a peer's output is written. */

@@ -1,86 +1,95 @@
 package io.muster.collectives;
 
+import static io.muster.collectives.CollectiveFrameType.CONTRIBUTION;
+
 import io.muster.core.workspace.Workspace;
-import io.muster.transport.Frame;
 
 /**
- * A reduction in one hop: each rank is sent everything that its output depends on. That is the
- * least data for a reduce-scatter. For an all-reduce or a reduce it is {@code n - 1} times the
- * input, which suits small tensors and few ranks.
+ * A reduction in one step: each rank is sent everything that its output depends on, in chunks, and
+ * reduces a chunk once it has come from all.
  *
- * <p>Partners send each other the same number of chunks, if need be empty ones. So a rank that runs
- * only a window ahead of what it has been sent cannot flood anyone.
+ * <p>In a reduce-scatter a rank sends every block but its own, about {@code (n - 1) S / n} bytes,
+ * which is the least possible. In an all-reduce it sends {@code (n - 1) S} bytes, which suits small
+ * tensors and few ranks. In a reduce it sends {@code S} bytes to the root.
+ *
+ * <p>Invariant: two ranks that talk at all send each other the same number of chunks, if need be
+ * empty ones, and a rank sends at most a window more chunks than it has received. So nobody floods
+ * a rank that is late.
  */
-final class DirectReduction extends Reduction {
+final class DirectReduction extends Algorithm {
+  static final int MIN_CHUNK_BYTES = 16 * 1024;
+  private static final int WINDOW_WITHIN_HOST = 2 * ChunkChannel.BURST;
 
-  private static final int MIN_CHUNK_BYTES = 16 * 1024;
-  private static final int WINDOW = 2 * BURST;
+  private final Chunks chunks = new Chunks();
+  private final ChunkChannel.Batch contributions;
+  private int window;
 
+  /** The chunks that have been sent whole to every partner. */
   private long sent;
-  private int sentFrames;
+
+  /**
+   * The chunks that have been reduced or, by a rank without an output, acknowledged by the root.
+   */
   private long reduced;
 
-  DirectReduction(Peers peers, Plan plan, ChunkChannel channel) {
-    super(peers, plan, channel);
+  DirectReduction(ChunkChannel channel, Plan plan) {
+    super(channel, plan);
+    contributions = new ChunkChannel.Batch(CONTRIBUTION, channel.size());
   }
 
-  @Override
-  void begin() {
-    cut(plan.maxReducedBytes(), 1, MIN_CHUNK_BYTES, WINDOW);
+  Algorithm begin() {
+    chunks.cut(plan.maxReducedBytes(), 1, MIN_CHUNK_BYTES, channel.maxChunkBytes());
+    window = channel.window(chunks, WINDOW_WITHIN_HOST);
+
     sent = 0;
-    sentFrames = 0;
     reduced = 0;
+    return this;
   }
 
   @Override
-  int moveChunks(Workspace workspace) {
+  int doWork(Workspace workspace) {
     int work = 0;
-    int frames = (peers.size() - 1) * channel.contributionFrames(workspace, chunks.chunkBytes());
-    for (int i = 0; i < BURST && sent < Math.min(chunks.count(), reduced + window); i++) {
-      while (sentFrames < frames && sendFrame(workspace)) {
-        sentFrames++;
-        work++;
-      }
-      if (sentFrames < frames) {
+    for (int i = 0;
+        i < ChunkChannel.BURST && sent < Math.min(chunks.count(), reduced + window);
+        i++) {
+      work += contribute(workspace);
+      if (!contributions.isEmpty()) {
         break;
       }
-      sentFrames = 0;
       sent++;
     }
-    for (int i = 0; i < BURST && (reduced < sent || sentFrames > 0) && receive(workspace); i++) {
+    for (int i = 0; i < ChunkChannel.BURST && reduce(workspace); i++) {
       reduced++;
       work++;
     }
-    return work;
+    return work + channel.takeProgress();
   }
 
-  private boolean sendFrame(Workspace workspace) {
-    int peer = peerOfFrame(sentFrames);
-    return !plan.isPartner(peer)
-        || channel.contribute(
-            workspace,
-            peer,
-            plan.inputOffset(peer) + chunks.offset(sent),
-            chunks.length(sent, plan.bytes(peers.self(), peer)),
-            indexOfFrame(sentFrames));
+  private int contribute(Workspace workspace) {
+    if (contributions.isEmpty()) {
+      for (int peer = 0; peer < channel.size(); peer++) {
+        int length =
+            plan.isPartner(peer)
+                ? chunks.length(sent, plan.bytes(channel.self(), peer))
+                : ChunkChannel.NONE;
+        contributions.put(peer, plan.inputOffset(peer) + chunks.offset(sent), length);
+      }
+    }
+    return channel.send(workspace, contributions);
   }
 
-  private boolean receive(Workspace workspace) {
-    int self = peers.self();
+  private boolean reduce(Workspace workspace) {
+    int self = channel.self();
     if (!plan.flows(self, self)) {
-      return reduced < sent && peers.takeSignal(plan.root(), CollectiveFrameType.CONTRIBUTION);
+      return reduced < sent && channel.takeSignal(plan.root(), CONTRIBUTION);
     }
     // In place, reducing overwrites the input, so that part must have been sent to all. Waiting for
     // the whole chunk would leave two ranks stuck at links that hold less than one.
-    int limit = reduced < sent ? NO_LIMIT : indexOfFrame(sentFrames) * Frame.MAX_PAYLOAD_BYTES;
+    int limit = reduced < sent ? Integer.MAX_VALUE : contributions.sentBytes();
     long offset = chunks.offset(reduced);
-    return reduce(
-        workspace,
-        plan.inputOffset(self) + offset,
-        offset,
-        chunks.length(reduced, plan.bytes(self, self)),
-        limit,
-        -1);
+    int length = chunks.length(reduced, plan.bytes(self, self));
+    return channel.reduce(
+        workspace, plan.inputOffset(self) + offset, offset, length, limit, ChunkChannel.NONE);
   }
 
   @Override

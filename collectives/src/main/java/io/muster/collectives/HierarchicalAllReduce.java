@@ -1,40 +1,58 @@
 package io.muster.collectives;
 
+import static io.muster.collectives.CollectiveFrameType.CONTRIBUTION;
+import static io.muster.collectives.CollectiveFrameType.RESULT;
+
 import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
 import java.util.ArrayDeque;
 import java.util.Arrays;
+import java.util.List;
 import org.agrona.collections.LongArrayQueue;
 
 /**
  * An all-reduce in which a host sends each chunk across the network once, however many ranks it
  * holds.
  *
- * <p>For each chunk, every host has an <em>agent</em>, and one host is its <em>home</em>.
+ * <p>For each chunk, one rank of every host is that host's <em>leader</em>, and one host is the
+ * chunk's <em>home</em>. Both roles rotate from chunk to chunk. A chunk takes four steps:
  *
  * <ol>
- *   <li>Ranks <em>contribute</em> the chunk to their host's agent.
- *   <li>The agent <em>condenses</em> those into a partial result, for the home's agent.
- *   <li>That one <em>completes</em> the chunk from the partial results.
- *   <li>The result goes back the way that the chunk came: agents <em>share</em> it, and ranks
- *       <em>collect</em> it from whomever they gave the chunk to.
+ *   <li>Ranks <em>contribute</em> the chunk to their host's leader.
+ *   <li>Each leader <em>reduces locally</em>, and sends that partial result to the home's leader.
+ *   <li>That leader <em>completes</em> the chunk, and <em>shares</em> it with the other leaders.
+ *   <li>Each leader shares it with the ranks of its host.
  * </ol>
  *
- * <p>Each stage takes its chunks in order. No rank touches one more than a window beyond the first
- * that it has yet to share, and the window is the same for all. So whatever lies ahead of the
- * earliest unshared result in a link, its receiver can take, and the stages cannot block each
- * other.
+ * <p>So a rank <em>collects</em> each result from the peer that it gave the chunk to. With {@code
+ * h} hosts, {@code 2 (h - 1) S} bytes cross the network in all, or {@code 3 (h - 1) S} for half
+ * floats, whose partial results are floats. Within a host of {@code k} ranks, each sends about
+ * {@code 2 (k - 1) S / k} bytes.
+ *
+ * <p>Invariant: each stage takes its chunks in order, and no rank touches a chunk more than a
+ * window beyond the first that it has yet to share. The window is the same for all. So a receiver
+ * can take whatever lies in a link ahead of the earliest unshared result, and the stages cannot
+ * block each other.
  */
 final class HierarchicalAllReduce extends Algorithm {
-  private static final int WINDOW = 64;
-  private static final int MIN_CHUNK_BYTES = 4096;
+  static final int WINDOW = 64;
+  static final int MIN_CHUNK_BYTES = 4096;
 
   private final HostTopology hosts;
+
+  /** The peers on this rank's host, itself too. */
   private final int[] localPeers;
+
+  /** This rank's index in {@link #localPeers}. */
   private final int localRank;
+
   private final Chunks chunks = new Chunks();
+
+  /** The operands of a local reduction, by local rank. */
   private final Span[] contributions;
+
+  /** The operands that complete a chunk, by host. */
   private final Span[] partials;
 
   /** For each peer, the chunks whose results it owes this rank. */
@@ -43,51 +61,52 @@ final class HierarchicalAllReduce extends Algorithm {
   /** This host's partial results of the chunks that this rank has yet to complete. */
   private final ArrayDeque<Span> kept = new ArrayDeque<>();
 
+  /** Buffers for {@link #kept} that are not in use. */
   private final ArrayDeque<Span> spare = new ArrayDeque<>();
 
+  /** How many times wider than its operands a partial result is. */
   private int width;
 
-  // The next chunk of each stage. The last three pass only those for which this rank is the agent.
+  /** The next chunk to contribute. */
   private long toContribute;
+
+  /** Of the chunks that this rank leads, the next to reduce locally. */
   private long toReduceLocally;
+
+  /**
+   * Of the chunks that this rank leads, the next to complete, or to skip if its home is elsewhere.
+   */
   private long toComplete;
+
+  /** Of the chunks that this rank leads, the next to share. */
   private long toShare;
 
+  /** How many of the receivers of {@link #toShare} have been sent it. */
   private int sharedWith;
+
+  /** The results that peers owe this rank, in all. */
   private int uncollected;
 
-  HierarchicalAllReduce(Peers peers, Plan plan, HostTopology hosts) {
-    super(peers, plan);
-    this.hosts = hosts;
+  HierarchicalAllReduce(ChunkChannel channel, Plan plan, List<Long> hostIds) {
+    super(channel, plan);
+    hosts = new HostTopology(hostIds, channel.self());
     localPeers = hosts.localPeers();
-    localRank = Arrays.binarySearch(localPeers, peers.self());
+    localRank = Arrays.binarySearch(localPeers, channel.self());
     contributions = new Span[localPeers.length];
     partials = new Span[hosts.count()];
-    owed = new LongArrayQueue[peers.size()];
+    owed = new LongArrayQueue[channel.size()];
     Arrays.setAll(owed, _ -> new LongArrayQueue());
   }
 
-  /** Returns whether it suits a collective, whose partial results are this much wider. */
-  boolean suits(int partialWidth) {
+  Algorithm begin(int partialWidth) {
+    assert uncollected == 0 && kept.isEmpty() : "the last all-reduce is unfinished";
     width = partialWidth;
-    return width > 0 && hosts.haveTwoLevels();
-  }
-
-  @Override
-  void begin() {
-    chunks.cut(plan.byteSize(), peers.size(), MIN_CHUNK_BYTES, Frame.MAX_PAYLOAD_BYTES / width);
-    for (LongArrayQueue queue : owed) {
-      queue.clear();
-    }
-    while (!kept.isEmpty()) {
-      spare.push(kept.remove());
-    }
+    chunks.cut(plan.byteSize(), channel.size(), MIN_CHUNK_BYTES, Frame.MAX_PAYLOAD_BYTES / width);
     toContribute = 0;
     toReduceLocally = localRank;
     toComplete = localRank;
     toShare = localRank;
-    sharedWith = 0;
-    uncollected = 0;
+    return this;
   }
 
   @Override
@@ -110,21 +129,19 @@ final class HierarchicalAllReduce extends Algorithm {
       return false;
     }
     int leader = hosts.leader(hosts.own(), toContribute);
-    if (leader != peers.self()) {
-      Frame frame =
-          peers.claim(leader, CollectiveFrameType.CONTRIBUTION, chunks.length(toContribute));
-      if (frame == null) {
+    if (leader != channel.self()) {
+      int length = chunks.length(toContribute);
+      if (!channel.sendBytes(
+          workspace, leader, CONTRIBUTION, chunks.offset(toContribute), length)) {
         return false;
       }
-      workspace.readInput(chunks.offset(toContribute), frame);
-      handOver(leader, toContribute);
+      expectResult(leader, toContribute);
     }
     toContribute++;
     return true;
   }
 
-  private void handOver(int peer, long chunk) {
-    peers.commit(peer);
+  private void expectResult(int peer, long chunk) {
     owed[peer].addLong(chunk);
     uncollected++;
   }
@@ -137,15 +154,16 @@ final class HierarchicalAllReduce extends Algorithm {
     int completer = completerOf(chunk);
     int length = chunks.length(chunk);
     Span partial =
-        completer == peers.self()
+        completer == channel.self()
             ? keep(length * width)
-            : peers.claim(completer, CollectiveFrameType.CONTRIBUTION, length * width);
+            : channel.claim(completer, CONTRIBUTION, length * width);
     if (partial == null) {
       return false;
     }
     workspace.reducePartly(partial, chunks.offset(chunk), contributions, localRank);
-    if (completer != peers.self()) {
-      handOver(completer, chunk);
+    if (completer != channel.self()) {
+      channel.commit(completer);
+      expectResult(completer, chunk);
     }
     for (int localPeer : localPeers) {
       release(localPeer);
@@ -169,10 +187,10 @@ final class HierarchicalAllReduce extends Algorithm {
 
   /** Puts another peer's next operand in the array, or returns false if it has not come. */
   private boolean find(int peer, int length, Span[] operands, int index) {
-    if (peer == peers.self()) {
+    if (peer == channel.self()) {
       return true;
     }
-    Frame frame = peers.peek(peer, CollectiveFrameType.CONTRIBUTION, length);
+    Frame frame = channel.peek(peer, CONTRIBUTION, length);
     if (frame != null) {
       operands[index] = frame;
     }
@@ -180,8 +198,8 @@ final class HierarchicalAllReduce extends Algorithm {
   }
 
   private void release(int peer) {
-    if (peer != peers.self()) {
-      peers.release(peer);
+    if (peer != channel.self()) {
+      channel.release(peer);
     }
   }
 
@@ -191,7 +209,7 @@ final class HierarchicalAllReduce extends Algorithm {
   }
 
   private boolean complete(Workspace workspace) {
-    while (toComplete < toReduceLocally && completerOf(toComplete) != peers.self()) {
+    while (toComplete < toReduceLocally && completerOf(toComplete) != channel.self()) {
       toComplete += localPeers.length;
     }
     long chunk = toComplete;
@@ -204,7 +222,7 @@ final class HierarchicalAllReduce extends Algorithm {
       }
     }
     partials[hosts.own()] = kept.getFirst();
-    workspace.reducePartials(chunks.offset(chunk), partials, peers.size());
+    workspace.reducePartials(chunks.offset(chunk), partials, channel.size());
     spare.push(kept.remove());
     for (int host = 0; host < hosts.count(); host++) {
       release(hosts.leader(host, chunk));
@@ -218,12 +236,10 @@ final class HierarchicalAllReduce extends Algorithm {
     for (int peer = 0; peer < owed.length; peer++) {
       LongArrayQueue queue = owed[peer];
       Frame frame =
-          queue.isEmpty()
-              ? null
-              : peers.peek(peer, CollectiveFrameType.RESULT, chunks.length(queue.peekLong()));
+          queue.isEmpty() ? null : channel.peek(peer, RESULT, chunks.length(queue.peekLong()));
       if (frame != null) {
         workspace.writeOutput(chunks.offset(queue.removeLong()), frame);
-        peers.release(peer);
+        channel.release(peer);
         work++;
       }
     }
@@ -232,7 +248,7 @@ final class HierarchicalAllReduce extends Algorithm {
   }
 
   /**
-   * Sends a result to the other hosts' agents, if it was completed here, then to the neighbours.
+   * Sends a result to the other hosts' leaders, if it was completed here, then to the local peers.
    */
   private int share(Workspace workspace) {
     long chunk = toShare;
@@ -241,18 +257,14 @@ final class HierarchicalAllReduce extends Algorithm {
         || (!owed[completer].isEmpty() && owed[completer].peekLong() == chunk)) {
       return 0;
     }
-    int leaders = completer == peers.self() ? hosts.count() : 0;
+    int leaders = completer == channel.self() ? hosts.count() : 0;
     int work = 0;
     for (; sharedWith < leaders + localPeers.length; sharedWith++, work++) {
       int peer =
           sharedWith < leaders ? hosts.leader(sharedWith, chunk) : localPeers[sharedWith - leaders];
-      if (peer != peers.self()
-          && !peers.send(
-              workspace,
-              peer,
-              CollectiveFrameType.RESULT,
-              chunks.offset(chunk),
-              chunks.length(chunk))) {
+      if (peer != channel.self()
+          && !channel.sendBytes(
+              workspace, peer, RESULT, chunks.offset(chunk), chunks.length(chunk))) {
         return work;
       }
     }

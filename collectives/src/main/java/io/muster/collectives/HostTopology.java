@@ -26,11 +26,6 @@ final class HostTopology {
     maxPeersPerHost = Stream.of(peersOf).mapToInt(peers -> peers.length).max().orElseThrow();
   }
 
-  /** Returns whether there are several hosts, and several peers on some. */
-  boolean haveTwoLevels() {
-    return count() > 1 && maxPeersPerHost > 1;
-  }
-
   int count() {
     return peersOf.length;
   }
@@ -45,12 +40,15 @@ final class HostTopology {
     return peersOf[own];
   }
 
-  /** Returns the peer that acts for a host in the matter of a chunk. They take turns. */
+  /** Returns the peer that acts for a host on a chunk. The host's peers take turns. */
   int leader(int host, long chunk) {
     return peersOf[host][(int) (chunk % peersOf[host].length)];
   }
 
-  /** Returns the host that completes a chunk. They take turns, once all their peers have. */
+  /**
+   * Returns the host that completes a chunk. Hosts take turns, each for as many chunks as the
+   * largest host has peers.
+   */
   int home(long chunk) {
     return (int) (chunk / maxPeersPerHost % count());
   }

@@ -1,61 +1,56 @@
 package io.muster.collectives;
 
+import static io.muster.collectives.CollectiveFrameType.CONTRIBUTION;
+
 import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
+import io.muster.transport.Frame;
 
 /**
- * The all-reduce with the least delay: each of a few ranks sends its input to all the others, in
- * one frame. The result is the retained result.
+ * The all-reduce with the least delay. Each rank sends its input to all the others, in one frame,
+ * and reduces the frames that it gets. The reduced tensor is the retained result.
+ *
+ * <p>It takes one step, in which a rank sends {@code (n - 1) S} bytes.
  */
-final class OneShotAllReduce extends SinglePhase {
-  private static final int MAX_BYTES = 8 * 1024;
-
-  private final ChunkChannel channel;
-  private final Span[] operands;
+final class OneShotAllReduce extends Algorithm implements SinglePhase {
+  private final Span result;
   private int sentFrames;
   private boolean done;
 
-  OneShotAllReduce(Peers peers, Plan plan, ChunkChannel channel, Span retainedResult) {
-    super(peers, plan, retainedResult);
-    this.channel = channel;
-    operands = new Span[peers.size()];
+  OneShotAllReduce(ChunkChannel channel, Plan plan, Span result) {
+    super(channel, plan);
+    this.result = result;
   }
 
-  boolean suits() {
-    return plan.kind() == Signature.Kind.ALL_REDUCE
-        && plan.byteSize() <= MAX_BYTES
-        && peers.size() <= CommitBarrier.RADIX;
-  }
-
-  @Override
-  void begin() {
-    retainedResult.resize((int) plan.byteSize());
+  Algorithm begin() {
+    assert plan.byteSize() <= Frame.MAX_PAYLOAD_BYTES : "the tensor exceeds one frame";
+    result.resize((int) plan.byteSize());
     sentFrames = 0;
     done = false;
+    return this;
   }
 
   @Override
   int doWork(Workspace workspace) {
-    int length = retainedResult.length();
+    int length = result.length();
     int work = 0;
-    for (; sentFrames < operands.length - 1; sentFrames++, work++) {
-      if (!peers.send(
-          workspace, peers.around(sentFrames + 1), CollectiveFrameType.CONTRIBUTION, 0, length)) {
+    for (; sentFrames < channel.size() - 1; sentFrames++, work++) {
+      if (!channel.sendBytes(workspace, channel.around(sentFrames + 1), CONTRIBUTION, 0, length)) {
         return work;
       }
     }
-    if (channel.collect(operands, length, 0) < 0) {
+    if (channel.peekContributions(length, 0) < 0) {
       return work;
     }
-    workspace.reduce(0, 0, length, operands, peers.self(), retainedResult, false);
-    channel.releaseAll(length);
+    workspace.reduce(0, 0, length, channel.contributions(), channel.self(), result, false);
+    channel.releaseContributions(length);
     done = true;
     return work + 1;
   }
 
   @Override
-  void writeOutput(Workspace workspace) {
-    workspace.writeOutput(0, retainedResult);
+  public void writeOutput(Workspace workspace) {
+    workspace.writeOutput(0, result);
   }
 
   @Override

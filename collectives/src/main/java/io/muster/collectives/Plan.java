@@ -6,11 +6,15 @@ import java.util.Arrays;
 import java.util.List;
 
 /**
- * A collective as bytes that go from one peer's input to another's output. Algorithms ask this, and
- * so need not know which collective they run. Layouts are by slot, and peers are the filled slots.
+ * A collective as ranges of bytes that go from one peer's input to another's output. Algorithms ask
+ * the plan, and so need not know which collective they run. It translates between the two
+ * numberings: a tensor has a block for each slot, filled or not, whereas peers are only the filled
+ * slots.
  */
 final class Plan {
+  /** The slot of each peer. */
   private final int[] slots;
+
   private final int self;
   private Signature signature = Signature.BARRIER;
   private int root = -1;
@@ -41,11 +45,16 @@ final class Plan {
     return root;
   }
 
+  /** Returns whether the collective has a root, and that slot is empty. */
+  boolean isRootless() {
+    return root < 0 && signature.root() != Signature.NO_ROOT;
+  }
+
   long byteSize() {
     return byteSize;
   }
 
-  /** Returns whether one peer's input reaches another's output, be it with no bytes. */
+  /** Returns whether one peer's input reaches another's output, even if with no bytes. */
   boolean flows(int from, int to) {
     return root < 0 || (kind().isFromRoot() ? from : to) == root;
   }
@@ -76,13 +85,7 @@ final class Plan {
 
   /** Returns the length of a peer's input, unless it is an uneven all-to-all's. */
   long inputBytes(int peer) {
-    Blocks output = signature.output();
-    if (kind().isFromRoot() && peer != root) {
-      return 0;
-    }
-    return output != null && signature.input() == null
-        ? toBytes(output.count(slots[peer]))
-        : byteSize();
+    return signature.inputBytes(slots[peer]);
   }
 
   /** Returns where in an input the bytes for a peer start. */
@@ -101,31 +104,37 @@ final class Plan {
     return count * signature.dtype().byteSize();
   }
 
-  /** Where only two partners know their counts, has their frames compare those too. */
-  void salt(Peers peers, int peer) {
-    if (kind() == Signature.Kind.UNEVEN_ALL_TO_ALL) {
-      long out = bytes(self, peer);
-      long in = bytes(peer, self);
-      peers.salt(peer, self < peer ? Fingerprints.mix(out, in) : Fingerprints.mix(in, out));
-    }
+  /**
+   * Returns a digest of the counts that only this rank and a peer know, for their frames to
+   * compare. It is zero except in an uneven all-to-all.
+   */
+  long salt(int peer) {
+    int low = Math.min(self, peer);
+    int high = Math.max(self, peer);
+    return kind() == Signature.Kind.UNEVEN_ALL_TO_ALL
+        ? Fingerprints.mix(bytes(low, high), bytes(high, low))
+        : 0;
   }
 
   /** Zeroes the blocks of this rank's output that belong to empty slots. */
   void clearEmptySlots(Workspace workspace) {
     Blocks output = signature.output();
-    // A full group has none, and is spared the garbage.
+    // A full group has none, and is spared the allocation of a lambda.
     if (output != null
         && (output.slots() != slots.length || slots[slots.length - 1] >= slots.length)) {
       forEachEmptyBlock(workspace::clear);
     }
   }
 
-  /** Is shown a range of bytes. */
+  /** Is called with a range of bytes. */
   interface Range {
     void accept(long offset, long length);
   }
 
-  /** Shows those blocks, with neighbours joined. */
+  /**
+   * Calls back with the blocks of this rank's output that belong to empty slots, joining adjacent
+   * ones.
+   */
   void forEachEmptyBlock(Range range) {
     Blocks output = signature.output();
     if (output == null || !flows(self, self)) {

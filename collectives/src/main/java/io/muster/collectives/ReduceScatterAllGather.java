@@ -1,188 +1,192 @@
 package io.muster.collectives;
 
+import static io.muster.collectives.CollectiveFrameType.CONTRIBUTION;
+import static io.muster.collectives.CollectiveFrameType.RESULT;
+
+import io.muster.collectives.Signature.Kind;
 import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
 import java.util.Arrays;
 
 /**
- * An all-reduce or a reduce in two hops, which moves the least data: a reduce-scatter, then an
- * all-gather or a gather.
+ * An all-reduce in two steps that moves the least data: a reduce-scatter, and then an all-gather.
  *
- * <p>A <em>block</em> is {@code n} chunks in a row, and rank {@code r} <em>owns</em> the r-th of
- * each. Ranks <em>contribute</em> a chunk to its owner, who <em>folds</em> it and <em>shares</em>
- * the result, which the others <em>collect</em>. The four stages run a few blocks apart, so a block
- * is still in cache when its result comes back. A tensor too small for {@code n} chunks has fewer
- * owners.
+ * <p>The tensor is cut into chunks, which are dealt out to the ranks like cards: rank {@code r}
+ * <em>owns</em> the chunks {@code r}, {@code n + r}, {@code 2n + r} and so on. A row of {@code n}
+ * chunks, one of each owner, is a <em>stripe</em>. A tensor too small for {@code n} chunks has
+ * fewer owners. Each stripe passes four stages:
  *
- * <p>A rank contributes at most a window ahead of what it has shared, and lanes keep order. So
- * whoever contributes to block {@code b} has collected the results of two windows earlier, and
- * their owner, once it can fold {@code b}, may reuse their place on its shared buffer.
+ * <ol>
+ *   <li>Every rank <em>contributes</em> each chunk of its input to that chunk's owner.
+ *   <li>Every owner <em>reduces</em> the contributions to its chunk.
+ *   <li>Every owner <em>shares</em> its result with all other ranks.
+ *   <li>Every rank <em>collects</em> the other owners' results into its output.
+ * </ol>
+ *
+ * <p>The stages run only a few stripes apart, so a stripe is still in cache when its results come
+ * back. A rank sends about {@code (n - 1) S / n} bytes in each step, so {@code 2 (n - 1) S / n} in
+ * all. A reduce is the same, but that owners send their results only to the root. A rank other than
+ * the root then sends {@code S} bytes.
+ *
+ * <p>Invariant: a rank contributes at most one window of stripes ahead of those that it has shared.
+ * That bounds what a late rank is sent. It also lets an owner keep its results in a ring of two
+ * windows, {@code 2w} chunks, in its shared buffer. For when the owner can reduce stripe {@code b},
+ * every peer has contributed to {@code b}, and so has reduced stripe {@code b - w}. For that the
+ * peer has read the owner's contribution to {@code b - w}, which the owner sent after its result of
+ * {@code b - 2w}. Lanes keep order, so every peer has collected that result, and its place is free.
  */
-final class ReduceScatterAllGather extends Reduction {
+final class ReduceScatterAllGather extends Algorithm {
   static final int MIN_CHUNK_BYTES = 4096;
 
-  /** A wider one pushes a block out of cache before its result comes back. */
-  private static final int WINDOW = 4;
+  /** A wider window would push a stripe out of cache before its results come back. */
+  private static final int WINDOW_WITHIN_HOST = 4;
+
+  private final Chunks chunks = new Chunks();
+  private final ChunkChannel.Batch contributions;
+  private final ChunkChannel.Batch results;
 
   /** For each owner, the next of its chunks to collect. */
   private final long[] nextToCollect;
 
   /** For each owner, how much of that chunk has been collected. */
-  private final int[] collectedOfChunk;
+  private final int[] collectedBytes;
 
+  private int window;
   private long contributedStripes;
-  private int contributedFrames;
   private long reducedStripes;
   private long sharedStripes;
-  private int sharedFrames;
+
+  /** The chunks that this rank has yet to share or to collect. */
   private long unfinishedChunks;
 
-  /** Whether this rank has an output. */
-  private boolean collects;
+  private boolean hasOutput;
 
-  ReduceScatterAllGather(Peers peers, Plan plan, ChunkChannel channel) {
-    super(peers, plan, channel);
-    nextToCollect = new long[peers.size()];
-    collectedOfChunk = new int[peers.size()];
+  ReduceScatterAllGather(ChunkChannel channel, Plan plan) {
+    super(channel, plan);
+    contributions = new ChunkChannel.Batch(CONTRIBUTION, channel.size());
+    results = new ChunkChannel.Batch(RESULT, channel.size());
+    nextToCollect = new long[channel.size()];
+    collectedBytes = new int[channel.size()];
   }
 
-  @Override
-  void begin() {
-    cut(plan.byteSize(), peers.size(), MIN_CHUNK_BYTES, WINDOW);
-    Arrays.setAll(nextToCollect, owner -> owner);
-    Arrays.fill(collectedOfChunk, 0);
-    if (chunks.count() >= peers.size()) {
-      peers.prepareLinks();
+  Algorithm begin() {
+    int ranks = channel.size();
+    chunks.cut(plan.byteSize(), ranks, MIN_CHUNK_BYTES, channel.maxChunkBytes());
+    window = channel.window(chunks, WINDOW_WITHIN_HOST);
+    // If every rank owns a chunk, all links are needed, and would else open one by one.
+    for (int distance = 1; chunks.count() >= ranks && distance < ranks; distance++) {
+      channel.lane(channel.around(distance)).prepare();
     }
+    Arrays.setAll(nextToCollect, owner -> owner);
+
     contributedStripes = 0;
-    contributedFrames = 0;
     reducedStripes = 0;
     sharedStripes = 0;
-    sharedFrames = 0;
-    collects = plan.flows(peers.self(), peers.self());
+    hasOutput = plan.flows(channel.self(), channel.self());
     unfinishedChunks =
-        collects ? chunks.count() : Math.ceilDiv(chunks.count() - peers.self(), peers.size());
+        hasOutput ? chunks.count() : Math.ceilDiv(chunks.count() - channel.self(), ranks);
+    return this;
   }
 
   @Override
-  int moveChunks(Workspace workspace) {
+  int doWork(Workspace workspace) {
     int work = 0;
-    for (int i = 0, moved = 1; i < BURST && moved > 0; i++) {
-      moved = step(workspace);
+    for (int i = 0, moved = 1; i < ChunkChannel.BURST && moved > 0; i++) {
+      moved = contribute(workspace);
+      moved +=
+          hasOutput
+              ? reduce(workspace) + share(workspace) + collect(workspace)
+              : reduceForRoot(workspace);
       work += moved;
     }
-    return work;
-  }
-
-  private int step(Workspace workspace) {
-    int work = contributeStripe(workspace);
-    return collects
-        ? work + reduceStripe(workspace) + shareStripe(workspace) + collect(workspace)
-        : work + reduceForRoot(workspace);
+    return work + channel.takeProgress();
   }
 
   private long chunk(long stripe, int owner) {
-    return stripe * peers.size() + owner;
+    return stripe * channel.size() + owner;
   }
 
-  private int contributeStripe(Workspace workspace) {
+  private int contribute(Workspace workspace) {
     if (chunk(contributedStripes, 0) >= chunks.count()
         || contributedStripes >= sharedStripes + window) {
       return 0;
     }
-    int work = 0;
-    int frames = (peers.size() - 1) * channel.contributionFrames(workspace, chunks.chunkBytes());
-    for (; contributedFrames < frames; contributedFrames++, work++) {
-      int owner = peerOfFrame(contributedFrames);
-      long chunk = chunk(contributedStripes, owner);
-      if (chunk < chunks.count()
-          && !channel.contribute(
-              workspace,
-              owner,
-              chunks.offset(chunk),
-              chunks.length(chunk),
-              indexOfFrame(contributedFrames))) {
-        return work;
+    if (contributions.isEmpty()) {
+      for (int owner = 0; owner < channel.size(); owner++) {
+        long chunk = chunk(contributedStripes, owner);
+        int length = chunk < chunks.count() ? chunks.length(chunk) : ChunkChannel.NONE;
+        contributions.put(owner, chunks.offset(chunk), length);
       }
     }
-    contributedFrames = 0;
-    contributedStripes++;
-    return work + 1;
+    int work = channel.send(workspace, contributions);
+    contributedStripes += contributions.isEmpty() ? 1 : 0;
+    return work;
   }
 
-  private int reduceStripe(Workspace workspace) {
-    long chunk = chunk(reducedStripes, peers.self());
+  private int reduce(Workspace workspace) {
+    long chunk = chunk(reducedStripes, channel.self());
+    if (chunk >= chunks.count()) {
+      return 0;
+    }
     long offset = chunks.offset(chunk);
-    if (chunk >= chunks.count()
-        || !reduce(
-            workspace,
-            offset,
-            offset,
-            chunks.length(chunk),
-            NO_LIMIT,
-            sharedBufferOffset(reducedStripes))) {
+    long resultOffset = resultOffset(reducedStripes);
+    if (!channel.reduce(
+        workspace, offset, offset, chunks.length(chunk), Integer.MAX_VALUE, resultOffset)) {
       return 0;
     }
     reducedStripes++;
     return 1;
   }
 
-  /** Returns where on its owner's shared buffer the result of a block's chunk is put. */
-  private long sharedBufferOffset(long stripe) {
-    return stripe % (2L * maxWindow()) * chunks.chunkBytes();
+  /** Returns where in its shared buffer an owner keeps its result of a stripe. */
+  private long resultOffset(long stripe) {
+    return stripe % (2L * ChunkChannel.maxWindow(chunks)) * chunks.chunkBytes();
   }
 
   /**
-   * Folds straight into the link, because this rank's tensor must stay as it is. A reduce has no
-   * long chunks.
+   * Reduces straight into the link to the root, because this rank's tensor must stay as it is. A
+   * reduce is never staged, so a chunk fits in a frame.
    */
   private int reduceForRoot(Workspace workspace) {
-    long chunk = chunk(reducedStripes, peers.self());
+    long chunk = chunk(reducedStripes, channel.self());
     Frame frame =
-        chunk < chunks.count() && channel.collect(operands, chunks.length(chunk), 0) >= 0
-            ? peers.claim(plan.root(), CollectiveFrameType.RESULT, chunks.length(chunk))
+        chunk < chunks.count() && channel.peekContributions(chunks.length(chunk), 0) >= 0
+            ? channel.claim(plan.root(), RESULT, chunks.length(chunk))
             : null;
     if (frame == null) {
       return 0;
     }
-    workspace.reduceInto(frame, chunks.offset(chunk), operands, peers.self());
-    peers.commit(plan.root());
-    channel.releaseAll(chunks.length(chunk));
+    workspace.reduceInto(frame, chunks.offset(chunk), channel.contributions(), channel.self());
+    channel.commit(plan.root());
+    channel.releaseContributions(chunks.length(chunk));
     reducedStripes++;
     sharedStripes++;
     unfinishedChunks--;
     return 1;
   }
 
-  private int shareStripe(Workspace workspace) {
+  private int share(Workspace workspace) {
     if (sharedStripes == reducedStripes) {
       return 0;
     }
-    long chunk = chunk(sharedStripes, peers.self());
-    int work = 0;
-    int frames = (peers.size() - 1) * channel.resultFrames(chunks.length(chunk));
-    for (; plan.root() < 0 && sharedFrames < frames; sharedFrames++, work++) {
-      if (!channel.share(
-          workspace,
-          peerOfFrame(sharedFrames),
-          sharedBufferOffset(sharedStripes),
-          chunks.offset(chunk),
-          chunks.length(chunk),
-          indexOfFrame(sharedFrames))) {
-        return work;
-      }
+    long chunk = chunk(sharedStripes, channel.self());
+    int work = 1;
+    if (plan.kind() == Kind.ALL_REDUCE) { // The root of a reduce shares with nobody.
+      results.putResult(chunks.offset(chunk), chunks.length(chunk), resultOffset(sharedStripes));
+      work = channel.send(workspace, results);
     }
-    sharedFrames = 0;
-    sharedStripes++;
-    unfinishedChunks--;
-    return work + 1;
+    if (results.isEmpty()) {
+      sharedStripes++;
+      unfinishedChunks--;
+    }
+    return work;
   }
 
   private int collect(Workspace workspace) {
     int work = 0;
-    for (int distance = 1; distance < peers.size(); distance++) {
-      int owner = peers.around(-distance);
+    for (int distance = 1; distance < channel.size(); distance++) {
+      int owner = channel.around(-distance);
       work += nextToCollect[owner] < chunks.count() && collect(workspace, owner) ? 1 : 0;
     }
     return work;
@@ -192,18 +196,17 @@ final class ReduceScatterAllGather extends Reduction {
   private boolean collect(Workspace workspace, int owner) {
     long chunk = nextToCollect[owner];
     int length = chunks.length(chunk);
-    while (collectedOfChunk[owner] < length) {
-      Span result =
-          channel.peek(owner, CollectiveFrameType.RESULT, length, collectedOfChunk[owner]);
+    while (collectedBytes[owner] < length) {
+      Span result = channel.peekChunk(owner, RESULT, length, collectedBytes[owner]);
       if (result == null) {
         return false;
       }
-      workspace.writeOutput(chunks.offset(chunk) + collectedOfChunk[owner], result);
-      collectedOfChunk[owner] += result.length();
-      channel.release(owner, result.length());
+      workspace.writeOutput(chunks.offset(chunk) + collectedBytes[owner], result);
+      collectedBytes[owner] += result.length();
+      channel.releaseChunk(owner, result.length());
     }
-    collectedOfChunk[owner] = 0;
-    nextToCollect[owner] += peers.size();
+    collectedBytes[owner] = 0;
+    nextToCollect[owner] += channel.size();
     unfinishedChunks--;
     return true;
   }

@@ -1,7 +1,11 @@
 package io.muster.collectives;
 
+import static io.muster.collectives.CollectiveFrameType.OFFER;
+import static io.muster.collectives.CollectiveFrameType.OFFER_ACK;
+import static io.muster.collectives.CollectiveFrameType.OFFER_REFUSED;
 import static java.util.Objects.requireNonNull;
 
+import io.muster.collectives.Signature.Kind;
 import io.muster.core.workspace.UndoCopy;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
@@ -10,283 +14,253 @@ import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Runs a large all-reduce among a few ranks of one host on their {@link SharedBuffer}s.
+ * The {@link SharedBuffer}s on which the ranks of one host run a large all-reduce. It allocates
+ * this rank's, maps the peers', and gives them to the {@link ChunkChannel}.
  *
- * <p>A rank that works in place must copy its input anyway, to be able to undo. With that copy on a
- * shared buffer, the others reduce straight out of it. A result is put on the shared buffer once,
- * before the undo copy, for all to collect. Frames then only say where on the shared buffer a chunk
- * is.
+ * <p>A rank that works in place must copy its input anyway, to be able to undo. With that copy in a
+ * shared buffer, the others reduce straight out of it. A result is written to the shared buffer
+ * once, for all to collect. Frames then only say where in the buffer a chunk is.
  *
- * <p>Each rank decides alone whether to have a shared buffer, and makes one in its first such
- * all-reduce. It <em>offers</em> that ahead of its contributions, and the others <em>answer</em>
- * behind their last chunk. If all could map it, the shared buffer is <em>shown</em> from the next
- * call on. It has the capacity for any tensor up to {@link UndoCopy#MAX_RETAINED_BYTES}, so a new
- * size needs only pages. Larger tensors get a larger shared buffer, but only while they recur.
+ * <p>Each rank decides alone whether to have a shared buffer, and makes one in its first staged
+ * collective. It <em>offers</em> the buffer ahead of its contributions, and the others answer
+ * behind their last chunk. If all could map it, it is used from the next call on. It has the
+ * capacity for any tensor up to {@link UndoCopy#MAX_RETAINED_BYTES}, so a new size needs only more
+ * pages. Larger tensors get a larger buffer, but only while they recur.
  *
- * <p>No undo copy is overwritten under a reader. The next collective starts only when all hold
- * their result, and any other ending starts a new round, with new shared buffers.
+ * <p>Invariant: no undo copy is overwritten while a peer reads it. The next collective starts only
+ * when all hold their result, and any other ending starts a new round, with new shared buffers.
  */
-final class SharedStaging extends Algorithm implements AutoCloseable {
-  /**
-   * Where the undo copy starts. Before it is room for two windows of results, which {@link
-   * ReduceScatterAllGather} shows to be enough.
-   */
-  static final long UNDO_OFFSET = 2L * Reduction.MAX_WINDOW_BYTES;
+final class SharedStaging implements AutoCloseable {
+  private enum State {
+    /** No staged collective is running. */
+    IDLE,
+    /** A staged collective has begun, and this rank has yet to make room for it. */
+    PREPARING,
+    /** This rank has made a new buffer, and has yet to offer it to every peer. */
+    OFFERING,
+    /** The algorithm runs. Behind it come the answers to this rank's offer. */
+    OFFERED,
+    /** The algorithm runs, and this rank has offered nothing. */
+    RUNNING
+  }
 
   private static final long GRANULE_BYTES = 64 * 1024;
 
-  /** Whether the ranks share a host, and are so few that all hear from each other. */
-  private final boolean possible;
+  private final ChunkChannel channel;
+  private final int self;
 
-  private final @Nullable SharedBuffer[] peerBuffers;
+  /** For each peer, this rank too, its shared buffer as mapped here. */
+  private final @Nullable SharedBuffer[] buffers;
 
-  /** The answer that is owed to each peer's offer. */
-  private final @Nullable CollectiveFrameType[] answers;
+  /** For each peer, the answer that this rank owes to its offer. */
+  private final @Nullable CollectiveFrameType[] owedAnswers;
 
-  private @Nullable SharedBuffer own;
+  private State state = State.IDLE;
+
+  /** The bytes of the current collective's tensor. */
+  private long tensorBytes;
+
+  /** The workspace that keeps its undo copies in this rank's buffer. */
   private @Nullable Workspace undoCopyUser;
-  private @Nullable Algorithm reduction;
 
-  /** The fewest bytes of a shared buffer that this rank could not have. */
+  /**
+   * The smallest buffer that this rank has failed to get. It is zero once a peer has refused one.
+   */
   private long deniedBytes = Long.MAX_VALUE;
 
-  /** The collectives since an all-reduce that is too large for its shared buffer to be kept. */
+  /** The collectives since an all-reduce of more than {@link UndoCopy#MAX_RETAINED_BYTES}. */
   private int callsSinceLarge = UndoCopy.RETENTION_CALLS;
 
   /** Whether the latest such all-reduce came soon after another. */
   private boolean largeRecurs;
 
-  private boolean accepted;
-  private boolean prepared;
-  private boolean offering;
-  private int offered;
-  private int answered;
-  private boolean done = true;
+  /** The peers that have been offered this rank's new buffer. */
+  private int offeredPeers;
 
-  SharedStaging(Peers peers, Plan plan, boolean oneHost) {
-    super(peers, plan);
-    possible = oneHost && peers.size() > 1 && peers.size() <= CommitBarrier.RADIX;
-    peerBuffers = new SharedBuffer[peers.size()];
-    answers = new CollectiveFrameType[peers.size()];
+  /** The peers that have answered that offer. */
+  private int answeredPeers;
+
+  SharedStaging(ChunkChannel channel) {
+    this.channel = channel;
+    self = channel.self();
+    buffers = new SharedBuffer[channel.size()];
+    owedAnswers = new CollectiveFrameType[channel.size()];
   }
 
   /**
-   * Returns whether the collective is one for shared buffers. All ranks answer alike. Every rank
-   * must own a chunk, since only then does it read from all its peers, and so see their offers.
-   * Anything smaller is as quickly copied through the links.
+   * Is told of every collective, staged or not, so that all ranks give back large buffers that are
+   * no longer used at the same one.
    */
-  boolean suit() {
-    return possible
-        && plan.kind() == Signature.Kind.ALL_REDUCE
-        && plan.byteSize() > (long) peers.size() * ReduceScatterAllGather.MIN_CHUNK_BYTES;
-  }
-
-  Algorithm around(Algorithm reduction) {
-    this.reduction = reduction;
-    return this;
-  }
-
-  /**
-   * Gives back large shared buffers that are no longer used. All ranks do so at the same
-   * collective.
-   */
-  void onCollective() {
-    if (plan.byteSize() > UndoCopy.MAX_RETAINED_BYTES && plan.kind() == Signature.Kind.ALL_REDUCE) {
+  void begin(Signature signature, boolean staged) {
+    assert state == State.IDLE : "a collective begins while a staged one is " + state;
+    tensorBytes = signature.byteSize();
+    if (tensorBytes > UndoCopy.MAX_RETAINED_BYTES && signature.kind() == Kind.ALL_REDUCE) {
       largeRecurs = callsSinceLarge < UndoCopy.RETENTION_CALLS;
       callsSinceLarge = 0;
     } else if (callsSinceLarge < UndoCopy.RETENTION_CALLS
         && ++callsSinceLarge == UndoCopy.RETENTION_CALLS) {
-      closeAbove(capacityFor(0));
+      closeLargerThan(capacityFor(0));
+    }
+    channel.setStaged(staged);
+    if (staged) {
+      state = State.PREPARING;
     }
   }
 
+  boolean isIdle() {
+    return state == State.IDLE;
+  }
+
+  boolean isOffering() {
+    return state == State.OFFERING;
+  }
+
+  /** Returns the bytes of a buffer that need pages, for an undo copy of this length. */
   private static long bytesFor(long undoBytes) {
-    return UNDO_OFFSET + Math.ceilDiv(undoBytes, GRANULE_BYTES) * GRANULE_BYTES;
+    return ChunkChannel.UNDO_OFFSET + Math.ceilDiv(undoBytes, GRANULE_BYTES) * GRANULE_BYTES;
   }
 
   private static long capacityFor(long undoBytes) {
     return bytesFor(Math.max(undoBytes, UndoCopy.MAX_RETAINED_BYTES));
   }
 
-  /** Returns this rank's shared buffer if the peers can read it in this collective. */
-  @Nullable MemorySegment accepted() {
-    return accepted && !done ? requireNonNull(own).memory() : null;
-  }
-
-  /** Returns a peer's shared buffer, which is empty if it has offered none. */
-  MemorySegment of(int peer) {
-    SharedBuffer sharedBuffer = peerBuffers[peer];
-    return sharedBuffer == null ? MemorySegment.NULL : sharedBuffer.memory();
-  }
-
-  @Override
-  void begin() {
-    requireNonNull(reduction).begin();
-    prepared = false;
-    done = false;
-  }
-
-  @Override
-  int doWork(Workspace workspace) {
-    if (!prepared) {
-      prepare(workspace);
-      prepared = true;
+  /** Makes room in this rank's buffer for the collective, if that is possible and not yet done. */
+  void prepare(Workspace workspace) {
+    if (state != State.PREPARING) {
+      return;
     }
-    Algorithm running = requireNonNull(reduction);
-    if (offering && offered < peers.size() - 1) {
-      return offer(peers.around(offered + 1));
+    state = State.RUNNING;
+    boolean retained = tensorBytes <= UndoCopy.MAX_RETAINED_BYTES || largeRecurs;
+    long bytes = bytesFor(workspace.isInPlace() && retained ? tensorBytes : 0);
+    SharedBuffer own = buffers[self];
+    if (bytes >= deniedBytes || (own != null && own.committedBytes() >= bytes)) {
+      return;
     }
-    if (running.isDone()) {
-      return exchangeAnswers();
+    if (own == null || own.memory().byteSize() < bytes) {
+      own = replaceOwn(own, bytes);
     }
-    int work = running.doWork(workspace);
-    return work > 0 ? work : takeOffers();
-  }
-
-  private void prepare(Workspace workspace) {
-    boolean keeps = plan.byteSize() <= UndoCopy.MAX_RETAINED_BYTES || largeRecurs;
-    long undoBytes = workspace.isInPlace() && keeps ? plan.byteSize() : 0;
-    long bytes = bytesFor(undoBytes);
-    if (bytes < deniedBytes
-        && (own == null || own.committedBytes() < bytes)
-        && !grow(undoBytes, workspace)) {
+    if (own == null || !own.commit(bytes)) {
       deniedBytes = bytes;
-    }
-  }
-
-  /** Makes room on this rank's shared buffer for an undo copy, or returns false if it cannot. */
-  private boolean grow(long undoBytes, Workspace workspace) {
-    long bytes = bytesFor(undoBytes);
-    if ((own == null || own.memory().byteSize() < bytes) && !replaceOwn(undoBytes)) {
-      return false;
-    }
-    if (!requireNonNull(own).commit(bytes)) {
-      return false;
+      return;
     }
     undoCopyUser = workspace;
-    workspace.keepUndoCopiesIn(own.memory().asSlice(UNDO_OFFSET, bytes - UNDO_OFFSET));
-    return true;
+    workspace.keepUndoCopiesIn(
+        own.memory().asSlice(ChunkChannel.UNDO_OFFSET, bytes - ChunkChannel.UNDO_OFFSET));
   }
 
-  /** Frees first what the new shared buffer replaces, so that the rank never holds both. */
-  private boolean replaceOwn(long undoBytes) {
-    SharedBuffer.Factory factory = peers.sharedBufferFactory();
-    if (factory == null
-        || !factory.hasRoom(bytesFor(undoBytes), own == null ? 0 : own.committedBytes())) {
-      return false;
+  /**
+   * Returns a new buffer that is to be offered, or null if there can be none. It frees the old one
+   * first, so that the rank never holds both.
+   */
+  private @Nullable SharedBuffer replaceOwn(@Nullable SharedBuffer old, long bytes) {
+    SharedBuffer.Factory factory = channel.lane(channel.around(1)).sharedBufferFactory();
+    for (int distance = 2; factory != null && distance < channel.size(); distance++) {
+      factory = channel.lane(channel.around(distance)).sharedBufferFactory(); // All must have one.
     }
-    closeOwn();
-    own = factory.create(capacityFor(undoBytes));
-    if (own == null || !own.commit(UNDO_OFFSET)) {
-      closeOwn();
-      return false;
+    if (factory == null || !factory.hasRoom(bytes, old == null ? 0 : old.committedBytes())) {
+      return null;
     }
-    offering = true;
-    offered = 0;
-    answered = 0;
-    return true;
+    close(self);
+    SharedBuffer own = factory.create(Math.max(bytes, capacityFor(0)));
+    buffers[self] = own;
+    if (own == null || !own.commit(ChunkChannel.UNDO_OFFSET)) {
+      close(self);
+      return null;
+    }
+    state = State.OFFERING;
+    offeredPeers = 0;
+    answeredPeers = 0;
+    return own;
   }
 
-  private int offer(int peer) {
-    if (!peers.sendNumber(peer, CollectiveFrameType.OFFER, requireNonNull(own).id())) {
+  /** Offers this rank's new buffer to the next peer, and returns zero if there is no room yet. */
+  int sendOffer() {
+    long id = requireNonNull(buffers[self]).id();
+    if (!channel.sendNumber(channel.around(offeredPeers + 1), OFFER, id)) {
       return 0;
     }
-    offered++;
+    state = ++offeredPeers < channel.size() - 1 ? State.OFFERING : State.OFFERED;
     return 1;
   }
 
-  private int takeOffers() {
+  /**
+   * Maps the buffers whose offers stand in the algorithm's way, and returns how many there were.
+   */
+  int takeOffers() {
     int work = 0;
-    for (int distance = 1; distance < peers.size(); distance++) {
-      int peer = peers.around(distance);
-      Frame offer =
-          peers.hasSent(peer, CollectiveFrameType.OFFER)
-              ? peers.peek(peer, CollectiveFrameType.OFFER, Long.BYTES)
-              : null;
+    for (int distance = 1; distance < channel.size(); distance++) {
+      int peer = channel.around(distance);
+      Frame offer = channel.hasSent(peer, OFFER) ? channel.peek(peer, OFFER, Long.BYTES) : null;
       if (offer != null) {
-        closePeerBuffer(peer);
-        SharedBuffer.Factory factory = peers.lane(peer).sharedBufferFactory();
-        peerBuffers[peer] =
-            factory == null ? null : factory.map(offer.number(), capacityFor(plan.byteSize()));
-        answers[peer] =
-            peerBuffers[peer] != null
-                ? CollectiveFrameType.OFFER_ACK
-                : CollectiveFrameType.OFFER_REFUSED;
-        peers.release(peer);
+        close(peer);
+        SharedBuffer.Factory factory = channel.lane(peer).sharedBufferFactory();
+        SharedBuffer mapped =
+            factory == null ? null : factory.map(offer.number(), capacityFor(tensorBytes));
+        buffers[peer] = mapped;
+        channel.setSharedBuffer(peer, mapped == null ? MemorySegment.NULL : mapped.memory());
+        owedAnswers[peer] = mapped == null ? OFFER_REFUSED : OFFER_ACK;
+        channel.release(peer);
         work++;
       }
     }
     return work;
   }
 
-  /** Sends the answers that this rank owes, and then takes those to its own offer. */
-  private int exchangeAnswers() {
+  /**
+   * Once the algorithm is done, sends the answers that this rank owes and takes those to its own
+   * offer. After the last one, it is idle.
+   */
+  int exchangeAnswers() {
     int work = 0;
-    for (int peer = 0; peer < peers.size(); peer++) {
-      CollectiveFrameType answer = answers[peer];
-      if (answer != null) {
-        if (!peers.signal(peer, answer)) {
-          return work;
-        }
-        answers[peer] = null;
-        work++;
-      }
-    }
-    for (; offering && answered < peers.size() - 1; answered++, work++) {
-      int peer = peers.around(answered + 1);
-      if (peers.takeSignal(peer, CollectiveFrameType.OFFER_REFUSED)) {
-        deniedBytes = 0;
-      } else if (!peers.takeSignal(peer, CollectiveFrameType.OFFER_ACK)) {
+    for (int peer = 0; peer < channel.size(); peer++) {
+      CollectiveFrameType answer = owedAnswers[peer];
+      if (answer != null && !channel.signal(peer, answer)) {
         return work;
       }
+      owedAnswers[peer] = null;
+      work += answer != null ? 1 : 0;
     }
-    if (offering) {
-      requireNonNull(own).unlink();
-      offering = false;
-      accepted = deniedBytes > 0;
+    if (state == State.OFFERED) {
+      for (; answeredPeers < channel.size() - 1; answeredPeers++, work++) {
+        int peer = channel.around(answeredPeers + 1);
+        if (channel.takeSignal(peer, OFFER_REFUSED)) {
+          deniedBytes = 0;
+        } else if (!channel.takeSignal(peer, OFFER_ACK)) {
+          return work;
+        }
+      }
+      SharedBuffer own = requireNonNull(buffers[self]);
+      own.unlink();
+      channel.setSharedBuffer(self, deniedBytes > 0 ? own.memory() : MemorySegment.NULL);
     }
-    done = true;
+    state = State.IDLE;
     return work + 1;
   }
 
-  @Override
-  boolean isDone() {
-    return done;
-  }
-
-  private void closeOwn() {
-    if (undoCopyUser != null) {
+  private void close(int peer) {
+    if (peer == self && undoCopyUser != null) {
       undoCopyUser.keepUndoCopiesIn(MemorySegment.NULL);
       undoCopyUser = null;
     }
-    if (own != null) {
-      own.close();
-      own = null;
-      accepted = false;
+    SharedBuffer buffer = buffers[peer];
+    if (buffer != null) {
+      channel.setSharedBuffer(peer, MemorySegment.NULL);
+      buffers[peer] = null;
+      buffer.close();
     }
   }
 
-  private void closePeerBuffer(int peer) {
-    SharedBuffer sharedBuffer = peerBuffers[peer];
-    if (sharedBuffer != null) {
-      sharedBuffer.close();
-      peerBuffers[peer] = null;
-    }
-  }
-
-  private void closeAbove(long bytes) {
-    if (own != null && own.memory().byteSize() > bytes) {
-      closeOwn();
-    }
-    for (int peer = 0; peer < peers.size(); peer++) {
-      if (of(peer).byteSize() > bytes) {
-        closePeerBuffer(peer);
+  private void closeLargerThan(long capacity) {
+    for (int peer = 0; peer < buffers.length; peer++) {
+      SharedBuffer buffer = buffers[peer];
+      if (buffer != null && buffer.memory().byteSize() > capacity) {
+        close(peer);
       }
     }
   }
 
   @Override
   public void close() {
-    closeAbove(-1);
+    closeLargerThan(-1);
   }
 }

@@ -72,6 +72,10 @@ public record Signature(
     }
   }
 
+  /** The overrides of this process's tuning, in words. It is empty, with hash code 0, for none. */
+  private static final String TUNING =
+      Tuning.OF_PROCESS.overrides().isEmpty() ? "" : " tuned with " + Tuning.OF_PROCESS.overrides();
+
   /** The root of a collective that has none. */
   public static final int NO_ROOT = -1;
 
@@ -105,24 +109,33 @@ public record Signature(
     return count * dtype.byteSize();
   }
 
+  /** Returns the length of the input of the rank in a slot, unless this is an uneven all-to-all. */
+  long inputBytes(int slot) {
+    if (kind.isFromRoot() && slot != root) {
+      return 0;
+    }
+    return output != null && input == null ? output.count(slot) * dtype.byteSize() : byteSize();
+  }
+
   /**
    * Returns the signature in the 64 bits that every frame has for it. Two different ones share a
-   * fingerprint once in 2^64.
+   * fingerprint once in 2^64. It covers this process's {@link Tuning} too, so that ranks that might
+   * choose different algorithms see a mismatch.
    */
   public long fingerprint() {
     long rest = (long) root << 24 | kind.ordinal() << 16 | dtype.ordinal() << 8 | op.ordinal();
     Blocks blocks = input != null ? input : output;
-    return Fingerprints.mix(
-        rest,
+    long counts =
         blocks == null
             ? count
-            : kind == Kind.UNEVEN_ALL_TO_ALL ? blocks.slots() : blocks.fingerprint());
+            : kind == Kind.UNEVEN_ALL_TO_ALL ? blocks.slots() : blocks.fingerprint();
+    return Fingerprints.mix(rest, counts) ^ ((long) TUNING.hashCode() << 32);
   }
 
   @Override
   public String toString() {
     if (kind == Kind.BARRIER) {
-      return "barrier()";
+      return "barrier()" + TUNING;
     }
     Object counts = input != null ? input : output != null ? output : count;
     return kind.method
@@ -133,6 +146,7 @@ public record Signature(
         + (kind == Kind.UNEVEN_ALL_TO_ALL ? ", receiving " + output : "")
         + (kind.reduces() ? ", " + op : "")
         + (root != NO_ROOT ? ", root " + root : "")
-        + ")";
+        + ")"
+        + TUNING;
   }
 }

@@ -250,7 +250,7 @@ public final class Workspace implements AutoCloseable {
    * zero if this one cannot be done in two steps.
    */
   public int partialWidth() {
-    return input instanceof Concatenation fused && fused.isMixed()
+    return input instanceof Concatenation fused && (fused.isMixed() || fused.byteSize() == 0)
         ? 0
         : Reducer.partialWidth(dtypeAt(0), op);
   }
