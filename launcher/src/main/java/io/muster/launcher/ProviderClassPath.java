@@ -22,9 +22,9 @@ final class ProviderClassPath {
     List<URL> urls = new ArrayList<>();
     for (String entry : classPath.split(File.pathSeparator, -1)) {
       Path path = Path.of(entry).toAbsolutePath();
-      if (path.endsWith("*") && Files.isDirectory(path.getParent())) {
-        try (DirectoryStream<Path> jars =
-            Files.newDirectoryStream(path.getParent(), "*.{jar,JAR}")) {
+      Path folder = path.resolveSibling("");
+      if (path.endsWith("*") && Files.isDirectory(folder)) {
+        try (DirectoryStream<Path> jars = Files.newDirectoryStream(folder, "*.{jar,JAR}")) {
           for (Path jar : jars) {
             urls.add(jar.toUri().toURL());
           }
