@@ -12,6 +12,12 @@ import org.jspecify.annotations.Nullable;
  * Point-to-point frames are <em>pushed</em> to a receiver that can always take them.
  */
 public final class Lane {
+  /**
+   * How many pulled frames a lane can copy out of the link. No sender may run further ahead of its
+   * receiver, or its frames could hold up those of other lanes.
+   */
+  public static final int MAX_UNEXPECTED_FRAMES = 256;
+
   private static final int MAX_DISPATCHES_PER_PEEK = 16;
 
   private final LinkMux mux;

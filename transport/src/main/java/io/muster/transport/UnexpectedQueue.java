@@ -9,14 +9,13 @@ import org.jspecify.annotations.Nullable;
  * frames ahead of their peers, so the limit is a backstop.
  */
 final class UnexpectedQueue {
-  private static final int MAX_FRAMES = 256;
 
   private final ArrayDeque<Frame> frames = new ArrayDeque<>();
   private final ArrayDeque<Frame> spare = new ArrayDeque<>();
 
   /** Adds a copy, or returns false if the stash is full. */
   boolean offer(Frame frame) {
-    if (frames.size() == MAX_FRAMES) {
+    if (frames.size() == Lane.MAX_UNEXPECTED_FRAMES) {
       return false;
     }
     Frame copy = spare.poll();

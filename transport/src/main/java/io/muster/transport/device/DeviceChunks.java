@@ -2,13 +2,16 @@ package io.muster.transport.device;
 
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.StagingRing;
+import io.muster.transport.Frame;
+import io.muster.transport.Lane;
 import java.util.List;
 
-/** A transfer's runs, cut into chunks. Both ends cut alike, so no length goes over the wire. */
+/** A transfer's extents, cut into chunks. Both ends cut alike, so no length goes over the wire. */
 public final class DeviceChunks {
+  /** The most that one chunk of each concurrent transfer should take together. */
   private static final int BUDGET_BYTES = 32 << 20;
 
-  /** One of them, which ends {@code end} bytes into the transfer. */
+  /** One chunk, which ends {@code end} bytes into the transfer. */
   record Chunk(Memory memory, long offset, int length, long end) {}
 
   static final DeviceChunks NONE = new DeviceChunks(List.of(), 1);
@@ -17,30 +20,33 @@ public final class DeviceChunks {
   private final int chunkBytes;
   private final long count;
 
-  private DeviceChunks(List<Extent> extents, int chunkBytes) {
+  DeviceChunks(List<Extent> extents, int chunkBytes) {
     this.extents = extents;
     this.chunkBytes = chunkBytes;
     count = extents.stream().mapToLong(extent -> Math.ceilDiv(extent.length(), chunkBytes)).sum();
   }
 
-  static DeviceChunks cut(List<Extent> extents, int maxChunkBytes, boolean exported) {
-    return new DeviceChunks(extents, exported ? maxChunkBytes : pinnedBytes(maxChunkBytes));
-  }
-
   /**
-   * Returns the size of a lent chunk in a group, which no other chunk exceeds. It is large, because
-   * processes that share a device take turns on it, and each turn has its price.
+   * Returns the size of an exported chunk, which no other chunk exceeds. It is large, because
+   * processes that share a device take turns on it, and each turn costs time.
+   *
+   * @param concurrentTransfers how many transfers may run at once in one direction
    */
   public static int maxChunkBytes(int concurrentTransfers) {
     return Math.clamp(
         Integer.highestOneBit(BUDGET_BYTES / concurrentTransfers), 64 << 10, 16 << 20);
   }
 
-  /** Returns the size of one that crosses the link. A staging ring of them fits a lane's stash. */
+  /** Returns the size of a chunk that crosses the link. */
   static int pinnedBytes(int maxChunkBytes) {
-    return Math.clamp(maxChunkBytes / 4, 64 << 10, 1 << 20);
+    int bytes = Math.clamp(maxChunkBytes / 4, 64 << 10, 1 << 20);
+    assert StagingRing.BUFFERS * Math.ceilDiv(bytes, Frame.MAX_PAYLOAD_BYTES)
+            < Lane.MAX_UNEXPECTED_FRAMES
+        : "the chunks that are on their way must fit a lane's unexpected queue";
+    return bytes;
   }
 
+  /** Returns the buffer of a staging ring that a chunk passes through. */
   static int bufferOf(long index) {
     return (int) (index % StagingRing.BUFFERS);
   }

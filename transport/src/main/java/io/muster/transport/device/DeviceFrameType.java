@@ -4,21 +4,24 @@ import io.muster.transport.Frame;
 import io.muster.transport.wire.WireException;
 import org.jspecify.annotations.Nullable;
 
-/** What a frame of a transfer says. The ordinal is its code on the wire. */
+/**
+ * What a frame of a transfer says. The ordinal is its code, in the frame's detail byte. The types
+ * from {@link #ACCEPT} on are the receiver's answers.
+ */
 enum DeviceFrameType {
   /** Begins a transfer, with a shared staging ring's handle or with nothing. */
   OFFER,
   /** The next chunk is in the offered staging ring. */
   EXPORT,
-  /** A chunk of the next chunk. */
+  /** A part of the next chunk. */
   BYTES,
   /** The offered staging ring has held the chunks for as long as they were read. */
   CONFIRM,
   /** The receiver has mapped the offered staging ring. */
   ACCEPT,
-  /** The receiver cannot. */
+  /** The receiver cannot map the offered staging ring. */
   REFUSE,
-  /** A chunk is in its place. */
+  /** The next chunk is in its place. */
   ACK;
 
   private static final DeviceFrameType[] ALL = values();
@@ -39,7 +42,7 @@ enum DeviceFrameType {
     return frame;
   }
 
-  /** Sends it without a payload, or returns false if there is no room yet. */
+  /** Sends a frame of this type without a payload, or returns false if there is no room yet. */
   boolean send(FrameSink sink) {
     boolean claimed = claim(sink, 0) != null;
     if (claimed) {
@@ -48,7 +51,7 @@ enum DeviceFrameType {
     return claimed;
   }
 
-  /** Throws unless the peer was entitled to say this. */
+  /** Throws unless a frame of this type is due. */
   void expect(boolean due) {
     if (!due) {
       throw new WireException(this + " out of turn in a transfer");

@@ -9,109 +9,74 @@ import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Takes one transfer after another from one peer's {@link DeviceSender}. */
-public final class DeviceReceiver implements AutoCloseable {
-  private enum State {
-    WAITING,
-    ANSWERING,
-    READING_REMOTE,
-    COPYING,
-    DONE
-  }
-
-  private final FrameSink sink;
-  private final Device device;
-  private final int maxChunkBytes;
-
-  /**
-   * The handle last offered, and the one that {@link #imported} was or could not be mapped from.
-   */
+/**
+ * Takes one transfer after another from one peer's {@link DeviceSender}.
+ *
+ * <p>Invariant: {@code acknowledged <= placed <= unloaded <= arrived}.
+ */
+public final class DeviceReceiver extends DeviceEndpoint {
+  /** The handle of the staging ring that the peer offered last. */
   private byte[] offeredHandle = new byte[0];
 
+  /** The handle from which {@link #imported} was mapped, or could not be. */
   private byte[] importedHandle = new byte[0];
+
+  /** The peer's staging ring. It stays mapped for later transfers. */
   private @Nullable StagingRing imported;
-  private StagingRing.@Nullable Pinned pinned;
-  private State state = State.DONE;
-  private List<Extent> extents = List.of();
-  private DeviceChunks chunks = DeviceChunks.NONE;
 
-  // Chunks that are in a staging ring, whose copy out of it has begun and ended, and that the peer
-  // knows
-  // of.
+  /** The chunks that have reached a staging ring. */
   private long arrived;
-  private long unloaded;
-  private long placed;
-  private long acknowledged;
 
-  /** How much of the next chunk has crossed the link. */
-  private int copiedBytes;
+  /** The chunks whose copy out of the staging ring has begun. */
+  private long unloaded;
+
+  /** The chunks whose copy has ended, so that they are in their place. */
+  private long placed;
 
   private long placedBytes;
 
-  /** Creates a consignee for a group of this many ranks, which the peer must agree on. */
+  /** Creates a receiver. The peer must use the same {@link DeviceChunks#maxChunkBytes}. */
   public DeviceReceiver(FrameSink sink, Device device, int maxChunkBytes) {
-    this.sink = sink;
-    this.device = device;
-    this.maxChunkBytes = maxChunkBytes;
+    super(sink, device, maxChunkBytes);
   }
 
-  /** Expects a transfer. The last one must be done, or the device have settled. */
+  @Override
   public void begin(List<Extent> extents) {
-    this.extents = extents;
-    chunks = DeviceChunks.NONE;
+    super.begin(extents);
     state = State.WAITING;
     arrived = 0;
     unloaded = 0;
     placed = 0;
-    acknowledged = 0;
-    copiedBytes = 0;
     placedBytes = 0;
   }
 
-  /** Ends the transfer, done or not, and lets go of its tensors. */
-  public void end() {
-    extents = List.of();
-    chunks = DeviceChunks.NONE;
-    state = State.DONE;
-  }
-
-  /** Returns whether all the bytes are in place, and can be trusted. */
-  public boolean isDone() {
-    return state == State.DONE;
-  }
-
-  /** Returns how many bytes of the transfer are in place. */
+  /** Returns how many bytes of the transfer are in their place. */
   public long placedBytes() {
     return placedBytes;
   }
 
-  /** Takes a frame of the shipper's. */
+  @Override
   public void onFrame(Frame frame) {
     DeviceFrameType type = DeviceFrameType.of(frame);
     boolean hasRoom = arrived < Math.min(chunks.count(), acknowledged + StagingRing.BUFFERS);
+    int length = frame.length();
     switch (type) {
       case OFFER -> {
-        type.expect(
-            state == State.WAITING
-                && (frame.length() == 0 || frame.length() == StagingRing.HANDLE_BYTES));
+        type.expect(state == State.WAITING && (length == 0 || length == StagingRing.HANDLE_BYTES));
         onOffer(frame.toByteArray());
       }
       case EXPORT -> {
-        type.expect(state == State.READING_REMOTE && hasRoom);
+        type.expect(state == State.EXPORTING && hasRoom);
         sink.lane().onRemoteRead(chunks.get(arrived++).length());
       }
       case BYTES -> {
-        type.expect(
-            state == State.COPYING
-                && hasRoom
-                && frame.length() <= chunks.get(arrived).length() - copiedBytes);
+        type.expect(state == State.COPYING && hasRoom);
+        type.expect(length <= chunks.get(arrived).length() - copiedBytes);
         onBytes(frame);
       }
       default -> {
-        type.expect(
-            type == DeviceFrameType.CONFIRM
-                && state == State.READING_REMOTE
-                && acknowledged == chunks.count());
+        type.expect(type == DeviceFrameType.CONFIRM && state == State.EXPORTING);
+        type.expect(acknowledged == chunks.count());
         end();
       }
     }
@@ -119,23 +84,15 @@ public final class DeviceReceiver implements AutoCloseable {
 
   private void onOffer(byte[] handle) {
     if (handle.length == 0) {
-      cut(false);
+      startMoving(false);
     } else {
       offeredHandle = handle;
-      state = State.ANSWERING;
+      state = State.NEGOTIATING;
     }
-  }
-
-  private void cut(boolean exported) {
-    state = exported ? State.READING_REMOTE : State.COPYING;
-    chunks = DeviceChunks.cut(extents, maxChunkBytes, exported);
   }
 
   private void onBytes(Frame frame) {
-    if (pinned == null) {
-      pinned = device.newPinnedStagingRing(DeviceChunks.pinnedBytes(maxChunkBytes));
-    }
-    frame.copyTo(pinned.buffer(DeviceChunks.bufferOf(arrived)), copiedBytes);
+    frame.copyTo(pinned().buffer(DeviceChunks.bufferOf(arrived)), copiedBytes);
     copiedBytes += frame.length();
     if (copiedBytes == chunks.get(arrived).length()) {
       copiedBytes = 0;
@@ -143,12 +100,12 @@ public final class DeviceReceiver implements AutoCloseable {
     }
   }
 
-  /** Moves a few chunks, given for how many bytes there is room. Returns the work done. */
-  public int doWork(long roomBytes) {
+  @Override
+  public int doWork(long limitBytes) {
     return switch (state) {
-      case ANSWERING -> answer();
-      case READING_REMOTE -> readRemote(roomBytes) + acknowledge();
-      case COPYING -> (pinned == null ? 0 : place(pinned, roomBytes)) + acknowledge() + finish();
+      case NEGOTIATING -> answer();
+      case EXPORTING -> readRemote(limitBytes) + acknowledge();
+      case COPYING -> (arrived == 0 ? 0 : place(pinned(), limitBytes)) + acknowledge() + finish();
       case WAITING, DONE -> 0;
     };
   }
@@ -162,13 +119,13 @@ public final class DeviceReceiver implements AutoCloseable {
     if (!(imported != null ? DeviceFrameType.ACCEPT : DeviceFrameType.REFUSE).send(sink)) {
       return 0;
     }
-    cut(imported != null);
+    startMoving(imported != null);
     return 1;
   }
 
-  private int readRemote(long roomBytes) {
+  private int readRemote(long limitBytes) {
     try {
-      return place(requireNonNull(imported), roomBytes);
+      return place(requireNonNull(imported), limitBytes);
     } catch (StagingRing.Unreadable e) {
       // The peer has most likely died. If not, it is still the link that has failed.
       sink.lane().fail("its device memory cannot be read: " + e.getMessage());
@@ -177,14 +134,13 @@ public final class DeviceReceiver implements AutoCloseable {
     }
   }
 
-  private int place(StagingRing stagingRing, long roomBytes) {
+  private int place(StagingRing ring, long limitBytes) {
     long before = unloaded + placed;
-    for (; unloaded < arrived && chunks.get(unloaded).end() <= roomBytes; unloaded++) {
+    for (; unloaded < arrived && chunks.get(unloaded).end() <= limitBytes; unloaded++) {
       DeviceChunks.Chunk chunk = chunks.get(unloaded);
-      stagingRing.unload(
-          DeviceChunks.bufferOf(unloaded), chunk.memory(), chunk.offset(), chunk.length());
+      ring.unload(DeviceChunks.bufferOf(unloaded), chunk.memory(), chunk.offset(), chunk.length());
     }
-    for (; placed < unloaded && stagingRing.isDone(DeviceChunks.bufferOf(placed)); placed++) {
+    for (; placed < unloaded && ring.isDone(DeviceChunks.bufferOf(placed)); placed++) {
       placedBytes = chunks.get(placed).end();
     }
     return (int) (unloaded + placed - before);
@@ -198,14 +154,6 @@ public final class DeviceReceiver implements AutoCloseable {
     return work;
   }
 
-  private int finish() {
-    if (acknowledged < chunks.count()) {
-      return 0;
-    }
-    end();
-    return 1;
-  }
-
   private void unmap() {
     if (imported != null) {
       imported.close();
@@ -216,11 +164,7 @@ public final class DeviceReceiver implements AutoCloseable {
 
   @Override
   public void close() {
-    end();
+    super.close();
     unmap();
-    if (pinned != null) {
-      pinned.close();
-    }
-    pinned = null;
   }
 }

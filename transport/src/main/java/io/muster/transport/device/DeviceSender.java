@@ -8,101 +8,67 @@ import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
-import java.util.Objects;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** Sends one transfer after another to one peer, whose {@link DeviceReceiver} takes them. */
-public final class DeviceSender implements AutoCloseable {
-  private enum State {
-    OFFERING,
-    OFFERED,
-    EXPORTING,
-    COPYING,
-    DONE
-  }
-
+/**
+ * Sends one transfer after another to one peer, whose {@link DeviceReceiver} takes them.
+ *
+ * <p>Invariant: {@code acknowledged <= sent <= loaded}, and at most {@link StagingRing#BUFFERS}
+ * chunks are sent and not acknowledged, so the receiver has a buffer for each.
+ */
+public final class DeviceSender extends DeviceEndpoint {
   private static final int FRAMES_PER_CYCLE = 8;
 
-  private final FrameSink sink;
-  private final Device device;
-  private final int maxChunkBytes;
+  /** The staging ring in device memory that is offered to a peer on this host. */
   private StagingRing.@Nullable Shared shared;
-  private StagingRing.@Nullable Pinned pinned;
-  private State state = State.DONE;
-  private List<Extent> extents = List.of();
-  private DeviceChunks chunks = DeviceChunks.NONE;
 
-  // Chunks whose copy into the staging ring has begun, that have been sent, and that are in their
-  // place.
+  /** The chunks whose copy into a staging ring has begun. */
   private long loaded;
+
+  /** The chunks that have been exported, or have crossed the link. */
   private long sent;
-  private long acknowledged;
 
-  /** How much of the next chunk has crossed the link. */
-  private int copiedBytes;
-
-  /** Creates a shipper for a group of this many ranks, which the peer must agree on. */
+  /** Creates a sender. The peer must use the same {@link DeviceChunks#maxChunkBytes}. */
   public DeviceSender(FrameSink sink, Device device, int maxChunkBytes) {
-    this.sink = sink;
-    this.device = device;
-    this.maxChunkBytes = maxChunkBytes;
+    super(sink, device, maxChunkBytes);
   }
 
-  /** Returns whether a frame answers a shipper, rather than coming from one. */
+  /** Returns whether a frame answers a sender, rather than coming from one. */
   public static boolean isAnswer(Frame frame) {
     return DeviceFrameType.of(frame).compareTo(DeviceFrameType.ACCEPT) >= 0;
   }
 
-  /** Starts a transfer. The last one must be done, or the device have settled. */
+  @Override
   public void begin(List<Extent> extents) {
-    this.extents = extents;
-    chunks = DeviceChunks.NONE;
-    state = State.OFFERING;
+    super.begin(extents);
+    state = State.NEGOTIATING;
     loaded = 0;
     sent = 0;
-    acknowledged = 0;
-    copiedBytes = 0;
   }
 
-  /** Ends the transfer, done or not, and lets go of its tensors. */
-  public void end() {
-    begin(List.of());
-    state = State.DONE;
-  }
-
-  public boolean isDone() {
-    return state == State.DONE;
-  }
-
-  /** Takes an answer. */
+  @Override
   public void onFrame(Frame frame) {
     DeviceFrameType type = DeviceFrameType.of(frame);
     if (type == DeviceFrameType.ACK) {
-      type.expect(acknowledged < sent);
+      type.expect(!isDone() && acknowledged < sent);
       acknowledged++;
       if (state == State.COPYING) {
-        finish(); // At once, as the next frame may say that the peer has left.
+        finish(); // Finish now, because the next frame may say that the peer has left.
       }
     } else {
-      type.expect(state == State.OFFERED);
-      cut(type == DeviceFrameType.ACCEPT);
+      type.expect(state == State.WAITING);
+      startMoving(type == DeviceFrameType.ACCEPT);
     }
   }
 
-  private void cut(boolean exported) {
-    state = exported ? State.EXPORTING : State.COPYING;
-    chunks = DeviceChunks.cut(extents, maxChunkBytes, exported);
-  }
-
-  /** Moves a few chunks, given how many bytes of the transfer are ready. Returns the work done. */
-  public int doWork(long readyBytes) {
+  @Override
+  public int doWork(long limitBytes) {
     return switch (state) {
-      case OFFERING -> offer();
+      case NEGOTIATING -> offer();
       case EXPORTING ->
-          load(requireNonNull(shared), acknowledged, readyBytes) + export() + finish();
-      case COPYING -> chunks.count() == 0 ? finish() : load(pinned(), sent, readyBytes) + copy();
-      case OFFERED, DONE -> 0;
+          load(requireNonNull(shared), acknowledged, limitBytes) + export() + confirm();
+      case COPYING -> chunks.count() == 0 ? finish() : load(pinned(), sent, limitBytes) + copy();
+      case WAITING, DONE -> 0;
     };
   }
 
@@ -125,36 +91,31 @@ public final class DeviceSender implements AutoCloseable {
     frame.copyFrom(MemorySegment.ofArray(handle), 0);
     lane.commit();
     if (handle.length > 0) {
-      state = State.OFFERED;
+      state = State.WAITING;
     } else {
-      cut(false);
+      startMoving(false);
     }
     return 1;
   }
 
-  private StagingRing.Pinned pinned() {
-    if (pinned == null) {
-      pinned = device.newPinnedStagingRing(DeviceChunks.pinnedBytes(maxChunkBytes));
-    }
-    return pinned;
-  }
-
-  private int load(StagingRing stagingRing, long vacated, long readyBytes) {
+  /**
+   * Starts to copy chunks into a ring, in which the first {@code vacated} have left their buffers.
+   */
+  private int load(StagingRing ring, long vacated, long limitBytes) {
     int work = 0;
     for (; loaded < Math.min(chunks.count(), vacated + StagingRing.BUFFERS); loaded++, work++) {
       DeviceChunks.Chunk chunk = chunks.get(loaded);
-      if (chunk.end() > readyBytes) {
+      if (chunk.end() > limitBytes) {
         break;
       }
-      stagingRing.load(
-          DeviceChunks.bufferOf(loaded), chunk.memory(), chunk.offset(), chunk.length());
+      ring.load(DeviceChunks.bufferOf(loaded), chunk.memory(), chunk.offset(), chunk.length());
     }
     return work;
   }
 
-  private boolean maySend(StagingRing stagingRing) {
+  private boolean maySend(StagingRing ring) {
     return sent < Math.min(loaded, acknowledged + StagingRing.BUFFERS)
-        && (copiedBytes > 0 || stagingRing.isDone(DeviceChunks.bufferOf(sent)));
+        && (copiedBytes > 0 || ring.isDone(DeviceChunks.bufferOf(sent)));
   }
 
   private int export() {
@@ -163,6 +124,10 @@ public final class DeviceSender implements AutoCloseable {
       sink.lane().onExported(chunks.get(sent).length());
     }
     return work;
+  }
+
+  private int confirm() {
+    return acknowledged == chunks.count() && DeviceFrameType.CONFIRM.send(sink) ? finish() : 0;
   }
 
   private int copy() {
@@ -184,20 +149,12 @@ public final class DeviceSender implements AutoCloseable {
     return work;
   }
 
-  private int finish() {
-    if (acknowledged < chunks.count()
-        || (state == State.EXPORTING && !DeviceFrameType.CONFIRM.send(sink))) {
-      return 0;
-    }
-    end();
-    return 1;
-  }
-
   @Override
   public void close() {
-    end();
-    Stream.of(shared, pinned).filter(Objects::nonNull).forEach(StagingRing::close);
+    super.close();
+    if (shared != null) {
+      shared.close();
+    }
     shared = null;
-    pinned = null;
   }
 }

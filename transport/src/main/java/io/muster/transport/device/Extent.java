@@ -8,7 +8,7 @@ import io.muster.core.memory.Memory;
  * @param period after how many bytes they start again at the offset; a multiple of any chunk
  */
 public record Extent(Memory memory, long offset, long length, long period) {
-  /** Returns a run that does not wrap around. */
+  /** Returns an extent that does not wrap around. */
   public static Extent of(Memory memory, long offset, long length) {
     return new Extent(memory, offset, length, Long.MAX_VALUE);
   }
