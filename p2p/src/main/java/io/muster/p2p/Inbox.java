@@ -12,7 +12,6 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.function.Consumer;
-import java.util.function.Predicate;
 import org.agrona.collections.Int2ObjectHashMap;
 
 /** The messages from one peer: its credit, and the long messages that are flowing in. */
@@ -52,7 +51,7 @@ final class Inbox {
     this.controlFrames = controlFrames;
     this.matching = matching;
     creditLimit = Credits.perSender(ranks);
-    deviceTransfer = new DeviceTransfer.In(lane, source, ranks);
+    deviceTransfer = new DeviceTransfer(lane, source, ranks);
   }
 
   boolean isIdle() {
@@ -206,16 +205,12 @@ final class Inbox {
     return work;
   }
 
+  /** Forgets a receive that has ended. The sender of a device transfer must hear of a failure. */
   private void remove(Transfer receive) {
     streaming.remove(receive.id);
-    declineIfFailed(receive);
-  }
-
-  private boolean declineIfFailed(Transfer receive) {
     if (receive.isDeviceToDevice && receive.failure() != null) {
       controlFrames.add(P2pFrameType.DECLINE, receive.id, 0);
     }
-    return true;
   }
 
   /** Frees what it holds on a device, and unmaps the peer's memory. */
@@ -284,9 +279,14 @@ final class Inbox {
     solicitedTags.clear();
   }
 
-  /** Drops the receives that {@code failed} fails and returns true for. */
-  void removeIf(Predicate<Transfer> failed) {
-    streaming.values().removeIf(receive -> failed.test(receive) && declineIfFailed(receive));
+  /** Visits the receives that have matched a message. The action may fail them. */
+  void forEachPending(Consumer<Transfer> action) {
+    for (Transfer receive : List.copyOf(streaming.values())) {
+      action.accept(receive);
+      if (receive.isDone()) {
+        remove(receive);
+      }
+    }
     notStarted.values().removeIf(Transfer::isDone);
   }
 }

@@ -2,7 +2,7 @@ package io.muster.p2p;
 
 import java.util.Arrays;
 import java.util.List;
-import java.util.function.Predicate;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -53,14 +53,12 @@ final class Matching {
     return posted.isEmpty();
   }
 
-  /** Drops the receives that {@code failed} fails and returns true for. */
-  void removeIf(Predicate<Transfer> failed) {
-    posted.removeIf(
-        receive -> {
-          boolean drop = failed.test(receive);
-          waiting[receive.peer + 1] -= drop ? 1 : 0;
-          return drop;
-        });
+  /** Visits the posted receives. The action may fail them. */
+  void forEachPending(Consumer<Transfer> action) {
+    posted.forEach(action);
+    posted.removeIf(Transfer::isDone);
+    Arrays.fill(waiting, 0);
+    posted.forEach(receive -> waiting[receive.peer + 1]++);
   }
 
   boolean holdsMessages() {

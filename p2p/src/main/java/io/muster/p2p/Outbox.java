@@ -5,11 +5,12 @@ import static java.util.Objects.requireNonNull;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import java.util.ArrayDeque;
+import java.util.Collection;
 import java.util.HashSet;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Set;
-import java.util.function.Predicate;
+import java.util.function.Consumer;
 import org.agrona.collections.Int2ObjectHashMap;
 
 /** The sends to one peer. Each waits for credit, then for a grant if it is long, then flows. */
@@ -41,7 +42,7 @@ final class Outbox {
     this.lane = lane;
     this.controlFrames = controlFrames;
     credits = Credits.perSender(ranks);
-    deviceTransfer = new DeviceTransfer.Out(lane, self, ranks);
+    deviceTransfer = new DeviceTransfer(lane, self, ranks);
   }
 
   void post(Transfer send) {
@@ -176,7 +177,7 @@ final class Outbox {
       return false;
     }
     if (!send.read(frame)) {
-      withdraw(streaming.remove());
+      withdrawIfFailed(streaming.remove());
       return true;
     }
     lane.commit();
@@ -200,10 +201,7 @@ final class Outbox {
 
   private void dropIfEnded(Transfer send) {
     if (send.isDone()) {
-      streaming.remove();
-      if (send.failure() != null) {
-        withdraw(send);
-      }
+      withdrawIfFailed(streaming.remove());
     }
   }
 
@@ -252,16 +250,24 @@ final class Outbox {
     deviceTransfer.close();
   }
 
-  /** Drops the sends that {@code failed} fails and returns true for. */
-  void removeIf(Predicate<Transfer> failed) {
-    backlog.removeIf(failed);
-    Predicate<Transfer> withdrawn = send -> failed.test(send) && withdraw(send);
-    awaitingCts.values().removeIf(withdrawn);
-    streaming.removeIf(withdrawn);
+  /**
+   * Visits the sends. The action may fail them, and those that have had an RTS are then withdrawn.
+   */
+  void forEachPending(Consumer<Transfer> action) {
+    backlog.forEach(action);
+    backlog.removeIf(Transfer::isDone);
+    for (Collection<Transfer> sends : List.of(awaitingCts.values(), streaming)) {
+      for (Transfer send : sends) {
+        action.accept(send);
+        withdrawIfFailed(send);
+      }
+      sends.removeIf(Transfer::isDone);
+    }
   }
 
-  private boolean withdraw(Transfer send) {
-    controlFrames.add(P2pFrameType.WITHDRAW, send.id, send.tag);
-    return true;
+  private void withdrawIfFailed(Transfer send) {
+    if (send.failure() != null) {
+      controlFrames.add(P2pFrameType.WITHDRAW, send.id, send.tag);
+    }
   }
 }

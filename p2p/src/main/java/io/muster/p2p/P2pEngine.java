@@ -8,6 +8,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
 import java.util.TreeSet;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Predicate;
 
@@ -118,7 +119,10 @@ public final class P2pEngine {
     Envelope envelope = matching.takeEnvelope(transfer);
     if (envelope != null) {
       envelope.inbox().deliver(envelope, transfer);
-    } else if (!failIfNoSenderLeft(transfer)) {
+      return;
+    }
+    failIfNoSenderLeft(transfer);
+    if (!transfer.isDone()) {
       matching.post(transfer, rematched);
       for (int source = 0; source < peers.length; source++) {
         if (transfer.accepts(source)) {
@@ -180,7 +184,7 @@ public final class P2pEngine {
   public List<Transfer> pending() {
     List<Transfer> pending = new ArrayList<>();
     if (active) {
-      removeIf(transfer -> !pending.add(transfer));
+      forEachPending(pending::add);
     }
     return pending;
   }
@@ -188,7 +192,7 @@ public final class P2pEngine {
   /** Fails the transfers that were started at or before a time. It too visits them all. */
   public void expire(long startedNs, Function<Transfer, RuntimeException> failure) {
     if (active) {
-      removeIf(transfer -> transfer.startNs() - startedNs <= 0 && fail(transfer, failure));
+      failIf(transfer -> transfer.startNs() - startedNs <= 0, failure);
     }
   }
 
@@ -206,38 +210,40 @@ public final class P2pEngine {
    */
   public void onGone(int rank, String lossCause) {
     peers[rank].onGone(lossCause);
-    matching.removeIf(this::failIfNoSenderLeft);
-    streamWaitQueue.removeIf(
-        transfer ->
-            transfer.peer == rank
-                && isPeerLost(transfer)
-                && peers[rank].failWithLossCause(transfer));
+    matching.forEachPending(this::failIfNoSenderLeft);
+    streamWaitQueue.forEachPending(
+        transfer -> {
+          if (transfer.peer == rank && isPeerLost(transfer)) {
+            peers[rank].failWithLossCause(transfer);
+          }
+        });
   }
 
-  private boolean failIfNoSenderLeft(Transfer receive) {
-    if (receive.peer != Transfer.ANY_SOURCE) {
-      return peers[receive.peer].isGone() && peers[receive.peer].failWithLossCause(receive);
+  private void failIfNoSenderLeft(Transfer receive) {
+    if (receive.peer == Transfer.ANY_SOURCE && !anyoneMaySend()) {
+      receive.fail(
+          new RankFailedException(
+              "The " + receive + " failed: every other rank has gone.",
+              Ranks.where(peers.length, rank -> rank != self)));
+    } else if (receive.peer != Transfer.ANY_SOURCE && peers[receive.peer].isGone()) {
+      peers[receive.peer].failWithLossCause(receive);
     }
+  }
+
+  private boolean anyoneMaySend() {
     for (int rank = 0; rank < peers.length; rank++) {
       if (rank != self && !peers[rank].isGone()) {
-        return false;
+        return true;
       }
     }
     // Only this rank is left, and it may still have written to itself.
-    if (peers.length == 1 || peers[self].hasSent()) {
-      return false;
-    }
-    receive.fail(
-        new RankFailedException(
-            "The " + receive + " failed: every other rank has gone.",
-            Ranks.where(peers.length, rank -> rank != self)));
-    return true;
+    return peers.length == 1 || peers[self].hasSent();
   }
 
   /** Fails the receives and tells the peers so. Sends go on. */
   public void stopReceiving(Function<Transfer, RuntimeException> failure) {
     active = true;
-    removeIf(transfer -> !transfer.isSend && fail(transfer, failure));
+    failIf(transfer -> !transfer.isSend, failure);
     for (PeerEndpoint peer : peers) {
       peer.sendClosing();
     }
@@ -245,23 +251,28 @@ public final class P2pEngine {
 
   /** Fails every transfer, and frees what it holds on devices. */
   public void close(Function<Transfer, RuntimeException> failure) {
-    removeIf(transfer -> fail(transfer, failure));
+    failIf(_ -> true, failure);
     for (PeerEndpoint peer : peers) {
       peer.close();
     }
   }
 
-  private static boolean fail(Transfer transfer, Function<Transfer, RuntimeException> failure) {
-    transfer.fail(failure.apply(transfer));
-    return true;
+  private void failIf(Predicate<Transfer> test, Function<Transfer, RuntimeException> failure) {
+    forEachPending(
+        transfer -> {
+          if (test.test(transfer)) {
+            transfer.fail(failure.apply(transfer));
+          }
+        });
   }
 
-  private void removeIf(Predicate<Transfer> failed) {
-    streamWaitQueue.removeIf(failed);
-    matching.removeIf(failed);
+  /** Visits every transfer that has not ended. Those that the action fails are forgotten. */
+  private void forEachPending(Consumer<Transfer> action) {
+    streamWaitQueue.forEachPending(action);
+    matching.forEachPending(action);
     for (PeerEndpoint peer : peers) {
-      peer.inbox.removeIf(failed);
-      peer.outbox.removeIf(failed);
+      peer.inbox.forEachPending(action);
+      peer.outbox.forEachPending(action);
     }
   }
 }

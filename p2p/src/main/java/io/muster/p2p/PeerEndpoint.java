@@ -30,7 +30,6 @@ final class PeerEndpoint {
 
   PeerEndpoint(
       int self, int rank, Lane lane, Matching matching, int ranks, Consumer<Transfer> rematch) {
-
     this.rank = rank;
     this.lane = lane;
     this.matching = matching;
@@ -47,7 +46,6 @@ final class PeerEndpoint {
     if (lossCause == null) {
       outbox.post(send);
       noteSend();
-
     } else {
       failWithLossCause(send);
     }
@@ -108,14 +106,14 @@ final class PeerEndpoint {
 
   private void refuseSends(String lossCause) {
     this.lossCause = lossCause;
-    outbox.removeIf(this::failWithLossCause);
+    outbox.forEachPending(this::failWithLossCause);
   }
 
   /** The peer has gone, and its last frame has been read. */
   void onGone(String lossCause) {
     gone = true;
     refuseSends(lossCause);
-    inbox.removeIf(this::failWithLossCause);
+    inbox.forEachPending(this::failWithLossCause);
     matching.dropRtsFrom(rank);
     close();
   }
@@ -135,10 +133,9 @@ final class PeerEndpoint {
   }
 
   /** Fails a transfer with the peer's fate, and returns true. */
-  boolean failWithLossCause(Transfer transfer) {
+  void failWithLossCause(Transfer transfer) {
     transfer.fail(
         new RankFailedException(
             "The %s failed: rank %d %s.".formatted(transfer, rank, lossCause), List.of(rank)));
-    return true;
   }
 }

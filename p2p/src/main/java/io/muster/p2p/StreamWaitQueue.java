@@ -4,7 +4,6 @@ import java.util.ArrayDeque;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.function.Consumer;
-import java.util.function.Predicate;
 
 /**
  * Transfers that wait for the work that the program has queued on their tensors, and those that
@@ -22,7 +21,6 @@ final class StreamWaitQueue {
 
   /** Takes a transfer and returns true, unless it may start at once. */
   boolean defer(Transfer transfer) {
-
     Key key = new Key(transfer.isSend ? transfer.peer : -1, transfer.tag);
     if (transfer.device == null && !queues.containsKey(key)) {
       return false;
@@ -47,9 +45,12 @@ final class StreamWaitQueue {
     return work;
   }
 
-  /** Drops the transfers that {@code failed} fails and returns true for. */
-  void removeIf(Predicate<Transfer> failed) {
-    queues.values().forEach(queue -> queue.removeIf(failed));
+  /** Visits the transfers. The action may fail them. */
+  void forEachPending(Consumer<Transfer> action) {
+    for (ArrayDeque<Transfer> queue : queues.values()) {
+      queue.forEach(action);
+      queue.removeIf(Transfer::isDone);
+    }
     queues.values().removeIf(ArrayDeque::isEmpty);
   }
 }

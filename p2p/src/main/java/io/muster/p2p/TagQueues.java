@@ -6,6 +6,7 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.Iterator;
 import java.util.List;
+import java.util.function.Consumer;
 import java.util.function.Predicate;
 import org.agrona.collections.Int2ObjectHashMap;
 import org.agrona.collections.IntObjPredicate;
@@ -66,6 +67,10 @@ final class TagQueues<T> {
 
   List<Integer> tags() {
     return List.copyOf(queues.keySet());
+  }
+
+  void forEach(Consumer<T> action) {
+    tags().forEach(tag -> of(tag).forEach(action));
   }
 
   void removeIf(Predicate<T> test) {

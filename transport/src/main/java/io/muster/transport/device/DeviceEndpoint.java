@@ -1,6 +1,5 @@
 package io.muster.transport.device;
 
-
 import io.muster.core.memory.Device;
 import io.muster.core.memory.StagingRing;
 import io.muster.transport.Frame;
