@@ -147,12 +147,14 @@ public final class Lane {
 
   /** Returns whether frames take so long to cross that many must be on their way at once. */
   public boolean isHighLatency() {
-    return mux.isHighLatency();
+    Link link = mux.link();
+    return link != null && link.isHighLatency();
   }
 
   /** Returns whether the link is open, and through this host's memory. */
   public boolean sharesHost() {
-    return mux.sharesHost();
+    Link link = mux.link();
+    return link != null && link.sharesHost();
   }
 
   /** Returns whether it is worth offering the peer memory to read in place. */
@@ -177,14 +179,16 @@ public final class Lane {
 
   /** Fills a span of native memory straight from the peer's, or returns false if it cannot. */
   public boolean readRemote(long address, Span target) {
-    boolean read = mux.readRemote(address, target);
+    Link link = mux.link();
+    boolean read = link != null && link.readRemote(address, target);
     onRemoteRead(read ? target.length() : 0);
     return read;
   }
 
   /** Returns what makes shared buffers, if the link is open and its ends can share them. */
   public SharedBuffer.@Nullable Factory sharedBufferFactory() {
-    return mux.sharedBufferFactory();
+    Link link = mux.link();
+    return link == null ? null : link.sharedBufferFactory();
   }
 
   /** Gives up the whole link, on which the peer has broken the protocol. */

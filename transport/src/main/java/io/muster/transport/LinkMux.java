@@ -2,7 +2,6 @@ package io.muster.transport;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.core.memory.Span;
 import io.muster.transport.wire.WireException;
 import org.agrona.collections.Long2ObjectHashMap;
 import org.jspecify.annotations.Nullable;
@@ -76,28 +75,17 @@ public final class LinkMux {
     }
   }
 
-  boolean sharesHost() {
-    return link != null && link.sharesHost();
+  /** Returns the link, for a lane to ask what it can do. */
+  @Nullable Link link() {
+    return link;
   }
 
   boolean mayExport() {
     return link != null && link.supportsRemoteRead() && !exportRefused;
   }
 
-  boolean isHighLatency() {
-    return link != null && link.isHighLatency();
-  }
-
   void stopExporting() {
     exportRefused = true;
-  }
-
-  boolean readRemote(long address, Span target) {
-    return link != null && link.readRemote(address, target);
-  }
-
-  SharedBuffer.@Nullable Factory sharedBufferFactory() {
-    return link == null ? null : link.sharedBufferFactory();
   }
 
   void closeLane(long group) {
@@ -131,7 +119,10 @@ public final class LinkMux {
   @Nullable Frame head() {
     if (!peeked && link != null) {
       try {
-        peeked = link.peek(incoming) && isNext(incoming);
+        peeked = link.peek(incoming);
+        if (peeked && incoming.counter() != receivedFrames) {
+          fail("frame %d came where %d was due".formatted(incoming.counter(), receivedFrames));
+        }
       } catch (WireException e) {
         fail(e.getMessage());
       }
@@ -145,15 +136,6 @@ public final class LinkMux {
    */
   public boolean needsDutyCycle() {
     return full || unflushed || (!peeked && head() != null);
-  }
-
-  private boolean isNext(Frame frame) {
-
-    if (frame.counter() != receivedFrames) {
-      throw new WireException(
-          "frame %d came where %d was due".formatted(frame.counter(), receivedFrames));
-    }
-    return true;
   }
 
   /** Drops the head, and returns the length of its payload. */

@@ -7,73 +7,65 @@ import java.lang.foreign.MemorySegment;
 public final class LoopbackLink implements Link {
   private static final int CAPACITY_BYTES = 2 * Frame.footprint(Frame.MAX_PAYLOAD_BYTES);
 
-  private final MemorySegment buffer = Arena.ofAuto().allocate(CAPACITY_BYTES, 64);
-  private int head;
-  private int tail;
+  /** Frames end to end, from {@code head} to {@code tail}. It starts over whenever it is empty. */
+  private static final class Buffer {
+    final MemorySegment memory = Arena.ofAuto().allocate(CAPACITY_BYTES, 64);
+    int head;
+    int tail;
+  }
+
+  private final Buffer out;
+  private final Buffer in;
   private int claimedBytes;
   private int peekedBytes;
 
+  /** Creates a link that receives what it sends. */
+  public LoopbackLink() {
+    out = new Buffer();
+    in = out;
+  }
+
+  private LoopbackLink(Buffer out, Buffer in) {
+    this.out = out;
+    this.in = in;
+  }
+
   /** Returns a link that sends into one of these and receives from another. */
   public static Link joining(LoopbackLink out, LoopbackLink in) {
-    return new Link() {
-      @Override
-      public boolean claim(int payloadBytes, Frame frame) {
-        return out.claim(payloadBytes, frame);
-      }
-
-      @Override
-      public void commit() {
-        out.commit();
-      }
-
-      @Override
-      public boolean peek(Frame frame) {
-        return in.peek(frame);
-      }
-
-      @Override
-      public void release() {
-        in.release();
-      }
-
-      @Override
-      public boolean flush() {
-        return true;
-      }
-    };
+    return new LoopbackLink(out.out, in.in);
   }
 
   @Override
   public boolean claim(int payloadBytes, Frame frame) {
     claimedBytes = Frame.footprint(payloadBytes);
-    if (tail + claimedBytes > CAPACITY_BYTES) {
+    if (out.tail + claimedBytes > CAPACITY_BYTES) {
       return false;
     }
-    frame.pointAtRoom(buffer, tail, payloadBytes);
+    frame.pointAtRoom(out.memory, out.tail, payloadBytes);
     return true;
   }
 
   @Override
   public void commit() {
-    tail += claimedBytes;
+    out.tail += claimedBytes;
   }
 
   @Override
   public boolean peek(Frame frame) {
-    if (head == tail) {
+    if (in.head == in.tail) {
       return false;
     }
-    frame.pointAtFrame(buffer, head);
+    frame.pointAtFrame(in.memory, in.head);
     peekedBytes = Frame.footprint(frame.length());
     return true;
   }
 
   @Override
   public void release() {
-    head += peekedBytes;
-    if (head == tail) {
-      head = 0;
-      tail = 0;
+    in.head += peekedBytes;
+    if (in.head == in.tail) {
+      in.head = 0;
+      in.tail = 0;
     }
   }
 
@@ -84,6 +76,6 @@ public final class LoopbackLink implements Link {
 
   @Override
   public boolean sharesHost() {
-    return true;
+    return in == out;
   }
 }

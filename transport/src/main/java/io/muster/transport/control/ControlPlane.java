@@ -10,12 +10,15 @@ import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.SessionKeys;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
+import java.net.InetSocketAddress;
 import java.nio.channels.SocketChannel;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.BiConsumer;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -83,10 +86,14 @@ public final class ControlPlane {
     }
   }
 
-  /** Dials a socket for a data link. */
-  public void dialForData(PeerAddress peer, DataConnector.Listener recipient) {
+  /** Dials a socket for a data link. One of the two callbacks is called once, on the event loop. */
+  public void dialForData(
+      PeerAddress peer,
+      BiConsumer<SocketChannel, SessionKeys> onSocket,
+      Consumer<String> onFailed) {
     Hello hello = new Hello(true, peer.incarnation(), self.get());
-    new DataConnector(loop, listenAddress.locate(peer.ip(), peer.port()), hello, recipient).dial();
+    InetSocketAddress address = listenAddress.locate(peer.ip(), peer.port());
+    new DataConnector(loop, address, hello, onSocket, onFailed).dial();
   }
 
   private Encoder hello(PeerAddress peer) {

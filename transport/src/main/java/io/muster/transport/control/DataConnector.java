@@ -6,16 +6,12 @@ import io.muster.transport.wire.WireException;
 import java.net.InetSocketAddress;
 import java.nio.channels.SocketChannel;
 import java.time.Duration;
+import java.util.function.BiConsumer;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** Dials the socket of a data link: again, if the peer or the network was only slow. */
-public final class DataConnector implements Connection.Listener {
-  /** Is called once, on the event loop. */
-  public interface Listener {
-    void onSocket(SocketChannel socket, SessionKeys session);
-
-    void onFailed(String reason);
-  }
+final class DataConnector implements Connection.Listener {
 
   private static final int MAX_ATTEMPTS = 20;
   private static final Duration PAUSE = Duration.ofMillis(250);
@@ -23,14 +19,21 @@ public final class DataConnector implements Connection.Listener {
   private final EventLoop loop;
   private final InetSocketAddress address;
   private final Hello hello;
-  private final Listener listener;
+  private final BiConsumer<SocketChannel, SessionKeys> onSocket;
+  private final Consumer<String> onFailed;
   private int attempts;
 
-  DataConnector(EventLoop loop, InetSocketAddress address, Hello hello, Listener listener) {
+  DataConnector(
+      EventLoop loop,
+      InetSocketAddress address,
+      Hello hello,
+      BiConsumer<SocketChannel, SessionKeys> onSocket,
+      Consumer<String> onFailed) {
     this.loop = loop;
     this.address = address;
     this.hello = hello;
-    this.listener = listener;
+    this.onSocket = onSocket;
+    this.onFailed = onFailed;
   }
 
   void dial() {
@@ -41,7 +44,7 @@ public final class DataConnector implements Connection.Listener {
   @Override
   public void onProven(Connection connection) {
     connection.send(hello.encode());
-    connection.detach(listener::onSocket);
+    connection.detach(onSocket);
   }
 
   @Override
@@ -57,7 +60,7 @@ public final class DataConnector implements Connection.Listener {
     if (attempts < MAX_ATTEMPTS && !EventLoop.isRefusal(cause)) {
       loop.schedule(PAUSE, this::dial);
     } else {
-      listener.onFailed(cause == null ? "the peer hung up" : String.valueOf(cause.getMessage()));
+      onFailed.accept(cause == null ? "the peer hung up" : String.valueOf(cause.getMessage()));
     }
   }
 }

@@ -8,11 +8,11 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * One transport: it turns an authenticated socket to a peer into a link. An instance serves all the
- * links of one rank.
+ * links of one rank, and takes no resources before the first.
  *
  * <p>Each rank {@linkplain #advertise advertises} its transports in its {@link PeerAddress}. Two
  * ranks use the first transport that both have advertised and that {@link #reaches} from one to the
- * other. They need no message to agree on it.
+ * other, so they need no message to agree on it.
  */
 public interface LinkProvider extends AutoCloseable {
   /** Both ends have found that they cannot have the link, and their socket is still usable. */

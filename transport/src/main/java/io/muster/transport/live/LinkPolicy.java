@@ -1,11 +1,14 @@
 package io.muster.transport.live;
 
+import io.muster.transport.PeerAddress;
 import io.muster.transport.link.LinkProvider;
 import io.muster.transport.link.aeron.IpcProvider;
 import io.muster.transport.link.aeron.UdpProvider;
 import io.muster.transport.link.shm.ShmProvider;
 import io.muster.transport.link.tcp.TcpProvider;
 import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -39,5 +42,17 @@ public enum LinkPolicy {
    */
   public @Nullable String whyUnavailable() {
     return newProviders().getFirst().whyUnavailable();
+  }
+
+  /** Returns the {@link PeerAddress#transports} of a rank that has this policy. */
+  Map<String, String> advertise(long incarnation) {
+    Map<String, String> addresses = new TreeMap<>();
+    for (LinkProvider provider : newProviders()) {
+      String address = provider.advertise(incarnation);
+      if (address != null) {
+        addresses.put(provider.name(), address);
+      }
+    }
+    return addresses;
   }
 }

@@ -6,6 +6,7 @@ import io.muster.transport.control.EventLoop;
 import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.LinkContext;
 import io.muster.transport.link.LinkProvider;
+import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.SessionKeys;
 import java.nio.channels.SocketChannel;
@@ -34,6 +35,7 @@ final class LinkTable implements AutoCloseable {
   private final LinkContext local;
   private final List<LinkProvider> providers;
   private final LinkOpener opener;
+  private final Runnable onEvent;
   private final Map<Long, Route> routes = new ConcurrentHashMap<>();
 
   /** Routes that are no longer used, and whose links have yet to be freed. */
@@ -52,22 +54,15 @@ final class LinkTable implements AutoCloseable {
   LinkTable(
       EventLoop loop,
       ControlPlane control,
-      LinkFactory factory,
+      LinkPolicy policy,
       LinkContext local,
       Runnable onEvent) {
     this.loop = loop;
     this.control = control;
     this.local = local;
-    providers = factory.providers;
-    opener =
-        new LinkOpener(
-            control,
-            factory,
-            local,
-            route -> {
-              handshakesEnded.add(route);
-              onEvent.run();
-            });
+    this.onEvent = onEvent;
+    providers = policy.newProviders();
+    opener = new LinkOpener(providers, local, this::onHandshakeEnded);
   }
 
   /** Returns the route to a peer, which it adds if there is none. */
@@ -83,9 +78,20 @@ final class LinkTable implements AutoCloseable {
   private void requestLink(Route route) {
     if (peerDials(route)) {
       send(route, ControlKind.DIAL_REQUEST);
-    } else {
-      opener.dial(route);
+    } else if (route.advanceTo(Route.State.OPENING)) {
+      control.dialForData(
+          route.peer,
+          (socket, keys) -> opener.start(route, socket, keys, true),
+          reason -> {
+            route.onFailed(reason);
+            onHandshakeEnded(route);
+          });
     }
+  }
+
+  private void onHandshakeEnded(Route route) {
+    handshakesEnded.add(route);
+    onEvent.run();
   }
 
   private boolean peerDials(Route route) {
@@ -109,7 +115,12 @@ final class LinkTable implements AutoCloseable {
   }
 
   void onDataSocket(PeerAddress peer, SocketChannel socket, SessionKeys session) {
-    opener.answer(route(peer), socket, session);
+    Route route = route(peer);
+    if (route.advanceTo(Route.State.OPENING)) {
+      opener.start(route, socket, session, false);
+    } else {
+      Sockets.close(socket);
+    }
   }
 
   /** Dials the links that peers have asked for, and gives finished ones to their muxes. */

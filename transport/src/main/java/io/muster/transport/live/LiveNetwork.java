@@ -57,7 +57,7 @@ public final class LiveNetwork implements Network {
     ShmDirectory.sweep();
     freeSharedBytes = ShmDirectory.freeBytes();
     control = new ControlPlane(loop, listenAddress, ports, this::self, new ControlListener());
-    LinkFactory factory = new LinkFactory(policy.newProviders());
+
     PeerAddress self =
         new PeerAddress(
             incarnation,
@@ -66,9 +66,9 @@ public final class LiveNetwork implements Network {
             machine,
             HostIdentity.hostId(machine),
             HostIdentity.processId(),
-            factory.advertise(incarnation));
+            policy.advertise(incarnation));
     local = new LinkContext(self, listenAddress, ports, Selector.open(), new CompletableFuture<>());
-    links = new LinkTable(loop, control, factory, local, this::signal);
+    links = new LinkTable(loop, control, policy, local, this::signal);
     poller = new SelectorPoller(local.selector(), links, this::onRefused);
   }
 

@@ -63,19 +63,17 @@ public final class Handshake {
 
   /** Takes the other end's next bytes. Returns the session once it has given its proof. */
   public @Nullable SessionKeys take(byte[] bytes) {
-    return switch (step) {
-      case GREETING -> {
-        Wire.checkGreeting(ByteBuffer.wrap(bytes).getLong());
-        step = Step.NONCE;
-        yield null;
-      }
-      case NONCE -> {
-        onNonce(bytes);
-        step = Step.PROOF;
-        yield null;
-      }
-      case PROOF -> onProof(bytes);
-    };
+    if (step == Step.PROOF) {
+      return onProof(bytes);
+    }
+    if (step == Step.GREETING) {
+      Wire.checkGreeting(ByteBuffer.wrap(bytes).getLong());
+      step = Step.NONCE;
+    } else {
+      onNonce(bytes);
+      step = Step.PROOF;
+    }
+    return null;
   }
 
   private void onNonce(byte[] theirs) {

@@ -33,22 +33,20 @@ final class ShmBuffer implements SharedBuffer {
   private MemorySegment memory = MemorySegment.NULL;
   private long committedBytes;
 
-  private ShmBuffer(long id, Path path, @Nullable ShmBudget budget) {
+  /** Names a buffer: this process's own if it has a budget, and else a peer's. */
+  ShmBuffer(long id, Path path, @Nullable ShmBudget budget) {
     this.id = id;
     this.path = path;
     this.budget = budget;
   }
 
-  static @Nullable SharedBuffer create(long id, Path path, long capacity, ShmBudget budget) {
-    return new ShmBuffer(id, path, budget).openOrClose(capacity);
-  }
-
-  static @Nullable SharedBuffer map(long id, Path path, long maxBytes) {
-    return new ShmBuffer(id, path, null).openOrClose(maxBytes);
-  }
-
-  /** This is a caller's thread, whose interrupt would close a file's channel. */
-  private @Nullable SharedBuffer openOrClose(long bytes) {
+  /**
+   * Maps the file and returns this buffer, or null if that fails. It runs on a caller's thread,
+   * whose interrupt would close a file's channel, and so sets the interrupt aside.
+   *
+   * @param bytes the capacity to create, or the most that a peer's may have
+   */
+  @Nullable SharedBuffer open(long bytes) {
     boolean interrupted = Thread.interrupted();
     try {
       if (budget == null) {

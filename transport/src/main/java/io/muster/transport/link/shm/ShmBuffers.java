@@ -17,11 +17,11 @@ record ShmBuffers(PeerAddress self, PeerAddress peer, ShmBudget budget)
   @Override
   public @Nullable SharedBuffer create(long capacity) {
     long id = ThreadLocalRandom.current().nextLong();
-    return ShmBuffer.create(id, ShmProvider.file(self, id), capacity, budget);
+    return new ShmBuffer(id, ShmProvider.file(self, id), budget).open(capacity);
   }
 
   @Override
   public @Nullable SharedBuffer map(long id, long maxBytes) {
-    return ShmBuffer.map(id, ShmProvider.file(peer, id), maxBytes);
+    return new ShmBuffer(id, ShmProvider.file(peer, id), null).open(maxBytes);
   }
 }
