@@ -8,9 +8,10 @@ final class ControlFrameQueue {
 
   private final Lane lane;
 
-  /** Of each, the type in the upper half and the id in the lower. */
+  /** For each frame, its type in the upper half and its message id in the lower. */
   private final LongArrayQueue waiting = new LongArrayQueue();
 
+  /** For each frame, its key. */
   private final LongArrayQueue keys = new LongArrayQueue();
 
   ControlFrameQueue(Lane lane) {

@@ -1,6 +1,9 @@
 package io.muster.p2p;
 
-/** The unit in which a receiver lends memory for messages that it has no receive for yet. */
+/**
+ * The unit of flow control. One credit stands for 256 bytes of a receiver's memory for unexpected
+ * messages, which are those that come before their receive.
+ */
 final class Credits {
   private static final int CREDIT_BYTES = 256;
   private static final int POOL_BYTES = 16 << 20;
@@ -9,12 +12,12 @@ final class Credits {
 
   private Credits() {}
 
-  /** Returns each sender's share in a group of this size. */
+  /** Returns the credits that each sender starts with in a group of this size. */
   static int perSender(int size) {
     return Math.clamp(POOL_BYTES / size, MIN_SHARE_BYTES, MAX_SHARE_BYTES) / CREDIT_BYTES;
   }
 
-  /** Returns the slots for an envelope and this much payload. */
+  /** Returns the credits that an envelope costs, with this much payload. */
   static int of(int payloadBytes) {
     return 1 + payloadBytes / CREDIT_BYTES;
   }

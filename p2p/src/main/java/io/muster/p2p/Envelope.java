@@ -4,11 +4,12 @@ import io.muster.core.DType;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A message that has come before its receive.
+ * An unexpected message: one that has come before its receive.
  *
- * @param inbox the one it came through, whose peer may since have been replaced
- * @param credits what it holds of its sender's credit
- * @param payload null if it waits at the sender, under {@code id}
+ * @param inbox the one that it came through, whose peer may since have been replaced
+ * @param credits what it holds of its sender's credits
+ * @param id the number from its RTS, or zero if it is eager
+ * @param payload null if the message waits at its sender for a CTS
  */
 @SuppressWarnings("ArrayRecordComponent") // Never compared.
 record Envelope(

@@ -14,16 +14,30 @@ import java.util.Set;
 import java.util.function.Consumer;
 import org.agrona.collections.Int2ObjectHashMap;
 
-/** The messages from one peer: its credit, and the long messages that are flowing in. */
+/**
+ * The receiving half of the protocol with one peer: its credits, and the long messages that are
+ * coming in.
+ *
+ * <p>Invariant: {@code freedCredits <= spentCredits <= creditLimit}, and {@code spentCredits -
+ * freedCredits} is what the peer's unexpected messages hold.
+ */
 final class Inbox {
   private static final DType[] DTYPES = DType.values();
 
   private final int source;
   private final ControlFrameQueue controlFrames;
   private final Matching matching;
+
+  /** The credits that the sender started with. */
   private final int creditLimit;
+
+  /** By message id, the receives for which a CTS has been sent. */
   private final Int2ObjectHashMap<Transfer> streaming = new Int2ObjectHashMap<>();
+
+  /** The tags for which a WANT is unanswered. */
   private final Set<Integer> solicitedTags = new HashSet<>();
+
+  /** Takes a receive whose message was withdrawn before any of it came. */
   private final Consumer<Transfer> rematch;
 
   private final DeviceTransfer deviceTransfer;
@@ -31,10 +45,10 @@ final class Inbox {
   /** For each tag, the receive matched last, while none of its message has come. */
   private final Int2ObjectHashMap<Transfer> notStarted = new Int2ObjectHashMap<>();
 
-  /** Slots that the sender has spent and not been given back. */
+  /** The credits that the sender has spent, and has not been given back. */
   private int spentCredits;
 
-  /** Those of them that are free again. */
+  /** The spent credits whose messages have been matched, so that they can be given back. */
   private int freedCredits;
 
   private boolean senderStalled;
@@ -117,6 +131,7 @@ final class Inbox {
     free(envelope.credits());
   }
 
+  /** Answers an RTS that has matched a receive, with a CTS or a refusal. */
   private void sendCts(Transfer receive, DType dtype, long count, int id) {
     if (bind(receive, dtype, count)) {
       receive.id = id;
@@ -173,8 +188,7 @@ final class Inbox {
   void onDeviceFrame(Frame frame) {
     Transfer receive = streaming.get(frame.sequence());
     if (receive == null) {
-      controlFrames.add(
-          P2pFrameType.DECLINE, frame.sequence(), 0); // Or its sender would wait for answers.
+      controlFrames.add(P2pFrameType.DECLINE, frame.sequence(), 0);
       return;
     }
     if (!receive.isDeviceToDevice) {
@@ -218,6 +232,7 @@ final class Inbox {
     deviceTransfer.close();
   }
 
+  /** Drops a message that its sender has given up. */
   void onWithdraw(int id, int tag) {
     Envelope envelope = matching.takeRts(source, tag, id);
     if (envelope != null) {
@@ -246,7 +261,7 @@ final class Inbox {
   }
 
   /**
-   * Asks a stalled sender for a tag, if a receive waits for it and the question is not already out.
+   * Asks a stalled sender for a tag, if a receive waits for it and no WANT for it is unanswered.
    */
   void solicitIfAwaited(int tag) {
     if (senderStalled && !solicitedTags.contains(tag) && matching.awaits(source, tag)) {
@@ -265,12 +280,13 @@ final class Inbox {
 
   private void free(int credits) {
     freedCredits += credits;
+    assert freedCredits <= spentCredits : "credits are freed only once";
     if (freedCredits >= creditLimit / 4 || (senderStalled && freedCredits > 0)) {
       returnCredits();
     }
   }
 
-  /** Credit ends a stall and cancels every question, on both sides. */
+  /** Returns the freed credits. On both sides, that ends a stall and cancels every WANT. */
   private void returnCredits() {
     controlFrames.add(P2pFrameType.CREDIT, 0, freedCredits);
     spentCredits -= freedCredits;

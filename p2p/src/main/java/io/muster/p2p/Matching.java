@@ -6,20 +6,30 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Receives that wait for a message, and messages that wait for a receive. The oldest match wins.
+ * Matches receives to messages by source and tag, as MPI does. It holds the <em>posted</em>
+ * receives, which wait for a message, and the <em>unexpected</em> messages, which wait for a
+ * receive. The oldest match wins, so each sender's messages with one tag keep their order.
  */
 final class Matching {
   private final TagQueues<Transfer> posted = new TagQueues<>();
   private final TagQueues<Envelope> unexpected = new TagQueues<>();
 
-  /** How many receives wait for each source, after those for any source at index 0. */
+  /**
+   * At index 0, how many posted receives take any source. At {@code rank + 1}, how many name a
+   * rank.
+   */
   private int[] waiting = new int[1];
 
   void growTo(int size) {
     waiting = Arrays.copyOf(waiting, size + 1);
   }
 
-  /** Has a receive wait. One that lost its match is older than any that wait, and so goes first. */
+  /**
+   * Has a receive wait for a message.
+   *
+   * @param rematched whether it has lost its match. It is then older than all that wait, and goes
+   *     first.
+   */
   void post(Transfer receive, boolean rematched) {
     if (rematched) {
       posted.of(receive.tag).addFirst(receive);
@@ -87,7 +97,7 @@ final class Matching {
         tag, source, (from, envelope) -> envelope.source() == from && envelope.id() == id);
   }
 
-  /** Forgets the messages whose payloads a sender took with it. Whole ones stay deliverable. */
+  /** Forgets the messages that wait at a sender that has gone. Its eager ones stay deliverable. */
   void dropRtsFrom(int source) {
     unexpected.removeIf(envelope -> envelope.source() == source && envelope.payload() == null);
   }

@@ -13,7 +13,10 @@ import java.util.Set;
 import java.util.function.Consumer;
 import org.agrona.collections.Int2ObjectHashMap;
 
-/** The sends to one peer. Each waits for credit, then for a grant if it is long, then flows. */
+/**
+ * The sending half of the protocol with one peer. A send is in one place at a time: in the backlog
+ * until it has credit and room, then, if it is not eager, waiting for its CTS, and then streaming.
+ */
 final class Outbox {
   /** The longest message that is sent whole, without an RTS. It must fit one frame. */
   static final int MAX_EAGER_BYTES = Frame.MAX_PAYLOAD_BYTES;
@@ -26,15 +29,27 @@ final class Outbox {
   private final int self;
   private final Lane lane;
   private final ControlFrameQueue controlFrames;
+
+  /** The sends that have not begun, in the order in which they were posted. */
   private final ArrayDeque<Transfer> backlog = new ArrayDeque<>();
+
+  /** By message id, the sends whose RTS is unanswered. */
   private final Int2ObjectHashMap<Transfer> awaitingCts = new Int2ObjectHashMap<>();
+
+  /** The sends that have had their CTS. Only the first is moving. */
   private final ArrayDeque<Transfer> streaming = new ArrayDeque<>();
+
+  /** The tags that the receiver has solicited. */
   private final Set<Integer> wantedTags = new HashSet<>();
 
   private final DeviceTransfer deviceTransfer;
   private long credits;
   private int lastId;
+
+  /** Whether the receiver has been told that the credits have run out. */
   private boolean stalled;
+
+  /** False only if the backlog surely has no send with a wanted tag. */
   private boolean mayHaveWanted;
 
   Outbox(int self, Lane lane, ControlFrameQueue controlFrames, int ranks) {
@@ -52,7 +67,7 @@ final class Outbox {
     }
   }
 
-  /** Gives up the sends that have not begun. */
+  /** Removes and returns the sends that have not begun. */
   List<Transfer> takeBacklog() {
     List<Transfer> sends = List.copyOf(backlog);
     backlog.clear();
@@ -97,7 +112,7 @@ final class Outbox {
     return true;
   }
 
-  /** Sends a message or its announcement, or returns false if it must wait for credit or room. */
+  /** Sends an eager message or an RTS, or returns false if it must wait for credit or room. */
   private boolean begin(Transfer send) {
     boolean eager = send.totalBytes <= MAX_EAGER_BYTES;
     int cost = Credits.of(eager ? (int) send.totalBytes : 0);
@@ -128,7 +143,7 @@ final class Outbox {
   }
 
   private boolean sendRts(Transfer send, P2pFrameType type) {
-    int id = lastId % Integer.MAX_VALUE + 1; // Never zero, which is that of whole messages.
+    int id = lastId % Integer.MAX_VALUE + 1; // Never zero, which is the id of eager messages.
     Frame frame = lane.claimPushed(type.ordinal(), Long.BYTES, id, send.tag);
     if (frame == null) {
       return false;

@@ -15,24 +15,33 @@ import java.util.function.Predicate;
 /** One rank's sends and receives, as a state machine that never blocks. */
 public final class P2pEngine {
   private final int self;
+
+  /** Tells the frames of this engine from those of an earlier one on the same lanes. */
   private final int generation;
+
   private final Matching matching = new Matching();
   private final StreamWaitQueue streamWaitQueue = new StreamWaitQueue();
+
+  /** The new slots that have had no member yet. */
   private final Set<Integer> emptySlots = new TreeSet<>();
+
   private PeerEndpoint[] peers = new PeerEndpoint[0];
 
   /**
-   * False only if there is surely nothing to do, so that collectives pay one branch for all this.
+   * False only if there is surely nothing to do. A collective then pays one branch for this engine.
    */
   private boolean active;
 
-  /** Where the next cycle starts. It goes round, so that no source starves a receive from any. */
+  /**
+   * The peer at which the next cycle starts. It rotates, so that a receive from any source starves
+   * none.
+   */
   private int firstToServe;
 
   /**
-   * Creates a messenger for a group that has no slots yet.
+   * Creates an engine for a group that has no slots yet.
    *
-   * @param generation the same on all ranks. Frames for an earlier messenger are dropped.
+   * @param generation the same on all ranks. Frames for an earlier engine are dropped.
    */
   public P2pEngine(int self, int generation) {
     this.self = self;
@@ -56,12 +65,12 @@ public final class P2pEngine {
    * Fills a slot that is new, or whose last member has gone. This rank's own lane must lead back to
    * it.
    *
-   * @param size of the group when the two first were members together, which both therefore agree
-   *     on
+   * @param size the group's size when the two ranks were first members together. Both know that,
+   *     and work out their credits from it.
    */
   public void admit(int rank, Lane lane, int size) {
     PeerEndpoint peer = endpoint(rank, lane, size);
-    // First, because it gives the lane the generation that sends carry.
+    // This comes first, because it gives the lane the generation that sends carry.
     lane.deliverTo(
         frame -> {
           active = true;
@@ -93,11 +102,12 @@ public final class P2pEngine {
     }
   }
 
+  /** Returns true if the transfer must first wait for a device, and has been queued for that. */
   private boolean defer(Transfer transfer) {
     if (transfer.isSend) {
       peers[transfer.peer].noteSend();
     }
-    // What is bound to fail must not wait until its peer has been replaced.
+    // A transfer whose peer is lost must fail now. If it waited, it could meet a replacement.
     return !isPeerLost(transfer) && streamWaitQueue.defer(transfer);
   }
 
@@ -189,7 +199,7 @@ public final class P2pEngine {
     return pending;
   }
 
-  /** Fails the transfers that were started at or before a time. It too visits them all. */
+  /** Fails the transfers that were started at or before a time. It visits them all. */
   public void expire(long startedNs, Function<Transfer, RuntimeException> failure) {
     if (active) {
       failIf(transfer -> transfer.startNs() - startedNs <= 0, failure);
@@ -206,7 +216,7 @@ public final class P2pEngine {
   /**
    * Fails what depends on a peer that has gone. Its last frame must have been read.
    *
-   * @param lossCause the end of a sentence about it
+   * @param lossCause what follows "rank N" in a sentence about it
    */
   public void onGone(int rank, String lossCause) {
     peers[rank].onGone(lossCause);

@@ -22,10 +22,13 @@ final class PeerEndpoint {
   private final Matching matching;
   private final ControlFrameQueue controlFrames;
 
-  /** Why it takes no more messages, as the end of a sentence about it. */
+  /** Why the peer takes no more messages, as what follows "rank N" in a sentence. */
   private @Nullable String lossCause;
 
+  /** Whether the peer also sends no more. One that is closing still sends. */
   private boolean gone;
+
+  /** Whether this rank has ever posted a send to the peer. */
   private boolean hasSent;
 
   PeerEndpoint(
@@ -132,7 +135,7 @@ final class PeerEndpoint {
     return gone;
   }
 
-  /** Fails a transfer with the peer's fate, and returns true. */
+  /** Fails a transfer because this peer is lost. */
   void failWithLossCause(Transfer transfer) {
     transfer.fail(
         new RankFailedException(

@@ -6,11 +6,14 @@ import java.util.Map;
 import java.util.function.Consumer;
 
 /**
- * Transfers that wait for the work that the program has queued on their tensors, and those that
- * must stay behind them to keep a tag in order.
+ * Transfers that wait for the work that the program has queued on a device's stream, and later ones
+ * that must stay behind them to keep a tag in order.
  */
 final class StreamWaitQueue {
-  /** Any two receives with one tag may want the same message, so their peer is left out. */
+  /**
+   * What must stay in order. Any two receives with one tag may want the same message, so they all
+   * have the destination -1.
+   */
   private record Key(int destination, int tag) {}
 
   private final Map<Key, ArrayDeque<Transfer>> queues = new LinkedHashMap<>();
@@ -30,7 +33,7 @@ final class StreamWaitQueue {
     return true;
   }
 
-  /** Starts the transfers whose time has come, and returns how many have left. */
+  /** Starts the transfers that need wait no longer, and returns how many have left the queue. */
   int release(Consumer<Transfer> start) {
     int work = 0;
     for (ArrayDeque<Transfer> queue : queues.values()) {

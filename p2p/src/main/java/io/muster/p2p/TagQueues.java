@@ -31,8 +31,8 @@ final class TagQueues<T> {
   }
 
   /**
-   * Removes and returns the first item with the tag that passes the test. The argument spares that
-   * a closure.
+   * Removes and returns the first item with the tag that passes the test. The test is given {@code
+   * argument}, so that it need not be a capturing lambda, which would be allocated.
    */
   @Nullable T take(int tag, int argument, IntObjPredicate<T> test) {
     ArrayDeque<T> queue = queues.get(tag);

@@ -22,22 +22,32 @@ public final class Transfer extends Operation<Message> {
   int tag;
   @Nullable Device device;
 
-  /** Becomes the real source when a receive from {@link #ANY_SOURCE} is matched. */
+  /**
+   * The rank at the other end. In a receive from {@link #ANY_SOURCE}, it becomes the real source at
+   * the match.
+   */
   int peer;
 
+  /** The peer as the caller gave it. */
   private int postedPeer;
 
-  /** The message's number among those announced by its sender to its receiver. */
+  /** The number that the sender gave the message in its RTS. */
   int id;
 
+  /** The length of the tensor. In a receive, it becomes that of the message at the match. */
   long totalBytes;
+
   long movedBytes;
 
-  /** Whether it was granted between two devices, and so goes as {@link DeviceTransfer}. */
+  /** Whether both tensors are on devices, so that it goes as a {@link DeviceTransfer}. */
   boolean isDeviceToDevice;
 
   private Memory memory = HostMemory.EMPTY;
+
+  /** The last result, which is returned again if it is the same, to spare an allocation. */
   private @Nullable Message lastMessage;
+
+  /** Passed when the work that was queued on a device's tensor is done. */
   private @Nullable StreamEvent streamEvent;
 
   /** Says what to do, in a transfer that is new or {@link #isReusable}. */
@@ -55,7 +65,7 @@ public final class Transfer extends Operation<Message> {
     return this;
   }
 
-  /** Returns whether it has ended, and the messenger has surely forgotten it. */
+  /** Returns whether it has ended, and the engine has surely forgotten it. */
   public boolean isReusable() {
     return isDone() && failure() == null && device == null;
   }
@@ -78,7 +88,7 @@ public final class Transfer extends Operation<Message> {
     streamEvent = device == null ? null : device.mark(List.of(memory));
   }
 
-  /** Returns whether that work is done, or the transfer has failed instead. */
+  /** Returns whether the work queued on its tensor is done, or the transfer has failed instead. */
   boolean isStreamReady() {
     try {
       return streamEvent == null || streamEvent.isPassed();

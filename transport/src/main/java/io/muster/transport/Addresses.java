@@ -16,10 +16,10 @@ public final class Addresses {
   private Addresses() {}
 
   /**
-   * Returns the address that a literal, a host name, an interface or a subnet stands for. The last
-   * two let one setting serve every host.
+   * Returns the address that a literal, a host name, an interface or a subnet stands for. With an
+   * interface or a subnet, one setting can serve every host.
    *
-   * @throws IllegalArgumentException with the mend
+   * @throws IllegalArgumentException with the fix
    */
   public static InetAddress named(String name) {
     try {
@@ -57,7 +57,10 @@ public final class Addresses {
         "This host has no address in " + subnet);
   }
 
-  /** Prefers IPv4. A link-local address means nothing to a peer, which has other interfaces. */
+  /**
+   * Returns the best of the addresses. It prefers IPv4, and skips link-local ones, which mean
+   * nothing to a peer with other interfaces.
+   */
   private static InetAddress first(Stream<InetAddress> addresses, String ifNone)
       throws SocketException {
     Optional<InetAddress> best =

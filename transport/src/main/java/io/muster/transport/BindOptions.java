@@ -4,9 +4,9 @@ import java.net.InetAddress;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What the user has said about listening.
+ * Where the user wants this process to listen.
  *
- * @param address null for the one that reaches the rendezvous
+ * @param address null for the one through which it reaches the rendezvous
  */
 public record BindOptions(@Nullable InetAddress address, PortRange ports) {
   public static final BindOptions DEFAULT = new BindOptions(null, PortRange.ANY);

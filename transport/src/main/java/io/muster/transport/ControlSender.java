@@ -2,7 +2,7 @@ package io.muster.transport;
 
 import io.muster.transport.wire.Encoder;
 
-/** Control messages out. They can be lost or reordered when a connection is replaced. */
+/** Sends control messages. They can be lost or reordered when a connection is replaced. */
 public interface ControlSender {
   /** Returns how peers reach this rank. */
   PeerAddress self();

@@ -13,12 +13,12 @@ import java.nio.ByteOrder;
  * before it, in little-endian order:
  *
  * <pre>
- *   0  u8   type
- *   1  u8   detail    a message's dtype, a transfer's word, or that a chunk is on a shared buffer
+ *   0  u8   type      the top bit marks a pushed frame; the rest is a code of the layer above
+ *   1  u8   detail    free for the layer above
  *   2  u16  length    of the payload
  *   4  i32  counter   of frames on this link, so that a lost one cannot go unseen
- *   8  i64  group
- *  16  i32  round     in which a collective runs, or in which the group's messages began
+ *   8  i64  group     selects the lane
+ *  16  i32  round     of a pulled frame, or the generation of a pushed one; see {@link Lane}
  *  20  i32  sequence  of the collective, or of the message; it wraps around
  *  24  i64  key       the collective's fingerprint, or the message's tag
  * </pre>
@@ -35,7 +35,8 @@ public final class Frame extends Span {
   private static final ValueLayout.OfLong LONG =
       ValueLayout.JAVA_LONG_UNALIGNED.withOrder(ByteOrder.LITTLE_ENDIAN);
 
-  // The header is read once, and written just before it is sent, while a peer polls its line.
+  // A copy of the header. It is read from the buffer once, and written to it only just before the
+  // frame is sent, because the peer may be polling that cache line.
   private int type;
   private int detail;
   private int counter;
@@ -86,7 +87,7 @@ public final class Frame extends Span {
     buffer.set(LONG, start + 24, key);
   }
 
-  /** Becomes a copy of another frame, in the buffer that this one points at. */
+  /** Copies another frame, header and payload, into the buffer that this one points at. */
   void copyFrame(Frame other) {
     resize(other.length()).copyFrom(other.segment(), other.offset());
     beginHeader(other.type, other.counter);
@@ -94,7 +95,7 @@ public final class Frame extends Span {
     detail = other.detail;
   }
 
-  /** Begins a header, with no detail. */
+  /** Begins the header of a frame that is to be sent, with a detail of zero. */
   void beginHeader(int type, int counter) {
     this.type = type;
     this.counter = counter;

@@ -5,11 +5,17 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One group's frames to and from one peer.
+ * One group's frames to and from one peer. There are two classes of frame, and neither holds up the
+ * other.
  *
- * <p>Collectives <em>pull</em>: their frames stay in the link until an algorithm wants them, so
- * they are reduced straight out of it, and are stashed only if they stand in the way of others.
- * Point-to-point frames are <em>pushed</em> to a receiver that can always take them.
+ * <p><em>Pulled</em> frames, which collectives use, stay in the link until the reader wants them,
+ * so that they can be reduced straight out of it. They are copied to the {@link UnexpectedQueue}
+ * only if they stand in the way of other frames. Each carries a <em>round</em>, and those of
+ * earlier rounds are dropped.
+ *
+ * <p><em>Pushed</em> frames, which messages use, are given to a receiver that can always take them.
+ * Each carries the <em>generation</em> of its sender's receiver. Those of an earlier generation are
+ * dropped, and those of a later one wait in the link.
  */
 public final class Lane {
   /**
@@ -26,8 +32,14 @@ public final class Lane {
   private final UnexpectedQueue unexpected = new UnexpectedQueue();
 
   private @Nullable Consumer<Frame> receiver;
+
+  /** The generation of the receiver. */
   private int generation;
+
+  /** The earliest round whose pulled frames are kept. */
   private int round;
+
+  /** Whether the peer's end of the lane is open. */
   private boolean cleared;
 
   Lane(LinkMux mux, long group, TrafficCounters traffic) {
@@ -36,7 +48,7 @@ public final class Lane {
     this.traffic = traffic;
   }
 
-  /** Returns a lane that leads nowhere. */
+  /** Returns a lane to no peer. It never has room, and never has a frame. */
   public static Lane unused() {
     return LinkMux.unused().openLane(0, new TrafficCounters());
   }
@@ -51,18 +63,18 @@ public final class Lane {
     return cleared && mux.isOpen();
   }
 
-  /** Has the link opened now, if it is not yet, rather than when the first frame is claimed. */
+  /** Starts to open the link now, rather than when the first frame is claimed. */
   public void prepare() {
     mux.requestLink();
   }
 
-  /** Sets who is given point-to-point frames. Those of earlier generations are dropped. */
+  /** Sets the receiver of pushed frames, and the generation that they carry in both directions. */
   public void deliverTo(Consumer<Frame> receiver, int generation) {
     this.receiver = receiver;
     this.generation = generation;
   }
 
-  /** Drops the frames of collectives in earlier rounds, so that they cannot fill the stash. */
+  /** Drops the pulled frames of earlier rounds, so that they cannot fill the unexpected queue. */
   public void beginRound(int round) {
     this.round = round;
     for (Frame frame; (frame = unexpected.peek()) != null && frame.round() < round; ) {
@@ -94,7 +106,9 @@ public final class Lane {
     traffic.sentBytes += mux.commit();
   }
 
-  /** Returns the next collective frame, the same one until {@link #release}, or null. */
+  /**
+   * Returns the next pulled frame, the same one until {@link #release}, or null if none has come.
+   */
   public @Nullable Frame peek() {
     Frame frame = unexpected.peek();
     for (int i = 0; frame == null && i < MAX_DISPATCHES_PER_PEEK; i++) {
@@ -120,9 +134,9 @@ public final class Lane {
   }
 
   /**
-   * Takes one frame out of the link, and returns whether it did.
+   * Dispatches the link's next frame to its lane, and returns whether it did.
    *
-   * @param mayQueue whether that may be one of this group's collective, which costs a copy
+   * @param mayQueue whether that may be a pulled frame of this lane, which costs a copy
    */
   public boolean poll(boolean mayQueue) {
     Frame frame = mux.head();
@@ -162,7 +176,9 @@ public final class Lane {
     return mux.mayExport();
   }
 
-  /** Notes that the peer has refused such a loan, and so will refuse others. */
+  /**
+   * Notes that the peer could not read exported memory, so that no more is offered on this link.
+   */
   public void stopExporting() {
     mux.stopExporting();
   }
@@ -191,7 +207,7 @@ public final class Lane {
     return link == null ? null : link.sharedBufferFactory();
   }
 
-  /** Gives up the whole link, on which the peer has broken the protocol. */
+  /** Gives up the whole link, because the peer has broken the protocol. */
   public void fail(String reason) {
     mux.fail(reason);
   }

@@ -5,8 +5,11 @@ import io.muster.transport.wire.WireException;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Frames to and from one peer, in order and without loss. They are written and read in place. No
- * method blocks, and one thread calls them at a time. Any may throw {@link WireException}.
+ * Frames to and from one peer, in order and without loss. They are written and read in place: a
+ * sender claims room, fills it and commits it, and a receiver peeks at a frame, reads it and
+ * releases it. A claim that is not committed is abandoned by the next.
+ *
+ * <p>No method blocks, and one thread calls them at a time. Any may throw {@link WireException}.
  */
 public interface Link extends AutoCloseable {
   /** Points {@code frame} at room for a payload, or returns false if the link is full. */

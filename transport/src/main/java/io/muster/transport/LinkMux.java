@@ -7,11 +7,11 @@ import org.agrona.collections.Long2ObjectHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The link to one peer, as groups share it. Each has a {@link Lane}, and none holds up another:
- * whoever finds another's frame in its way hands that frame over.
+ * Multiplexes the link to one peer among groups. Each group has a {@link Lane}, and none holds up
+ * another: a lane that finds another's frame in its way dispatches that frame to its own lane.
  *
  * <p>A mux has no link until one is first needed. Until then, and once it is broken or closed, it
- * is merely full and empty.
+ * has no room and no frames, so that callers need no case for it.
  */
 public final class LinkMux {
   private final Runnable requestLink;
@@ -20,14 +20,29 @@ public final class LinkMux {
   private final Long2ObjectHashMap<Lane> lanes = new Long2ObjectHashMap<>();
 
   private @Nullable Link link;
+
+  /** Why the link was given up. */
   private @Nullable String fault;
+
   private int sentFrames;
   private int receivedFrames;
+
+  /** The frames given to lanes since the last flush. */
   private int dispatchedFrames;
+
+  /** Whether {@link #incoming} points at the link's next frame. */
   private boolean peeked;
+
+  /** Whether the peer has yet to be shown some commit or release. */
   private boolean unflushed;
+
+  /** Whether a claim has found no room since {@link #needsDutyCycle} was last asked. */
   private boolean full;
+
+  /** Whether a claim has found no room since {@link #takeBackPressure} was last asked. */
   private boolean wasFull;
+
+  /** Whether the peer has failed to read this process's memory. */
   private boolean exportRefused;
 
   /** Creates a mux that runs {@code requestLink} whenever it would send but has no link. */
@@ -42,7 +57,7 @@ public final class LinkMux {
     return mux;
   }
 
-  /** Returns a mux that leads nowhere. */
+  /** Returns a mux that never gets a link. */
   public static LinkMux unused() {
     return new LinkMux(() -> {});
   }
@@ -150,7 +165,7 @@ public final class LinkMux {
     return incoming.length();
   }
 
-  /** Hands the link's next frame to its lane, and returns whether it did. */
+  /** Dispatches the link's next frame to its lane, and returns whether it did. */
   public boolean poll() {
     Frame frame = head();
     if (frame == null) {
@@ -169,7 +184,7 @@ public final class LinkMux {
     return true;
   }
 
-  /** Hands over all the frames that have come, and returns how many. */
+  /** Dispatches all the frames that have come, and returns how many. */
   public int drain() {
     int frames = 0;
     while (poll()) {
@@ -180,7 +195,8 @@ public final class LinkMux {
 
   /**
    * Lets the peer see what was committed and released, which ends every duty cycle. Returns how
-   * many frames were handed over in it: their lanes may have had their turn already.
+   * many frames were dispatched in it. They count as work, because their lanes may already have run
+   * in this cycle.
    */
   public int flush() {
     if (!unflushed || link == null) {
@@ -235,7 +251,7 @@ public final class LinkMux {
     return fault;
   }
 
-  /** Stops using the link. Frames that lanes have stashed stay readable. */
+  /** Stops using the link. Frames in the unexpected queues of lanes stay readable. */
   public void detach() {
     link = null;
     peeked = false;

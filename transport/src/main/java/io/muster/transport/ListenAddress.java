@@ -16,7 +16,10 @@ import java.net.InetSocketAddress;
 public record ListenAddress(InetAddress ip, InetAddress rendezvous) {
   public static final InetAddress EVERYWHERE = InetAddress.ofLiteral("0.0.0.0");
 
-  /** Returns where this process reaches a port of one that advertises an ip. */
+  /**
+   * Returns where this process reaches a port of another, given the address that the other
+   * advertises.
+   */
   public InetSocketAddress locate(InetAddress advertised, int port) {
     return new InetSocketAddress(advertised.isAnyLocalAddress() ? rendezvous : advertised, port);
   }

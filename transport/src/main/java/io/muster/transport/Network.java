@@ -13,7 +13,7 @@ public interface Network extends ControlSender {
   record Received(long peer, Decoder message) {}
 
   /**
-   * Hears of connections and heartbeats at once, on the control thread, whatever callers are doing.
+   * Hears of connections and heartbeats at once, on the control thread, whatever the rank is doing.
    */
   interface Watcher {
     /** Returns how often {@link #tick} is to be called. */
@@ -27,8 +27,8 @@ public interface Network extends ControlSender {
     void onDisconnected(long peer, long nowNs);
 
     /**
-     * The peer's process is over: its port is refused or another's, or this host says that it was
-     * killed.
+     * The peer's process has ended: its port refuses connections or belongs to another process, or
+     * this host says that it was killed.
      */
     void onRefused(long peer, long nowNs);
 
@@ -44,13 +44,13 @@ public interface Network extends ControlSender {
   /** Sends a message to the peer's watcher, if it is connected. From any thread. */
   void sendHeartbeat(long peer, Encoder heartbeat);
 
-  /** Has this rank's node ticked soon. From any thread. */
+  /** Asks for a tick of this rank's node soon. Any thread may call it. */
   void signal();
 
   /** Returns the next message for the node, or null. */
   @Nullable Received poll();
 
-  /** Returns the port to another process. */
+  /** Returns the mux of the link to another process. */
   LinkMux mux(PeerAddress peer);
 
   /** Starts to open the link to a peer now, rather than when it is first needed. */

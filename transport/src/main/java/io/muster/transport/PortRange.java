@@ -6,7 +6,7 @@ import java.util.stream.Stream;
 
 /** The ports that a process may listen on. */
 public record PortRange(int first, int last) {
-  /** Whichever the system picks. */
+  /** Any port that the system picks. */
   public static final PortRange ANY = only(0);
 
   /** Listens on a port, or throws {@link BindException}. */
@@ -28,7 +28,7 @@ public record PortRange(int first, int last) {
     return new PortRange(first, last);
   }
 
-  /** Reads two numbers, which may not be ports. */
+  /** Reads two numbers. {@link #checked} says whether they are a range of ports. */
   public static PortRange parse(String text) {
     String[] ends = text.strip().split("\\s*[-:\\u2013]\\s*", -1);
     if (ends.length != 2 || !Stream.of(ends).allMatch(end -> end.matches("\\d{1,6}"))) {

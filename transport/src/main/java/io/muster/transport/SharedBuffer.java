@@ -7,13 +7,15 @@ import org.jspecify.annotations.Nullable;
  * Memory that one process writes, and others on its host read in place. Unlike a link, it is
  * written once however many read it, and what is on it stays until its owner overwrites it.
  *
- * <p>It is mapped whole, but takes memory only as its owner commits it. So it can grow without a
- * word to its readers.
+ * <p>It is mapped whole, but takes memory only as its owner commits it. So it can grow without
+ * telling its readers.
  */
 public interface SharedBuffer extends AutoCloseable {
   /** Makes this process's shared buffers, and maps one peer's. */
   interface Factory {
-    /** Returns whether there is room for pages, once so many bytes of pages have been freed. */
+    /**
+     * Returns whether {@code bytes} could be committed, once {@code freedBytes} have been freed.
+     */
     boolean hasRoom(long bytes, long freedBytes);
 
     /** Returns a new shared buffer, which has no pages yet; or null if none can be made. */
@@ -37,7 +39,9 @@ public interface SharedBuffer extends AutoCloseable {
   /** Gives pages to its first bytes, or returns false if there is no room. For the owner. */
   boolean commit(long bytes);
 
-  /** Says that no further peer will map it, so that a killed owner need leave nothing behind. */
+  /**
+   * Removes its name, once no further peer will map it. A killed owner then leaves nothing behind.
+   */
   void unlink();
 
   /** Unmaps it here. Those who still have it mapped go on seeing what it last held. */

@@ -5,15 +5,17 @@ import java.util.ArrayDeque;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Copies of collective frames that stood in the way of other frames. Algorithms run only a few
- * frames ahead of their peers, so the limit is a backstop.
+ * Copies of one lane's pulled frames that stood in the way of other frames in the link. Senders
+ * keep to windows that are smaller than its capacity, so only a faulty peer can fill it.
  */
 final class UnexpectedQueue {
 
   private final ArrayDeque<Frame> frames = new ArrayDeque<>();
+
+  /** Released copies, whose memory is used again. */
   private final ArrayDeque<Frame> spare = new ArrayDeque<>();
 
-  /** Adds a copy, or returns false if the stash is full. */
+  /** Adds a copy, or returns false if the queue is full. */
   boolean offer(Frame frame) {
     if (frames.size() == Lane.MAX_UNEXPECTED_FRAMES) {
       return false;

@@ -17,6 +17,7 @@ import org.jspecify.annotations.Nullable;
 final class Channels {
   private Channels() {}
 
+  /** A connection whose socket can be taken out of Netty. */
   static final class Detachable extends NioSocketChannel {
     private boolean detached;
 
@@ -26,7 +27,7 @@ final class Channels {
       super(parent, socket);
     }
 
-    /** Returns the socket, of which Netty reads no more. On the event loop. */
+    /** Returns the socket, from which Netty will read no more. Call it on the event loop. */
     SocketChannel detachSocket() {
       detached = true;
       return javaChannel();
@@ -41,6 +42,7 @@ final class Channels {
     }
   }
 
+  /** A listening port whose connections are {@link Detachable}. */
   static final class Listening extends NioServerSocketChannel {
     Listening(InetAddress address) {
       super(SelectorProvider.provider(), familyOf(address));

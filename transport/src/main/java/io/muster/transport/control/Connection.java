@@ -31,7 +31,7 @@ import org.jspecify.annotations.Nullable;
 public final class Connection {
   /** Is called on the event loop. Throwing {@link WireException} closes the connection. */
   public interface Listener {
-    /** Something has answered a dial. It may be anybody. */
+    /** Something has answered a dial. It has not proven the secret yet. */
     default void onReached(Connection connection) {}
 
     /** The other end has proven the secret. Messages may be sent from now on. */
@@ -46,8 +46,13 @@ public final class Connection {
 
   private final Channel channel;
   private final Listener listener;
+
+  /** Null until the other end has proven the secret. */
   private volatile @Nullable SessionKeys session;
+
   private @Nullable Handshake handshake;
+
+  /** The first failure. Whatever arrives after it is dropped. */
   private @Nullable Throwable cause;
 
   Connection(Channel channel, Listener listener) {

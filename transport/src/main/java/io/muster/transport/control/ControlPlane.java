@@ -46,11 +46,13 @@ public final class ControlPlane {
   private final Listener listener;
   private final int port;
 
-  /** Where messages go. Any thread reads it. */
+  /** By incarnation, the connection on which messages are sent. Any thread reads it. */
   private final Map<Long, Connection> current = new ConcurrentHashMap<>();
 
-  // Only the loop's thread touches these.
+  /** The connections whose hello has come. Only the loop's thread uses it. */
   private final Map<Connection, PeerAddress> peers = new HashMap<>();
+
+  /** The incarnations that are being dialled. Only the loop's thread uses it. */
   private final Set<Long> dialling = new HashSet<>();
 
   /** Listens on a free port. Nobody can know of it before {@code self} is known. */
@@ -101,11 +103,14 @@ public final class ControlPlane {
   }
 
   /**
-   * Serves the accepted connections, or dials one. No lambdas: linking them would delay the first
-   * recovery.
+   * Serves the accepted connections, or dials one. It uses no lambdas, because linking them would
+   * delay the first recovery.
    */
   private final class Handler implements Connection.Listener, Runnable {
+    /** The peer that it dials, or null if it serves accepted connections. */
     private final @Nullable PeerAddress dialled;
+
+    /** Whether another process has the dialled peer's port. */
     private boolean anotherAnswered;
 
     Handler(@Nullable PeerAddress dialled) {
@@ -139,7 +144,7 @@ public final class ControlPlane {
       if (dialled != null) {
         anotherAnswered = peer.incarnation() != dialled.incarnation();
       } else if (!hello.forData()) {
-        // Even to a wrong number, who then knows that its peer is gone.
+        // Answer even a dialler that wanted another process: it then knows that its peer is gone.
         connection.send(hello(peer));
       }
       if (anotherAnswered || hello.wanted() != self.get().incarnation()) {

@@ -10,7 +10,7 @@ import java.util.function.BiConsumer;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
-/** Dials the socket of a data link: again, if the peer or the network was only slow. */
+/** Dials the socket of a data link, and tries again if the peer or the network was only slow. */
 final class DataConnector implements Connection.Listener {
 
   private static final int MAX_ATTEMPTS = 20;

@@ -119,7 +119,10 @@ public final class EventLoop implements AutoCloseable {
         });
   }
 
-  /** Returns whether a dial that ended so has shown that the port is nobody's, or a stranger's. */
+  /**
+   * Returns whether a dial that failed for this cause has shown that nobody listens on the port, or
+   * a process that is not of this job.
+   */
   public static boolean isRefusal(@Nullable Throwable cause) {
     return cause instanceof WireException
         || (cause instanceof ConnectException && !(cause instanceof ConnectTimeoutException));

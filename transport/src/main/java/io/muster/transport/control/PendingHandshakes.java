@@ -5,8 +5,9 @@ import java.util.LinkedHashSet;
 import java.util.SequencedSet;
 
 /**
- * The accepted connections that have yet to prove the secret. They may neither stay long nor crowd
- * in. A rank that is thrown out for being slow dials again. Runs on the event loop.
+ * The accepted connections that have yet to prove the secret. Both their number and their time are
+ * limited, so that strangers cannot use up descriptors. A rank that is dropped for being slow dials
+ * again. It runs on the event loop.
  */
 final class PendingHandshakes {
   private static final Duration TIMEOUT = Duration.ofSeconds(3);

@@ -47,7 +47,7 @@ final class CrossMemoryAttach {
   /** Two {@code iovec}s, each an address and a length: the local one, then the remote one. */
   private final MemorySegment vectors = Arena.ofAuto().allocate(JAVA_LONG, 4);
 
-  /** Takes zero if the peer's process cannot be named from here. */
+  /** Creates a reader of the process with this pid, or of none if that is zero. */
   CrossMemoryAttach(int pid) {
     this.pid = pid;
   }

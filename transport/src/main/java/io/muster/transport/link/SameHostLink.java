@@ -12,22 +12,31 @@ import java.nio.channels.SocketChannel;
 /**
  * A link through this host's memory.
  *
- * <p>Shared memory cannot wake a thread, so the socket that the link was agreed on stays open as a
- * doorbell. A rank says in shared memory that it sleeps, then looks for frames once more; a peer
- * writes frames, then looks whether the rank sleeps. With a fence on each side, one sees the other.
+ * <p>Shared memory cannot wake a thread, so the socket on which the link was agreed stays open as a
+ * <em>doorbell</em>. A rank says in shared memory that it sleeps, and then looks for frames once
+ * more. A peer writes frames, and then looks whether the rank sleeps. With a fence between the two
+ * steps on each side, at least one sees the other, so no wake-up is lost.
+ *
+ * <p>A rank numbers its sleeps, so that a peer rings only once for each.
  */
 public abstract class SameHostLink implements SocketLink {
   /**
-   * A peer that sleeps for lack of room has far more than this unread, so less is not worth a
-   * fence.
+   * How many bytes must be released before the peer is worth a fence and a wake-up. A peer that
+   * sleeps for lack of room has far more than this unread.
    */
   private static final int WAKE_THRESHOLD_BYTES = 8192;
 
   private final SocketChannel doorbell;
   private final CrossMemoryAttach crossMemory;
   private final ByteBuffer doorbellBytes = ByteBuffer.allocateDirect(64);
+
+  /** The bytes released since the last look at the peer. A commit counts as the whole threshold. */
   private int unsignalledBytes;
+
+  /** The number of the peer's sleep for which the doorbell was last rung. */
   private long lastRungSleep;
+
+  /** Whether the peer has closed the socket, which would otherwise end every sleep at once. */
   private boolean doorbellEnded;
 
   protected SameHostLink(SocketChannel doorbell, PeerAddress peer) {

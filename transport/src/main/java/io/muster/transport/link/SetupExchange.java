@@ -17,7 +17,7 @@ public final class SetupExchange {
    * Starts an exchange.
    *
    * @param count how many numbers the peer sends. What follows them stays in the socket.
-   * @param whileWaiting is run while waiting
+   * @param whileWaiting is run again and again while this end waits for the peer
    */
   public SetupExchange(SocketChannel socket, int count, Runnable whileWaiting) {
     this.socket = socket;

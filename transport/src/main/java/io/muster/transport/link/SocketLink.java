@@ -4,7 +4,7 @@ import io.muster.transport.Link;
 import java.nio.channels.SocketChannel;
 import org.jspecify.annotations.Nullable;
 
-/** A link that can end a sleep on a selector when it has news. */
+/** A link that can wake a rank which sleeps on a selector, when a frame or room arrives. */
 public interface SocketLink extends Link {
   /** Returns the socket to sleep on, in non-blocking mode, unless the link's driver has one. */
   default @Nullable SocketChannel socket() {
@@ -19,6 +19,6 @@ public interface SocketLink extends Link {
   /** Called after a sleep in which the socket became ready. */
   default void onReady() {}
 
-  /** Says whether news must end a sleep, unless the link's driver is told that. */
+  /** Says whether the rank sleeps, so that the peer knows when to wake it. */
   default void setAsleep(boolean asleep) {}
 }

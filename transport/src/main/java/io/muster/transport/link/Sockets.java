@@ -4,7 +4,7 @@ import java.io.Closeable;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
 
-/** Socket chores. */
+/** Helpers for closing sockets and for writing their addresses. */
 public final class Sockets {
   private Sockets() {}
 

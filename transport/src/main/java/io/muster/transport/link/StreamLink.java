@@ -23,10 +23,10 @@ public abstract class StreamLink implements SocketLink {
   private int claimedBytes;
   private int peekedBytes;
 
-  /** Takes as many of the bytes as the stream has room for. There may be none to take. */
+  /** Writes as many of the bytes as the stream has room for. The buffer may be empty. */
   protected abstract void write(ByteBuffer bytes);
 
-  /** Adds as many bytes as have come and fit. */
+  /** Reads as many bytes as have come and fit. */
   protected abstract void read(ByteBuffer room);
 
   @Override

@@ -20,13 +20,21 @@ final class KillProbe {
   /** Enough for the agreement that follows a kill, which looking for another would only delay. */
   private static final long PAUSE_NS = TimeUnit.MILLISECONDS.toNanos(50);
 
+  /** How the mask of pending signals starts in a status file. */
   private static final String PENDING = "\nShdPnd:\t";
+
   private static final int MASK_DIGITS = 16;
   private static final long SIGKILL = 1 << 8;
 
   private final byte[] status = new byte[4096];
+
+  /** The time from the next look to the one after it. */
   private long gapNs;
+
+  /** When the next look is due. */
   private long dueNs;
+
+  /** Whether a new wait must leave {@link #dueNs} as it is. */
   private boolean paused;
 
   /** Starts a new wait. */

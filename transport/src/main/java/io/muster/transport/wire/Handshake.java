@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  *       test guesses against.
  * </ol>
  *
- * Every step has a fixed length: nothing is allocated on a stranger's word.
+ * Every step has a fixed length: a stranger cannot make this end allocate.
  */
 public final class Handshake {
   private static final int NONCE_BYTES = 16;

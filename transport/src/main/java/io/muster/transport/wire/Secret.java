@@ -26,10 +26,10 @@ public final class Secret {
 
   private final Realm realm;
 
-  /** Empty for none. */
+  /** The secret itself, which is empty if there is none. */
   private final String text;
 
-  /** Whether the user lets other hosts in without one. */
+  /** Whether the user lets other hosts in without a secret. */
   private final boolean insecure;
 
   private Secret(Realm realm, String text, boolean insecure) {
@@ -43,12 +43,12 @@ public final class Secret {
     return from(System.getenv());
   }
 
-  /** Returns what the variables say. Space around a secret is no part of it. */
+  /** Returns what the variables say for a job. */
   public static Secret from(Map<String, String> variables) {
     return from(Realm.JOB, variables);
   }
 
-  /** Likewise, for any realm. */
+  /** Returns what the variables say for a realm. Space around a secret is no part of it. */
   public static Secret from(Realm realm, Map<String, String> variables) {
     return new Secret(
         realm,
@@ -87,7 +87,7 @@ public final class Secret {
     }
   }
 
-  /** Returns what the user must do for two processes to have the same. */
+  /** Returns what the user must do for two processes to have the same secret. */
   String fix() {
     return "Give every process of the "
         + realm.name().toLowerCase(Locale.ROOT)

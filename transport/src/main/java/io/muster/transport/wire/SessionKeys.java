@@ -3,8 +3,8 @@ package io.muster.transport.wire;
 import java.nio.ByteBuffer;
 
 /**
- * The keys of one connection, one each way. Messages are counted, so none can be forged, replayed,
- * reordered or sent back. They are not hidden.
+ * The keys of one connection, one each way. Messages are counted and signed, so none can be forged,
+ * replayed, reordered or reflected. They are not encrypted.
  */
 public final class SessionKeys {
   private final Signer root;

@@ -8,7 +8,7 @@ import java.util.Arrays;
 import javax.crypto.Mac;
 import javax.crypto.spec.SecretKeySpec;
 
-/** Makes and checks tags, which are HMAC-SHA256 cut to 128 bits. Not thread-safe. */
+/** Makes and checks authentication tags, which are HMAC-SHA256 cut to 128 bits. Not thread-safe. */
 public final class Signer {
   public static final int TAG_BYTES = 16;
 
@@ -39,7 +39,7 @@ public final class Signer {
     return Arrays.copyOf(mac.doFinal(), TAG_BYTES);
   }
 
-  /** Returns whether a tag is right, in a time that does not depend on how nearly. */
+  /** Returns whether a tag is right, in constant time. */
   public boolean verify(long number, ByteBuffer bytes, byte[] tag) {
     return MessageDigest.isEqual(tag(number, bytes), tag);
   }

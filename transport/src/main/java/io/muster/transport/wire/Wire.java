@@ -7,7 +7,7 @@ public final class Wire {
 
   public static final int GREETING_BYTES = 8;
 
-  /** The longest control message. The largest real one lists {@code Ranks.MAX_SIZE} contacts. */
+  /** The longest control message. The largest real one lists {@code Ranks.MAX_SIZE} addresses. */
   public static final int MAX_MESSAGE_BYTES = 1 << 20;
 
   private static final int MAGIC = 0x4d535452; // "MSTR"

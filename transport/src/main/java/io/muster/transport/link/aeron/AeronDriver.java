@@ -15,15 +15,15 @@ import java.util.function.Function;
 import org.agrona.concurrent.Agent;
 
 /**
- * This rank's embedded Aeron driver, and a client of it. A death takes no other rank's links along,
- * and the one who waits for room is the one who can make it.
+ * This rank's embedded Aeron driver, and a client of it. With a driver for each rank, a death takes
+ * no other rank's links along, and a rank that waits for room can make it.
  *
- * <p>The driver has no thread: whoever needs it calls {@link #pump}. Aeron's liveness checks are
- * all put out of reach, because when they fire they drop frames silently. Who is alive is for the
- * control plane to say.
+ * <p>The driver has no thread: whoever needs it calls {@link #pump}. Aeron's liveness timeouts are
+ * set so long that they never fire, because they would drop frames silently. The control plane
+ * decides who is alive.
  *
  * <p>Aeron's client does not survive an interrupt, so only Muster's own threads may create a driver
- * or {@link #request} it anything.
+ * or make a {@link #request}.
  */
 final class AeronDriver implements AutoCloseable {
   private static final Logger LOG = System.getLogger("io.muster");

@@ -40,7 +40,7 @@ final class IpcDriver implements AeronProvider.Driver {
     sleep = aeron.request(client -> client.addCounter(SLEEP_COUNTER_TYPE, "muster sleep"));
   }
 
-  /** Makes a log for one peer to read. Not for a caller's thread. */
+  /** Makes a log for one peer to read. Only Muster's own threads may call it. */
   ExclusivePublication publish() throws IOException {
     budget.reserve(LINK_BYTES, AeronDriver.describeNeed(LINK_BYTES));
     try {

@@ -100,7 +100,7 @@ final class IpcReader implements ControlledFragmentHandler, AutoCloseable {
     return Action.ABORT;
   }
 
-  /** Returns the bytes that it frees. */
+  /** Moves past the peeked fragment, and returns its length. */
   int release() {
     image.position(nextPosition);
     return fragmentLength;

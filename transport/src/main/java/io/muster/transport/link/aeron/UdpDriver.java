@@ -37,6 +37,8 @@ final class UdpDriver implements AeronProvider.Driver {
   private static final long NAK_REPEAT_NS = TimeUnit.MILLISECONDS.toNanos(2);
   private static final long BUSY_PERIOD_NS = TimeUnit.MILLISECONDS.toNanos(2);
   private static final long QUIET_PERIOD_NS = TimeUnit.MILLISECONDS.toNanos(50);
+
+  /** For how many short periods after the last use the background thread keeps that pace. */
   private static final int BUSY_PERIODS = 150;
 
   final UdpSocket socket;
@@ -46,9 +48,16 @@ final class UdpDriver implements AeronProvider.Driver {
   private final AeronDriver aeron;
   private final AtomicInteger lastNumber = new AtomicInteger();
   private final Thread backgroundThread = Threads.daemon("udp", this::runInBackground);
+
+  /** Whether the rank sleeps on the selector, or is about to. */
   private volatile boolean asleep;
+
+  /** Whether a datagram has come of which a sleeping rank has not been told. */
   private volatile boolean received;
+
+  /** Whether frames have moved since the background thread last looked. */
   private volatile boolean used;
+
   private volatile boolean closed;
 
   /** Starts a driver whose datagrams end a sleep on the selector. */
@@ -94,7 +103,9 @@ final class UdpDriver implements AeronProvider.Driver {
     return lastNumber.incrementAndGet();
   }
 
-  /** Makes a link's two streams, which have yet to connect. Not for a caller's thread. */
+  /**
+   * Makes a link's two streams, which have yet to connect. Only Muster's own threads may call it.
+   */
   UdpLink open(int number, UdpSocket.Peer peer, int datagramBytes) throws IOException {
     budget.reserve(LINK_BYTES, AeronDriver.describeNeed(LINK_BYTES));
     socket.admit(number, peer);
@@ -107,9 +118,7 @@ final class UdpDriver implements AeronProvider.Driver {
                 client.addExclusivePublication(channel, peer.number())));
   }
 
-  /**
-   * Closes a link in silence: if the peer heard of it, it would drop the frames it has not read.
-   */
+  /** Closes a link without telling the peer, which would drop the frames that it has not read. */
   void close(Subscription in, ExclusivePublication out) {
     socket.forget(in.streamId());
     in.close();
@@ -124,10 +133,11 @@ final class UdpDriver implements AeronProvider.Driver {
     while (cycles < MAX_CYCLES_PER_PUMP && aeron.pump()) {
       cycles++;
     }
-    if (received
-        && !aeron.isRunning()) { // Else it is for that thread to pass on, once it is in a log.
+    // A thread that is running the driver will do this itself, once the datagram is in a log.
+    if (received && !aeron.isRunning()) {
       received = false;
-      // The socket is empty now, but the news may be for a link that has had its last look.
+      // The socket is empty now, but the datagram may be for a link that the rank has already
+      // checked.
       if (asleep) {
         selector.wakeup();
       }
@@ -141,7 +151,7 @@ final class UdpDriver implements AeronProvider.Driver {
     }
   }
 
-  /** Runs the driver and its client once. Not for a caller's thread. */
+  /** Runs the driver and its client once. Only Muster's own threads may call it. */
   void runOnce() {
     pump();
     aeron.runClient();
@@ -163,7 +173,7 @@ final class UdpDriver implements AeronProvider.Driver {
   public void setAsleep(boolean asleep) {
     this.asleep = asleep;
     if (!asleep) {
-      pump(); // Or a datagram that is for no link would end every sleep at once.
+      pump(); // Otherwise a datagram that is for no link would end every sleep at once.
     }
   }
 

@@ -22,7 +22,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>A datagram is Aeron's, followed by the receiver's number for the link and a tag. The keys come
  * from the connection on which the link was agreed, so Aeron never sees a stranger's bytes, or
- * those of another link. Whence a datagram came is of no account.
+ * those of another link. A datagram's source address is ignored.
  */
 final class UdpSocket implements AutoCloseable {
   static final int TRAILER_BYTES = Integer.BYTES + Signer.TAG_BYTES;
@@ -87,7 +87,7 @@ final class UdpSocket implements AutoCloseable {
     try {
       return channel.send(outgoing, peer.address) == 0 ? 0 : length;
     } catch (IOException lost) {
-      return length; // The network is down, or a firewall said no. Aeron mends losses.
+      return length; // The network is down, or a firewall said no. Aeron retransmits.
     }
   }
 

@@ -23,11 +23,16 @@ import java.nio.file.Path;
  *   256       records, each of whole cache lines
  * </pre>
  *
- * <p>A record starts with a stamp, made of its position and whether it is one line long. That is
- * written last, and is all that the reader polls. Nothing is cleaned between laps, unless an old
- * payload happens to look like the next stamp. A short frame follows in the same line, and crosses
- * between cores in one move; a longer one has its payload in the next. A lap's last record may hang
- * over the end, so none is ever split.
+ * <p>A record holds one frame, and starts with a <em>stamp</em> made of the record's position and
+ * whether it is one cache line long. The writer stores the stamp last, and the reader polls nothing
+ * else. A short frame follows the stamp in the same line, and so crosses between cores in one move.
+ * A longer one has its payload from the next line on. The last record of a lap may hang over the
+ * end, into spare room, so that none is ever split.
+ *
+ * <p>Invariant: the word at the writer's position is not that position's stamp until it is
+ * committed. Stamps differ from lap to lap, so nothing needs cleaning, unless an old payload
+ * happens to look like the next stamp. The writer checks for that, and keeps one line free so that
+ * it may.
  */
 final class Ring implements AutoCloseable {
   private static final int LINE = 64;
@@ -38,19 +43,20 @@ final class Ring implements AutoCloseable {
 
   private static final VarHandle WORD = ValueLayout.JAVA_LONG.varHandle();
 
-  /** Capacities are powers of two. Beyond the largest, a ring only pushes tensors out of cache. */
+  /** The smallest capacity. Capacities are powers of two. */
   static final int MIN_CAPACITY = 128 << 10;
 
+  /** The largest capacity. A larger ring would only push tensors out of the cache. */
   static final int MAX_CAPACITY = 1 << 20;
 
   private final int capacity;
   private final Arena arena = Arena.ofShared();
   private final MemorySegment memory;
 
-  /** Where the next record starts. It counts whole laps, and so never wraps around. */
+  /** Where the next record starts. It counts whole laps too, and so never wraps around. */
   private long position;
 
-  /** The length of that record, once it has been claimed or peeked. */
+  /** The length of the next record, once it has been claimed or peeked. */
   private int length;
 
   /** For the writer: how far it may go, as of its last look at the head. */
@@ -66,6 +72,7 @@ final class Ring implements AutoCloseable {
     memory = MappedFiles.map(file, FileChannel.MapMode.READ_WRITE, bytes, bytes, arena);
   }
 
+  /** Makes the file, with all its pages, and maps it. */
   static Ring create(Path file, int capacity) throws IOException {
     try (RandomAccessFile created = MappedFiles.create(file)) {
       MappedFiles.allocate(created, 0, fileBytes(capacity));
@@ -119,7 +126,9 @@ final class Ring implements AutoCloseable {
     return true;
   }
 
+  /** Shows the claimed record to the reader. */
   void commit() {
+    assert nextPosition() < limit : "a commit needs a claim that found room";
     long next = nextPosition();
     if (isStamp((long) WORD.get(offHeap(memory), offsetOf(next)), next)) {
       WORD.set(offHeap(memory), offsetOf(next), 0L);
@@ -143,7 +152,7 @@ final class Ring implements AutoCloseable {
     return true;
   }
 
-  /** Returns the bytes that it frees. */
+  /** Gives the peeked record back to the writer, and returns its length. */
   int release() {
     position = nextPosition();
     WORD.setRelease(offHeap(memory), (long) HEAD, position);

@@ -16,8 +16,8 @@ import java.nio.file.Path;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A shared buffer as a sparse file in shared memory. It only saves time, so an obstacle is a
- * refusal.
+ * A shared buffer as a sparse file in shared memory. A rank can do without one, so a failure to
+ * make or map it is not an error.
  */
 final class ShmBuffer implements SharedBuffer {
   private final long id;

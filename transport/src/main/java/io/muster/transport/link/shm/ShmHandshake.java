@@ -22,6 +22,8 @@ final class ShmHandshake extends SameHostHandshake {
   private final ShmBudget budget;
   private @Nullable Ring out;
   private @Nullable Ring in;
+
+  /** What has been taken from the budget, and not passed on to a link. */
   private int reservedBytes;
 
   ShmHandshake(SocketChannel socket, PeerAddress self, PeerAddress peer, ShmBudget budget) {

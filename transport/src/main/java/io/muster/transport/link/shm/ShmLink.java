@@ -10,6 +10,8 @@ final class ShmLink extends SameHostLink {
   private final Ring out;
   private final Ring in;
   private final ShmBuffers sharedBuffers;
+
+  /** How often this rank has gone to sleep. */
   private long sleeps;
 
   ShmLink(Ring out, Ring in, ShmBuffers sharedBuffers, SocketChannel doorbell) {

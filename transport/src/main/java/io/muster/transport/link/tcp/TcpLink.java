@@ -10,6 +10,8 @@ import java.nio.channels.SocketChannel;
 /** Frames on a TCP stream. The caller polls the socket itself: a thread hand-off costs more. */
 final class TcpLink extends StreamLink {
   private final SocketChannel socket;
+
+  /** Whether the stream from the peer has ended. */
   private boolean ended;
 
   TcpLink(SocketChannel socket) {
