@@ -98,7 +98,7 @@ final class DecisionRule {
     boolean readyToAdmit = false;
     for (PendingCall call : calls.values()) {
       overdue |= call.overdue() && dropped.isEmpty(); // Waiting for a lost rank is nobody's fault.
-      readyToAdmit |= call.readyToAdmit();
+      readyToAdmit |= call.status() == PendingCall.Status.READY_TO_ADMIT;
     }
     MismatchCheck.Mismatch mismatch = MismatchCheck.among(calls);
     if (mismatch != null) {

@@ -25,7 +25,8 @@ final class MismatchCheck {
   static @Nullable Mismatch among(SortedMap<Integer, PendingCall> calls) {
     long fingerprint = calls.firstEntry().getValue().description().fingerprint();
     for (PendingCall call : calls.values()) {
-      if (call.unable() || call.description().fingerprint() != fingerprint) {
+      if (call.status() == PendingCall.Status.UNABLE
+          || call.description().fingerprint() != fingerprint) {
         return new DifferentCalls();
       }
     }

@@ -11,24 +11,27 @@ import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
 /**
- * Finds mismatches. Ranks in different calls may pick algorithms in which they never talk, so a
- * rank that has waited a while, or that suspects one, tells all what it is waiting in.
+ * Notices that the members have made different calls for one collective. Such ranks may pick
+ * algorithms in which they never exchange a frame, so a rank that has waited a while, or that
+ * suspects a mismatch, announces its {@link CurrentCall} to all in a control message.
+ *
+ * <p>It only asks for a decision. The verdict comes from {@link MismatchCheck}, on the reports.
  */
 public final class MismatchDetector {
-  private static final long FIRST_AFTER_NS = TimeUnit.MILLISECONDS.toNanos(100);
+  private static final long ANNOUNCE_AFTER_NS = TimeUnit.MILLISECONDS.toNanos(100);
   private static final long REPEAT_NS = TimeUnit.SECONDS.toNanos(1);
 
-  /** A revocation frees a sequence number for another call, so that alone does not name one. */
-  private record CurrentCall(int generation, long sequence, long fingerprint, boolean unable) {
-    boolean isOf(Membership membership, long sequence) {
-      return generation == membership.generation() && this.sequence == sequence;
-    }
-  }
-
   private final ControlSender sender;
+
+  /** The call that each peer has last announced, by incarnation. */
   private final Map<Long, CurrentCall> latest = new HashMap<>();
+
+  /** The highest sequence number that any peer has announced. */
   private long highestSequence = -1;
+
+  /** The call that this rank has last announced. */
   private CurrentCall announced = new CurrentCall(0, -1, 0, false);
+
   private long announcedNs;
 
   public MismatchDetector(ControlSender sender) {
@@ -37,14 +40,9 @@ public final class MismatchDetector {
 
   /** Takes a {@link MessageType#CURRENT_CALL} message from a member. */
   public void onMessage(long peer, Decoder message) {
-    CurrentCall call =
-        new CurrentCall(
-            message.getInt(0, Integer.MAX_VALUE),
-            message.getLong(),
-            message.getLong(),
-            message.getBoolean());
+    CurrentCall call = CurrentCall.decode(message);
     latest.put(peer, call);
-    highestSequence = Math.max(highestSequence, call.sequence);
+    highestSequence = Math.max(highestSequence, call.sequence());
   }
 
   /** Forgets those who are no longer members. */
@@ -53,57 +51,56 @@ public final class MismatchDetector {
   }
 
   /**
-   * Gives notice of the current call if that is due. Returns whether all members have given theirs,
+   * Announces this rank's call if that is due. Returns whether all members have announced theirs,
    * and they differ.
+   *
+   * @param waitedNs for how long this rank has been in the call
+   * @param sawMismatch whether a frame has come that does not fit the call
    */
   public boolean compare(
-      Membership membership,
-      long sequence,
-      long fingerprint,
-      boolean unable,
-      boolean suspicious,
-      long waitedNs,
-      long nowNs) {
-    boolean differs = unable || suspicious;
-    if (!differs && highestSequence < sequence && waitedNs < FIRST_AFTER_NS) {
+      Membership membership, CurrentCall own, long waitedNs, boolean sawMismatch, long nowNs) {
+    boolean differs = own.unable() || sawMismatch;
+    if (!differs && highestSequence < own.sequence() && waitedNs < ANNOUNCE_AFTER_NS) {
       return false;
     }
     int heard = 1;
     for (CurrentCall call : latest.values()) {
-      if (call.isOf(membership, sequence)) {
+      if (call.isSameCollective(own)) {
         heard++;
-        differs |= call.unable || call.fingerprint != fingerprint;
+        differs |= call.unable() || call.fingerprint() != own.fingerprint();
       }
     }
-    if ((differs || waitedNs >= FIRST_AFTER_NS)
-        && (!announced.isOf(membership, sequence)
-            || nowNs - announcedNs >= membership.intervalToAllNs(REPEAT_NS))) {
-      announced = new CurrentCall(membership.generation(), sequence, fingerprint, unable);
+    boolean repeatIsDue = nowNs - announcedNs >= membership.intervalToAllNs(REPEAT_NS);
+    if ((differs || waitedNs >= ANNOUNCE_AFTER_NS)
+        && (!announced.isSameCollective(own) || repeatIsDue)) {
+      announced = own;
       announcedNs = nowNs;
-      Encoder call =
-          Encoder.of(MessageType.CURRENT_CALL)
-              .putInt(membership.generation())
-              .putLong(sequence)
-              .putLong(fingerprint)
-              .putBoolean(unable);
-      membership.members().values().forEach(member -> sender.send(member.incarnation(), call));
+      Encoder message = own.encode(Encoder.of(MessageType.CURRENT_CALL));
+      membership.members().values().forEach(member -> sender.send(member.incarnation(), message));
     }
     return differs && heard >= membership.members().size();
   }
 
-  /** Returns the members that have given no notice of a collective, once they would have. */
+  /**
+   * Returns the members that have not announced a collective or a later one, and so seem not to
+   * have called it. Until this rank has waited long enough to announce it, that is nobody.
+   */
   public List<Integer> absent(Membership membership, long sequence) {
+    if (announced.generation() != membership.generation() || announced.sequence() != sequence) {
+      return List.of();
+    }
     List<Integer> absent = new ArrayList<>();
     for (Map.Entry<Integer, PeerAddress> member : membership.members().entrySet()) {
       long peer = member.getValue().incarnation();
       CurrentCall call = latest.get(peer);
-      if (peer != sender.self().incarnation()
-          && (call == null
-              || call.generation < membership.generation()
-              || call.sequence < sequence)) {
+      boolean hasCalled =
+          call != null
+              && call.generation() >= membership.generation()
+              && call.sequence() >= sequence;
+      if (!hasCalled && peer != sender.self().incarnation()) {
         absent.add(member.getKey());
       }
     }
-    return announced.isOf(membership, sequence) ? absent : List.of();
+    return absent;
   }
 }

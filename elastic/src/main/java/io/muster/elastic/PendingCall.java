@@ -5,33 +5,39 @@ import io.muster.transport.wire.Encoder;
 import java.util.List;
 
 /**
- * A rank's call of a collective that has not ended.
+ * A rank's call of a collective that has not ended, as the rank reports it to a proposer.
  *
- * @param unable whether the rank cannot take part, say for a bad argument
  * @param overdue whether the call has waited for longer than its timeout
- * @param readyToAdmit whether only the admission is left to do
  * @param awaited the ranks that it is waiting for
  */
 public record PendingCall(
     CallDescription description,
-    boolean unable,
+    Status status,
     boolean overdue,
     Admission admission,
-    boolean readyToAdmit,
     List<Integer> awaited) {
+  /** How far the call has come. */
+  public enum Status {
+    /** It is waiting to start, or for other ranks. */
+    IN_PROGRESS,
+    /** The rank cannot take part, say because of a bad argument. */
+    UNABLE,
+    /** Only its admission is left to do. */
+    READY_TO_ADMIT
+  }
+
   void encode(Encoder out) {
     description.encode(out);
-    admission.encode(out.putBoolean(unable).putBoolean(overdue));
-    out.putBoolean(readyToAdmit).putRanks(awaited);
+    admission.encode(out.putEnum(status).putBoolean(overdue));
+    out.putRanks(awaited);
   }
 
   static PendingCall decode(Decoder in) {
     return new PendingCall(
         CallDescription.decode(in),
-        in.getBoolean(),
+        in.getEnum(Status.class),
         in.getBoolean(),
         Admission.decode(in),
-        in.getBoolean(),
         in.getRanks());
   }
 }

@@ -11,6 +11,8 @@ import io.muster.core.CollectiveMismatchException;
 import io.muster.core.OperationTimeoutException;
 import io.muster.core.RankFailedException;
 import io.muster.elastic.Decision.Verdict;
+import io.muster.elastic.PendingCall.Status;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.SortedMap;
 import java.util.TreeMap;
@@ -25,7 +27,6 @@ import org.junit.jupiter.params.provider.CsvSource;
  */
 class DecisionRuleTest {
   private static final Candidate JOINER = joiner(7, Candidate.ANY_RANK);
-  private static final Candidate NEWCOMER = newcomer(8, 2, 4);
 
   private static RankProgress report(String text) {
     List<String> words = List.of(text.split(" ", -1));
@@ -39,28 +40,36 @@ class DecisionRuleTest {
           case "extendTo4()" -> new Admission(Admission.Kind.EXTENSION, List.of(2, 3));
           default -> Admission.NOBODY;
         };
+    Status status = Status.IN_PROGRESS;
+    List<Candidate> candidates = new ArrayList<>();
+    Revocation revocation = null;
+    for (String word : words) {
+      switch (word) {
+        case "unable" -> status = Status.UNABLE;
+        case "ready" -> status = Status.READY_TO_ADMIT;
+        case "+joiner" -> candidates.add(JOINER);
+        case "+third" -> candidates.add(newcomer(8, 2, 3));
+        case "+newcomer" -> candidates.add(newcomer(8, 2, 4));
+        case "revokes" -> revocation = new Revocation(1, text);
+        case "revokesRoot" -> revocation = new Revocation(0, text);
+        default -> {}
+      }
+    }
     PendingCall call =
         new PendingCall(
             new CallDescription(called.hashCode(), called, List.of(), List.of()),
-            words.contains("unable"),
+            status,
             words.contains("overdue"),
             admission,
-            words.contains("ready"),
             words.contains("awaits1") ? List.of(1) : List.of());
-    List<Candidate> candidates =
-        words.contains("+joiner")
-            ? List.of(JOINER)
-            : words.contains("+newcomer")
-                ? List.of(NEWCOMER)
-                : words.contains("+third") ? List.of(newcomer(8, 2, 3)) : List.of();
-    int depth = words.contains("revokesRoot") ? 0 : words.contains("revokes") ? 1 : -1;
+
     return new RankProgress(
         firstUnfinished,
         called.isEmpty() ? null : call,
         new byte[] {(byte) (firstUnfinished - 1)}, // The result names its collective.
         words.contains("throws"),
         candidates,
-        depth < 0 ? null : new Revocation(depth, text),
+        revocation,
         "is busy");
   }
 

@@ -5,28 +5,28 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.muster.elastic.MismatchCheck.DifferentCalls;
 import io.muster.elastic.MismatchCheck.UnequalCounts;
+import io.muster.elastic.PendingCall.Status;
 import java.util.List;
 import java.util.SortedMap;
 import org.junit.jupiter.api.Test;
 
 class MismatchCheckTest {
   private static PendingCall call(
-      long fingerprint, List<Long> sends, List<Long> receives, boolean unable) {
+      long fingerprint, List<Long> sends, List<Long> receives, Status status) {
     return new PendingCall(
         new CallDescription(fingerprint, "call()", sends, receives),
-        unable,
+        status,
         false,
         Admission.NOBODY,
-        false,
         List.of());
   }
 
   private static PendingCall call(long fingerprint) {
-    return call(fingerprint, List.of(), List.of(), /* unable= */ false);
+    return call(fingerprint, List.of(), List.of(), Status.IN_PROGRESS);
   }
 
   private static PendingCall allToAll(List<Long> sends, List<Long> receives) {
-    return call(1, sends, receives, /* unable= */ false);
+    return call(1, sends, receives, Status.IN_PROGRESS);
   }
 
   @Test
@@ -38,7 +38,7 @@ class MismatchCheckTest {
 
   @Test
   void aCallThatItsRankCannotMakeMatchesNoneNotEvenItself() {
-    PendingCall unable = call(1, List.of(), List.of(), /* unable= */ true);
+    PendingCall unable = call(1, List.of(), List.of(), Status.UNABLE);
     assertThat(MismatchCheck.among(byRank(unable))).isEqualTo(new DifferentCalls());
   }
 

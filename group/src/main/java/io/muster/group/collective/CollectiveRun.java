@@ -15,6 +15,7 @@ import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
+import io.muster.elastic.CurrentCall;
 import io.muster.elastic.FailureDetector;
 import io.muster.elastic.Membership;
 import io.muster.elastic.MismatchDetector;
@@ -312,15 +313,11 @@ public final class CollectiveRun implements AutoCloseable {
 
   /** Returns whether the call is known to need a decision, whatever its deadline. */
   boolean needsDecision(MismatchDetector mismatches, long waitedNs, long nowNs) {
+    CurrentCall own =
+        new CurrentCall(membership.generation(), sequence, fingerprint, state == FAULTED);
+    boolean sawMismatch = state == RUNNING && algorithms.sawMismatch();
     return state == AWAITING_DECISION
-        || mismatches.compare(
-            membership,
-            sequence,
-            fingerprint,
-            state == FAULTED,
-            state == RUNNING && algorithms.sawMismatch(),
-            waitedNs,
-            nowNs);
+        || mismatches.compare(membership, own, waitedNs, sawMismatch, nowNs);
   }
 
   /**
@@ -337,13 +334,13 @@ public final class CollectiveRun implements AutoCloseable {
   /** Describes the call for the agreement. */
   PendingCall toPendingCall(boolean overdue) {
     String text = fault == null ? op.toString() : op + ", which failed there (" + fault + ")";
-    return new PendingCall(
-        op.describe(text),
-        state == FAULTED,
-        overdue,
-        op.admission(),
-        state == AWAITING_DECISION,
-        awaitedRanks());
+    PendingCall.Status status =
+        switch (state) {
+          case FAULTED -> PendingCall.Status.UNABLE;
+          case AWAITING_DECISION -> PendingCall.Status.READY_TO_ADMIT;
+          default -> PendingCall.Status.IN_PROGRESS;
+        };
+    return new PendingCall(op.describe(text), status, overdue, op.admission(), awaitedRanks());
   }
 
   @Override
