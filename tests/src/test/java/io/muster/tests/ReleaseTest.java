@@ -30,6 +30,7 @@ class ReleaseTest {
       List.of(
           "muster",
           "muster-core",
+          "muster-elastic",
           "muster-testing",
           "muster-gpu",
           "muster-store",
