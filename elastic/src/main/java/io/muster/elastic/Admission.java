@@ -93,8 +93,8 @@ public record Admission(Kind kind, List<Integer> slots) {
     return missing;
   }
 
-  void encode(Encoder out) {
-    out.putEnum(kind).putRanks(slots);
+  Encoder encode(Encoder out) {
+    return out.putEnum(kind).putRanks(slots);
   }
 
   static Admission decode(Decoder in) {

@@ -129,11 +129,12 @@ public final class Agreement {
 
   private void dispatch(Round.Kind kind, int from, long ballot, Decoder message, long nowNs) {
     boolean isRequest = kind == Round.Kind.PREPARE || kind == Round.Kind.ACCEPT;
-    boolean isSenders = ballot > Ballot.NONE && Ballot.proposerOf(ballot) == from;
-    require((isSenders || !isRequest) && (ballot <= Ballot.MAX || from == round.self), "ballot");
+    boolean isOwnedBySender = ballot > Ballot.NONE && Ballot.proposerOf(ballot) == from;
+    require(isOwnedBySender || !isRequest, "ballot");
+    require(ballot <= Ballot.MAX || from == round.self, "ballot");
     if (proposer == null) {
       proposer = new Proposer(round, acceptor, nowNs);
-      nextReminderNs = nowNs + reminderIntervalNs(); // The sender has just told all.
+      nextReminderNs = nowNs + reminderIntervalNs(); // Another member has told all.
     }
     switch (kind) {
       case PREPARE -> acceptor.onPrepare(from, ballot, nowNs);
@@ -145,6 +146,7 @@ public final class Agreement {
     }
   }
 
+  /** Refuses what no correct member sends, so that the acceptor and the proposer can rely on it. */
   private Proposal checked(Proposal proposal) {
     require(proposal.quorum().suits(round.self, round.membership), "quorum");
     require(endsThisRound(proposal.decision()), "decision");

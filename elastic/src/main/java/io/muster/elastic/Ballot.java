@@ -7,7 +7,7 @@ import io.muster.core.internal.Ranks;
  * are the proposer's rank, so no two proposers share one.
  */
 final class Ballot {
-  /** Stands for no ballot, and is lower than every real one. */
+  /** No ballot. It is lower than every real one. */
   static final long NONE = 0;
 
   /** The highest number that a peer may send. It leaves room to count on without overflow. */

@@ -21,8 +21,8 @@ public record CallDescription(
     text = text.length() > MAX_TEXT_CHARS ? text.substring(0, MAX_TEXT_CHARS) + "..." : text;
   }
 
-  void encode(Encoder out) {
-    out.putLong(fingerprint).putString(text).putLongs(sends).putLongs(receives);
+  Encoder encode(Encoder out) {
+    return out.putLong(fingerprint).putString(text).putLongs(sends).putLongs(receives);
   }
 
   static CallDescription decode(Decoder in) {

@@ -88,13 +88,8 @@ public record Decision(
   }
 
   Encoder encode(Encoder out) {
-    membership.encode(out);
-    out.putLong(firstUndecided)
-        .putBytes(retainedResult)
-        .putEnum(verdict)
-        .putString(message)
-        .putRanks(blamed)
-        .putRanks(admitted);
+    membership.encode(out).putLong(firstUndecided).putBytes(retainedResult);
+    out.putEnum(verdict).putString(message).putRanks(blamed).putRanks(admitted);
     return Revocation.encode(revocation, out);
   }
 

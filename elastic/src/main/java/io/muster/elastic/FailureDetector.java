@@ -13,7 +13,8 @@ import java.util.concurrent.TimeUnit;
 
 /**
  * Sends heartbeats, and tells crashed peers from silent ones. It runs on the control thread, so a
- * rank whose program is busy is never suspected. The node's thread calls it too, under its lock.
+ * rank whose program is busy is never suspected. The node's thread calls it too, so its methods are
+ * synchronized.
  *
  * <p>An answer to a heartbeat is a <em>lease</em>: the peer promises not to vote for dropping this
  * rank until one failure timeout after the heartbeat was sent. To <em>fence</em> a member is to
@@ -134,7 +135,8 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     if (!peer.crashed && !stopped) {
       redialer.add(member);
     }
-    // Of two strangers only the lower incarnation dials at once, so that they make one connection.
+    // Of two new members only the lower incarnation dials at once, so that they make one
+    // connection.
     // The other dials at its next tick if there is still none.
     if (peer.handshakeDone || network.self().incarnation() < member.incarnation()) {
       network.connect(member);
@@ -187,8 +189,8 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   }
 
   /**
-   * Stops all heartbeats, and tells the members, but for fenced ones, to count this rank as
-   * crashed.
+   * Stops all heartbeats, and tells the members to count this rank as crashed. A fenced member is
+   * not told: this rank has voted to drop it, so it must not leave this rank out of a majority.
    */
   public synchronized void stop() {
     if (!stopped) {
@@ -209,9 +211,8 @@ public final class FailureDetector implements Network.Watcher, Liveness {
 
   @Override
   public synchronized void tick(long nowNs) {
-    // Time in which this rank was paused is not held against its peers: their answers may be
-    // waiting
-    // in its sockets.
+    // Time in which this rank was paused is not held against its peers, whose answers may be
+    // waiting in its sockets.
     long ranNs = Math.min(nowNs - lastTickNs, 2 * intervalNs);
     lastTickNs = nowNs;
     peers.values().removeIf(peer -> isForgettable(peer, nowNs));
@@ -232,8 +233,7 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   public synchronized void onConnected(long incarnation, long nowNs) {
     Peer peer = peer(incarnation);
     peer.connected = true;
-    // The PING goes out before any PONG, so whoever has a lease from this rank has also given it
-    // one.
+    // This PING precedes any PONG, so whoever has a lease from this rank has also given it one.
     ping(incarnation, peer, nowNs);
     publish(nowNs);
   }

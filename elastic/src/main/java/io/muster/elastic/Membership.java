@@ -75,8 +75,8 @@ public record Membership(
   }
 
   /** Writes the membership. */
-  public void encode(Encoder out) {
-    out.putInt(round)
+  public Encoder encode(Encoder out) {
+    return out.putInt(round)
         .putLong(epoch)
         .putInt(generation)
         .putInt(size)

@@ -27,9 +27,8 @@ public record PendingCall(
   }
 
   void encode(Encoder out) {
-    description.encode(out);
-    admission.encode(out.putEnum(status).putBoolean(overdue));
-    out.putRanks(awaited);
+    description.encode(out).putEnum(status).putBoolean(overdue);
+    admission.encode(out).putRanks(awaited);
   }
 
   static PendingCall decode(Decoder in) {

@@ -25,8 +25,7 @@ record Promise(
     if (accepted != null) {
       accepted.encode(out);
     }
-    report.encode(out.putRanks(crashed).putRanks(unreachable));
-    return out;
+    return report.encode(out.putRanks(crashed).putRanks(unreachable));
   }
 
   static Promise decode(Decoder in) {

@@ -28,13 +28,13 @@ public record RankProgress(
     List<Candidate> candidates,
     @Nullable Revocation revocation,
     String activity) {
-  void encode(Encoder out) {
+  Encoder encode(Encoder out) {
     out.putLong(firstUnfinished).putBoolean(call != null);
     if (call != null) {
       call.encode(out);
     }
     out.putBytes(retainedResult).putBoolean(throwsOnFailure).putList(candidates, Candidate::encode);
-    Revocation.encode(revocation, out).putString(activity);
+    return Revocation.encode(revocation, out).putString(activity);
   }
 
   static RankProgress decode(Decoder in) {

@@ -1,5 +1,8 @@
 package io.muster.elastic.rendezvous;
 
+import static io.muster.transport.wire.Decoder.MAX_TEXT_BYTES;
+
+import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Threads;
@@ -45,7 +48,7 @@ public final class Rendezvous implements AutoCloseable {
     void onFailure(RendezvousException failure);
   }
 
-  /** What this process registers as. It changes once, when the process becomes a member. */
+  /** What this process registers as. It changes when the process becomes a member. */
   private record Identity(Role role, int rank, int size) {}
 
   private static final long RETRY_NS = TimeUnit.MILLISECONDS.toNanos(25);
@@ -103,7 +106,6 @@ public final class Rendezvous implements AutoCloseable {
     this.uri = uri;
     this.listener = listener;
     identity = new Identity(joining ? Role.JOINER : Role.FOUNDER, rank, size);
-
     locator = RendezvousSchemes.open(loop, uri, rank == 0, binding);
   }
 
@@ -168,7 +170,8 @@ public final class Rendezvous implements AutoCloseable {
   }
 
   private RendezvousException explain(Throwable cause) {
-    String why = cause instanceof WireException ? cause.getMessage() : cause.toString();
+    boolean isForUsers = cause instanceof MusterException || cause instanceof WireException;
+    String why = isForUsers ? cause.getMessage() : cause.toString();
     return cause instanceof RendezvousException failure
         ? failure
         : new RendezvousException("Cannot use the rendezvous " + uri + ": " + why + ".", cause);
@@ -261,9 +264,8 @@ public final class Rendezvous implements AutoCloseable {
       onAbsent(true);
       return true;
     }
-    // A member never leaves a fixed server. That would gain nothing, and when a partition heals,
-    // the
-    // server could see all its members' connections closed and conclude that the group has ended.
+    // A member never leaves a fixed server. That would gain nothing, and when a partition heals
+    // the server could see all members' connections closed, and conclude that the group has ended.
     if (isMember() && !locator.isFixed() && silentPolls >= 2 * POLLS_PER_REGISTRATION) {
       onAbsent(false);
       return true;
@@ -276,24 +278,22 @@ public final class Rendezvous implements AutoCloseable {
   private boolean onReply(Decoder message) {
     ServerReply reply = message.getEnum(ServerReply.class);
     switch (reply) {
-      case WAITING ->
-          missingRanks.onWaiting(message.getRanks(), message.getString(Decoder.MAX_TEXT_BYTES));
+      case WAITING -> missingRanks.onWaiting(message.getRanks(), message.getString(MAX_TEXT_BYTES));
       case FOUNDED -> listener.onFounded(founders(message));
       case DIRECTORY -> {
         foundGroup |= isJoiner();
         listener.onDirectory(message.getList(PeerAddress::decode));
       }
-      case NO_GROUP -> listener.onNoGroup(message.getString(Decoder.MAX_TEXT_BYTES));
+      case NO_GROUP -> listener.onNoGroup(message.getString(MAX_TEXT_BYTES));
       case REFUSED -> {
         // A joiner does not believe a server that the members have left for another, since that one
-        // says that the group has ended. A founder does: its refusal stays true, even if the
-        // server's
-        // own rank was refused too, and has withdrawn the record.
+        // says that the group has ended. A founder does: its refusal stays true, even if the rank
+        // that runs the server was refused too, and has withdrawn the record.
         if (isJoiner() && locator.hasMoved()) {
           return false;
         }
         String who = identity.rank < 0 ? "a joiner" : "rank " + identity.rank;
-        String why = message.getString(Decoder.MAX_TEXT_BYTES);
+        String why = message.getString(MAX_TEXT_BYTES);
         throw new RendezvousException("The rendezvous " + uri + " refused " + who + ": " + why);
       }
       case WRONG_SERVER -> locator.onAbsent(true);
