@@ -47,9 +47,9 @@ final class Caller {
     return subgroup != null ? subgroup : process.node.group();
   }
 
-  boolean isSpecial(Step step) {
+  boolean isChosen(Step step) {
     List<Integer> active = operations().view().active();
-    return active.get(step.special() % active.size()) == operations().rank();
+    return active.get(step.choice() % active.size()) == operations().rank();
   }
 
   private static Memory memory(int[] values) {
@@ -63,7 +63,7 @@ final class Caller {
 
   Pending any(Step step, String label) {
     return run(
-        Exercise.random(new Random(step.special()), operations().view().size(), step.count()),
+        Exercise.random(new Random(step.choice()), operations().view().size(), step.count()),
         step,
         label);
   }
@@ -87,16 +87,16 @@ final class Caller {
             out,
             expected);
     // The program reuses its memory at once, so a peer that still reads it gets garbage.
-    Runnable takeBack =
+    Runnable copyBackAndOverwrite =
         () -> {
           MemorySegment.ofArray(in).copyFrom(input.segment());
           MemorySegment.ofArray(out).copyFrom(output.segment());
           input.segment().fill((byte) 0x5a);
         };
     if (pending.operation.isDone()) {
-      takeBack.run();
+      copyBackAndOverwrite.run();
     } else {
-      pending.operation.whenDone(takeBack);
+      pending.operation.whenDone(copyBackAndOverwrite);
     }
     return pending;
   }
@@ -142,7 +142,7 @@ final class Caller {
     IntFunction<byte[]> of =
         rank ->
             ("rank " + rank).repeat(step.count() * (rank % 3) / 8).getBytes(StandardCharsets.UTF_8);
-    int root = step.special() % operations().view().size();
+    int root = step.choice() % operations().view().size();
     if (step.inPlace()) {
       ByteExchange<SortedMap<Integer, byte[]>> all =
           ByteExchange.allGather(of.apply(operations().rank()), operations().view().size());
@@ -177,7 +177,7 @@ final class Caller {
   }
 
   private Pending submit(Operation<?> operation, CollectiveOp collective, String label) {
-    int endings = world.checker.endings();
+    int endedCalls = world.checker.endedCalls();
     operations().submit(operation);
     world.log(process, name + " " + label + " calls " + collective);
     return new Pending(
@@ -212,7 +212,7 @@ final class Caller {
             world.checker.onEnded(process, name + " " + label, summary);
           }
           if (failure == null && subgroup == null) {
-            world.checker.onMemberAfter(process, endings);
+            world.checker.onMemberAfter(process, endedCalls);
           }
         });
   }

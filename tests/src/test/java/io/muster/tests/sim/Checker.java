@@ -14,9 +14,9 @@ import java.util.function.LongSupplier;
 
 /** Checks the promises that no single rank can see. */
 final class Checker {
-  private record Ending(SimProcess process, int order, String call, String summary) {}
+  private record EndedCall(SimProcess process, int order, String call, String summary) {}
 
-  final Map<String, Long> tally = new TreeMap<>();
+  final Map<String, Long> counts = new TreeMap<>();
 
   final List<Long> admissionsNs = new ArrayList<>();
   final Map<Integer, Long> framesBySequence = new HashMap<>();
@@ -25,7 +25,7 @@ final class Checker {
   long votes;
 
   private final Map<String, byte[]> decisions = new HashMap<>();
-  private final List<Ending> endings = new ArrayList<>();
+  private final List<EndedCall> endedCalls = new ArrayList<>();
   private final Map<SimProcess, Integer> memberAfter = new HashMap<>();
   private final List<Runnable> finalChecks = new ArrayList<>();
 
@@ -42,7 +42,7 @@ final class Checker {
   }
 
   void count(String what) {
-    tally.merge(what, 1L, Long::sum);
+    counts.merge(what, 1L, Long::sum);
   }
 
   /** One group: no round is ever decided in two ways. */
@@ -68,7 +68,7 @@ final class Checker {
     }
   }
 
-  /** Returns where a message's own topic is: after the key, if it is a subgroup's. */
+  /** Returns where a message's own type is: after the key, if it is a subgroup's. */
   static int typeIndex(byte[] message) {
     return message[0] == MessageType.SUBGROUP.ordinal() ? 1 + Long.BYTES + Integer.BYTES : 0;
   }
@@ -78,17 +78,17 @@ final class Checker {
   }
 
   void onEnded(SimProcess process, String call, String summary) {
-    endings.add(new Ending(process, endings.size(), call, summary));
+    endedCalls.add(new EndedCall(process, endedCalls.size(), call, summary));
   }
 
   /** Returns how many calls have ended so far, in all processes. */
-  int endings() {
-    return endings.size();
+  int endedCalls() {
+    return endedCalls.size();
   }
 
   /** A collective of the root group has succeeded that was started after this many endings. */
-  void onMemberAfter(SimProcess process, int endings) {
-    memberAfter.put(process, endings);
+  void onMemberAfter(SimProcess process, int endedCalls) {
+    memberAfter.put(process, endedCalls);
   }
 
   void atEnd(Runnable check) {
@@ -102,16 +102,16 @@ final class Checker {
    */
   void finish(boolean leaversStayed) {
     finalChecks.forEach(Runnable::run);
-    Map<String, Ending> first = new HashMap<>();
-    for (Ending ending : endings) {
-      if (memberAfter.getOrDefault(ending.process, 0) > ending.order
-          || (leaversStayed && ending.process.program.left)) {
-        Ending other = first.computeIfAbsent(ending.call, _ -> ending);
-        if (!other.summary.equals(ending.summary)) {
+    Map<String, EndedCall> first = new HashMap<>();
+    for (EndedCall ended : endedCalls) {
+      if (memberAfter.getOrDefault(ended.process, 0) > ended.order
+          || (leaversStayed && ended.process.program.left)) {
+        EndedCall other = first.computeIfAbsent(ended.call, _ -> ended);
+        if (!other.summary.equals(ended.summary)) {
           throw new AssertionError(
               "%s ended in two ways:%n  %s: %s%n  %s: %s"
                   .formatted(
-                      ending.call, other.process, other.summary, ending.process, ending.summary));
+                      ended.call, other.process, other.summary, ended.process, ended.summary));
         }
       }
     }

@@ -30,7 +30,7 @@ import org.junit.jupiter.params.provider.MethodSource;
 class DecoderFuzzTest {
   private static final List<byte[]> CORPUS = corpus();
 
-  /** One message of each topic and length that some simulated jobs send, and those they cannot. */
+  /** One message of each type and length that some simulated jobs send, and those they cannot. */
   private static List<byte[]> corpus() {
     Map<String, byte[]> kinds = new TreeMap<>();
     for (int seed = 0; seed < 30; seed++) {
@@ -41,8 +41,8 @@ class DecoderFuzzTest {
       }
     }
     PeerAddress address = PeerAddress.inMemory(1, 2);
-    Encoder claim = new Encoder().putLong(0).putBoolean(false).putInt(4).putInt(3);
-    address.encode(claim);
+    Encoder registration = new Encoder().putLong(0).putBoolean(false).putInt(4).putInt(3);
+    address.encode(registration);
     Encoder status = new Encoder().putInt(0);
     Membership.founding(List.of(address)).encode(status);
     status
@@ -56,7 +56,7 @@ class DecoderFuzzTest {
         .putInt(0)
         .putInt(0);
     return Stream.concat(
-            Stream.of(claim.toByteArray(), status.toByteArray()), kinds.values().stream())
+            Stream.of(registration.toByteArray(), status.toByteArray()), kinds.values().stream())
         .toList();
   }
 
@@ -118,11 +118,11 @@ class DecoderFuzzTest {
 
   /** This reaches the messages that are read where they are used. */
   @Test
-  void aJobRefusesCutMessagesAndKeepsItsPromises() {
+  void aJobRefusesTruncatedMessagesAndKeepsItsPromises() {
     long refusals = 0;
     for (int seed = 0; seed < 60; seed++) {
       World world = new World(seed, 1, null);
-      world.addsCutMessages = true;
+      world.addsTruncatedMessages = true;
       refusals += Simulator.run(world, seed).getOrDefault("messages refused", 0L);
     }
     assertThat(refusals).isGreaterThan(1000);

@@ -137,7 +137,7 @@ final class Program {
       return;
     }
     Step next = scenario.steps.get(step);
-    boolean late = next.kind() == Step.Kind.LATE && root.isSpecial(next);
+    boolean late = next.kind() == Step.Kind.LATE && root.isChosen(next);
     after(
         late ? World.TIMEOUT_NS * 3 / 2 : scenario.thinkNs(),
         () -> {
@@ -163,7 +163,7 @@ final class Program {
                   Admission.Kind.LISTED,
                   Ranks.where(view.size(), rank -> !view.active().contains(rank))));
       case EXTEND -> {
-        int size = view.size() + 1 + next.special() % 2;
+        int size = view.size() + 1 + next.choice() % 2;
         node.extendTo(size);
         scenario.onExtension(index, view.size(), size);
         shareStep();
@@ -186,10 +186,10 @@ final class Program {
     }
   }
 
-  /** The special rank has other counts: in an all-to-all, only some of the others can tell. */
+  /** The chosen rank has other counts: in an all-to-all, only some of the others can tell. */
   private void mismatch(Step next, String label) {
-    boolean special = root.isSpecial(next);
-    int count = special ? 3000 - next.count() % 2999 : next.count();
+    boolean choice = root.isChosen(next);
+    int count = choice ? 3000 - next.count() % 2999 : next.count();
     Exercise exercise =
         next.inPlace()
             ? Exercise.allReduce(count, 0)
@@ -214,7 +214,7 @@ final class Program {
   }
 
   private void makeSubgroups(Step next, int index) {
-    Random random = new Random(next.special());
+    Random random = new Random(next.choice());
     first = subgroupOf(root, random.nextLong(), "first of step " + index);
     long seed = random.nextLong();
     Caller second =
@@ -250,7 +250,7 @@ final class Program {
   }
 
   /**
-   * The special rank revokes a group during a collective in it and in each of its subgroups. The
+   * The chosen rank revokes a group during a collective in it and in each of its subgroups. The
    * others make further calls, and all leave a message behind, which must never be received.
    */
   private void revoke(Caller group, Step next, int index) {
@@ -259,7 +259,7 @@ final class Program {
       return;
     }
     int tag = 1000 + index;
-    boolean special = group.isSpecial(next);
+    boolean choice = group.isChosen(next);
     group.sendToNext(Exercise.allReduce(3, 0), tag);
     List<Caller.Pending> calls = new ArrayList<>(List.of(group.any(next, "step " + index)));
     if (group == root) {
@@ -269,7 +269,7 @@ final class Program {
         () ->
             resume(
                 group, 3, () -> check(group.ring(Exercise.allReduce(3, 1), tag), this::nextStep));
-    if (special) {
+    if (choice) {
       after(
           scenario.thinkNs() / 8,
           () -> {
@@ -277,17 +277,17 @@ final class Program {
             check(calls, resume);
           });
     } else {
-      check(calls, () -> callUntilBored(group, resume));
+      check(calls, () -> callSomeBarriers(group, resume));
     }
   }
 
-  private void callUntilBored(Caller group, Runnable next) {
+  private void callSomeBarriers(Caller group, Runnable next) {
     CollectiveOp barrier = new CollectiveOp();
     check(
         group.call(barrier, null),
         () -> {
           if (barrier.failure() instanceof RevokedException && world.oneIn(2)) {
-            callUntilBored(group, next);
+            callSomeBarriers(group, next);
           } else {
             next.run();
           }

@@ -20,14 +20,14 @@ final class Scenario {
   private static final long CONVERGED_BY_NS = 120_000 * MS;
   private static final int MAX_PROCESSES = 24;
 
-  /** What befalls the group. */
-  private enum Weather {
+  /** How many faults a job meets. */
+  private enum FaultLevel {
     /** Crashes, short pauses and reset connections. No live rank may be dropped. */
     MILD,
     /** One long pause or one partition, and nothing else. Some rank must finish the job. */
     ONE_OUTAGE,
     /** Everything at once. The group may be lost, but never wrong, and nothing may hang. */
-    STORM
+    SEVERE
   }
 
   final List<Step> steps = new ArrayList<>();
@@ -35,7 +35,7 @@ final class Scenario {
 
   private final World world;
   private final Random random;
-  private final Weather weather;
+  private final FaultLevel faultLevel;
   private final int size;
   private final boolean throwsOnFailure;
   private final boolean scripted;
@@ -49,22 +49,26 @@ final class Scenario {
     this.world = world;
     random = world.random;
     scripted = false;
-    weather = Weather.values()[random.nextInt(3)];
-    size = 2 + random.nextInt(world.trains && !world.oneIn(3) ? 4 : 8);
+    faultLevel = FaultLevel.values()[random.nextInt(3)];
+    size = 2 + random.nextInt(world.usesSharedBuffers && !world.oneIn(3) ? 4 : 8);
     throwsOnFailure = world.oneIn(4);
-    losesHosts = weather == Weather.STORM && world.oneIn(3);
-    world.stallsVotes = weather == Weather.STORM && world.oneIn(2);
+    losesHosts = faultLevel == FaultLevel.SEVERE && world.oneIn(3);
+    world.stallsVotes = faultLevel == FaultLevel.SEVERE && world.oneIn(2);
     maxThinkNs = world.oneIn(2) ? MS : 80 * MS;
-    world.maxLatencyNs = world.oneIn(2) ? MS : weather == Weather.STORM ? 120 * MS : 20 * MS;
+    world.maxLatencyNs = world.oneIn(2) ? MS : faultLevel == FaultLevel.SEVERE ? 120 * MS : 20 * MS;
     for (int i = 4 + random.nextInt(10); i > 0; i--) {
-      Step step = world.trains && !world.oneIn(5) ? Step.training(random) : Step.random(random);
+      Step step =
+          world.usesSharedBuffers && !world.oneIn(5)
+              ? Step.forSharedBuffers(random)
+              : Step.random(random);
       if (step.kind() != Step.Kind.EXTEND
           || steps.stream().filter(each -> each.kind() == step.kind()).count() < 2) {
         steps.add(step);
       }
     }
     steps.add(Step.of(Step.Kind.ALL_REDUCE, random));
-    world.log("scenario", weather + " " + size + " ranks, throws " + throwsOnFailure + " " + steps);
+    world.log(
+        "scenario", faultLevel + " " + size + " ranks, throws " + throwsOnFailure + " " + steps);
   }
 
   /** A job whose one fault is that a rank crashes, for good, as it starts the last step but one. */
@@ -73,7 +77,7 @@ final class Scenario {
     this.size = size;
     random = world.random;
     scripted = true;
-    weather = Weather.MILD;
+    faultLevel = FaultLevel.MILD;
     throwsOnFailure = false;
     losesHosts = false;
     maxThinkNs = MS;
@@ -87,7 +91,9 @@ final class Scenario {
 
   long pauseNs() {
     return random.nextLong(
-        weather == Weather.MILD ? World.FAILURE_TIMEOUT_NS / 4 : 4 * World.FAILURE_TIMEOUT_NS);
+        faultLevel == FaultLevel.MILD
+            ? World.FAILURE_TIMEOUT_NS / 4
+            : 4 * World.FAILURE_TIMEOUT_NS);
   }
 
   /** Runs until every process has ended, and throws {@link AssertionError} at a broken promise. */
@@ -103,7 +109,7 @@ final class Scenario {
     // A rank that dies before it has answered anyone can only count as silent.
     runWhile(
         () ->
-            weather != Weather.STORM
+            faultLevel != FaultLevel.SEVERE
                 && !founders.stream().allMatch(founder -> founder.node.connecting().isDone()));
     if (!scripted) {
       planFaults();
@@ -116,7 +122,7 @@ final class Scenario {
         .values()
         .forEach(
             process -> process.node.abort(new IllegalStateException("The simulation is over.")));
-    world.checker.finish(weather == Weather.MILD);
+    world.checker.finish(faultLevel == FaultLevel.MILD);
     checkProgress();
     checkTimeouts();
   }
@@ -134,45 +140,47 @@ final class Scenario {
 
   private void checkProgress() {
     boolean done = world.processes.values().stream().anyMatch(process -> process.program.finished);
-    world.checker.count(weather + (done ? " jobs finished" : " jobs lost"));
+    world.checker.count(faultLevel + (done ? " jobs finished" : " jobs lost"));
     Checker.require(
-        done || weather == Weather.STORM || world.cuts.stream().anyMatch(this::splitsAnAdmission),
+        done
+            || faultLevel == FaultLevel.SEVERE
+            || world.partitions.stream().anyMatch(this::splitsAnAdmission),
         "no rank finished the job");
     for (SimProcess process : world.processes.values()) {
       if (process.program.evicted) {
         world.checker.count("evictions");
         Checker.require(
-            weather != Weather.MILD, process + " was evicted, though it was never silent");
+            faultLevel != FaultLevel.MILD, process + " was evicted, though it was never silent");
       }
     }
   }
 
   /** A time-out needs a cause. Without this check, it would hide an algorithm that is stuck. */
   private void checkTimeouts() {
-    Set<Step.Kind> mayWaitInVain = Set.of(Step.Kind.LATE, Step.Kind.EXTEND, Step.Kind.RECOVER);
+    Set<Step.Kind> mayTimeOut = Set.of(Step.Kind.LATE, Step.Kind.EXTEND, Step.Kind.RECOVER);
     Checker.require(
-        weather != Weather.MILD
-            || steps.stream().map(Step::kind).anyMatch(mayWaitInVain::contains)
-            || world.checker.tally.keySet().stream().noneMatch(what -> what.endsWith("TIMED_OUT")),
+        faultLevel != FaultLevel.MILD
+            || steps.stream().map(Step::kind).anyMatch(mayTimeOut::contains)
+            || world.checker.counts.keySet().stream().noneMatch(what -> what.endsWith("TIMED_OUT")),
         "a collective timed out, though no rank was late or out of reach");
   }
 
   /**
    * An admission can move the majority to the side that has not heard of it. If such a partition
-   * outlasts the deadline, neither side may go on. The decision comes a silence and a lease after
-   * the cut.
+   * outlasts the deadline, neither side may go on. The decision comes two failure timeouts after
+   * the partition begins.
    */
-  private boolean splitsAnAdmission(World.Cut cut) {
-    return cut.endNs() - cut.startNs() > World.TIMEOUT_NS - World.FAILURE_TIMEOUT_NS
+  private boolean splitsAnAdmission(World.Partition partition) {
+    return partition.endNs() - partition.startNs() > World.TIMEOUT_NS - World.FAILURE_TIMEOUT_NS
         && world.checker.admissionsNs.stream()
             .anyMatch(
                 atNs ->
-                    atNs >= cut.startNs() - world.maxLatencyNs
-                        && atNs <= cut.startNs() + 3 * World.FAILURE_TIMEOUT_NS);
+                    atNs >= partition.startNs() - world.maxLatencyNs
+                        && atNs <= partition.startNs() + 3 * World.FAILURE_TIMEOUT_NS);
   }
 
   private void planFaults() {
-    if (weather == Weather.ONE_OUTAGE) {
+    if (faultLevel == FaultLevel.ONE_OUTAGE) {
       planOutage();
       return;
     }
@@ -189,7 +197,7 @@ final class Scenario {
         founder.at(faultTimeNs(), founder.network::reset);
       }
     }
-    for (int i = weather == Weather.STORM ? random.nextInt(4) : 0; i > 0; i--) {
+    for (int i = faultLevel == FaultLevel.SEVERE ? random.nextInt(4) : 0; i > 0; i--) {
       planOutage();
     }
     if (world.oneIn(4)) {
@@ -227,13 +235,14 @@ final class Scenario {
               startNs,
               () -> founders.get(Integer.numberOfTrailingZeros(one)).pause(endNs - startNs));
       case 1 ->
-          world.cuts.addAll(
+          world.partitions.addAll(
               List.of(
-                  new World.Cut(side, ~side, startNs, endNs),
-                  new World.Cut(~side, side, startNs, endNs)));
-      case 2 -> world.cuts.add(new World.Cut(side, ~side, startNs, endNs));
+                  new World.Partition(side, ~side, startNs, endNs),
+                  new World.Partition(~side, side, startNs, endNs)));
+      case 2 -> world.partitions.add(new World.Partition(side, ~side, startNs, endNs));
       default ->
-          world.cuts.add(new World.Cut(one, (1 << random.nextInt(size)) & ~one, startNs, endNs));
+          world.partitions.add(
+              new World.Partition(one, (1 << random.nextInt(size)) & ~one, startNs, endNs));
     }
   }
 
@@ -258,20 +267,22 @@ final class Scenario {
     for (int rank = from; rank < to && extensions.add(100 * step + rank); rank++) {
       int slot = rank;
       if (!world.oneIn(12)) {
-        world.at(world.nowNs + thinkNs(), () -> doom(spawn(slot, to, NodeSettings.Entry.FOUNDER)));
+        world.at(
+            world.nowNs + thinkNs(),
+            () -> maybePlanEarlyCrash(spawn(slot, to, NodeSettings.Entry.FOUNDER)));
       }
     }
   }
 
   private void spawnJoiner(int rank) {
     if (world.processes.size() < MAX_PROCESSES) {
-      doom(spawn(rank, 0, NodeSettings.Entry.JOINER));
+      maybePlanEarlyCrash(spawn(rank, 0, NodeSettings.Entry.JOINER));
     }
   }
 
-  private void doom(SimProcess entrant) {
-    if (weather != Weather.ONE_OUTAGE && world.oneIn(4)) {
-      entrant.sendsUntilCrash = 1 + random.nextInt(6 * size);
+  private void maybePlanEarlyCrash(SimProcess process) {
+    if (faultLevel != FaultLevel.ONE_OUTAGE && world.oneIn(4)) {
+      process.sendsUntilCrash = 1 + random.nextInt(6 * size);
     }
   }
 
@@ -286,7 +297,7 @@ final class Scenario {
     return process;
   }
 
-  /** Plays the rendezvous. */
+  /** Does the work of the rendezvous: tells the processes outside who the members are. */
   private void publishDirectory() {
     List<SimProcess> alive = world.processes.values().stream().filter(SimProcess::isAlive).toList();
     List<PeerAddress> members =

@@ -84,18 +84,18 @@ final class SimLink implements Link {
   /** What a dead process held may be anything by now, and a read can be forbidden at any time. */
   @Override
   public boolean readRemote(long address, Span target) {
-    MemorySegment lent = world.nativeMemory.floorEntry(address).getValue();
+    MemorySegment exported = world.nativeMemory.floorEntry(address).getValue();
     target.copyFrom(
-        peer.isAlive() ? lent : MemorySegment.ofArray(new byte[(int) lent.byteSize()]),
-        address - lent.address());
+        peer.isAlive() ? exported : MemorySegment.ofArray(new byte[(int) exported.byteSize()]),
+        address - exported.address());
     boolean read = !world.oneIn(6);
-    world.checker.count(read ? "loans read" : "loans refused");
+    world.checker.count(read ? "remote reads" : "remote reads refused");
     return read;
   }
 
   @Override
   public SharedBuffer.Factory sharedBufferFactory() {
-    return world.trains ? new SimSharedBuffers(world) : null;
+    return world.usesSharedBuffers ? new SimSharedBuffers(world) : null;
   }
 
   @Override

@@ -22,12 +22,12 @@ import java.util.Set;
  */
 final class SimNetwork implements Network {
   /** One end of a connection. */
-  private static final class End {
+  private static final class Endpoint {
     final SimProcess peer;
-    End other;
+    Endpoint other;
     long lastArrivalNs;
 
-    End(SimProcess peer) {
+    Endpoint(SimProcess peer) {
       this.peer = peer;
     }
   }
@@ -35,7 +35,7 @@ final class SimNetwork implements Network {
   private final World world;
   private final SimProcess owner;
   private final PeerAddress self;
-  private final Map<Long, End> connections = new LinkedHashMap<>();
+  private final Map<Long, Endpoint> connections = new LinkedHashMap<>();
   private final Set<Long> dialling = new HashSet<>();
   private final Map<SimProcess, SimLink> links = new LinkedHashMap<>();
   private final Map<Long, LinkMux> muxes = new HashMap<>();
@@ -75,15 +75,15 @@ final class SimNetwork implements Network {
       return;
     }
     SimProcess peer = world.processes.get(id);
-    End near = new End(peer);
-    near.other = new End(owner);
+    Endpoint near = new Endpoint(peer);
+    near.other = new Endpoint(owner);
     near.other.other = near;
     near.lastArrivalNs = world.arrivalNs(owner, peer, 0);
     world.at(near.lastArrivalNs, () -> peer.network.onDialled(near.other));
   }
 
   /** A host refuses by itself. A process that is paused answers when it runs again, or dies. */
-  private void onDialled(End end) {
+  private void onDialled(Endpoint end) {
     SimNetwork dialler = end.peer.network;
     if (owner.isPaused()) {
       world.at(world.nowNs + 5 * World.MS, () -> onDialled(end));
@@ -105,7 +105,7 @@ final class SimNetwork implements Network {
     }
   }
 
-  private void onOpen(End end) {
+  private void onOpen(Endpoint end) {
     connections.put(end.peer.id(), end);
     watcher.onConnected(end.peer.id(), world.nowNs);
     if (!end.peer.isAlive() && !end.peer.hostIsDown) {
@@ -113,12 +113,12 @@ final class SimNetwork implements Network {
     }
   }
 
-  private void post(End end, Runnable delivery) {
+  private void post(Endpoint end, Runnable delivery) {
     end.lastArrivalNs = world.arrivalNs(owner, end.peer, end.lastArrivalNs);
     end.peer.at(end.lastArrivalNs, delivery);
   }
 
-  private void onClosed(End end) {
+  private void onClosed(Endpoint end) {
     if (connections.remove(end.peer.id(), end)) {
       watcher.onDisconnected(end.peer.id(), world.nowNs);
     }
@@ -127,8 +127,8 @@ final class SimNetwork implements Network {
   /** Breaks every connection, and loses what was on its way here. */
   void reset() {
     for (SimProcess peer : world.processes.values()) {
-      End near = connections.get(peer.id());
-      End far = peer.network.connections.get(self.incarnation());
+      Endpoint near = connections.get(peer.id());
+      Endpoint far = peer.network.connections.get(self.incarnation());
       if (far != null) {
         post(far.other, () -> peer.network.onClosed(far));
       }
@@ -144,7 +144,7 @@ final class SimNetwork implements Network {
 
   @Override
   public void sendHeartbeat(long peer, Encoder heartbeat) {
-    End end = connections.get(peer);
+    Endpoint end = connections.get(peer);
     if (end != null && owner.isAlive()) {
       Decoder bytes = new Decoder(heartbeat.toByteArray());
       post(end, () -> end.peer.network.watcher.onHeartbeat(self.incarnation(), bytes, world.nowNs));
@@ -158,13 +158,13 @@ final class SimNetwork implements Network {
       world.checker.onControlMessage(bytes);
       world.onMessage.accept(bytes);
     }
-    End end = connections.get(peer);
+    Endpoint end = connections.get(peer);
     int start = Checker.typeIndex(bytes);
     boolean isVote = bytes[start] <= MessageType.DECISION.ordinal();
     if (end != null && owner.maySend(isVote)) {
       if (isVote
           && world.stallsVotes
-          && world.oneIn(8)) { // Long enough for another leader to step in.
+          && world.oneIn(8)) { // Long enough for another proposer to step in.
         end.lastArrivalNs =
             Math.max(
                 end.lastArrivalNs,
@@ -185,9 +185,10 @@ final class SimNetwork implements Network {
           end,
           () -> {
             if (end.peer.network.connections.containsKey(self.incarnation())) {
-              if (world.addsCutMessages) {
-                byte[] cut = Arrays.copyOf(bytes, world.random.nextInt(bytes.length));
-                end.peer.network.inbox.add(new Received(self.incarnation(), new Decoder(cut)));
+              if (world.addsTruncatedMessages) {
+                byte[] truncated = Arrays.copyOf(bytes, world.random.nextInt(bytes.length));
+                end.peer.network.inbox.add(
+                    new Received(self.incarnation(), new Decoder(truncated)));
               }
               end.peer.network.inbox.add(new Received(self.incarnation(), new Decoder(bytes)));
               end.peer.wake();

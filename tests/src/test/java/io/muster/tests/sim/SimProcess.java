@@ -5,10 +5,7 @@ import io.muster.group.NodeSettings;
 import java.util.ArrayDeque;
 import java.util.Queue;
 
-/**
- * One process: a production {@link Node}, the program that calls it, and the fates that can befall
- * it.
- */
+/** One process: a production {@link Node}, the program that calls it, and its planned faults. */
 final class SimProcess {
   private static final long NEVER = Long.MAX_VALUE;
 
@@ -22,10 +19,10 @@ final class SimProcess {
   /** It crashes after this many more frames and messages, if that is positive. */
   int sendsUntilCrash;
 
-  /** Likewise, counting only the messages of agreements. */
+  /** It crashes after this many more messages of agreements, if that is positive. */
   int votesUntilCrash;
 
-  /** It pauses after this many more of those. */
+  /** It pauses after this many more messages of agreements, if that is positive. */
   int votesUntilPause;
 
   private final World world;
@@ -50,7 +47,7 @@ final class SimProcess {
   private void onWarning(String warning) {
     world.log(name, warning);
     if (warning.startsWith("Ignored a control message")) {
-      Checker.require(world.addsCutMessages, warning);
+      Checker.require(world.addsTruncatedMessages, warning);
       world.checker.count("messages refused");
     }
   }

@@ -28,27 +28,30 @@ public final class Simulator {
     }
   }
 
-  /** Returns how often each thing happened, so that a reader can see that the faults bite. */
+  /**
+   * Returns how often each thing happened, so that a reader can see that the faults had an effect.
+   */
   static Map<String, Long> runAll(long first, long seeds) {
-    Map<String, Long> tally = new ConcurrentHashMap<>();
+    Map<String, Long> counts = new ConcurrentHashMap<>();
     LongStream.range(first, first + seeds)
         .parallel()
         .forEach(
-            seed -> run(seed, null).forEach((what, count) -> tally.merge(what, count, Long::sum)));
-    return new TreeMap<>(tally);
+            seed -> run(seed, null).forEach((what, count) -> counts.merge(what, count, Long::sum)));
+    return new TreeMap<>(counts);
   }
 
   static Map<String, Long> run(long seed, StringBuilder trace) {
-    boolean trains = Math.floorMod(seed, 9) == 3;
-    World world = new World(seed, trains ? Integer.MAX_VALUE : 1 + Math.floorMod(seed, 3), trace);
-    world.trains = trains;
+    boolean usesSharedBuffers = Math.floorMod(seed, 9) == 3;
+    World world =
+        new World(seed, usesSharedBuffers ? Integer.MAX_VALUE : 1 + Math.floorMod(seed, 3), trace);
+    world.usesSharedBuffers = usesSharedBuffers;
     return run(world, seed);
   }
 
   static Map<String, Long> run(World world, long seed) {
     try (Arena _ = world.arena) {
       new Scenario(world).run();
-      return world.checker.tally;
+      return world.checker.counts;
     } catch (RuntimeException | AssertionError e) {
       throw new AssertionError(
           "Seed " + seed + " (trace it with `bin/soak simulate 1 " + seed + "`): " + e.getMessage(),

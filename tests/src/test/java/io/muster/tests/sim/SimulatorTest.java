@@ -14,8 +14,8 @@ class SimulatorTest {
         .containsKeys(
             "crashes",
             "evictions",
-            "loans read",
-            "loans refused",
+            "remote reads",
+            "remote reads refused",
             "shared buffers refused",
             "shared buffers not grown",
             "CONTRIBUTIONs on shared buffers",
@@ -31,17 +31,17 @@ class SimulatorTest {
             "subgroup decisions REVOKED");
   }
 
-  /** With fewer pieces than ranks, two ranks that own none would not see each other's offer. */
+  /** With fewer chunks than ranks, two ranks that own none would not see each other's offer. */
   @Test
-  void theFirstAllReduceOnOneHostMayHaveAnyNumberOfPieces() {
+  void theFirstAllReduceOnOneHostMayHaveAnyNumberOfChunks() {
     for (int seed = 0; seed < 200; seed++) {
       World world = new World(seed, Integer.MAX_VALUE, null);
-      world.trains = true;
+      world.usesSharedBuffers = true;
       runAllReduce(world, seed, 8, new Step(Step.Kind.ALL_REDUCE, 2400 + seed % 7 * 1024, 0, true));
     }
   }
 
-  /** The simulated links hold less than a long piece. */
+  /** The simulated links hold less than a long chunk. */
   @Test
   void aLargeAllReduceNeverWaitsForAnIdleRankToEmptyItsLinks() {
     for (int seed = 0; seed < 48; seed++) {

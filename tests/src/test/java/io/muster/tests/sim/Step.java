@@ -5,9 +5,9 @@ import java.util.Random;
 /**
  * One step of the job that every rank runs.
  *
- * @param special picks the collective, the subgroups, or the rank that misbehaves
+ * @param choice picks the collective, the subgroups, or the rank that misbehaves
  */
-record Step(Kind kind, int count, int special, boolean inPlace) {
+record Step(Kind kind, int count, int choice, boolean inPlace) {
   enum Kind {
     ALL_REDUCE(16),
     /** Of any other kind, but for those on byte arrays. */
@@ -41,7 +41,7 @@ record Step(Kind kind, int count, int special, boolean inPlace) {
     return of(Kind.values()[kind], random);
   }
 
-  /** Most counts take one round, some the commit barrier too, and a few take several pieces. */
+  /** Most counts are single-phase, some need the commit barrier, and a few take several chunks. */
   static Step of(Kind kind, Random random) {
     int count =
         random.nextInt(4) > 0
@@ -52,9 +52,9 @@ record Step(Kind kind, int count, int special, boolean inPlace) {
 
   /**
    * An all-reduce for shared buffers. The smallest are on either side of where shared buffers
-   * begin, for any number of ranks. The largest goes round their slots.
+   * begin, for any number of ranks. The largest reuses their result buffers.
    */
-  static Step training(Random random) {
+  static Step forSharedBuffers(Random random) {
     int count =
         switch (random.nextInt(12)) {
           case 0 -> 900_000;

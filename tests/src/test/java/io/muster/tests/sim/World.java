@@ -22,7 +22,7 @@ final class World {
   static final long TIMEOUT_NS = 6 * FAILURE_TIMEOUT_NS;
 
   /** Packets from one set of hosts to another are held up until it ends. Sets are bit masks. */
-  record Cut(int from, int to, long startNs, long endNs) {}
+  record Partition(int from, int to, long startNs, long endNs) {}
 
   private record Event(long atNs, long order, Runnable action) implements Comparable<Event> {
     @Override
@@ -33,14 +33,16 @@ final class World {
 
   final Random random;
   final Map<Long, SimProcess> processes = new LinkedHashMap<>();
-  final List<Cut> cuts = new ArrayList<>();
+  final List<Partition> partitions = new ArrayList<>();
   final Checker checker = new Checker(() -> this.nowNs);
   final Arena arena = Arena.ofConfined();
   final NavigableMap<Long, MemorySegment> nativeMemory = new TreeMap<>();
   final Map<Long, MemorySegment> sharedBuffers = new HashMap<>();
   final StringBuilder trace;
 
-  /** As the algorithms see it. Faults still strike ranks one by one. */
+  /**
+   * How many ranks share a host, as the algorithms see it. Faults still strike ranks one by one.
+   */
   final int ranksPerHost;
 
   long nowNs;
@@ -48,13 +50,13 @@ final class World {
   boolean stallsVotes;
 
   /** Whether the job is mostly large all-reduces, among ranks that can share shared buffers. */
-  boolean trains;
+  boolean usesSharedBuffers;
 
   /** Whether an idle rank empties its links. A real one does so only after a millisecond. */
   boolean drains = true;
 
-  /** Whether each control message comes after a copy that is cut short. */
-  boolean addsCutMessages;
+  /** Whether each control message is preceded by a truncated copy of itself. */
+  boolean addsTruncatedMessages;
 
   Consumer<byte[]> onMessage = _ -> {};
 
@@ -83,17 +85,17 @@ final class World {
         Math.max(
             notBeforeNs,
             nowNs + 1 + random.nextLong(random.nextInt(8) == 0 ? maxLatencyNs : MS / 5));
-    for (Cut cut : cuts) {
-      if (((cut.from >> from.host) & (cut.to >> to.host) & 1) != 0
-          && atNs >= cut.startNs
-          && atNs < cut.endNs) {
-        atNs = cut.endNs;
+    for (Partition partition : partitions) {
+      if (((partition.from >> from.host) & (partition.to >> to.host) & 1) != 0
+          && atNs >= partition.startNs
+          && atNs < partition.endNs) {
+        atNs = partition.endNs;
       }
     }
     return atNs;
   }
 
-  /** Returns a copy that other processes could borrow. */
+  /** Returns a copy that other processes can read remotely. */
   MemorySegment toNative(int[] values) {
     MemorySegment copy = arena.allocateFrom(ValueLayout.JAVA_INT, values);
     nativeMemory.put(copy.address(), copy);
