@@ -63,7 +63,7 @@
         <configuration>
           <!-- Ranks that live for seconds only lose by the optimizing compiler. Ranks on threads keep it. -->
           <environmentVariables>
-            <JDK_JAVA_OPTIONS>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</JDK_JAVA_OPTIONS>
+            <JDK_JAVA_OPTIONS>-ea:io.muster... -XX:TieredStopAtLevel=1 -XX:+UseSerialGC</JDK_JAVA_OPTIONS>
           </environmentVariables>
           <systemPropertyVariables>
             <muster.lib>${maven.multiModuleProjectDirectory}/launcher/target/lib</muster.lib>

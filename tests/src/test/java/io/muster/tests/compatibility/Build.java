@@ -25,8 +25,9 @@ import java.util.stream.Stream;
  * The artifacts and class files of a built checkout. No class is loaded, so the integrations can be
  * read without DJL and Spark.
  */
-final class Build {
+public final class Build {
   private final List<String> artifacts = new ArrayList<>();
+  private final List<Path> classFolders = new ArrayList<>();
   private final List<String> unbuiltModules = new ArrayList<>();
   private final Map<String, ClassModel> classes = new TreeMap<>();
 
@@ -40,7 +41,8 @@ final class Build {
             elements("groupId", pom).getFirst() + ":" + elements("artifactId", own).getFirst());
       }
       if (Files.isDirectory(folder.resolve("target/classes"))) {
-        readClasses(folder.resolve("target/classes"));
+        classFolders.add(folder.resolve("target/classes"));
+        readClasses(classFolders.getLast());
       } else if (Files.isDirectory(folder.resolve("src/main/java"))) {
         unbuiltModules.add(module);
       }
@@ -51,7 +53,7 @@ final class Build {
    * Returns the build that the tests run in. {@code bin/test} builds this module last. A build of
    * only some modules skips the calling test, except in CI.
    */
-  static Build current() throws IOException {
+  public static Build current() throws IOException {
     Build build = new Build(Fixtures.CHECKOUT);
     assumeTrue(
         Fixtures.isCi() || build.unbuiltModules.isEmpty(),
@@ -69,6 +71,11 @@ final class Build {
   /** Returns the coordinates of the modules that Maven installs. */
   List<String> artifacts() {
     return artifacts;
+  }
+
+  /** Returns the folder of each module that has main classes. */
+  public List<Path> classFolders() {
+    return classFolders;
   }
 
   Collection<ClassModel> classes() {
