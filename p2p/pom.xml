@@ -11,7 +11,7 @@
   </parent>
 
   <artifactId>muster-p2p</artifactId>
-  <description>Point-to-point messages: matching, receiver-side slots and chunking.</description>
+  <description>Point-to-point messages: matching, credits and chunking.</description>
 
   <dependencies>
     <dependency>

@@ -103,7 +103,7 @@ final class Subgroup extends Group {
   void onMessage(long peer, MessageType type, Decoder message, long nowNs) {
     int from = membership().rankOf(peer);
     if (from >= 0 && type != MessageType.LEFT && unconfirmed.remove(membership().address(from))) {
-      lanes.clearToSend(membership().address(from));
+      lanes.allowSending(membership().address(from));
     }
     if (type == MessageType.SUBGROUP_OPEN) {
       control.send(peer, Encoder.of(MessageType.SUBGROUP_OPEN_ACK));

@@ -188,6 +188,7 @@ final class Inbox {
   void onDeviceFrame(Frame frame) {
     Transfer receive = streaming.get(frame.sequence());
     if (receive == null) {
+      // The receive has failed, and the sender would otherwise wait for its answers for ever.
       controlFrames.add(P2pFrameType.DECLINE, frame.sequence(), 0);
       return;
     }

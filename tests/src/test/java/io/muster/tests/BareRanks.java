@@ -99,7 +99,7 @@ final class BareRanks {
         muxes.add(LinkMux.on(LoopbackLink.joining(links[rank][peer], links[peer][rank])));
         lanes.add(
             muxes.getLast().openLane(0, hosts.get(peer).equals(hosts.get(rank)) ? near : far));
-        lanes.getLast().clearToSend();
+        lanes.getLast().allowSending();
       }
       Memory in = new HostMemory(call.input);
       Memory out = call.input.equals(call.output) ? in : new HostMemory(call.output);

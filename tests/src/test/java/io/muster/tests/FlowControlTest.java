@@ -54,7 +54,7 @@ class FlowControlTest {
     p2pEngine.post(new Transfer().set(true, HostMemory.EMPTY, DType.INT8, 1, 0));
     LoopbackLink link = new LoopbackLink();
     Lane lane = LinkMux.on(link).openLane(0, new TrafficCounters());
-    lane.clearToSend();
+    lane.allowSending();
     p2pEngine.admit(1, lane, 2);
 
     Frame frame = new Frame();
@@ -77,7 +77,7 @@ class FlowControlTest {
                         ? true
                         : method.invoke(both, args));
     Lane lane = LinkMux.on(near).openLane(0, new TrafficCounters());
-    lane.clearToSend();
+    lane.allowSending();
     AlgorithmRunner root =
         new AlgorithmRunner(List.of(Lane.unused(), lane), 0, 0, List.of(0, 1), List.of(0L, 0L));
     Memory data = new HostMemory(Arena.ofAuto().allocate(1 << 20));

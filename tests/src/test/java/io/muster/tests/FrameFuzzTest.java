@@ -62,7 +62,7 @@ class FrameFuzzTest {
     LoopbackLink out = new LoopbackLink();
     LinkMux mux = LinkMux.on(LoopbackLink.joining(out, in));
     Lane lane = mux.openLane(0, new TrafficCounters());
-    lane.clearToSend();
+    lane.allowSending();
     P2pEngine p2pEngine = new P2pEngine(0, 0);
     p2pEngine.growTo(2);
     p2pEngine.admit(0, Lane.unused(), 2);

@@ -40,7 +40,7 @@ public final class Lane {
   private int round;
 
   /** Whether the peer's end of the lane is open. */
-  private boolean cleared;
+  private boolean sendingAllowed;
 
   Lane(LinkMux mux, long group, TrafficCounters traffic) {
     this.mux = mux;
@@ -54,13 +54,13 @@ public final class Lane {
   }
 
   /** Lets frames be sent. The peer must have opened its end, or it would drop them. */
-  public void clearToSend() {
-    cleared = true;
+  public void allowSending() {
+    sendingAllowed = true;
   }
 
   /** Returns whether a frame could be sent without waiting for a link, or for the peer's end. */
   public boolean isOpen() {
-    return cleared && mux.isOpen();
+    return sendingAllowed && mux.isOpen();
   }
 
   /** Starts to open the link now, rather than when the first frame is claimed. */
@@ -86,7 +86,7 @@ public final class Lane {
    * Returns a frame for the peer to pull, to fill and {@link #commit}, or null if there is no room.
    */
   public @Nullable Frame claimPulled(int type, int length, int round, int sequence, long key) {
-    Frame frame = cleared ? mux.claim(type, length) : null;
+    Frame frame = sendingAllowed ? mux.claim(type, length) : null;
     if (frame != null) {
       frame.setOperation(group, round, sequence, key);
     }
@@ -214,7 +214,7 @@ public final class Lane {
 
   /** Sends no more, and drops whatever still comes. */
   public void close() {
-    cleared = false;
+    sendingAllowed = false;
     mux.closeLane(group);
   }
 }

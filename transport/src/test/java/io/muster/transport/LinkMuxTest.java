@@ -22,8 +22,8 @@ class LinkMuxTest {
   @BeforeEach
   void listen() {
     lane.deliverTo(frame -> delivered.add(frame.number()), 0);
-    lane.clearToSend();
-    other.clearToSend();
+    lane.allowSending();
+    other.allowSending();
   }
 
   @Test

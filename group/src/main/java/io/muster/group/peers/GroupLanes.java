@@ -113,7 +113,7 @@ public final class GroupLanes {
     peers.put(address.incarnation(), peer);
     // A peer opens its lane of the root group with the link, so no frame can arrive before that.
     if (groupId == ROOT_GROUP_ID || rank == self) {
-      peer.lane.clearToSend();
+      peer.lane.allowSending();
     }
     return peer;
   }
@@ -149,8 +149,8 @@ public final class GroupLanes {
   }
 
   /** Notes that a member has opened its end of the lane. */
-  public void clearToSend(PeerAddress member) {
-    peer(member).lane.clearToSend();
+  public void allowSending(PeerAddress member) {
+    peer(member).lane.allowSending();
   }
 
   /** Returns how many frames this rank has sent on the link to a member, in all groups. */

@@ -114,7 +114,7 @@ class RingTest {
     PeerAddress end = PeerAddress.inMemory(1, 1);
     Link link = new ShmLink(writer, reader, new ShmBuffers(end, end, new ShmBudget(0, 1)), null);
     Lane lane = LinkMux.on(link).openLane(0, new TrafficCounters());
-    lane.clearToSend();
+    lane.allowSending();
     return lane;
   }
 }
