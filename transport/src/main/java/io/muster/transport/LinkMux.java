@@ -112,8 +112,8 @@ public final class LinkMux {
       requestLink.run();
       return null;
     }
-    full = !link.claim(payloadBytes, outgoing);
-    if (full) {
+    if (!link.claim(payloadBytes, outgoing)) {
+      full = true;
       wasFull = true;
       return null;
     }
@@ -147,10 +147,14 @@ public final class LinkMux {
 
   /**
    * Returns whether a duty cycle could get further than the last one, which moved nothing: a frame
-   * has come since, or something waits to be sent.
+   * has come since, or something waits to be sent. A new frame and a failed claim each count once,
+   * so the caller must run a duty cycle if told to. A sender that still needs room claims again in
+   * that cycle.
    */
   public boolean needsDutyCycle() {
-    return full || unflushed || (!peeked && head() != null);
+    boolean mayRetry = full;
+    full = false;
+    return mayRetry || unflushed || (!peeked && head() != null);
   }
 
   /** Drops the head, and returns the length of its payload. */

@@ -66,6 +66,47 @@ class LinkMuxTest {
   }
 
   @Test
+  void aClaimThatFoundNoRoomAsksForOneDutyCycleEvenIfItIsNeverRepeated() {
+    while (lane.claimPulled(PULLED, Frame.MAX_PAYLOAD_BYTES, 0, 0, 0) != null) {
+      lane.commit();
+    }
+    mux.flush();
+    assertThat(lane.peek()).isNotNull();
+
+    assertThat(mux.needsDutyCycle()).isTrue();
+    assertThat(mux.needsDutyCycle()).as("once the sender has given up").isFalse();
+
+    assertThat(lane.claimPulled(PULLED, Frame.MAX_PAYLOAD_BYTES, 0, 0, 0)).isNull();
+    assertThat(mux.needsDutyCycle()).as("while it keeps trying").isTrue();
+  }
+
+  @Test
+  void theUnexpectedQueueTakesAsManyFramesAsItPromisesAndLosesNoneBeyond() {
+    for (int i = 0; i <= Lane.MAX_UNEXPECTED_FRAMES; i++) {
+      send(PULLED, i);
+      assertThat(mux.poll()).isEqualTo(i < Lane.MAX_UNEXPECTED_FRAMES);
+    }
+    for (int i = 0; i <= Lane.MAX_UNEXPECTED_FRAMES; i++) {
+      assertThat(lane.peek().number()).isEqualTo(i);
+      lane.release();
+    }
+  }
+
+  @Test
+  void eachClassOfFrameHasItsOwnTypeCodes() {
+    List<Integer> pushedTypes = new ArrayList<>();
+    lane.deliverTo(frame -> pushedTypes.add(frame.type()), 0);
+    lane.claimPushed(127, 0, 0, 0);
+    lane.commit();
+    lane.claimPulled(127, 0, 0, 0, 0);
+    lane.commit();
+
+    assertThat(lane.peek().type()).isEqualTo(127);
+    assertThat(lane.peek().isPushed()).isFalse();
+    assertThat(pushedTypes).containsExactly(127);
+  }
+
+  @Test
   void noGroupHoldsUpAnotherAndAClosedOnesFramesAreDropped() {
     send(other, PULLED, 0, 1);
     send(PULLED, 2);
