@@ -160,8 +160,11 @@
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.14.1</version>
         <configuration>
+          <!-- Tests are compiled, and run, on the class path. ModulePathTest covers the module path. -->
+          <useModulePath>false</useModulePath>
           <compilerArgs>
-            <arg>-Xlint:all,-processing,-serial,-try,-classfile</arg>
+            <!-- Descriptors export to modules that are built later, and Aeron and Hazelcast are automatic modules. -->
+            <arg>-Xlint:all,-processing,-serial,-try,-classfile,-module,-requires-automatic,-requires-transitive-automatic</arg>
             <arg>-Xpkginfo:always</arg>
             <!-- By default the JVM links each "+" on strings at first use, which delays a recovery by milliseconds. -->
             <arg>-XDstringConcat=inline</arg>
@@ -206,6 +209,7 @@
           <argLine>${test.jvm.options}</argLine>
           <!-- Tests start ranks with their own class path. -->
           <useManifestOnlyJar>false</useManifestOnlyJar>
+          <useModulePath>false</useModulePath>
           <failIfNoSpecifiedTests>false</failIfNoSpecifiedTests>
           <!-- DJL would call a cloud's metadata address, and download. Ranks inherit these. -->
           <environmentVariables>
@@ -225,6 +229,38 @@
   </build>
 
   <profiles>
+    <profile>
+      <!-- A jar without a descriptor takes its module's name from its property module.name. -->
+      <id>automatic-module</id>
+      <activation>
+        <file>
+          <missing>src/main/java/module-info.java</missing>
+        </file>
+      </activation>
+      <build>
+        <pluginManagement>
+          <plugins>
+            <plugin>
+              <artifactId>maven-jar-plugin</artifactId>
+              <configuration>
+                <archive>
+                  <manifestEntries>
+                    <Automatic-Module-Name>${module.name}</Automatic-Module-Name>
+                  </manifestEntries>
+                </archive>
+              </configuration>
+            </plugin>
+            <plugin>
+              <artifactId>maven-javadoc-plugin</artifactId>
+              <configuration>
+                <!-- It was compiled on the class path, so it is documented there too. -->
+                <legacyMode>true</legacyMode>
+              </configuration>
+            </plugin>
+          </plugins>
+        </pluginManagement>
+      </build>
+    </profile>
     <profile>
       <!-- Adds the tests that CI has no time or memory for. -->
       <id>slow</id>

@@ -13,6 +13,10 @@
   <artifactId>muster-examples</artifactId>
   <description>Runnable examples.</description>
 
+  <properties>
+    <module.name>io.muster.examples</module.name>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.muster</groupId>

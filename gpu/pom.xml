@@ -13,6 +13,10 @@
   <artifactId>muster-gpu</artifactId>
   <description>Tensors on NVIDIA GPUs.</description>
 
+  <properties>
+    <module.name>io.muster.gpu</module.name>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.muster</groupId>

@@ -13,6 +13,10 @@
   <artifactId>muster-launcher</artifactId>
   <description>The muster command.</description>
 
+  <properties>
+    <module.name>io.muster.launcher</module.name>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.muster</groupId>
@@ -68,6 +72,8 @@
               <includeScope>runtime</includeScope>
               <outputDirectory>${project.build.directory}/lib</outputDirectory>
               <stripVersion>true</stripVersion>
+              <!-- No module name can be derived from jcuda-natives-linux-x86_64.jar. -->
+              <stripClassifier>true</stripClassifier>
               <overWriteReleases>true</overWriteReleases>
               <overWriteSnapshots>true</overWriteSnapshots>
               <silent>true</silent>

@@ -15,6 +15,7 @@
   <description>Examples that need DJL and PyTorch, which bin/muster does not.</description>
 
   <properties>
+    <module.name>io.muster.examples.djl</module.name>
     <maven.install.skip>true</maven.install.skip>
     <maven.javadoc.skip>true</maven.javadoc.skip>
   </properties>

@@ -14,6 +14,10 @@
   <artifactId>muster-djl</artifactId>
   <description>Elastic data-parallel training for DJL.</description>
 
+  <properties>
+    <module.name>io.muster.djl</module.name>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.muster</groupId>

@@ -14,6 +14,10 @@
   <artifactId>muster-spark</artifactId>
   <description>A process group in a Spark barrier stage.</description>
 
+  <properties>
+    <module.name>io.muster.spark</module.name>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.muster</groupId>

@@ -22,7 +22,8 @@ final class JcudaLibrary {
         System.mapLibraryName(
             LibUtils.createPlatformLibraryName("JCudaDriver-" + JCudaVersion.get()));
     byte[] library;
-    try (InputStream in = LibUtils.class.getResourceAsStream("/lib/" + name)) {
+    // Ask the loader, not the class: on the module path the library is in another module.
+    try (InputStream in = LibUtils.class.getClassLoader().getResourceAsStream("lib/" + name)) {
       if (in == null) {
         return; // It may be on the library path.
       }

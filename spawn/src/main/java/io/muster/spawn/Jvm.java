@@ -9,13 +9,19 @@ import java.util.stream.Stream;
 
 /** The command line of a rank's JVM. */
 public final class Jvm {
-  /** The flags that every rank should have. */
+  /** The flags that every rank should have. Ranks that are started here run on the class path. */
   public static final List<String> OPTIONS =
       List.of(
           // The transports ipc and udp fail without this.
           "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
           // For the native kernels, and for reading a peer's memory in place.
           "--enable-native-access=ALL-UNNAMED");
+
+  /** What takes the place of {@link #OPTIONS} in a program that has Muster on the module path. */
+  public static final List<String> MODULE_PATH_OPTIONS =
+      List.of(
+          "--add-opens=java.base/jdk.internal.misc=org.agrona",
+          "--enable-native-access=io.muster.core,io.muster.transport");
 
   private Jvm() {}
 

@@ -56,7 +56,8 @@ class ReleaseTest {
       assertThat(entriesOf(home.resolve(artifact + "-" + version + "-sources.jar")))
           .anyMatch(name -> name.endsWith(".java"));
       assertThat(entriesOf(home.resolve(artifact + "-" + version + "-javadoc.jar")))
-          .anyMatch(name -> name.matches("io/muster/(\\w+/)?[A-Z]\\w+\\.html"));
+          .anyMatch(
+              name -> name.matches("(io\\.muster[\\w.]*/)?io/muster/(\\w+/)?[A-Z]\\w+\\.html"));
     }
     run("tar", "-xzf", "clone/dist/target/muster-" + version + ".tar.gz");
 

@@ -10,6 +10,7 @@ import io.muster.ProcessGroup;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.memory.NativeLibrary;
+import io.muster.spawn.Jvm;
 import io.muster.testing.LocalRanks;
 import io.muster.testing.RunningRanks;
 import java.math.BigDecimal;
@@ -110,7 +111,8 @@ class ToolsTest {
         new Shell(folder, Map.of("JDK_JAVA_OPTIONS", ""), Shell.MUSTER, "doctor", "-n", "2")) {
       assertThat(shell.finish(0))
           .contains(" Java ", "ok    flags", "ok    shared memory", "ok    addresses", " GPU ")
-          .contains(NativeLibrary.describe());
+          .contains(NativeLibrary.describe())
+          .contains(Jvm.MODULE_PATH_OPTIONS);
     }
     Map<String, String> noFolder =
         Map.of("JAVA_TOOL_OPTIONS", "-Djava.io.tmpdir=" + folder.resolve("missing"));

@@ -74,9 +74,12 @@ public final class NativeLibrary {
   private NativeLibrary() {}
 
   private static Loaded load() {
-    if (!NativeLibrary.class.getModule().isNativeAccessEnabled()) {
+    Module core = NativeLibrary.class.getModule();
+    if (!core.isNativeAccessEnabled()) {
+      // The transport needs native access too, to read a peer's memory.
+      String modules = core.isNamed() ? "io.muster.core,io.muster.transport" : "ALL-UNNAMED";
       return new Loaded(
-          "the JVM lacks native access", "give it the flag --enable-native-access=ALL-UNNAMED");
+          "the JVM lacks native access", "give it the flag --enable-native-access=" + modules);
     }
     String system = System.getProperty("os.name");
     String processor = System.getProperty("os.arch");

@@ -90,7 +90,10 @@ public record Doctor(Map<String, String> environment, int ranks) {
   private static Finding flags(String probe) {
     String options = String.join(" ", Jvm.OPTIONS);
     if (probe.endsWith(JvmProbe.AERON_WORKS)) {
-      return Finding.ok("flags", JvmProbe.AERON_WORKS + " with " + options);
+      String modular = String.join(" ", Jvm.MODULE_PATH_OPTIONS);
+      return Finding.ok(
+          "flags",
+          JvmProbe.AERON_WORKS + " with " + options + "; on the module path use " + modular);
     }
     return Finding.warn(
         "flags",

@@ -4,6 +4,7 @@ import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.LinkContext;
 import io.muster.transport.link.LinkProvider;
 import java.io.IOException;
+import org.agrona.DirectBuffer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -43,9 +44,14 @@ abstract class AeronProvider<D extends AeronProvider.Driver> implements LinkProv
 
   @Override
   public final @Nullable String whyUnavailable() {
-    return Object.class.getModule().isExported("jdk.internal.misc", getClass().getModule())
-        ? ShmDirectory.whyUnavailable()
-        : "the JVM lacks a flag that Aeron needs. Add --add-opens=java.base/jdk.internal.misc=ALL-UNNAMED (`muster jvm-options` prints every useful flag)";
+    Module agrona = DirectBuffer.class.getModule();
+    if (Object.class.getModule().isExported("jdk.internal.misc", agrona)) {
+      return ShmDirectory.whyUnavailable();
+    }
+    return "the JVM lacks a flag that Aeron needs. Add --add-opens=java.base/jdk.internal.misc="
+        + (agrona.isNamed()
+            ? agrona.getName()
+            : "ALL-UNNAMED (`muster jvm-options` prints every useful flag)");
   }
 
   @Override

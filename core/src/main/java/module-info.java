@@ -1,0 +1,34 @@
+/** Tensors and the value types of Muster's API. Programs get it through {@code io.muster}. */
+module io.muster.core {
+  requires transitive org.jspecify;
+
+  exports io.muster.core;
+  exports io.muster.core.internal to
+      io.muster,
+      io.muster.collectives,
+      io.muster.djl,
+      io.muster.elastic,
+      io.muster.gpu,
+      io.muster.hazelcast,
+      io.muster.p2p,
+      io.muster.spawn,
+      io.muster.store,
+      io.muster.testing,
+      io.muster.transport;
+  exports io.muster.core.memory to
+      io.muster,
+      io.muster.collectives,
+      io.muster.djl,
+      io.muster.gpu,
+      io.muster.p2p,
+      io.muster.store,
+      io.muster.transport;
+  exports io.muster.core.pool to
+      io.muster.store;
+  exports io.muster.core.reduce to
+      io.muster,
+      io.muster.gpu;
+  exports io.muster.core.workspace to
+      io.muster,
+      io.muster.collectives;
+}
