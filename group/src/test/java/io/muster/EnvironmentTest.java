@@ -59,15 +59,15 @@ class EnvironmentTest {
       delimiter = '|',
       textBlock =
           """
-      RANK=1 WORLD_SIZE=4 MASTER_ADDR=h MASTER_PORT=9 TORCHELASTIC_USE_AGENT_STORE=True TORCHELASTIC_RUN_ID=a/b TORCHELASTIC_RESTART_COUNT=2 | torch://h:9/a_b
-      RANK=1 WORLD_SIZE=4 MASTER_ADDR=h MASTER_PORT=9 TORCHELASTIC_USE_AGENT_STORE=False SLURM_PROCID=0 SLURM_NTASKS=1 | tcp://h:9
-      OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=4 PMIX_SERVER_TMPDIR=/job PMIX_NAMESPACE=x@1 | file:///job/muster-x_1
-      OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=2 MASTER_ADDR=h | tcp://h:2[0-9]{4}
-      OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=2 SLURM_PROCID=0 SLURM_NTASKS=2 SLURM_JOB_NODELIST=a,b | tcp://a:2[0-9]{4}
-      PMI_RANK=1 PMI_SIZE=4 MASTER_ADDR=h MASTER_PORT=9 | tcp://h:9
-      SLURM_PROCID=1 SLURM_NTASKS=8 SLURM_STEP_NUM_TASKS=4 SLURM_STEP_NODELIST=r[1-2]-gpu[03,07-09],x SLURM_JOB_NODELIST=x | tcp://r1-gpu03:2[0-9]{4}
-      SLURM_PROCID=1 SLURM_NTASKS=4 SLURM_NODELIST=n[7,9] MASTER_PORT=9 | tcp://n7:9
-      """)
+          RANK=1 WORLD_SIZE=4 MASTER_ADDR=h MASTER_PORT=9 TORCHELASTIC_USE_AGENT_STORE=True TORCHELASTIC_RUN_ID=a/b TORCHELASTIC_RESTART_COUNT=2 | torch://h:9/a_b
+          RANK=1 WORLD_SIZE=4 MASTER_ADDR=h MASTER_PORT=9 TORCHELASTIC_USE_AGENT_STORE=False SLURM_PROCID=0 SLURM_NTASKS=1 | tcp://h:9
+          OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=4 PMIX_SERVER_TMPDIR=/job PMIX_NAMESPACE=x@1 | file:///job/muster-x_1
+          OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=2 MASTER_ADDR=h | tcp://h:2[0-9]{4}
+          OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=2 SLURM_PROCID=0 SLURM_NTASKS=2 SLURM_JOB_NODELIST=a,b | tcp://a:2[0-9]{4}
+          PMI_RANK=1 PMI_SIZE=4 MASTER_ADDR=h MASTER_PORT=9 | tcp://h:9
+          SLURM_PROCID=1 SLURM_NTASKS=8 SLURM_STEP_NUM_TASKS=4 SLURM_STEP_NODELIST=r[1-2]-gpu[03,07-09],x SLURM_JOB_NODELIST=x | tcp://r1-gpu03:2[0-9]{4}
+          SLURM_PROCID=1 SLURM_NTASKS=4 SLURM_NODELIST=n[7,9] MASTER_PORT=9 | tcp://n7:9
+          """)
   void readsOtherLaunchersVariables(String variables, String rendezvous) {
     GroupOptions options = parse(variables);
     assertThat(List.of(options.rank(), options.size())).containsExactly(1, 4);
@@ -122,9 +122,9 @@ class EnvironmentTest {
     "MUSTER_RENDEZVOUS, hazelcast://a/b, muster-hazelcast",
     "MUSTER_BIND_ADDRESS, 0.0.0.0, one interface"
   })
-  void namesTheVariableAndTheMend(String name, String value, String mend) {
+  void namesTheVariableAndTheFix(String name, String value, String fix) {
     assertThatThrownBy(() -> read(name, value))
         .isInstanceOf(IllegalArgumentException.class)
-        .hasMessageContainingAll(name, mend);
+        .hasMessageContainingAll(name, fix);
   }
 }

@@ -192,7 +192,7 @@ class AlgorithmsTest {
                 long sent = ranks.dataBytes(frame -> frame.from() == rank);
                 if (collective.root() >= 0) {
                   assertThat(sent).as("%s", collective).isEqualTo(bytes);
-                } else if (bytes >= size * least) {
+                } else if (bytes >= (long) size * least) {
                   assertThat((double) sent)
                       .as("%s", collective)
                       .isCloseTo(2.0 * (size - 1) * bytes / size, withinPercentage(10));
@@ -201,7 +201,7 @@ class AlgorithmsTest {
               if (collective.root() < 0) {
                 assertThat(ranks.dataBytes(_ -> true))
                     .as("%s", collective)
-                    .isEqualTo(2 * (size - 1) * bytes);
+                    .isEqualTo(2L * (size - 1) * bytes);
               }
             });
     assertThat(kinds).containsExactly(Kind.ALL_REDUCE, Kind.REDUCE);
@@ -256,7 +256,7 @@ class AlgorithmsTest {
                         ranks.dataBytes(
                             frame -> !hosts.get(frame.from()).equals(hosts.get(frame.to()))))
                     .as("%s", collective)
-                    .isEqualTo(2 * (hostCount - 1) * collective.inputBytes(0)));
+                    .isEqualTo(2L * (hostCount - 1) * collective.inputBytes(0)));
     assertThat(kinds).containsExactly(Kind.ALL_REDUCE);
   }
 

@@ -87,7 +87,7 @@ class HierarchicalAllReduceTest {
         if (dtype.isFloatingPoint()) {
           assertThat(bytesBetweenHosts(ranks, hosts))
               .as(op.name())
-              .isEqualTo((dtype.byteSize() == 2 ? 3 : 2) * 2 * signature.byteSize());
+              .isEqualTo((dtype.byteSize() == 2 ? 3 : 2) * 2L * signature.byteSize());
         }
       }
     }

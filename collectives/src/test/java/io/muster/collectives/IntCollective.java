@@ -181,10 +181,13 @@ final class IntCollective {
     }
   }
 
-  /** Runs it to its end, without help from the unexpected queues, and checks the outputs. */
+  /**
+   * Runs it to its end, and checks the outputs. Only a reduce has help from the unexpected queues:
+   * its owners reduce straight into the link to the root, which their own contributions can fill.
+   */
   void run(BareRanks ranks) {
     ranks.begin(this::call);
-    assertThat(ranks.finish(false)).as("%s finishes", this).isTrue();
+    assertThat(ranks.finish(kind == Kind.REDUCE)).as("%s finishes", this).isTrue();
     checkOutputs();
   }
 

@@ -1,5 +1,7 @@
 package io.muster.launcher;
 
+import io.muster.collectives.AlgorithmId;
+import io.muster.collectives.Tuning;
 import io.muster.core.internal.Sizes;
 import io.muster.gpu.CudaTensors;
 import io.muster.launcher.bench.BenchPlan;
@@ -10,6 +12,7 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
@@ -27,7 +30,9 @@ final class BenchCommand implements Callable<Integer> {
   @Parameters(
       paramLabel = "OPERATION",
       description =
-          "all_reduce (the default), all_reduce_all, reduce, broadcast, all_gather, reduce_scatter, gather, scatter, all_to_all, all_to_all_v, broadcast_bytes, all_gather_bytes, barrier, send_recv, batch_ring or copy.")
+          "all_reduce (the default), all_reduce_all, reduce, broadcast, all_gather, reduce_scatter,"
+              + " gather, scatter, all_to_all, all_to_all_v, broadcast_bytes, all_gather_bytes,"
+              + " barrier, send_recv, batch_ring or copy.")
   List<Benchmark> benchmarks = new ArrayList<>();
 
   @Option(
@@ -61,6 +66,13 @@ final class BenchCommand implements Callable<Integer> {
   @Option(names = "--csv", description = "Print comma-separated values.")
   boolean csv;
 
+  @Option(
+      names = "--tuning",
+      paramLabel = "NAME=VALUE,...",
+      description =
+          "Force an algorithm (algorithm=chain), or move a threshold (directMaxBytes=128k).")
+  @Nullable String tuning;
+
   @Override
   public Integer call() throws IOException, InterruptedException {
     int ranks = job.ranks(2);
@@ -69,6 +81,9 @@ final class BenchCommand implements Callable<Integer> {
     }
     if (!(seconds > 0 && seconds <= 3600)) {
       throw job.usage("Give --seconds above 0, and at most 3600.");
+    }
+    if (tuning != null) {
+      job.jvmOptions.add(tuningOption(tuning));
     }
     BenchPlan plan =
         new BenchPlan(
@@ -86,13 +101,28 @@ final class BenchCommand implements Callable<Integer> {
         false);
   }
 
+  private String tuningOption(String settings) {
+    try {
+      AlgorithmId forced = Tuning.parse(settings).algorithm();
+      if (forced != null) {
+        System.err.printf(
+            "muster: %s runs only %s. Other calls keep their algorithms.%n",
+            forced, forced.requirement());
+      }
+      return "-D" + Tuning.PROPERTY + "=" + settings;
+    } catch (IllegalArgumentException e) {
+      throw job.usage("Cannot use --tuning " + settings + ". " + e.getMessage());
+    }
+  }
+
   private BenchPlan.Storage storage() {
     if (device == Device.CPU) {
       return heap ? BenchPlan.Storage.HEAP : BenchPlan.Storage.OFF_HEAP;
     }
     if (heap || takesArrays()) {
       throw job.usage(
-          "Java arrays are on the host. With --device cuda, leave out --heap and the operations on bytes.");
+          "Java arrays are on the host. With --device cuda, leave out --heap and the operations on"
+              + " bytes.");
     }
     var _ = CudaTensors.deviceName(0); // If there is none, one message says why, not one a rank.
     return BenchPlan.Storage.CUDA;

@@ -23,7 +23,9 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Results on devices. Over IPC chunks are lent, and over TCP they pass through pinned memory. */
+/**
+ * Results on devices. Over IPC chunks are exported, and over TCP they pass through pinned memory.
+ */
 class GpuCollectivesTest implements WithGpu {
   @ParameterizedTest
   @CsvSource({

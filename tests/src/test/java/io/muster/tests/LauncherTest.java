@@ -273,7 +273,8 @@ class LauncherTest {
       assumeTrue(probe.process.waitFor() == 0, "needs to mount a tmpfs");
     }
     String script =
-        "mount -t tmpfs -o size=$1 none /dev/shm && \"$0\" run -n $2 --transport $3 Sum end && ls -A /dev/shm";
+        "mount -t tmpfs -o size=$1 none /dev/shm && \"$0\" run -n $2 --transport $3 Sum end && ls"
+            + " -A /dev/shm";
     try (Shell shell =
         new Shell(
             folder,
@@ -313,6 +314,31 @@ class LauncherTest {
         .isEqualTo("op,ranks,bytes,time_us,algbw_gbs,busbw_gbs,wrong");
     assertThat(all("(\\w+,2,\\d+),.*,0\n", output))
         .containsExactly("batch_ring,2,8", "batch_ring,2,65536");
+  }
+
+  @Test
+  void benchRefusesATuningThatDoesNotExist() throws Exception {
+    assertThat(Shell.muster(folder, 2, "bench", "--tuning", "algorithm=ring"))
+        .contains("Unknown algorithm \"ring\"", "reduce_scatter_all_gather");
+  }
+
+  @Test
+  void ranksWithDifferentTuningsGetAMismatchThatNamesThem() throws Exception {
+    Path source =
+        Files.writeString(
+            folder.resolve("Tuned.java"),
+            """
+            void main() {
+              if (System.getenv("RANK").equals("1")) {
+                System.setProperty("muster.internal.tuning", "algorithm=chain");
+              }
+              try (var group = io.muster.ProcessGroup.connect()) {
+                group.barrier();
+              }
+            }
+            """);
+    assertThat(Shell.muster(folder, 1, "run", "-n", "2", source.toString()))
+        .contains("rank 0 called barrier(); rank 1 called barrier() tuned with {algorithm=chain}");
   }
 
   @ParameterizedTest

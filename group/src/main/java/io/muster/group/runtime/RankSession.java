@@ -70,10 +70,10 @@ public final class RankSession implements AutoCloseable {
 
   /** Blocks until this process is in a group or, for a joiner, has found one. */
   public static RankSession open(Settings settings) {
-    String obstacle = settings.links.whyUnavailable();
-    if (obstacle != null) {
+    String whyNot = settings.links.whyUnavailable();
+    if (whyNot != null) {
       String name = settings.links.name().toLowerCase(Locale.ROOT);
-      throw new MusterException("The transport is " + name + ", but " + obstacle + ".");
+      throw new MusterException("The transport is " + name + ", but " + whyNot + ".");
     }
     InetAddress bindAddress = settings.binding.address();
     if (bindAddress != null) {
