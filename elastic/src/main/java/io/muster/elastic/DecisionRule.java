@@ -87,7 +87,7 @@ final class DecisionRule {
       return decision(Verdict.REVOKED);
     }
     if (anyThrows && !dropped.isEmpty()) {
-      return decision(Verdict.RANK_FAILED, DecisionMessages.rankFailed(dropped), dropped);
+      return decision(Verdict.RANK_FAILED, ExceptionTexts.rankFailed(dropped), dropped);
     }
     return calls.isEmpty() ? decision(Verdict.RERUN) : decideCalls(calls.firstEntry().getValue());
   }
@@ -103,7 +103,7 @@ final class DecisionRule {
     MismatchCheck.Mismatch mismatch = MismatchCheck.among(calls);
     if (mismatch != null) {
       // The verdict waits until all have called, so that the message can say what each did.
-      String message = DecisionMessages.mismatch(mismatch, calls, reports.keySet());
+      String message = ExceptionTexts.mismatch(mismatch, calls, reports.keySet());
       return allCalled || overdue
           ? decision(Verdict.MISMATCH, message, List.of())
           : decision(Verdict.RERUN);
@@ -117,7 +117,7 @@ final class DecisionRule {
       return decision(Verdict.RERUN);
     }
     List<Integer> late = allCalled ? awaited() : notCalled();
-    return decision(Verdict.TIMED_OUT, DecisionMessages.membersLate(first, late, reports), late);
+    return decision(Verdict.TIMED_OUT, ExceptionTexts.membersLate(first, late, reports), late);
   }
 
   /**
@@ -137,7 +137,7 @@ final class DecisionRule {
       size = Math.max(extension ? admission.size() : size, members.lastKey() + 1);
     }
     if (!missing.isEmpty() && overdue) {
-      return decision(Verdict.TIMED_OUT, DecisionMessages.candidatesLate(call, missing), missing);
+      return decision(Verdict.TIMED_OUT, ExceptionTexts.candidatesLate(call, missing), missing);
     }
     return decision(missing.isEmpty() ? Verdict.ADMITTED : Verdict.RERUN);
   }

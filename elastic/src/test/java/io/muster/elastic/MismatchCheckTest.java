@@ -52,9 +52,10 @@ class MismatchCheckTest {
         byRank(zero, allToAll(List.of(9L, 4L), List.of(2L, 4L)));
     MismatchCheck.Mismatch mismatch = MismatchCheck.among(calls);
     assertThat(mismatch).isEqualTo(new UnequalCounts(1, 9, 0, 3));
-    assertThat(DecisionMessages.mismatch(mismatch, calls, calls.keySet()))
+    assertThat(ExceptionTexts.mismatch(mismatch, calls, calls.keySet()))
         .isEqualTo(
-            "The ranks disagree: in allToAll, rank 1 sends 9 elements to rank 0, which expects 3. Exchange the counts first, by an allToAll of one number for each rank.");
+            "The ranks disagree: in allToAll, rank 1 sends 9 elements to rank 0, which expects 3."
+                + " Exchange the counts first, by an allToAll of one number for each rank.");
   }
 
   @Test

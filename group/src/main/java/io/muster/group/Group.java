@@ -117,8 +117,8 @@ abstract class Group
   private boolean throwsOnFailure;
   private long collectivesCalled;
 
-  /** Makes what operations throw once this rank is no longer a member. */
-  private Supplier<RuntimeException> refusal = Group::closedRefusal;
+  /** Makes what operations throw once the whole node stops. It is null until then. */
+  private volatile @Nullable Supplier<RuntimeException> refusal;
 
   /** The last collective that was found past its deadline in this round, or -1. */
   private long overdueSequence = -1;
@@ -179,7 +179,7 @@ abstract class Group
   /** Throws unless operations may be started. */
   final void requireMember() {
     if (!isMember()) {
-      throw refusal.get();
+      throw refusal == null ? closedRefusal() : refusal.get();
     }
   }
 
@@ -260,7 +260,7 @@ abstract class Group
     }
   }
 
-  /** Sets what operations throw once the group has stopped. */
+  /** Ends the membership as the program sees it, and sets what operations throw from now on. */
   final void refuseWith(Supplier<RuntimeException> refusal) {
     this.refusal = refusal;
   }
@@ -543,6 +543,6 @@ abstract class Group
 
   @Override
   public final boolean isMember() {
-    return leaveProtocol.state() == LeaveProtocol.State.MEMBER;
+    return refusal == null && leaveProtocol.state() == LeaveProtocol.State.MEMBER;
   }
 }

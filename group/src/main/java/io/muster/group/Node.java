@@ -313,11 +313,13 @@ public final class Node {
     context.detector().stop();
     unjoined.leave();
     if (root != null) {
+      // A thread that sees any operation fail must also find isMember() false, in every group.
+      groups()
+          .forEach(
+              group ->
+                  group.refuseWith(last == State.EVICTED ? this::evicted : Group::closedRefusal));
       // The subgroups stop before the root group, on whose links they run.
-      for (Group group : groups().reversed()) {
-        group.refuseWith(last == State.EVICTED ? this::evicted : Group::closedRefusal);
-        group.stop(failure);
-      }
+      groups().reversed().forEach(group -> group.stop(failure));
     }
     joinProtocol.fail(failure);
     if (last == State.CLOSED && !closing.isDone()) {

@@ -185,4 +185,14 @@ class NodeTest {
     assertThat(waiting.failure()).isInstanceOf(OperationTimeoutException.class);
     assertThat(barrier(group(1)).failure()).hasMessage(waiting.failure().getMessage());
   }
+
+  @Test
+  void whoeverSeesAnOperationFailAsTheNodeStopsFindsThatItIsNoMember() {
+    GroupOperations subgroup = group(0).subgroup(List.of(0, 1), null).result();
+    List<Boolean> seen = new ArrayList<>();
+    barrier(subgroup)
+        .whenDone(() -> seen.addAll(List.of(subgroup.isMember(), group(0).isMember())));
+    nodes.get(0).abort(new IllegalStateException("It stops."));
+    assertThat(seen).containsExactly(false, false);
+  }
 }

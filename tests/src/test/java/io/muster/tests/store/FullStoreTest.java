@@ -238,7 +238,19 @@ class FullStoreTest {
 
   @Test
   void aClientMayContributeMemoryAndLeavesNothingBehind() throws Exception {
+    contributeAndClose(); // The node starts some threads of its own when a client first leaves.
     Set<Thread> before = threads();
+    contributeAndClose();
+    // The node's own Hazelcast starts and ends threads as it likes.
+    Fixtures.eventually(
+        "its threads have ended",
+        () ->
+            threads().stream()
+                .allMatch(thread -> before.contains(thread) || thread.getName().startsWith("hz.")));
+  }
+
+  private static void contributeAndClose() throws Exception {
+    store.removeAll();
     long pid = ProcessHandle.current().pid();
     List<Path> folders = Fixtures.sharedMemoryOf(pid);
     TensorStore contributor =
@@ -254,11 +266,5 @@ class FullStoreTest {
     assertThat(Fixtures.sharedMemoryOf(pid)).isEqualTo(folders);
     Fixtures.eventually("its values are gone", () -> !store.exists("x"));
     assertThat(store.put("x", new byte[1])).isTrue();
-    // The node's own Hazelcast starts and ends threads as it likes.
-    Fixtures.eventually(
-        "its threads have ended",
-        () ->
-            threads().stream()
-                .allMatch(thread -> before.contains(thread) || thread.getName().startsWith("hz.")));
   }
 }

@@ -12,8 +12,8 @@ import java.util.StringJoiner;
  * The text of the exception for each verdict. The proposer writes it into the {@link Decision},
  * because only the proposer has all the reports, and every member must throw the same message.
  */
-final class DecisionMessages {
-  private DecisionMessages() {}
+final class ExceptionTexts {
+  private ExceptionTexts() {}
 
   static String rankFailed(List<Integer> dropped) {
     return "The group has lost "
