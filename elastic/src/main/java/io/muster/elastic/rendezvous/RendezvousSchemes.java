@@ -101,7 +101,7 @@ public final class RendezvousSchemes {
     } catch (Throwable e) {
       throw new IllegalArgumentException(
           "Cannot use the rendezvous %s: a RendezvousStoreProvider failed (%s). Check its jar and that jar's dependencies."
-              .formatted(uri, e),
+              .formatted(uri, e.getCause() == null ? e : e + ", because of " + e.getCause()),
           e);
     }
     throw new IllegalArgumentException(
@@ -122,7 +122,10 @@ public final class RendezvousSchemes {
     String fault =
         schemeOf(uri).equals("hazelcast")
             ? "needs the artifact io.muster:muster-hazelcast. Add it to the class path."
-            : "is none of tcp://host:port, with a port from 1 to 65535, file:///absolute/path and hazelcast://host:port/job. Any other scheme needs the jar of its RendezvousStoreProvider on the class path or module path.";
+            : "is none of tcp://host:port, with a port from 1 to 65535, file:///absolute/path and"
+                  + " hazelcast://host:port/job. Any other scheme needs the jar of its"
+                  + " RendezvousStoreProvider on the class path (for the command muster, give -cp),"
+                  + " where the jar must name it in META-INF/services, or on the module path.";
     return "The rendezvous " + uri + " " + fault;
   }
 }

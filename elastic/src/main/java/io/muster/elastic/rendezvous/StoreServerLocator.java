@@ -123,7 +123,7 @@ final class StoreServerLocator implements ServerLocator {
 
   private String compareAndSet(String expected, String next) throws IOException {
     String text = store.compareAndSet(expected, next);
-    check(text != null, "null for its text");
+    check(text != null, "null for its text. A missing entry is the empty text");
     check(text.length() <= RendezvousStore.MAX_BYTES, "a text longer than MAX_BYTES");
     return text;
   }
@@ -175,7 +175,8 @@ final class StoreServerLocator implements ServerLocator {
       return " It cannot be reached (" + storeFailure.getMessage() + ").";
     }
     if (sawOthers) {
-      return " It holds a server record that was signed with another secret: if that job is this one, give every process the same MUSTER_SECRET.";
+      return " It holds a server record that was signed with another secret: if that job is this"
+                 + " one, give every process the same MUSTER_SECRET.";
     }
     return stale != null && stale.address().isLoopbackAddress()
         ? " If the ranks are on several hosts, set MUSTER_BIND_ADDRESS on each."
