@@ -2,6 +2,7 @@ package io.muster;
 
 import io.muster.collectives.Blocks;
 import io.muster.core.Tensor;
+import io.muster.core.internal.Nulls;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Tensors;
 import java.util.List;
@@ -22,6 +23,7 @@ final class Arguments {
 
   /** Returns the ranks of a subgroup that this rank makes. */
   static List<Integer> members(List<Integer> listed, int self, int size) {
+    Nulls.refuse("list of ranks", listed).forEach(rank -> Nulls.refuse("listed rank", rank));
     List<Integer> ranks = List.copyOf(listed);
     ranks.forEach(rank -> checkRank("listed rank", rank, size));
     if (Set.copyOf(ranks).size() < ranks.size()) {
@@ -99,7 +101,8 @@ final class Arguments {
     }
     if (input.overlaps(output)) {
       throw new IllegalArgumentException(
-          "The input and the output partly overlap. Pass the same tensor twice, or two separate ones.");
+          "The input and the output partly overlap. Pass the same tensor twice, or two separate"
+              + " ones.");
     }
     return input;
   }
@@ -108,14 +111,16 @@ final class Arguments {
   static void checkApartOrOwn(Memory block, Memory whole, long ownOffset) {
     if (block.overlaps(whole) && !block.coincides(whole.slice(ownOffset, block.byteSize()))) {
       throw new IllegalArgumentException(
-          "The input and the output overlap. Pass separate tensors, or let the smaller be exactly this rank's block of the larger.");
+          "The input and the output overlap. Pass separate tensors, or let the smaller be exactly"
+              + " this rank's block of the larger.");
     }
   }
 
   static void checkApart(Memory input, Memory output) {
     if (input.overlaps(output)) {
       throw new IllegalArgumentException(
-          "The input and the output overlap, and allToAll cannot work in place. Pass separate tensors.");
+          "The input and the output overlap, and allToAll cannot work in place. Pass separate"
+              + " tensors.");
     }
   }
 }

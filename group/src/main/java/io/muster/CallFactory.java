@@ -8,6 +8,7 @@ import io.muster.collectives.Signature;
 import io.muster.collectives.Signature.Kind;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
+import io.muster.core.internal.Nulls;
 import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
 import io.muster.core.memory.HostMemory;
@@ -280,8 +281,13 @@ final class CallFactory {
     return checked(
         "recoverRanks",
         () -> {
-          List<Integer> slots = Ranks.sorted(Arrays.stream(ranks).boxed().toList());
-          slots.forEach(slot -> Arguments.checkRank("rank to recover", slot, size()));
+          List<Integer> slots =
+              Ranks.sorted(Arrays.stream(Nulls.refuse("array of ranks", ranks)).boxed().toList());
+          if (!slots.isEmpty() && (slots.getFirst() < 0 || slots.getLast() >= Ranks.MAX_SIZE)) {
+            throw new IllegalArgumentException(
+                "The ranks to recover are %s. Give ranks from 0 to %d."
+                    .formatted(slots, Ranks.MAX_SIZE - 1));
+          }
           return new AdmitOp(new Admission(Admission.Kind.LISTED, slots));
         });
   }

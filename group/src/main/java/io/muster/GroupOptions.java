@@ -1,8 +1,7 @@
 package io.muster;
 
-import static java.util.Objects.requireNonNull;
-
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Nulls;
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.rendezvous.RendezvousSchemes;
 import io.muster.group.NodeSettings;
@@ -68,6 +67,7 @@ public final class GroupOptions {
 
   /** Returns the options in these variables, for programs that are launchers themselves. */
   public static GroupOptions fromEnvironment(Map<String, String> variables) {
+    Nulls.refuse("map of variables", variables);
     return new Environment(variables).options();
   }
 
@@ -141,7 +141,7 @@ public final class GroupOptions {
             entry,
             Durations.toNanos(timeout),
             Durations.toNanos(failureTimeout),
-            onFailure == FailurePolicy.THROW);
+            onFailure.toLossPolicy());
     return new RankSession.Settings(node, rendezvous, links, binding, secret);
   }
 
@@ -194,18 +194,20 @@ public final class GroupOptions {
      * io.muster.spi.RendezvousStoreProvider} serves.
      */
     public Builder rendezvous(URI rendezvous) {
+      Nulls.refuse("rendezvous", rendezvous);
       this.rendezvous = RendezvousSchemes.check(rendezvous);
       return this;
     }
 
     /** Sets how data travels. The default is {@link Transport#AUTO}. */
     public Builder transport(Transport transport) {
-      this.transport = requireNonNull(transport, "transport");
+      this.transport = Nulls.refuse("transport", transport);
       return this;
     }
 
     /** Sets the transport by its name, in either case. */
     public Builder transport(String name) {
+      Nulls.refuse("transport", name);
       return transport(Environment.choice(Transport.class, name));
     }
 
@@ -229,7 +231,7 @@ public final class GroupOptions {
      * FailurePolicy#CONTINUE}.
      */
     public Builder onFailure(FailurePolicy policy) {
-      this.onFailure = requireNonNull(policy, "policy");
+      this.onFailure = Nulls.refuse("policy", policy);
       return this;
     }
 
@@ -253,6 +255,7 @@ public final class GroupOptions {
 
     /** Sets the address to listen on. The default is the one that reaches the rendezvous. */
     public Builder bindAddress(InetAddress address) {
+      Nulls.refuse("bind address", address);
       if (address.isAnyLocalAddress()) {
         throw new IllegalArgumentException(
             "Peers cannot reach the wildcard address "
@@ -274,6 +277,7 @@ public final class GroupOptions {
      * ({@code 10.1.0.0/16}).
      */
     public Builder bindAddress(String name) {
+      Nulls.refuse("bind address", name);
       return bindAddress(Addresses.named(name));
     }
 
@@ -288,6 +292,7 @@ public final class GroupOptions {
      * and should be long and random. The default is {@code MUSTER_SECRET}. Data is not encrypted.
      */
     public Builder secret(String secret) {
+      Nulls.refuse("secret", secret);
       if (secret.isBlank()) {
         throw new IllegalArgumentException("The secret is empty. Give a long random text.");
       }
@@ -313,7 +318,7 @@ public final class GroupOptions {
     }
 
     private static Duration positive(String name, Duration duration) {
-      if (!duration.isPositive()) {
+      if (!Nulls.refuse(name, duration).isPositive()) {
         throw new IllegalArgumentException(
             "The " + name + " is " + duration + ". Give a positive duration.");
       }

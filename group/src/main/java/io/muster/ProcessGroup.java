@@ -1,7 +1,6 @@
 package io.muster;
 
 import static io.muster.Arguments.given;
-import static java.util.Objects.requireNonNull;
 
 import io.muster.core.Message;
 import io.muster.core.Outcome;
@@ -9,8 +8,10 @@ import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.View;
 import io.muster.core.Work;
+import io.muster.core.internal.Nulls;
 import io.muster.core.internal.Operation;
 import io.muster.elastic.Admission;
+import io.muster.elastic.LossPolicy;
 import io.muster.group.GroupOperations;
 import io.muster.group.collective.AdmitOp;
 import io.muster.group.collective.CollectiveOp;
@@ -101,7 +102,8 @@ public final class ProcessGroup implements AutoCloseable {
    * @throws io.muster.core.RendezvousException if they do not, or disagree about the group
    */
   public static ProcessGroup connect(GroupOptions options) {
-    CurrentSession session = new CurrentSession(RankSession.open(options.settings()));
+    CurrentSession session =
+        new CurrentSession(RankSession.open(Nulls.refuse("GroupOptions", options).settings()));
     return new ProcessGroup(session, session);
   }
 
@@ -250,14 +252,13 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Returns a {@link #subgroup(List) subgroup} with a failure policy of its own. */
   public ProcessGroup subgroup(List<Integer> ranks, FailurePolicy onFailure) {
-    return makeSubgroup(ranks, requireNonNull(onFailure, "onFailure") == FailurePolicy.THROW);
+    return makeSubgroup(ranks, Nulls.refuse("failure policy", onFailure).toLossPolicy());
   }
 
-  private ProcessGroup makeSubgroup(List<Integer> ranks, @Nullable Boolean throwsOnFailure) {
+  private ProcessGroup makeSubgroup(List<Integer> ranks, @Nullable LossPolicy policy) {
     GroupHandle own = handle.get();
     List<Integer> members = Arguments.members(ranks, rank(), size());
-    GroupOperations subgroup =
-        own.engine().call(() -> own.group().subgroup(members, throwsOnFailure));
+    GroupOperations subgroup = own.engine().call(() -> own.group().subgroup(members, policy));
     GroupHandle child = new GroupHandle(own.session(), subgroup);
     return new ProcessGroup(null, () -> child);
   }
@@ -270,6 +271,18 @@ public final class ProcessGroup implements AutoCloseable {
   public void revoke(String reason) {
     GroupHandle own = handle.get();
     own.engine().call(() -> own.group().revoke(String.valueOf(reason)));
+  }
+
+  /**
+   * Drops a rank from the group, though it may be alive. Any one member may call it, from any
+   * thread. It returns once that is agreed, or at once if the slot is empty. The others lose the
+   * rank as if it had crashed, under their {@link FailurePolicy}. The rank itself gets {@link
+   * io.muster.core.EvictedException} with the reason, and may {@link #join} again.
+   */
+  public void evict(int rank, String reason) {
+    RankSession own = requireRoot("evict").get().session();
+    Arguments.checkRank("rank to evict", rank, size());
+    own.engine().call(() -> own.node().evict(rank, String.valueOf(reason)));
   }
 
   /**
@@ -343,9 +356,9 @@ public final class ProcessGroup implements AutoCloseable {
    */
   public List<Work<Message>> batch(List<P2pOp> ops) {
     GroupHandle own = handle.get();
-    List<Transfer> transfers = new ArrayList<>(ops.size());
+    List<Transfer> transfers = new ArrayList<>(Nulls.refuse("list of operations", ops).size());
     for (P2pOp op : ops) {
-      transfers.add(op.toTransfer(calls));
+      transfers.add(Nulls.refuse("operation in the list", op).toTransfer(calls));
     }
     return own.engine().start(own.group(), transfers);
   }
@@ -372,7 +385,10 @@ public final class ProcessGroup implements AutoCloseable {
     return group().isPresent(rank);
   }
 
-  /** Admits the joiners for these slots, waiting for each to call {@link #join}. A collective. */
+  /**
+   * Admits the joiners for these slots, waiting for each to call {@link #join}. A collective. A
+   * slot beyond {@link #size} makes the group grow.
+   */
   public void recoverRanks(int... ranks) {
     requireRoot("recoverRanks");
     runOnce(calls.recoverRanks(ranks));
@@ -404,7 +420,7 @@ public final class ProcessGroup implements AutoCloseable {
   private CurrentSession requireRoot(String method) {
     if (session == null) {
       throw new IllegalStateException(
-          "A subgroup admits nobody. Call "
+          "A subgroup admits nobody, and evicts nobody. Call "
               + method
               + " on the root group, then close the subgroup and make it again.");
     }
@@ -413,7 +429,8 @@ public final class ProcessGroup implements AutoCloseable {
 
   /**
    * Returns whether this group was made by {@link #subgroup}. A subgroup admits nobody, so {@link
-   * #extendTo}, {@link #recoverRanks}, {@link #admitWaiting} and {@link #join} throw on it.
+   * #extendTo}, {@link #recoverRanks}, {@link #admitWaiting}, {@link #join} and {@link #evict}
+   * throw on it.
    */
   public boolean isSubgroup() {
     return session == null;

@@ -1,9 +1,8 @@
 package io.muster.collectives;
 
-import static java.util.Objects.requireNonNull;
-
 import io.muster.collectives.AlgorithmSelector.MemoryKind;
 import io.muster.collectives.AlgorithmSelector.Topology;
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
@@ -26,18 +25,16 @@ public final class AlgorithmRunner implements AutoCloseable {
   /** The scratch space that a workspace needs: algorithms work on one frame's bytes at a time. */
   public static final int SCRATCH_BYTES = Frame.MAX_PAYLOAD_BYTES;
 
-  /** The longest retained result. A single-phase collective gathers it in one frame. */
-  public static final int MAX_RETAINED_RESULT_BYTES = Frame.MAX_PAYLOAD_BYTES;
-
   private final AlgorithmSelector selector;
   private final Topology topology;
   private final List<Long> hostIds;
   private final ChunkChannel channel;
   private final Plan plan;
+  private final BufferPool buffers;
   private final SharedStaging staging;
 
   /** Where a single-phase collective builds what will be its retained result. */
-  private final Span pendingResult = Span.allocate(MAX_RETAINED_RESULT_BYTES);
+  private final Span pendingResult = new Span();
 
   private final OneShotAllReduce oneShot;
   private final SmallAllGather smallAllGather;
@@ -68,21 +65,32 @@ public final class AlgorithmRunner implements AutoCloseable {
    * @param hostIds for each peer, a number that is equal for peers on one host
    */
   public AlgorithmRunner(
-      List<Lane> lanes, int self, int round, List<Integer> slots, List<Long> hostIds) {
-    this(new ChunkChannel(lanes, self, round), slots, hostIds, Tuning.OF_PROCESS);
+      List<Lane> lanes,
+      int self,
+      int round,
+      List<Integer> slots,
+      List<Long> hostIds,
+      BufferPool buffers) {
+    this(new ChunkChannel(lanes, self, round), slots, hostIds, buffers, Tuning.OF_PROCESS);
   }
 
-  AlgorithmRunner(ChunkChannel channel, List<Integer> slots, List<Long> hostIds, Tuning tuning) {
+  AlgorithmRunner(
+      ChunkChannel channel,
+      List<Integer> slots,
+      List<Long> hostIds,
+      BufferPool buffers,
+      Tuning tuning) {
     assert slots.size() == channel.size() && hostIds.size() == channel.size()
         : "each peer has one lane, slot and host";
     this.channel = channel;
     this.hostIds = hostIds;
+    this.buffers = buffers;
     selector = new AlgorithmSelector(tuning);
     topology = new Topology(slots, Set.copyOf(hostIds).size());
     plan = new Plan(slots, channel.self());
     staging = new SharedStaging(channel);
-    oneShot = new OneShotAllReduce(channel, plan, pendingResult);
-    smallAllGather = new SmallAllGather(channel, plan, pendingResult);
+    oneShot = new OneShotAllReduce(channel, plan, buffers, pendingResult);
+    smallAllGather = new SmallAllGather(channel, plan, buffers, pendingResult);
     directReduction = new DirectReduction(channel, plan);
     reduceScatterAllGather = new ReduceScatterAllGather(channel, plan);
     directCopy = new DirectCopy(channel, plan);
@@ -148,7 +156,7 @@ public final class AlgorithmRunner implements AutoCloseable {
 
   private HierarchicalAllReduce hierarchical() {
     if (hierarchical == null) {
-      hierarchical = new HierarchicalAllReduce(channel, plan, hostIds);
+      hierarchical = new HierarchicalAllReduce(channel, plan, buffers, hostIds);
     }
     return hierarchical;
   }
@@ -208,8 +216,8 @@ public final class AlgorithmRunner implements AutoCloseable {
    * Hands over the retained result of a collective that is done. It is empty unless the collective
    * was single-phase.
    *
-   * @param retainedResult has room for {@link #MAX_RETAINED_RESULT_BYTES}. Its memory is swapped
-   *     for the result's, to spare a copy.
+   * @param retainedResult is empty, or on a buffer of the pool. Its memory is swapped for the
+   *     result's, to spare a copy.
    */
   public void retainResult(Span retainedResult) {
     if (singlePhase) {
@@ -233,12 +241,18 @@ public final class AlgorithmRunner implements AutoCloseable {
 
   /** Lets go of the tensors of a collective on a device that will not be finished. */
   public void haltOnDevice() {
-    requireNonNull(exchange).halt();
+    if (exchange != null) {
+      exchange.halt();
+    }
   }
 
-  /** Frees its shared buffer and staging rings, and unmaps the peers' memory. */
+  /** Frees its buffers and staging rings, and unmaps the peers' memory. */
   @Override
   public void close() {
+    buffers.release(pendingResult);
+    if (hierarchical != null) {
+      hierarchical.close();
+    }
     staging.close();
     closeExchange();
   }

@@ -3,6 +3,7 @@ package io.muster.collectives;
 import static io.muster.collectives.CollectiveFrameType.CONTRIBUTION;
 import static io.muster.collectives.CollectiveFrameType.RESULT;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
@@ -39,6 +40,7 @@ final class HierarchicalAllReduce extends Algorithm {
   static final int WINDOW = 64;
   static final int MIN_CHUNK_BYTES = 4096;
 
+  private final BufferPool buffers;
   private final HostTopology hosts;
 
   /** The peers on this rank's host, itself too. */
@@ -87,8 +89,9 @@ final class HierarchicalAllReduce extends Algorithm {
   /** The results that peers owe this rank, in all. */
   private int uncollected;
 
-  HierarchicalAllReduce(ChunkChannel channel, Plan plan, List<Long> hostIds) {
+  HierarchicalAllReduce(ChunkChannel channel, Plan plan, BufferPool buffers, List<Long> hostIds) {
     super(channel, plan);
+    this.buffers = buffers;
     hosts = new HostTopology(hostIds, channel.self());
     localPeers = hosts.localPeers();
     localRank = Arrays.binarySearch(localPeers, channel.self());
@@ -204,8 +207,8 @@ final class HierarchicalAllReduce extends Algorithm {
   }
 
   private Span keep(int length) {
-    kept.add(spare.isEmpty() ? Span.allocate(Frame.MAX_PAYLOAD_BYTES) : spare.pop());
-    return kept.getLast().resize(length);
+    kept.add(spare.isEmpty() ? new Span() : spare.pop());
+    return buffers.fit(kept.getLast(), length);
   }
 
   private boolean complete(Workspace workspace) {
@@ -276,5 +279,11 @@ final class HierarchicalAllReduce extends Algorithm {
   @Override
   boolean isDone() {
     return toShare >= chunks.count() && toContribute == chunks.count() && uncollected == 0;
+  }
+
+  /** Gives its buffers back. */
+  void close() {
+    kept.forEach(buffers::release);
+    spare.forEach(buffers::release);
   }
 }

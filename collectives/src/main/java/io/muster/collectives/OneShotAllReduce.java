@@ -2,6 +2,7 @@ package io.muster.collectives;
 
 import static io.muster.collectives.CollectiveFrameType.CONTRIBUTION;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
@@ -13,18 +14,20 @@ import io.muster.transport.Frame;
  * <p>It takes one step, in which a rank sends {@code (n - 1) S} bytes.
  */
 final class OneShotAllReduce extends Algorithm implements SinglePhase {
+  private final BufferPool buffers;
   private final Span result;
   private int sentFrames;
   private boolean done;
 
-  OneShotAllReduce(ChunkChannel channel, Plan plan, Span result) {
+  OneShotAllReduce(ChunkChannel channel, Plan plan, BufferPool buffers, Span result) {
     super(channel, plan);
+    this.buffers = buffers;
     this.result = result;
   }
 
   Algorithm begin() {
     assert plan.byteSize() <= Frame.MAX_PAYLOAD_BYTES : "the tensor exceeds one frame";
-    result.resize((int) plan.byteSize());
+    buffers.fit(result, (int) plan.byteSize());
     sentFrames = 0;
     done = false;
     return this;

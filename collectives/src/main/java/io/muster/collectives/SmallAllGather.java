@@ -2,6 +2,7 @@ package io.muster.collectives;
 
 import static io.muster.collectives.CollectiveFrameType.CONTRIBUTION;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
@@ -17,6 +18,7 @@ import java.util.Arrays;
  * n - 1} times its own.
  */
 final class SmallAllGather extends Dissemination implements SinglePhase {
+  private final BufferPool buffers;
   private final Span gathered;
 
   /** Points at the part of {@link #gathered} that is being copied. */
@@ -31,8 +33,9 @@ final class SmallAllGather extends Dissemination implements SinglePhase {
   private boolean ownInputCopied;
   private boolean outputWritten;
 
-  SmallAllGather(ChunkChannel channel, Plan plan, Span gathered) {
+  SmallAllGather(ChunkChannel channel, Plan plan, BufferPool buffers, Span gathered) {
     super(channel, plan);
+    this.buffers = buffers;
     this.gathered = gathered;
     starts = new int[channel.size() + 1];
     operands = new Span[channel.size()];
@@ -44,7 +47,7 @@ final class SmallAllGather extends Dissemination implements SinglePhase {
       starts[peer + 1] = starts[peer] + (int) plan.inputBytes(peer);
     }
     assert starts[channel.size()] <= Frame.MAX_PAYLOAD_BYTES : "the inputs exceed one frame";
-    gathered.resize(starts[channel.size()]);
+    buffers.fit(gathered, starts[channel.size()]);
     ownInputCopied = false;
     outputWritten = false;
     restart();

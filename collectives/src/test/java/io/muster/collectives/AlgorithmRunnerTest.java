@@ -26,7 +26,7 @@ class AlgorithmRunnerTest {
   void aRankThatHasReceivedNothingCompletesItsOutputFromARetainedResult(Kind kind) {
     IntCollective finished = new IntCollective(kind, 3, 10, 1);
     IntCollective interrupted = new IntCollective(kind, 3, 10, 1);
-    Span retained = Span.allocate(AlgorithmRunner.MAX_RETAINED_RESULT_BYTES);
+    Span retained = new Span();
     try (BareRanks ranks = new BareRanks(BareRanks.oneHost(3), "", 1)) {
       finished.run(ranks);
       ranks.runner(0).retainResult(retained);
@@ -40,7 +40,7 @@ class AlgorithmRunnerTest {
 
   @Test
   void aCollectiveWithACommitBarrierRetainsNothingAndCannotBeAdoptedUnfinished() {
-    Span retained = Span.allocate(AlgorithmRunner.MAX_RETAINED_RESULT_BYTES);
+    Span retained = new Span();
     try (BareRanks ranks = new BareRanks(BareRanks.oneHost(2), "", 1)) {
       new IntCollective(Kind.BROADCAST, 2, 10_000, 1).run(ranks);
       ranks.runner(0).retainResult(retained);

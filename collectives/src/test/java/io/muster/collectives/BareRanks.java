@@ -5,6 +5,7 @@ import static io.muster.collectives.CollectiveFrameType.RESULT;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.muster.core.internal.Ranks;
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.PrivateRegion;
@@ -72,7 +73,7 @@ final class BareRanks implements AutoCloseable {
     this.hosts = hosts;
     random = new Random(seed);
     LoopbackLink[][] wires = new LoopbackLink[hosts.size()][hosts.size()];
-    Stream.of(wires).forEach(row -> Arrays.setAll(row, _ -> new LoopbackLink()));
+    Stream.of(wires).forEach(row -> Arrays.setAll(row, _ -> new LoopbackLink(new BufferPool())));
     for (int rank = 0; rank < hosts.size(); rank++) {
       ranks.add(new Rank(rank, wires, slots, Tuning.parse(tuning)));
     }
@@ -174,7 +175,7 @@ final class BareRanks implements AutoCloseable {
     final TrafficCounters traffic = new TrafficCounters();
     final List<Link> links = new ArrayList<>();
     final List<LinkMux> muxes = new ArrayList<>();
-    final Workspace workspace = new Workspace(AlgorithmRunner.SCRATCH_BYTES);
+    final Workspace workspace = new Workspace(new BufferPool(), AlgorithmRunner.SCRATCH_BYTES);
     final AlgorithmRunner runner;
 
     Rank(int rank, LoopbackLink[][] wires, List<Integer> slots, Tuning tuning) {
@@ -182,10 +183,12 @@ final class BareRanks implements AutoCloseable {
       for (int peer = 0; peer < hosts.size(); peer++) {
         links.add(new RecordingLink(rank, peer, wires[rank][peer], wires[peer][rank]));
         muxes.add(LinkMux.on(links.getLast()));
-        lanes.add(muxes.getLast().openLane(0, traffic));
+        lanes.add(muxes.getLast().openLane(0, traffic, new BufferPool()));
         lanes.getLast().allowSending();
       }
-      runner = new AlgorithmRunner(new ChunkChannel(lanes, rank, 0), slots, hosts, tuning);
+      runner =
+          new AlgorithmRunner(
+              new ChunkChannel(lanes, rank, 0), slots, hosts, new BufferPool(), tuning);
     }
   }
 

@@ -96,7 +96,7 @@ class HierarchicalAllReduceTest {
   /** Integers take their whole range. Floating-point numbers are inexact, or special. */
   private static Span randomElements(DType dtype, int count, Random random) {
     double[] specials = {Double.NaN, Double.POSITIVE_INFINITY, Double.NEGATIVE_INFINITY, 0.0, -0.0};
-    Span span = Span.allocate(count * dtype.byteSize());
+    Span span = allocate(count * dtype.byteSize());
     ByteBuffer bytes = span.segment().asByteBuffer().order(ByteOrder.nativeOrder());
     while (bytes.hasRemaining()) {
       double real =
@@ -109,5 +109,9 @@ class HierarchicalAllReduceTest {
       }
     }
     return span;
+  }
+
+  private static Span allocate(int length) {
+    return new Span().point(Arena.ofAuto().allocate(length, 64), 0, length);
   }
 }

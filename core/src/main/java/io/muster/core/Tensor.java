@@ -1,5 +1,6 @@
 package io.muster.core;
 
+import io.muster.core.internal.Nulls;
 import io.muster.core.memory.Arenas;
 import io.muster.core.memory.Elements;
 import io.muster.core.memory.HostMemory;
@@ -60,32 +61,32 @@ public final class Tensor implements AutoCloseable {
 
   /** Returns a {@code FLOAT32} view of the array. */
   public static Tensor of(float[] array) {
-    return wrap(MemorySegment.ofArray(array), DType.FLOAT32);
+    return wrap(MemorySegment.ofArray(Nulls.refuse("array", array)), DType.FLOAT32);
   }
 
   /** Returns a {@code FLOAT64} view of the array. */
   public static Tensor of(double[] array) {
-    return wrap(MemorySegment.ofArray(array), DType.FLOAT64);
+    return wrap(MemorySegment.ofArray(Nulls.refuse("array", array)), DType.FLOAT64);
   }
 
   /** Returns an {@code INT32} view of the array. */
   public static Tensor of(int[] array) {
-    return wrap(MemorySegment.ofArray(array), DType.INT32);
+    return wrap(MemorySegment.ofArray(Nulls.refuse("array", array)), DType.INT32);
   }
 
   /** Returns an {@code INT64} view of the array. */
   public static Tensor of(long[] array) {
-    return wrap(MemorySegment.ofArray(array), DType.INT64);
+    return wrap(MemorySegment.ofArray(Nulls.refuse("array", array)), DType.INT64);
   }
 
   /** Returns an {@code INT16} view of the array. */
   public static Tensor of(short[] array) {
-    return wrap(MemorySegment.ofArray(array), DType.INT16);
+    return wrap(MemorySegment.ofArray(Nulls.refuse("array", array)), DType.INT16);
   }
 
   /** Returns an {@code INT8} view of the array. */
   public static Tensor of(byte[] array) {
-    return wrap(MemorySegment.ofArray(array), DType.INT8);
+    return wrap(MemorySegment.ofArray(Nulls.refuse("array", array)), DType.INT8);
   }
 
   /**
@@ -94,6 +95,9 @@ public final class Tensor implements AutoCloseable {
    * @param shape must cover the segment exactly; none means flat
    */
   public static Tensor wrap(MemorySegment segment, DType dtype, long... shape) {
+    Nulls.refuse("segment", segment);
+    Nulls.refuse("dtype", dtype);
+    Nulls.refuse("shape", shape);
     if (!segment.isAccessibleBy(OTHER_THREAD)) {
       throw new IllegalArgumentException(
           "The memory is confined to one thread, but operations may progress on another."
@@ -120,6 +124,8 @@ public final class Tensor implements AutoCloseable {
    * @param shape must cover those bytes exactly; none means flat
    */
   public static Tensor wrap(ByteBuffer buffer, DType dtype, long... shape) {
+    Nulls.refuse("buffer", buffer);
+    Nulls.refuse("dtype", dtype);
     if (dtype.byteSize() > 1 && !buffer.order().equals(ByteOrder.nativeOrder())) {
       throw new IllegalArgumentException(
           "The buffer's byte order is %s, but tensors are %s here. Call buffer.order(ByteOrder.nativeOrder()) before you fill it."
@@ -134,6 +140,8 @@ public final class Tensor implements AutoCloseable {
    * @param shape none means a single element
    */
   public static Tensor allocate(DType dtype, long... shape) {
+    Nulls.refuse("dtype", dtype);
+    Nulls.refuse("shape", shape);
     long bytes = Tensors.byteSizeOf(dtype, shape);
     Arena arena = Arena.ofShared();
     return new Tensor(

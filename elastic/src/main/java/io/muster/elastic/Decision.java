@@ -22,6 +22,7 @@ import org.jspecify.annotations.Nullable;
  * @param message the text of the exception that the verdict causes; else empty
  * @param blamed the ranks that failed or were missing
  * @param admitted the slots that this decision fills
+ * @param evictions the members that it drops because a program has asked for that
  * @param revocation null unless the verdict is {@code REVOKED}
  */
 @SuppressWarnings("ArrayRecordComponent") // Never compared.
@@ -33,6 +34,7 @@ public record Decision(
     String message,
     List<Integer> blamed,
     List<Integer> admitted,
+    List<Eviction> evictions,
     @Nullable Revocation revocation) {
   /** What becomes of the first undecided collective. */
   public enum Verdict {
@@ -48,7 +50,7 @@ public record Decision(
     TIMED_OUT,
     /**
      * The group is revoked. The call uses up no sequence number, and runs only if it is {@code
-     * resume()}.
+     * resume()}. If the policy has revoked it for a lost member, any other call names that member.
      */
     REVOKED
   }
@@ -75,11 +77,22 @@ public record Decision(
   public @Nullable MusterException failure(String subgroup) {
     String text = subgroup.isEmpty() ? message : "In " + subgroup + ": " + message;
     return switch (verdict) {
-      case RERUN, ADMITTED, REVOKED -> null;
+      case RERUN, ADMITTED -> null;
+      case REVOKED -> blamed.isEmpty() ? null : new RankFailedException(text, blamed);
       case RANK_FAILED -> new RankFailedException(text, blamed);
       case MISMATCH -> new CollectiveMismatchException(text);
       case TIMED_OUT -> new OperationTimeoutException(text, blamed);
     };
+  }
+
+  /** Returns why the member in a slot is evicted, or the empty text if it is not. */
+  public String evictionCause(int rank) {
+    for (Eviction eviction : evictions) {
+      if (eviction.rank() == rank) {
+        return eviction.cause();
+      }
+    }
+    return "";
   }
 
   /** Returns the {@link MessageType#DECISION} message that announces it. */
@@ -90,6 +103,7 @@ public record Decision(
   Encoder encode(Encoder out) {
     membership.encode(out).putLong(firstUndecided).putBytes(retainedResult);
     out.putEnum(verdict).putString(message).putRanks(blamed).putRanks(admitted);
+    out.putList(evictions, Eviction::encode);
     return Revocation.encode(revocation, out);
   }
 
@@ -103,6 +117,7 @@ public record Decision(
         in.getString(Decoder.MAX_TEXT_BYTES),
         in.getRanks(),
         in.getRanks(),
+        in.getList(Eviction::decode),
         Revocation.decode(in));
   }
 }

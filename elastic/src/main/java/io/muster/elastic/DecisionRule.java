@@ -12,10 +12,12 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Works out a round's decision from the voters' reports. It is a pure function. Members without a
- * report are dropped, and the first undecided collective gets the first verdict that applies:
+ * report are dropped, as are those that a voter evicts. The first undecided collective gets the
+ * first verdict that applies:
  *
  * <ol>
- *   <li>{@code REVOKED}, if any voter asks for a revocation.
+ *   <li>{@code REVOKED}, if any voter asks for a revocation, or a member is dropped and any voter's
+ *       policy is to revoke.
  *   <li>{@code RANK_FAILED}, if a member is dropped and any voter's policy is to throw.
  *   <li>{@code MISMATCH}, if the calls differ, and all voters have called or one is overdue.
  *   <li>{@code ADMITTED}, if all voters ask for an admission and nobody it needs is missing.
@@ -35,6 +37,7 @@ final class DecisionRule {
   private final SortedMap<Integer, PeerAddress> members;
 
   private final List<Integer> dropped;
+  private final List<Eviction> evictions = new ArrayList<>();
   private final List<Integer> admitted = new ArrayList<>();
 
   /** The calls of the first undecided collective, by rank. Some voters may not have made it yet. */
@@ -50,7 +53,7 @@ final class DecisionRule {
   private DecisionRule(Membership membership, SortedMap<Integer, RankProgress> reports) {
     assert membership.ranks().containsAll(reports.keySet()) : "only members vote";
     this.membership = membership;
-    this.reports = reports;
+    this.reports = new TreeMap<>(reports);
     members = new TreeMap<>(membership.members());
     members.keySet().retainAll(reports.keySet());
     dropped = new ArrayList<>(membership.ranks());
@@ -63,9 +66,9 @@ final class DecisionRule {
   }
 
   private Decision decide() {
-    boolean anyThrows = false;
+    LossPolicy policy = LossPolicy.CONTINUE;
     for (RankProgress report : reports.values()) {
-      anyThrows |= report.throwsOnFailure();
+      policy = report.policy().compareTo(policy) > 0 ? report.policy() : policy;
       if (report.firstUnfinished() > firstUndecided) {
         firstUndecided = report.firstUnfinished();
         retainedResult = report.retainedResult();
@@ -75,6 +78,7 @@ final class DecisionRule {
         revocation = asked;
       }
     }
+    evict();
     for (Map.Entry<Integer, RankProgress> entry : reports.entrySet()) {
       RankProgress report = entry.getValue();
       assert report.firstUnfinished() >= firstUndecided - 1
@@ -83,13 +87,41 @@ final class DecisionRule {
         calls.put(entry.getKey(), report.call());
       }
     }
+    if (policy == LossPolicy.REVOKE && !dropped.isEmpty()) {
+      String message = ExceptionTexts.revokedByLoss(dropped);
+      if (revocation == null) {
+        revocation = new Revocation(reports.firstEntry().getValue().depth(), message);
+      }
+      return decision(Verdict.REVOKED, message, dropped);
+    }
     if (revocation != null) {
       return decision(Verdict.REVOKED);
     }
-    if (anyThrows && !dropped.isEmpty()) {
+    if (policy == LossPolicy.THROW && !dropped.isEmpty()) {
       return decision(Verdict.RANK_FAILED, ExceptionTexts.rankFailed(dropped), dropped);
     }
     return calls.isEmpty() ? decision(Verdict.RERUN) : decideCalls(calls.firstEntry().getValue());
+  }
+
+  /**
+   * Drops the voters that others ask to evict. Lower ranks are heard first, and a rank that has
+   * been evicted is not heard at all, so two that evict each other do not both go. The last one
+   * stays.
+   */
+  private void evict() {
+    for (int asker : membership.ranks()) {
+      RankProgress report = reports.get(asker);
+      for (Eviction eviction : report == null ? List.<Eviction>of() : report.evictions()) {
+        if (members.size() > 1
+            && evictions.size() < Eviction.MAX_PER_ROUND
+            && members.remove(eviction.rank()) != null) {
+          reports.remove(eviction.rank());
+          dropped.add(eviction.rank());
+          evictions.add(eviction);
+        }
+      }
+    }
+    dropped.sort(null);
   }
 
   private Decision decideCalls(PendingCall first) {
@@ -157,6 +189,14 @@ final class DecisionRule {
   private Decision decision(Verdict verdict, String message, List<Integer> blamed) {
     Membership next = membership.next(size, members, verdict == Verdict.REVOKED);
     return new Decision(
-        next, firstUndecided, retainedResult, verdict, message, blamed, admitted, revocation);
+        next,
+        firstUndecided,
+        retainedResult,
+        verdict,
+        message,
+        blamed,
+        admitted,
+        evictions,
+        revocation);
   }
 }

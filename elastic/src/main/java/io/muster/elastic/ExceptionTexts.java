@@ -21,6 +21,13 @@ final class ExceptionTexts {
         + ". The input is unchanged, and the next collective runs over the survivors.";
   }
 
+  static String revokedByLoss(List<Integer> dropped) {
+    return "The group has lost "
+        + Ranks.name(dropped)
+        + ", and its failure policy has revoked it. The input is unchanged. Call resume() on all"
+        + " survivors to go on.";
+  }
+
   /** Says how the calls differ. Those of the voters who have made no call yet are named too. */
   static String mismatch(
       MismatchCheck.Mismatch mismatch, Map<Integer, PendingCall> calls, Set<Integer> voters) {

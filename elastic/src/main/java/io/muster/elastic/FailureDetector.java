@@ -10,6 +10,7 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Sends heartbeats, and tells crashed peers from silent ones. It runs on the control thread, so a
@@ -31,8 +32,13 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     PING,
     /** Grants the lease. It echoes the clock of the PING. */
     PONG,
-    /** The receiver has been dropped from the group. */
-    EVICTED
+    /** The receiver has been dropped from the group. It carries the {@link Health#dropCause}. */
+    EVICTED,
+    /**
+     * The sender has given up its link to the receiver. It will ignore the receiver's ballots, so
+     * the receiver must not wait for its promise.
+     */
+    LINK_BROKEN
   }
 
   /** What a peer is to this rank. It only ever moves down this list. */
@@ -50,6 +56,12 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   }
 
   private static final int HEARTBEATS_PER_TIMEOUT = 10;
+
+  /**
+   * How often in a failure timeout a silent member is dialled afresh. A NAT table or a proxy may
+   * have forgotten the connection without telling either end.
+   */
+  private static final int REDIALS_PER_TIMEOUT = 3;
 
   private static final class Peer {
     PeerState state = PeerState.OUTSIDER;
@@ -75,6 +87,9 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     /** For how long this rank has been running without an answer from it. */
     long silenceNs;
 
+    /** What it is told once it has been dropped. */
+    String dropCause = "";
+
     boolean isMember() {
       return state != PeerState.OUTSIDER && state != PeerState.DROPPED;
     }
@@ -90,8 +105,8 @@ public final class FailureDetector implements Network.Watcher, Liveness {
 
   private long lastTickNs;
 
-  /** Whether a member has said that this rank has been dropped. */
-  private boolean evicted;
+  /** Null until a member has said that this rank has been dropped. */
+  private @Nullable String dropCause;
 
   /** Whether this rank has left, and so neither sends nor answers heartbeats. */
   private boolean stopped;
@@ -145,16 +160,23 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   }
 
   /** Stops watching a member that has been dropped, and tells it so, now and whenever it asks. */
-  public synchronized void drop(PeerAddress member, long nowNs) {
+  public synchronized void drop(PeerAddress member, String cause, long nowNs) {
     Peer peer = peer(member.incarnation());
+    peer.dropCause = cause;
     peer.state = PeerState.DROPPED;
     redialer.remove(member.incarnation());
     if (peer.crashed) {
       peers.remove(member.incarnation());
     } else {
-      network.sendHeartbeat(member.incarnation(), Encoder.of(Heartbeat.EVICTED));
+      network.sendHeartbeat(member.incarnation(), Encoder.of(Heartbeat.EVICTED).putString(cause));
     }
     publish(nowNs);
+  }
+
+  /** Returns whether a process has been a member, and so can never be one again. */
+  public synchronized boolean hasDropped(long incarnation) {
+    Peer peer = peers.get(incarnation);
+    return peer != null && peer.state == PeerState.DROPPED;
   }
 
   @Override
@@ -181,7 +203,10 @@ public final class FailureDetector implements Network.Watcher, Liveness {
 
   /** Notes that frames cannot reach a member, though heartbeats may. */
   public synchronized void onLinkBroken(PeerAddress member, long nowNs) {
-    Peer peer = peer(member.incarnation());
+    onLinkBroken(peer(member.incarnation()), nowNs);
+  }
+
+  private void onLinkBroken(Peer peer, long nowNs) {
     if (peer.state == PeerState.MEMBER) {
       peer.state = PeerState.LINK_BROKEN;
     }
@@ -197,10 +222,14 @@ public final class FailureDetector implements Network.Watcher, Liveness {
       stopped = true;
       for (Map.Entry<Long, Peer> entry : peers.entrySet()) {
         redialer.remove(entry.getKey());
-        if (entry.getValue().isMember() && entry.getValue().state != PeerState.FENCED) {
-          network.send(entry.getKey(), Encoder.of(MessageType.LEFT));
-        }
+        sayLeft(entry.getKey(), entry.getValue());
       }
+    }
+  }
+
+  private void sayLeft(long incarnation, Peer peer) {
+    if (peer.isMember() && peer.state != PeerState.FENCED) {
+      network.send(incarnation, Encoder.of(MessageType.LEFT));
     }
   }
 
@@ -219,10 +248,15 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     redialer.onNewInterval();
     for (Map.Entry<Long, Peer> entry : peers.entrySet()) {
       Peer peer = entry.getValue();
+      long redialNs = Math.max(timeoutNs / REDIALS_PER_TIMEOUT, 3 * intervalNs);
+      boolean redials = (peer.silenceNs + ranNs) / redialNs > peer.silenceNs / redialNs;
       peer.silenceNs += ranNs;
       if (peer.connected) {
         ping(entry.getKey(), peer, nowNs);
-      } else {
+      }
+      if (redials) {
+        redialer.replace(entry.getKey());
+      } else if (!peer.connected) {
         redialer.dial(entry.getKey());
       }
     }
@@ -262,17 +296,24 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     switch (heartbeat.getEnum(Heartbeat.class)) {
       case PING -> {
         if (peer.state == PeerState.DROPPED) {
-          network.sendHeartbeat(incarnation, Encoder.of(Heartbeat.EVICTED));
-        } else if (peer.state != PeerState.FENCED && !stopped) {
+          network.sendHeartbeat(
+              incarnation, Encoder.of(Heartbeat.EVICTED).putString(peer.dropCause));
+        } else if (stopped) {
+          sayLeft(incarnation, peer); // The first message may have been lost with its connection.
+        } else if (peer.state != PeerState.FENCED) {
           peer.answeredNs = nowNs;
           peer.timeoutNs = heartbeat.getLong();
           network.sendHeartbeat(
               incarnation, Encoder.of(Heartbeat.PONG).putLong(heartbeat.getLong()));
+          if (peer.state == PeerState.LINK_BROKEN) {
+            network.sendHeartbeat(incarnation, Encoder.of(Heartbeat.LINK_BROKEN));
+          }
         }
       }
       case PONG -> onPong(peer, heartbeat.getLong(), nowNs);
+      case LINK_BROKEN -> onLinkBroken(peer, nowNs);
       case EVICTED -> {
-        evicted = true;
+        dropCause = heartbeat.getString(Decoder.MAX_TEXT_BYTES);
         publish(nowNs);
       }
     }
@@ -329,7 +370,7 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   /** Recomputes the leases and the {@link Health}, and wakes the node if that has changed. */
   private void publish(long nowNs) {
     Health next =
-        new Health(new HashSet<>(), new HashSet<>(), new HashSet<>(), new HashSet<>(), evicted);
+        new Health(new HashSet<>(), new HashSet<>(), new HashSet<>(), new HashSet<>(), dropCause);
     for (Map.Entry<Long, Peer> entry : peers.entrySet()) {
       Peer peer = entry.getValue();
       if (peer.crashed) {

@@ -33,6 +33,8 @@ public final class JoinRequests {
     }
     Health health = detector.health();
     candidates.keySet().retainAll(health.connected());
+    // A request may arrive long after its sender was admitted, and dropped for its silence.
+    candidates.keySet().removeIf(detector::hasDropped);
     // Leave out those that have not answered a heartbeat yet. Without a lease, one that died as it
     // was admitted would count as silent rather than crashed.
     return candidates.values().stream()

@@ -29,6 +29,9 @@ public final class MismatchDetector {
   /** The highest sequence number that any peer has announced. */
   private long highestSequence = -1;
 
+  /** The last call in which a peer has said that it is unable to go on. */
+  private CurrentCall lastUnable = new CurrentCall(0, -1, 0, true);
+
   /** The call that this rank has last announced. */
   private CurrentCall announced = new CurrentCall(0, -1, 0, false);
 
@@ -43,11 +46,31 @@ public final class MismatchDetector {
     CurrentCall call = CurrentCall.decode(message);
     latest.put(peer, call);
     highestSequence = Math.max(highestSequence, call.sequence());
+    if (call.unable()
+        && (call.generation() > lastUnable.generation()
+            || call.sequence() > lastUnable.sequence())) {
+      lastUnable = call;
+    }
+  }
+
+  /**
+   * Returns whether a peer is unable to finish a collective of this round that this rank has
+   * finished. Only a decision can end it there, and the peer will never hear this rank announce it.
+   */
+  public boolean hasLeftPeerBehind(int generation, long firstOfRound, long firstUnfinished) {
+    return lastUnable.sequence() >= firstOfRound
+        && lastUnable.sequence() < firstUnfinished
+        && lastUnable.generation() == generation;
   }
 
   /** Forgets those who are no longer members. */
   public void keepOnly(Membership membership) {
     latest.keySet().removeIf(peer -> membership.rankOf(peer) < 0);
+  }
+
+  /** Returns whether a peer has announced this collective or a later one, or this rank should. */
+  public boolean hasCauseToCompare(long sequence, long waitedNs) {
+    return highestSequence >= sequence || waitedNs >= ANNOUNCE_AFTER_NS;
   }
 
   /**
@@ -60,9 +83,7 @@ public final class MismatchDetector {
   public boolean compare(
       Membership membership, CurrentCall own, long waitedNs, boolean sawMismatch, long nowNs) {
     boolean differs = own.unable() || sawMismatch;
-    if (!differs && highestSequence < own.sequence() && waitedNs < ANNOUNCE_AFTER_NS) {
-      return false;
-    }
+
     int heard = 1;
     for (CurrentCall call : latest.values()) {
       if (call.isSameCollective(own)) {
@@ -71,8 +92,7 @@ public final class MismatchDetector {
       }
     }
     boolean repeatIsDue = nowNs - announcedNs >= membership.intervalToAllNs(REPEAT_NS);
-    if ((differs || waitedNs >= ANNOUNCE_AFTER_NS)
-        && (!announced.isSameCollective(own) || repeatIsDue)) {
+    if ((differs || waitedNs >= ANNOUNCE_AFTER_NS) && (!announced.equals(own) || repeatIsDue)) {
       announced = own;
       announcedNs = nowNs;
       Encoder message = own.encode(Encoder.of(MessageType.CURRENT_CALL));

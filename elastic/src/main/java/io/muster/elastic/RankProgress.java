@@ -14,9 +14,11 @@ import org.jspecify.annotations.Nullable;
  *     finished
  * @param call its call of that collective, or null if it has not made it yet
  * @param retainedResult the result of the collective before, if that was single-phase; else empty
- * @param throwsOnFailure whether its policy is to throw when a rank is lost
+ * @param policy what it wants to happen when a member is lost
+ * @param depth that of the group, for the {@link Revocation} that its policy may call for
  * @param candidates the processes that have asked it to admit them
  * @param revocation the revocation that it asks for, if any
+ * @param evictions the evictions that it asks for
  * @param activity what it is doing or last did, as the end of a sentence that starts with its rank
  */
 @SuppressWarnings("ArrayRecordComponent") // Never compared.
@@ -24,17 +26,24 @@ public record RankProgress(
     long firstUnfinished,
     @Nullable PendingCall call,
     byte[] retainedResult,
-    boolean throwsOnFailure,
+    LossPolicy policy,
+    int depth,
     List<Candidate> candidates,
     @Nullable Revocation revocation,
+    List<Eviction> evictions,
     String activity) {
   Encoder encode(Encoder out) {
     out.putLong(firstUnfinished).putBoolean(call != null);
     if (call != null) {
       call.encode(out);
     }
-    out.putBytes(retainedResult).putBoolean(throwsOnFailure).putList(candidates, Candidate::encode);
-    return Revocation.encode(revocation, out).putString(activity);
+    out.putBytes(retainedResult)
+        .putEnum(policy)
+        .putInt(depth)
+        .putList(candidates, Candidate::encode);
+    return Revocation.encode(revocation, out)
+        .putList(evictions, Eviction::encode)
+        .putString(activity);
   }
 
   static RankProgress decode(Decoder in) {
@@ -42,9 +51,11 @@ public record RankProgress(
         in.getLong(),
         in.getBoolean() ? PendingCall.decode(in) : null,
         in.getBytes(Frame.MAX_PAYLOAD_BYTES),
-        in.getBoolean(),
+        in.getEnum(LossPolicy.class),
+        in.getInt(0, Integer.MAX_VALUE),
         in.getList(Candidate::decode),
         Revocation.decode(in),
+        in.getList(Eviction::decode),
         in.getString(Decoder.MAX_TEXT_BYTES));
   }
 }

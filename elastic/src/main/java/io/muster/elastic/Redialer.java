@@ -49,6 +49,14 @@ final class Redialer {
     }
   }
 
+  /** Replaces a connection that seems open, but has brought no answer for a while. */
+  void replace(long incarnation) {
+    PeerAddress member = wanted.get(incarnation);
+    if (member != null) {
+      network.reconnect(member);
+    }
+  }
+
   void dial(long incarnation) {
     PeerAddress member = wanted.get(incarnation);
     if (member != null) {

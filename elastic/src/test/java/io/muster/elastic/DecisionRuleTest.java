@@ -67,9 +67,16 @@ class DecisionRuleTest {
         firstUnfinished,
         called.isEmpty() ? null : call,
         new byte[] {(byte) (firstUnfinished - 1)}, // The result names its collective.
-        words.contains("throws"),
+        words.contains("strict")
+            ? LossPolicy.REVOKE
+            : words.contains("throws") ? LossPolicy.THROW : LossPolicy.CONTINUE,
+        1,
         candidates,
         revocation,
+        words.stream()
+            .filter(word -> word.startsWith("evicts"))
+            .map(word -> new Eviction(Integer.parseInt(word.substring(6)), text))
+            .toList(),
         "is busy");
   }
 
@@ -183,18 +190,23 @@ class DecisionRuleTest {
     assertThat(decide("5 throws", "lost").failure(""))
         .isInstanceOf(RankFailedException.class)
         .hasMessage(
-            "The group has lost rank 1. The input is unchanged, and the next collective runs over the survivors.");
+            "The group has lost rank 1. The input is unchanged, and the next collective runs over"
+                + " the survivors.");
     assertThat(decide("5 sum() overdue", "5 max()", "5 sum()", "5").failure("subgroup [1, 2]"))
         .isInstanceOf(CollectiveMismatchException.class)
         .hasMessage(
-            "In subgroup [1, 2]: The ranks disagree: ranks 0, 2 called sum(); rank 1 called max(); rank 3 called nothing yet. Every rank must make the same collective calls in the same order.");
+            "In subgroup [1, 2]: The ranks disagree: ranks 0, 2 called sum(); rank 1 called max();"
+                + " rank 3 called nothing yet. Every rank must make the same collective calls in"
+                + " the same order.");
     assertThat(decide("5 sum() overdue", "5").failure(""))
         .isInstanceOf(OperationTimeoutException.class)
         .hasMessage(
-            "sum() timed out waiting for rank 1. Rank 1 is busy. Check that every rank makes this call, or raise MUSTER_TIMEOUT.");
+            "sum() timed out waiting for rank 1. Rank 1 is busy. Check that every rank makes this"
+                + " call, or raise MUSTER_TIMEOUT.");
     assertThat(decide("5 recover2() overdue").failure(""))
         .hasMessage(
-            "recover2() timed out waiting for rank 2. Check that those processes were started, or raise MUSTER_TIMEOUT.");
+            "recover2() timed out waiting for rank 2. Check that those processes were started, or"
+                + " raise MUSTER_TIMEOUT.");
     assertThat(decide("5 sum()", "lost").failure("")).isNull();
   }
 
@@ -203,5 +215,34 @@ class DecisionRuleTest {
     assertThatThrownBy(() -> decide("5", "7"))
         .isInstanceOf(AssertionError.class)
         .hasMessageContaining("at most one collective apart");
+  }
+
+  @Test
+  void aLossRevokesTheGroupIfAnyVotersPolicySaysSo() {
+    Decision decision = decide("4 barrier() throws", "4 strict", "lost");
+    assertThat(decision.verdict()).isEqualTo(Decision.Verdict.REVOKED);
+    assertThat(decision.revocation().depth()).isEqualTo(1);
+    assertThat(decision.failure(""))
+        .isInstanceOf(RankFailedException.class)
+        .hasMessageContaining("lost rank 2");
+    assertThat(decide("4 strict revokesRoot", "lost").revocation().depth()).isZero();
+    assertThat(decide("4 barrier() strict", "4").verdict()).isEqualTo(Decision.Verdict.RERUN);
+    assertThat(decide("4 strict revokes", "4").failure("")).isNull();
+  }
+
+  @Test
+  void anEvictedVoterIsLostButWhatItHasFinishedIsCommitted() {
+    Decision decision = decide("4 barrier() throws evicts2", "4 barrier()", "5 allReduce()");
+    assertThat(decision.membership().ranks()).containsExactly(0, 1);
+    assertThat(decision.firstUndecided()).isEqualTo(5);
+    assertThat(decision.retainedResult()).containsExactly(4);
+    assertThat(decision.blamed()).containsExactly(2);
+    assertThat(decision.evictionCause(2)).contains("evicts2");
+  }
+
+  @Test
+  void ofTwoThatEvictEachOtherTheLowerStaysAndTheLastAlwaysDoes() {
+    assertThat(decide("4", "4 evicts2", "4 evicts1").membership().ranks()).containsExactly(0, 1);
+    assertThat(decide("4 evicts1 evicts0", "4").membership().ranks()).containsExactly(0);
   }
 }

@@ -218,31 +218,32 @@ class FailureDetectorTest {
     own.onLinkBroken(address(1), nowNs);
     runBoth(20);
     assertThat(peerSeems()).isEqualTo("unreachable");
+    assertThat(peer.health().isUnreachable(address(0))).as("the other end is told").isTrue();
     assertThat(peer.isLeased(nowNs)).isTrue();
   }
 
   @Test
   void aDroppedPeerIsToldAtOnce() {
     connect();
-    own.drop(address(1), nowNs);
+    own.drop(address(1), "", nowNs);
     exchangeHeartbeats();
-    assertThat(peer.health().evicted()).isTrue();
-    assertThat(own.health().evicted()).isFalse();
+    assertThat(peer.health().dropCause()).isEmpty();
+    assertThat(own.health().dropCause()).isNull();
   }
 
   @Test
   void aDroppedPeerThatMissedItIsToldWhenItNextAsksForALease() {
     connect();
-    own.drop(address(1), nowNs);
+    own.drop(address(1), "", nowNs);
     own.onDisconnected(incarnation(1), nowNs);
     runAlone(30);
     assertThat(own.isLeased(nowNs)).isTrue();
     assertThat(ownNetwork.dialled).isEmpty();
-    assertThat(peer.health().evicted()).isFalse();
+    assertThat(peer.health().dropCause()).isNull();
 
     own.onConnected(incarnation(1), nowNs);
     runBoth(1);
-    assertThat(peer.health().evicted()).isTrue();
+    assertThat(peer.health().dropCause()).isEmpty();
     assertThat(peer.isLeased(nowNs)).isFalse();
   }
 
@@ -290,5 +291,38 @@ class FailureDetectorTest {
       runAlone(1);
       assertThat(drain(ownNetwork.dialled)).containsExactly(1);
     }
+  }
+
+  @Test
+  void aConnectionThatBringsNoAnswersIsReplacedWellBeforeItsPeerIsSuspected() {
+    connect();
+    runBoth(20);
+    assertThat(ownNetwork.replaced).isEmpty();
+    runAlone(4);
+    assertThat(ownNetwork.replaced).containsExactly(1);
+    assertThat(peerSeems()).isEqualTo("usable");
+  }
+
+  @Test
+  void aNewConnectionBringsAFencedMemberNoLease() {
+    connect();
+    peer.fence(address(0), nowNs);
+    own.onDisconnected(incarnation(1), nowNs);
+    peer.onDisconnected(incarnation(0), nowNs);
+    own.onConnected(incarnation(1), nowNs);
+    peer.onConnected(incarnation(0), nowNs);
+    runBoth(11);
+    assertThat(own.isLeased(nowNs)).isFalse();
+    assertThat(peer.health().isUsable(address(0))).isFalse();
+  }
+
+  @Test
+  void aRankThatHasStoppedSaysSoAgainOnEachNewConnection() {
+    connect();
+    peer.stop();
+    peerNetwork.messages.clear();
+    own.onConnected(incarnation(1), nowNs);
+    exchangeHeartbeats();
+    assertThat(peerNetwork.messages).extracting(Sent::type).containsExactly(MessageType.LEFT);
   }
 }

@@ -46,7 +46,7 @@ class JoinRequestsTest {
   /** Returns a decision after which process 10 has slot 1. */
   private static Decision decision(Verdict verdict) {
     Membership next = membership(1).next(2, Samples.byRank(address(0), address(10)), false);
-    return new Decision(next, 0, new byte[0], verdict, "", List.of(), List.of(1), null);
+    return new Decision(next, 0, new byte[0], verdict, "", List.of(), List.of(1), List.of(), null);
   }
 
   @Test

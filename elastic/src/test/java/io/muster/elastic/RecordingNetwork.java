@@ -22,6 +22,9 @@ final class RecordingNetwork implements Network {
   /** The processes that were dialled. */
   final List<Integer> dialled = new ArrayList<>();
 
+  /** The processes that were dialled in place of a connection. */
+  final List<Integer> replaced = new ArrayList<>();
+
   /** How often the node was woken. */
   int signals;
 
@@ -56,6 +59,12 @@ final class RecordingNetwork implements Network {
   @Override
   public void connect(PeerAddress peer) {
     dialled.add(Samples.processOf(peer.incarnation()));
+  }
+
+  @Override
+  public void reconnect(PeerAddress peer) {
+    replaced.add(Samples.processOf(peer.incarnation()));
+    connect(peer);
   }
 
   @Override

@@ -35,7 +35,16 @@ final class Samples {
 
   /** Returns the report of a member that has not called its first unfinished collective. */
   static RankProgress idleAt(long firstUnfinished) {
-    return new RankProgress(firstUnfinished, null, new byte[0], false, List.of(), null, "is idle");
+    return new RankProgress(
+        firstUnfinished,
+        null,
+        new byte[0],
+        LossPolicy.CONTINUE,
+        0,
+        List.of(),
+        null,
+        List.of(),
+        "is idle");
   }
 
   /** Returns the decision that keeps only these members, all of them idle at one collective. */

@@ -134,7 +134,7 @@ final class ScriptedRank implements Agreement.Host, Liveness {
 
   @Override
   public Health health() {
-    return new Health(crashed, unreachable, Set.of(), Set.of(), false);
+    return new Health(crashed, unreachable, Set.of(), Set.of(), null);
   }
 
   @Override

@@ -1,5 +1,7 @@
 package io.muster.examples;
 
+import io.muster.FailurePolicy;
+import io.muster.GroupOptions;
 import io.muster.ProcessGroup;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
@@ -30,7 +32,11 @@ public final class MixtureOfExperts {
 
   /** Runs one rank, and fails if a token comes back wrong. */
   public static void main(String[] args) {
-    try (ProcessGroup group = ProcessGroup.connect()) {
+    // Each expert exists once. Under the default policy, a lost one's tokens would come back as
+    // zeros.
+    GroupOptions options =
+        GroupOptions.fromEnvironment().toBuilder().onFailure(FailurePolicy.REVOKE).build();
+    try (ProcessGroup group = ProcessGroup.connect(options)) {
       new MixtureOfExperts(group).run();
     }
   }

@@ -21,9 +21,9 @@ import java.util.stream.IntStream;
  *
  * <p>Ranks 0 and 1 are the first pipeline <em>stage</em>, and ranks 2 and 3 the second. Each holds
  * half of its stage's layer. Activations go down a <em>pipe</em> (0 to 2, 1 to 3), and their
- * gradients come back. No rank can do another's work, so a loss stops the job until the replacement
- * has come. Every step ends with an all-gather of the weights, which gives the step one outcome and
- * every rank a checkpoint.
+ * gradients come back. No rank can do another's work, so a loss revokes the group, which ends every
+ * rank's wait, and the job stops until the replacement has come. Every step ends with an all-gather
+ * of the weights, which gives the step one outcome and every rank a checkpoint.
  */
 public final class PipelineParallel {
   private static final int RANKS = 4;
@@ -48,7 +48,7 @@ public final class PipelineParallel {
   /** Runs one rank, or its replacement. With {@code --no-kill}, it gives the same weights. */
   public static void main(String[] args) throws Exception {
     GroupOptions options =
-        GroupOptions.fromEnvironment().toBuilder().onFailure(FailurePolicy.THROW).build();
+        GroupOptions.fromEnvironment().toBuilder().onFailure(FailurePolicy.REVOKE).build();
     try (ProcessGroup world = ProcessGroup.connect(options)) {
       if (world.size() != RANKS) {
         throw new IllegalArgumentException("This example needs 4 ranks: run it with -n 4.");
@@ -73,8 +73,6 @@ public final class PipelineParallel {
         train(layer, pipe);
       } catch (RankFailedException | RevokedException e) {
         System.out.println("step " + step[0] + ": " + e.getMessage());
-        // Ranks that wait for this one, rather than for the dead one, would never find out.
-        world.revoke("step " + step[0] + " has lost a rank");
         recover(true);
       }
     }
@@ -99,7 +97,7 @@ public final class PipelineParallel {
         world.broadcast(Tensor.of(checkpoint), source[0]);
         world.broadcast(Tensor.of(step), source[0]);
         return;
-      } catch (RankFailedException e) {
+      } catch (RankFailedException | RevokedException e) {
         System.out.println(e.getMessage());
       }
     }

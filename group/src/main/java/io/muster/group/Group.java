@@ -1,5 +1,6 @@
 package io.muster.group;
 
+import io.muster.core.RankFailedException;
 import io.muster.core.RevokedException;
 import io.muster.core.View;
 import io.muster.core.internal.Operation;
@@ -9,6 +10,7 @@ import io.muster.elastic.BallotEvent;
 import io.muster.elastic.Decision;
 import io.muster.elastic.JoinRequests;
 import io.muster.elastic.Liveness;
+import io.muster.elastic.LossPolicy;
 import io.muster.elastic.Membership;
 import io.muster.elastic.MessageType;
 import io.muster.elastic.MismatchDetector;
@@ -23,6 +25,7 @@ import io.muster.group.diagnostics.FlightRecorder;
 import io.muster.group.diagnostics.GroupCounters;
 import io.muster.group.diagnostics.GroupRecorder;
 import io.muster.group.diagnostics.StallMonitor;
+import io.muster.group.membership.EvictionRequests;
 import io.muster.group.membership.LeaveProtocol;
 import io.muster.group.membership.LeavingPeers;
 import io.muster.group.membership.RevocationState;
@@ -32,7 +35,9 @@ import io.muster.transport.ControlSender;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import java.util.ArrayList;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.function.Function;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -58,6 +63,9 @@ abstract class Group
 
     /** Returns the program's next subgroup of these ranks of a parent. */
     Group claimSubgroup(Group parent, List<Integer> ranks);
+
+    /** Notes that a group has been closed or revoked, so that its unclaimed subgroups must end. */
+    void onSubgroupsOrphaned();
 
     /** Gives up this rank's membership, in all its groups. */
     void evict(String reason);
@@ -93,6 +101,7 @@ abstract class Group
   protected final GroupLanes lanes;
   protected final RevocationState revocation;
   protected final Sequencer sequencer;
+  protected final EvictionRequests evictions = new EvictionRequests();
 
   private final Identity identity;
   private final ControlSender sender;
@@ -104,7 +113,7 @@ abstract class Group
   private final Agreement agreement;
 
   /** The subgroups that the program has made of this group, and that this rank has not left. */
-  private final List<Group> children = new ArrayList<>();
+  private final Set<Group> children = new LinkedHashSet<>();
 
   /** The members of the latest round. The sequencer may still be at an earlier one. */
   private Membership membership;
@@ -114,7 +123,7 @@ abstract class Group
    */
   private @Nullable Group parent;
 
-  private boolean throwsOnFailure;
+  private LossPolicy policy;
   private long collectivesCalled;
 
   /** Makes what operations throw once the whole node stops. It is null until then. */
@@ -144,8 +153,8 @@ abstract class Group
     this.sender = sender;
     this.liveness = liveness;
     this.membership = membership;
-    throwsOnFailure =
-        identity.depth == 0 && context.settings().throwsOnFailure(); // Else set when claimed.
+    // A subgroup gets its policy when it is claimed.
+    policy = identity.depth == 0 ? context.settings().policy() : LossPolicy.CONTINUE;
     int rank = membership.rankOf(sender.self().incarnation());
     long failureTimeoutNs = context.settings().failureTimeoutNs();
     joinRequests = new JoinRequests(context.network(), context.detector());
@@ -170,6 +179,12 @@ abstract class Group
   /** Notes that a member has said that it will never act in this group again. */
   abstract void onMemberLeft(PeerAddress member, long nowNs);
 
+  /** Makes sure that the node runs this group's data path soon. It always runs the root group's. */
+  void wake() {}
+
+  /** Makes sure that the node runs both this group's data path and its control path soon. */
+  void wakeToTick() {}
+
   // The program's calls.
 
   static RuntimeException closedRefusal() {
@@ -186,6 +201,7 @@ abstract class Group
   @Override
   public final void submit(Operation<?> operation) {
     requireMember();
+    wake();
     Operation<?> own = ByteExchange.unwrap(operation);
     recorder.onStart(own);
     if (own instanceof CollectiveOp collective) {
@@ -213,7 +229,7 @@ abstract class Group
 
   @Override
   public final Operation<GroupOperations> subgroup(
-      List<Integer> ranks, @Nullable Boolean throwing) {
+      List<Integer> ranks, @Nullable LossPolicy ownPolicy) {
     requireMember();
     Operation<GroupOperations> making = new Operation<>() {};
     CollectiveOp earlierCalls = new LocalSyncOp();
@@ -224,7 +240,8 @@ abstract class Group
             making.fail(failure != null ? failure : revocation.failure());
           } else {
             Group child = host.claimSubgroup(this, ranks);
-            child.throwsOnFailure = throwing != null ? throwing : throwsOnFailure;
+            child.policy = ownPolicy != null ? ownPolicy : policy;
+            child.wakeToTick();
             child.parent = this;
             children.add(child);
             making.succeed(child);
@@ -237,10 +254,13 @@ abstract class Group
   @Override
   public final Operation<Boolean> leave() {
     if (isMember()) {
+      wakeToTick();
+      host.onSubgroupsOrphaned();
       leaveProtocol.begin(context.nowNs());
       children.forEach(Group::leave);
       sequencer.abandon(LeaveProtocol::closedFailure);
       revocation.close(LeaveProtocol::closedFailure);
+      evictions.close(LeaveProtocol::closedFailure);
       lanes.p2p().stopReceiving(LeaveProtocol::closedFailure);
     }
     return leaveProtocol.flushed();
@@ -251,6 +271,7 @@ abstract class Group
     if (!hasStopped()) {
       sequencer.abandon(failure);
       revocation.close(failure);
+      evictions.close(failure);
       lanes.close(failure::apply);
       sequencer.close();
       leaveProtocol.end();
@@ -302,6 +323,8 @@ abstract class Group
     if (hasLossToDecide()
         || isOverdue()
         || revocation.requested() != null
+        || !evictions.isEmpty()
+        || sequencer.hasLeftPeerBehind(mismatches)
         || sequencer.needsDecision(mismatches, nowNs)) {
       agreement.requestDecision(nowNs);
     }
@@ -323,8 +346,8 @@ abstract class Group
       overdueSequence = sequencer.sequence();
       overdueSinceNs = nowNs;
     }
-    long lateNs =
-        Math.max(isOverdue() ? nowNs - overdueSinceNs : -1, revocation.waitedNs(nowNs) - timeoutNs);
+    long requestedNs = Math.max(revocation.waitedNs(nowNs), evictions.waitedNs(nowNs));
+    long lateNs = Math.max(isOverdue() ? nowNs - overdueSinceNs : -1, requestedNs - timeoutNs);
     if (lateNs >= 0
         && (!host.root().seesMajority()
             || context.isFailureTimeouts(MAX_FAILURE_TIMEOUTS_TO_DECIDE, lateNs))) {
@@ -338,6 +361,7 @@ abstract class Group
 
   /** Fails the sends and receives that are past their deadline. That needs no agreement. */
   final void expireTransfers(long nowNs, Function<Transfer, RuntimeException> failure) {
+    wake();
     lanes.p2p().expire(nowNs - context.settings().timeoutNs(), failure);
   }
 
@@ -356,9 +380,11 @@ abstract class Group
         sequencer.position(),
         sequencer.pendingCall(isOverdue()),
         sequencer.retainedResult(),
-        throwsOnFailure,
+        policy,
+        identity.depth,
         joinRequests.candidates(),
         revocation.requested(),
+        evictions.toEvictions(membership),
         host.activity());
   }
 
@@ -373,9 +399,11 @@ abstract class Group
     assert next.round() == membership.round() + 1 : "a round was skipped";
     recorder.onDecision(decision);
     if (next.rankOf(sender.self().incarnation()) < 0) {
-      host.evict("the others dropped it");
+      String cause = decision.evictionCause(rank());
+      host.evict(cause.isEmpty() ? "the others dropped it" : "it " + cause);
       return;
     }
+    wakeToTick();
     List<String> losses = lanes.update(next);
     boolean viewChanged = next.epoch() != membership.epoch();
     membership = next;
@@ -383,9 +411,11 @@ abstract class Group
     joinRequests.onDecision(decision);
     Revocation revoked = decision.revocation();
     if (revoked != null) {
+      host.onSubgroupsOrphaned();
       lanes.startGeneration(next, _ -> new RevokedException(revoked.message()));
     }
     sequencer.onDecision(decision, nowNs);
+    evictions.onMembership(next);
     overdueSequence = -1;
     if (viewChanged) {
       reportViewChange(losses, decision);
@@ -400,7 +430,9 @@ abstract class Group
     String cause = causes.isEmpty() ? "it was extended" : String.join(", and ", causes);
     recorder.onViewChange(
         new View(membership.epoch(), membership.size(), membership.ranks()), cause);
-    if (!losses.isEmpty() && decision.verdict() != Decision.Verdict.RANK_FAILED && isClaimed()) {
+    if (!losses.isEmpty()
+        && !(decision.failure("") instanceof RankFailedException)
+        && isClaimed()) {
       String who = "Rank " + rank() + (name().isEmpty() ? "" : " of " + name());
       String survivors = Ranks.name(membership.ranks());
       context.observer().onWarning(who + " goes on with " + survivors + ": " + cause + ".");
@@ -412,6 +444,11 @@ abstract class Group
   @Override
   public final List<RevocationState> subgroupRevocations() {
     return children.stream().map(child -> child.revocation).toList();
+  }
+
+  @Override
+  public final void onRevocationRequested() {
+    wakeToTick();
   }
 
   @Override
@@ -478,6 +515,8 @@ abstract class Group
         && leavingPeers.isIdle()
         && isMember()
         && revocation.requested() == null
+        && evictions.isEmpty()
+        && !sequencer.hasLeftPeerBehind(mismatches)
         && !agreement.isUnderWay();
   }
 
@@ -486,9 +525,29 @@ abstract class Group
     return sequencer.usesDevice() || lanes.p2p().usesDevice();
   }
 
+  final void setParked(boolean parked) {
+    lanes.setParked(parked);
+  }
+
+  /** Returns whether it waits for something that would not wake it: a device, or a lease. */
+  final boolean mustPoll() {
+    return usesDevice() || sequencer.awaitsLease();
+  }
+
   /** Returns whether the program knows of this group. */
   final boolean isClaimed() {
     return identity.depth == 0 || parent != null;
+  }
+
+  /**
+   * Returns whether a member's death must revoke the group now, even if no collective is running.
+   */
+  final boolean revokesOnDeath() {
+    return policy == LossPolicy.REVOKE && isMember() && !revocation.isRevokedOrRequested();
+  }
+
+  final void requestDecision(long nowNs) {
+    agreement.requestDecision(nowNs);
   }
 
   final boolean isDeciding() {

@@ -2,6 +2,7 @@ package io.muster.group;
 
 import io.muster.core.View;
 import io.muster.core.internal.Operation;
+import io.muster.elastic.LossPolicy;
 import io.muster.group.diagnostics.GroupCounters;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -20,9 +21,9 @@ public interface GroupOperations {
   /**
    * Makes a subgroup of these ranks, once the collectives called so far have ended here.
    *
-   * @param throwsOnFailure null to inherit this group's policy
+   * @param policy null to inherit this group's policy
    */
-  Operation<GroupOperations> subgroup(List<Integer> ranks, @Nullable Boolean throwsOnFailure);
+  Operation<GroupOperations> subgroup(List<Integer> ranks, @Nullable LossPolicy policy);
 
   /** Starts to leave, unless it has. The operation ends when no buffer of the program is in use. */
   Operation<Boolean> leave();

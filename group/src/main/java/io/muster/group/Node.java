@@ -26,6 +26,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
 import java.util.function.IntConsumer;
 import java.util.function.LongSupplier;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -86,7 +87,7 @@ public final class Node {
     subgroups = new SubgroupRegistry(context, groupHost);
     stallMonitor =
         new StallMonitor(
-            this::groups,
+            this::busyGroups,
             network,
             context.flightRecorder(),
             observer,
@@ -106,8 +107,13 @@ public final class Node {
     return state == State.MEMBER ? root : null;
   }
 
-  private List<Group> groups() {
-    List<Group> groups = new ArrayList<>(subgroups.all());
+  /** Returns the groups that may have operations under way, the root group first. */
+  private List<Group> busyGroups() {
+    return withRoot(subgroups.scheduler().busy());
+  }
+
+  private List<Group> withRoot(List<Subgroup> some) {
+    List<Group> groups = new ArrayList<>(some);
     groups.addFirst(requireNonNull(root));
     return groups;
   }
@@ -171,6 +177,11 @@ public final class Node {
     requireRoot().extendTo(size);
   }
 
+  /** Asks for a member to be dropped from the root group. The operation ends when it has been. */
+  public Operation<Boolean> evict(int rank, String reason) {
+    return requireRoot().evict(rank, reason);
+  }
+
   private RootGroup requireRoot() {
     RootGroup joined = root;
     if (joined == null) {
@@ -184,12 +195,14 @@ public final class Node {
   /** Runs one duty cycle of every group. Returns zero if nothing moved. */
   public int doWork() {
     Group running = runningRoot();
-    return running == null ? 0 : running.doWork() + subgroups.doWork() + context.links().flush();
+    return running == null
+        ? 0
+        : running.doWork() + subgroups.scheduler().doWork() + context.links().flush();
   }
 
   /** Returns whether the links have changed since a duty cycle in which nothing moved. */
   public boolean needsDutyCycle() {
-    return context.links().needDutyCycle();
+    return state == State.MEMBER && context.links().needDutyCycle();
   }
 
   /** Copies frames out of the links, so that no peer waits for room on a rank that sleeps. */
@@ -268,7 +281,7 @@ public final class Node {
       evictionReason = Group.NO_MAJORITY;
       return;
     }
-    for (Group group : groups()) {
+    for (Group group : busyGroups()) {
       group.expireTransfers(nowNs, transfer -> stallMonitor.timeoutOf(group, transfer, nowNs));
     }
   }
@@ -299,28 +312,46 @@ public final class Node {
     return closing;
   }
 
-  /** Fails everything at once, after a fault in Muster itself. */
+  /**
+   * Fails everything at once, after a fault that this rank cannot survive. Its peers see a crash.
+   */
   public void abort(Throwable cause) {
+    String why = cause instanceof MusterException ? cause.getMessage() : cause.toString();
     stop(
         State.CLOSED,
         operation ->
-            new MusterException(
-                "The " + operation + " failed, and the group is closed: " + cause, cause));
+            cause instanceof RendezvousException refusal
+                ? refusal
+                : new MusterException(
+                    "The " + operation + " failed, and the group is closed: " + why, cause),
+        () ->
+            new IllegalStateException(
+                "The group is closed, because this rank could not go on: " + why, cause));
   }
 
   private void stop(State last, Function<Object, RuntimeException> failure) {
+    stop(last, failure, last == State.EVICTED ? this::evicted : Group::closedRefusal);
+  }
+
+  /**
+   * Stops the node.
+   *
+   * @param failure makes what an operation throws that is under way
+   * @param refusal makes what later operations throw
+   */
+  private void stop(
+      State last, Function<Object, RuntimeException> failure, Supplier<RuntimeException> refusal) {
     state = last;
     context.detector().stop();
     unjoined.leave();
     if (root != null) {
+      List<Group> groups = withRoot(subgroups.all());
       // A thread that sees any operation fail must also find isMember() false, in every group.
-      groups()
-          .forEach(
-              group ->
-                  group.refuseWith(last == State.EVICTED ? this::evicted : Group::closedRefusal));
+      groups.forEach(group -> group.refuseWith(refusal));
       // The subgroups stop before the root group, on whose links they run.
-      groups().reversed().forEach(group -> group.stop(failure));
+      groups.reversed().forEach(group -> group.stop(failure));
     }
+    context.buffers().close();
     joinProtocol.fail(failure);
     if (last == State.CLOSED && !closing.isDone()) {
       closing.succeed(true);
@@ -348,19 +379,21 @@ public final class Node {
     Group running = runningRoot();
     return running == null
         ? state != State.JOINING
-        : running.isIdle() && context.links().isIdle() && !subgroups.any(each -> !each.isIdle());
+        : running.isIdle() && context.links().isIdle() && subgroups.isIdle();
   }
 
   /** Returns whether an agreement is under way, whose messages come through the control thread. */
   public boolean isDeciding() {
     Group running = runningRoot();
-    return running != null && (running.isDeciding() || subgroups.any(Group::isDeciding));
+    return running != null
+        && (running.isDeciding() || subgroups.scheduler().anyRunnable(Group::isDeciding));
   }
 
   /** Returns whether an operation may be waiting for a device, which cannot wake a thread. */
   public boolean usesDevice() {
     Group running = runningRoot();
-    return running != null && (running.usesDevice() || subgroups.any(Group::usesDevice));
+    return running != null
+        && (running.usesDevice() || subgroups.scheduler().anyRunnable(Group::usesDevice));
   }
 
   /** Returns how many members share this rank's processors, itself included. */
@@ -379,6 +412,11 @@ public final class Node {
     @Override
     public Group claimSubgroup(Group parent, List<Integer> ranks) {
       return subgroups.claim(parent, ranks);
+    }
+
+    @Override
+    public void onSubgroupsOrphaned() {
+      subgroups.onSubgroupsOrphaned();
     }
 
     @Override

@@ -1,5 +1,6 @@
 package io.muster.group;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.elastic.FailureDetector;
 import io.muster.group.diagnostics.FlightRecorder;
 import io.muster.group.diagnostics.GroupRecorder;
@@ -14,6 +15,7 @@ record NodeContext(
     Network network,
     FailureDetector detector,
     PeerLinks links,
+    BufferPool buffers,
     FlightRecorder flightRecorder,
     LongSupplier clock,
     NodeObserver observer,
@@ -22,9 +24,10 @@ record NodeContext(
       Network network, LongSupplier clock, NodeObserver observer, NodeSettings settings) {
     FailureDetector detector =
         new FailureDetector(network, settings.failureTimeoutNs(), clock.getAsLong());
-    PeerLinks links = new PeerLinks(network, detector, settings.failureTimeoutNs());
+    BufferPool buffers = new BufferPool();
+    PeerLinks links = new PeerLinks(network, detector, settings.failureTimeoutNs(), buffers);
     return new NodeContext(
-        network, detector, links, new FlightRecorder(), clock, observer, settings);
+        network, detector, links, buffers, new FlightRecorder(), clock, observer, settings);
   }
 
   long nowNs() {

@@ -1,6 +1,7 @@
 package io.muster.group;
 
 import io.muster.elastic.Candidate;
+import io.muster.elastic.LossPolicy;
 
 /**
  * The options of a node.
@@ -9,12 +10,7 @@ import io.muster.elastic.Candidate;
  * @param size zero if a joiner was given none
  */
 public record NodeSettings(
-    int rank,
-    int size,
-    Entry entry,
-    long timeoutNs,
-    long failureTimeoutNs,
-    boolean throwsOnFailure) {
+    int rank, int size, Entry entry, long timeoutNs, long failureTimeoutNs, LossPolicy policy) {
   /** How a process comes into its group. */
   public enum Entry {
     /** With the others at the start, or as a newcomer to an extension. */
@@ -29,7 +25,6 @@ public record NodeSettings(
 
   /** Returns the settings with which a rank that was dropped comes back. */
   public NodeSettings rejoiningAs(int rank, int size) {
-    return new NodeSettings(
-        rank, size, Entry.REJOINER, timeoutNs, failureTimeoutNs, throwsOnFailure);
+    return new NodeSettings(rank, size, Entry.REJOINER, timeoutNs, failureTimeoutNs, policy);
   }
 }

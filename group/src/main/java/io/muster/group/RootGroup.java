@@ -1,12 +1,14 @@
 package io.muster.group;
 
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.Candidate;
 import io.muster.elastic.Decision;
 import io.muster.elastic.Health;
 import io.muster.elastic.Membership;
 import io.muster.elastic.MessageType;
+import io.muster.group.diagnostics.FlightRecorder;
 import io.muster.group.membership.LeaveProtocol;
 import io.muster.group.peers.GroupLanes;
 import io.muster.transport.PeerAddress;
@@ -30,6 +32,10 @@ final class RootGroup extends Group {
   private @Nullable Health health;
 
   private boolean anyCrashed;
+
+  /** Whether a member has crashed without first closing its group. */
+  private boolean anyDied;
+
   private boolean anyUnreachable;
   private int ranksOnThisMachine;
   private volatile Set<Integer> presentRanks = Set.of();
@@ -48,7 +54,7 @@ final class RootGroup extends Group {
       SubgroupRegistry subgroups,
       Membership membership,
       @Nullable Decision welcome) {
-    context.links().update(membership, context.nowNs());
+    context.links().update(membership, _ -> "", context.nowNs());
     Identity identity = new Identity(GroupLanes.ROOT_GROUP_ID, "", 0);
     super(context, host, identity, context.network(), context.detector(), membership, welcome);
     this.subgroups = subgroups;
@@ -69,13 +75,23 @@ final class RootGroup extends Group {
     if (size > now) {
       if (extendedAfter == collectivesCalled()) {
         throw new IllegalStateException(
-            "extendTo was called twice with no collective between. Call it once with the final size, or put a barrier() between.");
+            "extendTo was called twice with no collective between. Call it once with the final"
+                + " size, or put a barrier() between.");
       }
       extendedAfter = collectivesCalled();
       newSlotsOpen = true;
       lanes.p2p().growTo(size);
       sequencer.extendTo(size);
     }
+  }
+
+  /** Asks for the member that the program sees in a slot to be dropped. */
+  Operation<Boolean> evict(int rank, String reason) {
+    requireMember();
+    String cause =
+        "was evicted by rank %d (%s)".formatted(rank(), FlightRecorder.abbreviate(reason));
+    return evictions.add(
+        appliedMembership().members().get(rank), cause, membership(), context.nowNs());
   }
 
   @Override
@@ -107,6 +123,7 @@ final class RootGroup extends Group {
   private void onHealth(Health next) {
     health = next;
     anyCrashed = false;
+    anyDied = false;
     anyUnreachable = false;
     int onThisMachine = 0;
     Set<Integer> present = new HashSet<>();
@@ -115,6 +132,7 @@ final class RootGroup extends Group {
       PeerAddress address = member.getValue();
       if (next.hasCrashed(address)) {
         anyCrashed = true;
+        anyDied |= !context.links().hasClosed(address);
         context.links().onLost(address, "has died");
       } else {
         anyUnreachable |= next.isUnreachable(address);
@@ -133,10 +151,13 @@ final class RootGroup extends Group {
     ranksOnThisMachine = onThisMachine;
     presentRanks = present;
     ranksWithoutHandshake = withoutHandshake;
-    if (next.evicted()) {
-      host.evict(
-          "the others could not reach it for "
-              + Durations.format(context.settings().failureTimeoutNs()));
+    if (anyCrashed) {
+      subgroups.wakeAll();
+    }
+    String cause = next.dropCause();
+    if (cause != null) {
+      String timeout = Durations.format(context.settings().failureTimeoutNs());
+      host.evict(cause.isEmpty() ? "the others could not reach it for " + timeout : "it " + cause);
     }
   }
 
@@ -149,17 +170,19 @@ final class RootGroup extends Group {
     return super.tick(nowNs);
   }
 
-  /** A crash matters only to a collective. Most are ranks that leave at the end of a job. */
+  /**
+   * Under most policies a crash matters only to a collective. Most are ranks that leave at the end
+   * of a job.
+   */
   @Override
   boolean hasLossToDecide() {
-    return anyUnreachable
-        || (anyCrashed && (!sequencer.isIdle() || subgroups.awaitCrashedMember()));
+    return anyUnreachable || (anyCrashed && !sequencer.isIdle()) || (anyDied && revokesOnDeath());
   }
 
   @Override
   public void onDecision(Decision decision, long nowNs) {
     if (decision.membership().rankOf(context.network().self().incarnation()) >= 0) {
-      context.links().update(decision.membership(), nowNs);
+      context.links().update(decision.membership(), decision::evictionCause, nowNs);
     }
     super.onDecision(decision, nowNs);
     if (!newSlotsOpen) {

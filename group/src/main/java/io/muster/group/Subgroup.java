@@ -72,12 +72,24 @@ final class Subgroup extends Group {
   /** Whether a member of the latest round has gone. */
   private boolean anyGone;
 
-  Subgroup(NodeContext context, Host host, SubgroupDescriptor descriptor) {
+  /** Whether one of those was dropped by the root group without first closing this one. */
+  private boolean anyDied;
+
+  private final SubgroupScheduler<Subgroup>.Task task;
+
+  Subgroup(
+      NodeContext context,
+      Host host,
+      SubgroupDescriptor descriptor,
+      SubgroupScheduler<Subgroup> scheduler) {
     Control own = new Control(context.network(), descriptor.key());
     Identity identity = new Identity(descriptor.key().id(), descriptor.name(), descriptor.depth());
     super(context, host, identity, own, own, descriptor.membership(), null);
     this.descriptor = descriptor;
     control = own;
+    task = scheduler.new Task(this);
+    lanes.wakeBy(task::wake);
+    wakeToTick();
     unconfirmed.addAll(descriptor.membership().members().values());
     unconfirmed.removeIf(context::isSelf);
     onRootDecision();
@@ -86,6 +98,16 @@ final class Subgroup extends Group {
 
   SubgroupDescriptor descriptor() {
     return descriptor;
+  }
+
+  @Override
+  void wake() {
+    task.wake();
+  }
+
+  @Override
+  void wakeToTick() {
+    task.wakeToTick();
   }
 
   private boolean isUsable(PeerAddress member) {
@@ -101,6 +123,7 @@ final class Subgroup extends Group {
 
   @Override
   void onMessage(long peer, MessageType type, Decoder message, long nowNs) {
+    wakeToTick();
     int from = membership().rankOf(peer);
     if (from >= 0 && type != MessageType.LEFT && unconfirmed.remove(membership().address(from))) {
       lanes.allowSending(membership().address(from));
@@ -121,6 +144,8 @@ final class Subgroup extends Group {
   void onRootDecision() {
     for (PeerAddress member : membership().members().values()) {
       if (host.root().membership().rankOf(member.incarnation()) < 0) {
+        anyDied |= isUsable(member) && !lanes.hasClosed(member);
+        wakeToTick();
         markGone(member);
       }
     }
@@ -139,6 +164,7 @@ final class Subgroup extends Group {
   public void onDecision(Decision decision, long nowNs) {
     super.onDecision(decision, nowNs);
     anyGone = !membership().members().values().stream().allMatch(this::isUsable);
+    anyDied &= anyGone;
     unconfirmed.retainAll(membership().members().values());
   }
 
@@ -146,12 +172,15 @@ final class Subgroup extends Group {
    * Returns whether it waits for a member that has crashed, and that the root group has yet to
    * drop.
    */
-  boolean awaitsCrashedMember() {
-    if (sequencer.isIdle() && !isDeciding()) {
+  private boolean awaitsCrashedMember() {
+    boolean waits = !sequencer.isIdle() || isDeciding();
+    if (context.detector().health().crashed().isEmpty() || !(waits || revokesOnDeath())) {
       return false;
     }
     for (PeerAddress member : membership().members().values()) {
-      if (context.detector().health().hasCrashed(member) && isUsable(member)) {
+      if (context.detector().health().hasCrashed(member)
+          && isUsable(member)
+          && (waits || !lanes.hasClosed(member))) {
         return true;
       }
     }
@@ -163,12 +192,16 @@ final class Subgroup extends Group {
     if (!unconfirmed.isEmpty() && nowNs - nextOpenNs >= 0) {
       sendOpen(nowNs);
     }
-    return super.tick(nowNs);
+    int work = super.tick(nowNs);
+    if (awaitsCrashedMember()) {
+      host.root().requestDecision(nowNs);
+    }
+    return work;
   }
 
   @Override
   boolean hasLossToDecide() {
-    return anyGone && !sequencer.isIdle();
+    return (anyGone && !sequencer.isIdle()) || (anyDied && revokesOnDeath());
   }
 
   /**

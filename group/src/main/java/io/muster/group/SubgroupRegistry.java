@@ -11,13 +11,12 @@ import io.muster.transport.wire.Encoder;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.SortedMap;
 import java.util.TreeMap;
-import java.util.function.Predicate;
-import java.util.stream.Stream;
 
 /**
  * A rank's subgroups, of every depth. It opens one when the program makes it or a peer describes
@@ -34,17 +33,29 @@ final class SubgroupRegistry {
   /** The subgroups that this rank has left without the program ever claiming them. */
   private final Set<SubgroupDescriptor.Key> leftUnclaimed = new HashSet<>();
 
-  /** The values of {@link #byKey}, for the loops of the data path. */
-  private Subgroup[] open = new Subgroup[0];
+  /** The open subgroups that the program has not claimed. */
+  private final Set<Subgroup> unclaimed = new LinkedHashSet<>();
+
+  private final SubgroupScheduler<Subgroup> scheduler;
+
+  /** Whether a group has been closed or revoked since the unclaimed subgroups were last checked. */
+  private boolean mayHaveOrphans;
+
+  private long nextOrphanCheckNs;
+
+  /** The {@link PeerLinks#drainedCount} at the last tick. */
+  private int drainedLinksSeen;
 
   SubgroupRegistry(NodeContext context, Group.Host host) {
     this.context = context;
     this.host = host;
+    nextOrphanCheckNs = context.nowNs();
+    scheduler = new SubgroupScheduler<>(context.links(), this::tick, nextOrphanCheckNs);
   }
 
   /** Returns the subgroups that have not stopped. */
   List<Subgroup> all() {
-    return Stream.of(open).filter(subgroup -> !subgroup.hasStopped()).toList();
+    return byKey.values().stream().filter(subgroup -> !subgroup.hasStopped()).toList();
   }
 
   /** Returns the next subgroup of these ranks of a parent. An empty slot stays empty in it. */
@@ -76,13 +87,14 @@ final class SubgroupRegistry {
                   host.root().membership().round(),
                   Membership.initial(ranks.size(), members)));
     }
+    unclaimed.remove(subgroup);
     return subgroup;
   }
 
   private Subgroup add(SubgroupDescriptor descriptor) {
-    Subgroup subgroup = new Subgroup(context, host, descriptor);
+    Subgroup subgroup = new Subgroup(context, host, descriptor, scheduler);
     byKey.put(descriptor.key(), subgroup);
-    open = byKey.values().toArray(new Subgroup[0]);
+    unclaimed.add(subgroup);
     return subgroup;
   }
 
@@ -125,55 +137,66 @@ final class SubgroupRegistry {
   }
 
   void onRootDecision() {
-    for (Subgroup subgroup : open) {
-      subgroup.onRootDecision();
+    byKey.values().forEach(Subgroup::onRootDecision);
+  }
+
+  /**
+   * Has every subgroup look at a change that may concern it: a crash, or a link that is drained.
+   */
+  void wakeAll() {
+    for (Subgroup subgroup : byKey.values()) {
+      subgroup.wakeToTick();
     }
   }
 
-  /** Runs one duty cycle of each subgroup's data path. */
-  int doWork() {
-    int work = 0;
-    for (Subgroup subgroup : open) {
-      work += subgroup.doWork();
-    }
-    return work;
+  void onSubgroupsOrphaned() {
+    mayHaveOrphans |= !unclaimed.isEmpty();
   }
 
-  /** Ticks each subgroup, and ends those that nobody will use. Returns zero if nothing happened. */
+  SubgroupScheduler<Subgroup> scheduler() {
+    return scheduler;
+  }
+
+  /** Ticks the subgroups that need it. Returns zero if nothing happened. */
   int tick(long nowNs) {
-    int work = 0;
-    for (Subgroup subgroup : open) {
-      work += subgroup.tick(nowNs);
-      if (!subgroup.isClaimed() && subgroup.isMember() && isOrphan(subgroup.descriptor())) {
-        leftUnclaimed.add(subgroup.descriptor().key());
-        subgroup.leave();
-        work++;
-      } else if (subgroup.isAbandoned()) {
-        subgroup.stop(LeaveProtocol::closedFailure);
-      }
-      if (subgroup.hasStopped()) {
-        byKey.remove(subgroup.descriptor().key());
-        open = byKey.values().toArray(new Subgroup[0]);
-      }
+    if (drainedLinksSeen != context.links().drainedCount()) {
+      drainedLinksSeen = context.links().drainedCount();
+      wakeAll();
+    }
+    if (mayHaveOrphans && nowNs - nextOrphanCheckNs >= 0) {
+      // Not at every close, since a program may close thousands one after another.
+      nextOrphanCheckNs = nowNs + unclaimed.size() * SubgroupScheduler.SWEEP_INTERVAL_PER_GROUP_NS;
+      mayHaveOrphans = false;
+      unclaimed.forEach(Subgroup::wakeToTick);
+    }
+    return scheduler.tick(nowNs);
+  }
+
+  /** Ticks one subgroup, and ends it if nobody will use it. */
+  private int tick(Subgroup subgroup, long nowNs) {
+    int work = subgroup.tick(nowNs);
+    if (!subgroup.isClaimed() && subgroup.isMember() && isOrphan(subgroup.descriptor())) {
+      leftUnclaimed.add(subgroup.descriptor().key());
+      subgroup.leave();
+      work++;
+    } else if (subgroup.isAbandoned()) {
+      subgroup.stop(LeaveProtocol::closedFailure);
+    }
+    if (subgroup.hasStopped()) {
+      byKey.remove(subgroup.descriptor().key());
+      unclaimed.remove(subgroup);
+      work++;
     }
     return work;
   }
 
-  boolean awaitCrashedMember() {
-    return any(Subgroup::awaitsCrashedMember);
+  boolean isIdle() {
+    return scheduler.isIdle()
+        && !mayHaveOrphans
+        && drainedLinksSeen == context.links().drainedCount();
   }
 
   boolean anyClaimed() {
-    return any(Group::isClaimed);
-  }
-
-  /** Returns whether any open subgroup passes a test. Unlike a stream, it leaves no garbage. */
-  boolean any(Predicate<Subgroup> test) {
-    for (Subgroup subgroup : open) {
-      if (test.test(subgroup)) {
-        return true;
-      }
-    }
-    return false;
+    return byKey.size() > unclaimed.size();
   }
 }

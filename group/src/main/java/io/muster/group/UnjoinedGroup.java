@@ -3,6 +3,7 @@ package io.muster.group;
 import io.muster.core.EvictedException;
 import io.muster.core.View;
 import io.muster.core.internal.Operation;
+import io.muster.elastic.LossPolicy;
 import io.muster.group.collective.AdmitOp;
 import io.muster.group.collective.ByteExchange;
 import io.muster.group.collective.CollectiveOp;
@@ -38,7 +39,8 @@ final class UnjoinedGroup implements GroupOperations {
                 + settings.rank()
                 + " was dropped, and has not been admitted again. Call join().")
         : new IllegalStateException(
-            "This process is a joiner, and not a member yet. Call group.join() first, as in: if (!group.isMember()) group.join();");
+            "This process is a joiner, and not a member yet. Call group.join() first, as in: if"
+                + " (!group.isMember()) group.join();");
   }
 
   @Override
@@ -59,8 +61,7 @@ final class UnjoinedGroup implements GroupOperations {
   }
 
   @Override
-  public Operation<GroupOperations> subgroup(
-      List<Integer> ranks, @Nullable Boolean throwsOnFailure) {
+  public Operation<GroupOperations> subgroup(List<Integer> ranks, @Nullable LossPolicy policy) {
     throw refusal();
   }
 

@@ -3,11 +3,15 @@ package io.muster.group;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.OperationTimeoutException;
 import io.muster.core.RankFailedException;
+import io.muster.core.ReduceOp;
 import io.muster.core.internal.Operation;
 import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Memory;
+import io.muster.elastic.LossPolicy;
 import io.muster.group.collective.CollectiveOp;
 import io.muster.group.runtime.InMemoryNetworks;
 import io.muster.p2p.Transfer;
@@ -32,7 +36,13 @@ class NodeTest {
   void found() {
     for (int rank = 0; rank < 3; rank++) {
       NodeSettings settings =
-          new NodeSettings(rank, 3, NodeSettings.Entry.FOUNDER, TIMEOUT_NS, 10 * TIMEOUT_NS, false);
+          new NodeSettings(
+              rank,
+              3,
+              NodeSettings.Entry.FOUNDER,
+              TIMEOUT_NS,
+              10 * TIMEOUT_NS,
+              LossPolicy.CONTINUE);
       nodes.add(new Node(networks.of(rank), () -> nowNs, warnings::add, settings));
       nodes.getLast().onFounded(networks.addresses());
     }
@@ -110,7 +120,7 @@ class NodeTest {
   @Test
   void aLateClaimOfASubgroupMeetsTheVerdictOfThoseWhoHaveLeft() {
     List<Integer> all = List.of(0, 1, 2);
-    GroupOperations early = group(0).subgroup(all, true).result();
+    GroupOperations early = group(0).subgroup(all, LossPolicy.THROW).result();
     CollectiveOp first = barrier(early);
     runUntilQuiet();
     crash(1);
@@ -119,7 +129,7 @@ class NodeTest {
     early.leave();
     runFor(TIMEOUT_NS / 4);
 
-    GroupOperations late = group(2).subgroup(all, true).result();
+    GroupOperations late = group(2).subgroup(all, LossPolicy.THROW).result();
     assertThat(barrier(late).failure())
         .hasSameClassAs(first.failure())
         .hasMessage(first.failure().getMessage());
@@ -194,5 +204,44 @@ class NodeTest {
         .whenDone(() -> seen.addAll(List.of(subgroup.isMember(), group(0).isMember())));
     nodes.get(0).abort(new IllegalStateException("It stops."));
     assertThat(seen).containsExactly(false, false);
+  }
+
+  @Test
+  void aSmallCollectiveDoesNotFinishOnFramesThatCameAfterItsLeaseHadExpired() {
+    List<CollectiveOp> calls = new ArrayList<>();
+    for (Node node : nodes) {
+      Memory data = new HostMemory(MemorySegment.ofArray(new int[1]));
+      Signature sum =
+          Signature.whole(
+              Signature.Kind.ALL_REDUCE, DType.INT32, 1, ReduceOp.SUM, Signature.NO_ROOT);
+      calls.add(new CollectiveOp().set(sum, data, data));
+      node.group().submit(calls.getLast());
+      node.doWork();
+    }
+    nowNs += 11 * TIMEOUT_NS; // Rank 0 has sent, and is paused before it reads.
+    nodes.get(0).doWork();
+    assertThat(calls.getFirst().isDone()).isFalse();
+    networks.exchangeHeartbeats(nowNs);
+    nodes.get(0).doWork();
+    assertThat(calls.getFirst().isDone()).isTrue();
+  }
+
+  /** The node is never ticked, so no periodic sweep can make up for a lost wake-up. */
+  @Test
+  void subgroupsThatHaveWaitedLongAreWokenByFramesAndByRoomInALink() {
+    List<GroupOperations> senders = new ArrayList<>();
+    List<GroupOperations> receivers = new ArrayList<>();
+    for (int i = 0; i < 20; i++) {
+      senders.add(group(0).subgroup(List.of(0, 1), null).result());
+      receivers.add(group(1).subgroup(List.of(0, 1), null).result());
+    }
+    runUntilQuiet();
+    List<Transfer> transfers = new ArrayList<>();
+    senders.forEach(sender -> transfers.add(transfer(sender, true, new int[8000], 1)));
+    receivers.forEach(receiver -> transfers.add(transfer(receiver, false, new int[8000], 0)));
+    for (int cycle = 0; cycle < 2000; cycle++) {
+      nodes.get(cycle / 50 % 2).doWork();
+    }
+    assertThat(transfers).allMatch(transfer -> transfer.isDone() && transfer.failure() == null);
   }
 }

@@ -2,12 +2,16 @@ package io.muster.launcher;
 
 import io.muster.Transport;
 import io.muster.core.internal.Ranks;
+import io.muster.core.internal.Threads;
 import io.muster.spawn.Job;
+import io.muster.spawn.JobOutput;
 import io.muster.spawn.Jvm;
 import io.muster.spawn.LaunchSpec;
 import io.muster.spawn.RankProcess;
 import io.muster.spawn.Supervisor;
 import io.muster.transport.wire.Secret;
+import java.io.FileDescriptor;
+import java.io.FileOutputStream;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -23,6 +27,9 @@ import picocli.CommandLine.Spec;
 
 /** The options of every subcommand that starts ranks, and the running of them. */
 final class JobOptions {
+  /** The status of a Unix tool whose reader has gone, as in {@code | head}. */
+  private static final int SIGPIPE_STATUS = 128 + 13;
+
   @Spec(Spec.Target.MIXEE)
   CommandSpec spec;
 
@@ -78,10 +85,43 @@ final class JobOptions {
   int run(
       int count, Policy policy, String classPath, String main, List<String> args, boolean prefixed)
       throws IOException, InterruptedException {
-    LaunchSpec.Slots slots = slots(count, policy.join);
+    // Unlike System.out, these streams throw when a write fails.
+    JobOutput output =
+        new JobOutput(
+            new FileOutputStream(FileDescriptor.out), new FileOutputStream(FileDescriptor.err));
+    int status =
+        run(
+            slots(count, policy.join),
+            policy,
+            Jvm.command(jvmOptions, classPath, main, args),
+            prefixed,
+            output);
+    IOException lost = output.failure();
+    if (lost == null) {
+      return status;
+    } else if ("Broken pipe".equals(lost.getMessage())) {
+      return SIGPIPE_STATUS;
+    }
+    throw new IOException(
+        "cannot write the ranks' output (" + lost.getMessage() + "), so the job was stopped.",
+        lost);
+  }
+
+  private int run(
+      LaunchSpec.Slots slots,
+      Policy policy,
+      List<String> command,
+      boolean prefixed,
+      JobOutput output)
+      throws IOException, InterruptedException {
     try (TraceMerger merger = trace == null ? null : new TraceMerger(trace);
         JobRendezvous rendezvous = new JobRendezvous(placement.rendezvous, slots);
-        Job job = new Job()) {
+        Job job = new Job(output)) {
+      output.onFailure(
+          () -> {
+            stopping = true;
+            Threads.daemon("stop", job::stop).start();
+          });
       Runtime.getRuntime().addShutdownHook(new Thread(() -> onSignal(job, merger)));
       Map<String, String> environment =
           new HashMap<>(merger == null ? Map.of() : merger.environment());
@@ -89,7 +129,6 @@ final class JobOptions {
         environment.put("MUSTER_TRANSPORT", transport.name());
       }
       environment.put(Secret.VARIABLE, rendezvous.secret.reveal());
-      List<String> command = Jvm.command(jvmOptions, classPath, main, args);
       LaunchSpec launch = new LaunchSpec(command, slots, rendezvous.uri, environment, prefixed);
       Supervisor supervisor =
           new Supervisor(
@@ -121,7 +160,11 @@ final class JobOptions {
 
   private void onSignal(Job job, @Nullable TraceMerger merger) {
     stopping = true;
-    job.close();
+    job.stop();
+    // A reader that has stalled must not keep a launcher alive that was told to end.
+    Thread lastOutput = Threads.daemon("stop", job::close);
+    lastOutput.start();
+    Threads.join(lastOutput);
     try {
       if (merger != null) {
         merger.close();

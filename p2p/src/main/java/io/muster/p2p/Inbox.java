@@ -13,6 +13,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.function.Consumer;
 import org.agrona.collections.Int2ObjectHashMap;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The receiving half of the protocol with one peer: its credits, and the long messages that are
@@ -35,7 +36,7 @@ final class Inbox {
   private final Int2ObjectHashMap<Transfer> streaming = new Int2ObjectHashMap<>();
 
   /** The tags for which a WANT is unanswered. */
-  private final Set<Integer> solicitedTags = new HashSet<>();
+  private Set<Integer> solicitedTags = new HashSet<>();
 
   /** Takes a receive whose message was withdrawn before any of it came. */
   private final Consumer<Transfer> rematch;
@@ -52,6 +53,15 @@ final class Inbox {
   private int freedCredits;
 
   private boolean senderStalled;
+
+  /** Fails a receive whose message can no longer come. It is null until the sender has gone. */
+  private @Nullable Consumer<Transfer> failAsLost;
+
+  /** Whether a WANT is out for every tag that a receive waits for. */
+  private boolean soliciting;
+
+  /** The messages that have come since that began. */
+  private long messagesWhileSoliciting;
 
   Inbox(
       int source,
@@ -80,7 +90,16 @@ final class Inbox {
     Transfer receive = matching.takeReceive(source, tag);
     if (receive == null) {
       matching.addUnexpected(
-          new Envelope(this, source, tag, dtype, count, credits, 0, frame.toByteArray()));
+          new Envelope(
+              this,
+              source,
+              tag,
+              matching.nextOrder(),
+              dtype,
+              count,
+              credits,
+              0,
+              frame.toByteArray()));
     } else {
       deliverEager(receive, dtype, count, frame);
       free(credits);
@@ -98,7 +117,16 @@ final class Inbox {
     Transfer receive = matching.takeReceive(source, tag);
     if (receive == null) {
       matching.addUnexpected(
-          new Envelope(this, source, tag, dtype, count, credits, frame.sequence(), null));
+          new Envelope(
+              this,
+              source,
+              tag,
+              matching.nextOrder(),
+              dtype,
+              count,
+              credits,
+              frame.sequence(),
+              null));
     } else {
       sendCts(receive, dtype, count, frame.sequence());
       free(credits);
@@ -125,6 +153,8 @@ final class Inbox {
           envelope.dtype(),
           envelope.count(),
           new Span().point(MemorySegment.ofArray(payload), 0, payload.length));
+    } else if (failAsLost != null) {
+      failAsLost.accept(receive);
     } else {
       sendCts(receive, envelope.dtype(), envelope.count(), envelope.id());
     }
@@ -256,8 +286,10 @@ final class Inbox {
     senderStalled = true;
     if (freedCredits > 0) {
       returnCredits();
-    } else {
-      matching.awaitedTags().forEach(this::solicitIfAwaited);
+    } else if (!soliciting) {
+      soliciting = true;
+      messagesWhileSoliciting = 0;
+      matching.awaitedTags(source).forEach(this::solicitIfAwaited);
     }
   }
 
@@ -265,13 +297,14 @@ final class Inbox {
    * Asks a stalled sender for a tag, if a receive waits for it and no WANT for it is unanswered.
    */
   void solicitIfAwaited(int tag) {
-    if (senderStalled && !solicitedTags.contains(tag) && matching.awaits(source, tag)) {
+    if (soliciting && !solicitedTags.contains(tag) && matching.awaits(source, tag)) {
       solicitedTags.add(tag);
       controlFrames.add(P2pFrameType.WANT, 0, tag);
     }
   }
 
   private int spend(int credits) {
+    messagesWhileSoliciting++;
     spentCredits += credits;
     if (spentCredits > creditLimit) {
       throw new WireException("messages beyond the sender's credit");
@@ -287,13 +320,28 @@ final class Inbox {
     }
   }
 
-  /** Returns the freed credits. On both sides, that ends a stall and cancels every WANT. */
+  /**
+   * Returns the freed credits, which ends a stall. It cancels the WANTs too, but only after as many
+   * messages as it would take WANTs to solicit again. Otherwise each stall could cost one for every
+   * posted receive.
+   */
   private void returnCredits() {
-    controlFrames.add(P2pFrameType.CREDIT, 0, freedCredits);
+    boolean cancels = soliciting && messagesWhileSoliciting >= matching.awaitedTagCount(source);
+    controlFrames.add(P2pFrameType.CREDIT, cancels ? 1 : 0, freedCredits);
     spentCredits -= freedCredits;
     freedCredits = 0;
     senderStalled = false;
-    solicitedTags.clear();
+    if (cancels) {
+      soliciting = false;
+      solicitedTags = new HashSet<>();
+    }
+  }
+
+  /** Fails the receives whose messages have not come whole, now or when they are matched. */
+  void onSenderGone(Consumer<Transfer> fail) {
+    failAsLost = fail;
+    forEachPending(fail);
+    matching.dropLastRtsFrom(source);
   }
 
   /** Visits the receives that have matched a message. The action may fail them. */

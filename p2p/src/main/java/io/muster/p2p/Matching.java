@@ -1,27 +1,41 @@
 package io.muster.p2p;
 
-import java.util.Arrays;
+import java.util.ArrayList;
+import java.util.Deque;
 import java.util.List;
 import java.util.function.Consumer;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Matches receives to messages by source and tag, as MPI does. It holds the <em>posted</em>
  * receives, which wait for a message, and the <em>unexpected</em> messages, which wait for a
  * receive. The oldest match wins, so each sender's messages with one tag keep their order.
+ *
+ * <p>There is a queue for each source and tag, so a match compares only the heads of queues, by the
+ * order in which they came. Its cost does not grow with the number that wait.
  */
 final class Matching {
-  private final TagQueues<Transfer> posted = new TagQueues<>();
-  private final TagQueues<Envelope> unexpected = new TagQueues<>();
+  private final TagQueues<Transfer> postedForAny = new TagQueues<>();
 
-  /**
-   * At index 0, how many posted receives take any source. At {@code rank + 1}, how many name a
-   * rank.
-   */
-  private int[] waiting = new int[1];
+  /** By rank, the posted receives that name it. */
+  private final List<TagQueues<Transfer>> posted = new ArrayList<>();
+
+  /** By rank, its unexpected messages. */
+  private final List<TagQueues<Envelope>> unexpected = new ArrayList<>();
+
+  private long lastOrder;
 
   void growTo(int size) {
-    waiting = Arrays.copyOf(waiting, size + 1);
+    while (posted.size() < size) {
+      posted.add(new TagQueues<>());
+      unexpected.add(new TagQueues<>());
+    }
+  }
+
+  /** Returns a number that is higher than that of any receive or message so far. */
+  long nextOrder() {
+    return ++lastOrder;
   }
 
   /**
@@ -31,74 +45,100 @@ final class Matching {
    *     first.
    */
   void post(Transfer receive, boolean rematched) {
+    Deque<Transfer> queue = queuesOf(receive).of(receive.tag);
     if (rematched) {
-      posted.of(receive.tag).addFirst(receive);
+      receive.order = -nextOrder();
+      queue.addFirst(receive);
     } else {
-      posted.of(receive.tag).addLast(receive);
+      receive.order = nextOrder();
+      queue.addLast(receive);
     }
-    waiting[receive.peer + 1]++;
+  }
+
+  private TagQueues<Transfer> queuesOf(Transfer receive) {
+    return receive.peer == Transfer.ANY_SOURCE ? postedForAny : posted.get(receive.peer);
+  }
+
+  private @Nullable Transfer peekReceive(int source, int tag) {
+    Transfer named = posted.get(source).peek(tag);
+    Transfer any = postedForAny.peek(tag);
+    return any == null || (named != null && named.order < any.order) ? named : any;
   }
 
   @Nullable Transfer takeReceive(int source, int tag) {
-    Transfer receive = posted.take(tag, source, (from, candidate) -> candidate.accepts(from));
-    if (receive != null) {
-      waiting[receive.peer + 1]--;
-    }
-    return receive;
+    Transfer receive = peekReceive(source, tag);
+    return receive == null ? null : queuesOf(receive).remove(tag);
   }
 
   boolean awaits(int source) {
-    return waiting[0] + waiting[source + 1] > 0;
+    return !postedForAny.isEmpty() || !posted.get(source).isEmpty();
   }
 
   boolean awaits(int source, int tag) {
-    return posted.has(tag, receive -> receive.accepts(source));
+    return peekReceive(source, tag) != null;
   }
 
-  List<Integer> awaitedTags() {
-    return posted.tags();
+  /**
+   * Returns the tags for which a receive would take a message from a source, some perhaps twice.
+   */
+  List<Integer> awaitedTags(int source) {
+    return Stream.concat(postedForAny.tags().stream(), posted.get(source).tags().stream()).toList();
   }
 
-  boolean isIdle() {
-    return posted.isEmpty();
+  /** Returns the length of {@link #awaitedTags}. */
+  int awaitedTagCount(int source) {
+    return postedForAny.tagCount() + posted.get(source).tagCount();
   }
 
   /** Visits the posted receives. The action may fail them. */
   void forEachPending(Consumer<Transfer> action) {
-    posted.forEach(action);
-    posted.removeIf(Transfer::isDone);
-    Arrays.fill(waiting, 0);
-    posted.forEach(receive -> waiting[receive.peer + 1]++);
+    postedForAny.forEach(action);
+    postedForAny.removeIf(Transfer::isDone);
+    for (TagQueues<Transfer> named : posted) {
+      named.forEach(action);
+      named.removeIf(Transfer::isDone);
+    }
   }
 
   boolean holdsMessages() {
-    return !unexpected.isEmpty();
-  }
-
-  boolean hasUnexpectedFor(Transfer receive) {
-    return unexpected.has(receive.tag, envelope -> receive.accepts(envelope.source()));
+    return !unexpected.stream().allMatch(TagQueues::isEmpty);
   }
 
   void addUnexpected(Envelope envelope) {
-    unexpected.of(envelope.tag()).addLast(envelope);
+    unexpected.get(envelope.source()).of(envelope.tag()).addLast(envelope);
+  }
+
+  /** Returns the oldest unexpected message that a receive would take, if there is one. */
+  @Nullable Envelope peekEnvelope(Transfer receive) {
+    if (receive.peer != Transfer.ANY_SOURCE) {
+      return unexpected.get(receive.peer).peek(receive.tag);
+    }
+    Envelope oldest = null;
+    for (int source = 0; source < unexpected.size(); source++) {
+      Envelope first = unexpected.get(source).peek(receive.tag);
+      if (first != null && (oldest == null || first.order() < oldest.order())) {
+        oldest = first;
+      }
+    }
+    return oldest;
   }
 
   @Nullable Envelope takeEnvelope(Transfer receive) {
-    return unexpected.isEmpty()
-        ? null
-        : unexpected.take(
-            receive.tag,
-            receive.peer,
-            (peer, envelope) -> peer == envelope.source() || peer == Transfer.ANY_SOURCE);
+    Envelope envelope = peekEnvelope(receive);
+    return envelope == null ? null : unexpected.get(envelope.source()).remove(receive.tag);
   }
 
+  /** Takes a message by the id of its RTS. The search is bounded by the sender's credits. */
   @Nullable Envelope takeRts(int source, int tag, int id) {
-    return unexpected.take(
-        tag, source, (from, envelope) -> envelope.source() == from && envelope.id() == id);
+    return unexpected.get(source).removeFirst(tag, envelope -> envelope.id() == id);
   }
 
-  /** Forgets the messages that wait at a sender that has gone. Its eager ones stay deliverable. */
-  void dropRtsFrom(int source) {
-    unexpected.removeIf(envelope -> envelope.source() == source && envelope.payload() == null);
+  /**
+   * Forgets the messages that wait at a sender that has gone. Its eager ones stay deliverable, and
+   * so one that precedes them stays too: its receive must fail, and not get the next message
+   * instead.
+   */
+  void dropLastRtsFrom(int source) {
+    unexpected.get(source).removeLastWhile(envelope -> envelope.payload() == null);
   }
 }

@@ -7,7 +7,6 @@ import io.muster.transport.Lane;
 import java.util.ArrayDeque;
 import java.util.Collection;
 import java.util.HashSet;
-import java.util.Iterator;
 import java.util.List;
 import java.util.Set;
 import java.util.function.Consumer;
@@ -30,8 +29,7 @@ final class Outbox {
   private final Lane lane;
   private final ControlFrameQueue controlFrames;
 
-  /** The sends that have not begun, in the order in which they were posted. */
-  private final ArrayDeque<Transfer> backlog = new ArrayDeque<>();
+  private final Backlog backlog = new Backlog();
 
   /** By message id, the sends whose RTS is unanswered. */
   private final Int2ObjectHashMap<Transfer> awaitingCts = new Int2ObjectHashMap<>();
@@ -40,7 +38,10 @@ final class Outbox {
   private final ArrayDeque<Transfer> streaming = new ArrayDeque<>();
 
   /** The tags that the receiver has solicited. */
-  private final Set<Integer> wantedTags = new HashSet<>();
+  private Set<Integer> wantedTags = new HashSet<>();
+
+  /** The wanted tags that have had a send in the backlog, in order. Some may no longer. */
+  private final ArrayDeque<Integer> answerable = new ArrayDeque<>();
 
   private final DeviceTransfer deviceTransfer;
   private long credits;
@@ -48,9 +49,6 @@ final class Outbox {
 
   /** Whether the receiver has been told that the credits have run out. */
   private boolean stalled;
-
-  /** False only if the backlog surely has no send with a wanted tag. */
-  private boolean mayHaveWanted;
 
   Outbox(int self, Lane lane, ControlFrameQueue controlFrames, int ranks) {
     this.self = self;
@@ -62,16 +60,18 @@ final class Outbox {
 
   void post(Transfer send) {
     if (!backlog.isEmpty() || !begin(send)) {
+      if (backlog.peek(send.tag) == null
+          && !wantedTags.isEmpty()
+          && wantedTags.contains(send.tag)) {
+        answerable.add(send.tag);
+      }
       backlog.add(send);
-      mayHaveWanted |= stalled && wantedTags.contains(send.tag);
     }
   }
 
   /** Removes and returns the sends that have not begun. */
   List<Transfer> takeBacklog() {
-    List<Transfer> sends = List.copyOf(backlog);
-    backlog.clear();
-    return sends;
+    return backlog.takeAll();
   }
 
   boolean isIdle() {
@@ -94,7 +94,7 @@ final class Outbox {
     while (work < MAX_FRAMES_PER_CYCLE && sendNext()) {
       work++;
     }
-    if (stalled && mayHaveWanted) {
+    if (stalled) {
       work += sendSolicitedRts();
     }
     while (work < MAX_FRAMES_PER_CYCLE && sendChunk()) {
@@ -108,7 +108,7 @@ final class Outbox {
     if (send == null || !begin(send)) {
       return false;
     }
-    backlog.remove();
+    backlog.remove(send.tag);
     return true;
   }
 
@@ -119,7 +119,6 @@ final class Outbox {
     if (cost > credits) {
       if (!stalled) {
         stalled = true;
-        mayHaveWanted = true;
         controlFrames.add(P2pFrameType.STALLED, 0, 0);
       }
       return false;
@@ -162,19 +161,18 @@ final class Outbox {
    */
   private int sendSolicitedRts() {
     int work = 0;
-    for (Iterator<Transfer> sends = backlog.iterator();
-        sends.hasNext() && !wantedTags.isEmpty(); ) {
-      Transfer send = sends.next();
-      if (wantedTags.contains(send.tag)) {
+    for (; !answerable.isEmpty(); answerable.remove()) {
+      int tag = answerable.element();
+      Transfer send = backlog.peek(tag);
+      if (send != null && wantedTags.contains(tag)) {
         if (!sendRts(send, P2pFrameType.SOLICITED_RTS)) {
-          return work;
+          break;
         }
-        wantedTags.remove(send.tag);
-        sends.remove();
+        wantedTags.remove(tag);
+        backlog.remove(tag);
         work++;
       }
     }
-    mayHaveWanted = false;
     return work;
   }
 
@@ -228,15 +226,20 @@ final class Outbox {
     }
   }
 
-  void onCredit(long cost) {
+  void onCredit(long cost, boolean cancelsWants) {
     credits += cost;
     stalled = false;
-    wantedTags.clear();
+    if (cancelsWants && !wantedTags.isEmpty()) {
+      wantedTags = new HashSet<>(); // Clearing it would take as long as it has ever been large.
+      answerable.clear();
+    }
   }
 
   void onWant(int tag) {
     wantedTags.add(tag);
-    mayHaveWanted = true;
+    if (backlog.peek(tag) != null) {
+      answerable.add(tag);
+    }
   }
 
   /** The receiver is ready for a message, which may have been withdrawn meanwhile. */
@@ -269,8 +272,12 @@ final class Outbox {
    * Visits the sends. The action may fail them, and those that have had an RTS are then withdrawn.
    */
   void forEachPending(Consumer<Transfer> action) {
-    backlog.forEach(action);
-    backlog.removeIf(Transfer::isDone);
+    for (Transfer send : backlog.takeAll()) {
+      action.accept(send);
+      if (!send.isDone()) {
+        backlog.add(send);
+      }
+    }
     for (Collection<Transfer> sends : List.of(awaitingCts.values(), streaming)) {
       for (Transfer send : sends) {
         action.accept(send);

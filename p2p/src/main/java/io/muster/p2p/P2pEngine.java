@@ -114,7 +114,7 @@ public final class P2pEngine {
   private boolean isPeerLost(Transfer transfer) {
     return transfer.peer != Transfer.ANY_SOURCE
         && peers[transfer.peer].isGone()
-        && (transfer.isSend || !matching.hasUnexpectedFor(transfer));
+        && (transfer.isSend || matching.peekEnvelope(transfer) == null);
   }
 
   private void start(Transfer transfer) {
@@ -163,7 +163,10 @@ public final class P2pEngine {
     if (work > 0) {
       firstToServe = next(firstToServe);
     }
-    active = !idle || !matching.isIdle();
+    for (int rank = 0; idle && rank < peers.length; rank++) {
+      idle = !matching.awaits(rank);
+    }
+    active = !idle;
     return work;
   }
 

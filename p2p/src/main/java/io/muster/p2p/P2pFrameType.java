@@ -22,9 +22,9 @@ enum P2pFrameType {
   /** The sender has messages but no credit. */
   STALLED,
 
-  /** The receiver returns as many credits as the key says. */
+  /** The receiver returns as many credits as the key says. A sequence of 1 cancels every WANT. */
   CREDIT,
-  /** The receiver asks a stalled sender for its first message with a tag. */
+  /** The receiver asks for the first message with a tag, whenever the sender is stalled. */
   WANT,
   /** Clear to send: a receive has matched an RTS. The key is 1 if its tensor is on a device. */
   CTS,

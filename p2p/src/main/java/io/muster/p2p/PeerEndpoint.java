@@ -63,7 +63,7 @@ final class PeerEndpoint {
       case DEVICE -> onDeviceFrame(frame);
       case WITHDRAW -> inbox.onWithdraw(frame.sequence(), (int) frame.key());
       case STALLED -> inbox.onStalled();
-      case CREDIT -> outbox.onCredit(frame.key());
+      case CREDIT -> outbox.onCredit(frame.key(), frame.sequence() != 0);
       case WANT -> outbox.onWant((int) frame.key());
       case CTS -> outbox.onCts(frame.sequence(), frame.key() != 0);
       case DECLINE -> outbox.onDecline(frame.sequence());
@@ -116,8 +116,7 @@ final class PeerEndpoint {
   void onGone(String lossCause) {
     gone = true;
     refuseSends(lossCause);
-    inbox.forEachPending(this::failWithLossCause);
-    matching.dropRtsFrom(rank);
+    inbox.onSenderGone(this::failWithLossCause);
     close();
   }
 

@@ -4,12 +4,10 @@ import static java.util.Objects.requireNonNull;
 
 import java.util.ArrayDeque;
 import java.util.Deque;
-import java.util.Iterator;
 import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import org.agrona.collections.Int2ObjectHashMap;
-import org.agrona.collections.IntObjPredicate;
 import org.jspecify.annotations.Nullable;
 
 /** A first-in, first-out queue for each tag. */
@@ -30,39 +28,34 @@ final class TagQueues<T> {
     return queue;
   }
 
-  /**
-   * Removes and returns the first item with the tag that passes the test. The test is given {@code
-   * argument}, so that it need not be a capturing lambda, which would be allocated.
-   */
-  @Nullable T take(int tag, int argument, IntObjPredicate<T> test) {
-    ArrayDeque<T> queue = queues.get(tag);
-    if (queue == null) {
-      return null;
-    }
-    T found =
-        test.test(argument, queue.element())
-            ? queue.remove()
-            : takeFromBehind(queue, argument, test);
+  /** Returns the first item with the tag, if there is one. */
+  @Nullable T peek(int tag) {
+    ArrayDeque<T> queue = queues.isEmpty() ? null : queues.get(tag);
+    return queue == null ? null : queue.peek();
+  }
+
+  /** Removes and returns the first item with the tag, which must exist. */
+  T remove(int tag) {
+    ArrayDeque<T> queue = requireNonNull(queues.get(tag));
+    T first = queue.remove();
     if (queue.isEmpty()) {
       spare = queues.remove(tag);
+    }
+    return first;
+  }
+
+  /** Removes and returns the first item with the tag that passes a test, if there is one. */
+  @Nullable T removeFirst(int tag, Predicate<T> test) {
+    ArrayDeque<T> queue = queues.get(tag);
+    T found = queue == null ? null : queue.stream().filter(test).findFirst().orElse(null);
+    if (found != null && requireNonNull(queue).remove(found) && queue.isEmpty()) {
+      queues.remove(tag);
     }
     return found;
   }
 
-  private @Nullable T takeFromBehind(ArrayDeque<T> queue, int argument, IntObjPredicate<T> test) {
-    for (Iterator<T> items = queue.iterator(); items.hasNext(); ) {
-      T item = items.next();
-      if (test.test(argument, item)) {
-        items.remove();
-        return item;
-      }
-    }
-    return null;
-  }
-
-  boolean has(int tag, Predicate<T> test) {
-    ArrayDeque<T> queue = queues.get(tag);
-    return queue != null && queue.stream().anyMatch(test);
+  int tagCount() {
+    return queues.size();
   }
 
   List<Integer> tags() {
@@ -77,6 +70,19 @@ final class TagQueues<T> {
     for (int tag : tags()) {
       ArrayDeque<T> queue = requireNonNull(queues.get(tag));
       if (queue.removeIf(test) && queue.isEmpty()) {
+        queues.remove(tag);
+      }
+    }
+  }
+
+  /** Removes items from the end of each queue, until one fails a test. */
+  void removeLastWhile(Predicate<T> test) {
+    for (int tag : tags()) {
+      ArrayDeque<T> queue = requireNonNull(queues.get(tag));
+      while (!queue.isEmpty() && test.test(queue.getLast())) {
+        queue.removeLast();
+      }
+      if (queue.isEmpty()) {
         queues.remove(tag);
       }
     }

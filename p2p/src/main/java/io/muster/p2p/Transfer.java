@@ -28,6 +28,15 @@ public final class Transfer extends Operation<Message> {
    */
   int peer;
 
+  /** In a posted receive, a number that is lower for one that is to be matched first. */
+  long order;
+
+  /** In a send that is in a {@link Backlog}, the one before it. */
+  @Nullable Transfer previous;
+
+  /** In a send that is in a {@link Backlog}, the one after it. */
+  @Nullable Transfer next;
+
   /** The peer as the caller gave it. */
   private int postedPeer;
 

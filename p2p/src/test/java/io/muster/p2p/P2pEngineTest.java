@@ -6,6 +6,7 @@ import io.muster.core.DType;
 import io.muster.core.Message;
 import io.muster.core.MusterException;
 import io.muster.core.RankFailedException;
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.transport.Frame;
@@ -42,14 +43,14 @@ class P2pEngineTest {
   P2pEngineTest() {
     LoopbackLink[][] links = new LoopbackLink[SIZE][SIZE];
     for (LoopbackLink[] row : links) {
-      Arrays.setAll(row, _ -> new LoopbackLink());
+      Arrays.setAll(row, _ -> new LoopbackLink(new BufferPool()));
     }
     for (int rank = 0; rank < SIZE; rank++) {
       engines[rank] = new P2pEngine(rank, 0);
       engines[rank].growTo(SIZE);
       for (int peer = 0; peer < SIZE; peer++) {
         muxes[rank][peer] = LinkMux.on(new RecordingLink(links[rank][peer], links[peer][rank]));
-        lanes[rank][peer] = muxes[rank][peer].openLane(0, new TrafficCounters());
+        lanes[rank][peer] = muxes[rank][peer].openLane(0, new TrafficCounters(), new BufferPool());
         lanes[rank][peer].allowSending();
         engines[rank].admit(peer, lanes[rank][peer], SIZE);
       }
@@ -196,6 +197,24 @@ class P2pEngineTest {
     send(1, 0, 0, new byte[5]);
     settle();
     assertThat(receive.result()).isEqualTo(new Message(1, 0, 5));
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, ANY})
+  void aMessageThatIsLostWithItsSenderIsNotReplacedByTheNext(int source) {
+    send(1, 0, 0, new byte[LONG_BYTES]);
+    send(1, 0, 0, new byte[] {42});
+    send(1, 0, 0, new byte[LONG_BYTES]);
+    receive(0, 1, 9, new byte[1]); // So that rank 0 reads the link.
+    settle();
+    engines[0].onGone(1, "has crashed");
+
+    assertThat(receive(0, source, 0, new byte[LONG_BYTES]).failure())
+        .isInstanceOf(RankFailedException.class)
+        .hasMessageEndingWith("rank 1 has crashed.");
+    assertThat(receive(0, source, 0, new byte[LONG_BYTES]).result())
+        .isEqualTo(new Message(1, 0, 1));
+    assertThat(engines[0].holdsMessages()).isFalse();
   }
 
   @Test

@@ -74,7 +74,8 @@ final class AotTrainingRun {
         new ProcessBuilder(
             Jvm.join(Jvm.OPTIONS, List.of(), Jvm.classPath(), main, List.of(VICTIM)));
     builder.environment().putAll(variables);
-    RankProcess victim = new RankProcess(2, VICTIM, builder.start(), true);
+    RankProcess victim =
+        new RankProcess(2, VICTIM, builder.start(), true, new JobOutput(System.out, System.err));
     var _ = victim.process().onExit().thenRun(victim::describeExit);
   }
 

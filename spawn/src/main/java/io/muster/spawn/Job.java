@@ -11,6 +11,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
+import org.jspecify.annotations.Nullable;
 
 /** The rank processes on this host. No rank outlives the job, or this process. */
 public final class Job implements AutoCloseable {
@@ -33,8 +34,19 @@ public final class Job implements AutoCloseable {
 
   private volatile boolean closed;
 
+  private final JobOutput output;
+
+  /**
+   * Starts the watchdog of a job whose ranks print to {@link System#out} and {@link System#err}.
+   */
+  public Job() throws IOException {
+    this(new JobOutput(System.out, System.err));
+  }
+
   /** Starts the watchdog. */
-  public Job() throws IOException {}
+  public Job(JobOutput output) throws IOException {
+    this.output = output;
+  }
 
   /** Starts the process that has this index among those on this host. */
   public synchronized RankProcess start(LaunchSpec launch, int index, boolean joining)
@@ -44,7 +56,8 @@ public final class Job implements AutoCloseable {
     }
     Process process = launch.builder(index, joining).start();
     watchdog.watch(process.pid());
-    RankProcess rank = new RankProcess(index, launch.name(index), process, launch.prefixed());
+    RankProcess rank =
+        new RankProcess(index, launch.name(index), process, launch.prefixed(), output);
     started.add(rank);
     Threads.daemon("exit-" + index, () -> reap(rank)).start();
     return rank;
@@ -52,7 +65,9 @@ public final class Job implements AutoCloseable {
 
   private void reap(RankProcess rank) {
     Process process = rank.process();
-    if (Threads.uninterruptibly(process::waitFor) != 0) {
+    int status = Threads.uninterruptibly(process::waitFor);
+    rank.endedNs = System.nanoTime();
+    if (status != 0) {
       LockSupport.parkNanos(RECOVERY_NS);
     }
     watchdog.forget(process.pid());
@@ -61,18 +76,24 @@ public final class Job implements AutoCloseable {
     ended.add(rank);
   }
 
-  /** Waits for a process to end, and for the last of its output. */
-  RankProcess nextEnded() throws InterruptedException {
-    return ended.take();
+  /** Waits for a process to end, and for the last of its output. Returns null at the limit. */
+  @Nullable RankProcess nextEnded(Duration limit) throws InterruptedException {
+    return ended.poll(limit.toNanos(), TimeUnit.NANOSECONDS);
   }
 
   boolean isClosed() {
     return closed;
   }
 
-  /** Stops the ranks that still run, and their children: with SIGTERM, then with SIGKILL. */
+  /** Stops the ranks, and waits until all their output has been written. */
   @Override
-  public synchronized void close() {
+  public void close() {
+    stop();
+    started.forEach(RankProcess::awaitOutput);
+  }
+
+  /** Stops the ranks that still run, and their children: with SIGTERM, then with SIGKILL. */
+  public synchronized void stop() {
     if (closed) {
       return;
     }
@@ -94,7 +115,6 @@ public final class Job implements AutoCloseable {
       watchdog.forget(process.pid());
     }
     children.forEach(ProcessHandle::destroyForcibly);
-    started.forEach(RankProcess::awaitOutput);
     watchdog.close();
 
     ShmDirectory.sweep();

@@ -2,6 +2,7 @@ package io.muster.spawn;
 
 import io.muster.elastic.rendezvous.RendezvousSchemes;
 import java.net.URI;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
@@ -33,6 +34,13 @@ public record LaunchSpec(
     boolean isPartial() {
       return count != size;
     }
+  }
+
+  /** Returns this with one more variable. */
+  LaunchSpec with(String variable, String value) {
+    Map<String, String> more = new HashMap<>(environment);
+    more.put(variable, value);
+    return new LaunchSpec(command, slots, rendezvous, more, prefixed);
   }
 
   /** Returns what the process with this local index is called in messages. */

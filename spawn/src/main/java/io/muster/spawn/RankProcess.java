@@ -2,19 +2,14 @@ package io.muster.spawn;
 
 import io.muster.core.internal.Threads;
 import io.muster.transport.link.Sockets;
-import java.io.ByteArrayOutputStream;
 import java.io.IOException;
-import java.io.InputStream;
-import java.io.PrintStream;
 import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.ArrayDeque;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.TimeUnit;
-import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -22,29 +17,46 @@ import org.jspecify.annotations.Nullable;
  * before each line.
  */
 public final class RankProcess {
-  private static final int MAX_LINE_BYTES = 1 << 16;
+  private static final int KEPT_ERROR_BYTES = 1 << 16;
   private static final int KEPT_ERROR_LINES = 40;
   private static final int KEPT_OUTPUT_LINES = 10_000;
 
   private final int rank;
   private final String name;
   private final Process process;
-  private final List<Thread> copiers = new ArrayList<>();
+  private final JobOutput output;
+  private final List<LineReader> readers;
   private final ArrayDeque<String> lastErrors = new ArrayDeque<>();
   private final ArrayDeque<String> lastOutput = new ArrayDeque<>();
   private boolean outputEnded;
 
-  RankProcess(int rank, String name, Process process, boolean prefixed) {
+  /** When the process was found to have ended. */
+  volatile long endedNs;
+
+  RankProcess(int rank, String name, Process process, boolean prefixed, JobOutput output) {
+    this.output = output;
     this.name = name;
     this.rank = rank;
     this.process = process;
     Sockets.close(process.getOutputStream());
     String prefix = "[" + name + "] ";
-    copy(
-        process.getInputStream(),
-        line -> onOutputLine(prefixed ? prefix : "", line),
-        this::onOutputEnded);
-    copy(process.getErrorStream(), line -> onErrorLine(prefix, line), () -> {});
+    readers =
+        List.of(
+            new LineReader(
+                "output-" + rank,
+                process.getInputStream(),
+                line -> onOutputLine(prefixed ? prefix : "", line),
+                this::onOutputEnded),
+            new LineReader(
+                "errors-" + rank,
+                process.getErrorStream(),
+                line -> onErrorLine(prefix, line),
+                () -> {}));
+  }
+
+  /** Returns what it is called in messages, such as "rank 2". */
+  String name() {
+    return name;
   }
 
   public int rank() {
@@ -75,12 +87,9 @@ public final class RankProcess {
     return String.join("\n", lastErrors);
   }
 
-  /**
-   * Waits until the output of a process that has ended has been copied. That can take long if a
-   * child of the process holds the pipes open.
-   */
+  /** Waits until the output of a process that has ended has been copied. */
   void awaitOutput() {
-    copiers.forEach(Threads::join);
+    readers.forEach(LineReader::awaitDrained);
   }
 
   public boolean isAlive() {
@@ -137,7 +146,7 @@ public final class RankProcess {
   }
 
   private void onOutputLine(String prefix, byte[] line) {
-    print(System.out, prefix, line);
+    output.write(false, prefix, line);
     keep(lastOutput, KEPT_OUTPUT_LINES, textOf(line, 1000));
   }
 
@@ -147,8 +156,8 @@ public final class RankProcess {
   }
 
   private void onErrorLine(String prefix, byte[] line) {
-    keep(lastErrors, KEPT_ERROR_LINES, textOf(line, MAX_LINE_BYTES));
-    print(System.err, prefix, line);
+    keep(lastErrors, KEPT_ERROR_LINES, textOf(line, KEPT_ERROR_BYTES));
+    output.write(true, prefix, line);
   }
 
   private static String textOf(byte[] line, int maxBytes) {
@@ -162,58 +171,5 @@ public final class RankProcess {
       lines.remove();
     }
     notifyAll();
-  }
-
-  /**
-   * Prints a line in one write, so that ranks' lines never mix. It copies bytes, and so assumes no
-   * encoding.
-   */
-  private static void print(PrintStream target, String prefix, byte[] line) {
-    ByteArrayOutputStream whole = new ByteArrayOutputStream();
-    whole.writeBytes(prefix.getBytes(StandardCharsets.US_ASCII));
-    whole.writeBytes(line);
-    if (line[line.length - 1] != '\n' && line[line.length - 1] != '\r') {
-      whole.write('\n');
-    }
-    target.writeBytes(whole.toByteArray());
-    target.flush();
-  }
-
-  private void copy(InputStream source, Consumer<byte[]> lines, Runnable atEnd) {
-    Thread copier =
-        Threads.daemon(
-            "output-" + rank,
-            () -> {
-              readLines(source, lines);
-              atEnd.run();
-            });
-    copiers.add(copier);
-    copier.start();
-  }
-
-  private static void readLines(InputStream source, Consumer<byte[]> lines) {
-    ByteArrayOutputStream line = new ByteArrayOutputStream();
-    try (source) {
-      for (int last = 0, next; (next = source.read()) >= 0; last = next) {
-        // A carriage return also ends a line, or a progress bar would not show until it is full.
-        if (last == '\r' && next != '\n') {
-          emitLine(line, lines);
-        }
-        line.write(next);
-        if (next == '\n' || line.size() == MAX_LINE_BYTES) {
-          emitLine(line, lines);
-        }
-      }
-    } catch (IOException ended) {
-      // The pipe went with its process.
-    }
-    emitLine(line, lines);
-  }
-
-  private static void emitLine(ByteArrayOutputStream line, Consumer<byte[]> lines) {
-    if (line.size() > 0) {
-      lines.accept(line.toByteArray());
-      line.reset();
-    }
   }
 }

@@ -2,14 +2,17 @@ package io.muster.spawn;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.core.internal.MembershipFile;
 import io.muster.spawn.LaunchSpec.Slots;
 import io.muster.transport.wire.Secret;
 import java.net.URI;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 
 /** The supervisor's decisions. The ranks are shell scripts, which connect to nothing. */
 class SupervisorTest {
@@ -86,5 +89,40 @@ class SupervisorTest {
     maxRestarts = 1;
     assertThat(run(Slots.all(1), "exit 3")).contains(3);
     assertThat(log).singleElement().asString().endsWith("status 3.");
+  }
+
+  /**
+   * Sets a script's {@code MembershipFile}: 1 stands for a member, and 2 for one that has closed.
+   */
+  private static String stage(int stage) {
+    return "head -c " + stage + " /dev/zero > $" + MembershipFile.FOLDER_VARIABLE + "/$$; ";
+  }
+
+  @Test
+  void aReplacementThatNobodyIsLeftToAdmitIsStoppedAndTheJobSucceeds(@TempDir Path folder)
+      throws Exception {
+    maxRestarts = 1;
+    String script =
+        "cd "
+            + folder
+            + "; if [ $MUSTER_JOINING ]; then touch started; exec sleep 600; fi; "
+            + stage(1)
+            + "[ $RANK = 1 ] && exit 3; until [ -e started ]; do sleep 0.01; done; "
+            + stage(2);
+    assertThat(run(Slots.all(2), script)).isEmpty();
+    assertThat(log.getLast()).endsWith("before the replacement for rank 1 could join.");
+  }
+
+  @Test
+  void aRankThatFailsAfterTheOthersHaveEndedFailsTheJob(@TempDir Path folder) throws Exception {
+    maxRestarts = 1;
+    String script =
+        "cd "
+            + folder
+            + "; "
+            + stage(2)
+            + "if [ $RANK = 0 ]; then echo $$ > pid; exit; fi; until [ -s pid ] && ! kill -0 $(cat"
+            + " pid) 2> /dev/null; do sleep 0.01; done; exit 3";
+    assertThat(run(Slots.all(2), script)).contains(3);
   }
 }

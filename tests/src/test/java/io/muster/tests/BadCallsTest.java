@@ -3,17 +3,33 @@ package io.muster.tests;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.muster.FailurePolicy;
+import io.muster.GroupOptions;
 import io.muster.ProcessGroup;
 import io.muster.core.CollectiveMismatchException;
+import io.muster.core.DType;
+import io.muster.core.Message;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
+import io.muster.core.Work;
 import io.muster.testing.LocalRanks;
+import java.lang.foreign.MemorySegment;
+import java.lang.reflect.Method;
+import java.lang.reflect.Modifier;
+import java.nio.ByteBuffer;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import java.util.stream.LongStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -56,6 +72,8 @@ class BadCallsTest {
     calls.put(
         "not defined on FLOAT32",
         group -> group.allReduceAll(List.of(six, Tensor.of(new float[1])), ReduceOp.BOR));
+    calls.put("The array of ranks is null", group -> group.recoverRanks((int[]) null));
+    calls.put("Give ranks from 0 to 4095", group -> group.recoverRanks(-1));
     calls.put("The array is null", group -> group.broadcastBytes(null, 0));
     LocalRanks.threads(
         2,
@@ -130,5 +148,85 @@ class BadCallsTest {
                       ints(3 * count), sends, ints((int) LongStream.of(receives).sum()), receives),
               "rank 1 sends %d elements to rank 2, which expects %d".formatted(count, count + 1));
         });
+  }
+
+  /** Each argument of each public method is null in turn, and the others are good. */
+  @Test
+  void aNullArgumentIsRefusedLikeAnyBadOne() {
+    LocalRanks.threads(
+        1,
+        group -> {
+          Map<Class<?>, Object> good =
+              new HashMap<>(
+                  Map.of(
+                      int.class,
+                      0,
+                      long.class,
+                      0L,
+                      boolean.class,
+                      false,
+                      Tensor.class,
+                      ints(1),
+                      ReduceOp.class,
+                      ReduceOp.SUM,
+                      DType.class,
+                      DType.INT8,
+                      long[].class,
+                      new long[] {1},
+                      List.class,
+                      List.of(0),
+                      FailurePolicy.class,
+                      FailurePolicy.THROW));
+          good.putAll(
+              Map.of(
+                  MemorySegment.class,
+                  MemorySegment.ofArray(new byte[1]),
+                  ByteBuffer.class,
+                  ByteBuffer.allocate(1)));
+          Work<Message> work = group.irecv(ints(1), 0);
+          int refused = 0;
+          for (Object target : List.of(group, group.async(), GroupOptions.builder(), ints(1))) {
+            for (Method method : target.getClass().getDeclaredMethods()) {
+              Class<?>[] types = method.getParameterTypes();
+              boolean hasOnlyAReason = List.of("revoke", "evict").contains(method.getName());
+              for (int i = 0;
+                  Modifier.isPublic(method.getModifiers()) && !hasOnlyAReason && i < types.length;
+                  i++) {
+                Object[] arguments = Stream.of(types).map(good::get).toArray();
+                arguments[i] = null;
+                if (!types[i].isPrimitive()) {
+                  if (method.getName().equals("allReduceAll") && i == 1) {
+                    arguments[0] = List.of(ints(1));
+                  }
+                  assertThatThrownBy(
+                          () -> method.invoke(target, arguments), "argument %d of %s", i, method)
+                      .cause()
+                      .isInstanceOf(IllegalArgumentException.class);
+                  refused++;
+                }
+              }
+            }
+          }
+          assertThat(refused).isGreaterThan(100);
+          assertThatThrownBy(() -> work.await(null)).hasMessage("The limit is null.");
+          assertThatThrownBy(() -> group.batch(Collections.singletonList(null)))
+              .isInstanceOf(IllegalArgumentException.class);
+          assertThatThrownBy(() -> group.subgroup(Arrays.asList(0, null)))
+              .isInstanceOf(IllegalArgumentException.class);
+        });
+  }
+
+  @Test
+  void recoverRanksBeyondTheSizeGrowsTheGroup(@TempDir Path folder) {
+    GroupOptions.Builder options = GroupOptions.builder().rendezvous(folder.toUri());
+    try (ProcessGroup member = ProcessGroup.connect(options.rank(0).size(1).build());
+        ProcessGroup joiner =
+            ProcessGroup.connect(
+                GroupOptions.builder().rendezvous(folder.toUri()).rank(1).joining(true).build())) {
+      CompletableFuture<List<Integer>> joining = Fixtures.onThread(joiner::join);
+      member.recoverRanks(1);
+      assertThat(joining.join()).containsExactly(1);
+      assertThat(member.view().active()).containsExactly(0, 1);
+    }
   }
 }

@@ -7,6 +7,7 @@ import io.muster.collectives.CollectiveFrameType;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.workspace.Workspace;
@@ -39,7 +40,7 @@ class FrameFuzzTest {
   @Test
   void aFrameIsUsedOrBreaksItsLinkWithAReason() {
     Set<String> faults = new HashSet<>();
-    try (Workspace workspace = new Workspace(AlgorithmRunner.SCRATCH_BYTES)) {
+    try (Workspace workspace = new Workspace(new BufferPool(), AlgorithmRunner.SCRATCH_BYTES)) {
       for (int seed = 0; seed < 3000; seed++) {
         try {
           faults.add(
@@ -58,10 +59,10 @@ class FrameFuzzTest {
   }
 
   private static String faultOf(Random random, Workspace workspace) {
-    LoopbackLink in = new LoopbackLink();
-    LoopbackLink out = new LoopbackLink();
+    LoopbackLink in = new LoopbackLink(new BufferPool());
+    LoopbackLink out = new LoopbackLink(new BufferPool());
     LinkMux mux = LinkMux.on(LoopbackLink.joining(out, in));
-    Lane lane = mux.openLane(0, new TrafficCounters());
+    Lane lane = mux.openLane(0, new TrafficCounters(), new BufferPool());
     lane.allowSending();
     P2pEngine p2pEngine = new P2pEngine(0, 0);
     p2pEngine.growTo(2);
@@ -78,7 +79,8 @@ class FrameFuzzTest {
     workspace.begin(
         memory(input), memory(exercise.output(0, input.clone())), DType.INT32, ReduceOp.SUM, false);
     AlgorithmRunner collectives =
-        new AlgorithmRunner(List.of(Lane.unused(), lane), 0, 0, List.of(0, 1), List.of(0L, 0L));
+        new AlgorithmRunner(
+            List.of(Lane.unused(), lane), 0, 0, List.of(0, 1), List.of(0L, 0L), new BufferPool());
     collectives.begin(signature, workspace);
 
     for (int counter = 0;

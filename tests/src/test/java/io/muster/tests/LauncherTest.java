@@ -354,4 +354,39 @@ class LauncherTest {
   void badUsageSaysTheFix(String args, String fix) throws Exception {
     assertThat(Shell.muster(folder, 2, args.split(" ", -1))).contains(fix).doesNotContain("\tat ");
   }
+
+  static final class DiesInTheLastStep {
+    public static void main(String[] args) {
+      try (ProcessGroup group = ProcessGroup.connect()) {
+        if (!group.isMember()) {
+          group.join();
+        }
+        group.barrier();
+        if (group.rank() == 1) {
+          Runtime.getRuntime().halt(9);
+        }
+        group.barrier();
+      }
+    }
+  }
+
+  @Test
+  void aJobSucceedsIfTheOthersFinishBeforeADeadRankIsReplaced() throws Exception {
+    String output =
+        Shell.muster(
+            folder,
+            0,
+            "run",
+            "-n",
+            "2",
+            "--max-restarts",
+            "1",
+            "-cp",
+            Fixtures.testClasses(),
+            DiesInTheLastStep.class.getName());
+    assertThat(output)
+        .contains("rank 1 (pid")
+        .doesNotContain("Exception")
+        .containsAnyOf("before the replacement for rank 1 could join", "have finished without it");
+  }
 }

@@ -74,7 +74,9 @@ public final class Shell implements AutoCloseable {
   }
 
   public String output() throws IOException {
-    return Files.readString(log).replaceAll("(?m)^.*Picked up JDK_JAVA_OPTIONS.*\\n", "");
+    // The tests' class path has SLF4J's API, for ArchUnit, and no provider.
+    return Files.readString(log)
+        .replaceAll("(?m)^.*(Picked up JDK_JAVA_OPTIONS|SLF4J\\(W\\)).*\\n", "");
   }
 
   /** Waits until the output so far passes a test. */

@@ -32,6 +32,9 @@ public final class Frame extends Span {
   /** The bit of the type byte that marks a pushed frame. */
   static final int PUSHED = 0x80;
 
+  /** The type byte of a link's own acknowledgement. No layer above uses this code. */
+  private static final int ACKNOWLEDGEMENT = 0x7f;
+
   private static final ValueLayout.OfLong LONG =
       ValueLayout.JAVA_LONG_UNALIGNED.withOrder(ByteOrder.LITTLE_ENDIAN);
 
@@ -85,6 +88,18 @@ public final class Frame extends Span {
     buffer.set(LONG, start + 8, group);
     buffer.set(LONG, start + 16, Integer.toUnsignedLong(round) | (long) sequence << 32);
     buffer.set(LONG, start + 24, key);
+  }
+
+  /** Makes an empty frame a link's acknowledgement of so many bytes. It reaches no lane. */
+  public void writeAcknowledgement(long receivedBytes) {
+    beginHeader(ACKNOWLEDGEMENT, 0);
+    setOperation(0, 0, 0, receivedBytes);
+    writeHeader();
+  }
+
+  /** Returns whether it is a link's acknowledgement, of as many bytes as the key says. */
+  public boolean isAcknowledgement() {
+    return type == ACKNOWLEDGEMENT;
   }
 
   /** Copies another frame, header and payload, into the buffer that this one points at. */

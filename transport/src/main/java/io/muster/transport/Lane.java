@@ -1,5 +1,6 @@
 package io.muster.transport;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Span;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -24,12 +25,12 @@ public final class Lane {
    */
   public static final int MAX_UNEXPECTED_FRAMES = 256;
 
-  private static final int MAX_DISPATCHES_PER_PEEK = 16;
+  static final int MAX_DISPATCHES_PER_PEEK = 16;
 
   private final LinkMux mux;
   private final long group;
   private final TrafficCounters traffic;
-  private final UnexpectedQueue unexpected = new UnexpectedQueue();
+  private final UnexpectedQueue unexpected;
 
   private @Nullable Consumer<Frame> receiver;
 
@@ -42,7 +43,14 @@ public final class Lane {
   /** Whether the peer's end of the lane is open. */
   private boolean sendingAllowed;
 
-  Lane(LinkMux mux, long group, TrafficCounters traffic) {
+  /** What to run when a frame is dispatched to the lane, or it may claim again. */
+  private Runnable wake = () -> {};
+
+  /** Whether a claim has found no room since the lane was last woken for that. */
+  private boolean blocked;
+
+  Lane(LinkMux mux, long group, TrafficCounters traffic, BufferPool buffers) {
+    unexpected = new UnexpectedQueue(buffers);
     this.mux = mux;
     this.group = group;
     this.traffic = traffic;
@@ -50,7 +58,7 @@ public final class Lane {
 
   /** Returns a lane to no peer. It never has room, and never has a frame. */
   public static Lane unused() {
-    return LinkMux.unused().openLane(0, new TrafficCounters());
+    return LinkMux.unused().openLane(0, new TrafficCounters(), new BufferPool());
   }
 
   /** Lets frames be sent. The peer must have opened its end, or it would drop them. */
@@ -74,6 +82,22 @@ public final class Lane {
     this.generation = generation;
   }
 
+  /** Sets what tells the lane's group that it has something to do, for when it is not polling. */
+  public void wakeBy(Runnable wake) {
+    this.wake = wake;
+  }
+
+  /** Says whether the lane's group waits without polling, so that the mux must poll for it. */
+  public void setParked(boolean parked) {
+    mux.setParked(this, parked, blocked && sendingAllowed);
+  }
+
+  /** Lets a parked lane try its claim again. */
+  void wakeToClaim() {
+    blocked = false;
+    wake.run();
+  }
+
   /** Drops the pulled frames of earlier rounds, so that they cannot fill the unexpected queue. */
   public void beginRound(int round) {
     this.round = round;
@@ -90,6 +114,7 @@ public final class Lane {
     if (frame != null) {
       frame.setOperation(group, round, sequence, key);
     }
+    blocked = frame == null;
     return frame;
   }
 
@@ -156,6 +181,7 @@ public final class Lane {
       receiver.accept(frame);
     }
     traffic.receivedBytes += length;
+    wake.run();
     return true;
   }
 
@@ -216,5 +242,6 @@ public final class Lane {
   public void close() {
     sendingAllowed = false;
     mux.closeLane(group);
+    beginRound(Integer.MAX_VALUE);
   }
 }

@@ -52,7 +52,7 @@ public interface Link extends AutoCloseable {
     return false;
   }
 
-  /** Returns whether the connection under the link has ended. */
+  /** Returns whether no frames can pass until the link has a new connection. */
   default boolean isDisconnected() {
     return false;
   }

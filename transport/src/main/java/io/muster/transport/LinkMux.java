@@ -2,7 +2,10 @@ package io.muster.transport;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.transport.wire.WireException;
+import java.util.LinkedHashSet;
+import java.util.SequencedSet;
 import org.agrona.collections.Long2ObjectHashMap;
 import org.jspecify.annotations.Nullable;
 
@@ -19,10 +22,21 @@ public final class LinkMux {
   private final Frame incoming = new Frame();
   private final Long2ObjectHashMap<Lane> lanes = new Long2ObjectHashMap<>();
 
+  /** The parked lanes that wait for room, in the order in which they get to try again. */
+  private final SequencedSet<Lane> blockedLanes = new LinkedHashSet<>();
+
+  private int parkedLanes;
   private @Nullable Link link;
 
   /** Why the link was given up. */
   private @Nullable String fault;
+
+  private long stalledNs;
+
+  /**
+   * Why the last attempt at a link has failed, while there is none and another attempt may succeed.
+   */
+  private @Nullable String openFailure;
 
   private int sentFrames;
   private int receivedFrames;
@@ -65,6 +79,17 @@ public final class LinkMux {
   /** Gives the mux its link. */
   public void attach(Link link) {
     this.link = link;
+    openFailure = null;
+  }
+
+  /** Notes that an attempt at a link has failed, and that another will be made. */
+  public void onOpenFailed(String reason) {
+    openFailure = reason;
+  }
+
+  /** Notes that the link has a new connection, on which it may have frames to send again. */
+  public void onConnected() {
+    unflushed = link != null;
   }
 
   /** Returns whether the mux has a working link. */
@@ -78,8 +103,8 @@ public final class LinkMux {
   }
 
   /** Opens a group's lane. Frames of a group that has none are dropped. */
-  public Lane openLane(long group, TrafficCounters traffic) {
-    Lane lane = new Lane(this, group, traffic);
+  public Lane openLane(long group, TrafficCounters traffic, BufferPool buffers) {
+    Lane lane = new Lane(this, group, traffic, buffers);
     lanes.put(group, lane);
     return lane;
   }
@@ -103,6 +128,30 @@ public final class LinkMux {
     exportRefused = true;
   }
 
+  void setParked(Lane lane, boolean parked, boolean blocked) {
+    parkedLanes += parked ? 1 : -1;
+    if (parked && blocked) {
+      blockedLanes.add(lane);
+    } else {
+      blockedLanes.remove(lane);
+    }
+  }
+
+  /**
+   * Does for the parked lanes what they would do by polling: it dispatches a few frames, and lets
+   * one lane that waits for room try again. Returns how many frames it dispatched.
+   */
+  public int pollForParkedLanes() {
+    int frames = 0;
+    while (parkedLanes > 0 && frames < Lane.MAX_DISPATCHES_PER_PEEK && poll()) {
+      frames++;
+    }
+    if (!blockedLanes.isEmpty()) {
+      blockedLanes.removeFirst().wakeToClaim();
+    }
+    return frames;
+  }
+
   void closeLane(long group) {
     lanes.remove(group);
   }
@@ -112,9 +161,14 @@ public final class LinkMux {
       requestLink.run();
       return null;
     }
-    if (!link.claim(payloadBytes, outgoing)) {
-      full = true;
-      wasFull = true;
+    try {
+      if (!link.claim(payloadBytes, outgoing)) {
+        full = true;
+        wasFull = true;
+        return null;
+      }
+    } catch (WireException e) {
+      fail(e.getMessage());
       return null;
     }
     outgoing.beginHeader(type, sentFrames);
@@ -239,9 +293,20 @@ public final class LinkMux {
     return link != null && link.hasFramesInFlight();
   }
 
-  /** Returns whether the connection under the link has ended. */
-  public boolean isDisconnected() {
-    return link != null && link.isDisconnected();
+  /**
+   * Returns why frames cannot pass until a dial succeeds, or null if they can or none has failed.
+   */
+  public @Nullable String whyDisconnected() {
+    return link != null && link.isDisconnected() ? "its connection broke" : openFailure;
+  }
+
+  /** Returns for how long no connection has brought the next byte that the peer has written. */
+  public long stalledNs() {
+    return stalledNs;
+  }
+
+  public void setStalledNs(long stalledNs) {
+    this.stalledNs = stalledNs;
   }
 
   /** Stops using a link that cannot be trusted. Whoever opened the link still closes it. */

@@ -1,6 +1,6 @@
 package io.muster.transport;
 
-import java.lang.foreign.Arena;
+import io.muster.core.memory.BufferPool;
 import java.lang.foreign.MemorySegment;
 
 /** A link within one thread. A rank's messages to itself take one, so they need no other code. */
@@ -9,9 +9,13 @@ public final class LoopbackLink implements Link {
 
   /** Frames end to end, from {@code head} to {@code tail}. It starts over whenever it is empty. */
   private static final class Buffer {
-    final MemorySegment memory = Arena.ofAuto().allocate(CAPACITY_BYTES, 64);
+    final MemorySegment memory;
     int head;
     int tail;
+
+    Buffer(MemorySegment memory) {
+      this.memory = memory;
+    }
   }
 
   private final Buffer out;
@@ -20,8 +24,8 @@ public final class LoopbackLink implements Link {
   private int peekedBytes;
 
   /** Creates a link that receives what it sends. */
-  public LoopbackLink() {
-    out = new Buffer();
+  public LoopbackLink(BufferPool buffers) {
+    out = new Buffer(buffers.take(CAPACITY_BYTES));
     in = out;
   }
 

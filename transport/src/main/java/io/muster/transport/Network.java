@@ -41,6 +41,9 @@ public interface Network extends ControlSender {
   /** Dials a control connection, unless there is one or one is being dialled. From any thread. */
   void connect(PeerAddress peer);
 
+  /** Dials a control connection in place of the current one, if there is one. From any thread. */
+  void reconnect(PeerAddress peer);
+
   /** Sends a message to the peer's watcher, if it is connected. From any thread. */
   void sendHeartbeat(long peer, Encoder heartbeat);
 

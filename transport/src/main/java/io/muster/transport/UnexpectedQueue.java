@@ -1,6 +1,6 @@
 package io.muster.transport;
 
-import java.lang.foreign.Arena;
+import io.muster.core.memory.BufferPool;
 import java.util.ArrayDeque;
 import org.jspecify.annotations.Nullable;
 
@@ -12,19 +12,22 @@ final class UnexpectedQueue {
 
   private final ArrayDeque<Frame> frames = new ArrayDeque<>();
 
-  /** Released copies, whose memory is used again. */
+  /** Released copies, which are used again with other buffers. */
   private final ArrayDeque<Frame> spare = new ArrayDeque<>();
+
+  private final BufferPool buffers;
+
+  UnexpectedQueue(BufferPool buffers) {
+    this.buffers = buffers;
+  }
 
   /** Adds a copy, or returns false if the queue is full. */
   boolean offer(Frame frame) {
     if (frames.size() == Lane.MAX_UNEXPECTED_FRAMES) {
       return false;
     }
-    Frame copy = spare.poll();
-    if (copy == null) {
-      copy = new Frame();
-      copy.pointAtRoom(Arena.ofAuto().allocate(Frame.footprint(Frame.MAX_PAYLOAD_BYTES), 64), 0, 0);
-    }
+    Frame copy = spare.isEmpty() ? new Frame() : spare.pop();
+    copy.pointAtRoom(buffers.take(Frame.footprint(frame.length())), 0, 0);
     copy.copyFrame(frame);
     frames.add(copy);
     return true;
@@ -38,6 +41,7 @@ final class UnexpectedQueue {
   boolean release() {
     Frame first = frames.poll();
     if (first != null) {
+      buffers.release(first);
       spare.push(first);
     }
     return first != null;

@@ -2,6 +2,7 @@ package io.muster.transport;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.core.memory.BufferPool;
 import java.lang.foreign.ValueLayout;
 import java.util.ArrayList;
 import java.util.List;
@@ -13,10 +14,10 @@ class LinkMuxTest {
   private static final int PULLED = 1;
   private static final int PUSHED = 1 | Frame.PUSHED;
 
-  private final LoopbackLink link = new LoopbackLink();
+  private final LoopbackLink link = new LoopbackLink(new BufferPool());
   private final LinkMux mux = LinkMux.on(link);
-  private final Lane lane = mux.openLane(0, new TrafficCounters());
-  private final Lane other = mux.openLane(7, new TrafficCounters());
+  private final Lane lane = mux.openLane(0, new TrafficCounters(), new BufferPool());
+  private final Lane other = mux.openLane(7, new TrafficCounters(), new BufferPool());
   private final List<Long> delivered = new ArrayList<>();
 
   @BeforeEach

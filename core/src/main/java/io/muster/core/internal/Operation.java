@@ -4,6 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
+import java.util.concurrent.locks.Condition;
+import java.util.concurrent.locks.Lock;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -36,6 +38,10 @@ public abstract class Operation<T> {
   private @Nullable Runnable listener;
 
   private @Nullable Recorder recorder;
+
+  /** What threads wait on for its end, under the engine's lock. Null until one has. */
+  private @Nullable Condition ended;
+
   private boolean stamped;
   private long startNs;
 
@@ -89,6 +95,9 @@ public abstract class Operation<T> {
       recorder.onEnded(this);
     }
     DONE.setRelease(this, true);
+    if (ended != null) {
+      ended.signalAll();
+    }
     if (listener != null) {
       listener.run();
     }
@@ -100,6 +109,15 @@ public abstract class Operation<T> {
     result = null;
     failure = null;
     listener = null;
+    ended = null;
+  }
+
+  /** Returns the condition that is signalled when it ends. The argument is the engine's lock. */
+  public final Condition ended(Lock lock) {
+    if (ended == null) {
+      ended = lock.newCondition();
+    }
+    return ended;
   }
 
   /** Adds something brief to run when it ends. It must not have ended yet. */

@@ -1,6 +1,5 @@
 package io.muster.core.memory;
 
-import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
 /**
@@ -11,11 +10,6 @@ public class Span {
   private MemorySegment segment = MemorySegment.NULL;
   private long offset;
   private int length;
-
-  /** Returns a span over new memory that the garbage collector frees. */
-  public static Span allocate(int length) {
-    return new Span().point(Arena.ofAuto().allocate(length, 64), 0, length);
-  }
 
   /** Moves the window. */
   public final Span point(MemorySegment segment, long offset, int length) {

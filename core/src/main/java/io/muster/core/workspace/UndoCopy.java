@@ -1,5 +1,6 @@
 package io.muster.core.workspace;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
 import java.lang.foreign.Arena;
@@ -22,10 +23,11 @@ public final class UndoCopy implements AutoCloseable {
 
   private static final long GRANULE_BYTES = 1 << 16;
 
+  private final BufferPool smallBuffers;
   private final Span window = new Span();
   private @Nullable Arena arena;
 
-  /** The buffer that this class has allocated, in {@link #arena}. */
+  /** Its private buffer: in {@link #arena} if there is one, and else from the pool. */
   private MemorySegment owned = MemorySegment.NULL;
 
   /** A part of a shared buffer, which is used for the tensors that fit in it. */
@@ -38,6 +40,10 @@ public final class UndoCopy implements AutoCloseable {
 
   /** The collectives since one that saved more than {@link #MAX_RETAINED_BYTES}. */
   private int callsSinceLarge = RETENTION_CALLS;
+
+  UndoCopy(BufferPool smallBuffers) {
+    this.smallBuffers = smallBuffers;
+  }
 
   /** Makes sure that the first {@code end} bytes of {@code source} are saved. */
   void saveUpTo(Memory source, long end) {
@@ -71,8 +77,12 @@ public final class UndoCopy implements AutoCloseable {
   private void chooseBuffer(Memory source) {
     if (!isSharedFor(source) && owned.byteSize() < source.byteSize()) {
       close();
-      arena = Arena.ofShared();
-      owned = arena.allocate(Math.ceilDiv(source.byteSize(), GRANULE_BYTES) * GRANULE_BYTES, 64);
+      if (source.byteSize() <= BufferPool.MAX_BYTES) {
+        owned = smallBuffers.take((int) source.byteSize());
+      } else {
+        arena = Arena.ofShared();
+        owned = arena.allocate(Math.ceilDiv(source.byteSize(), GRANULE_BYTES) * GRANULE_BYTES, 64);
+      }
     }
     MemorySegment chosen = isSharedFor(source) ? shared : owned;
     // Skip the write if unchanged: storing a reference runs the GC's write barrier.
@@ -115,11 +125,13 @@ public final class UndoCopy implements AutoCloseable {
 
   @Override
   public void close() {
-    owned = MemorySegment.NULL;
-    buffer = MemorySegment.NULL;
-    if (arena != null) {
+    if (arena == null) {
+      smallBuffers.give(owned);
+    } else {
       arena.close();
       arena = null;
     }
+    owned = MemorySegment.NULL;
+    buffer = MemorySegment.NULL;
   }
 }

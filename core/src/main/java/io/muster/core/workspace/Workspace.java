@@ -2,6 +2,7 @@ package io.muster.core.workspace;
 
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Concatenation;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
@@ -29,7 +30,8 @@ public final class Workspace implements AutoCloseable {
     boolean read(long outputOffset, Span target);
   }
 
-  private final UndoCopy undo = new UndoCopy();
+  private final BufferPool buffers;
+  private final UndoCopy undo;
 
   /** Points at the chunk of this rank's tensor that is being read. */
   private final Span own = new Span();
@@ -42,10 +44,10 @@ public final class Workspace implements AutoCloseable {
   private final int maxChunkBytes;
 
   /** Holds a chunk of the input that lies in several tensors, and so must be joined. */
-  private final Span inputScratch;
+  private final Span inputScratch = new Span();
 
   /** Holds a chunk on its way to the output. */
-  private final Span outputScratch;
+  private final Span outputScratch = new Span();
 
   private final Reducer reducer = new Reducer();
 
@@ -58,11 +60,13 @@ public final class Workspace implements AutoCloseable {
   /** Windows on each operand, for a chunk that lies in several tensors. */
   private Span[] parts = new Span[0];
 
-  /** Creates a workspace whose scratch space holds {@code maxChunkBytes}. */
-  public Workspace(int maxChunkBytes) {
+  /**
+   * Creates a workspace that takes scratch space of up to {@code maxChunkBytes} when it needs it.
+   */
+  public Workspace(BufferPool buffers, int maxChunkBytes) {
     this.maxChunkBytes = maxChunkBytes;
-    inputScratch = Span.allocate(maxChunkBytes);
-    outputScratch = Span.allocate(maxChunkBytes);
+    this.buffers = buffers;
+    undo = new UndoCopy(buffers);
   }
 
   /**
@@ -163,7 +167,7 @@ public final class Workspace implements AutoCloseable {
     }
     for (int done = 0; done < length; done += maxChunkBytes) {
       if (!source.read(
-          offset + done, outputScratch.resize(Math.min(maxChunkBytes, length - done)))) {
+          offset + done, buffers.fit(outputScratch, Math.min(maxChunkBytes, length - done)))) {
         return false;
       }
       output.write(offset + done, outputScratch);
@@ -188,7 +192,7 @@ public final class Workspace implements AutoCloseable {
 
   /** Fills a part of the output with zeros. */
   public void clear(long offset, long length) {
-    outputScratch.segment().fill((byte) 0);
+    buffers.fit(outputScratch, (int) Math.min(maxChunkBytes, length)).segment().fill((byte) 0);
     for (long done = 0; done < length; done += maxChunkBytes) {
       writeOutput(
           offset + done, outputScratch.resize((int) Math.min(maxChunkBytes, length - done)));
@@ -269,7 +273,7 @@ public final class Workspace implements AutoCloseable {
 
   /** Combines partial results that cover all the {@code ranks}, and writes them to the output. */
   public void reducePartials(long outputOffset, Span[] partials, int ranks) {
-    outputScratch.resize(partials[0].length() / partialWidth());
+    buffers.fit(outputScratch, partials[0].length() / partialWidth());
     reducer.reducePartials(dtypeAt(0), op, partials, ranks, into(outputScratch));
     writeOutput(outputOffset, outputScratch);
   }
@@ -288,7 +292,7 @@ public final class Workspace implements AutoCloseable {
     if (pointAt(input, offset, length, own).length() == length) {
       return own;
     }
-    input.read(offset, inputScratch.resize(length));
+    input.read(offset, buffers.fit(inputScratch, length));
     return inputScratch;
   }
 
@@ -310,5 +314,7 @@ public final class Workspace implements AutoCloseable {
   @Override
   public void close() {
     undo.close();
+    buffers.release(inputScratch);
+    buffers.release(outputScratch);
   }
 }

@@ -54,7 +54,7 @@ class KernelsTest {
     Span source = randomSpan(new Random(1), 1000, false);
     for (int to = 0; to <= 64; to++) {
       for (boolean streaming : List.of(false, true)) {
-        Span target = Span.allocate(1200);
+        Span target = allocate(1200);
         NativeLibrary.copy(
             source.segment(), source.offset(), target.segment(), to, 1000, streaming);
         byte[] expected = new byte[1200];
@@ -132,8 +132,8 @@ class KernelsTest {
     boolean inPlace = in == out && random.nextBoolean();
     Span output = inPlace ? operands[input] : randomSpan(random, bytes, random.nextBoolean());
     Destination destination = into(output);
-    destination.undo.point(Span.allocate(bytes).segment(), 0, random.nextBoolean() ? bytes : 0);
-    destination.mirror.point(Span.allocate(bytes).segment(), 0, random.nextBoolean() ? bytes : 0);
+    destination.undo.point(allocate(bytes).segment(), 0, random.nextBoolean() ? bytes : 0);
+    destination.mirror.point(allocate(bytes).segment(), 0, random.nextBoolean() ? bytes : 0);
     destination.streaming = random.nextBoolean();
     byte[] old = output.toByteArray();
     byte[] expected = ScalarKernels.reduce(in, out, op, operands.length, operands);
@@ -149,8 +149,8 @@ class KernelsTest {
   /** Every half float, and the floats around each tie between two of them. */
   private static void checkConversions(String name, Kernels kernels, DType half) {
     int count = 1 << 16;
-    Span halves = Span.allocate(count * Short.BYTES);
-    Span floats = Span.allocate(count * Float.BYTES);
+    Span halves = allocate(count * Short.BYTES);
+    Span floats = allocate(count * Float.BYTES);
     for (int i = 0; i < count; i++) {
       halves.segment().setAtIndex(ValueLayout.JAVA_SHORT, i, (short) i);
     }
@@ -200,5 +200,9 @@ class KernelsTest {
     Span span = new Span().point(memory, 1, length);
     span.copyFrom(MemorySegment.ofArray(bytes), 0);
     return span;
+  }
+
+  private static Span allocate(int length) {
+    return new Span().point(Arena.ofAuto().allocate(length, 64), 0, length);
   }
 }

@@ -2,6 +2,7 @@ package io.muster.core.workspace;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import java.lang.foreign.Arena;
@@ -22,7 +23,7 @@ class UndoCopyTest {
 
   @Test
   void aLargeBufferIsKeptOnlyWhileLargeCallsRecur() {
-    try (UndoCopy undo = new UndoCopy()) {
+    try (UndoCopy undo = new UndoCopy(new BufferPool())) {
       assertThat(staysLargeAfter(undo, LARGE, 1)).isFalse();
       assertThat(staysLargeAfter(undo, SMALL, 10)).isFalse();
       assertThat(staysLargeAfter(undo, LARGE, 1)).isTrue();

@@ -29,6 +29,12 @@ final class Registry<C> {
    */
   private static final Duration DUPLICATE_GRACE = Duration.ofSeconds(2);
 
+  /**
+   * For how long no member may be connected before the group counts as ended. Members whose
+   * connections were reset register again well within this.
+   */
+  private static final Duration REGISTER_AGAIN_WITHIN = Duration.ofSeconds(2);
+
   private final BiConsumer<C, Encoder> sender;
 
   /** Runs a task on the event loop after a delay. */
@@ -41,6 +47,15 @@ final class Registry<C> {
 
   /** The last odd thing that happened, which a founder reports if it times out. */
   private String hint = "";
+
+  /** The founders of the latest group, in rank order. */
+  private List<PeerAddress> lastFounders = List.of();
+
+  /** How often the last member's connection has ended. */
+  private int timesEmptied;
+
+  /** Whether no member has come back since the last of those times, and none is expected. */
+  private boolean hasEnded;
 
   private volatile boolean hasFounded;
   private volatile boolean hasMembers;
@@ -59,7 +74,17 @@ final class Registry<C> {
   }
 
   void onRegistration(C client, Registration registration) {
-    if (registration.role() != Role.FOUNDER) {
+    // A process has one registration. An earlier one is on a connection that it has found broken.
+    for (Map<C, Registration> some : List.of(registrations, contested)) {
+      some.entrySet()
+          .removeIf(
+              each ->
+                  !each.getKey().equals(client)
+                      && each.getValue().address().equals(registration.address()));
+    }
+    if (registration.role() == Role.FOUNDER && lastFounders.contains(registration.address())) {
+      sendFounded(client, registration); // The first answer was lost with its connection.
+    } else if (registration.role() != Role.FOUNDER) {
       contested.remove(client);
       sendWaiting(client, List.of(), "");
       if (registration.equals(registrations.put(client, registration))) {
@@ -142,11 +167,21 @@ final class Registry<C> {
     founders.values().forEach(founder -> byRank.put(founder.rank(), founder.address()));
     assert byRank.size() == founders.size() && byRank.lastKey() == founders.size() - 1
         : "the founders fill every slot once";
-    Encoder message = Encoder.of(ServerReply.FOUNDED).putList(byRank.values(), PeerAddress::encode);
+    lastFounders = List.copyOf(byRank.values());
     hasFounded = true;
-    for (Map.Entry<C, Registration> founder : founders.entrySet()) {
-      registrations.put(founder.getKey(), founder.getValue().asMember());
-      sender.accept(founder.getKey(), message);
+    founders.forEach(this::sendFounded);
+  }
+
+  private void sendFounded(C client, Registration founder) {
+    registrations.put(client, founder.asMember());
+    sender.accept(
+        client, Encoder.of(ServerReply.FOUNDED).putList(lastFounders, PeerAddress::encode));
+  }
+
+  private void endIfStillEmpty(int time) {
+    if (time == timesEmptied && !hasMembers) {
+      hasEnded = true;
+      notifyWaiting();
     }
   }
 
@@ -154,14 +189,19 @@ final class Registry<C> {
   private void notifyWaiting() {
     Collection<Registration> members = withRole(Role.MEMBER).values();
     Map<C, Registration> founders = withRole(Role.FOUNDER);
+    if (hasMembers && members.isEmpty()) {
+      int time = ++timesEmptied;
+      timer.accept(REGISTER_AGAIN_WITHIN, () -> endIfStillEmpty(time));
+    }
     hasMembers = !members.isEmpty();
+    hasEnded &= !hasMembers;
     Encoder directory =
         Encoder.of(ServerReply.DIRECTORY)
             .putList(members, (each, out) -> each.address().encode(out));
     for (C joiner : withRole(Role.JOINER).keySet()) {
       if (hasMembers) {
         sender.accept(joiner, directory);
-      } else if (hasFounded && founders.isEmpty()) {
+      } else if (hasFounded && hasEnded && founders.isEmpty()) {
         refuse(joiner, RegistryMessages.GROUP_ENDED);
       } else {
         String progress = RegistryMessages.progressOf(founders.values());

@@ -79,7 +79,7 @@ public final class Rendezvous implements AutoCloseable {
   private final URI uri;
   private final ServerLocator locator;
   private final Listener listener;
-  private final Thread thread = Threads.daemon("rendezvous", this::run);
+  private final Thread thread;
   private final MissingRanks missingRanks = new MissingRanks();
 
   private volatile Identity identity;
@@ -103,6 +103,7 @@ public final class Rendezvous implements AutoCloseable {
       BindOptions binding,
       Listener listener) {
     this.loop = loop;
+    thread = Threads.daemon("rendezvous", () -> loop.faults().supervise(this::run));
     this.uri = uri;
     this.listener = listener;
     identity = new Identity(joining ? Role.JOINER : Role.FOUNDER, rank, size);
@@ -152,12 +153,14 @@ public final class Rendezvous implements AutoCloseable {
   private void run() {
     while (!closed) {
       try {
+        loop.faults().awaitHeap();
         tryEachAddress();
         if (leftNs() <= 0) {
           throw timedOut();
         }
         warnIfDiagnosed();
       } catch (Throwable e) { // A store may throw anything, and the caller waits for this thread.
+        loop.faults().awaitHeap();
         if (!isMember()) {
           listener.onFailure(explain(e));
           return;

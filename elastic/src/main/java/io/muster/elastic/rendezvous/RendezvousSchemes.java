@@ -123,9 +123,9 @@ public final class RendezvousSchemes {
         schemeOf(uri).equals("hazelcast")
             ? "needs the artifact io.muster:muster-hazelcast. Add it to the class path."
             : "is none of tcp://host:port, with a port from 1 to 65535, file:///absolute/path and"
-                  + " hazelcast://host:port/job. Any other scheme needs the jar of its"
-                  + " RendezvousStoreProvider on the class path (for the command muster, give -cp),"
-                  + " where the jar must name it in META-INF/services, or on the module path.";
+                + " hazelcast://host:port/job. Any other scheme needs the jar of its"
+                + " RendezvousStoreProvider on the class path (for the command muster, give -cp),"
+                + " where the jar must name it in META-INF/services, or on the module path.";
     return "The rendezvous " + uri + " " + fault;
   }
 }

@@ -176,7 +176,7 @@ final class StoreServerLocator implements ServerLocator {
     }
     if (sawOthers) {
       return " It holds a server record that was signed with another secret: if that job is this"
-                 + " one, give every process the same MUSTER_SECRET.";
+          + " one, give every process the same MUSTER_SECRET.";
     }
     return stale != null && stale.address().isLoopbackAddress()
         ? " If the ranks are on several hosts, set MUSTER_BIND_ADDRESS on each."

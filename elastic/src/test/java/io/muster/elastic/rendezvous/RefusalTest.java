@@ -27,7 +27,7 @@ class RefusalTest {
     @Override
     public PeerAddress listen(ListenAddress listenAddress) {
       arrived.complete(null);
-      return PeerAddress.inMemory(1, 1);
+      return PeerAddress.inMemory(1, System.identityHashCode(this));
     }
 
     @Override

@@ -109,7 +109,8 @@ class RegistryTest {
     assertThat(List.of(founder(10, 0, 3), founder(12, 2, 3), founder(11, 1, 2)))
         .extracting(Client::last)
         .containsOnly(
-            "REFUSED rank 1 gives the size as 2, but rank 0 gives it as 3. Set the same WORLD_SIZE on every rank.");
+            "REFUSED rank 1 gives the size as 2, but rank 0 gives it as 3. Set the same WORLD_SIZE"
+                + " on every rank.");
     assertThat(founder(20, 0, 1).last()).isEqualTo("FOUNDED [20]");
   }
 
@@ -130,6 +131,7 @@ class RegistryTest {
     Client one = founder(11, 1, 2);
     registry.onClosed(zero);
     registry.onClosed(one);
+    timers.forEach(Runnable::run);
     assertThat(joiner.replies)
         .containsExactly(
             "WAITING []",
@@ -137,6 +139,7 @@ class RegistryTest {
             "NO_GROUP Waiting to found one: rank 0. Missing: rank 1.",
             "DIRECTORY [10, 11]",
             "DIRECTORY [11]",
+            "NO_GROUP No rank has come.",
             "REFUSED the group has ended: none of its members is left to admit a joiner.");
     assertThat(registry.hasMembers()).isFalse();
   }
@@ -159,5 +162,24 @@ class RegistryTest {
     assertThat(zero.replies)
         .containsExactly(
             "WAITING [0]", "WAITING [0] A process with another MUSTER_SECRET was turned away.");
+  }
+
+  @Test
+  void aJoinerOutlastsAResetOfEveryMembersConnection() {
+    Client joiner = joiner(20);
+    registry.onClosed(founder(10, 0, 1));
+    register(new Client(10), Role.MEMBER, 0, 1);
+    timers.forEach(Runnable::run);
+    assertThat(joiner.replies)
+        .noneMatch(reply -> reply.startsWith("REFUSED"))
+        .endsWith("DIRECTORY [10]");
+  }
+
+  @Test
+  void aFounderThatRegistersAgainAfterAResetIsNoDuplicateAndIsToldOfItsGroup() {
+    founder(10, 0, 2);
+    assertThat(founder(10, 0, 2).last()).isEqualTo("WAITING [0]");
+    founder(11, 1, 2);
+    assertThat(founder(10, 0, 2).last()).isEqualTo("FOUNDED [10, 11]");
   }
 }

@@ -195,7 +195,7 @@ class StoreProviderTest {
           faulty:refuses        | Log in first.
           faulty:throws         | Cannot use the rendezvous faulty:throws: java.lang.IllegalStateException: a bug.
           faulty:lacksAClass    | NoClassDefFoundError: org/example/Client.
-          faulty:returnsNull    | FaultyStore returned null for its text.
+          faulty:returnsNull    | FaultyStore returned null for its text. A missing entry is the empty text.
           faulty:returnsTooMuch | FaultyStore returned a text longer than MAX_BYTES.
           faulty:noAddress      | FaultyStore returned the local address null.
           faulty:wildcard       | FaultyStore returned the local address /0.0.0.0.

@@ -11,6 +11,7 @@ import io.muster.collectives.AlgorithmRunner;
 import io.muster.core.MusterException;
 import io.muster.core.Outcome;
 import io.muster.core.RankFailedException;
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.Span;
@@ -21,7 +22,6 @@ import io.muster.elastic.Membership;
 import io.muster.elastic.MismatchDetector;
 import io.muster.elastic.PendingCall;
 import io.muster.group.peers.GroupLanes;
-import io.muster.transport.Frame;
 import java.lang.foreign.MemorySegment;
 import java.util.HashMap;
 import java.util.List;
@@ -36,19 +36,20 @@ import org.jspecify.annotations.Nullable;
  * undoes the attempt, after which the {@link Sequencer} either starts another or ends the call.
  *
  * <p>Invariant: until the state is {@code DONE}, {@link #undo} can restore the input. A collective
- * reaches {@code DONE} by itself only when its algorithm is complete and this rank has been seen to
- * hold a lease from every member.
+ * reaches {@code DONE} by itself only when its algorithm is complete and this rank has since been
+ * seen to hold a lease from every member.
  */
 public final class CollectiveRun implements AutoCloseable {
   private final GroupLanes lanes;
   private final CollectiveOp.Context context;
   private final FailureDetector detector;
   private final CollectiveListener listener;
-  private final Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES);
+  private final BufferPool buffers;
+  private final Workspace workspace;
   private final Map<Device, DeviceWorkspace> deviceWorkspaces = new HashMap<>();
 
   /** The result of the last collective if that was single-phase, for members that may lack it. */
-  private final Span retainedResult = Span.allocate(Frame.MAX_PAYLOAD_BYTES).resize(0);
+  private final Span retainedResult = new Span();
 
   // These three belong to the round in which attempts run.
   private Membership membership;
@@ -66,9 +67,6 @@ public final class CollectiveRun implements AutoCloseable {
   /** What went wrong on this rank: say, a closed tensor, or no memory for the undo copy. */
   private @Nullable Throwable fault;
 
-  /** Whether this attempt has seen a lease from every member. */
-  private boolean leased;
-
   /**
    * Whether this call's transitions are reported. An undisturbed call's follow from its start and
    * its end, and reporting them would push the informative ones out of the flight recorder.
@@ -83,6 +81,8 @@ public final class CollectiveRun implements AutoCloseable {
       FailureDetector detector,
       CollectiveListener listener) {
     this.lanes = lanes;
+    buffers = lanes.buffers();
+    workspace = new Workspace(buffers, AlgorithmRunner.SCRATCH_BYTES);
     this.context = context;
     this.detector = detector;
     this.listener = listener;
@@ -102,7 +102,12 @@ public final class CollectiveRun implements AutoCloseable {
     List<Integer> ranks = outcome.contributors();
     algorithms =
         new AlgorithmRunner(
-            lanes.of(next), ranks.indexOf(lanes.self()), next.round(), ranks, next.hosts());
+            lanes.of(next),
+            ranks.indexOf(lanes.self()),
+            next.round(),
+            ranks,
+            next.hosts(),
+            buffers);
   }
 
   private void moveTo(CollectiveState next, String reason) {
@@ -143,14 +148,17 @@ public final class CollectiveRun implements AutoCloseable {
       return false;
     }
     moveTo(RUNNING, "an attempt starts");
-    leased = false;
     algorithms.advanceTo(sequence, fingerprint);
     Device device = op.device();
-    if (device == null) {
-      op.begin(algorithms, workspace);
-    } else {
-      deviceWorkspace = deviceWorkspaces.computeIfAbsent(device, Device::newWorkspace);
-      op.begin(algorithms, deviceWorkspace, membership.size());
+    try {
+      if (device == null) {
+        op.begin(algorithms, workspace);
+      } else {
+        deviceWorkspace = deviceWorkspaces.computeIfAbsent(device, Device::newWorkspace);
+        op.begin(algorithms, deviceWorkspace, membership.size());
+      }
+    } catch (IllegalStateException | MusterException | OutOfMemoryError e) {
+      onFault(e);
     }
     return true;
   }
@@ -172,12 +180,6 @@ public final class CollectiveRun implements AutoCloseable {
   private int exchangeFrames() {
     int work = algorithms.doWork(workspace);
     if (!algorithms.isDone()) {
-      // A single-phase call checks its lease right after sending, so that reading the clock
-      // overlaps the wait for its peers. The price: a rank that is paused after this check, and
-      // dropped, can still finish this one call, with a result that the others have undone.
-      if (algorithms.isSinglePhase()) {
-        checkLease();
-      }
       return work;
     }
     if (checkLease()) {
@@ -189,12 +191,9 @@ public final class CollectiveRun implements AutoCloseable {
 
   /** Without this check, a rank that was paused and dropped could finish on stale frames. */
   private boolean checkLease() {
-    if (!leased) {
-      long nowNs = context.clock().getAsLong();
-      op.stamp(nowNs);
-      leased = detector.isLeased(nowNs);
-    }
-    return leased;
+    long nowNs = context.clock().getAsLong();
+    op.stamp(nowNs);
+    return detector.isLeased(nowNs);
   }
 
   private int onResult() {
@@ -213,7 +212,7 @@ public final class CollectiveRun implements AutoCloseable {
         : "a member finished a collective that this rank never started";
     disturbed = true;
     try {
-      retainedResult.resize(theirs.length).copyFrom(MemorySegment.ofArray(theirs), 0);
+      buffers.fit(retainedResult, theirs.length).copyFrom(MemorySegment.ofArray(theirs), 0);
       algorithms.adoptResult(workspace, retainedResult);
     } catch (IllegalStateException | OutOfMemoryError e) {
       onFault(e);
@@ -313,11 +312,16 @@ public final class CollectiveRun implements AutoCloseable {
 
   /** Returns whether the call is known to need a decision, whatever its deadline. */
   boolean needsDecision(MismatchDetector mismatches, long waitedNs, long nowNs) {
+    if (state == AWAITING_DECISION) {
+      return true;
+    }
+    boolean sawMismatch = state == RUNNING && algorithms.sawMismatch();
+    if (state != FAULTED && !sawMismatch && !mismatches.hasCauseToCompare(sequence, waitedNs)) {
+      return false; // The usual case, which leaves no garbage.
+    }
     CurrentCall own =
         new CurrentCall(membership.generation(), sequence, fingerprint, state == FAULTED);
-    boolean sawMismatch = state == RUNNING && algorithms.sawMismatch();
-    return state == AWAITING_DECISION
-        || mismatches.compare(membership, own, waitedNs, sawMismatch, nowNs);
+    return mismatches.compare(membership, own, waitedNs, sawMismatch, nowNs);
   }
 
   /**
@@ -347,6 +351,7 @@ public final class CollectiveRun implements AutoCloseable {
   public void close() {
     algorithms.close();
     workspace.close();
+    buffers.release(retainedResult);
     deviceWorkspaces.values().forEach(DeviceWorkspace::close);
   }
 }

@@ -4,10 +4,10 @@ import io.muster.collectives.AlgorithmRunner;
 import io.muster.core.MusterException;
 import io.muster.core.Outcome;
 import io.muster.core.View;
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.workspace.Workspace;
-import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import java.util.List;
 
@@ -21,9 +21,10 @@ public final class LocalCollectives {
   /** Runs a call to its end, in a view in which only this rank is active. */
   public static void run(CollectiveOp op, View view) {
     op.recordQueuedWork();
-    try (AlgorithmRunner algorithms =
-            new AlgorithmRunner(List.of(Lane.unused()), 0, 0, view.active(), List.of(0L));
-        Workspace workspace = new Workspace(Frame.MAX_PAYLOAD_BYTES)) {
+    try (BufferPool buffers = new BufferPool();
+        AlgorithmRunner algorithms =
+            new AlgorithmRunner(List.of(Lane.unused()), 0, 0, view.active(), List.of(0L), buffers);
+        Workspace workspace = new Workspace(buffers, AlgorithmRunner.SCRATCH_BYTES)) {
       op.awaitQueuedWork();
       runPart(op, algorithms, workspace);
       if (op.hasNextPart()) {

@@ -156,7 +156,8 @@ public final class Sequencer implements AutoCloseable {
       if (revoked && !endsRevocation(op)) {
         run.abort("the group is revoked");
         current = null;
-        op.failLocally(revocation.failure());
+        MusterException loss = decision.failure(groupName);
+        op.failLocally(loss != null ? loss : revocation.failure());
         return;
       }
       if (decision.firstOfRound() > sequence) {
@@ -347,6 +348,11 @@ public final class Sequencer implements AutoCloseable {
     return extension.size() > run.membership().size();
   }
 
+  /** Returns whether the current call lacks only a lease. */
+  public boolean awaitsLease() {
+    return run.state() == CollectiveState.AWAITING_LEASE;
+  }
+
   public boolean usesDevice() {
     return current != null && current.device() != null;
   }
@@ -359,6 +365,11 @@ public final class Sequencer implements AutoCloseable {
   /** Returns whether the current call is known to need a decision, whatever its deadline. */
   public boolean needsDecision(MismatchDetector mismatches, long nowNs) {
     return current != null && run.needsDecision(mismatches, waitedNs(nowNs), nowNs);
+  }
+
+  /** Returns whether a peer is faulted in a collective that has ended here without a decision. */
+  public boolean hasLeftPeerBehind(MismatchDetector mismatches) {
+    return mismatches.hasLeftPeerBehind(run.membership().generation(), firstOfRound, sequence);
   }
 
   /** Returns the ranks that the current call was last found waiting for. */

@@ -68,8 +68,8 @@ public final class GroupRecorder implements Operation.Recorder, CollectiveListen
   public void onStart(Operation<?> operation) {
     operation.start(this);
     Consumer<OperationRecord> onEnd = observer.onStart();
-    // Unless someone is tracing, the operation gets its start time after it has sent its first
-    // frames, from a reading of the clock that is needed anyway.
+    // Unless someone is tracing, the operation gets its start time later,
+    // from a reading of the clock that is needed anyway.
     if (onEnd != null) {
       operation.stamp(clock.getAsLong());
       operation.whenDone(() -> onEnd.accept(requireNonNull(flightRecorder.last())));

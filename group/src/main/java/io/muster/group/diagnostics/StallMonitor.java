@@ -30,6 +30,12 @@ public final class StallMonitor {
   private static final long MAX_REPLY_NS = TimeUnit.SECONDS.toNanos(1);
   private static final long MIN_SCAN_INTERVAL_NS = TimeUnit.MILLISECONDS.toNanos(25);
 
+  /**
+   * Visiting the waits takes time, so what was found is used for this long for each of them. The
+   * share of the time that goes into it then does not grow with their number.
+   */
+  private static final long REUSE_PER_WAIT_NS = TimeUnit.MICROSECONDS.toNanos(5);
+
   /** A group, as far as its waiting operations are concerned. */
   public interface Monitored {
     /** Returns the group's name, which is empty for the root group. */
@@ -67,7 +73,7 @@ public final class StallMonitor {
 
   private record Reply(String activity, long receivedNs) {}
 
-  /** Gives all the rank's groups, the root group first. */
+  /** Gives the groups that may have waiting operations, the root group first. */
   private final Supplier<List<? extends Monitored>> groups;
 
   private final ControlSender sender;
@@ -93,6 +99,14 @@ public final class StallMonitor {
 
   private long nextScanNs;
 
+  /** The shortest time between two scans, given the number of waits at the last. */
+  private long scanIntervalNs = MIN_SCAN_INTERVAL_NS;
+
+  /** What this rank was last found doing. */
+  private String activity = "";
+
+  private long activityExpiresNs;
+
   /** Creates a monitor for operations that time out after {@code timeoutNs}. */
   public StallMonitor(
       Supplier<List<? extends Monitored>> groups,
@@ -109,6 +123,7 @@ public final class StallMonitor {
     warnAfterNs = Math.min(timeoutNs / 2, MAX_WARN_AFTER_NS);
     replyNs = Math.min(warnAfterNs / 4, MAX_REPLY_NS);
     nextScanNs = nowNs;
+    activityExpiresNs = nowNs;
   }
 
   /** Returns the waits in all groups, the longest first. */
@@ -130,7 +145,8 @@ public final class StallMonitor {
     List<Wait> stalled = waits(nowNs);
     long longestNs = stalled.isEmpty() ? 0 : stalled.getFirst().waitedNs;
     long askAfterNs = warnAfterNs - replyNs;
-    nextScanNs = nowNs + Math.max(MIN_SCAN_INTERVAL_NS, askAfterNs - longestNs);
+    scanIntervalNs = Math.max(MIN_SCAN_INTERVAL_NS, stalled.size() * REUSE_PER_WAIT_NS);
+    nextScanNs = nowNs + Math.max(scanIntervalNs, askAfterNs - longestNs);
     stalled.removeIf(wait -> wait.waitedNs < askAfterNs);
     if (stalled.isEmpty()) {
       replies.clear();
@@ -211,8 +227,7 @@ public final class StallMonitor {
         sentences.append(" Rank ").append(rank).append(" has not joined.");
       } else if (member.incarnation() != sender.self().incarnation()) {
         Reply reply = replies.get(member.incarnation());
-        boolean recent =
-            reply != null && nowNs - reply.receivedNs <= 3 * replyNs + MIN_SCAN_INTERVAL_NS;
+        boolean recent = reply != null && nowNs - reply.receivedNs <= 3 * replyNs + scanIntervalNs;
         sentences.append(" Rank ").append(rank).append(' ');
         sentences.append(reply != null && recent ? reply.activity : "does not answer").append('.');
       }
@@ -222,7 +237,15 @@ public final class StallMonitor {
 
   /** Returns what this rank is doing and last did, as the end of a sentence about it. */
   public String activity(long nowNs) {
-    List<Wait> waits = waits(nowNs);
+    if (nowNs - activityExpiresNs >= 0) {
+      List<Wait> waits = waits(nowNs);
+      activity = describe(waits, nowNs);
+      activityExpiresNs = nowNs + Math.max(0, waits.size() - 1) * REUSE_PER_WAIT_NS;
+    }
+    return activity;
+  }
+
+  private String describe(List<Wait> waits, long nowNs) {
     OperationRecord last = flightRecorder.last();
     return (waits.isEmpty() ? "is in no operation" : waits.getFirst().describe())
         + (waits.size() > 1 ? " (one of " + waits.size() + " operations)" : "")

@@ -26,6 +26,9 @@ public final class RevocationState {
     /** Returns the states of the group's own subgroups. */
     List<RevocationState> subgroupRevocations();
 
+    /** This rank has requested a revocation, which the group must have decided. */
+    void onRevocationRequested();
+
     /** The revocation has ended. */
     void onResumed();
   }
@@ -75,6 +78,7 @@ public final class RevocationState {
         && (requested == null || !requested.covers(revocation))) {
       requested = revocation;
       requestedNs = nowNs;
+      host.onRevocationRequested();
     }
   }
 

@@ -2,6 +2,7 @@ package io.muster.group.peers;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.elastic.Membership;
 import io.muster.p2p.P2pEngine;
 import io.muster.p2p.Transfer;
@@ -58,6 +59,7 @@ public final class GroupLanes {
   private int drainedLinksSeen = -1;
 
   private boolean anyLeaving;
+  private boolean parked;
 
   /** Opens a lane to each member, for the rank {@code self}. */
   public GroupLanes(
@@ -76,6 +78,28 @@ public final class GroupLanes {
     return self;
   }
 
+  /** Returns the pool from which the group takes its small buffers. */
+  public BufferPool buffers() {
+    return links.buffers();
+  }
+
+  /**
+   * Sets what {@linkplain Lane#wakeBy wakes} a group that admits nobody, and so gets no new lanes.
+   */
+  public void wakeBy(Runnable wake) {
+    peers.values().forEach(peer -> peer.lane.wakeBy(wake));
+  }
+
+  /** Says whether the group waits {@linkplain Lane#setParked without polling}. */
+  public void setParked(boolean parked) {
+    if (this.parked != parked) {
+      this.parked = parked;
+      for (Peer peer : peers.values()) {
+        peer.lane.setParked(parked);
+      }
+    }
+  }
+
   /** Returns the engine of the current generation. A revocation replaces it. */
   public P2pEngine p2p() {
     return p2p;
@@ -86,6 +110,7 @@ public final class GroupLanes {
    * was lost, such as "rank 2 has died".
    */
   public List<String> update(Membership membership) {
+    setParked(false);
     List<String> losses = new ArrayList<>();
     for (Peer peer : List.copyOf(peers.values())) {
       if (membership.rankOf(peer.link.address.incarnation()) < 0) {
@@ -109,7 +134,7 @@ public final class GroupLanes {
 
   private Peer add(int rank, PeerAddress address) {
     PeerLink link = links.to(address);
-    Peer peer = new Peer(rank, link, link.mux.openLane(groupId, traffic));
+    Peer peer = new Peer(rank, link, link.mux.openLane(groupId, traffic, buffers()));
     peers.put(address.incarnation(), peer);
     // A peer opens its lane of the root group with the link, so no frame can arrive before that.
     if (groupId == ROOT_GROUP_ID || rank == self) {
@@ -168,6 +193,11 @@ public final class GroupLanes {
     }
   }
 
+  /** Returns whether a member has said that it leaves this group in good order. */
+  public boolean hasClosed(PeerAddress member) {
+    return PeerLinks.HAS_CLOSED.equals(peer(member).lossCause);
+  }
+
   /** Stops waiting for the frames of a member that has left. */
   public void onLeft(PeerAddress member) {
     finishDraining(peer(member));
@@ -219,6 +249,7 @@ public final class GroupLanes {
 
   /** Fails every transfer, and closes the lanes. */
   public void close(Function<Transfer, RuntimeException> failure) {
+    setParked(false);
     p2p.close(failure);
     peers.values().forEach(peer -> peer.lane.close());
   }

@@ -47,18 +47,27 @@ final class PeerLink {
   }
 
   /**
-   * Returns true, once, when the link is found broken while its member seems to live. A connection
-   * also ends when its peer dies or leaves, so that is given a grace period to become known.
+   * Returns true, once, when the link is found broken for good while its member seems to live. A
+   * link without a connection, or whose connections bring nothing, is being redialled, and is given
+   * up only after a timeout.
    */
-  boolean hasJustBroken(long nowNs, long graceNs) {
+  boolean hasJustBroken(long nowNs, long timeoutNs) {
     if (state != State.OPEN || reportedBroken) {
       return false;
     }
-    if (disconnectedNs == null && mux.isDisconnected()) {
+    if (mux.whyDisconnected() == null) {
+      disconnectedNs = null;
+    } else if (disconnectedNs == null) {
       disconnectedNs = nowNs;
     }
     reportedBroken =
-        mux.fault() != null || (disconnectedNs != null && nowNs - disconnectedNs >= graceNs);
+        mux.fault() != null
+            || mux.stalledNs() >= timeoutNs
+            || (disconnectedNs != null && nowNs - disconnectedNs >= timeoutNs);
+    return reportedBroken;
+  }
+
+  boolean isBroken() {
     return reportedBroken;
   }
 }

@@ -1,6 +1,7 @@
 package io.muster.group.peers;
 
 import io.muster.core.RendezvousException;
+import io.muster.core.memory.BufferPool;
 import io.muster.elastic.FailureDetector;
 import io.muster.elastic.Membership;
 import io.muster.group.peers.PeerLink.State;
@@ -12,6 +13,7 @@ import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.IntFunction;
 import java.util.stream.Stream;
 
 /**
@@ -42,22 +44,37 @@ public final class PeerLinks {
 
   private int drainedCount;
 
-  public PeerLinks(Network network, FailureDetector detector, long failureTimeoutNs) {
+  /** The buffers of all that runs on these links. */
+  private final BufferPool buffers;
+
+  public PeerLinks(
+      Network network, FailureDetector detector, long failureTimeoutNs, BufferPool buffers) {
+    this.buffers = buffers;
     this.network = network;
     this.detector = detector;
     this.failureTimeoutNs = failureTimeoutNs;
   }
 
-  /** Adds the links to new members of the root group, and closes those to former ones. */
-  public void update(Membership membership, long nowNs) {
+  BufferPool buffers() {
+    return buffers;
+  }
+
+  /**
+   * Adds the links to new members of the root group, and closes those to former ones.
+   *
+   * @param evictionCauses for each slot, why its member was evicted, or the empty text
+   */
+  public void update(Membership membership, IntFunction<String> evictionCauses, long nowNs) {
     for (PeerLink link : links) {
       if (membership.rankOf(link.address.incarnation()) < 0) {
-        onLost(
-            link.address,
-            detector.health().hasCrashed(link.address) ? "has died" : "could not be reached");
+        String evicted = evictionCauses.apply(link.rank);
+        // A member that is dropped alive has been fenced here. A crash may be news to this rank.
+        String failed =
+            detector.health().isUnreachable(link.address) ? "could not be reached" : "has died";
+        onLost(link.address, evicted.isEmpty() ? failed : evicted);
         close(link);
         byIncarnation.remove(link.address.incarnation());
-        detector.drop(link.address, nowNs);
+        detector.drop(link.address, evicted, nowNs);
       }
     }
     for (Map.Entry<Integer, PeerAddress> member : membership.members().entrySet()) {
@@ -69,7 +86,7 @@ public final class PeerLinks {
   }
 
   private void add(int rank, PeerAddress address, Membership membership, long nowNs) {
-    LinkMux mux = isSelf(address) ? LinkMux.on(new LoopbackLink()) : network.mux(address);
+    LinkMux mux = isSelf(address) ? LinkMux.on(new LoopbackLink(buffers)) : network.mux(address);
     byIncarnation.put(address.incarnation(), new PeerLink(rank, address, mux));
     if (!isSelf(address)) {
       detector.watch(address, nowNs);
@@ -103,13 +120,18 @@ public final class PeerLinks {
     to(member).advanceTo(State.DRAINING, cause);
   }
 
+  /** Returns whether a member has said that it leaves in good order. */
+  public boolean hasClosed(PeerAddress member) {
+    return HAS_CLOSED.equals(to(member).lossCause());
+  }
+
   /** Returns whether a member has gone, and its last frame has been read. */
   public boolean isDrained(PeerAddress member) {
     return to(member).state() == State.DRAINED;
   }
 
   /** Returns how many links have been drained, so that a caller can tell when another has. */
-  int drainedCount() {
+  public int drainedCount() {
     return drainedCount;
   }
 
@@ -146,6 +168,18 @@ public final class PeerLinks {
       for (int i = 0; i < MAX_FRAMES_PER_DRAIN && link.mux.poll(); i++) {
         work++;
       }
+    }
+    return work;
+  }
+
+  /**
+   * Polls each link {@linkplain LinkMux#pollForParkedLanes for its parked lanes}. Returns the work
+   * done.
+   */
+  public int pollForParkedLanes() {
+    int work = 0;
+    for (PeerLink link : links) {
+      work += link.mux.pollForParkedLanes();
     }
     return work;
   }
@@ -200,9 +234,9 @@ public final class PeerLinks {
       if (link.state() != State.OPEN || isSelf(link.address)) {
         continue;
       }
-      if (link.mux.fault() != null) {
-        throw new RendezvousException(
-            "Cannot open a link to rank " + link.rank + ": " + link.mux.fault() + ".");
+      if (link.mux.fault() != null || link.isBroken()) {
+        String why = link.mux.fault() != null ? link.mux.fault() : link.mux.whyDisconnected();
+        throw new RendezvousException("Cannot open a link to rank " + link.rank + ": " + why + ".");
       }
       if (!detector.health().handshakeDone().contains(link.address.incarnation())
           || (links.length <= MAX_MEMBERS_LINKED_AT_ONCE && !link.mux.isOpen())) {

@@ -2,6 +2,7 @@ package io.muster.group.runtime;
 
 import io.muster.core.Work;
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Nulls;
 import io.muster.core.internal.Operation;
 import io.muster.group.GroupOperations;
 import java.time.Duration;
@@ -26,7 +27,7 @@ final class EngineWork<T> implements Work<T> {
 
   @Override
   public T await(Duration limit) {
-    return await(Durations.toNanos(limit));
+    return await(Durations.toNanos(Nulls.refuse("limit", limit)));
   }
 
   private T await(long limitNs) {

@@ -12,6 +12,7 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 
 /**
  * Completes futures on threads of their own, in the order that their operations ended. The
@@ -35,8 +36,8 @@ final class FutureCompleter implements AutoCloseable {
       return future;
     }
     if (!started) {
-      started = true;
       newThread(this::dispatch).start();
+      started = true;
     }
     operation.whenDone(() -> ready.add(() -> complete(future, operation)));
     return future;
@@ -52,17 +53,35 @@ final class FutureCompleter implements AutoCloseable {
   }
 
   private void dispatch() {
-    for (Runnable next; (next = Threads.uninterruptibly(ready::take)) != stop; ) {
-      CountDownLatch finished = new CountDownLatch(1);
-      Runnable completion = next;
+    while (true) {
+      try {
+        Runnable next = Threads.uninterruptibly(ready::take);
+        if (next == stop) {
+          stop.run();
+          return;
+        }
+        runOnAnotherThread(next);
+      } catch (OutOfMemoryError e) {
+        LockSupport.parkNanos(STUCK_NS);
+      }
+    }
+  }
+
+  private void runOnAnotherThread(Runnable completion) {
+    CountDownLatch finished;
+    try {
+      CountDownLatch latch = new CountDownLatch(1);
       runners.execute(
           () -> {
             completion.run();
-            finished.countDown();
+            latch.countDown();
           });
-      Threads.uninterruptibly(() -> finished.await(STUCK_NS, TimeUnit.NANOSECONDS));
+      finished = latch;
+    } catch (OutOfMemoryError noThread) {
+      completion.run();
+      return;
     }
-    stop.run();
+    Threads.uninterruptibly(() -> finished.await(STUCK_NS, TimeUnit.NANOSECONDS));
   }
 
   private Thread newThread(Runnable task) {

@@ -2,6 +2,7 @@ package io.muster.group.runtime;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.transport.LinkMux;
 import io.muster.transport.LoopbackLink;
 import io.muster.transport.Network;
@@ -19,9 +20,10 @@ import org.jspecify.annotations.Nullable;
  * The networks of a few ranks that one thread runs in turn, for {@link RecoveryWarmUp} and for
  * tests. Nothing is lost or delayed, and a rank's number serves as its incarnation.
  */
-public final class InMemoryNetworks {
+public final class InMemoryNetworks implements AutoCloseable {
   private record Heartbeat(int from, int to, Encoder message) {}
 
+  private final BufferPool buffers = new BufferPool();
   private final List<RankNetwork> networks = new ArrayList<>();
 
   /** Heartbeats wait here, because a failure detector must not be called from within itself. */
@@ -66,6 +68,11 @@ public final class InMemoryNetworks {
     }
   }
 
+  @Override
+  public void close() {
+    buffers.close();
+  }
+
   private final class RankNetwork implements Network {
     private final int rank;
     private final LoopbackLink[] outgoing;
@@ -74,7 +81,8 @@ public final class InMemoryNetworks {
 
     RankNetwork(int rank, int size) {
       this.rank = rank;
-      outgoing = Stream.generate(LoopbackLink::new).limit(size).toArray(LoopbackLink[]::new);
+      outgoing =
+          Stream.generate(() -> new LoopbackLink(buffers)).limit(size).toArray(LoopbackLink[]::new);
     }
 
     Watcher watcher() {
@@ -121,6 +129,9 @@ public final class InMemoryNetworks {
 
     @Override
     public void connect(PeerAddress peer) {}
+
+    @Override
+    public void reconnect(PeerAddress peer) {}
 
     @Override
     public void signal() {}

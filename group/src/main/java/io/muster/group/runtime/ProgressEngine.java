@@ -1,6 +1,8 @@
 package io.muster.group.runtime;
 
+import io.muster.core.MusterException;
 import io.muster.core.OperationTimeoutException;
+import io.muster.core.RendezvousException;
 import io.muster.core.Work;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Operation;
@@ -8,12 +10,15 @@ import io.muster.core.internal.Ranks;
 import io.muster.core.internal.Threads;
 import io.muster.group.GroupOperations;
 import io.muster.group.Node;
+import io.muster.transport.BackgroundFaults;
 import io.muster.transport.Poller;
 import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.SequencedSet;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Condition;
@@ -21,6 +26,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Decides which thread runs the {@link Node}. The whole node is behind one lock, and at most one
@@ -32,6 +38,9 @@ import java.util.function.Supplier;
  *
  * <p>Invariant: whenever the lock is released while the node is not idle, some thread is driving or
  * has been woken to.
+ *
+ * <p>A node that has thrown cannot be trusted to go on, so it is <em>aborted</em>: its operations
+ * fail, and its peers see a crash. To spare it that, the node is not run while the heap is full.
  */
 public final class ProgressEngine {
   private static final Logger LOG = System.getLogger("io.muster");
@@ -45,19 +54,38 @@ public final class ProgressEngine {
   /** While a driver spins, it runs the control path once in this many duty cycles. */
   private static final int CYCLES_PER_TICK = 64;
 
+  private enum State {
+    RUNNING,
+    /** The node has thrown, and is yet to fail its operations. */
+    ABORTING,
+    ABORTED
+  }
+
+  /** A caller that waits without driving. Two may wait for one operation, so it has identity. */
+  private static final class Waiter {
+    final Condition wakeUp;
+
+    Waiter(Condition wakeUp) {
+      this.wakeUp = wakeUp;
+    }
+  }
+
   private final Node node;
   private final Poller network;
+  private final BackgroundFaults faults;
+  private final Runnable onAborted;
   private final WaitStrategy waitStrategy;
   private final FutureCompleter futures = new FutureCompleter();
   private final ReentrantLock lock = new ReentrantLock(true);
   private final Thread background = Threads.daemon("progress", this::runBackground);
 
-  /** The operations of the callers that wait without driving. */
-  private final List<Operation<?>> waitedFor = new ArrayList<>();
+  /**
+   * The callers that wait without driving. The first is woken when the driver's place becomes free.
+   */
+  private final SequencedSet<Waiter> waiters = new LinkedHashSet<>();
 
-  /** Is signalled when one of those operations ends, or the driver's place becomes free. */
-  private final Condition changed = lock.newCondition();
-
+  private volatile State state = State.RUNNING;
+  private volatile @Nullable Throwable abortCause;
   private boolean callerDrives;
 
   /**
@@ -76,11 +104,18 @@ public final class ProgressEngine {
 
   private volatile boolean stopped;
 
-  /** Starts the background thread. */
-  public ProgressEngine(Node node, Poller network) {
+  /**
+   * Starts the background thread.
+   *
+   * @param faults a fatal one aborts the node, after the next {@link #onEvent}
+   * @param onAborted is run once the node is aborted, on the background thread and without the lock
+   */
+  public ProgressEngine(Node node, Poller network, BackgroundFaults faults, Runnable onAborted) {
+    this.faults = faults;
+    this.onAborted = onAborted;
     this.node = node;
     this.network = network;
-    waitStrategy = new WaitStrategy(node, network, lock, this::signalFinishedWaiters);
+    waitStrategy = new WaitStrategy(node, network, lock, () -> drain() + dutyCycle() + tick());
     network.onEvent(this::onEvent);
     background.start();
   }
@@ -92,6 +127,8 @@ public final class ProgressEngine {
       group.submit(operation);
       dutyCycle();
       waitUntilDone(operation, Durations.FOREVER_NS);
+    } catch (Error e) {
+      throw aborted(e);
     } finally {
       handOverAndUnlock();
     }
@@ -108,6 +145,8 @@ public final class ProgressEngine {
         works.add(new EngineWork<>(this, group, operation));
       }
       dutyCycle();
+    } catch (Error e) {
+      throw aborted(e);
     } finally {
       handOverAndUnlock();
     }
@@ -120,6 +159,8 @@ public final class ProgressEngine {
     try {
       change.accept(node);
       hasEvents = true;
+    } catch (Error e) {
+      throw aborted(e);
     } finally {
       handOverAndUnlock();
     }
@@ -132,6 +173,8 @@ public final class ProgressEngine {
     try {
       operation = starter.get();
       waitUntilDone(operation, Durations.FOREVER_NS);
+    } catch (Error e) {
+      throw aborted(e);
     } finally {
       handOverAndUnlock();
     }
@@ -182,9 +225,13 @@ public final class ProgressEngine {
       if (leftNs <= 0) {
         return;
       }
-      waitedFor.add(operation);
-      waitStrategy.awaitSignal(changed, leftNs);
-      waitedFor.remove(operation);
+      Waiter waiter = new Waiter(operation.ended(lock));
+      waiters.add(waiter);
+      try {
+        waitStrategy.awaitSignal(waiter.wakeUp, leftNs);
+      } finally {
+        waiters.remove(waiter);
+      }
     }
     if (!operation.isDone()) {
       callerDrives = true;
@@ -201,6 +248,11 @@ public final class ProgressEngine {
     waitStrategy.reset();
     for (int cycles = 1; !operation.isDone(); cycles++) {
       int work = dutyCycle();
+      if (state == State.ABORTED && !operation.isDone()) {
+        // The node has thrown while this operation was in none of its lists.
+        operation.fail(
+            new MusterException("The " + operation + " failed, and the group is closed."));
+      }
       if (operation.isDone()) {
         return;
       }
@@ -221,56 +273,75 @@ public final class ProgressEngine {
 
   private int dutyCycle() {
     try {
-      return node.doWork();
+      return mayRun() ? node.doWork() : 0;
     } catch (RuntimeException | Error e) {
       return abort(e);
-    } finally {
-      signalFinishedWaiters();
     }
   }
 
   private int tick() {
     try {
-      return node.tick();
+      return mayRun() ? node.tick() : 0;
     } catch (RuntimeException | Error e) {
       return abort(e);
-    } finally {
-      signalFinishedWaiters();
     }
   }
 
   private int drain() {
     try {
-      return node.drain();
+      return mayRun() ? node.drain() : 0;
     } catch (RuntimeException | Error e) {
       return abort(e);
     }
   }
 
+  /** Returns whether the node may be run now. If the heap is full, it first pauses for a moment. */
+  private boolean mayRun() {
+    if (faults.isHeapFull()) {
+      hasEvents = true;
+      waitStrategy.pause();
+      return false;
+    }
+    return state == State.RUNNING;
+  }
+
   private void idle(int work, long sleepNs) {
     try {
-      waitStrategy.idle(work, sleepNs);
+      if (state == State.RUNNING) {
+        waitStrategy.idle(work, sleepNs);
+      } else if (state == State.ABORTING) {
+        waitStrategy.pause();
+      }
+    } catch (OutOfMemoryError e) {
+      waitStrategy.pause(); // Waiting changes nothing in the node.
     } catch (RuntimeException | Error e) {
       abort(e);
     }
   }
 
-  /**
-   * A node that has thrown cannot be trusted to go on. It leaves the group, so that nobody hangs.
-   */
-  private int abort(Throwable cause) {
-    LOG.log(Level.ERROR, "Muster failed, and leaves the group.", cause);
-    node.abort(cause);
-    return 1;
+  private Error aborted(Error cause) {
+    abort(cause);
+    return cause;
   }
 
-  private void signalFinishedWaiters() {
-    for (int i = 0; i < waitedFor.size(); i++) {
-      if (waitedFor.get(i).isDone()) {
-        changed.signalAll();
-        return;
-      }
+  private int abort(Throwable cause) {
+    if (state != State.RUNNING) {
+      return 0;
     }
+    state = State.ABORTING;
+    try {
+      while (faults.isHeapFull()) {
+        waitStrategy.pause(); // Failing the operations takes memory.
+      }
+      node.abort(cause);
+    } catch (RuntimeException | Error e) {
+      faults.report(e);
+    } finally {
+      abortCause = cause;
+      state = State.ABORTED;
+      onEvent();
+    }
+    return 1;
   }
 
   /** Makes sure that some thread drives whatever is unfinished, and then releases the lock. */
@@ -283,8 +354,8 @@ public final class ProgressEngine {
       if (callerDrives) {
         return;
       }
-      if (!waitedFor.isEmpty()) {
-        changed.signalAll();
+      if (!waiters.isEmpty()) {
+        waiters.getFirst().wakeUp.signal();
       } else if (!stopped && !node.isIdle()) {
         unfinishedReturns++;
         if (!wakeRequested) {
@@ -297,17 +368,42 @@ public final class ProgressEngine {
     }
   }
 
-  private void onEvent() {
+  /** Has some thread run the node's control path soon. Any thread may call it. */
+  public void onEvent() {
     hasEvents = true;
     // A driver that was asleep takes the event itself, or hands it over as it returns.
-    if (!waitStrategy.wakeSleeper()) {
+    if (!waitStrategy.wakeSleeper() || hasEnded()) {
       LockSupport.unpark(background);
     }
   }
 
   private void runBackground() {
+    faults.supervise(this::driveUntilEnd);
+    Throwable fatal = faults.fatal();
+    if (fatal != null && !stopped) {
+      lock.lock();
+      try {
+        abort(fatal);
+      } finally {
+        handOverAndUnlock();
+      }
+    }
+    Throwable cause = abortCause;
+    if (cause != null) {
+      faults.supervise(onAborted);
+      if (!(cause instanceof RendezvousException)) { // That one is what connect() throws.
+        LOG.log(Level.ERROR, "Muster failed, and has left the group.", cause);
+      }
+    }
+  }
+
+  private boolean hasEnded() {
+    return stopped || state == State.ABORTED || faults.fatal() != null;
+  }
+
+  private void driveUntilEnd() {
     int drivesSeen = 0;
-    while (!stopped) {
+    while (!hasEnded()) {
       // Muster never interrupts this thread, and the flag would make every park return at once.
       Thread.interrupted();
       if (!hasEvents && !wakeRequested) {
@@ -347,7 +443,7 @@ public final class ProgressEngine {
     if (!callerDrives) {
       waitStrategy.reset();
     }
-    while (!stopped) {
+    while (!hasEnded()) {
       int work = 0;
       if (hasEvents) {
         hasEvents = false;
@@ -372,11 +468,15 @@ public final class ProgressEngine {
 
   /** Leaves the group in good order, then ends the threads and closes the links. */
   public void close() {
-    call(node::close);
+    if (state == State.RUNNING) {
+      call(node::close);
+    }
     stopped = true;
     waitStrategy.wakeSleeper();
     LockSupport.unpark(background);
-    Threads.join(background);
+    if (!background.equals(Thread.currentThread())) {
+      Threads.join(background);
+    }
     lock.lock();
     try {
       waitStrategy.awaitNoSleeper();

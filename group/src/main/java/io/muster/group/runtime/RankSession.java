@@ -4,11 +4,13 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
+import io.muster.core.internal.MembershipFile;
 import io.muster.core.internal.Threads;
 import io.muster.elastic.rendezvous.Rendezvous;
 import io.muster.group.Node;
 import io.muster.group.NodeSettings;
 import io.muster.group.telemetry.Telemetry;
+import io.muster.transport.BackgroundFaults;
 import io.muster.transport.BindOptions;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.PeerAddress;
@@ -25,6 +27,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -51,11 +54,13 @@ public final class RankSession implements AutoCloseable {
 
   private @Nullable Parts parts;
   private boolean closed;
+  private volatile boolean connected;
 
   private RankSession(Settings settings) {
     this.settings = settings;
     loop = new EventLoop(settings.secret);
-    telemetry = new Telemetry(settings.rendezvous);
+    loop.faults().onFault(this::onFault);
+    telemetry = new Telemetry(settings.rendezvous, loop.faults());
     NodeSettings node = settings.node;
     rendezvous =
         new Rendezvous(
@@ -79,9 +84,45 @@ public final class RankSession implements AutoCloseable {
     if (bindAddress != null) {
       settings.secret.checkMayUse(bindAddress);
     }
-    RankSession session = new RankSession(settings);
-    session.connectOrClose();
-    return session;
+    try {
+      RankSession session = new RankSession(settings);
+      session.connectOrClose();
+      return session;
+    } catch (RuntimeException | Error e) {
+      if (BackgroundFaults.lacksDescriptors(e)) {
+        throw new RendezvousException(BackgroundFaults.explain(e), e);
+      }
+      throw e;
+    }
+  }
+
+  /** Is told of a fault on any background thread. A shortage is fatal only to a connect. */
+  private void onFault() {
+    Throwable shortage = loop.faults().shortage();
+    if (shortage != null && !connected) {
+      loop.faults().report(new RendezvousException(BackgroundFaults.explain(shortage), shortage));
+    }
+    Throwable fatal = loop.faults().fatal();
+    if (fatal != null && !listening.completeExceptionally(fatal)) {
+      withEngine(ProgressEngine::onEvent);
+    }
+  }
+
+  private void withEngine(Consumer<ProgressEngine> action) {
+    if (!listening.isCompletedExceptionally()) {
+      action.accept(listening.join().engine);
+    }
+  }
+
+  /** Closes the port and the links of an aborted node, so that its peers see a crash. */
+  private void onAborted() {
+    if (closing.tryLock()) { // Otherwise another thread is closing them, and waits for this one.
+      try {
+        close();
+      } finally {
+        closing.unlock();
+      }
+    }
   }
 
   /** Returns a session that will rejoin in the same slot. It has yet to {@link #connectOrClose}. */
@@ -124,6 +165,7 @@ public final class RankSession implements AutoCloseable {
           : e;
     }
     engine().call(node()::connecting);
+    connected = true;
   }
 
   private static RendezvousException closedWhileConnecting() {
@@ -155,13 +197,14 @@ public final class RankSession implements AutoCloseable {
 
   private void release() {
     try {
+      if (connected && node().group().isMember()) {
+        MembershipFile.record(MembershipFile.Stage.CLOSED);
+      }
       if (!listening.isDone()) {
         rendezvous.close(); // Its thread may be making the engine at this moment.
         listening.completeExceptionally(closedWhileConnecting());
       }
-      if (!listening.isCompletedExceptionally()) {
-        listening.join().engine.close();
-      }
+      withEngine(ProgressEngine::close);
     } finally {
       rendezvous.close();
       loop.close();
@@ -186,10 +229,16 @@ public final class RankSession implements AutoCloseable {
           Node node = new Node(network, System::nanoTime, telemetry, settings.node);
           node.onEntry(
               rank -> {
+                MembershipFile.record(MembershipFile.Stage.MEMBER);
                 telemetry.onEntry(rank);
                 rendezvous.becomeMember(rank, node.group().view().size());
               });
-          listening.complete(new Parts(network, node, new ProgressEngine(node, network.poller())));
+          ProgressEngine engine =
+              new ProgressEngine(
+                  node, network.poller(), loop.faults(), RankSession.this::onAborted);
+          if (!listening.complete(new Parts(network, node, engine))) {
+            engine.close();
+          }
         } catch (IOException e) {
           throw Rendezvous.cannotListen(listenAddress.ip(), e);
         }
@@ -212,7 +261,7 @@ public final class RankSession implements AutoCloseable {
     @Override
     public void onFailure(RendezvousException failure) {
       if (!listening.completeExceptionally(failure)) {
-        listening.join().engine.update(node -> node.onRefused(failure));
+        withEngine(engine -> engine.update(node -> node.onRefused(failure)));
       }
     }
   }

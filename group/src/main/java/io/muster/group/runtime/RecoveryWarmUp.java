@@ -6,6 +6,7 @@ import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
+import io.muster.elastic.LossPolicy;
 import io.muster.group.Node;
 import io.muster.group.NodeSettings;
 import io.muster.group.collective.CollectiveOp;
@@ -32,7 +33,8 @@ final class RecoveryWarmUp {
     List<Node> nodes = new ArrayList<>();
     for (int rank = 0; rank < SIZE; rank++) {
       NodeSettings settings =
-          new NodeSettings(rank, SIZE, NodeSettings.Entry.FOUNDER, TIMEOUT_NS, TIMEOUT_NS, false);
+          new NodeSettings(
+              rank, SIZE, NodeSettings.Entry.FOUNDER, TIMEOUT_NS, TIMEOUT_NS, LossPolicy.CONTINUE);
       nodes.add(new Node(networks.of(rank), () -> 0, _ -> {}, settings));
       nodes.getLast().onFounded(networks.addresses());
     }
@@ -46,6 +48,7 @@ final class RecoveryWarmUp {
       }
     }
     nodes.forEach(node -> node.abort(new IllegalStateException("The warm-up is over.")));
+    networks.close();
     return calls.getFirst().result();
   }
 

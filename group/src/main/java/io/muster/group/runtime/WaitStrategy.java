@@ -4,7 +4,9 @@ import io.muster.group.Node;
 import io.muster.transport.Poller;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Condition;
+import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.IntSupplier;
 
 /**
  * What the driver of a {@link ProgressEngine} does when nothing moves: it spins, then yields, then
@@ -43,20 +45,24 @@ final class WaitStrategy {
   /** After that, a device is polled this often. */
   private static final long DEVICE_POLL_NS = TimeUnit.MILLISECONDS.toNanos(1);
 
+  @SuppressWarnings("UnnecessaryLambda") // Linked early: that needs memory, and may be too late.
+  private static final Runnable PAUSE =
+      () -> LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(10));
+
   private final Node node;
   private final Poller network;
   private final ReentrantLock lock;
 
-  /** Is run if the last check before sleeping finds work. */
-  private final Runnable afterWork;
+  /** Looks for work one last time before a sleep, and returns how much it has done. */
+  private final IntSupplier lastCheck;
 
   private int spins;
   private int idleCycles;
   private long yieldingSinceNs;
   private volatile boolean sleeping;
 
-  WaitStrategy(Node node, Poller network, ReentrantLock lock, Runnable afterWork) {
-    this.afterWork = afterWork;
+  WaitStrategy(Node node, Poller network, ReentrantLock lock, IntSupplier lastCheck) {
+    this.lastCheck = lastCheck;
     this.node = node;
     this.network = network;
     this.lock = lock;
@@ -98,7 +104,6 @@ final class WaitStrategy {
       Thread.yield();
     } else if (!sleep(node.usesDevice() ? Math.min(maxSleepNs, DEVICE_POLL_NS) : maxSleepNs)) {
       idleCycles = 0;
-      afterWork.run();
     }
   }
 
@@ -129,14 +134,14 @@ final class WaitStrategy {
     try {
       long limitNs = Math.min(durationNs, network.prepareToSleep(idleCycles++ == spins + 1));
       idleCycles = Math.min(idleCycles, spins + 2);
-      if (node.drain() + node.doWork() + node.tick() > 0) {
+      if (lastCheck.getAsInt() > 0) {
         return false;
       }
       unlocked(() -> network.sleep(limitNs));
       return true;
     } finally {
-      network.afterSleep();
       sleeping = false;
+      network.afterSleep();
     }
   }
 
@@ -154,6 +159,11 @@ final class WaitStrategy {
       network.wake();
       unlocked(Thread::yield);
     }
+  }
+
+  /** Releases the lock for a moment. It allocates nothing, and so works when the heap is full. */
+  void pause() {
+    unlocked(PAUSE);
   }
 
   /** Lets the threads that wait for the lock have it. */

@@ -3,6 +3,7 @@ package io.muster.group.telemetry;
 import io.muster.core.View;
 import io.muster.group.diagnostics.NodeObserver;
 import io.muster.group.diagnostics.OperationRecord;
+import io.muster.transport.BackgroundFaults;
 import java.net.URI;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -15,11 +16,13 @@ public final class Telemetry implements NodeObserver, AutoCloseable {
   private static final boolean HAS_JFR = ModuleLayer.boot().findModule("jdk.jfr").isPresent();
 
   private final URI rendezvous;
-  private final WarningLogger warnings = new WarningLogger();
-  private final @Nullable TraceFile trace = TraceFile.ifWanted(warnings);
+  private final WarningLogger warnings;
+  private final @Nullable TraceFile trace;
 
   /** Creates the observer of a node that meets its group at a rendezvous. */
-  public Telemetry(URI rendezvous) {
+  public Telemetry(URI rendezvous, BackgroundFaults faults) {
+    warnings = new WarningLogger(faults);
+    trace = TraceFile.ifWanted(warnings);
     this.rendezvous = rendezvous;
   }
 

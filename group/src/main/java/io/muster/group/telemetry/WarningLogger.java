@@ -1,6 +1,7 @@
 package io.muster.group.telemetry;
 
 import io.muster.core.internal.Threads;
+import io.muster.transport.BackgroundFaults;
 import java.lang.System.Logger.Level;
 import java.util.ArrayDeque;
 import java.util.Queue;
@@ -18,22 +19,37 @@ final class WarningLogger implements Consumer<String>, AutoCloseable {
   private static final long DELAY_NS = TimeUnit.MILLISECONDS.toNanos(50);
 
   private final Queue<String> waiting = new ArrayDeque<>();
+  private final BackgroundFaults faults;
   private final Runnable logAll = this::logAll;
   private @Nullable Thread thread;
   private boolean running;
 
+  WarningLogger(BackgroundFaults faults) {
+    this.faults = faults;
+  }
+
   @Override
   public synchronized void accept(String message) {
     waiting.add(message);
-    if (!running) {
-      running = true;
-      thread = Threads.daemon("warning", logAll);
-      thread.start();
+    if (thread == null || !thread.isAlive() || !running) {
+      try {
+        Thread next = Threads.daemon("warning", logAll);
+        next.start();
+        thread = next;
+        running = true;
+      } catch (OutOfMemoryError noThread) {
+        // The message waits for the next one, or for the close.
+      }
     }
   }
 
   private void logAll() {
     LockSupport.parkNanos(DELAY_NS);
+    faults.awaitHeap();
+    logWaiting();
+  }
+
+  private void logWaiting() {
     for (String message; (message = next()) != null; ) {
       System.getLogger("io.muster").log(Level.WARNING, message);
     }
@@ -55,5 +71,6 @@ final class WarningLogger implements Consumer<String>, AutoCloseable {
       LockSupport.unpark(last);
       Threads.join(last);
     }
+    logWaiting();
   }
 }

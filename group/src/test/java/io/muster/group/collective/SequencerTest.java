@@ -11,6 +11,7 @@ import io.muster.core.RankFailedException;
 import io.muster.core.ReduceOp;
 import io.muster.core.RevokedException;
 import io.muster.core.internal.Operation;
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.elastic.Admission;
@@ -65,8 +66,8 @@ class SequencerTest {
       Network network = networks.of(rank);
       FailureDetector detector = new FailureDetector(network, LEASE_NS, 0);
       network.watch(detector);
-      links = new PeerLinks(network, detector, LEASE_NS);
-      links.update(founding, 0);
+      links = new PeerLinks(network, detector, LEASE_NS, new BufferPool());
+      links.update(founding, _ -> "", 0);
       lanes =
           new GroupLanes(links, GroupLanes.ROOT_GROUP_ID, founding, rank, new TrafficCounters());
       RevocationState revocation = new RevocationState(0, this);
@@ -126,6 +127,9 @@ class SequencerTest {
     }
 
     @Override
+    public void onRevocationRequested() {}
+
+    @Override
     public void onResumed() {
       sequencer.reopen();
     }
@@ -160,7 +164,15 @@ class SequencerTest {
             round, 3 - members, revoked ? round : 0, 3, founding.members().headMap(members));
     Revocation revocation = revoked ? new Revocation(0, "revoked") : null;
     return new Decision(
-        next, firstUndecided, retained, verdict, "verdict", List.of(), List.of(), revocation);
+        next,
+        firstUndecided,
+        retained,
+        verdict,
+        "verdict",
+        List.of(),
+        List.of(),
+        List.of(),
+        revocation);
   }
 
   private Decision decision(int round, int members, long firstUndecided, Verdict verdict) {

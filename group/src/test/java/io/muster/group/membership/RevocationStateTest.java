@@ -28,6 +28,9 @@ class RevocationStateTest {
     }
 
     @Override
+    public void onRevocationRequested() {}
+
+    @Override
     public void onResumed() {
       resumptions++;
     }

@@ -98,15 +98,19 @@ class LoopsTest {
                     .iterator()
                     .next();
             EasyTrain.trainBatch(trainer, batch);
-            if (policy == FailurePolicy.THROW) {
+            if (policy != FailurePolicy.CONTINUE) {
               assertThatThrownBy(trainer::step).isInstanceOf(RankFailedException.class);
               assertThat(trainer.getStepCount()).isZero();
+            }
+            if (policy == FailurePolicy.REVOKE) {
+              group.resume();
             }
             trainer.step();
             results.put(policy, TestModels.weights(model));
           });
     }
     assertThat(results.get(FailurePolicy.THROW)).isEqualTo(results.get(FailurePolicy.CONTINUE));
+    assertThat(results.get(FailurePolicy.REVOKE)).isEqualTo(results.get(FailurePolicy.CONTINUE));
   }
 
   @Test

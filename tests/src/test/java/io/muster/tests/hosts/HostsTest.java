@@ -115,9 +115,10 @@ class HostsTest {
       List<Shell> launchers = job.found(2, 1);
       awaitSteps(launchers.get(0), 5, 0, 1);
 
-      // Only a data link has packets this long, so the heartbeats go on.
+      // Only a data link has packets this long, so the heartbeats go on, and each redial succeeds.
       cluster.filter(1, "meta l4proto tcp meta length > 1400 reject with tcp reset");
       launchers.get(1).await(output -> output.contains("EvictedException"));
+      assertThat(launchers.get(1).output()).contains("the others could not reach it");
       cluster.heal();
       awaitSteps(launchers.get(1), 5, 0, 1);
       job.stop(launchers);

@@ -3,6 +3,7 @@ package io.muster.tests.sim;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.EvictedException;
+import io.muster.core.OperationTimeoutException;
 import io.muster.core.Outcome;
 import io.muster.core.RevokedException;
 import io.muster.core.internal.Operation;
@@ -241,7 +242,12 @@ final class Caller {
         new Pending(
             receive,
             () -> {
-              world.checker.count(receive.failure() == null ? "messages" : "failed receives");
+              world.checker.count(
+                  receive.failure() == null
+                      ? "messages"
+                      : receive.failure() instanceof OperationTimeoutException
+                          ? "receives TIMED_OUT"
+                          : "failed receives");
               Checker.require(
                   receive.failure() != null || Arrays.equals(received, exercise.input(source)),
                   process + " received a wrong message");

@@ -3,12 +3,14 @@ package io.muster.tests.sim;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
 import io.muster.core.EvictedException;
+import io.muster.core.RankFailedException;
 import io.muster.core.ReduceOp;
 import io.muster.core.RevokedException;
 import io.muster.core.View;
 import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.Admission;
+import io.muster.elastic.LossPolicy;
 import io.muster.group.GroupOperations;
 import io.muster.group.Node;
 import io.muster.group.collective.AdmitOp;
@@ -36,6 +38,7 @@ final class Program {
   private List<Caller> subgroups = List.of();
   private List<Operation<?>> awaited = List.of();
   private Runnable then;
+  private boolean resuming;
   private long notBeforeNs;
 
   /** The next step, or -1 until this rank has been told it. */
@@ -43,6 +46,9 @@ final class Program {
 
   boolean finished;
   boolean evicted;
+
+  /** Whether that was because some rank had called {@code evict}. */
+  boolean evictedByCall;
 
   /** Whether it finished the job and closed, without crashing meanwhile. */
   boolean left;
@@ -82,10 +88,18 @@ final class Program {
     } catch (EvictedException e) {
       world.log(process, e.getMessage());
       evicted = true;
+      evictedByCall = e.getMessage().contains("(a test)");
       leave();
       scenario.onLoss(process);
     }
     return true;
+  }
+
+  /** An aborted node must have ended every operation. */
+  void checkAborted() {
+    Checker.require(
+        awaited.stream().allMatch(Operation::isDone),
+        process + " waits on a node that was aborted");
   }
 
   private void await(Operation<?> operation, Runnable next) {
@@ -102,8 +116,40 @@ final class Program {
     then =
         () -> {
           calls.forEach(call -> call.check().run());
-          next.run();
+          boolean lostARank =
+              calls.stream()
+                  .map(call -> call.operation().failure())
+                  .anyMatch(
+                      failure ->
+                          failure instanceof RevokedException
+                              || failure instanceof RankFailedException);
+          if (scenario.policy == LossPolicy.REVOKE && lostARank) {
+            recover();
+          } else {
+            next.run();
+          }
         };
+  }
+
+  /**
+   * Under the policy REVOKE, all ranks meet after a loss, and go on from the furthest one's step.
+   */
+  private void recover() {
+    world.checker.count("recoveries by policy");
+    closeSubgroups(
+        () -> {
+          if (!resuming) {
+            root.operations().revoke("a rank was lost");
+          }
+          resuming = true;
+          resume(
+              root,
+              0,
+              () -> {
+                resuming = false;
+                shareStep();
+              });
+        });
   }
 
   private void after(long delayNs, Runnable next) {
@@ -164,7 +210,13 @@ final class Program {
                   Ranks.where(view.size(), rank -> !view.active().contains(rank))));
       case EXTEND -> {
         int size = view.size() + 1 + next.choice() % 2;
-        node.extendTo(size);
+        try {
+          node.extendTo(size);
+        } catch (RevokedException e) {
+          Checker.require(scenario.policy == LossPolicy.REVOKE, "revoked for no reason: " + e);
+          recover();
+          return;
+        }
         scenario.onExtension(index, view.size(), size);
         shareStep();
       }
@@ -182,8 +234,23 @@ final class Program {
                 inEveryGroup(next, label);
               });
       case IN_EVERY_GROUP -> inEveryGroup(next, label);
+      case EVICT -> evict(next, label);
       case REVOKE -> revoke(next.inPlace() ? root : first, next, index);
     }
+  }
+
+  /** The chosen rank evicts the next, which sometimes tries the same on it. */
+  private void evict(Step next, String label) {
+    List<Integer> active = node.group().view().active();
+    int chosen = next.choice() % active.size();
+    int own = active.indexOf(node.group().rank());
+    int victim = (chosen + 1) % active.size();
+    List<Caller.Pending> calls = new ArrayList<>(List.of(root.any(next, label)));
+    if (chosen != victim && (own == chosen || (own == victim && !next.inPlace()))) {
+      calls.add(
+          new Caller.Pending(node.evict(active.get(chosen + victim - own), "a test"), () -> {}));
+    }
+    check(calls, this::nextStep);
   }
 
   /** The chosen rank has other counts: in an all-to-all, only some of the others can tell. */
@@ -234,7 +301,10 @@ final class Program {
     if (!ranks.contains(parent.operations().rank())) {
       return null;
     }
-    Operation<GroupOperations> making = parent.operations().subgroup(ranks, random.nextInt(4) == 0);
+    Operation<GroupOperations> making =
+        parent
+            .operations()
+            .subgroup(ranks, random.nextBoolean() ? null : LossPolicy.values()[random.nextInt(3)]);
     return making.failure() instanceof RevokedException
         ? null
         : new Caller(world, process, making.result(), name);
@@ -296,11 +366,11 @@ final class Program {
 
   /** A subgroup is given up in the end: a rank that is ahead may have revoked the root group. */
   private void resume(Caller group, int tries, Runnable next) {
-    CollectiveOp resuming = new ResumeOp();
+    CollectiveOp call = new ResumeOp();
     check(
-        group.call(resuming, null),
+        group.call(call, null),
         () -> {
-          if (resuming.failure() == null) {
+          if (call.failure() == null) {
             next.run();
           } else if (group == root || tries > 1) {
             after(scenario.thinkNs(), () -> resume(group, tries - 1, next));
@@ -333,7 +403,12 @@ final class Program {
             shared,
             shared);
     check(
-        root.call(collective, null, shared, shared, _ -> step < 0 ? shared : new int[] {step}),
+        root.call(
+            collective,
+            null,
+            shared,
+            shared,
+            _ -> step < 0 || scenario.policy == LossPolicy.REVOKE ? shared : new int[] {step}),
         () -> {
           if (collective.failure() != null) {
             shareStep();

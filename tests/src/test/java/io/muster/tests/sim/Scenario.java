@@ -2,6 +2,7 @@ package io.muster.tests.sim;
 
 import io.muster.core.RendezvousException;
 import io.muster.elastic.Candidate;
+import io.muster.elastic.LossPolicy;
 import io.muster.group.NodeSettings;
 import io.muster.transport.PeerAddress;
 import java.util.ArrayList;
@@ -24,20 +25,25 @@ final class Scenario {
   private enum FaultLevel {
     /** Crashes, short pauses and reset connections. No live rank may be dropped. */
     MILD,
-    /** One long pause or one partition, and nothing else. Some rank must finish the job. */
+    /**
+     * One long pause, one partition or one link that is given up, and nothing else. Some rank must
+     * finish the job.
+     */
     ONE_OUTAGE,
     /** Everything at once. The group may be lost, but never wrong, and nothing may hang. */
-    SEVERE
+    SEVERE,
+    /** Only connections are reset or forgotten. No rank may be dropped that nobody evicts. */
+    CONNECTIONS
   }
 
   final List<Step> steps = new ArrayList<>();
   final boolean losesHosts;
+  final LossPolicy policy;
 
   private final World world;
   private final Random random;
   private final FaultLevel faultLevel;
   private final int size;
-  private final boolean throwsOnFailure;
   private final boolean scripted;
   private final List<SimProcess> founders = new ArrayList<>();
   private final Map<SimProcess, Integer> crashSteps = new HashMap<>();
@@ -49,9 +55,12 @@ final class Scenario {
     this.world = world;
     random = world.random;
     scripted = false;
-    faultLevel = FaultLevel.values()[random.nextInt(3)];
+    faultLevel = FaultLevel.values()[random.nextInt(4)];
     size = 2 + random.nextInt(world.usesSharedBuffers && !world.oneIn(3) ? 4 : 8);
-    throwsOnFailure = world.oneIn(4);
+    policy =
+        world.oneIn(2)
+            ? LossPolicy.CONTINUE
+            : world.oneIn(2) ? LossPolicy.THROW : LossPolicy.REVOKE;
     losesHosts = faultLevel == FaultLevel.SEVERE && world.oneIn(3);
     world.stallsVotes = faultLevel == FaultLevel.SEVERE && world.oneIn(2);
     maxThinkNs = world.oneIn(2) ? MS : 80 * MS;
@@ -61,14 +70,21 @@ final class Scenario {
           world.usesSharedBuffers && !world.oneIn(5)
               ? Step.forSharedBuffers(random)
               : Step.random(random);
-      if (step.kind() != Step.Kind.EXTEND
-          || steps.stream().filter(each -> each.kind() == step.kind()).count() < 2) {
+      boolean mayLoseAnyRank =
+          faultLevel == FaultLevel.SEVERE || faultLevel == FaultLevel.CONNECTIONS;
+      if (mayLoseAnyRank && world.oneIn(12)) {
+        step = Step.of(Step.Kind.EVICT, random);
+      } else if (policy == LossPolicy.REVOKE && step.kind() == Step.Kind.REVOKE) {
+        step = Step.of(Step.Kind.RING, random); // Such a program revokes only by its policy.
+      }
+      Step.Kind kind = step.kind();
+      if (kind != Step.Kind.EXTEND
+          || steps.stream().filter(each -> each.kind() == kind).count() < 2) {
         steps.add(step);
       }
     }
     steps.add(Step.of(Step.Kind.ALL_REDUCE, random));
-    world.log(
-        "scenario", faultLevel + " " + size + " ranks, throws " + throwsOnFailure + " " + steps);
+    world.log("scenario", faultLevel + " " + size + " ranks, " + policy + " " + steps);
   }
 
   /** A job whose one fault is that a rank crashes, for good, as it starts the last step but one. */
@@ -78,11 +94,16 @@ final class Scenario {
     random = world.random;
     scripted = true;
     faultLevel = FaultLevel.MILD;
-    throwsOnFailure = false;
+    policy = LossPolicy.CONTINUE;
     losesHosts = false;
     maxThinkNs = MS;
     world.maxLatencyNs = MS;
     steps.addAll(script);
+  }
+
+  /** Returns whether every live rank stays reachable, so that none may be dropped. */
+  private boolean keepsLiveRanks() {
+    return faultLevel == FaultLevel.MILD || faultLevel == FaultLevel.CONNECTIONS;
   }
 
   long thinkNs() {
@@ -122,7 +143,8 @@ final class Scenario {
         .values()
         .forEach(
             process -> process.node.abort(new IllegalStateException("The simulation is over.")));
-    world.checker.finish(faultLevel == FaultLevel.MILD);
+    world.processes.values().forEach(process -> process.network.free());
+    world.checker.finish(keepsLiveRanks());
     checkProgress();
     checkTimeouts();
   }
@@ -148,9 +170,10 @@ final class Scenario {
         "no rank finished the job");
     for (SimProcess process : world.processes.values()) {
       if (process.program.evicted) {
-        world.checker.count("evictions");
+        world.checker.count(process.program.evictedByCall ? "evictions by a call" : "evictions");
         Checker.require(
-            faultLevel != FaultLevel.MILD, process + " was evicted, though it was never silent");
+            !keepsLiveRanks() || process.program.evictedByCall,
+            process + " was evicted, though it was never silent");
       }
     }
   }
@@ -159,10 +182,10 @@ final class Scenario {
   private void checkTimeouts() {
     Set<Step.Kind> mayTimeOut = Set.of(Step.Kind.LATE, Step.Kind.EXTEND, Step.Kind.RECOVER);
     Checker.require(
-        faultLevel != FaultLevel.MILD
+        !keepsLiveRanks()
             || steps.stream().map(Step::kind).anyMatch(mayTimeOut::contains)
             || world.checker.counts.keySet().stream().noneMatch(what -> what.endsWith("TIMED_OUT")),
-        "a collective timed out, though no rank was late or out of reach");
+        "an operation timed out, though no rank was late or out of reach");
   }
 
   /**
@@ -184,6 +207,18 @@ final class Scenario {
       planOutage();
       return;
     }
+    if (faultLevel == FaultLevel.CONNECTIONS) {
+      for (int i = 1 + random.nextInt(2 * size); i > 0; i--) {
+        planReset(founders.get(random.nextInt(size)));
+      }
+      if (world.oneIn(3)) {
+        founders
+            .getFirst()
+            .at(faultTimeNs(), founders.get(random.nextInt(size)).network::forgetConnections);
+      }
+      world.at(faultTimeNs(), () -> spawnJoiner(Candidate.ANY_RANK));
+      return;
+    }
     SimProcess spared = founders.get(random.nextInt(size));
     int odds = 2 + random.nextInt(4);
     for (SimProcess founder : founders) {
@@ -194,7 +229,7 @@ final class Scenario {
         founder.votesUntilPause = 1 + random.nextInt(4 * size);
       }
       if (world.oneIn(6)) {
-        founder.at(faultTimeNs(), founder.network::reset);
+        planReset(founder);
       }
     }
     for (int i = faultLevel == FaultLevel.SEVERE ? random.nextInt(4) : 0; i > 0; i--) {
@@ -213,8 +248,17 @@ final class Scenario {
             Math.min(FAULTS_END_NS, steps.size() * (maxThinkNs + world.maxLatencyNs)));
   }
 
+  private void planReset(SimProcess process) {
+    if (world.oneIn(3)) {
+      process.votesUntilReset = 1 + random.nextInt(3 * size);
+    } else {
+      process.at(faultTimeNs(), process.network::reset);
+    }
+  }
+
   private void planCrash(SimProcess victim) {
-    switch (random.nextInt(4)) {
+    switch (random.nextInt(5)) {
+      case 4 -> victim.sendsUntilError = 1 + random.nextInt(20 * size);
       case 0 -> world.at(faultTimeNs(), victim::crash);
       case 1 -> victim.votesUntilCrash = 1 + random.nextInt(4 * size);
       case 2 -> crashSteps.put(victim, random.nextInt(steps.size()));
@@ -229,7 +273,14 @@ final class Scenario {
             + random.nextLong(world.oneIn(4) ? 2 * World.TIMEOUT_NS : 3 * World.FAILURE_TIMEOUT_NS);
     int one = 1 << random.nextInt(size);
     int side = random.nextInt(1 << size);
-    switch (random.nextInt(4)) {
+    switch (random.nextInt(5)) {
+      case 4 -> {
+        SimProcess receiver = founders.get(Integer.numberOfTrailingZeros(one));
+        SimProcess sender = founders.get(side % size);
+        if (sender != receiver) {
+          receiver.at(startNs, () -> receiver.network.giveUpLinkFrom(sender));
+        }
+      }
       case 0 ->
           world.at(
               startNs,
@@ -281,15 +332,16 @@ final class Scenario {
   }
 
   private void maybePlanEarlyCrash(SimProcess process) {
-    if (faultLevel != FaultLevel.ONE_OUTAGE && world.oneIn(4)) {
+    if (faultLevel == FaultLevel.CONNECTIONS) {
+      planReset(process);
+    } else if (faultLevel != FaultLevel.ONE_OUTAGE && world.oneIn(4)) {
       process.sendsUntilCrash = 1 + random.nextInt(6 * size);
     }
   }
 
   private SimProcess spawn(int rank, int size, NodeSettings.Entry entry) {
     NodeSettings settings =
-        new NodeSettings(
-            rank, size, entry, World.TIMEOUT_NS, World.FAILURE_TIMEOUT_NS, throwsOnFailure);
+        new NodeSettings(rank, size, entry, World.TIMEOUT_NS, World.FAILURE_TIMEOUT_NS, policy);
     SimProcess process =
         new SimProcess(world, this, rank < 0 ? random.nextInt(this.size) : rank, settings);
     process.wake();

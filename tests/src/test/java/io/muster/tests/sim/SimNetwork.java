@@ -12,6 +12,7 @@ import java.util.HashMap;
 import java.util.HashSet;
 import java.util.HexFormat;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Queue;
 import java.util.Set;
@@ -27,6 +28,9 @@ final class SimNetwork implements Network {
     Endpoint other;
     long lastArrivalNs;
 
+    /** Whether all that is sent from here vanishes, and nobody is told. */
+    boolean losesAll;
+
     Endpoint(SimProcess peer) {
       this.peer = peer;
     }
@@ -38,6 +42,7 @@ final class SimNetwork implements Network {
   private final Map<Long, Endpoint> connections = new LinkedHashMap<>();
   private final Set<Long> dialling = new HashSet<>();
   private final Map<SimProcess, SimLink> links = new LinkedHashMap<>();
+  private final Map<SimProcess, SimStream> streams = new LinkedHashMap<>();
   private final Map<Long, LinkMux> muxes = new HashMap<>();
   private final Queue<Received> inbox = new ArrayDeque<>();
   private Watcher watcher;
@@ -71,10 +76,14 @@ final class SimNetwork implements Network {
   @Override
   public void connect(PeerAddress address) {
     long id = address.incarnation();
-    if (connections.containsKey(id) || !dialling.add(id)) {
-      return;
+    if (!connections.containsKey(id) && dialling.add(id)) {
+      reconnect(address);
     }
-    SimProcess peer = world.processes.get(id);
+  }
+
+  @Override
+  public void reconnect(PeerAddress address) {
+    SimProcess peer = world.processes.get(address.incarnation());
     Endpoint near = new Endpoint(peer);
     near.other = new Endpoint(owner);
     near.other.other = near;
@@ -115,7 +124,9 @@ final class SimNetwork implements Network {
 
   private void post(Endpoint end, Runnable delivery) {
     end.lastArrivalNs = world.arrivalNs(owner, end.peer, end.lastArrivalNs);
-    end.peer.at(end.lastArrivalNs, delivery);
+    if (!end.losesAll) {
+      end.peer.at(end.lastArrivalNs, delivery);
+    }
   }
 
   private void onClosed(Endpoint end) {
@@ -124,18 +135,65 @@ final class SimNetwork implements Network {
     }
   }
 
-  /** Breaks every connection, and loses what was on its way here. */
+  /** Breaks every control connection, and loses what was on its way here. */
+  private void closeAll() {
+    world.processes.values().forEach(this::resetControl);
+  }
+
+  private void resetControl(SimProcess peer) {
+    Endpoint near = connections.get(peer.id());
+    Endpoint far = peer.network.connections.get(self.incarnation());
+    if (far != null) {
+      post(far.other, () -> peer.network.onClosed(far));
+    }
+    if (near != null && owner.isAlive()) {
+      onClosed(near);
+    }
+  }
+
+  /** Resets one, some or all of this process's control connections, data connections or both. */
   void reset() {
+    world.checker.count("resets");
+    int kinds = 1 + world.random.nextInt(3);
+    int odds = world.oneIn(2) ? 1 : 1 + world.random.nextInt(world.processes.size());
     for (SimProcess peer : world.processes.values()) {
-      Endpoint near = connections.get(peer.id());
-      Endpoint far = peer.network.connections.get(self.incarnation());
-      if (far != null) {
-        post(far.other, () -> peer.network.onClosed(far));
+      boolean hit = world.oneIn(odds);
+      if (hit && (kinds & 1) != 0) {
+        resetControl(peer);
       }
-      if (near != null && owner.isAlive()) {
-        onClosed(near);
+      if (hit && (kinds & 2) != 0 && streams.containsKey(peer)) {
+        streams.get(peer).reset();
       }
     }
+  }
+
+  /**
+   * Makes some control connections lose all that is sent on them, as when a NAT table forgets them.
+   */
+  void forgetConnections() {
+    for (Endpoint end : connections.values()) {
+      if (world.oneIn(2)) {
+        world.checker.count("connections forgotten");
+        end.losesAll = true;
+        end.other.losesAll = true;
+      }
+    }
+  }
+
+  /** Makes this end alone find that no connection brings a peer's data. */
+  void giveUpLinkFrom(SimProcess peer) {
+    world.checker.count("links given up");
+    mux(peer.network.self()).setStalledNs(World.FAILURE_TIMEOUT_NS);
+    owner.wake();
+  }
+
+  void onExit() {
+    closeAll();
+    streams.values().forEach(SimStream::onExit);
+  }
+
+  void free() {
+    streams.values().forEach(stream -> stream.link.close());
   }
 
   void onCrash() {
@@ -213,8 +271,18 @@ final class SimNetwork implements Network {
 
   @Override
   public LinkMux mux(PeerAddress peer) {
-    return muxes.computeIfAbsent(
-        peer.incarnation(), id -> LinkMux.on(linkTo(world.processes.get(id))));
+    SimProcess other = world.processes.get(peer.incarnation());
+    if (world.usesStreams && !streams.containsKey(other)) {
+      List<SimStream> ends = SimStream.between(world, owner, other);
+      streams.put(other, ends.getFirst());
+      other.network.streams.put(owner, ends.getLast());
+      if (!other.isAlive() && !other.hostIsDown) {
+        ends.getLast().onExit();
+      }
+    }
+    return world.usesStreams
+        ? streams.get(other).mux
+        : muxes.computeIfAbsent(peer.incarnation(), _ -> LinkMux.on(linkTo(other)));
   }
 
   @Override

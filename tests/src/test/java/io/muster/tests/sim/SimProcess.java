@@ -25,6 +25,18 @@ final class SimProcess {
   /** It pauses after this many more messages of agreements, if that is positive. */
   int votesUntilPause;
 
+  /** Its connections are reset after this many more messages of agreements, if that is positive. */
+  int votesUntilReset;
+
+  /**
+   * An error is thrown into its node at this many more frames and messages, if that is positive.
+   */
+  int sendsUntilError;
+
+  /** An error from anywhere below the node. */
+  private static final class InjectedError extends Error {}
+
+  private boolean isInStep;
   private final World world;
   private final Scenario scenario;
   private final String name;
@@ -95,7 +107,22 @@ final class SimProcess {
     }
   }
 
+  /** Like the progress engine, it aborts a node that has thrown. */
   private void step() {
+    isInStep = true;
+    try {
+      runOnce();
+    } catch (InjectedError e) {
+      isInStep = false;
+      world.checker.count("errors thrown");
+      node.abort(e);
+      program.checkAborted();
+      crash();
+    }
+    isInStep = false;
+  }
+
+  private void runOnce() {
     int work = program.advance() ? 1 : 0;
     if (alive) {
       work += world.oneIn(2) ? node.doWork() + node.tick() : node.tick() + node.doWork();
@@ -112,6 +139,13 @@ final class SimProcess {
   boolean maySend(boolean isVote) {
     if (alive && (--sendsUntilCrash == 0 || (isVote && --votesUntilCrash == 0))) {
       crash();
+    }
+    if (alive && isInStep && --sendsUntilError == 0) {
+      throw new InjectedError();
+    }
+    if (isVote && --votesUntilReset == 0) {
+      world.checker.count("resets in an agreement");
+      at(world.nowNs, network::reset);
     }
     if (isVote && --votesUntilPause == 0) {
       pause(scenario.pauseNs());
@@ -149,7 +183,7 @@ final class SimProcess {
   void exit() {
     alive = false;
     if (!hostIsDown) {
-      network.reset();
+      network.onExit();
     }
   }
 

@@ -45,6 +45,7 @@ public final class Simulator {
     World world =
         new World(seed, usesSharedBuffers ? Integer.MAX_VALUE : 1 + Math.floorMod(seed, 3), trace);
     world.usesSharedBuffers = usesSharedBuffers;
+    world.usesStreams = Math.floorMod(seed, 9) >= 7;
     return run(world, seed);
   }
 

@@ -24,7 +24,9 @@ record Step(Kind kind, int count, int choice, boolean inPlace) {
     NEW_SUBGROUPS(8),
     /** A collective in the root group and in each subgroup, all at once. */
     IN_EVERY_GROUP(5),
-    REVOKE(5);
+    REVOKE(5),
+    /** One rank evicts another during a collective. It takes the place of some other steps. */
+    EVICT(0);
 
     private final int percent;
 

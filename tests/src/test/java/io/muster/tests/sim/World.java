@@ -52,6 +52,9 @@ final class World {
   /** Whether the job is mostly large all-reduces, among ranks that can share shared buffers. */
   boolean usesSharedBuffers;
 
+  /** Whether the data links are the production TCP links, whose connections can be reset. */
+  boolean usesStreams;
+
   /** Whether an idle rank empties its links. A real one does so only after a millisecond. */
   boolean drains = true;
 

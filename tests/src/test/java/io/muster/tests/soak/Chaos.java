@@ -1,5 +1,6 @@
 package io.muster.tests.soak;
 
+import io.muster.tests.NetworkNamespace;
 import io.muster.transport.host.ShmDirectory;
 import java.io.BufferedReader;
 import java.io.IOException;
@@ -24,12 +25,14 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /**
- * Kills, pauses and replaces real processes at random, while they run and check collectives of
+ * Kills, pauses and replaces real processes at random, resets their connections, fills their heaps
+ * and throws errors into their threads. Meanwhile they run and check messages and collectives of
  * every kind. Each process is a {@link ChaosRank}, whose output tells this class how far it has
  * come. Usage: {@code [KILLS [SEED]]}.
  */
 public final class Chaos {
   private static final int SIZE = 5;
+  private static final int RESETS_PER_KILL = 5;
   private static final Duration FAILURE_TIMEOUT = Duration.ofSeconds(2);
 
   /** A wait that lasts longer than this counts as a hang. */
@@ -53,6 +56,12 @@ public final class Chaos {
 
     /** Whether this class has killed it. Otherwise it must not end before it is told to stop. */
     boolean killed;
+
+    /** Whether it has been paused for long enough to be dropped. No other process may be. */
+    boolean mayBeEvicted;
+
+    /** Whether it has carried out the last fault that it was told to. */
+    boolean hasInjected;
 
     /** Whether the latest step that it reported had a contributor in every slot. */
     boolean inFullGroup;
@@ -85,7 +94,12 @@ public final class Chaos {
   private Path stopFile;
 
   private URI rendezvous;
+
+  /** Where the ranks run. It is null if none can be made, and no connection is then reset. */
+  private NetworkNamespace network;
+
   private long lastStep;
+  private int resets;
   private int kills;
 
   public Chaos(long seed) {
@@ -104,13 +118,28 @@ public final class Chaos {
     stopFile = folder.resolve("stop");
     // One of the ranks hosts a file:// rendezvous, so the kills hit the rendezvous too.
     rendezvous = folder.resolve("rendezvous").toUri();
-    try {
+    network = NetworkNamespace.isPossible() ? new NetworkNamespace() : null;
+    try (NetworkNamespace _ = network) {
       for (int rank = 0; rank < SIZE; rank++) {
         start(rank, false);
       }
       awaitFullGroup();
       while (kills < wantedKills) {
         injectFaults(wantedKills - kills);
+        awaitFullGroup();
+        awaitFullGroup(); // A paused rank reports its last step in a full group before it is
+        // evicted.
+        Stream.of(latest).forEach(each -> each.mayBeEvicted = false);
+        while (network != null && resets < kills * RESETS_PER_KILL) {
+          reset();
+          if (random.nextBoolean()) {
+            awaitFullGroup();
+          }
+        }
+        if (random.nextInt(8) == 0) {
+          faultCounts.merge("full heaps", 1, Integer::sum);
+          inject(random.nextInt(SIZE), ChaosRank.Fault.FULL_HEAP);
+        }
         awaitFullGroup();
       }
       Files.createFile(stopFile);
@@ -120,8 +149,13 @@ public final class Chaos {
             "a rank did not exit with status 0:\n" + rankProcess.output);
       }
       checkLeaks();
-      return "Seed %d: %d kills in %d steps, no wrong result, hang or leak. %s"
-          .formatted(seed, kills, lastStep, faultCounts);
+      return "Seed %d: %d kills and %s in %d steps, no wrong result, needless eviction, hang or leak. %s"
+          .formatted(
+              seed,
+              kills,
+              network == null ? "no resets, which need root and iproute2," : resets + " resets",
+              lastStep,
+              faultCounts);
     } finally {
       started.forEach(Process::destroyForcibly);
       for (Path path : List.of(stopFile, Path.of(rendezvous), folder)) {
@@ -141,10 +175,14 @@ public final class Chaos {
     victims = victims.subList(0, Math.min(killsLeft, 1 + random.nextInt(paused < 0 ? 3 : 1)));
     Thread.sleep(random.nextInt(40));
     if (paused >= 0) {
+      latest[paused].mayBeEvicted = true;
       signal(paused, "STOP");
+    } else if (random.nextInt(5) == 0) {
+      abort(victims.getFirst());
     }
     for (int victim : victims) {
       kill(victim);
+      maybeReset("resets in a recovery");
       Thread.sleep(random.nextInt(25)); // About as long as a recovery takes.
     }
     if (paused >= 0) {
@@ -158,6 +196,13 @@ public final class Chaos {
     for (int victim : victims) {
       start(victim, true);
     }
+    if (network != null && random.nextBoolean()) {
+      RankProcess joiner = latest[victims.getFirst()];
+      awaitUntil(() -> joiner.joining);
+      for (int i = 0; i < 4; i++) {
+        maybeReset("resets around an admission");
+      }
+    }
     if (killsLeft > victims.size() && random.nextInt(5) == 0) {
       RankProcess joiner = latest[victims.getFirst()];
       awaitUntil(() -> joiner.joining);
@@ -166,6 +211,49 @@ public final class Chaos {
       start(victims.getFirst(), true);
       faultCounts.merge("kills around an admission", 1, Integer::sum);
     }
+  }
+
+  /** Resets one, some or all of the connections: control, data and rendezvous alike. */
+  private void reset() throws Exception {
+    Thread.sleep(random.nextInt(20));
+    List<NetworkNamespace.Socket> sockets = new ArrayList<>(network.sockets());
+    Collections.shuffle(sockets, random);
+    int hit =
+        switch (random.nextInt(3)) {
+          case 0 -> network.reset(sockets.subList(0, Math.min(1, sockets.size())));
+          case 1 -> network.reset(sockets.subList(0, sockets.size() / 4));
+          default -> network.resetAll();
+        };
+    resets += hit > 0 ? 1 : 0;
+    faultCounts.merge("sockets reset", hit, Integer::sum);
+  }
+
+  private void maybeReset(String when) throws Exception {
+    if (network != null && random.nextBoolean()) {
+      reset();
+      faultCounts.merge(when, 1, Integer::sum);
+    }
+  }
+
+  private void inject(int rank, ChaosRank.Fault fault) throws Exception {
+    RankProcess victim = latest[rank];
+    victim.hasInjected = false;
+    victim.process.getOutputStream().write(fault.ordinal());
+    victim.process.getOutputStream().flush();
+    awaitUntil(() -> victim.hasInjected);
+  }
+
+  /** Throws an error into a rank, and waits until the others have gone on without it. */
+  private void abort(int rank) throws Exception {
+    latest[rank].killed = true;
+    faultCounts.merge("errors thrown", 1, Integer::sum);
+    inject(
+        rank,
+        random.nextBoolean()
+            ? ChaosRank.Fault.ERROR_IN_NODE
+            : ChaosRank.Fault.ERROR_IN_CONTROL_THREAD);
+    RankProcess other = latest[(rank + 1) % SIZE];
+    awaitUntil(() -> !other.inFullGroup);
   }
 
   private void start(int rank, boolean joining) throws IOException {
@@ -179,7 +267,9 @@ public final class Chaos {
             System.getProperty("java.class.path"),
             ChaosRank.class.getName(),
             stopFile.toString()));
-    ProcessBuilder builder = new ProcessBuilder(command).redirectErrorStream(true);
+    ProcessBuilder builder =
+        new ProcessBuilder(network == null ? command : network.inside(command))
+            .redirectErrorStream(true);
     builder
         .environment()
         .putAll(
@@ -270,8 +360,16 @@ public final class Chaos {
         .append('\n')
         .delete(0, Math.max(0, rankProcess.output.length() - 3000));
     require(
-        !line.text.contains("Exception in thread") && !line.text.contains("SEVERE"),
+        !line.text.contains("Exception in thread")
+            && (rankProcess.killed || !line.text.contains("SEVERE")),
         "a rank failed:\n" + rankProcess.output);
+    require(
+        !line.text.contains("could not be reached")
+            || Stream.of(latest).anyMatch(each -> each.mayBeEvicted),
+        "a rank was dropped as silent, though none was paused:\n" + rankProcess.output);
+    require(
+        rankProcess.mayBeEvicted || rankProcess.killed || !line.text.equals("evicted"),
+        "a rank was evicted needlessly:\n" + rankProcess.output);
     String[] words = line.text.split(" ", -1);
     if (words[0].equals("step")) {
       long step = Long.parseLong(words[1]);
@@ -280,6 +378,8 @@ public final class Chaos {
           "the ranks have different digests at step " + step);
       lastStep = Math.max(lastStep, step);
       rankProcess.inFullGroup = words[3].equals("" + SIZE);
+    } else if (words[0].equals("injected")) {
+      rankProcess.hasInjected = true;
     } else if (words[0].equals("joining")) {
       rankProcess.joining = true;
     } else if (words[0].equals("evicted")

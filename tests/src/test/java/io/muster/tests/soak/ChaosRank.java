@@ -2,28 +2,44 @@ package io.muster.tests.soak;
 
 import io.muster.ProcessGroup;
 import io.muster.core.EvictedException;
+import io.muster.core.Message;
+import io.muster.core.MusterException;
 import io.muster.core.Outcome;
 import io.muster.core.RankFailedException;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
+import io.muster.core.Work;
 import io.muster.core.internal.Ranks;
 import io.muster.tests.Exercise;
+import io.muster.tests.HostFaults;
+import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.Collection;
+import java.util.List;
 import java.util.SplittableRandom;
 
 /**
  * One process of {@link Chaos}. In each step it runs collectives in the root group and in a
  * subgroup, and checks each result against what its contributors should give. It keeps a digest of
  * all the root group's outcomes so far, and compares that with the other ranks' in every step. The
- * argument is the file whose existence tells it to stop.
+ * argument is the file whose existence tells it to stop. A byte on its input names a {@link Fault}.
  */
 public final class ChaosRank {
   private static final int[] COUNTS = {1, 2, 256, 2048, 2049, 16_384, 100_000, 1 << 20};
+
+  /** What a rank can be told to do to itself, between two steps. */
+  enum Fault {
+    FULL_HEAP,
+    ERROR_IN_CONTROL_THREAD,
+    ERROR_IN_NODE
+  }
+
+  @SuppressWarnings("StaticAssignmentOfThrowable")
+  private static final Error INJECTED = new AssertionError("an injected error");
 
   private final ProcessGroup group;
 
@@ -37,7 +53,7 @@ public final class ChaosRank {
     this.group = group;
   }
 
-  public static void main(String[] args) throws InterruptedException {
+  public static void main(String[] args) throws IOException, InterruptedException {
     try (ProcessGroup group = ProcessGroup.connect()) {
       ChaosRank rank = new ChaosRank(group);
       if (group.isMember()) {
@@ -50,11 +66,69 @@ public final class ChaosRank {
             group.join();
             rank.shareState(false);
           }
+          if (System.in.available() > 0) {
+            rank.inject(Fault.values()[System.in.read()]);
+          }
           stop = rank.step(Files.exists(Path.of(args[0])));
         } catch (EvictedException e) {
           System.out.println("evicted");
+        } catch (MusterException | IllegalStateException e) {
+          if (!INJECTED.equals(e.getCause())) {
+            throw e;
+          }
+          System.out.println("aborted");
+          Thread.currentThread().join(); // The others must go on while this process lives.
         }
       }
+    }
+  }
+
+  private void inject(Fault fault) throws InterruptedException {
+    switch (fault) {
+      case FULL_HEAP -> HostFaults.fillHeap(300);
+      case ERROR_IN_CONTROL_THREAD -> HostFaults.throwIntoControlThread(group, INJECTED);
+      case ERROR_IN_NODE -> HostFaults.throwIntoNode(group, INJECTED);
+    }
+    System.out.println("injected");
+  }
+
+  /**
+   * Sends a short message and two others to the next member. All steps use one tag, so a message
+   * that is lost, repeated or overtaken puts a wrong one in its place.
+   */
+  private void passMessages(int step, int count) {
+    List<Integer> active = group.view().active();
+    int place = active.indexOf(group.rank());
+    int source = active.get((place + active.size() - 1) % active.size());
+    List<Exercise> messages =
+        List.of(
+            Exercise.allReduce(count, step),
+            Exercise.allReduce(3, step + 1),
+            Exercise.allReduce(count / 3, step + 2));
+    List<Work<Message>> sends =
+        messages.stream()
+            .map(
+                message ->
+                    group.isend(
+                        Tensor.of(message.input(group.rank())),
+                        active.get((place + 1) % active.size())))
+            .toList();
+    for (Exercise message : messages) {
+      int[] received = new int[message.count()];
+      if (succeeds(() -> group.recv(Tensor.of(received), source))
+          && !Arrays.equals(received, message.input(source))) {
+        throw new AssertionError("step " + step + ": a wrong message from rank " + source);
+      }
+    }
+    sends.forEach(send -> succeeds(send::await));
+  }
+
+  private static boolean succeeds(Runnable transfer) {
+    try {
+      transfer.run();
+      return true;
+    } catch (RankFailedException peerHasGone) {
+      return false;
     }
   }
 
@@ -66,6 +140,7 @@ public final class ChaosRank {
     Outcome outcome = check(group, Exercise.allReduce(count, (int) step));
     state[1] = state[1] * 1_000_003 + runRandomCollective(group, random, count / 4);
     checkSubgroup(random, count / 16);
+    passMessages((int) step, count / 4);
     state[1] = state[1] * 1_000_003 + outcome.hashCode();
 
     // The maximum of the complements is the complement of the minimum, so one all-reduce shows
@@ -75,7 +150,7 @@ public final class ChaosRank {
     if (extremes[0] != ~extremes[1] || extremes[2] != ~extremes[3]) {
       throw new AssertionError("step " + step + ": the ranks have had different outcomes");
     }
-    if (outcome.epoch() != printedEpoch || step % 64 == 0) {
+    if (outcome.epoch() != printedEpoch || step % 4 == 0) {
       printedEpoch = outcome.epoch();
       System.out.println("step " + step + " " + state[1] + " " + outcome.contributors().size());
     }

@@ -2,6 +2,7 @@ package io.muster.transport.control;
 
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.Channel;
+import io.netty.channel.ChannelId;
 import io.netty.channel.socket.SocketProtocolFamily;
 import io.netty.channel.socket.nio.NioServerSocketChannel;
 import io.netty.channel.socket.nio.NioSocketChannel;
@@ -10,21 +11,53 @@ import java.net.Inet4Address;
 import java.net.InetAddress;
 import java.nio.channels.SocketChannel;
 import java.nio.channels.spi.SelectorProvider;
+import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /** Netty's channels, opened up so that a connection's socket can become a data link. */
 final class Channels {
+  /** How long a port accepts nothing after it has failed to. It would fail again at once. */
+  private static final Duration ACCEPT_PAUSE = Duration.ofMillis(50);
+
   private Channels() {}
+
+  /** Netty's own ids need a hardware address, and on a host without one it logs a warning. */
+  private record Id(long number) implements ChannelId {
+    private static final AtomicLong LAST = new AtomicLong();
+
+    Id() {
+      this(LAST.incrementAndGet());
+    }
+
+    @Override
+    public String asShortText() {
+      return Long.toHexString(number);
+    }
+
+    @Override
+    public String asLongText() {
+      return asShortText();
+    }
+
+    @Override
+    public int compareTo(ChannelId other) {
+      return asLongText().compareTo(other.asLongText());
+    }
+  }
 
   /** A connection whose socket can be taken out of Netty. */
   static final class Detachable extends NioSocketChannel {
     private boolean detached;
 
-    Detachable() {}
-
-    Detachable(Channel parent, SocketChannel socket) {
+    Detachable(@Nullable Channel parent, SocketChannel socket) {
       super(parent, socket);
+    }
+
+    @Override
+    protected ChannelId newId() {
+      return new Id();
     }
 
     /** Returns the socket, from which Netty will read no more. Call it on the event loop. */
@@ -44,8 +77,16 @@ final class Channels {
 
   /** A listening port whose connections are {@link Detachable}. */
   static final class Listening extends NioServerSocketChannel {
-    Listening(InetAddress address) {
+    private final EventLoop loop;
+
+    Listening(InetAddress address, EventLoop loop) {
       super(SelectorProvider.provider(), familyOf(address));
+      this.loop = loop;
+    }
+
+    @Override
+    protected ChannelId newId() {
+      return new Id();
     }
 
     /** The wildcard address stands for both families. */
@@ -56,13 +97,19 @@ final class Channels {
     }
 
     @Override
-    protected int doReadMessages(List<Object> accepted) throws IOException {
-      SocketChannel socket = javaChannel().accept();
-      if (socket == null) {
-        return 0;
+    protected int doReadMessages(List<Object> accepted) {
+      try {
+        SocketChannel socket = javaChannel().accept();
+        if (socket != null) {
+          accepted.add(new Detachable(this, socket));
+          return 1;
+        }
+      } catch (IOException e) {
+        loop.faults().onShortage(e);
+        loop.schedule(ACCEPT_PAUSE, () -> config().setAutoRead(true));
+        config().setAutoRead(false);
       }
-      accepted.add(new Detachable(this, socket));
-      return 1;
+      return 0;
     }
   }
 }

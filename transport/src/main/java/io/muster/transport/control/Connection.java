@@ -2,6 +2,7 @@ package io.muster.transport.control;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.transport.BackgroundFaults;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.Handshake;
@@ -44,8 +45,11 @@ public final class Connection {
     void onClosed(Connection connection, @Nullable Throwable cause);
   }
 
-  private final Channel channel;
+  /** Null if no socket could be made. */
+  private final @Nullable Channel channel;
+
   private final Listener listener;
+  private final BackgroundFaults faults;
 
   /** Null until the other end has proven the secret. */
   private volatile @Nullable SessionKeys session;
@@ -55,11 +59,18 @@ public final class Connection {
   /** The first failure. Whatever arrives after it is dropped. */
   private @Nullable Throwable cause;
 
-  Connection(Channel channel, Listener listener) {
+  Connection(@Nullable Channel channel, Listener listener, BackgroundFaults faults) {
+    this.faults = faults;
     this.channel = channel;
     this.listener = listener;
-    channel.config().setAutoClose(false);
-    channel.pipeline().addLast(new Reader(), new Writer());
+    if (channel != null) {
+      channel.config().setAutoClose(false);
+      channel.pipeline().addLast(new Reader(), new Writer());
+    }
+  }
+
+  private Channel channel() {
+    return requireNonNull(channel);
   }
 
   void startHandshake(Secret secret, boolean dialled) {
@@ -72,16 +83,22 @@ public final class Connection {
   }
 
   private void write(Object bytes) {
-    if (channel.isOpen()) {
+    if (isOpen()) {
       // A failed write must not close the channel: what the peer sent last may still be unread.
-      var _ = channel.writeAndFlush(bytes);
+      var _ = channel().writeAndFlush(bytes);
     }
   }
 
   /** Closes the connection, after the messages already sent. */
   public void close() {
-    if (channel.isOpen()) {
-      var _ = channel.close();
+    if (isOpen()) {
+      var _ = channel().close();
+    }
+  }
+
+  void closeIfUnproven() {
+    if (!isProven()) {
+      close();
     }
   }
 
@@ -90,8 +107,9 @@ public final class Connection {
    * listener hears nothing further.
    */
   public void detach(BiConsumer<SocketChannel, SessionKeys> recipient) {
-    SocketChannel socket = ((Channels.Detachable) channel).detachSocket();
-    channel.deregister().addListener(_ -> recipient.accept(socket, requireNonNull(session)));
+    SocketChannel socket = ((Channels.Detachable) channel()).detachSocket();
+    Runnable handOver = () -> recipient.accept(socket, requireNonNull(session));
+    channel().deregister().addListener(_ -> faults.tryToRun(handOver));
   }
 
   /** Returns whether the other end has proven the secret. */
@@ -100,15 +118,15 @@ public final class Connection {
   }
 
   boolean isOpen() {
-    return channel.isOpen();
+    return channel != null && channel.isOpen();
   }
 
   public InetAddress localAddress() {
-    return ((InetSocketAddress) channel.localAddress()).getAddress();
+    return ((InetSocketAddress) channel().localAddress()).getAddress();
   }
 
   public InetAddress remoteAddress() {
-    return ((InetSocketAddress) channel.remoteAddress()).getAddress();
+    return ((InetSocketAddress) channel().remoteAddress()).getAddress();
   }
 
   /** Signs on the event loop, where messages have the order in which they leave. */
@@ -168,6 +186,9 @@ public final class Connection {
     public void exceptionCaught(ChannelHandlerContext context, Throwable thrown) {
       if (cause == null) {
         cause = thrown instanceof DecoderException ? thrown.getCause() : thrown;
+      }
+      if (thrown instanceof Error) {
+        faults.report(thrown);
       }
       close();
     }

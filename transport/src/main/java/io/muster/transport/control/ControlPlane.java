@@ -80,6 +80,19 @@ public final class ControlPlane {
     loop.execute(new Handler(peer));
   }
 
+  /**
+   * Dials even if the peer is connected or being dialled. The new connection replaces the current
+   * one, which may be losing all that is sent on it.
+   */
+  public void reconnect(PeerAddress peer) {
+    Handler handler = new Handler(peer);
+    loop.execute(() -> handler.dialInPlaceOf(current.get(peer.incarnation())));
+  }
+
+  public boolean isConnected(long peer) {
+    return current.containsKey(peer);
+  }
+
   /** Sends a message, unless the peer is not connected. */
   public void send(long peer, Encoder message) {
     Connection connection = current.get(peer);
@@ -88,14 +101,14 @@ public final class ControlPlane {
     }
   }
 
-  /** Dials a socket for a data link. One of the two callbacks is called once, on the event loop. */
+  /** Dials a socket for a data link. The callbacks are called on the event loop. */
   public void dialForData(
       PeerAddress peer,
       BiConsumer<SocketChannel, SessionKeys> onSocket,
       Consumer<String> onFailed) {
     Hello hello = new Hello(true, peer.incarnation(), self.get());
     InetSocketAddress address = listenAddress.locate(peer.ip(), peer.port());
-    new DataConnector(loop, address, hello, onSocket, onFailed).dial();
+    loop.dial(address, new DataConnector(hello, onSocket, onFailed));
   }
 
   private Encoder hello(PeerAddress peer) {
@@ -113,6 +126,9 @@ public final class ControlPlane {
     /** Whether another process has the dialled peer's port. */
     private boolean anotherAnswered;
 
+    /** The connection to close once the dialled one is open. */
+    private @Nullable Connection replaced;
+
     Handler(@Nullable PeerAddress dialled) {
       this.dialled = dialled;
     }
@@ -121,8 +137,14 @@ public final class ControlPlane {
     public void run() {
       PeerAddress peer = requireNonNull(dialled);
       if (!current.containsKey(peer.incarnation()) && dialling.add(peer.incarnation())) {
-        loop.dial(listenAddress.locate(peer.ip(), peer.port()), this);
+        dialInPlaceOf(null);
       }
+    }
+
+    void dialInPlaceOf(@Nullable Connection old) {
+      PeerAddress peer = requireNonNull(dialled);
+      replaced = old;
+      loop.dial(listenAddress.locate(peer.ip(), peer.port()), this);
     }
 
     @Override
@@ -160,6 +182,9 @@ public final class ControlPlane {
       peers.put(connection, peer);
       current.put(peer.incarnation(), connection);
       listener.onConnected(peer);
+      if (replaced != null) {
+        replaced.close();
+      }
     }
 
     @Override

@@ -32,8 +32,8 @@ final class PendingHandshakes {
   }
 
   private void dropIfUnproven(Connection connection) {
-    if (waiting.remove(connection) && !connection.isProven()) {
-      connection.close();
+    if (waiting.remove(connection)) {
+      connection.closeIfUnproven();
     }
   }
 }

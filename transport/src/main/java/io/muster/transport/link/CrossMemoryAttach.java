@@ -44,8 +44,10 @@ final class CrossMemoryAttach {
 
   private final int pid;
 
+  private final Arena arena = Arena.ofShared();
+
   /** Two {@code iovec}s, each an address and a length: the local one, then the remote one. */
-  private final MemorySegment vectors = Arena.ofAuto().allocate(JAVA_LONG, 4);
+  private final MemorySegment vectors = arena.allocate(JAVA_LONG, 4);
 
   /** Creates a reader of the process with this pid, or of none if that is zero. */
   CrossMemoryAttach(int pid) {
@@ -79,5 +81,9 @@ final class CrossMemoryAttach {
     } catch (Throwable e) {
       throw new AssertionError(e);
     }
+  }
+
+  void close() {
+    arena.close();
   }
 }

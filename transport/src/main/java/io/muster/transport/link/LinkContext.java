@@ -1,5 +1,6 @@
 package io.muster.transport.link;
 
+import io.muster.transport.BackgroundFaults;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.PortRange;
@@ -12,10 +13,12 @@ import java.util.concurrent.CompletableFuture;
  * @param ports those that a transport may listen on
  * @param selector the one on which the rank sleeps
  * @param budget its share of shared memory, known once it has learnt who else is on its host
+ * @param faults where a transport's own threads report
  */
 public record LinkContext(
     PeerAddress self,
     ListenAddress listenAddress,
     PortRange ports,
     Selector selector,
-    CompletableFuture<ShmBudget> budget) {}
+    CompletableFuture<ShmBudget> budget,
+    BackgroundFaults faults) {}

@@ -44,7 +44,7 @@ public interface LinkProvider extends AutoCloseable {
    * Opens a link with a peer that is doing the same. This may block: it has a thread of its own,
    * and closing the socket ends it.
    *
-   * @param socket in non-blocking mode. It belongs to the link that is returned.
+   * @param socket in non-blocking mode. The link gets it later, by {@link SocketLink#connect}.
    */
   SocketLink open(LinkContext local, PeerAddress peer, SocketChannel socket, SessionKeys keys)
       throws IOException, Unavailable;

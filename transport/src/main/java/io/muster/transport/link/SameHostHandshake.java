@@ -15,14 +15,13 @@ public abstract class SameHostHandshake {
     static final Offer NONE = new Offer(0, 0);
   }
 
-  protected final SocketChannel socket;
   protected final PeerAddress peer;
   protected final SetupExchange exchange;
   private String whyUnavailable = "a peer could not use shared memory; its log says why";
 
   /** Creates a handshake, in which {@code whileWaiting} does what the peer needs of this end. */
   protected SameHostHandshake(SocketChannel socket, PeerAddress peer, Runnable whileWaiting) {
-    this.socket = socket;
+
     this.peer = peer;
     exchange = new SetupExchange(socket, 3, whileWaiting);
   }

@@ -6,8 +6,9 @@ import io.muster.transport.host.HostIdentity;
 import java.io.IOException;
 import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
+import java.nio.channels.ByteChannel;
 import java.nio.channels.SelectionKey;
-import java.nio.channels.SocketChannel;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A link through this host's memory.
@@ -26,9 +27,8 @@ public abstract class SameHostLink implements SocketLink {
    */
   private static final int WAKE_THRESHOLD_BYTES = 8192;
 
-  private final SocketChannel doorbell;
   private final CrossMemoryAttach crossMemory;
-  private final ByteBuffer doorbellBytes = ByteBuffer.allocateDirect(64);
+  private final ByteBuffer doorbellBytes = ByteBuffer.allocate(64);
 
   /** The bytes released since the last look at the peer. A commit counts as the whole threshold. */
   private int unsignalledBytes;
@@ -36,11 +36,12 @@ public abstract class SameHostLink implements SocketLink {
   /** The number of the peer's sleep for which the doorbell was last rung. */
   private long lastRungSleep;
 
-  /** Whether the peer has closed the socket, which would otherwise end every sleep at once. */
-  private boolean doorbellEnded;
+  /** Null while it is broken. A sleeping rank then finds frames only when its sleep is over. */
+  private @Nullable ByteChannel doorbell;
 
-  protected SameHostLink(SocketChannel doorbell, PeerAddress peer) {
-    this.doorbell = doorbell;
+  private Runnable onBroken = () -> {};
+
+  protected SameHostLink(PeerAddress peer) {
     crossMemory = new CrossMemoryAttach(HostIdentity.pidOf(peer));
   }
 
@@ -63,12 +64,12 @@ public abstract class SameHostLink implements SocketLink {
     unsignalledBytes = 0;
     VarHandle.fullFence();
     long sleep = peerSleep();
-    if (sleep != 0 && sleep != lastRungSleep) {
+    if (sleep != 0 && sleep != lastRungSleep && doorbell != null) {
       lastRungSleep = sleep;
       try {
         doorbell.write(doorbellBytes.clear().limit(1));
-      } catch (IOException peerGone) {
-        // The control plane reports that.
+      } catch (IOException e) {
+        onDoorbellBroken();
       }
     }
     return true;
@@ -90,26 +91,37 @@ public abstract class SameHostLink implements SocketLink {
   }
 
   @Override
-  public final SocketChannel socket() {
-    return doorbell;
+  public final boolean connect(ByteChannel socket, Runnable onBroken) {
+    doorbell = socket;
+    this.onBroken = onBroken;
+    lastRungSleep = 0;
+    onCommitted(); // The next flush rings again, in case the last ring was lost.
+    return true;
+  }
+
+  private void onDoorbellBroken() {
+    doorbell = null;
+    onBroken.run();
   }
 
   @Override
   public final int interest() {
-    return doorbellEnded ? 0 : SelectionKey.OP_READ;
+    return doorbell == null ? 0 : SelectionKey.OP_READ;
   }
 
   @Override
   public final void onReady() {
     try {
-      doorbellEnded = doorbell.read(doorbellBytes.clear()) < 0;
-    } catch (IOException peerGone) {
-      doorbellEnded = true;
+      if (doorbell != null && doorbell.read(doorbellBytes.clear()) < 0) {
+        onDoorbellBroken();
+      }
+    } catch (IOException e) {
+      onDoorbellBroken();
     }
   }
 
   @Override
   public void close() {
-    Sockets.close(doorbell);
+    crossMemory.close();
   }
 }

@@ -5,9 +5,17 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.SocketChannel;
 import java.util.concurrent.locks.LockSupport;
+import org.jspecify.annotations.Nullable;
 
 /** The few numbers that two ends exchange on a socket while they set up a link. */
 public final class SetupExchange {
+  /** The socket has broken. That says nothing of whether another attempt would succeed. */
+  public static final class BrokenSocket extends IOException {
+    BrokenSocket(@Nullable String reason) {
+      super(reason == null ? "its socket was closed" : reason);
+    }
+  }
+
   private final SocketChannel socket;
   private final Runnable whileWaiting;
   private final ByteBuffer inbox;
@@ -27,15 +35,19 @@ public final class SetupExchange {
 
   public void send(int value) throws IOException {
     ByteBuffer bytes = ByteBuffer.allocate(Integer.BYTES).putInt(0, value);
-    while (bytes.hasRemaining()) {
-      socket.write(bytes);
+    try {
+      while (bytes.hasRemaining()) {
+        socket.write(bytes);
+      }
+    } catch (IOException e) {
+      throw new BrokenSocket(e.getMessage());
     }
   }
 
   /** Returns the peer's next number. */
   public int receive() throws IOException {
-    while (inbox.position() < taken + Integer.BYTES) {
-      idle();
+    while (inbox.position() < taken + Integer.BYTES && read() < taken + Integer.BYTES) {
+      pause();
     }
     taken += Integer.BYTES;
     return inbox.getInt(taken - Integer.BYTES);
@@ -43,10 +55,24 @@ public final class SetupExchange {
 
   /** Waits a moment, and throws if either end has given up. */
   public void idle() throws IOException {
-    whileWaiting.run();
-    if (socket.read(inbox) < 0) {
-      throw new EOFException("the peer hung up");
+    read();
+    pause();
+  }
+
+  /** Reads what has come, and returns how many bytes that makes in all. */
+  private int read() throws BrokenSocket {
+    try {
+      if (socket.read(inbox) < 0) {
+        throw new EOFException("the peer hung up");
+      }
+      return inbox.position();
+    } catch (IOException e) {
+      throw new BrokenSocket(e.getMessage());
     }
+  }
+
+  private void pause() {
+    whileWaiting.run();
     LockSupport.parkNanos(500_000);
   }
 }

@@ -1,17 +1,25 @@
 package io.muster.transport.link;
 
 import io.muster.transport.Link;
-import java.nio.channels.SocketChannel;
-import org.jspecify.annotations.Nullable;
+import java.nio.channels.ByteChannel;
 
-/** A link that can wake a rank which sleeps on a selector, when a frame or room arrives. */
+/**
+ * A link that was agreed on a socket, and that can wake a rank which sleeps on a selector. The link
+ * outlives its socket: if that breaks, the link is given another, and loses no frame.
+ */
 public interface SocketLink extends Link {
-  /** Returns the socket to sleep on, in non-blocking mode, unless the link's driver has one. */
-  default @Nullable SocketChannel socket() {
-    return null;
+  /**
+   * Gives the link its first socket, or one in place of the last. The caller closes them.
+   *
+   * @param socket in non-blocking mode
+   * @param onBroken is run, perhaps repeatedly, when the link finds that this socket has broken
+   * @return whether the link has any use for a socket
+   */
+  default boolean connect(ByteChannel socket, Runnable onBroken) {
+    return false;
   }
 
-  /** Returns the selection operations to sleep on. */
+  /** Returns the socket's selection operations to sleep on. */
   default int interest() {
     return 0;
   }
@@ -21,4 +29,22 @@ public interface SocketLink extends Link {
 
   /** Says whether the rank sleeps, so that the peer knows when to wake it. */
   default void setAsleep(boolean asleep) {}
+
+  /** Returns how far it has ever written its stream to a socket. Any thread may call it. */
+  default long writtenBytes() {
+    return 0;
+  }
+
+  /**
+   * Returns whether the link lacks some of the peer's {@link #writtenBytes}, has room for them, and
+   * yet has read nothing since this was last asked.
+   */
+  default boolean isStalled(long peersWrittenBytes) {
+    return false;
+  }
+
+  /** Returns the first of those bytes that the link lacks and has room for, or -1 if none. */
+  default long firstMissing(long peersWrittenBytes) {
+    return -1;
+  }
 }

@@ -7,67 +7,48 @@ import java.nio.ByteBuffer;
 
 /** Frames end to end on a stream of bytes, through a buffer each way. */
 public abstract class StreamLink implements SocketLink {
-  private static final int BUFFER_BYTES = 256 * 1024;
+  private static final int IN_BYTES = 256 * 1024;
   private static final int MAX_FOOTPRINT = Frame.footprint(Frame.MAX_PAYLOAD_BYTES);
 
-  private final MemorySegment outMemory = Arena.ofAuto().allocate(BUFFER_BYTES, 64);
-  private final MemorySegment inMemory = Arena.ofAuto().allocate(BUFFER_BYTES, 64);
+  private final Arena arena = Arena.ofShared();
+  private final MemorySegment inMemory = arena.allocate(IN_BYTES, 64);
 
-  /** From position to limit: committed, and not yet written to the stream. */
-  private final ByteBuffer out = outMemory.asByteBuffer().limit(0);
+  protected final SendBuffer out = new SendBuffer(arena);
 
   /** From {@code readOffset} to position: read from the stream, and not yet released. */
-  private final ByteBuffer in = inMemory.asByteBuffer();
+  protected final ByteBuffer in = inMemory.asByteBuffer();
 
   private int readOffset;
-  private int claimedBytes;
+  private int claimedPayloadBytes;
   private int peekedBytes;
 
-  /** Writes as many of the bytes as the stream has room for. The buffer may be empty. */
-  protected abstract void write(ByteBuffer bytes);
+  /** Tries to make room in {@link #out} for the longest frame, and returns whether it did. */
+  protected abstract boolean makeRoom();
 
-  /** Reads as many bytes as have come and fit. */
-  protected abstract void read(ByteBuffer room);
+  /** Reads as many bytes into {@link #in} as have come and fit. */
+  protected abstract void read();
 
   @Override
   public final boolean claim(int payloadBytes, Frame frame) {
-    claimedBytes = Frame.footprint(payloadBytes);
-    if (out.limit() + claimedBytes > BUFFER_BYTES && !flush()) {
-      return false;
-    }
-    frame.pointAtRoom(outMemory, out.limit(), payloadBytes);
-    return true;
+    claimedPayloadBytes = payloadBytes;
+    return out.claim(payloadBytes, frame) || (makeRoom() && out.claim(payloadBytes, frame));
   }
 
   @Override
   public final void commit() {
-    out.limit(out.limit() + claimedBytes);
+    out.commit(claimedPayloadBytes);
   }
 
   @Override
-  public final boolean flush() {
-    write(out);
-    if (hasUnwritten()) {
-      return false;
-    }
-    out.limit(0);
-    return true;
-  }
-
-  protected final boolean hasUnwritten() {
-    return out.hasRemaining();
-  }
-
-  @Override
-  public final boolean peek(Frame frame) {
+  public boolean peek(Frame frame) {
     if (hasWholeFrame(frame)) {
       return true;
     }
-    if (readOffset == in.position() || readOffset > BUFFER_BYTES - MAX_FOOTPRINT) {
+    if (readOffset == in.position() || readOffset > IN_BYTES - MAX_FOOTPRINT) {
       in.limit(in.position()).position(readOffset).compact();
       readOffset = 0;
     }
-    read(in);
+    read();
     return hasWholeFrame(frame);
   }
 
@@ -89,5 +70,10 @@ public abstract class StreamLink implements SocketLink {
   @Override
   public final boolean isHighLatency() {
     return true;
+  }
+
+  @Override
+  public void close() {
+    arena.close();
   }
 }

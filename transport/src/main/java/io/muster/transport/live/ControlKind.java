@@ -6,10 +6,14 @@ enum ControlKind {
   MESSAGE,
   /** A heartbeat, for the watcher. */
   HEARTBEAT,
-  /** The sender needs a link, and the receiver is the one that must dial it. */
+  /**
+   * The sender needs a later socket than the one with this number, and the receiver must dial it.
+   */
   DIAL_REQUEST,
   /**
    * The sender's link to the receiver is full. The message only wakes the receiver, to drain it.
    */
-  WAKE_UP
+  WAKE_UP,
+  /** How many bytes the sender has written to its link, so that the receiver can miss them. */
+  WRITTEN
 }

@@ -1,18 +1,18 @@
 package io.muster.transport.live;
 
 import io.muster.core.internal.Threads;
+import io.muster.transport.BackgroundFaults;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.link.LinkContext;
 import io.muster.transport.link.LinkProvider;
+import io.muster.transport.link.SetupExchange;
 import io.muster.transport.link.ShmBudget;
 import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.link.tcp.TcpProvider;
 import io.muster.transport.wire.SessionKeys;
-import java.io.EOFException;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
-import java.nio.ByteBuffer;
 import java.nio.channels.SocketChannel;
 import java.util.HashMap;
 import java.util.List;
@@ -24,12 +24,19 @@ import org.jspecify.annotations.Nullable;
 /**
  * Turns authenticated sockets into links, in the background: it chooses a transport for each peer,
  * and falls back on TCP. Each handshake has a thread, which ends with it.
+ *
+ * <p>A socket can break at any moment, so one end may have a link that the other failed to open.
+ * Each handshake therefore starts with both ends saying whether they have one. If both do, the
+ * socket is for that link. Otherwise they open a new link, and confirm that to each other.
  */
 final class LinkOpener implements AutoCloseable {
   private final List<LinkProvider> providers;
   private final LinkContext local;
   private final Consumer<Route> onEnded;
-  private final Map<SocketChannel, Thread> handshakes = new HashMap<>();
+  private final BackgroundFaults faults;
+
+  /** The thread of each route's latest handshake. */
+  private final Map<Route, Thread> handshakes = new HashMap<>();
 
   /** Whether the user has been told of a fallback, which is done only once. */
   private final AtomicBoolean warned = new AtomicBoolean();
@@ -38,6 +45,7 @@ final class LinkOpener implements AutoCloseable {
 
   /** Creates an opener that tells {@code onEnded}, on any thread, when a handshake has ended. */
   LinkOpener(List<LinkProvider> providers, LinkContext local, Consumer<Route> onEnded) {
+    faults = local.faults();
     this.providers = providers;
     this.local = local;
     this.onEnded = onEnded;
@@ -56,33 +64,68 @@ final class LinkOpener implements AutoCloseable {
     return null;
   }
 
-  /** Starts a route's handshake, on a socket that this rank has dialled or accepted. */
+  /** Starts the handshake on a socket that the route has taken, once its last one has ended. */
   synchronized void start(Route route, SocketChannel socket, SessionKeys keys, boolean dialled) {
-    if (closed || !route.onSocket(socket)) {
-      Sockets.close(socket);
+    if (closed) {
       return;
     }
     handshakes.values().removeIf(thread -> !thread.isAlive());
-    Thread thread = Threads.daemon("link", () -> run(route, socket, keys, dialled));
-    handshakes.put(socket, thread);
-    thread.start();
+    Thread last = handshakes.get(route);
+    try {
+      Thread thread = Threads.daemon("link", () -> run(last, route, socket, keys, dialled));
+      thread.start();
+      handshakes.put(route, thread);
+    } catch (OutOfMemoryError e) {
+      faults.onShortage(e);
+      route.onHandshakeFailed(socket, e.toString(), true);
+    }
   }
 
-  private void run(Route route, SocketChannel socket, SessionKeys keys, boolean dialled) {
-    try {
-      // The dialler waits for one byte, which says that the peer's event loop has let go.
-      socket.configureBlocking(true);
-      ByteBuffer go = ByteBuffer.allocate(1);
-      if ((dialled ? socket.read(go) : socket.write(go)) < 0) {
-        throw new EOFException("the peer hung up");
-      }
-      socket.configureBlocking(false);
-      route.onOpened(open(route.peer, socket, keys));
-    } catch (IOException | RuntimeException e) {
-      Sockets.close(socket);
-      route.onFailed(e.getMessage() != null ? e.getMessage() : e.toString());
+  private void run(
+      @Nullable Thread last, Route route, SocketChannel socket, SessionKeys keys, boolean dialled) {
+    faults.supervise(
+        () -> {
+          try {
+            while (last != null && last.isAlive()) {
+              Threads.join(last);
+            }
+            shakeHands(route, socket, keys, dialled);
+            route.onOpened(socket);
+          } catch (IOException | RuntimeException e) {
+            String reason = e.getMessage() != null ? e.getMessage() : e.toString();
+            route.onHandshakeFailed(
+                socket, reason, e instanceof SetupExchange.BrokenSocket || faults.onShortage(e));
+          } catch (OutOfMemoryError e) {
+            Sockets.close(socket); // If this is run again, it must not go on in mid-handshake.
+            faults.onShortage(e);
+            route.onHandshakeFailed(socket, e.toString(), true);
+          }
+          onEnded.accept(route);
+        });
+  }
+
+  private void shakeHands(Route route, SocketChannel socket, SessionKeys keys, boolean dialled)
+      throws IOException {
+    boolean hasLink = route.hasLink();
+    boolean peerHasLink;
+    SetupExchange hello = new SetupExchange(socket, dialled ? 1 : 2, () -> {});
+    if (dialled) {
+      // The peer speaks first, which shows that its event loop has let go of the socket.
+      peerHasLink = hello.receive() != 0;
+      hello.send(hasLink ? 1 : 0);
+      hello.send(route.serial());
+    } else {
+      hello.send(hasLink ? 1 : 0);
+      peerHasLink = hello.receive() != 0;
+      route.onSerial(hello.receive());
     }
-    onEnded.accept(route);
+    if (!hasLink || !peerHasLink) {
+      route.discardLink();
+      route.keepLink(open(route.peer, socket, keys));
+      SetupExchange confirmation = new SetupExchange(socket, 1, () -> {});
+      confirmation.send(1);
+      confirmation.receive();
+    }
   }
 
   private SocketLink open(PeerAddress peer, SocketChannel socket, SessionKeys keys)
@@ -103,14 +146,13 @@ final class LinkOpener implements AutoCloseable {
     return new TcpProvider().open(local, peer, socket, keys);
   }
 
-  /** Ends every handshake, and waits for the threads. */
+  /** Waits for the threads. Their routes must have been retired, which ends the handshakes. */
   @Override
   public void close() {
     synchronized (this) {
       closed = true;
     }
     local.budget().complete(new ShmBudget(0, 1)); // Ends the handshakes that wait for a budget.
-    handshakes.keySet().forEach(Sockets::close);
     handshakes.values().forEach(Threads::join);
   }
 }

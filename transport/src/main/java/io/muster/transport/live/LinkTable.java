@@ -12,16 +12,19 @@ import io.muster.transport.wire.SessionKeys;
 import java.nio.channels.SocketChannel;
 import java.time.Duration;
 import java.util.Collection;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Queue;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One rank's data links: a {@link Route} for each peer. A link is opened when either end first
- * needs it, and the end with the lower incarnation dials.
+ * needs it, and is given a new socket whenever the last one breaks.
  *
  * <p>Background threads only add routes and leave them in queues. {@link #poll} acts on those under
  * the engine's lock.
@@ -29,6 +32,17 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 final class LinkTable implements AutoCloseable {
   /** Unmapping and deleting files can wait until the survivors are running again. */
   private static final Duration CLEAN_UP_AFTER = Duration.ofMillis(200);
+
+  /** The pause before a redial. It doubles with each failure, up to a second. */
+  private static final Duration FIRST_PAUSE = Duration.ofMillis(2);
+
+  private static final int MAX_DOUBLINGS = 9;
+
+  /** How long a first handshake may take. It may have to start Aeron, and to test datagrams. */
+  private static final long OPEN_LIMIT_NS = TimeUnit.SECONDS.toNanos(60);
+
+  /** How long a handshake for a link that exists may take. */
+  private static final long REDIAL_LIMIT_NS = TimeUnit.SECONDS.toNanos(3);
 
   private final EventLoop loop;
   private final ControlPlane control;
@@ -41,11 +55,19 @@ final class LinkTable implements AutoCloseable {
   /** Routes that are no longer used, and whose links have yet to be freed. */
   private final Set<Route> retired = ConcurrentHashMap.newKeySet();
 
-  /** Routes whose peers have asked this rank to dial. */
-  private final Queue<Route> dialRequests = new ConcurrentLinkedQueue<>();
+  /** The incarnations whose links were closed. None of them is ever linked again. */
+  private final Set<Long> closedPeers = new HashSet<>();
 
-  /** Routes that are ready to {@link Route#adopt}. */
-  private final Queue<Route> handshakesEnded = new ConcurrentLinkedQueue<>();
+  private boolean closed;
+
+  /** Routes that have something for {@link Route#update}. */
+  private final Queue<Route> changed = new ConcurrentLinkedQueue<>();
+
+  /** If {@link #poll} is to look for stalled connections, the time between checks. Else zero. */
+  private volatile long dueStallCheckNs;
+
+  /** The heartbeat intervals so far. Only the control thread uses it. */
+  private long intervals;
 
   /** Created now, because linking a lambda would delay the first recovery. */
   private final Runnable cleanUp = this::freeRetired;
@@ -62,35 +84,77 @@ final class LinkTable implements AutoCloseable {
     this.local = local;
     this.onEvent = onEvent;
     providers = policy.newProviders();
-    opener = new LinkOpener(providers, local, this::onHandshakeEnded);
+    opener = new LinkOpener(providers, local, this::onChanged);
   }
 
   /** Returns the route to a peer, which it adds if there is none. */
   Route route(PeerAddress peer) {
     return routes.computeIfAbsent(
-        peer.incarnation(), _ -> new Route(peer, local.self(), this::requestLink));
+        peer.incarnation(), _ -> new Route(peer, local.self(), this::onWaiting));
   }
 
   Collection<Route> routes() {
     return routes.values();
   }
 
-  private void requestLink(Route route) {
-    if (peerDials(route)) {
-      send(route, ControlKind.DIAL_REQUEST);
-    } else if (route.advanceTo(Route.State.OPENING)) {
-      control.dialForData(
-          route.peer,
-          (socket, keys) -> opener.start(route, socket, keys, true),
-          reason -> {
-            route.onFailed(reason);
-            onHandshakeEnded(route);
-          });
+  private void onWaiting(Route route) {
+    int failures = route.failures();
+    Duration pause =
+        failures == 0
+            ? Duration.ZERO
+            : FIRST_PAUSE.multipliedBy(1L << Math.min(failures - 1, MAX_DOUBLINGS));
+    loop.schedule(pause, new Dial(route));
+    if (failures > 0) {
+      onChanged(route);
     }
   }
 
-  private void onHandshakeEnded(Route route) {
-    handshakesEnded.add(route);
+  /** It is no lambda, because linking one would delay the first recovery. */
+  private final class Dial implements Runnable {
+    private final Route route;
+
+    Dial(Route route) {
+      this.route = route;
+    }
+
+    @Override
+    public void run() {
+      dialIfWaiting(route);
+    }
+  }
+
+  /**
+   * A peer without a control connection has probably died, so it is not redialled until it has one.
+   */
+  private void dialIfWaiting(Route route) {
+    if (route.state() != Route.State.WAITING
+        || (route.failures() > 0 && !control.isConnected(route.peer.incarnation()))) {
+      return;
+    }
+    if (peerDials(route)) {
+      send(route, Encoder.of(ControlKind.DIAL_REQUEST).putInt(route.serial()));
+      return;
+    }
+    int serial = route.startDial();
+    if (serial != 0) {
+      control.dialForData(
+          route.peer,
+          (socket, keys) -> startHandshake(route.onDialled(serial, socket), route, socket, keys),
+          reason -> route.onDialFailed(serial, reason));
+    }
+  }
+
+  private void startHandshake(
+      boolean isWanted, Route route, SocketChannel socket, SessionKeys keys) {
+    if (isWanted) {
+      opener.start(route, socket, keys, !peerDials(route));
+    } else {
+      Sockets.close(socket);
+    }
+  }
+
+  private void onChanged(Route route) {
+    changed.add(route);
     onEvent.run();
   }
 
@@ -98,38 +162,80 @@ final class LinkTable implements AutoCloseable {
     return route.peer.incarnation() < local.self().incarnation();
   }
 
-  private void send(Route route, ControlKind kind) {
-    control.send(route.peer.incarnation(), Encoder.of(kind));
+  private void send(Route route, Encoder message) {
+    control.send(route.peer.incarnation(), message);
   }
 
-  /** Repeats a dial request, which was lost if the peer had no control connection. */
+  /** Returns the route to a peer that has asked for a link, or null if it must not have one. */
+  private synchronized @Nullable Route routeFor(PeerAddress peer) {
+    return closed || closedPeers.contains(peer.incarnation()) ? null : route(peer);
+  }
+
   void onConnected(PeerAddress peer) {
     Route route = routes.get(peer.incarnation());
-    if (route != null && route.state() == Route.State.REQUESTED && peerDials(route)) {
-      send(route, ControlKind.DIAL_REQUEST);
+    if (route != null) {
+      dialIfWaiting(route);
     }
   }
 
-  void onDialRequest(PeerAddress peer) {
-    dialRequests.add(route(peer));
+  void onDialRequest(PeerAddress peer, int brokenSerial) {
+    Route route = routeFor(peer);
+    if (route != null) {
+      route.onDialRequest(brokenSerial);
+    }
   }
 
-  void onDataSocket(PeerAddress peer, SocketChannel socket, SessionKeys session) {
-    Route route = route(peer);
-    if (route.advanceTo(Route.State.OPENING)) {
-      opener.start(route, socket, session, false);
-    } else {
+  void onDataSocket(PeerAddress peer, SocketChannel socket, SessionKeys keys) {
+    Route route = routeFor(peer);
+    if (route == null) {
       Sockets.close(socket);
+    } else {
+      startHandshake(route.onAccepted(socket), route, socket, keys);
     }
   }
 
-  /** Dials the links that peers have asked for, and gives finished ones to their muxes. */
-  void poll() {
-    for (Route route; (route = dialRequests.poll()) != null; ) {
-      route.request();
+  void onPeerHasWritten(PeerAddress peer, long bytes) {
+    Route route = routes.get(peer.incarnation());
+    if (route != null) {
+      route.onPeerHasWritten(bytes);
     }
-    for (Route route; (route = handshakesEnded.poll()) != null; ) {
-      route.adopt(local.selector());
+  }
+
+  /**
+   * Repeats whatever may have been lost, once in each heartbeat interval. Returns whether some link
+   * still needs a socket.
+   */
+  boolean onInterval(long nowNs, long intervalNs) {
+    boolean checks = ++intervals % 2 == 0;
+    boolean anyWaiting = false;
+    for (Route route : routes.values()) {
+      route.expire(nowNs, OPEN_LIMIT_NS, REDIAL_LIMIT_NS);
+      anyWaiting |= route.state() == Route.State.WAITING;
+      dialIfWaiting(route);
+      if (route.state() == Route.State.OPENED) {
+        onChanged(route);
+      }
+      if (checks && route.writtenBytes() > 0) {
+        send(route, Encoder.of(ControlKind.WRITTEN).putLong(route.writtenBytes()));
+      }
+    }
+    if (checks) {
+      dueStallCheckNs = 2 * intervalNs;
+    }
+    return anyWaiting;
+  }
+
+  /** Gives new links to their muxes, and new sockets to their links. */
+  void poll() {
+    for (Route route; (route = changed.poll()) != null; ) {
+      route.update(local.selector());
+    }
+    long sinceLastCheckNs = dueStallCheckNs;
+    if (sinceLastCheckNs > 0) {
+      dueStallCheckNs = 0;
+      for (Route route : routes.values()) {
+        route.checkForStall(sinceLastCheckNs);
+      }
     }
   }
 
@@ -142,13 +248,14 @@ final class LinkTable implements AutoCloseable {
       route.setAsleep(asleep);
       if (asleep && route.mux.takeBackPressure()) {
         // A peer with nothing to do does not watch its links, and so would never make room.
-        send(route, ControlKind.WAKE_UP);
+        send(route, Encoder.of(ControlKind.WAKE_UP));
       }
     }
   }
 
   /** Stops using the link to a peer now, and frees it a little later. */
-  void retire(PeerAddress peer) {
+  synchronized void retire(PeerAddress peer) {
+    closedPeers.add(peer.incarnation());
     Route route = routes.remove(peer.incarnation());
     if (route != null) {
       route.retire();
@@ -167,11 +274,14 @@ final class LinkTable implements AutoCloseable {
 
   @Override
   public void close() {
-    opener.close();
+    synchronized (this) {
+      closed = true;
+    }
     for (Route route : routes.values()) {
       route.retire();
       retired.add(route);
     }
+    opener.close();
     freeRetired();
     providers.forEach(LinkProvider::close);
   }

@@ -2,6 +2,8 @@ package io.muster.transport.live;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.MusterException;
+import io.muster.transport.BackgroundFaults;
 import io.muster.transport.LinkMux;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.Network;
@@ -21,7 +23,6 @@ import java.io.IOException;
 import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
 import java.security.SecureRandom;
-import java.time.Duration;
 import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
@@ -35,6 +36,11 @@ import org.jspecify.annotations.Nullable;
  * lock.
  */
 public final class LiveNetwork implements Network {
+  /**
+   * For how many heartbeat intervals a shortage may keep this rank from a peer before it leaves.
+   */
+  private static final int MAX_INTERVALS_OF_SHORTAGE = 5;
+
   private final EventLoop loop;
   private final ControlPlane control;
   private final LinkContext local;
@@ -46,6 +52,12 @@ public final class LiveNetwork implements Network {
 
   private final Queue<Received> messages = new ConcurrentLinkedQueue<>();
   private volatile @Nullable Watcher watcher;
+
+  /** Whether a connection has ended, or a dial has failed, in this heartbeat interval. */
+  private boolean anyDisconnected;
+
+  /** The heartbeat intervals in a row in which a shortage has kept this rank from a peer. */
+  private int intervalsOfShortage;
 
   /** Listens on a free port. */
   public LiveNetwork(
@@ -67,7 +79,9 @@ public final class LiveNetwork implements Network {
             HostIdentity.hostId(machine),
             HostIdentity.processId(),
             policy.advertise(incarnation));
-    local = new LinkContext(self, listenAddress, ports, Selector.open(), new CompletableFuture<>());
+    local =
+        new LinkContext(
+            self, listenAddress, ports, Selector.open(), new CompletableFuture<>(), loop.faults());
     links = new LinkTable(loop, control, policy, local, this::signal);
     poller = new SelectorPoller(local.selector(), links, this::onRefused);
   }
@@ -92,16 +106,23 @@ public final class LiveNetwork implements Network {
   @Override
   public void watch(Watcher watcher) {
     this.watcher = watcher;
-    tickLater(watcher);
+    loop.repeat(watcher.intervalNs(), () -> onInterval(watcher));
   }
 
-  private void tickLater(Watcher watcher) {
-    loop.schedule(
-        Duration.ofNanos(watcher.intervalNs()),
-        () -> {
-          tickLater(watcher);
-          watcher.tick(System.nanoTime());
-        });
+  /**
+   * A rank that cannot connect for lack of descriptors or threads leaves. Its peers would otherwise
+   * drop one end of each broken link, and might well pick the healthy one.
+   */
+  private void onInterval(Watcher watcher) {
+    long nowNs = System.nanoTime();
+    Throwable shortage = loop.faults().takeShortage();
+    boolean lacksPeer = links.onInterval(nowNs, watcher.intervalNs()) || anyDisconnected;
+    anyDisconnected = false;
+    intervalsOfShortage = shortage != null && lacksPeer ? intervalsOfShortage + 1 : 0;
+    if (shortage != null && intervalsOfShortage == MAX_INTERVALS_OF_SHORTAGE) {
+      loop.faults().report(new MusterException(BackgroundFaults.explain(shortage), shortage));
+    }
+    watcher.tick(nowNs);
   }
 
   private void onRefused(long peer) {
@@ -111,6 +132,11 @@ public final class LiveNetwork implements Network {
   @Override
   public void connect(PeerAddress peer) {
     control.connect(peer);
+  }
+
+  @Override
+  public void reconnect(PeerAddress peer) {
+    control.reconnect(peer);
   }
 
   @Override
@@ -146,7 +172,8 @@ public final class LiveNetwork implements Network {
 
   @Override
   public boolean isOpening(PeerAddress peer) {
-    return links.route(peer).state() == Route.State.OPENING;
+    Route.State state = links.route(peer).state();
+    return state == Route.State.OPENING || state == Route.State.OPENED;
   }
 
   @Override
@@ -165,19 +192,21 @@ public final class LiveNetwork implements Network {
     @Override
     public void onMessage(PeerAddress peer, Decoder message) {
       switch (message.getEnum(ControlKind.class)) {
-        case HEARTBEAT -> {
-          requireNonNull(watcher).onHeartbeat(peer.incarnation(), message, System.nanoTime());
-          return;
+        case HEARTBEAT ->
+            requireNonNull(watcher).onHeartbeat(peer.incarnation(), message, System.nanoTime());
+        case MESSAGE -> {
+          messages.add(new Received(peer.incarnation(), message));
+          signal();
         }
-        case MESSAGE -> messages.add(new Received(peer.incarnation(), message));
-        case DIAL_REQUEST -> links.onDialRequest(peer);
-        case WAKE_UP -> {}
+        case DIAL_REQUEST -> links.onDialRequest(peer, message.getInt(0, Integer.MAX_VALUE));
+        case WAKE_UP -> signal();
+        case WRITTEN -> links.onPeerHasWritten(peer, message.getLong());
       }
-      signal();
     }
 
     @Override
     public void onDisconnected(long peer, boolean refused) {
+      anyDisconnected = true;
       if (refused) {
         onRefused(peer);
       } else {

@@ -1,11 +1,15 @@
 package io.muster.transport.live;
 
+import static java.util.Objects.requireNonNull;
+
 import io.muster.transport.LinkMux;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.host.HostIdentity;
 import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
+import io.muster.transport.wire.WireException;
 import java.io.File;
+import java.io.IOException;
 import java.nio.channels.ClosedChannelException;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
@@ -14,22 +18,32 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The link to one peer, from before it exists until after it is closed.
+ * The link to one peer, from before it exists until after it is closed, and the sockets that it has
+ * one after another. The end with the lower incarnation dials them, and numbers them.
  *
- * <p>The state only moves forward, so a route has at most one handshake. The handshake's thread
- * leaves its result here under the route's monitor. The mux and the selection key belong to whoever
- * holds the engine's lock.
+ * <p>Three kinds of thread meet here, under the route's monitor. The control thread dials and
+ * accepts sockets, a handshake's thread opens the link, and whoever holds the engine's lock uses
+ * it. The mux and the selection key belong to the last.
+ *
+ * <p>Invariant: the mux is given a link only once the peer has said that it has the other end.
+ * Until then the link has carried no frame, and may be discarded. After that it is never replaced.
  */
 final class Route {
   enum State {
     /** Neither end has needed the link yet. */
     UNUSED,
-    /** This rank has asked for the link, and no handshake has begun. */
-    REQUESTED,
-    /** The handshake has begun, and the mux has yet to learn its result. */
+    /** The route needs a socket, and none is on its way. */
+    WAITING,
+    /** This rank is dialling a socket. */
+    DIALLING,
+    /** A handshake is running on a new socket. */
     OPENING,
-    /** The mux has been given the link, or the reason why there is none. */
-    ADOPTED,
+    /** The handshake has succeeded, and the link has yet to be given the socket. */
+    OPENED,
+    /** The mux has the link, and the link has a socket if it needs one. */
+    CONNECTED,
+    /** No link can be had. */
+    FAILED,
     /** The mux no longer uses the link. */
     RETIRED
   }
@@ -40,22 +54,47 @@ final class Route {
   /** The peer's {@code /proc/<pid>/status}, if it has this process's kernel and pid namespace. */
   final @Nullable File statusFile;
 
-  private final Consumer<Route> requestLink;
+  private final Consumer<Route> needsSocket;
   private volatile State state = State.UNUSED;
-  private @Nullable SelectionKey key;
+  private long stateSinceNs;
 
-  /** The handshake's socket. Closing it ends the handshake. */
-  private @Nullable SocketChannel socket;
+  /** The number of the latest socket, as far as this end knows it. */
+  private int serial;
 
-  /** The result of a handshake that succeeded. */
-  private @Nullable SocketLink link;
+  /** The attempts that have failed since the link was last connected. */
+  private int failures;
 
-  /** Why the handshake failed. */
+  /** Why the last attempt has failed. */
   private @Nullable String failure;
 
-  Route(PeerAddress peer, PeerAddress self, Consumer<Route> requestLink) {
+  /** The socket of the latest handshake, until the link is given it. Closing it ends that. */
+  private @Nullable SocketChannel newSocket;
+
+  private volatile @Nullable SocketLink link;
+
+  /** Whether the mux has been given the link. */
+  private boolean attached;
+
+  /** The link's socket. */
+  private @Nullable SocketChannel socket;
+
+  private @Nullable SelectionKey key;
+
+  /** The bytes that the peer has last said that it has written. */
+  private volatile long peersWrittenBytes;
+
+  /** What that was at the last {@link #checkForStall}. */
+  private long dueBytes;
+
+  /** The first of the due bytes that was missing at that check, or -1. */
+  private long firstMissing = -1;
+
+  /**
+   * Creates a route that calls {@code needsSocket}, on any thread, as it starts to wait for one.
+   */
+  Route(PeerAddress peer, PeerAddress self, Consumer<Route> needsSocket) {
     this.peer = peer;
-    this.requestLink = requestLink;
+    this.needsSocket = needsSocket;
     int pid = peer.machine() == self.machine() ? HostIdentity.pidOf(peer) : 0;
     statusFile = pid == 0 ? null : new File("/proc/" + pid + "/status");
   }
@@ -64,54 +103,216 @@ final class Route {
     return state;
   }
 
-  /** Moves on to a state and returns true, unless the route has already reached or passed it. */
-  synchronized boolean advanceTo(State next) {
-    boolean isAhead = next.compareTo(state) > 0;
-    state = isAhead ? next : state;
-    return isAhead;
+  synchronized int serial() {
+    return serial;
+  }
+
+  synchronized int failures() {
+    return failures;
+  }
+
+  private void moveTo(State next) {
+    state = next;
+    stateSinceNs = System.nanoTime();
+    if (next == State.WAITING) {
+      needsSocket.accept(this);
+    }
   }
 
   /** Asks for the link, unless either end has done so before. */
   void request() {
-    if (state == State.UNUSED && advanceTo(State.REQUESTED)) {
-      requestLink.accept(this);
+    if (state == State.UNUSED) {
+      onDialRequest(-1);
     }
   }
 
-  /** Notes the handshake's socket, or returns false if it comes too late. */
-  synchronized boolean onSocket(SocketChannel handshake) {
-    socket = handshake;
-    return state != State.RETIRED;
-  }
-
-  synchronized void onOpened(SocketLink opened) {
-    if (state == State.RETIRED) {
-      opened.close();
-    } else {
-      link = opened;
+  /** Notes that the peer needs a later socket than the one with this number. */
+  synchronized void onDialRequest(int brokenSerial) {
+    if (state == State.UNUSED) {
+      moveTo(State.WAITING);
+    } else if (state == State.CONNECTED && brokenSerial >= serial) {
+      retry("its connection broke");
     }
   }
 
-  synchronized void onFailed(String reason) {
+  private void retry(String reason) {
     failure = reason;
+    failures++;
+    closeNewSocket();
+    moveTo(State.WAITING);
   }
 
-  /** Passes the result of the handshake on to the mux. */
-  synchronized void adopt(Selector selector) {
-    if (!advanceTo(State.ADOPTED)) {
-      return;
+  private void closeNewSocket() {
+    if (newSocket != null) {
+      Sockets.close(newSocket);
+      newSocket = null;
     }
-    if (link == null) {
+  }
+
+  // The control thread.
+
+  /** Returns the number of a socket to dial, or zero if the route is not waiting for one. */
+  synchronized int startDial() {
+    if (state != State.WAITING) {
+      return 0;
+    }
+    moveTo(State.DIALLING);
+    return ++serial;
+  }
+
+  synchronized void onDialFailed(int dialled, String reason) {
+    if (state == State.DIALLING && dialled == serial) {
+      retry(reason);
+    }
+  }
+
+  /** Takes a socket that this rank has dialled, or returns false if that attempt was given up. */
+  synchronized boolean onDialled(int dialled, SocketChannel next) {
+    return state == State.DIALLING && dialled == serial && onAccepted(next);
+  }
+
+  /** Takes a socket in place of any other, or returns false if the route has ended. */
+  synchronized boolean onAccepted(SocketChannel next) {
+    if (state == State.FAILED || state == State.RETIRED) {
+      return false;
+    }
+    closeNewSocket();
+    newSocket = next;
+    moveTo(State.OPENING);
+    return true;
+  }
+
+  /** Gives up a dial or a handshake that has taken longer than the limit that applies. */
+  synchronized void expire(long nowNs, long firstLimitNs, long laterLimitNs) {
+    if ((state == State.DIALLING || state == State.OPENING)
+        && nowNs - stateSinceNs > (attached ? laterLimitNs : firstLimitNs)) {
+      retry("the peer did not answer");
+    }
+  }
+
+  long writtenBytes() {
+    SocketLink open = link;
+    return open == null ? 0 : open.writtenBytes();
+  }
+
+  void onPeerHasWritten(long bytes) {
+    peersWrittenBytes = bytes;
+  }
+
+  // A handshake's thread. What it reports about a socket that has been replaced is ignored.
+
+  boolean hasLink() {
+    return link != null;
+  }
+
+  /** Notes the number that the peer has given the socket that it dialled. */
+  synchronized void onSerial(int dialled) {
+    serial = Math.max(serial, dialled);
+  }
+
+  /** Frees the link, if there is one, because the peer does not have the other end. */
+  synchronized void discardLink() throws IOException {
+    if (attached) {
+      throw new IOException("the peer has closed its end");
+    }
+    closeLink();
+  }
+
+  private void closeLink() {
+    SocketLink open = link;
+    link = null;
+    if (open != null) {
+      open.close();
+    }
+  }
+
+  /** Keeps a link whose other end may exist, even if this handshake fails. */
+  synchronized void keepLink(SocketLink opened) {
+    link = opened;
+    if (state == State.RETIRED) {
+      closeLink();
+    }
+  }
+
+  synchronized void onOpened(SocketChannel own) {
+    if (own.equals(newSocket)) {
+      moveTo(State.OPENED);
+    }
+  }
+
+  synchronized void onHandshakeFailed(SocketChannel own, String reason, boolean mayRetry) {
+    if (own.equals(newSocket) && mayRetry) {
+      retry(reason);
+    } else if (own.equals(newSocket)) {
+      failure = reason;
+      closeNewSocket();
+      moveTo(State.FAILED);
+    }
+  }
+
+  // The holder of the engine's lock.
+
+  /** Passes the result of the last attempt on to the mux and the link. */
+  synchronized void update(Selector selector) {
+    if (state == State.OPENED) {
+      connect(requireNonNull(link), requireNonNull(newSocket), selector);
+    } else if (state == State.FAILED) {
       mux.fail(failure);
-      return;
+    } else if (failure != null && !attached) {
+      mux.onOpenFailed(failure);
+    }
+  }
+
+  private void connect(SocketLink open, SocketChannel next, Selector selector) {
+    closeSocket();
+    socket = next;
+    newSocket = null;
+    failures = 0;
+    moveTo(State.CONNECTED);
+    if (!attached) {
+      attached = true;
+      mux.attach(open);
     }
     try {
-      SocketChannel own = link.socket();
-      key = own == null ? null : own.register(selector, 0, link);
-      mux.attach(link);
+      if (open.connect(next, this::onBroken)) {
+        key = next.register(selector, 0, open);
+      } else {
+        closeSocket();
+      }
     } catch (ClosedChannelException e) {
-      mux.fail("its socket was closed");
+      onBroken();
     }
+    mux.onConnected();
+  }
+
+  private synchronized void onBroken() {
+    if (state == State.CONNECTED) {
+      retry("its connection broke");
+    }
+  }
+
+  /**
+   * Replaces a connection that loses bytes without a word, as when a NAT table has forgotten it.
+   * The sender may never notice, so the receiver does: what was written before the last call is
+   * missing. It also tells the mux for how long even new connections have not brought those bytes.
+   */
+  void checkForStall(long sinceLastCheckNs) {
+    if (!mux.isOpen()) {
+      return;
+    }
+    SocketLink open = requireNonNull(link);
+    try {
+      if (open.isStalled(dueBytes)) {
+        onBroken();
+      }
+    } catch (WireException e) {
+      mux.fail(e.getMessage());
+    }
+    long missing = open.firstMissing(dueBytes);
+    mux.setStalledNs(
+        missing >= 0 && missing == firstMissing ? mux.stalledNs() + sinceLastCheckNs : 0);
+    firstMissing = missing;
+    dueBytes = peersWrittenBytes;
   }
 
   /** Tells the peer and the selector that this rank is about to sleep, or the peer that it woke. */
@@ -124,10 +325,18 @@ final class Route {
     }
   }
 
+  private void closeSocket() {
+    if (socket != null) {
+      Sockets.close(socket);
+      socket = null;
+    }
+  }
+
   /** Ends the mux's use of the link. Unlike {@link #free}, this is quick. */
   synchronized void retire() {
     state = State.RETIRED;
     mux.detach();
+    closeNewSocket();
     if (key != null) {
       key.cancel();
     }
@@ -136,12 +345,7 @@ final class Route {
   /** Frees the link of a retired route. Any thread may call it. */
   synchronized void free() {
     assert state == State.RETIRED : "the mux may still use the link";
-    SocketLink open = link;
-    link = null;
-    if (open != null) {
-      open.close();
-    } else if (socket != null) {
-      Sockets.close(socket);
-    }
+    closeSocket();
+    closeLink();
   }
 }

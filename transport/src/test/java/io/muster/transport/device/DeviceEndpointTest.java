@@ -3,6 +3,7 @@ package io.muster.transport.device;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.HostMemory;
@@ -37,7 +38,9 @@ class DeviceEndpointTest {
   }
 
   /** One lane that leads back to itself carries both directions. */
-  private final Lane lane = LinkMux.on(new LoopbackLink()).openLane(0, new TrafficCounters());
+  private final Lane lane =
+      LinkMux.on(new LoopbackLink(new BufferPool()))
+          .openLane(0, new TrafficCounters(), new BufferPool());
 
   private final FrameSink sink =
       new FrameSink() {

@@ -1,53 +1,133 @@
 package io.muster.transport.live;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.muster.transport.PeerAddress;
+import io.muster.transport.link.Sockets;
+import io.muster.transport.link.tcp.TcpLink;
+import java.io.IOException;
+import java.nio.channels.Selector;
+import java.nio.channels.SocketChannel;
 import java.util.ArrayList;
 import java.util.List;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
 class RouteTest {
-  private final List<Route> requests = new ArrayList<>();
+  private final List<Route> waits = new ArrayList<>();
   private final Route route =
-      new Route(PeerAddress.inMemory(1, 1), PeerAddress.inMemory(2, 2), requests::add);
+      new Route(PeerAddress.inMemory(1, 1), PeerAddress.inMemory(2, 2), waits::add);
+  private final List<SocketChannel> sockets = new ArrayList<>();
+  private Selector selector;
+
+  @BeforeEach
+  void openSelector() throws IOException {
+    selector = Selector.open();
+  }
+
+  @AfterEach
+  void close() throws IOException {
+    route.retire();
+    route.free();
+    sockets.forEach(Sockets::close);
+    selector.close();
+  }
+
+  private SocketChannel socket() throws IOException {
+    sockets.add(SocketChannel.open());
+    sockets.getLast().configureBlocking(false);
+    return sockets.getLast();
+  }
+
+  private void connect() throws IOException {
+    route.request();
+    SocketChannel socket = socket();
+    assertThat(route.onDialled(route.startDial(), socket)).isTrue();
+    if (!route.hasLink()) {
+      route.keepLink(new TcpLink(() -> {}));
+    }
+    route.onOpened(socket);
+    route.update(selector);
+  }
 
   @Test
   void aLinkIsAskedForOnce() {
     route.request();
     route.request();
-
-    assertThat(requests).containsExactly(route);
-    assertThat(route.state()).isEqualTo(Route.State.REQUESTED);
+    route.onDialRequest(0);
+    assertThat(waits).containsExactly(route);
+    assertThat(route.startDial()).isEqualTo(1);
+    assertThat(route.startDial()).isZero();
   }
 
   @Test
-  void aHandshakeThatThePeerBeganIsTheOnlyOne() {
-    assertThat(route.advanceTo(Route.State.OPENING)).isTrue();
-    route.request();
-
-    assertThat(requests).isEmpty();
-    assertThat(route.advanceTo(Route.State.OPENING)).isFalse();
-  }
-
-  @Test
-  void aFailedHandshakeBecomesTheFaultOfTheMux() {
-    route.advanceTo(Route.State.OPENING);
-    route.onFailed("no room");
+  void aBrokenHandshakeIsTriedAgainAndItsLinkIsNotUsed() throws IOException {
+    SocketChannel socket = socket();
+    route.onAccepted(socket);
+    route.keepLink(new TcpLink(() -> {}));
+    route.onHandshakeFailed(socket, "reset", true);
+    route.update(selector);
+    assertThat(route.state()).isEqualTo(Route.State.WAITING);
+    assertThat(route.hasLink()).isTrue();
+    assertThat(route.mux.isOpen()).isFalse();
     assertThat(route.mux.fault()).isNull();
-
-    route.adopt(null);
-    assertThat(route.mux.fault()).isEqualTo("no room");
-    assertThat(route.state()).isEqualTo(Route.State.ADOPTED);
+    assertThat(route.mux.whyDisconnected()).isEqualTo("reset");
   }
 
   @Test
-  void aRetiredRouteIsNeverOpened() {
+  void aHandshakeThatCannotSucceedBecomesTheFaultOfTheMux() throws IOException {
+    SocketChannel socket = socket();
+    route.onAccepted(socket);
+    route.onHandshakeFailed(socket, "no room", false);
+    route.update(selector);
+    assertThat(route.mux.fault()).isEqualTo("no room");
+    assertThat(route.onAccepted(socket())).isFalse();
+  }
+
+  @Test
+  void aNewSocketEndsTheHandshakeOnTheLast() throws IOException {
+    SocketChannel first = socket();
+    route.onAccepted(first);
+    route.onAccepted(socket());
+    assertThat(first.isOpen()).isFalse();
+    route.onHandshakeFailed(first, "closed", false);
+    assertThat(route.state()).isEqualTo(Route.State.OPENING);
+  }
+
+  @Test
+  void aRequestForASocketThatHasBeenReplacedIsIgnored() throws IOException {
+    connect();
+    route.onDialRequest(1);
+    assertThat(route.state()).isEqualTo(Route.State.WAITING);
+    connect();
+    assertThat(sockets.getFirst().isOpen()).isFalse();
+    route.onDialRequest(1);
+    assertThat(route.state()).isEqualTo(Route.State.CONNECTED);
+  }
+
+  @Test
+  void aLinkThatTheMuxHasUsedIsNeverReplaced() throws IOException {
+    connect();
+    assertThatThrownBy(route::discardLink).isInstanceOf(IOException.class);
+  }
+
+  @Test
+  void aDialThatIsNeverAnsweredIsGivenUp() throws IOException {
+    route.request();
+    int serial = route.startDial();
+    route.expire(System.nanoTime() + 10, 5, 5);
+    assertThat(route.state()).isEqualTo(Route.State.WAITING);
+    assertThat(route.onDialled(serial, socket())).isFalse();
+  }
+
+  @Test
+  void aRetiredRouteIsNeverOpened() throws IOException {
     route.retire();
     route.request();
-
-    assertThat(requests).isEmpty();
-    assertThat(route.advanceTo(Route.State.OPENING)).isFalse();
-    assertThat(route.onSocket(null)).isFalse();
+    route.onDialRequest(5);
+    assertThat(waits).isEmpty();
+    assertThat(route.onAccepted(socket())).isFalse();
   }
 }

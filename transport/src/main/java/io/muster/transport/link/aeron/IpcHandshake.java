@@ -55,11 +55,7 @@ final class IpcHandshake extends SameHostHandshake {
   protected SameHostLink link() {
     SameHostLink link =
         new IpcLink(
-            requireNonNull(driver),
-            requireNonNull(publication),
-            requireNonNull(reader),
-            socket,
-            peer);
+            requireNonNull(driver), requireNonNull(publication), requireNonNull(reader), peer);
     publication = null;
     reader = null;
     return link;

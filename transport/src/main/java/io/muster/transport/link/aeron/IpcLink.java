@@ -6,7 +6,6 @@ import io.aeron.logbuffer.BufferClaim;
 import io.muster.transport.Frame;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.link.SameHostLink;
-import java.nio.channels.SocketChannel;
 
 /** Frames through two Aeron IPC logs, one each way. */
 final class IpcLink extends SameHostLink {
@@ -17,13 +16,9 @@ final class IpcLink extends SameHostLink {
   private final TermSegments terms = new TermSegments();
   private boolean claimed;
 
-  IpcLink(
-      IpcDriver driver,
-      ExclusivePublication publication,
-      IpcReader reader,
-      SocketChannel doorbell,
-      PeerAddress peer) {
-    super(doorbell, peer);
+  IpcLink(IpcDriver driver, ExclusivePublication publication, IpcReader reader, PeerAddress peer) {
+
+    super(peer);
     this.driver = driver;
     this.publication = publication;
     this.reader = reader;

@@ -47,7 +47,7 @@ final class UdpDriver implements AeronProvider.Driver {
   private final Selector selector;
   private final AeronDriver aeron;
   private final AtomicInteger lastNumber = new AtomicInteger();
-  private final Thread backgroundThread = Threads.daemon("udp", this::runInBackground);
+  private final Thread backgroundThread;
 
   /** Whether the rank sleeps on the selector, or is about to. */
   private volatile boolean asleep;
@@ -64,6 +64,8 @@ final class UdpDriver implements AeronProvider.Driver {
   UdpDriver(LinkContext local) throws IOException {
     budget = local.budget().join();
     selector = local.selector();
+    Runnable loop = this::runInBackground;
+    backgroundThread = Threads.daemon("udp", () -> local.faults().supervise(loop));
     String folderName = ShmDirectory.folderName(local.self().incarnation());
     socket = new UdpSocket(local.self().ip(), local.ports());
     try {
@@ -76,7 +78,12 @@ final class UdpDriver implements AeronProvider.Driver {
     aeron.request(client -> client.addSubscription(UdpEndpoints.CHANNEL, 0));
     socket.channel.register(selector, SelectionKey.OP_READ);
     selector.wakeup();
-    backgroundThread.start();
+    try {
+      backgroundThread.start();
+    } catch (OutOfMemoryError e) {
+      close();
+      throw e;
+    }
   }
 
   private MediaDriver.Context settings() throws IOException {

@@ -16,41 +16,48 @@ import org.agrona.concurrent.UnsafeBuffer;
  */
 final class UdpLink extends StreamLink implements ControlledFragmentHandler {
   private final UdpDriver driver;
-  private final Subscription in;
-  private final ExclusivePublication out;
+  private final Subscription subscription;
+  private final ExclusivePublication publication;
   private final UnsafeBuffer source = new UnsafeBuffer();
-  private ByteBuffer target = ByteBuffer.allocate(0);
 
   /** How much of the next message has been read, when the rest found no room. */
   private int partlyRead;
 
-  UdpLink(UdpDriver driver, Subscription in, ExclusivePublication out) {
+  UdpLink(UdpDriver driver, Subscription subscription, ExclusivePublication publication) {
     this.driver = driver;
-    this.in = in;
-    this.out = out;
+    this.subscription = subscription;
+    this.publication = publication;
   }
 
   /** Returns whether datagrams have passed both ways. */
   boolean isConnected() {
-    return in.isConnected() && out.isConnected();
+    return subscription.isConnected() && publication.isConnected();
   }
 
   @Override
-  protected void write(ByteBuffer bytes) {
+  protected boolean makeRoom() {
+    return flush();
+  }
+
+  @Override
+  public boolean flush() {
+    ByteBuffer bytes = out.unwritten();
     source.wrap(bytes);
     offer(bytes);
     // Sending makes room, and nothing will wake this rank for room that it has made itself.
     do {
       driver.pump();
     } while (offer(bytes));
+    out.discardUpTo(out.written()); // Aeron's log keeps what may have to be sent again.
+    return !bytes.hasRemaining();
   }
 
   /** Returns whether the log took any. */
   private boolean offer(ByteBuffer bytes) {
     int before = bytes.position();
     while (bytes.hasRemaining()) {
-      int length = Math.min(bytes.remaining(), out.maxPayloadLength());
-      long result = out.offer(source, bytes.position(), length);
+      int length = Math.min(bytes.remaining(), publication.maxPayloadLength());
+      long result = publication.offer(source, bytes.position(), length);
       if (result > 0) {
         bytes.position(bytes.position() + length);
         driver.onUse();
@@ -62,18 +69,17 @@ final class UdpLink extends StreamLink implements ControlledFragmentHandler {
   }
 
   @Override
-  protected void read(ByteBuffer room) {
-    target = room;
+  protected void read() {
     driver.pump();
-    if (in.controlledPoll(this, Integer.MAX_VALUE) > 0) {
+    if (subscription.controlledPoll(this, Integer.MAX_VALUE) > 0) {
       driver.onUse();
     }
   }
 
   @Override
   public Action onFragment(DirectBuffer term, int offset, int length, Header header) {
-    int bytes = Math.min(length - partlyRead, target.remaining());
-    term.getBytes(offset + partlyRead, target, bytes);
+    int bytes = Math.min(length - partlyRead, in.remaining());
+    term.getBytes(offset + partlyRead, in, bytes);
     partlyRead += bytes;
     if (partlyRead < length) {
       return Action.ABORT;
@@ -89,6 +95,7 @@ final class UdpLink extends StreamLink implements ControlledFragmentHandler {
 
   @Override
   public void close() {
-    driver.close(in, out);
+    driver.close(subscription, publication);
+    super.close();
   }
 }

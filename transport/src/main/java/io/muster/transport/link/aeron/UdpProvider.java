@@ -13,8 +13,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Opens {@link UdpLink}s. Over the socket, both ends send their UDP port, their number for the link
- * and their longest datagram, and later confirm that datagrams have passed. Then they close the
- * socket.
+ * and their longest datagram, and later confirm that datagrams have passed. The link has no further
+ * use for the socket.
  */
 public final class UdpProvider extends AeronProvider<UdpDriver> {
   static final String NAME = "udp";
@@ -73,7 +73,6 @@ public final class UdpProvider extends AeronProvider<UdpDriver> {
       }
       exchange.send(1);
       exchange.receive();
-      socket.close();
       return link;
     } catch (IOException | RuntimeException e) {
       link.close();

@@ -4,6 +4,7 @@ import io.muster.transport.PortRange;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Signer;
 import java.io.IOException;
+import java.lang.foreign.Arena;
 import java.net.Inet4Address;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -39,7 +40,8 @@ final class UdpSocket implements AutoCloseable {
   final DatagramChannel channel;
 
   private final Map<Integer, Peer> peers = new ConcurrentHashMap<>();
-  private final ByteBuffer outgoing = ByteBuffer.allocateDirect(1 << 16);
+  private final Arena arena = Arena.ofShared();
+  private final ByteBuffer outgoing = arena.allocate(1 << 16).asByteBuffer();
   private final byte[] tag = new byte[Signer.TAG_BYTES];
 
   UdpSocket(InetAddress address, PortRange ports) throws IOException {
@@ -53,7 +55,7 @@ final class UdpSocket implements AutoCloseable {
       channel.setOption(StandardSocketOptions.SO_SNDBUF, WANTED_BUFFER_BYTES);
       channel.configureBlocking(false);
     } catch (IOException e) {
-      channel.close();
+      close();
       throw e;
     }
   }
@@ -113,5 +115,6 @@ final class UdpSocket implements AutoCloseable {
   @Override
   public void close() {
     Sockets.close(channel);
+    arena.close();
   }
 }

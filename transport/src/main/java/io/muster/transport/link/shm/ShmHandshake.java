@@ -50,8 +50,7 @@ final class ShmHandshake extends SameHostHandshake {
   @Override
   protected SameHostLink link() {
     SameHostLink link =
-        new ShmLink(
-            requireNonNull(out), requireNonNull(in), new ShmBuffers(self, peer, budget), socket);
+        new ShmLink(requireNonNull(out), requireNonNull(in), new ShmBuffers(self, peer, budget));
     out = null;
     in = null;
     reservedBytes = 0;

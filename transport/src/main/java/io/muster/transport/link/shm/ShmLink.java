@@ -3,7 +3,6 @@ package io.muster.transport.link.shm;
 import io.muster.transport.Frame;
 import io.muster.transport.SharedBuffer;
 import io.muster.transport.link.SameHostLink;
-import java.nio.channels.SocketChannel;
 
 /** Frames through two {@link Ring}s, one each way. */
 final class ShmLink extends SameHostLink {
@@ -14,8 +13,8 @@ final class ShmLink extends SameHostLink {
   /** How often this rank has gone to sleep. */
   private long sleeps;
 
-  ShmLink(Ring out, Ring in, ShmBuffers sharedBuffers, SocketChannel doorbell) {
-    super(doorbell, sharedBuffers.peer());
+  ShmLink(Ring out, Ring in, ShmBuffers sharedBuffers) {
+    super(sharedBuffers.peer());
     this.out = out;
     this.in = in;
     this.sharedBuffers = sharedBuffers;

@@ -19,6 +19,6 @@ public final class TcpProvider implements LinkProvider {
   @Override
   public SocketLink open(
       LinkContext local, PeerAddress peer, SocketChannel socket, SessionKeys keys) {
-    return new TcpLink(socket);
+    return new TcpLink(local.selector()::wakeup);
   }
 }

@@ -3,6 +3,7 @@ package io.muster.transport.link.shm;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import io.muster.transport.Link;
@@ -112,8 +113,8 @@ class RingTest {
 
   private static Lane laneOn(Ring writer, Ring reader) {
     PeerAddress end = PeerAddress.inMemory(1, 1);
-    Link link = new ShmLink(writer, reader, new ShmBuffers(end, end, new ShmBudget(0, 1)), null);
-    Lane lane = LinkMux.on(link).openLane(0, new TrafficCounters());
+    Link link = new ShmLink(writer, reader, new ShmBuffers(end, end, new ShmBudget(0, 1)));
+    Lane lane = LinkMux.on(link).openLane(0, new TrafficCounters(), new BufferPool());
     lane.allowSending();
     return lane;
   }

@@ -2,6 +2,7 @@ package io.muster.transport.link.shm;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.core.memory.BufferPool;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import io.muster.transport.LinkMux;
@@ -171,11 +172,12 @@ class ShmLinkStressTest {
     End(Ring out, Ring in, SocketChannel doorbell, long seed) throws IOException {
       random = new Random(seed);
       PeerAddress nobody = PeerAddress.inMemory(1, 1);
-      link = new ShmLink(out, in, new ShmBuffers(nobody, nobody, new ShmBudget(0, 1)), doorbell);
+      link = new ShmLink(out, in, new ShmBuffers(nobody, nobody, new ShmBudget(0, 1)));
+      link.connect(doorbell, () -> {});
       doorbell.setOption(StandardSocketOptions.TCP_NODELAY, true);
       doorbell.configureBlocking(false).register(selector, link.interest());
       mux = LinkMux.on(link);
-      lane = mux.openLane(0, new TrafficCounters());
+      lane = mux.openLane(0, new TrafficCounters(), new BufferPool());
       lane.allowSending();
     }
 
