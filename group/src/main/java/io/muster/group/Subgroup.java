@@ -4,6 +4,7 @@ import io.muster.elastic.Agreement;
 import io.muster.elastic.Decision;
 import io.muster.elastic.Health;
 import io.muster.elastic.Liveness;
+import io.muster.elastic.Membership;
 import io.muster.elastic.MessageType;
 import io.muster.group.membership.LeaveProtocol;
 import io.muster.transport.ControlSender;
@@ -53,7 +54,8 @@ final class Subgroup extends Group {
     }
 
     /**
-     * Only a member that has gone is ever left out, and the root group has waited out its lease.
+     * Only a member that has gone is ever left out. The root group has fenced it, or it has voted
+     * on its own eviction.
      */
     @Override
     public boolean fence(PeerAddress member, long nowNs) {
@@ -149,6 +151,13 @@ final class Subgroup extends Group {
         markGone(member);
       }
     }
+  }
+
+  @Override
+  public boolean hasMemberToDrop() {
+    Membership root = host.root().membership();
+    return membership().members().values().stream()
+        .anyMatch(member -> root.rankOf(member.incarnation()) < 0);
   }
 
   private void markGone(PeerAddress member) {

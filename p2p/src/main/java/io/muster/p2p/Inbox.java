@@ -265,7 +265,7 @@ final class Inbox {
 
   /** Drops a message that its sender has given up. */
   void onWithdraw(int id, int tag) {
-    Envelope envelope = matching.takeRts(source, tag, id);
+    Envelope envelope = matching.takeRts(this, source, tag, id);
     if (envelope != null) {
       free(envelope.credits());
     }

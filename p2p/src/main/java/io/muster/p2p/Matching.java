@@ -129,8 +129,10 @@ final class Matching {
   }
 
   /** Takes a message by the id of its RTS. The search is bounded by the sender's credits. */
-  @Nullable Envelope takeRts(int source, int tag, int id) {
-    return unexpected.get(source).removeFirst(tag, envelope -> envelope.id() == id);
+  @Nullable Envelope takeRts(Inbox inbox, int source, int tag, int id) {
+    return unexpected
+        .get(source)
+        .removeFirst(tag, envelope -> envelope.inbox().equals(inbox) && envelope.id() == id);
   }
 
   /**

@@ -1,6 +1,7 @@
 package io.muster.p2p;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.muster.core.DType;
 import io.muster.core.Message;
@@ -215,6 +216,18 @@ class P2pEngineTest {
     assertThat(receive(0, source, 0, new byte[LONG_BYTES]).result())
         .isEqualTo(new Message(1, 0, 1));
     assertThat(engines[0].holdsMessages()).isFalse();
+  }
+
+  @Test
+  void aLackOfMemoryInADeliveryCannotPassForTheFaultOfTheCollectiveThatPolls() {
+    OutOfMemoryError lack = new OutOfMemoryError();
+    receive(0, 1, 0, new byte[1])
+        .whenDone(
+            () -> {
+              throw lack;
+            });
+    send(1, 0, 0, new byte[1]);
+    assertThatThrownBy(this::settle).isInstanceOf(InternalError.class).hasCause(lack);
   }
 
   @Test

@@ -139,7 +139,7 @@ public final class Supervisor {
         running.stream()
             .filter(each -> replacements.contains(each) && stageOf(each) == Stage.OUTSIDE)
             .toList();
-    if (outside.isEmpty()) {
+    if (outside.isEmpty() || launch.slots().isPartial()) { // The group may run on elsewhere.
       return;
     }
     long closed = running.stream().filter(each -> stageOf(each) == Stage.CLOSED).count();

@@ -15,6 +15,7 @@ import io.muster.core.Work;
 import io.muster.testing.LocalRanks;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.CountDownLatch;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -38,6 +39,35 @@ class LossPolicyTest {
 
   private static void awaitSignal(ProcessGroup group, int rank) {
     group.recv(Tensor.of(new int[1]), rank);
+  }
+
+  @Test
+  void oneResumeReopensASubgroupThatLostAMemberWhileItWasRevoked() {
+    CountDownLatch revoked = new CountDownLatch(2);
+    LocalRanks.threads(
+        3,
+        options -> options.onFailure(FailurePolicy.REVOKE),
+        group -> {
+          ProcessGroup pair = group.rank() < 2 ? group.subgroup(List.of(0, 1)) : null;
+          group.barrier();
+          if (group.rank() == 2) {
+            group.revoke("a first fault");
+          } else {
+            assertThatThrownBy(() -> awaitSignal(pair, 1 - pair.rank()))
+                .isInstanceOf(RevokedException.class);
+            revoked.countDown();
+          }
+          revoked.await();
+          if (group.rank() == 1) {
+            HostFaults.throwIntoControlThread(group, new LinkageError("a crash for a test"));
+            Fixtures.eventually("the rank has left", () -> !group.isMember());
+            return;
+          }
+          assertThat(group.resume().contributors()).containsExactly(0, 2);
+          if (group.rank() == 0) {
+            assertThat(pair.barrier().contributors()).containsExactly(0);
+          }
+        });
   }
 
   @ParameterizedTest

@@ -178,11 +178,23 @@ public final class Lane {
     } else if (receiver == null || frame.round() > generation) {
       return false;
     } else if (frame.round() == generation) {
-      receiver.accept(frame);
+      deliver(receiver, frame);
     }
     traffic.receivedBytes += length;
     wake.run();
     return true;
+  }
+
+  /**
+   * A collective may be polling, and would take a lack of memory for its own fault, which it can
+   * undo. A frame that is half delivered cannot be delivered again, so the node must be aborted.
+   */
+  private static void deliver(Consumer<Frame> receiver, Frame frame) {
+    try {
+      receiver.accept(frame);
+    } catch (OutOfMemoryError e) {
+      throw new InternalError("The delivery of a message ran out of memory.", e);
+    }
   }
 
   /** Returns whether frames take so long to cross that many must be on their way at once. */

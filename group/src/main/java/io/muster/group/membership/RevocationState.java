@@ -29,6 +29,11 @@ public final class RevocationState {
     /** This rank has requested a revocation, which the group must have decided. */
     void onRevocationRequested();
 
+    /** Returns whether the group still has a member that the root group has dropped. */
+    default boolean hasMemberToDrop() {
+      return false;
+    }
+
     /** The revocation has ended. */
     void onResumed();
   }
@@ -74,7 +79,7 @@ public final class RevocationState {
   }
 
   private void request(Revocation revocation, long nowNs) {
-    if ((current == null || !current.covers(revocation))
+    if ((current == null || !current.covers(revocation) || host.hasMemberToDrop())
         && (requested == null || !requested.covers(revocation))) {
       requested = revocation;
       requestedNs = nowNs;
@@ -113,7 +118,8 @@ public final class RevocationState {
   /** Takes a revocation that the agreement has decided. */
   public void onDecided(Revocation revocation, long nowNs) {
     current = revocation;
-    if (requested != null && revocation.covers(requested)) {
+    // A member that was dropped only after the resume could revoke this subgroup anew.
+    if (requested != null && revocation.covers(requested) && !host.hasMemberToDrop()) {
       requested = null;
     }
     requestInDescendants(revocation, nowNs);

@@ -53,6 +53,10 @@ public final class TcpLink extends StreamLink {
 
   private long receivedBytes;
   private long acknowledgedBytes;
+
+  /** How many bytes the peer has acknowledged. Those that are being sent again are freed later. */
+  private long confirmedBytes;
+
   private volatile long writtenBytes;
 
   /** Whether any byte has been read since the last {@link #isStalled}. */
@@ -83,6 +87,7 @@ public final class TcpLink extends StreamLink {
       return false;
     }
     var _ = peek(acknowledgement); // A rank that only sends reads acknowledgements nowhere else.
+    out.discardUpTo(confirmedBytes);
     return out.claim(Frame.MAX_PAYLOAD_BYTES, acknowledgement) || out.addBlock(MAX_BLOCKS);
   }
 
@@ -127,7 +132,8 @@ public final class TcpLink extends StreamLink {
       } else if (frame.key() > out.end()) {
         throw new WireException("an acknowledgement of bytes that were never sent");
       }
-      out.discardUpTo(frame.key());
+      confirmedBytes = frame.key();
+      out.discardUpTo(confirmedBytes);
     }
     return false;
   }

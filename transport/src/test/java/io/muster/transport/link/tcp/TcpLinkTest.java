@@ -171,6 +171,22 @@ class TcpLinkTest {
   }
 
   @Test
+  void acknowledgementsThatAreReadBeforeTheBytesAreSentAgainStillFreeThem() {
+    connect(10_000_000);
+    while (one.send()) {
+      one.mux.flush();
+    }
+    while (other.receive()) {
+      other.mux.flush();
+    }
+    connect(10_000_000);
+    other.mux.flush();
+    assertThat(one.receive()).isFalse();
+    deliverAll();
+    assertThat(one.send()).isTrue();
+  }
+
+  @Test
   void aReceiverSeesThatBytesHaveVanishedWithoutAnError() {
     connect(100_000);
     one.send();
