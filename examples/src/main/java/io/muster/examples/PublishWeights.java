@@ -2,16 +2,16 @@ package io.muster.examples;
 
 import io.muster.core.DType;
 import io.muster.core.Tensor;
-import io.muster.store.RegisteredBuffer;
+import io.muster.store.PublishedVersion;
 import io.muster.store.TensorStore;
-import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.util.Optional;
-import java.util.function.Supplier;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.Map;
 
 /**
- * A trainer publishes weights to a tensor store, and two readers each fetch their tensor-parallel
- * shard. The processes share no group: only the store's address.
+ * A trainer publishes versions of its weights to a tensor store, and two readers each load the
+ * latest whenever there is a new one. The processes share no group: only the store's address.
  *
  * <pre>
  * bin/muster store serve &amp;
@@ -19,65 +19,52 @@ import java.util.function.Supplier;
  * </pre>
  */
 public final class PublishWeights {
-  private static final int READERS = 2;
+  private static final String MODEL = "policy";
   private static final int VERSIONS = 3;
   private static final int ROWS = 256;
-
-  /** An odd number, so that the shards are uneven. */
   private static final int COLUMNS = 1001;
 
   private PublishWeights() {}
 
   /** Runs the trainer if {@code RANK} is 0, and otherwise a reader. */
-  public static void main(String[] args) throws InterruptedException {
-    int rank = Integer.parseInt(System.getenv().getOrDefault("RANK", "0"));
+  public static void main(String[] args) {
+    float[] weight = new float[ROWS * COLUMNS];
+    float[] bias = new float[ROWS];
+    long[] step = new long[1];
+    Map<String, Tensor> state =
+        Map.of(
+            "weight", Tensor.wrap(MemorySegment.ofArray(weight), DType.FLOAT32, ROWS, COLUMNS),
+            "bias", Tensor.of(bias),
+            "step", Tensor.of(step));
     try (TensorStore store = TensorStore.connect()) {
-      if (rank == 0) {
-        train(store);
+      if (System.getenv().getOrDefault("RANK", "0").equals("0")) {
+        for (step[0] = 1; step[0] <= VERSIONS; step[0]++) {
+          Arrays.fill(weight, (float) step[0]);
+          Arrays.fill(bias, (float) -step[0]);
+          System.out.println("published version " + store.publish(MODEL, state));
+        }
       } else {
-        read(store, rank - 1);
+        for (long loaded = 0; step[0] < VERSIONS; ) {
+          loaded = loadNext(store, loaded, state);
+          System.out.println(
+              "version %d has step %d, weight %s and bias %s"
+                  .formatted(loaded, step[0], weight[0], bias[0]));
+        }
       }
     }
   }
 
-  private static void train(TensorStore store) {
-    float[] weights = new float[ROWS * COLUMNS];
-    for (int version = 1; version <= VERSIONS; version++) {
-      for (int i = 0; i < weights.length; i++) {
-        weights[i] += i % COLUMNS;
-      }
-      // With the version in the key, the readers cannot get shards of different ones.
-      store.putShards(
-          "weights/v" + version,
-          Tensor.wrap(MemorySegment.ofArray(weights), DType.FLOAT32, ROWS, COLUMNS),
-          READERS,
-          1);
-      System.out.println("published version " + version);
+  /** Waits for a version after this one, copies it into the tensors, and returns its number. */
+  private static long loadNext(TensorStore store, long loaded, Map<String, Tensor> state) {
+    try (PublishedVersion version =
+        store
+            .awaitVersion(MODEL, loaded, Duration.ofMinutes(1))
+            .orElseThrow(
+                () ->
+                    new IllegalStateException(
+                        "The trainer has published nothing for a minute. Is it running?"))) {
+      version.getInto(state);
+      return version.number();
     }
-  }
-
-  private static void read(TensorStore store, int shard) throws InterruptedException {
-    try (Arena arena = Arena.ofShared();
-        RegisteredBuffer buffer = store.register(arena.allocate(1 << 20, 64))) {
-      for (int version = 1; version <= VERSIONS; version++) {
-        String key = "weights/v" + version;
-        Tensor own = await(() -> store.getShardInto(key, shard, buffer));
-        System.out.printf(
-            "version %d: shard %d is %s, from %d to %d%n",
-            version, shard, own, own.getLong(0), own.getLong(own.count() - 1));
-      }
-    }
-  }
-
-  private static <T> T await(Supplier<Optional<T>> get) throws InterruptedException {
-    for (int tries = 0; tries < 3000; tries++) {
-      Optional<T> value = get.get();
-      if (value.isPresent()) {
-        return value.get();
-      }
-      Thread.sleep(20);
-    }
-    throw new IllegalStateException(
-        "The trainer has published nothing for a minute. Is it running?");
   }
 }

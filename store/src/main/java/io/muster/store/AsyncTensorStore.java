@@ -1,6 +1,8 @@
 package io.muster.store;
 
 import io.muster.core.Tensor;
+import io.muster.store.client.CallExecutor;
+import java.time.Duration;
 import java.util.Collection;
 import java.util.List;
 import java.util.Map;
@@ -11,8 +13,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The calls of {@link TensorStore}, which documents them, returning futures. Up to 16 run at once,
- * in any order. Whatever a call would throw completes its future. Until then, the program must
- * leave the call's arguments as they are.
+ * in any order, and any number of waits beside them. Whatever a call would throw completes its
+ * future. Until then, the program must leave the call's arguments as they are.
  */
 public final class AsyncTensorStore {
   private final TensorStore store;
@@ -162,6 +164,31 @@ public final class AsyncTensorStore {
   public CompletableFuture<Optional<List<@Nullable Map<String, @Nullable Object>>>> getRows(
       String key, @Nullable Collection<String> fields, @Nullable List<Integer> rows) {
     return executor.start(() -> store.getRows(key, fields, rows));
+  }
+
+  public CompletableFuture<Long> publish(String name, Map<String, Tensor> tensors) {
+    return executor.start(() -> store.publish(name, tensors));
+  }
+
+  public CompletableFuture<Optional<PublishedVersion>> awaitVersion(
+      String name, long after, Duration timeout) {
+    CompletableFuture<Optional<PublishedVersion>> result = new CompletableFuture<>();
+    var _ =
+        executor
+            .startWaiting(() -> store.awaitVersion(name, after, timeout))
+            .whenComplete(
+                (version, failure) -> {
+                  if (failure != null) {
+                    result.completeExceptionally(failure);
+                  } else if (!result.complete(version)) {
+                    version.ifPresent(PublishedVersion::close); // The caller has given up on it.
+                  }
+                });
+    return result;
+  }
+
+  public CompletableFuture<Boolean> await(String key, Duration timeout) {
+    return executor.startWaiting(() -> store.await(key, timeout));
   }
 
   public CompletableFuture<Boolean> exists(String key) {

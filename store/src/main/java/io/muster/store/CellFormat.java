@@ -3,8 +3,8 @@ package io.muster.store;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.Tensor;
-import io.muster.store.data.Payload;
 import io.muster.store.format.TensorFormat;
+import io.muster.store.net.Payload;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.lang.reflect.Array;
@@ -56,17 +56,25 @@ final class CellFormat {
 
   /** Returns whether it is a string that UTF-8 can hold, and so has no lone surrogate. */
   static boolean isText(@Nullable Object value) {
-    return value instanceof String text
-        && text.codePoints().noneMatch(code -> Character.getType(code) == Character.SURROGATE);
+    if (!(value instanceof String text)) {
+      return false;
+    }
+    for (int i = 0, code; i < text.length(); i += Character.charCount(code)) {
+      code = text.codePointAt(i);
+      if (code >= Character.MIN_SURROGATE && code <= Character.MAX_SURROGATE) {
+        return false;
+      }
+    }
+    return true;
   }
 
   private static boolean isJson(@Nullable Object value, int depth) {
     return switch (value) {
       case null -> true;
       case List<?> list ->
-          depth < NestedValues.MAX_DEPTH && list.stream().allMatch(item -> isJson(item, depth + 1));
+          depth < ColumnValues.MAX_DEPTH && list.stream().allMatch(item -> isJson(item, depth + 1));
       case Map<?, ?> map ->
-          depth < NestedValues.MAX_DEPTH
+          depth < ColumnValues.MAX_DEPTH
               && map.entrySet().stream()
                   .allMatch(each -> isText(each.getKey()) && isJson(each.getValue(), depth + 1));
       default -> isText(value) || ScalarType.of(value) != null;
@@ -144,7 +152,7 @@ final class CellFormat {
     if (tag <= NULL) {
       return tag == NULL ? null : ScalarType.tagged(tag).fromBits.apply(in.getLong());
     }
-    Objects.checkIndex(depth, NestedValues.MAX_DEPTH + 1);
+    Objects.checkIndex(depth, ColumnValues.MAX_DEPTH + 1);
     int count = Objects.checkIndex(in.getInt(), in.remaining() + 1);
     return switch (tag) {
       case TEXT -> {

@@ -1,8 +1,10 @@
 package io.muster.store;
 
+import java.util.List;
 import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Keeps a resource from being closed while a call uses it. Closing waits for the running calls, and
@@ -18,15 +20,24 @@ final class CloseGuard {
   }
 
   /** Runs an action, or throws {@link IllegalStateException} if the guard is closed. */
-  <T> T call(Supplier<T> action) {
-    lock.readLock().lock();
+  <T extends @Nullable Object> T call(Supplier<T> action) {
+    return callAll(List.of(this), action);
+  }
+
+  /** Runs an action under several guards. */
+  static <T extends @Nullable Object> T callAll(List<CloseGuard> guards, Supplier<T> action) {
+    int entered = 0;
     try {
-      if (closed) {
-        throw new IllegalStateException(closedMessage);
+      for (CloseGuard guard : guards) {
+        guard.lock.readLock().lock();
+        entered++;
+        if (guard.closed) {
+          throw new IllegalStateException(guard.closedMessage);
+        }
       }
       return action.get();
     } finally {
-      lock.readLock().unlock();
+      guards.subList(0, entered).forEach(guard -> guard.lock.readLock().unlock());
     }
   }
 

@@ -1,12 +1,10 @@
 package io.muster.store;
 
 import io.muster.core.Tensor;
-import java.util.Collections;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Optional;
-import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -27,8 +25,8 @@ public final class Column {
   }
 
   /**
-   * The most keys or indices that a column is split into. With more, most cells of the children
-   * would be empty, so the column becomes a leaf.
+   * The most keys or indices that a column is split into. With more, the children would mostly be
+   * too small to be worth a column each, so the column becomes a leaf.
    */
   private static final int MAX_CHILDREN = 1024;
 
@@ -68,44 +66,34 @@ public final class Column {
    * @throws IllegalArgumentException if they are nested too deeply
    */
   public static Column infer(String path, List<?> values) {
-    return infer(path, values, 0);
+    return infer(path, ColumnValues.of(values), 0);
   }
 
-  private static Column infer(String path, List<?> values, int depth) {
-    if (depth > NestedValues.MAX_DEPTH) {
+  private static Column infer(String path, ColumnValues values, int depth) {
+    if (depth > ColumnValues.MAX_DEPTH) {
       throw new IllegalArgumentException(
           "The rows are nested more than %d deep at %s. Flatten them, and see that none contains itself."
-              .formatted(NestedValues.MAX_DEPTH, path));
+              .formatted(ColumnValues.MAX_DEPTH, path));
     }
-    List<?> present = values.stream().filter(NestedValues::isPresent).toList();
+    List<Object> present = values.present();
+    List<Column> children = new ArrayList<>();
     if (!present.isEmpty() && present.stream().allMatch(Column::isDict)) {
-      List<String> keys =
-          present.stream()
-              .flatMap(map -> ((Map<?, ?>) map).keySet().stream())
-              .map(String::valueOf)
-              .distinct()
-              .toList();
-      if (keys.size() <= MAX_CHILDREN) {
-        Stream<Column> children =
-            keys.stream()
-                .map(
-                    key ->
-                        infer(
-                            NestedValues.path(path, key),
-                            NestedValues.child(values, key),
-                            depth + 1));
-        return new Column(path, Kind.DICT, keys, List.of(), children.toList());
+      Map<String, ColumnValues> byKey = values.byKey();
+      if (byKey.size() <= MAX_CHILDREN) {
+        byKey.forEach(
+            (key, items) -> children.add(infer(ColumnValues.path(path, key), items, depth + 1)));
+        return new Column(
+            path, Kind.DICT, List.copyOf(byKey.keySet()), List.of(), List.copyOf(children));
       }
     } else if (!present.isEmpty() && present.stream().allMatch(Column::isListOfContainers)) {
-      List<Integer> lengths =
-          values.stream().map(value -> value instanceof List<?> list ? list.size() : 0).toList();
-      Stream<Column> children =
-          IntStream.range(0, Collections.max(lengths))
-              .mapToObj(
-                  i -> infer(NestedValues.path(path, i), NestedValues.child(values, i), depth + 1));
-      return new Column(path, Kind.LIST, List.of(), lengths, children.toList());
+      values
+          .byIndex()
+          .forEach(
+              items ->
+                  children.add(infer(ColumnValues.path(path, children.size()), items, depth + 1)));
+      return new Column(path, Kind.LIST, List.of(), values.lengths(), List.copyOf(children));
     }
-    return leaf(path, values);
+    return leaf(path, present);
   }
 
   private static boolean isDict(@Nullable Object value) {
@@ -127,11 +115,7 @@ public final class Column {
 
   /** Returns the values as one leaf, with the codec that they would get. */
   static Column leaf(String path, List<?> values) {
-    List<Object> present =
-        values.stream()
-            .filter(NestedValues::isPresent)
-            .<Object>map(Objects::requireNonNull)
-            .toList();
+    List<Object> present = ColumnValues.of(values).present();
     if (present.isEmpty()) {
       return new Column(path, Codec.PICKLE_RAGGED_FALLBACK, "it has only nulls");
     }

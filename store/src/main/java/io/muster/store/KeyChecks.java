@@ -1,6 +1,7 @@
 package io.muster.store;
 
-import io.muster.store.data.RequestType;
+import io.muster.core.internal.Nulls;
+import io.muster.store.index.Entry;
 import java.nio.charset.StandardCharsets;
 import java.util.HashSet;
 import java.util.List;
@@ -19,12 +20,16 @@ final class KeyChecks {
           "A key is null, empty or not Unicode text. Give at least one whole character.");
     }
     int bytes = key.getBytes(StandardCharsets.UTF_8).length;
-    if (bytes > RequestType.MAX_KEY_BYTES) {
+    if (bytes > Entry.MAX_KEY_BYTES) {
       throw new IllegalArgumentException(
           "The key \"%.40s...\" has %d bytes in UTF-8. The limit is %d."
-              .formatted(key, bytes, RequestType.MAX_KEY_BYTES));
+              .formatted(key, bytes, Entry.MAX_KEY_BYTES));
     }
     return key;
+  }
+
+  static String checkPrefix(@Nullable String prefix) {
+    return Nulls.refuse("prefix", prefix).isEmpty() ? "" : check(prefix);
   }
 
   /** Checks that a batch has one value or buffer for each key. */

@@ -2,8 +2,10 @@ package io.muster.store;
 
 import io.muster.core.DType;
 import io.muster.core.Tensor;
+import io.muster.core.internal.Nulls;
 import io.muster.core.memory.Tensors;
 import java.lang.foreign.MemorySegment;
+import java.util.List;
 import java.util.function.Function;
 
 /**
@@ -42,9 +44,11 @@ public final class RegisteredBuffer implements AutoCloseable {
     return segment;
   }
 
-  /** Runs a call on the memory, and keeps the buffer registered until it returns. */
-  <T> T use(Function<MemorySegment, T> call) {
-    return guard.call(() -> call.apply(segment));
+  /** Runs a call on the buffers' memory, and keeps them registered until it returns. */
+  static <T> T use(List<RegisteredBuffer> buffers, Function<List<MemorySegment>, T> call) {
+    return CloseGuard.callAll(
+        buffers.stream().map(buffer -> Nulls.refuse("buffer", buffer).guard).distinct().toList(),
+        () -> call.apply(buffers.stream().map(RegisteredBuffer::segment).toList()));
   }
 
   /** Ends the registration. Does nothing to a slice, or a second time. */

@@ -2,8 +2,8 @@ package io.muster.store;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.store.data.Payload;
 import io.muster.store.format.TensorFormat;
+import io.muster.store.net.Payload;
 import io.muster.transport.wire.Decoder;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
@@ -12,6 +12,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.IdentityHashMap;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
@@ -21,6 +22,8 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.function.IntFunction;
 import java.util.function.IntToLongFunction;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** Turns a stored value back into rows. It reads only the columns and the rows that are wanted. */
@@ -32,12 +35,20 @@ final class RowReader {
   private static final int MAX_PATHS_NAMED = 20;
 
   /**
-   * Consecutive rows that can be fetched in one read.
+   * One wanted row in one column.
    *
-   * @param index the position of the first in the result
-   * @param row the position of the first in the stored value
+   * @param index its position in the result
+   * @param cell its position among the column's states and cells
    */
-  private record RowRange(int index, int row, int count) {}
+  private record Pick(int index, int cell) {}
+
+  /**
+   * The wanted rows.
+   *
+   * @param all their picks in a column that every row has
+   * @param byRow the same picks, by row
+   */
+  private record Selection(List<Pick> all, Map<Integer, List<Pick>> byRow) {}
 
   private final Payload value;
   private final long bodyAt;
@@ -80,8 +91,11 @@ final class RowReader {
                     paths.stream().limit(MAX_PATHS_NAMED).toList()));
       }
     }
+    Selection selection =
+        selectionOf(rows == null ? IntStream.range(0, rowCount).boxed().toList() : rows);
+    Map<Integer, @Nullable Object> values = read(root, wanted, selection);
     List<?> all =
-        Arrays.asList(read(root, wanted, rangesOf(rows), rows == null ? rowCount : rows.size()));
+        Arrays.asList(selection.all.stream().map(pick -> values.get(pick.index)).toArray());
     return (List<@Nullable Map<String, @Nullable Object>>) all;
   }
 
@@ -100,8 +114,8 @@ final class RowReader {
       StoredColumn child = column.children().get(i);
       String own =
           column.kind() == Column.Kind.DICT
-              ? NestedValues.path(path, child.name())
-              : NestedValues.path(path, i);
+              ? ColumnValues.path(path, child.name())
+              : ColumnValues.path(path, i);
       paths.add(own);
       if (select(
           child, own, fields == null || fields.contains(own) ? null : fields, wanted, paths)) {
@@ -112,39 +126,53 @@ final class RowReader {
     return any;
   }
 
-  private List<RowRange> rangesOf(@Nullable List<Integer> rows) {
-    if (rows == null) {
-      return List.of(new RowRange(0, 0, rowCount));
-    }
-    List<RowRange> ranges = new ArrayList<>();
-    int index = 0;
+  private Selection selectionOf(List<Integer> rows) {
+    List<Pick> picks = new ArrayList<>();
     for (int row : rows) {
       if (row < 0 || row >= rowCount) {
         throw new IllegalArgumentException(
             "There is no row %d: the value has %d rows.".formatted(row, rowCount));
       }
-      RowRange last =
-          !ranges.isEmpty() && ranges.getLast().row + ranges.getLast().count == row
-              ? ranges.removeLast()
-              : new RowRange(index, row, 0);
-      ranges.add(new RowRange(last.index, last.row, last.count + 1));
-      index++;
+      picks.add(new Pick(picks.size(), row));
     }
-    return ranges;
+    return new Selection(picks, picks.stream().collect(Collectors.groupingBy(Pick::cell)));
   }
 
-  private @Nullable Object[] read(
-      StoredColumn column, Set<StoredColumn> wanted, List<RowRange> ranges, int count) {
-    @Nullable Object[] values = new Object[count];
-    ranges.forEach(range -> readOwn(column, range, values));
-    for (int i = 0; i < column.children().size(); i++) {
+  /** Returns the picks of the wanted rows that have a column. */
+  private List<Pick> picksIn(StoredColumn column, Selection selection) {
+    if (column.count() == rowCount) {
+      return selection.all;
+    }
+    long length = (long) column.count() * Integer.BYTES;
+    MemorySegment rows = fetch(bodyAt + column.statesAt() - length, length);
+    List<Pick> picks = new ArrayList<>();
+    for (int cell = 0; cell < column.count(); cell++) {
+      for (Pick pick : selection.byRow.getOrDefault(rows.getAtIndex(INT, cell), List.of())) {
+        picks.add(new Pick(pick.index, cell));
+      }
+    }
+    return picks;
+  }
+
+  /** Returns a column's values, by their positions in the result. */
+  private Map<Integer, @Nullable Object> read(
+      StoredColumn column, Set<StoredColumn> wanted, Selection selection) {
+    Map<Integer, @Nullable Object> values = new HashMap<>();
+    List<Pick> picks = picksIn(column, selection);
+    for (int start = 0, end = 1; start < picks.size(); end++) {
+      if (end == picks.size() || picks.get(end).cell != picks.get(end - 1).cell + 1) {
+        readOwn(column, picks.subList(start, end), values);
+        start = end;
+      }
+    }
+    for (int i = 0; i < column.children().size() && !values.isEmpty(); i++) {
       StoredColumn child = column.children().get(i);
-      @Nullable Object[] items =
-          wanted.contains(child) ? read(child, wanted, ranges, count) : new Object[0];
-      for (int row = 0; row < items.length; row++) {
-        if (items[row] != NestedValues.MISSING) {
-          insert(requireNonNull(values[row]), child.name(), i, items[row]);
-        }
+      int position = i;
+      if (wanted.contains(child)) {
+        read(child, wanted, selection)
+            .forEach(
+                (index, item) ->
+                    insert(requireNonNull(values.get(index)), child.name(), position, item));
       }
     }
     return values;
@@ -162,38 +190,34 @@ final class RowReader {
     }
   }
 
-  /** Reads a leaf's values, or makes the empty dicts or lists of another column. */
-  private void readOwn(StoredColumn column, RowRange range, @Nullable Object[] values) {
-    MemorySegment states = fetch(bodyAt + column.statesAt() + range.row, range.count);
+  /** Reads consecutive cells of a leaf, or makes the empty dicts or lists of another column. */
+  private void readOwn(StoredColumn column, List<Pick> run, Map<Integer, @Nullable Object> values) {
+    int first = run.getFirst().cell;
+    MemorySegment states = fetch(bodyAt + column.statesAt() + first, run.size());
     IntFunction<@Nullable Object> present =
         switch (column.kind()) {
           case DICT -> _ -> new LinkedHashMap<>();
           case LIST -> _ -> new ArrayList<>();
-          case LEAF -> cellsOf(column, range);
+          case LEAF -> cellsOf(column, first, run.size());
         };
-    for (int i = 0; i < range.count; i++) {
-      byte state = states.get(ValueLayout.JAVA_BYTE, i);
-      values[range.index + i] =
-          state == StoredColumn.PRESENT
-              ? present.apply(i)
-              : state == StoredColumn.NULL ? null : NestedValues.MISSING;
+    for (int i = 0; i < run.size(); i++) {
+      values.put(
+          run.get(i).index,
+          states.get(ValueLayout.JAVA_BYTE, i) == StoredColumn.PRESENT ? present.apply(i) : null);
     }
   }
 
-  private IntFunction<@Nullable Object> cellsOf(StoredColumn leaf, RowRange range) {
+  private IntFunction<@Nullable Object> cellsOf(StoredColumn leaf, int firstCell, int count) {
     IntToLongFunction start;
     if (leaf.codec() == Codec.NDARRAY) {
-      start = i -> ((long) range.row + i) * CellFormat.SCALAR_BYTES;
+      start = i -> ((long) firstCell + i) * CellFormat.SCALAR_BYTES;
     } else {
       MemorySegment table =
-          fetch(
-              bodyAt + leaf.tableAt() + (long) range.row * Long.BYTES,
-              (range.count + 1L) * Long.BYTES);
+          fetch(bodyAt + leaf.tableAt() + (long) firstCell * Long.BYTES, (count + 1L) * Long.BYTES);
       start = i -> table.getAtIndex(LONG, i);
     }
     long first = start.applyAsLong(0);
-    MemorySegment cells =
-        fetch(bodyAt + leaf.cellsAt() + first, start.applyAsLong(range.count) - first);
+    MemorySegment cells = fetch(bodyAt + leaf.cellsAt() + first, start.applyAsLong(count) - first);
     return i -> {
       long from = start.applyAsLong(i);
       return CellFormat.read(

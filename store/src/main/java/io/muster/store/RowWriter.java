@@ -1,11 +1,11 @@
 package io.muster.store;
 
-import static java.util.Objects.requireNonNull;
-
-import io.muster.store.data.Payload;
+import io.muster.store.net.Payload;
 import io.muster.transport.wire.Encoder;
 import java.util.ArrayList;
+import java.util.Iterator;
 import java.util.List;
+import java.util.Objects;
 import java.util.stream.LongStream;
 
 /** Turns rows into the value that {@link StoredColumn} describes. */
@@ -21,11 +21,12 @@ final class RowWriter {
   static Payload encode(List<?> rows) {
     RowWriter writer = new RowWriter();
     Encoder manifest = new Encoder().putInt(rows.size());
-    writer.write("", Column.infer("", rows), rows).encode(manifest);
+    writer.write("", Column.infer("", rows), ColumnValues.of(rows)).encode(manifest);
     byte[] bytes = manifest.toByteArray();
     if (bytes.length > StoredColumn.MAX_MANIFEST_BYTES) {
       throw new IllegalArgumentException(
-          "The rows have too many fields: their names and places take over 16 MiB. Put them under several keys.");
+          "The rows have too many fields: their names and places take over 16 MiB. Put them under"
+              + " several keys.");
     }
     return new PayloadBuilder()
         .number(bytes.length, Integer.BYTES)
@@ -34,32 +35,32 @@ final class RowWriter {
         .toPayload();
   }
 
-  private StoredColumn write(String name, Column column, List<?> values) {
-    long statesAt = body.size();
-    for (Object value : values) {
-      body.tag(
-          value == null
-              ? StoredColumn.NULL
-              : value == NestedValues.MISSING ? StoredColumn.MISSING : StoredColumn.PRESENT);
+  private StoredColumn write(String name, Column column, ColumnValues own) {
+    if (own.rows.size() < own.rowCount) {
+      own.rows.forEach(row -> body.number(row, Integer.BYTES));
     }
+    long statesAt = body.size();
+    own.values.forEach(value -> body.tag(value == null ? StoredColumn.NULL : StoredColumn.PRESENT));
     long cellsAt = body.size();
-    long tableAt = column.kind() == Column.Kind.LEAF ? writeCells(column, values) : cellsAt;
+    long tableAt = column.kind() == Column.Kind.LEAF ? writeCells(column, own.values) : cellsAt;
     List<StoredColumn> children = new ArrayList<>();
-    for (int i = 0; i < column.children().size(); i++) {
-      boolean dict = column.kind() == Column.Kind.DICT;
-      String key = dict ? column.keys().get(i) : "";
-      List<?> items = dict ? NestedValues.child(values, key) : NestedValues.child(values, i);
-      children.add(write(key, column.children().get(i), items));
+    Iterator<Column> columns = column.children().iterator();
+    switch (column.kind()) {
+      case DICT ->
+          own.byKey().forEach((key, items) -> children.add(write(key, columns.next(), items)));
+      case LIST -> own.byIndex().forEach(items -> children.add(write("", columns.next(), items)));
+      case LEAF -> {}
     }
     Codec codec = column.codec().orElse(Codec.PICKLE_RAGGED_FALLBACK);
-    return new StoredColumn(name, column.kind(), codec, statesAt, cellsAt, tableAt, children);
+    return new StoredColumn(
+        name, column.kind(), codec, own.rows.size(), statesAt, cellsAt, tableAt, children);
   }
 
   /**
    * Writes a leaf's cells and then the table of their offsets, and returns where that table starts.
    */
   private long writeCells(Column leaf, List<?> values) {
-    if (leaf.refusal().isPresent() && values.stream().anyMatch(NestedValues::isPresent)) {
+    if (leaf.refusal().isPresent() && values.stream().anyMatch(Objects::nonNull)) {
       String what = leaf.path().isEmpty() ? "the rows" : "the field " + leaf.path();
       throw new IllegalArgumentException(
           "Cannot store " + what + ": " + leaf.refusal().get() + ".");
@@ -70,8 +71,8 @@ final class RowWriter {
     LongStream.Builder starts = LongStream.builder();
     for (Object value : values) {
       starts.add(body.size() - cellsAt);
-      if (NestedValues.isPresent(value)) {
-        CellFormat.write(codec, requireNonNull(value), body);
+      if (value != null) {
+        CellFormat.write(codec, value, body);
       } else if (fixed) {
         body.bytes(new byte[CellFormat.SCALAR_BYTES]);
       }

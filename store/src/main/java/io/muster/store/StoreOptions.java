@@ -36,7 +36,8 @@ public final class StoreOptions {
   }
 
   /**
-   * Reads the file that {@code MUSTER_STORE_CONFIG} names, if any, and then the other variables.
+   * Reads Mooncake's variables, then the file that {@code MUSTER_STORE_CONFIG} names, if any, and
+   * then Muster's variables.
    */
   public static StoreOptions fromEnvironment() {
     return fromEnvironment(System.getenv());
@@ -264,7 +265,7 @@ public final class StoreOptions {
       return this;
     }
 
-    /** Sets the secret that both ends of a data connection must prove they know. */
+    /** Sets the secret that both ends of each of the store's connections must prove they know. */
     public Builder secret(String text) {
       require(!text.isBlank(), "The secret is empty. Give a long random text.");
       secret = secret.with(text);

@@ -1,29 +1,21 @@
 package io.muster.store;
 
 import com.google.gson.JsonElement;
-import com.google.gson.JsonParseException;
 import com.google.gson.JsonParser;
-import com.google.gson.Strictness;
-import com.google.gson.stream.JsonReader;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Sizes;
+import io.muster.store.format.JsonFiles;
 import io.muster.transport.PortRange;
 import io.muster.transport.wire.Secret;
-import java.io.IOException;
 import java.lang.System.Logger.Level;
 import java.math.BigDecimal;
-import java.nio.charset.CharacterCodingException;
-import java.nio.file.Files;
-import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.time.Duration;
-import java.util.HashSet;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.function.BiConsumer;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 
 /** Reads {@link StoreOptions} from variables, and from a JSON file. */
@@ -62,6 +54,14 @@ final class StoreOptionsParser {
               (to, text) ->
                   to.portRange(PortRange.parse(text).first(), PortRange.parse(text).last())));
 
+  /** The variable that Mooncake reads in the place of each of its keys that has an effect here. */
+  private static final Map<String, String> MOONCAKE_VARIABLES =
+      Map.of(
+          "master_server_address", "MOONCAKE_MASTER",
+          "global_segment_size", "MOONCAKE_GLOBAL_SEGMENT_SIZE",
+          "local_hostname", "MOONCAKE_LOCAL_HOSTNAME",
+          "protocol", "MOONCAKE_PROTOCOL");
+
   /** Mooncake's keys for things that this store does not have. */
   private static final Set<String> UNUSED =
       Set.of(
@@ -91,15 +91,33 @@ final class StoreOptionsParser {
     return text.matches("(?i)1|true|yes");
   }
 
+  /**
+   * Reads Mooncake's variables, then the file, which Mooncake prefers too, and then Muster's
+   * variables.
+   */
   static StoreOptions.Builder fromEnvironment(Map<String, String> variables) {
+    StoreOptions.Builder builder = StoreOptions.builder();
     String file = variables.getOrDefault("MUSTER_STORE_CONFIG", "").strip();
     file = file.isEmpty() ? variables.getOrDefault("MOONCAKE_CONFIG_PATH", "").strip() : file;
-    StoreOptions.Builder builder =
-        file.isEmpty() ? StoreOptions.builder() : fromFile(Path.of(file));
+    Map<String, String> texts = file.isEmpty() ? Map.of() : textsIn(Path.of(file));
+    MOONCAKE_VARIABLES.forEach(
+        (key, variable) -> {
+          // One that is overridden may be meant for Mooncake itself, so it is not even checked.
+          if (texts.getOrDefault(key, "").isBlank() && !isSetByVariable(key, variables)) {
+            read(builder, variable, key, variables.getOrDefault(variable, ""));
+          }
+        });
+    readAll(builder, file, texts);
     for (Setting setting : ALL) {
       apply(builder, setting.set, setting.variable, variables.getOrDefault(setting.variable, ""));
     }
     return builder.secret(Secret.from(Secret.Realm.STORE, variables));
+  }
+
+  private static boolean isSetByVariable(String key, Map<String, String> variables) {
+    return ALL.stream()
+        .anyMatch(
+            each -> each.key.equals(key) && !variables.getOrDefault(each.variable, "").isBlank());
   }
 
   private static void apply(
@@ -119,40 +137,24 @@ final class StoreOptionsParser {
 
   static StoreOptions.Builder fromFile(Path file) {
     StoreOptions.Builder builder = StoreOptions.builder();
-    Set<String> seen = new HashSet<>();
-    try (JsonReader json = new JsonReader(Files.newBufferedReader(file))) {
-      json.setStrictness(Strictness.STRICT);
-      for (json.beginObject(); json.hasNext(); ) {
-        String key = json.nextName();
-        StoreOptions.require(seen.add(key), file + " has " + key + " twice. Keep one.");
-        read(builder, file, key, JsonParser.parseReader(json));
-      }
-      json.endObject();
-      var _ = json.peek(); // Throws if more follows.
-    } catch (NoSuchFileException e) {
-      throw new IllegalArgumentException(
-          "There is no file " + file.toAbsolutePath() + " with the store's settings.", e);
-    } catch (CharacterCodingException e) {
-      throw new IllegalArgumentException(file + " is not UTF-8. Save it as that.", e);
-    } catch (IOException | IllegalStateException | JsonParseException e) {
-      Matcher place =
-          Pattern.compile(" at line \\d+ column \\d+").matcher(String.valueOf(e.getMessage()));
-      throw new IllegalArgumentException(
-          place.find()
-              ? file
-                  + " is not one JSON object"
-                  + place.group()
-                  + ". Look for a comment, a stray comma or a missing quote."
-              : "Cannot read " + file + ": " + e + ".",
-          e);
-    }
+    readAll(builder, file.toString(), textsIn(file));
     return builder;
   }
 
-  private static void read(StoreOptions.Builder builder, Path file, String key, JsonElement value) {
-    String text = textOf(value);
+  private static Map<String, String> textsIn(Path file) {
+    Map<String, String> texts = new LinkedHashMap<>();
+    JsonFiles.read(file, (key, json) -> texts.put(key, textOf(JsonParser.parseReader(json))));
+    return texts;
+  }
+
+  private static void readAll(
+      StoreOptions.Builder builder, String file, Map<String, String> texts) {
+    texts.forEach((key, text) -> read(builder, key + " in " + file, key, text));
+  }
+
+  /** Applies the text of a key. The name is what a message calls it. */
+  private static void read(StoreOptions.Builder builder, String name, String key, String text) {
     Setting setting = ALL.stream().filter(each -> each.key.equals(key)).findAny().orElse(null);
-    String name = key + " in " + file;
     if (setting != null) {
       apply(builder, setting.set, name, text);
     } else if (key.equals("default_kv_lease_ttl")) {

@@ -1,18 +1,22 @@
 package io.muster.store;
 
+import io.muster.core.internal.Durations;
+import io.muster.core.internal.Nulls;
+import io.muster.store.client.CallExecutor;
+import io.muster.store.client.NewValue;
 import io.muster.store.client.NoRoomException;
-import io.muster.store.client.NodeLinks;
-import io.muster.store.client.PeriodicTask;
+import io.muster.store.client.StoreClient;
 import io.muster.store.client.ValueReader;
-import io.muster.store.client.ValueWriter;
-import io.muster.store.client.ValueWriter.WriteOptions;
+import io.muster.store.cluster.IndexServer;
 import io.muster.store.data.NodeLink;
-import io.muster.store.data.Payload;
-import io.muster.store.index.DeferredInterrupt;
 import io.muster.store.index.Entry;
-import io.muster.store.index.HazelcastSession;
 import io.muster.store.index.Index;
-import io.muster.store.index.RetryDeadline;
+import io.muster.store.index.IndexCounts;
+import io.muster.store.index.Topic;
+import io.muster.store.index.VersionId;
+import io.muster.store.net.Concurrently;
+import io.muster.store.net.DeferredInterrupt;
+import io.muster.store.net.RetryDeadline;
 import io.muster.store.node.StoreNode;
 import io.muster.transport.Addresses;
 import io.muster.transport.BindOptions;
@@ -23,46 +27,41 @@ import java.lang.System.Logger.Level;
 import java.net.InetAddress;
 import java.time.Duration;
 import java.util.ArrayDeque;
-import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalLong;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BiFunction;
 import java.util.function.Function;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The operations on single keys, and the connections, threads and optional node behind them. One
- * {@link TensorStore} and its views share a session. It starts its parts in order and closes them
- * in reverse, and every operation runs under a guard that keeps it open meanwhile.
+ * The connections, threads and optional node behind one {@link TensorStore} and its views. It
+ * starts its parts in order and closes them in reverse, and every call runs under a guard that
+ * keeps it open meanwhile.
  */
 final class StoreSession {
-  /** The message of every call that comes after {@link #close}. */
-  static final String CLOSED = "The store is closed. Connect again.";
-
   private static final long DEFAULT_NODE_BYTES = 1 << 30;
 
-  /** How often the list of nodes is read again from the index. */
-  private static final Duration REFRESH = Duration.ofSeconds(1);
-
   final CallExecutor executor = new CallExecutor();
-  private final CloseGuard guard = new CloseGuard(CLOSED);
-  private final HazelcastSession hazelcast;
-  private final Index index;
-  private final NodeLinks nodes;
-  private final ValueReader reader;
-  private final ValueWriter writer;
+
+  private final CloseGuard guard = new CloseGuard(CallExecutor.CLOSED);
+  private final StoreClient client;
+  private final String addresses;
+
+  /**
+   * The number of the last version that this process has published under each name. Numbers go on
+   * from there even if the store is restarted, so that readers do not wait for a number that has
+   * passed.
+   */
+  private final Map<String, Long> published = new ConcurrentHashMap<>();
 
   /** Closes each part that has been started, the newest first. */
   private final Deque<Runnable> closers = new ArrayDeque<>();
-
-  /**
-   * Waits for each background thread. These run after all {@link #closers}, which unblock the
-   * threads.
-   */
-  private final List<Runnable> joiners = new ArrayList<>();
 
   /**
    * Starts a node. It joins the store of any other node that answers, or else founds a store.
@@ -81,9 +80,9 @@ final class StoreSession {
         !address.isAnyLocalAddress(),
         "A node cannot listen on every address. Give the one by which the others reach it.");
     options.secret().checkMayUse(address);
-    HazelcastSession hazelcast = HazelcastSession.member(address, port, others.apply(address));
+    List<String> seeds = others.apply(address);
     return new StoreSession(
-        hazelcast, options, new BindOptions(address, options.dataPorts()), bytes);
+        options, address, bytes, (loop, host) -> new IndexServer(loop, address, port, host, seeds));
   }
 
   /** Connects a client, which also runs a node if the options give it memory to contribute. */
@@ -91,52 +90,62 @@ final class StoreSession {
     long bytes = options.memory().orElse(0);
     InetAddress address =
         bytes == 0 ? null : options.bindAddress().map(Addresses::named).orElse(null);
-    BindOptions bind = new BindOptions(address, options.dataPorts());
-    return new StoreSession(HazelcastSession.client(options.addresses()), options, bind, bytes);
+    return new StoreSession(options, address, bytes, null);
   }
 
   /**
-   * Takes ownership of a Hazelcast member or client, and starts a node if {@code poolBytes} is not
-   * zero.
+   * Starts a client, with a pool if {@code poolBytes} is not zero.
+   *
+   * @param openIndexPort is given the event loop and the host's id; null if there is no such port
    */
   private StoreSession(
-      HazelcastSession hazelcast, StoreOptions options, BindOptions bind, long poolBytes) {
-    this.hazelcast = hazelcast;
-    closers.push(hazelcast::close);
+      StoreOptions options,
+      @Nullable InetAddress address,
+      long poolBytes,
+      @Nullable BiFunction<EventLoop, Long, IndexServer> openIndexPort) {
     try {
-      index = new Index(hazelcast, options.timeout());
       EventLoop loop = new EventLoop(options.secret());
       closers.push(loop::close);
       long host = HostIdentity.hostId(HostIdentity.machineId(InetAddress.getLoopbackAddress()));
-      Duration timeout = options.timeout();
-      boolean mayMap = options.directMapping();
-      nodes =
-          new NodeLinks(
-              index, info -> new NodeLink(info, loop, timeout, mayMap && info.host() == host));
-      closers.push(nodes::close);
-      // The index closes before the links, so that calls which are retrying on it end at once.
-      closers.push(index::close);
-      reader = new ValueReader(index, nodes, timeout);
-      writer = new ValueWriter(index, nodes, timeout);
-      nodes.refresh();
+      IndexServer server = openIndexPort == null ? null : openIndexPort.apply(loop, host);
+      if (server != null) {
+        closers.push(server::close);
+        server.awaitStore(options.timeout());
+      }
+      List<String> seeds = server == null ? options.addresses() : List.of(server.address());
+      addresses = String.join(", ", seeds);
+      client =
+          StoreClient.start(
+              loop,
+              seeds,
+              options.timeout(),
+              info -> options.directMapping() && info.host() == host,
+              executor);
+      closers.push(client::close);
+      client.nodes().refresh();
       if (poolBytes == 0) {
-        awaitAnyNode(timeout);
+        awaitAnyNode(options.timeout());
+      } else {
+        startNode(
+            new StoreNode(
+                client, loop, new BindOptions(address, options.dataPorts()), host, poolBytes),
+            server);
       }
-      probeAnyNode();
-      if (poolBytes > 0) {
-        StoreNode node = new StoreNode(hazelcast, nodes, index, loop, bind, host, poolBytes);
-        closers.push(node::close);
-        joiners.add(node::awaitClosed);
-        node.register();
-        nodes.refresh();
-      }
-      PeriodicTask refresher = new PeriodicTask("nodes", REFRESH, nodes::refresh);
-      closers.push(refresher::stop);
-      joiners.add(refresher::close);
     } catch (RuntimeException e) {
       closeAll();
       throw e;
     }
+  }
+
+  private void startNode(StoreNode node, @Nullable IndexServer server) {
+    // The node serves while it hands its values over, and its tasks end only when the client does.
+    Runnable closeClient = closers.pop();
+    closers.push(node::close);
+    closers.push(closeClient);
+    node.start(server);
+    closers.push(node::leave);
+    closers.push(client.index()::beginClosing);
+    client.nodes().refresh();
   }
 
   /**
@@ -145,100 +154,109 @@ final class StoreSession {
    */
   private void awaitAnyNode(Duration timeout) {
     RetryDeadline deadline = new RetryDeadline(timeout);
-    while (nodes.all().isEmpty()) {
+    while (client.nodes().all().isEmpty()) {
       deadline.pauseOrThrow(
-          "the store at " + addresses() + " has no node. See whether its node is still starting.",
+          "the store at " + addresses + " has no node. See whether its node is still starting.",
           null);
-      nodes.refresh();
-    }
-  }
-
-  /**
-   * Connects to one node, so that a wrong secret is reported at once. It is no error if none
-   * answers: a listed node may have just died.
-   */
-  private void probeAnyNode() {
-    var _ = nodes.all().stream().anyMatch(link -> usedBytesOf(link).isPresent());
-  }
-
-  private static OptionalLong usedBytesOf(NodeLink link) {
-    try {
-      return OptionalLong.of(link.hello());
-    } catch (IOException e) {
-      return OptionalLong.empty();
+      client.nodes().refresh();
     }
   }
 
   String addresses() {
-    return hazelcast.addresses();
+    return addresses;
   }
 
-  <T> Optional<T> read(String key, Duration lease, BiFunction<Entry, Payload, T> decode) {
-    return guard.call(() -> reader.read(KeyChecks.check(key), lease, decode));
-  }
-
-  boolean put(String key, Entry.Kind kind, Payload value, WriteOptions options, boolean replace) {
+  /** Runs a call, during which the session stays open. */
+  <T extends @Nullable Object> T call(Function<StoreClient, T> call) {
     try {
-      return guard.call(() -> writer.put(KeyChecks.check(key), kind, value, options, replace));
+      return guard.call(() -> call.apply(client));
     } catch (NoRoomException e) {
       throw new StoreFullException(String.valueOf(e.getMessage()));
     }
   }
 
-  /** Removes a value. A leased value is removed only by force. */
-  Removal remove(String key, boolean force) {
-    Index.Change change = guard.call(() -> writer.remove(key, force));
-    if (change.before() == null) {
-      return Removal.ABSENT;
-    }
-    return change.after() == null ? Removal.REMOVED : Removal.LEASED;
-  }
-
-  boolean pin(String key, boolean pinned) {
-    return guard.call(() -> writer.pin(KeyChecks.check(key), pinned));
-  }
-
-  int copies(String key) {
-    return guard.call(() -> nodes.copiesOf(index.get(KeyChecks.check(key))));
-  }
-
-  OptionalLong size(String key) {
-    return guard.call(() -> sizeOf(index.get(KeyChecks.check(key))));
-  }
-
-  List<OptionalLong> sizes(List<String> keys) {
+  /** Takes a lease on each key's value, and decodes it. */
+  <T> List<Optional<T>> read(List<String> keys, Duration lease, ValueReader.Decode<T> decode) {
     keys.forEach(KeyChecks::check);
-    return guard.call(() -> keys.stream().map(index.getAll(keys)::get).map(this::sizeOf).toList());
+    long leaseUs = Durations.toNanos(lease) / 1000;
+    Index index = client.index();
+    return call(
+        _ ->
+            client
+                .reader()
+                .read(
+                    index.lookUp(keys, leaseUs), old -> index.lookUp(old.key(), leaseUs), decode));
   }
 
-  private OptionalLong sizeOf(@Nullable Entry entry) {
-    return entry != null && nodes.copiesOf(entry) > 0
-        ? OptionalLong.of(entry.size())
-        : OptionalLong.empty();
+  List<@Nullable Entry> lookUp(List<String> keys, long leaseUs) {
+    keys.forEach(KeyChecks::check);
+    return call(_ -> client.index().lookUp(keys, leaseUs));
   }
 
-  List<String> keys() {
-    return guard.call(index::keys);
+  /** Returns the entries with a prefix, and fetches each page when it is reached. */
+  Stream<Entry> list(String prefix) {
+    return paged(
+        after -> call(_ -> client.index().list(KeyChecks.checkPrefix(prefix), after)), Entry::key);
+  }
+
+  /** Returns the latest version of each name. */
+  Stream<VersionId> versions() {
+    return paged(after -> call(_ -> client.index().versionsAfter(after)), VersionId::name);
+  }
+
+  private static <T> Stream<T> paged(
+      Function<String, List<T>> pageAfter, Function<T, String> keyOf) {
+    return Stream.iterate(
+            pageAfter.apply(""),
+            page -> !page.isEmpty(),
+            page ->
+                page.size() < Index.PAGE ? List.of() : pageAfter.apply(keyOf.apply(page.getLast())))
+        .flatMap(List::stream);
+  }
+
+  /** Waits outside the guard, so that closing the store ends the wait rather than waits for it. */
+  <T> Optional<T> await(Topic topic, Duration timeout, Function<StoreClient, Optional<T>> check) {
+    StoreOptions.require(
+        !Nulls.refuse("timeout", timeout).isNegative(),
+        "The timeout is negative. Give zero or more.");
+    return client.waiters().await(topic, timeout, () -> call(check));
+  }
+
+  long publish(String name, long leastNumber, List<NewValue> tensors) {
+    KeyChecks.check(name);
+    StoreOptions.require(
+        !tensors.isEmpty() && tensors.size() <= Entry.MAX_BATCH,
+        "A version has 1 to %d tensors, not %d.".formatted(Entry.MAX_BATCH, tensors.size()));
+    VersionId least =
+        new VersionId(name, Math.max(leastNumber, published.getOrDefault(name, 0L) + 1));
+    long number = call(_ -> client.writer().publish(least, tensors));
+    published.merge(name, number, Math::max);
+    return number;
   }
 
   StoreStats stats() {
-    return guard.call(this::probeAllNodes);
+    return call(
+        _ -> {
+          client.nodes().refresh();
+          IndexCounts counts = client.index().counts();
+          List<NodeLink> links = client.nodes().all();
+          List<OptionalLong> used = Concurrently.map(links, StoreSession::usedBytesOf);
+          int[] answering =
+              IntStream.range(0, links.size()).filter(i -> used.get(i).isPresent()).toArray();
+          return new StoreStats(
+              answering.length,
+              counts,
+              used.stream().flatMapToLong(OptionalLong::stream).sum(),
+              IntStream.of(answering).mapToLong(i -> links.get(i).info().capacity()).sum());
+        });
   }
 
-  private StoreStats probeAllNodes() {
-    nodes.refresh();
-    int count = 0;
-    long usedBytes = 0;
-    long capacity = 0;
-    for (NodeLink link : nodes.all()) {
-      OptionalLong used = usedBytesOf(link);
-      if (used.isPresent()) {
-        count++;
-        usedBytes += used.getAsLong();
-        capacity += link.info().capacity();
-      }
+  private static OptionalLong usedBytesOf(NodeLink link) {
+    try {
+      return OptionalLong.of(link.usedBytes());
+    } catch (IOException e) {
+      return OptionalLong.empty();
     }
-    return new StoreStats(count, index.size(), usedBytes, capacity);
   }
 
   void close() {
@@ -250,7 +268,7 @@ final class StoreSession {
 
   /** Closes every part even if one throws, and even if this thread is interrupted. */
   private void closeAll() {
-    for (Runnable step : Stream.concat(closers.stream(), joiners.stream()).toList()) {
+    for (Runnable step : closers) {
       try (var _ = DeferredInterrupt.begin()) {
         step.run();
       } catch (RuntimeException e) {

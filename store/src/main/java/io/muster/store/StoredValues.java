@@ -1,8 +1,11 @@
 package io.muster.store;
 
-import io.muster.store.data.Payload;
+import io.muster.core.Tensor;
+import io.muster.store.format.TensorFormat;
 import io.muster.store.index.Entry;
+import io.muster.store.net.Payload;
 import java.lang.foreign.MemorySegment;
+import java.util.function.LongFunction;
 
 /** Copies a stored value out to the caller, after checking that its kind and size suit the call. */
 final class StoredValues {
@@ -11,14 +14,22 @@ final class StoredValues {
   private StoredValues() {}
 
   static void expect(Entry.Kind kind, String key, Entry entry) {
-    if (entry.kind() != kind) {
+    if (kind.isTensor() ? !entry.kind().isTensor() : entry.kind() != kind) {
       throw new IllegalArgumentException(
           switch (entry.kind()) {
             case BYTES -> "\"%s\" holds bytes. Use get or getInto.".formatted(key);
-            case TENSOR -> "\"%s\" holds a tensor. Use getTensor.".formatted(key);
+            case TENSOR, SCALAR -> "\"%s\" holds a tensor. Use getTensor.".formatted(key);
             case ROWS -> "\"%s\" holds rows. Use getRows.".formatted(key);
           });
     }
+  }
+
+  /**
+   * Copies a tensor with its header to the start of some memory, and returns a view of it there.
+   */
+  static Tensor toTensor(Entry entry, Payload value, LongFunction<MemorySegment> allocate) {
+    expect(Entry.Kind.TENSOR, entry.key(), entry);
+    return TensorFormat.decode(into(allocate.apply(value.size()), entry.key(), value));
   }
 
   static byte[] toArray(String key, Payload value) {

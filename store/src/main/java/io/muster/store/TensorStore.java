@@ -1,24 +1,30 @@
 package io.muster.store;
 
 import io.muster.core.Tensor;
-import io.muster.store.client.ValueWriter.WriteOptions;
-import io.muster.store.data.Payload;
+import io.muster.core.internal.Nulls;
+import io.muster.store.client.NewValue;
+import io.muster.store.client.ValueReader;
+import io.muster.store.client.WriteOptions;
 import io.muster.store.format.Shards;
 import io.muster.store.format.TensorFormat;
 import io.muster.store.index.Entry;
+import io.muster.store.index.Index;
+import io.muster.store.index.Topic;
+import io.muster.store.net.Payload;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalLong;
-import java.util.function.BiFunction;
-import java.util.function.Function;
-import java.util.function.LongFunction;
-import java.util.function.Predicate;
-import java.util.regex.Pattern;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -29,6 +35,11 @@ import org.jspecify.annotations.Nullable;
  * value is neither removed nor evicted. A put throws {@link StoreFullException} if eviction cannot
  * make room, and any call throws {@link io.muster.core.OperationTimeoutException} if the store does
  * not answer within the timeout.
+ *
+ * <p>A read returns a whole value that was put, and what has been acknowledged is never silently
+ * undone. A value goes only when it is removed, replaced or evicted, or when its last copy is lost,
+ * and {@link #stats} counts the last two. Nodes that cannot tell whether others have gone on
+ * without them refuse calls.
  *
  * <p>A call with a list of keys handles several at once, and returns a result for each. It is not
  * atomic: if one key throws, the others have still been handled.
@@ -94,8 +105,8 @@ public final class TensorStore implements AutoCloseable {
   }
 
   /**
-   * Connects as a client. If it contributes memory, the copies in that memory are lost when it
-   * closes.
+   * Connects as a client. If it contributes memory, {@link #close} first hands the values in that
+   * memory over to other nodes, as far as they have room.
    */
   public static TensorStore connect(StoreOptions options) {
     return new TensorStore(StoreSession.client(options), options);
@@ -131,6 +142,11 @@ public final class TensorStore implements AutoCloseable {
     return new AsyncTensorStore(this, session.executor);
   }
 
+  /** Returns the calls that move values between this store and files. */
+  public StoreFiles files() {
+    return new StoreFiles(session, writeOptions, lease, (_, _) -> {});
+  }
+
   // Bytes
 
   /** Stores bytes. */
@@ -164,11 +180,11 @@ public final class TensorStore implements AutoCloseable {
 
   /** Returns the bytes of any value. A tensor's begin with its header. */
   public Optional<byte[]> get(String key) {
-    return read(key, (_, value) -> StoredValues.toArray(key, value));
+    return get(one(key)).getFirst();
   }
 
   public List<Optional<byte[]>> get(List<String> keys) {
-    return each(keys, this::get);
+    return read(keys, (_, entry, value) -> StoredValues.toArray(entry.key(), value));
   }
 
   // Tensors
@@ -193,20 +209,12 @@ public final class TensorStore implements AutoCloseable {
 
   /** Returns a copy of a tensor, off the heap. The garbage collector frees it. */
   public Optional<Tensor> getTensor(String key) {
-    return readTensor(key, TensorFormat::allocate);
+    return getTensor(one(key)).getFirst();
   }
 
   public List<Optional<Tensor>> getTensor(List<String> keys) {
-    return each(keys, this::getTensor);
-  }
-
-  private Optional<Tensor> readTensor(String key, LongFunction<MemorySegment> allocate) {
     return read(
-        key,
-        (entry, value) -> {
-          StoredValues.expect(Entry.Kind.TENSOR, key, entry);
-          return TensorFormat.decode(StoredValues.into(allocate.apply(value.size()), key, value));
-        });
+        keys, (_, entry, value) -> StoredValues.toTensor(entry, value, TensorFormat::allocate));
   }
 
   // Registered buffers
@@ -224,43 +232,57 @@ public final class TensorStore implements AutoCloseable {
    * buffer's bytes are unspecified.
    */
   public OptionalLong getInto(String key, RegisteredBuffer buffer) {
-    return buffer
-        .use(memory -> read(key, (_, value) -> StoredValues.into(memory, key, value).byteSize()))
-        .map(OptionalLong::of)
-        .orElseGet(OptionalLong::empty);
+    return getInto(one(key), one(buffer)).getFirst();
   }
 
   public List<OptionalLong> getInto(List<String> keys, List<RegisteredBuffer> buffers) {
-    return each(keys, buffers, this::getInto);
+    KeyChecks.checkPaired(keys, buffers);
+    return RegisteredBuffer.use(
+            buffers,
+            memory ->
+                read(
+                    keys,
+                    (i, entry, value) ->
+                        StoredValues.into(memory.get(i), entry.key(), value).byteSize()))
+        .stream()
+        .map(length -> length.map(OptionalLong::of).orElseGet(OptionalLong::empty))
+        .toList();
   }
 
   /** Copies a tensor with its header to the start of a buffer, and returns a view of it there. */
   public Optional<Tensor> getTensorInto(String key, RegisteredBuffer buffer) {
-    return buffer.use(memory -> readTensor(key, _ -> memory));
+    return getTensorInto(one(key), one(buffer)).getFirst();
   }
 
   public List<Optional<Tensor>> getTensorInto(List<String> keys, List<RegisteredBuffer> buffers) {
-    return each(keys, buffers, this::getTensorInto);
+    KeyChecks.checkPaired(keys, buffers);
+    return RegisteredBuffer.use(
+        buffers,
+        memory ->
+            read(
+                keys,
+                (i, entry, value) -> StoredValues.toTensor(entry, value, _ -> memory.get(i))));
   }
 
   /** Stores all the bytes of a buffer. */
   public boolean putFrom(String key, RegisteredBuffer buffer) {
-    return buffer.use(memory -> write(key, Entry.Kind.BYTES, Payload.of(memory), false));
+    return putFrom(one(key), one(buffer)).getFirst();
   }
 
   public List<Boolean> putFrom(List<String> keys, List<RegisteredBuffer> buffers) {
-    KeyChecks.checkDistinct(keys);
-    return each(keys, buffers, this::putFrom);
+    return RegisteredBuffer.use(
+        buffers,
+        memory -> write(keys, Entry.Kind.BYTES, memory.stream().map(Payload::of).toList(), false));
   }
 
   /** Stores the tensor that a buffer begins with, as {@link #getTensorInto} leaves it. */
   public boolean putTensorFrom(String key, RegisteredBuffer buffer) {
-    return buffer.use(memory -> putTensor(key, TensorFormat.decode(memory)));
+    return putTensorFrom(one(key), one(buffer)).getFirst();
   }
 
   public List<Boolean> putTensorFrom(List<String> keys, List<RegisteredBuffer> buffers) {
-    KeyChecks.checkDistinct(keys);
-    return each(keys, buffers, this::putTensorFrom);
+    return RegisteredBuffer.use(
+        buffers, memory -> putTensor(keys, memory.stream().map(TensorFormat::decode).toList()));
   }
 
   // Tensor-parallel shards
@@ -299,7 +321,12 @@ public final class TensorStore implements AutoCloseable {
     List<List<Payload>> splits =
         tensors.stream().map(tensor -> Shards.split(tensor, ranks, dimension)).toList();
     keys.forEach(key -> KeyChecks.check(Shards.keyOf(key, ranks - 1)));
-    return each(keys, splits, replace ? this::upsertSplit : this::putSplit);
+    return session.executor.map(
+        keys.size(),
+        i ->
+            replace
+                ? upsertSplit(keys.get(i), splits.get(i))
+                : putSplit(keys.get(i), splits.get(i)));
   }
 
   /**
@@ -308,7 +335,7 @@ public final class TensorStore implements AutoCloseable {
    */
   private boolean putSplit(String key, List<Payload> shards) {
     List<String> keys = Shards.keysOf(key, shards.size());
-    if (exists(keys).contains(true)
+    if (size(keys).stream().anyMatch(OptionalLong::isPresent)
         || !write(keys.getFirst(), Entry.Kind.TENSOR, shards.getFirst(), false)) {
       return false;
     }
@@ -320,7 +347,7 @@ public final class TensorStore implements AutoCloseable {
   private boolean upsertSplit(String key, List<Payload> shards) {
     int rank = shards.size();
     write(Shards.keysOf(key, rank), Entry.Kind.TENSOR, shards, true);
-    while (session.remove(Shards.keyOf(key, rank), true) == Removal.REMOVED) {
+    while (remove(one(Shards.keyOf(key, rank)), true).getFirst() == Removal.REMOVED) {
       rank++;
     }
     return true;
@@ -336,7 +363,7 @@ public final class TensorStore implements AutoCloseable {
   }
 
   public List<Optional<Tensor>> getShard(List<String> keys, int rank) {
-    return each(keys, key -> getShard(key, rank));
+    return getTensor(keys.stream().map(key -> shardKey(key, rank)).toList());
   }
 
   public Optional<Tensor> getShardInto(String key, int rank, RegisteredBuffer buffer) {
@@ -345,7 +372,7 @@ public final class TensorStore implements AutoCloseable {
 
   public List<Optional<Tensor>> getShardInto(
       List<String> keys, int rank, List<RegisteredBuffer> buffers) {
-    return each(keys, buffers, (key, buffer) -> getShardInto(key, rank, buffer));
+    return getTensorInto(keys.stream().map(key -> shardKey(key, rank)).toList(), buffers);
   }
 
   // Rows
@@ -378,57 +405,143 @@ public final class TensorStore implements AutoCloseable {
   public Optional<List<@Nullable Map<String, @Nullable Object>>> getRows(
       String key, @Nullable Collection<String> fields, @Nullable List<Integer> rows) {
     return read(
-        key,
-        (entry, value) -> {
-          StoredValues.expect(Entry.Kind.ROWS, key, entry);
-          return new RowReader(value).read(fields, rows);
-        });
+            one(key),
+            (_, entry, value) -> {
+              StoredValues.expect(Entry.Kind.ROWS, key, entry);
+              return new RowReader(value).read(fields, rows);
+            })
+        .getFirst();
   }
 
-  // Keys. None of these takes a lease, or counts as a use.
+  // Versions
 
+  /**
+   * Makes tensors visible all at once, as the next version of a name, and returns its number.
+   * Numbers start at 1. Names are apart from keys.
+   *
+   * <p>The latest version is never evicted. An older one goes as soon as no reader holds it, so the
+   * store needs room for the new version, the latest, and those that readers hold. If this call
+   * throws, or its process dies, readers see either all of the new version or none of it.
+   */
+  public long publish(String name, Map<String, Tensor> tensors) {
+    List<NewValue> values = new ArrayList<>();
+    Nulls.refuse("map of tensors", tensors)
+        .forEach(
+            (key, tensor) ->
+                values.add(
+                    writeOptions.valueOf(
+                        KeyChecks.check(key), Entry.Kind.TENSOR, TensorFormat.encode(tensor))));
+    return session.publish(name, 1, values);
+  }
+
+  /**
+   * Waits until a name's latest version has a number above {@code after}, and returns that version,
+   * which the caller must close. Returns nothing if there is none by the timeout. A reader that is
+   * slower than the publisher skips versions.
+   *
+   * @param after the number of the version that the caller has, or zero
+   */
+  public Optional<PublishedVersion> awaitVersion(String name, long after, Duration timeout) {
+    return session.await(
+        new Topic(true, KeyChecks.check(name)),
+        timeout,
+        client -> PublishedVersion.hold(session, client, name, after));
+  }
+
+  /** Returns the number of the latest version of each name. */
+  public SortedMap<String, Long> versions() {
+    SortedMap<String, Long> numbers = new TreeMap<>();
+    session.versions().forEach(id -> numbers.put(id.name(), id.number()));
+    return numbers;
+  }
+
+  /**
+   * Removes a name's latest version, once its readers have finished. Returns whether there was one.
+   */
+  public boolean unpublish(String name) {
+    return session.call(client -> client.index().unpublish(KeyChecks.check(name)));
+  }
+
+  // Keys. None of these takes a lease.
+
+  /**
+   * Returns whether a key has a value. That counts as a use, which puts off the value's eviction.
+   */
   public boolean exists(String key) {
-    return copies(key) > 0;
+    return exists(one(key)).getFirst();
   }
 
   public List<Boolean> exists(List<String> keys) {
-    return size(keys).stream().map(OptionalLong::isPresent).toList();
+    return session.lookUp(keys, 0).stream().map(Objects::nonNull).toList();
+  }
+
+  /**
+   * Waits until a key has a value, and returns whether it got one by the timeout. Like {@link
+   * #exists}, it counts as a use. Closing the store ends the wait with an {@link
+   * IllegalStateException}.
+   */
+  public boolean await(String key, Duration timeout) {
+    return session
+        .await(
+            new Topic(false, KeyChecks.check(key)),
+            timeout,
+            client -> Optional.ofNullable(client.index().lookUp(key, 0)))
+        .isPresent();
+  }
+
+  /**
+   * Returns the keys that start with a prefix, in order. The stream fetches them in pages as it is
+   * consumed. It has each key that exists throughout exactly once, and may miss the others.
+   */
+  public Stream<String> keys(String prefix) {
+    return session.list(prefix).map(Entry::key);
   }
 
   /** Returns the bytes of a value, which is what a buffer needs for it. */
   public OptionalLong size(String key) {
-    return session.size(key);
+    return size(one(key)).getFirst();
   }
 
   public List<OptionalLong> size(List<String> keys) {
-    return session.sizes(keys);
+    return session.lookUp(keys, Index.NO_USE).stream()
+        .map(entry -> entry == null ? OptionalLong.empty() : OptionalLong.of(entry.size()))
+        .toList();
   }
 
   /** Returns how many copies of a value the store has now. */
   public int copies(String key) {
-    return session.copies(key);
+    Entry entry = session.lookUp(one(key), Index.NO_USE).getFirst();
+    return entry == null ? 0 : entry.copies().size();
   }
 
   /** Keeps a value from eviction, but not from removal. Returns whether there is one. */
   public boolean pin(String key) {
-    return session.pin(key, true);
+    return session.call(client -> client.index().pin(KeyChecks.check(key), true));
   }
 
   public boolean unpin(String key) {
-    return session.pin(key, false);
+    return session.call(client -> client.index().pin(KeyChecks.check(key), false));
   }
 
   public Removal remove(String key) {
-    return session.remove(KeyChecks.check(key), false);
+    return remove(one(key)).getFirst();
   }
 
   public List<Removal> remove(List<String> keys) {
-    return each(keys, this::remove);
+    return remove(keys, false);
   }
 
-  /** Removes every value that is not leased, and returns how many. */
+  /** Removes values. A leased value is removed only by force. */
+  private List<Removal> remove(List<String> keys, boolean force) {
+    keys.forEach(KeyChecks::check);
+    return session.call(client -> client.index().remove(keys, force)).stream()
+        .map(result -> Removal.valueOf(result.name()))
+        .toList();
+  }
+
+  /** Removes every value that is not leased, and returns how many. Published versions stay. */
   public long removeAll() {
-    return removeMatching("(?s).*");
+    return Collections.frequency(remove(keys("").toList()), Removal.REMOVED);
   }
 
   /**
@@ -436,16 +549,18 @@ public final class TensorStore implements AutoCloseable {
    * returns how many.
    */
   public long removeMatching(String regex) {
-    Predicate<String> matches = Pattern.compile(regex).asMatchPredicate();
-    List<String> keys = session.keys().stream().filter(matches).toList();
-    return Collections.frequency(remove(keys), Removal.REMOVED);
+    return Collections.frequency(remove(new KeyPattern(regex).filter(keys(""))), Removal.REMOVED);
   }
 
   public StoreStats stats() {
     return session.stats();
   }
 
-  /** Waits for the calls that have begun, async ones too, and then leaves the store. Idempotent. */
+  /**
+   * Waits for the calls that have begun, async ones too, and then leaves the store. A process that
+   * contributes memory first hands its values over to other nodes, as far as they have room.
+   * Idempotent.
+   */
   @Override
   public void close() {
     if (!view) {
@@ -453,28 +568,27 @@ public final class TensorStore implements AutoCloseable {
     }
   }
 
+  /** Returns a list of one argument. It may be null, so that its check can say what is wrong. */
+  private static <T> List<T> one(T argument) {
+    return Collections.singletonList(argument);
+  }
+
   private boolean write(String key, Entry.Kind kind, Payload value, boolean replace) {
-    return session.put(key, kind, value, writeOptions, replace);
+    return write(one(key), kind, List.of(value), replace).getFirst();
   }
 
   private List<Boolean> write(
       List<String> keys, Entry.Kind kind, List<Payload> values, boolean replace) {
     KeyChecks.checkDistinct(keys);
-    return each(keys, values, (key, value) -> write(key, kind, value, replace));
+    KeyChecks.checkPaired(keys, values);
+    Iterator<Payload> bytes = values.iterator();
+    List<NewValue> all =
+        keys.stream().map(key -> writeOptions.valueOf(key, kind, bytes.next())).toList();
+    return session.call(client -> client.writer().put(all, replace));
   }
 
-  private <T> Optional<T> read(String key, BiFunction<Entry, Payload, T> decode) {
-    return session.read(key, lease, decode);
-  }
-
-  private <T> List<T> each(List<String> keys, Function<String, T> call) {
-    return each(keys, keys, (key, _) -> call.apply(key));
-  }
-
-  private <A, T> List<T> each(List<String> keys, List<A> arguments, BiFunction<String, A, T> call) {
-    List<String> checked = keys.stream().map(KeyChecks::check).toList();
-    List<A> others = List.copyOf(arguments);
-    KeyChecks.checkPaired(checked, others);
-    return session.executor.map(checked.size(), i -> call.apply(checked.get(i), others.get(i)));
+  private <T> List<Optional<T>> read(List<String> keys, ValueReader.Decode<T> decode) {
+    return session.read(
+        keys, lease, (i, entry, bytes) -> decode.apply(i, entry, bytes.slice(0, entry.size())));
   }
 }

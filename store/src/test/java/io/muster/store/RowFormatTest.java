@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.muster.core.Tensor;
-import io.muster.store.data.Payload;
+import io.muster.store.net.Payload;
 import java.lang.foreign.ValueLayout;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -12,6 +12,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.IntFunction;
 import java.util.function.IntSupplier;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
@@ -144,5 +145,23 @@ class RowFormatTest {
     assertThatThrownBy(() -> reader.read(List.of("imag"), null))
         .hasMessageContainingAll("no field imag", "steps[0].r");
     assertThatThrownBy(() -> reader.read(null, List.of(100))).hasMessageContaining("no row 100");
+  }
+
+  @Test
+  void oneLongRowAmongShortOnesTakesRoomInProportion() {
+    IntFunction<Map<String, Object>> row =
+        steps ->
+            Map.of(
+                "steps",
+                IntStream.range(0, steps)
+                    .mapToObj(i -> Map.of("reward", i, "action", "left"))
+                    .toList());
+    List<Map<String, Object>> rows =
+        IntStream.range(0, 2001).map(i -> i == 700 ? 1000 : 1).mapToObj(row).toList();
+    Payload value = RowWriter.encode(rows);
+    assertThat(value.size()).isLessThan(3000 * 100);
+    assertThat(new RowReader(value).read(null, null)).isEqualTo(rows);
+    assertThat(new RowReader(value).read(List.of("steps[1].reward"), List.of(700, 3, 700)))
+        .hasToString("[{steps=[null, {reward=1}]}, {steps=[]}, {steps=[null, {reward=1}]}]");
   }
 }

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.HashMap;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -23,7 +24,8 @@ class StoreOptionsTest {
   void defaults() {
     assertThat(StoreOptions.fromEnvironment(Map.of()))
         .hasToString(
-            "addresses=[127.0.0.1:5711], port=5711, bindAddress=default, memory=default, replicas=1, lease=5s, timeout=30s, directMapping=true");
+            "addresses=[127.0.0.1:5711], port=5711, bindAddress=default, memory=default,"
+                + " replicas=1, lease=5s, timeout=30s, directMapping=true");
   }
 
   @Test
@@ -38,7 +40,8 @@ class StoreOptionsTest {
                 """);
     assertThat(file)
         .hasToString(
-            "addresses=[127.0.0.1:50051], port=50051, bindAddress=localhost, memory=16 GiB, replicas=2, lease=2500ms, timeout=30s, directMapping=true");
+            "addresses=[127.0.0.1:50051], port=50051, bindAddress=localhost, memory=16 GiB,"
+                + " replicas=2, lease=2500ms, timeout=30s, directMapping=true");
     StoreOptions both =
         StoreOptions.fromEnvironment(
             Map.of(
@@ -90,5 +93,28 @@ class StoreOptionsTest {
     assertThatThrownBy(() -> fromJson(json))
         .isInstanceOf(IllegalArgumentException.class)
         .hasMessageContainingAll("store.json", message);
+  }
+
+  @Test
+  void mooncakesVariablesAreReadAndAllElseOverridesThem() throws IOException {
+    Map<String, String> variables =
+        new HashMap<>(
+            Map.of(
+                "MOONCAKE_MASTER", " 127.0.0.1:50051",
+                "MOONCAKE_GLOBAL_SEGMENT_SIZE", "4gb",
+                "MOONCAKE_LOCAL_HOSTNAME", "localhost:12345",
+                "MOONCAKE_TE_META_DATA_SERVER", "P2PHANDSHAKE"));
+    assertThat(StoreOptions.fromEnvironment(variables).toString())
+        .startsWith("addresses=[127.0.0.1:50051], port=50051, bindAddress=localhost, memory=4 GiB");
+    variables.put("MOONCAKE_MASTER", "etcd://a:1");
+    assertThatThrownBy(() -> StoreOptions.fromEnvironment(variables))
+        .hasMessageContaining("MOONCAKE_MASTER is");
+    variables.put("MUSTER_STORE_ADDRESSES", "localhost:7");
+    variables.put(
+        "MOONCAKE_CONFIG_PATH",
+        Files.writeString(folder.resolve("m.json"), "{\"global_segment_size\": \"1gb\"}")
+            .toString());
+    assertThat(StoreOptions.fromEnvironment(variables).toString())
+        .startsWith("addresses=[localhost:7], port=7, bindAddress=localhost, memory=1 GiB");
   }
 }

@@ -3,8 +3,8 @@ package io.muster.tests;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.muster.core.Tensor;
-import io.muster.store.data.Payload;
 import io.muster.store.format.TensorFormat;
+import io.muster.store.net.Payload;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.nio.file.Files;
@@ -97,7 +97,8 @@ class CudaToolsTest {
         Map.of("LD_LIBRARY_PATH", StandIn.build().toString(), "CUDA_VISIBLE_DEVICES", "");
     assertThat(run(1, driver, Shell.MUSTER, "bench", "--device", "cuda").lines())
         .containsExactly(
-            "muster: Cannot use a GPU: the NVIDIA driver sees no device. Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
+            "muster: Cannot use a GPU: the NVIDIA driver sees no device. Check nvidia-smi and"
+                + " CUDA_VISIBLE_DEVICES.");
   }
 
   /** Half of JCuda's library lies where JCuda would load it from, and is replaced. */

@@ -12,6 +12,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.IntFunction;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /**
@@ -36,7 +37,7 @@ public final class Shell implements AutoCloseable {
   }
 
   /** Runs {@code bin/muster} to its end, checks its status and returns its output. */
-  static String muster(Path folder, int status, String... args) throws Exception {
+  public static String muster(Path folder, int status, String... args) throws Exception {
     try (Shell shell =
         new Shell(
             folder,
@@ -96,6 +97,26 @@ public final class Shell implements AutoCloseable {
 
   public void signal(String name) throws Exception {
     signal(process.pid(), name);
+  }
+
+  /** Signals the command and all that it has started, such as a program that nsenter runs. */
+  public void signalAll(String name) throws Exception {
+    signal(Stream.concat(process.descendants(), Stream.of(process.toHandle())), name);
+  }
+
+  /** Signals what the command has started, and not the command itself. */
+  public void signalChildren(String name) throws Exception {
+    signal(process.descendants(), name);
+  }
+
+  private static void signal(Stream<ProcessHandle> processes, String name) throws Exception {
+    String pids = processes.map(each -> "" + each.pid()).collect(Collectors.joining(" "));
+    // One of them may have ended meanwhile, so the status says nothing.
+    new ProcessBuilder("sh", "-c", "kill -" + name + " " + pids).start().waitFor();
+  }
+
+  public boolean isAlive() {
+    return process.isAlive();
   }
 
   static void signal(long pid, String name) throws Exception {

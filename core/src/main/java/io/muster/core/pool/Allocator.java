@@ -37,13 +37,22 @@ public final class Allocator {
   }
 
   /** Returns the offset of a new block, or -1 if there is no room. */
-  public synchronized long allocate(long bytes) {
+  public long allocate(long bytes) {
+    return allocate(bytes, true);
+  }
+
+  /**
+   * Returns the offset of a new block, or -1 if there is no room.
+   *
+   * @param mayGrow whether more of the region may be committed for it
+   */
+  public synchronized long allocate(long bytes, boolean mayGrow) {
     if (bytes > capacity) {
       return -1;
     }
     long length = footprint(bytes);
     long offset = free.take(length);
-    if (offset < 0 && grow(length)) {
+    if (offset < 0 && mayGrow && grow(length)) {
       offset = free.take(length);
     }
     used = used + (offset < 0 ? 0 : length);
@@ -92,6 +101,11 @@ public final class Allocator {
       copy.give(committed, capacity - committed);
     }
     return copy;
+  }
+
+  /** Returns whether the region has less than its capacity, and was last refused more memory. */
+  public synchronized boolean isRefusedMemory() {
+    return growthRefused && committed < capacity;
   }
 
   public long capacity() {

@@ -24,7 +24,7 @@ public final class FreeList {
   final NavigableSet<Long> seams = new TreeSet<>();
 
   /** Takes bytes from the smallest range that has them. Returns their offset, or -1. */
-  long take(long length) {
+  public long take(long length) {
     Range best = byLength.ceiling(new Range(0, length));
     if (best == null) {
       return -1;
@@ -34,6 +34,23 @@ public final class FreeList {
       add(new Range(best.offset + length, best.length - length));
     }
     return best.offset;
+  }
+
+  /** Returns whether all these bytes are free. */
+  public boolean covers(long offset, long length) {
+    Map.Entry<Long, Range> range = byOffset.floorEntry(offset);
+    return range != null && range.getValue().end() >= offset + length;
+  }
+
+  /** Takes the bytes at an offset in a free range. */
+  public void takeFrom(Range range, long offset, long length) {
+    remove(range);
+    if (offset > range.offset) {
+      add(new Range(range.offset, offset - range.offset));
+    }
+    if (offset + length < range.end()) {
+      add(new Range(offset + length, range.end() - offset - length));
+    }
   }
 
   /** Adds bytes, and returns the free range that they are now part of. */

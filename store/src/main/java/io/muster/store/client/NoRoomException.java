@@ -5,7 +5,11 @@ package io.muster.store.client;
  * StoreFullException}, which this package does not know.
  */
 public final class NoRoomException extends RuntimeException {
-  NoRoomException(String message) {
+  /** Whether waiting may help. */
+  final boolean isPassing;
+
+  NoRoomException(String message, boolean isPassing) {
     super(message);
+    this.isPassing = isPassing;
   }
 }

@@ -7,14 +7,16 @@ import io.muster.store.index.Entry;
 import io.muster.store.index.Index;
 import io.muster.store.index.NodeInfo;
 import io.muster.store.index.ReplicaRef;
-import java.io.IOException;
-import java.lang.System.Logger.Level;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Function;
 import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** The links to the nodes that the index lists. Thread-safe. */
@@ -22,6 +24,18 @@ public final class NodeLinks implements AutoCloseable {
   private final Index index;
   private final Function<NodeInfo, NodeLink> linkFactory;
   private final Map<Long, NodeLink> links = new ConcurrentHashMap<>();
+
+  /**
+   * For each number of nodes that the store has fallen below, the {@link System#nanoTime} of that.
+   */
+  private final Map<Integer, Long> fellBelowNs = new ConcurrentHashMap<>();
+
+  /** How many refreshes have begun. */
+  private final AtomicLong refreshes = new AtomicLong();
+
+  /** The number of the last refresh that has been applied. */
+  private long applied;
+
   private boolean closed;
 
   public NodeLinks(Index index, Function<NodeInfo, NodeLink> linkFactory) {
@@ -33,18 +47,37 @@ public final class NodeLinks implements AutoCloseable {
    * Reads the list of nodes again. Closes the links to nodes that are no longer listed, which ends
    * the calls that wait for them.
    */
-  public synchronized void refresh() {
-    List<NodeInfo> infos = closed ? List.of() : index.nodes();
+  public void refresh() {
+    long number = refreshes.incrementAndGet();
+    apply(number, index.nodes());
+  }
+
+  private synchronized void apply(long number, List<NodeInfo> infos) {
+    if (closed || number < applied) {
+      return;
+    }
+    applied = number;
+    int before = staying().size();
     Set<Long> listed = infos.stream().map(NodeInfo::id).collect(Collectors.toSet());
     for (long id : ids()) {
       if (!listed.contains(id)) {
         requireNonNull(links.remove(id)).close();
       }
     }
-    infos.forEach(info -> links.computeIfAbsent(info.id(), _ -> linkFactory.apply(info)));
+    infos.forEach(
+        info -> links.computeIfAbsent(info.id(), _ -> linkFactory.apply(info)).update(info));
+    IntStream.rangeClosed(staying().size() + 1, before)
+        .forEach(count -> fellBelowNs.put(count, System.nanoTime()));
   }
 
-  /** Returns the ids of the nodes. */
+  /**
+   * Returns whether the store had this many nodes a short while ago, so that one may be restarting.
+   */
+  boolean hadWithin(int count, Duration time) {
+    Long fellNs = fellBelowNs.get(count);
+    return fellNs != null && System.nanoTime() - fellNs < time.toNanos();
+  }
+
   public Set<Long> ids() {
     return Set.copyOf(links.keySet());
   }
@@ -53,51 +86,32 @@ public final class NodeLinks implements AutoCloseable {
     return List.copyOf(links.values());
   }
 
+  /** Returns the nodes that take new copies. */
+  public List<NodeLink> staying() {
+    return links.values().stream().filter(link -> !link.info().leaving()).toList();
+  }
+
   /** Returns the link to a copy's node, or null if that has left the store. */
   @Nullable NodeLink linkTo(ReplicaRef copy) {
-    NodeLink link = links.get(copy.node());
-    return link != null ? link : lookUp(copy.node());
-  }
-
-  private synchronized @Nullable NodeLink lookUp(long node) {
-    if (closed) {
-      // A closed store has no links, so without this check every copy would seem lost.
-      throw new IllegalStateException("The store is closed.");
+    if (!links.containsKey(copy.node())) {
+      refresh();
     }
-    refresh();
-    return links.get(node);
+    return links.get(copy.node());
   }
 
-  /** Returns whether a copy's node is in the store. */
-  public boolean has(ReplicaRef copy) {
-    return linkTo(copy) != null;
-  }
-
-  /** Returns how many of an entry's copies are on nodes that are in the store. */
-  public int copiesOf(@Nullable Entry entry) {
-    return entry == null ? 0 : (int) entry.copies().stream().filter(this::has).count();
-  }
-
-  /**
-   * Asks the nodes to free the copies of an entry that has left the index. A node that misses the
-   * request frees its copy in a later sweep.
-   */
-  void drop(Entry entry) {
-    for (ReplicaRef copy : entry.copies()) {
-      NodeLink link = linkTo(copy);
-      try {
-        if (link != null) {
-          link.drop(copy, Math.max(0, entry.leaseEndUs() - Entry.nowUs()));
-        }
-      } catch (IOException e) {
-        System.getLogger("io.muster").log(Level.DEBUG, "Could not drop " + copy, e);
-      }
-    }
+  /** Returns the nodes that have a copy of a value and are not leaving. */
+  public List<NodeInfo> stayingCopies(Entry entry) {
+    return entry.copies().stream()
+        .map(this::linkTo)
+        .filter(Objects::nonNull)
+        .map(NodeLink::info)
+        .filter(info -> !info.leaving())
+        .toList();
   }
 
   @Override
   public synchronized void close() {
     closed = true;
-    refresh();
+    links.values().forEach(NodeLink::close);
   }
 }

@@ -1,120 +1,133 @@
 package io.muster.store.client;
 
-import io.muster.store.data.Payload;
 import io.muster.store.index.Entry;
 import io.muster.store.index.Index;
-import io.muster.store.index.ReplicaRef;
-import io.muster.store.index.RetryDeadline;
+import io.muster.store.index.VersionId;
+import io.muster.store.net.RetryDeadline;
+import java.io.IOException;
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Iterator;
 import java.util.List;
-import java.util.concurrent.ThreadLocalRandom;
+import java.util.Set;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** Puts, removes and pins values, and restores their lost copies. Thread-safe. */
-public record ValueWriter(Index index, NodeLinks nodes, Duration timeout) {
-  /** How a value is to be kept. */
-  public record WriteOptions(int replicas, boolean pinned) {}
+/** Puts values, publishes versions, and adds copies. Thread-safe. */
+public record ValueWriter(Index index, NodeLinks nodes, CallExecutor executor, Duration timeout) {
+  /** Has the index refer to written copies. Gives null if they must be written again. */
+  private interface Commit<T> {
+    @Nullable T apply(Index.Call call, List<Entry> entries);
+  }
+
+  public ValueWriter withTimeout(Duration other) {
+    return new ValueWriter(index, nodes, executor, other);
+  }
 
   /**
-   * Stores a value. Returns false, and changes nothing, if the key has a value and {@code replace}
-   * is false.
-   *
-   * <p>If a node turns out to have lost its copy just as the entry was committed, the put writes
-   * the value again.
+   * Stores values, each on its own: if one throws, the others have still been handled. Returns
+   * whether each was stored, which it is not if its key has a value and {@code replace} is false.
    */
-  public boolean put(
-      String key, Entry.Kind kind, Payload value, WriteOptions options, boolean replace) {
-    Entry known = index.get(key);
-    if (!replace && nodes.copiesOf(known) > 0) {
-      return false;
-    }
-    RetryDeadline deadline = new RetryDeadline(timeout);
-    // The entry that this put may overwrite even without `replace`: one whose copies are all lost,
-    // or the put's own previous attempt.
-    Entry displaced = known;
-    for (boolean stored = false; ; stored = true) {
-      long nowUs = Entry.nowUs();
-      try (ReplicaPlacement placement = new ReplicaPlacement(nodes, key, value, nowUs)) {
-        List<ReplicaRef> copies = placement.fill(List.of(), options.replicas, deadline);
-        long id = ThreadLocalRandom.current().nextLong();
-        Entry entry =
-            new Entry(id, kind, value.size(), options.replicas, options.pinned, nowUs, 0, copies);
-        boolean indexed = commit(key, displaced, entry, replace && !stored);
-        if (placement.release(indexed) || !indexed) {
-          return indexed || stored;
-        }
-        displaced = index.get(key);
-        if (!Entry.areSame(displaced, entry)) {
-          return true; // It has been replaced or removed already.
-        }
-      } catch (NoRoomException e) {
-        if (stored) {
-          // The put took effect earlier. The outcome is as if the node had died a moment after it.
-          return true;
-        }
+  public List<Boolean> put(List<NewValue> values, boolean replace) {
+    List<List<NewValue>> batches = Batches.of(values, value -> value.bytes().size());
+    return executor.map(batches.size(), i -> putBatch(batches.get(i), replace)).stream()
+        .flatMap(List::stream)
+        .toList();
+  }
+
+  private List<Boolean> putBatch(List<NewValue> batch, boolean replace) {
+    try {
+      return replace ? putAll(batch, true) : putAbsent(batch);
+    } catch (NoRoomException e) {
+      if (batch.size() == 1) {
         throw e;
       }
-      deadline.pauseOrThrow("nodes keep losing the copies of \"" + key + "\".", null);
+      // One by one, later values can evict earlier ones, and one that is too large fails alone.
+      return executor.map(batch.size(), i -> putBatch(List.of(batch.get(i)), replace).getFirst());
     }
+  }
+
+  /** Looks first, so that no bytes are written for a key that has a value. */
+  private List<Boolean> putAbsent(List<NewValue> batch) {
+    List<@Nullable Entry> known =
+        index.lookUp(batch.stream().map(value -> value.entry().key()).toList(), Index.NO_USE);
+    List<NewValue> absent =
+        IntStream.range(0, batch.size())
+            .filter(i -> known.get(i) == null)
+            .mapToObj(batch::get)
+            .toList();
+    Iterator<Boolean> stored = putAll(absent, false).iterator();
+    List<Boolean> results = new ArrayList<>();
+    known.forEach(entry -> results.add(entry == null && stored.next()));
+    return results;
+  }
+
+  /** Stores up to {@link Entry#MAX_BATCH} values at once, or none of them. */
+  public List<Boolean> putAll(List<NewValue> values, boolean replace) {
+    return values.isEmpty()
+        ? List.of()
+        : write(values, true, (call, entries) -> call.put(entries, replace));
   }
 
   /**
-   * Puts the entry in the index, and drops the copies of the entry that it replaces. Returns
-   * whether the index now has it.
+   * Publishes tensors as one version, and returns its number, which is at least that of {@code
+   * least}.
    */
-  private boolean commit(String key, @Nullable Entry displaced, Entry entry, boolean replace) {
-    Index.Update overwrite =
-        old ->
-            !Entry.areSame(old, entry) && (old == null || replace || Entry.areSame(old, displaced))
-                ? entry.replacing(old)
-                : old;
-    Index.Change change = index.update(key, displaced, overwrite);
-    Entry old = change.before();
-    if (old != null && !Entry.areSame(old, change.after())) {
-      nodes.drop(old);
+  public long publish(VersionId least, List<NewValue> tensors) {
+    return write(tensors, true, (call, entries) -> call.publish(least, entries));
+  }
+
+  /** Writes the copies that values lack, as far as there are nodes for them. */
+  public void addCopies(List<NewValue> values, boolean mayEvict) {
+    int most = nodes.staying().size();
+    var _ =
+        write(
+            values.stream()
+                .map(
+                    each -> new NewValue(each.entry(), each.bytes(), Math.min(each.copies(), most)))
+                .toList(),
+            mayEvict,
+            (call, entries) ->
+                call.addCopies(entries.stream().map(Entry::copies).toList()) ? true : null);
+  }
+
+  /**
+   * Each attempt has a ticket of its own. A failed one is cancelled, which frees its blocks, so
+   * writers that wait for each other's room hold none meanwhile.
+   */
+  private <T> T write(List<NewValue> values, boolean mayEvict, Commit<T> commit) {
+    // It starts at the first failure, because a large value can take longer than the timeout.
+    RetryDeadline deadline = null;
+    while (true) {
+      Set<Long> known = nodes.ids();
+      Exception failure = null;
+      try (Index.Call call = index.begin()) {
+        T result =
+            commit.apply(
+                call,
+                new ReplicaPlacement(nodes, executor, call.ticket(), timeout, values)
+                    .write(mayEvict));
+        if (result != null) {
+          return result;
+        }
+      } catch (NoRoomException | IOException e) {
+        failure = e;
+      }
+      deadline = deadline == null ? new RetryDeadline(timeout) : deadline;
+      nodes.refresh(); // This also carries the cancellation.
+      if (failure instanceof NoRoomException full
+          && (deadline.hasPassed() || (!full.isPassing && known.containsAll(nodes.ids())))) {
+        throw full;
+      }
+      if (failure instanceof NoRoomException) {
+        deadline.pause();
+      } else {
+        deadline.pauseOrThrow(
+            failure == null
+                ? "nodes keep leaving while a value is written."
+                : String.valueOf(failure.getMessage()),
+            failure);
+      }
     }
-    return Entry.areSame(change.after(), entry);
-  }
-
-  /** Writes the copies that an entry lacks, reading the bytes from a surviving copy. */
-  public void restore(String key, Entry entry, Payload value) {
-    try (ReplicaPlacement placement = new ReplicaPlacement(nodes, key, value, entry.usedUs())) {
-      List<ReplicaRef> copies =
-          placement.fill(entry.copies(), entry.replicas(), new RetryDeadline(Duration.ZERO));
-      Index.Update addCopies =
-          now ->
-              now != null && Entry.areSame(now, entry) && lacks(now, copies)
-                  ? now.with(copies)
-                  : now;
-      Entry after = index.update(key, addCopies).after();
-      placement.release(after != null && after.copies().containsAll(copies));
-    }
-  }
-
-  /** Returns whether the entry still needs these copies, and has none on their nodes. */
-  private static boolean lacks(Entry entry, List<ReplicaRef> more) {
-    return entry.copies().size() + more.size() <= entry.replicas()
-        && entry.copies().stream()
-            .noneMatch(copy -> more.stream().anyMatch(other -> other.node() == copy.node()));
-  }
-
-  /** Removes a value. A leased value is removed only by force. */
-  public Index.Change remove(String key, boolean force) {
-    Index.Change change = index.update(key, entry -> !force && isLeased(entry) ? entry : null);
-    if (change.before() != null && change.after() == null) {
-      nodes.drop(change.before());
-    }
-    return change;
-  }
-
-  /** A lease on a value whose copies are all lost protects nothing. */
-  private boolean isLeased(@Nullable Entry entry) {
-    return entry != null && entry.isLeased() && nodes.copiesOf(entry) > 0;
-  }
-
-  /** Sets whether a value is exempt from eviction. Returns whether the key has a value. */
-  public boolean pin(String key, boolean pinned) {
-    Index.Change change = index.update(key, entry -> entry == null ? null : entry.pinned(pinned));
-    return nodes.copiesOf(change.after()) > 0;
   }
 }

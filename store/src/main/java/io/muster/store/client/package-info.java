@@ -1,10 +1,9 @@
 /**
- * Internal. Puts, gets and removals, built on the index and the links to the nodes.
+ * Internal. Puts, gets and waits, built on the index and the links to the nodes.
  *
- * <p>A put has three steps: it writes its copies, commits an index entry that refers to them, and
- * asks each node whether it still has its copy. So the index never refers to a partial value. And
- * if a node with an acknowledged copy dies, the copy is in the index already, where {@code
- * ReplicaRepair} finds it.
+ * <p>A put has three steps, all under one ticket: it reserves blocks on nodes, fills them, and has
+ * the index refer to them. So the index never refers to a partial value, and a put that is cut
+ * short at any point changes nothing. Many values can take each step together.
  */
 @NullMarked
 package io.muster.store.client;

@@ -2,59 +2,54 @@ package io.muster.store.data;
 
 import io.muster.store.index.NodeInfo;
 import io.muster.store.index.ReplicaRef;
+import io.muster.store.index.Ticket;
+import io.muster.store.net.ConnectionPool;
+import io.muster.store.net.DataConnection;
+import io.muster.store.net.Payload;
+import io.muster.store.net.Timeouts;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.host.ShmDirectory;
-import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.net.ConnectException;
 import java.time.Duration;
-import java.util.ArrayDeque;
-import java.util.Deque;
-import java.util.HashSet;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 
-/** This process's connections to one node, and its mapping of that node's pool. Thread-safe. */
+/**
+ * This process's connections to one node's data port, and its mapping of that node's pool.
+ * Thread-safe.
+ */
 public final class NodeLink implements AutoCloseable {
-  private static final int MAX_IDLE_CONNECTIONS = 16;
+  /** A part of a copy. */
+  public record Part(ReplicaRef copy, long offset, long length) {}
 
-  /** A request and its answer on one connection. */
-  private interface Exchange<T> {
-    T on(DataConnection connection) throws IOException;
-  }
-
-  private final NodeInfo info;
-  private final EventLoop loop;
+  private final ConnectionPool connections;
   private final Duration timeout;
 
   /** Null if values travel over the connections. */
   private final @Nullable PoolMapping mapping;
 
-  /** All open connections, in use or idle. */
-  private final Set<DataConnection> connections = new HashSet<>();
+  private final AtomicBoolean closed = new AtomicBoolean();
+  private volatile NodeInfo info;
 
-  private final Deque<DataConnection> idle = new ArrayDeque<>();
-
-  /** The connections that are being opened, so that {@link #close} can cancel them. */
-  private final Set<NodeConnector> connectors = ConcurrentHashMap.newKeySet();
-
-  private boolean closed;
+  /** Whether the last request to the node failed. */
+  private volatile boolean failing;
 
   /** Creates a link that connects when it is first used. It maps the pool if it may and can. */
   public NodeLink(NodeInfo info, EventLoop loop, Duration timeout, boolean mayMap) {
     this.info = info;
-    this.loop = loop;
     this.timeout = timeout;
+    long id = info.id();
+    connections = new ConnectionPool(loop, info.address(), connection -> hello(connection, id));
     mapping = mayMap && !info.folder().isEmpty() ? map(info) : null;
   }
 
   private static @Nullable PoolMapping map(NodeInfo info) {
     try {
-      return new PoolMapping(
-          ShmDirectory.folder(info.folder()).resolve(PoolMapping.FILE), info.capacity());
+      return new PoolMapping(ShmDirectory.folder(info.folder()), info.capacity());
     } catch (IOException e) {
       // Either the node has just gone, or it can still be reached over TCP.
       return null;
@@ -65,95 +60,73 @@ public final class NodeLink implements AutoCloseable {
     return info;
   }
 
+  public void update(NodeInfo now) {
+    info = now;
+  }
+
   public boolean isMapped() {
     return mapping != null;
   }
 
-  /** Returns an idle connection or a new one, for the caller alone to use. */
-  private DataConnection acquire() throws IOException {
-    NodeConnector connector = new NodeConnector();
-    synchronized (this) {
-      if (closed) {
-        throw new IOException("it has left the store");
-      }
-      if (!idle.isEmpty()) {
-        return idle.pop();
-      }
-      connectors.add(connector);
-    }
-    DataConnection connection;
-    try {
-      connection = connector.open(loop, info, timeout);
-    } finally {
-      connectors.remove(connector);
-    }
-    synchronized (this) {
-      if (closed) {
-        connection.close();
-        throw new IOException("it has left the store");
-      }
-      connections.add(connection);
-    }
-    var _ = runOn(connection, this::hello);
-    return connection;
+  /** Returns whether the last request failed, so that other nodes should be tried first. */
+  public boolean isFailing() {
+    return failing;
   }
 
-  /** Checks that the expected node answers, and returns the bytes that it has in use. */
-  private long hello(DataConnection connection) throws IOException {
-    Decoder answer = connection.request(Encoder.of(RequestType.HELLO));
-    if (answer.getLong() != info.id()) {
+  private static boolean hello(DataConnection connection, long id) throws IOException {
+    if (connection.request(Encoder.of(RequestType.HELLO)).getLong() != id) {
       throw new ConnectException("another node has its port");
     }
-    return answer.getLong();
+    return true;
   }
 
-  /** Runs an exchange. If that fails, the connection is in an unknown state and is closed. */
-  private <T> T runOn(DataConnection connection, Exchange<T> exchange) throws IOException {
+  private <T> T call(Duration patience, ConnectionPool.Exchange<T> exchange) throws IOException {
     try {
-      return exchange.on(connection);
-    } catch (IOException | RuntimeException | Error e) {
-      discard(connection);
+      T result = connections.call(Timeouts.min(timeout, patience), exchange);
+      failing = false;
+      return result;
+    } catch (IOException e) {
+      failing = true;
       throw e;
     }
   }
 
-  private <T> T call(Exchange<T> exchange) throws IOException {
-    DataConnection connection = acquire();
-    T result = runOn(connection, exchange);
-    recycle(connection);
-    return result;
+  /** Checks that the node answers. Throws {@link ConnectException} if it is dead. */
+  public void probe() throws IOException {
+    var _ = connections.call(Timeouts.PROBE, connection -> hello(connection, info.id()));
   }
 
-  private synchronized void recycle(DataConnection connection) {
-    if (closed || idle.size() == MAX_IDLE_CONNECTIONS) {
-      discard(connection);
-    } else {
-      idle.push(connection);
-    }
-  }
-
-  private synchronized void discard(DataConnection connection) {
-    connections.remove(connection);
-    connection.close();
-  }
-
-  /** Returns the bytes that the node has in use. Throws {@link ConnectException} if it is dead. */
-  public long hello() throws IOException {
-    return call(this::hello);
+  public long usedBytes() throws IOException {
+    return call(
+        Timeouts.REQUEST,
+        connection -> connection.request(Encoder.of(RequestType.USAGE)).getLong());
   }
 
   /**
-   * Fills the target from a copy. Returns false if the copy has been freed; the target's bytes are
-   * then unspecified.
+   * Fills the target from parts of copies, end to end. Returns false if any copy has been freed;
+   * the target's bytes are then unspecified.
    */
-  public boolean read(ReplicaRef copy, long offset, MemorySegment target) throws IOException {
+  public boolean read(List<Part> parts, MemorySegment target) throws IOException {
     if (mapping != null) {
-      return mapping.read(copy, offset, target);
+      long done = 0;
+      for (Part part : parts) {
+        if (!mapping.read(part.copy, part.offset, target.asSlice(done, part.length))) {
+          return false;
+        }
+        done += part.length;
+      }
+      return true;
     }
-    Encoder request = Encoder.of(RequestType.READ).putLong(copy.stamp()).putLong(offset);
+    Encoder request =
+        Encoder.of(RequestType.READ)
+            .putList(
+                parts,
+                (part, out) ->
+                    out.putLong(part.copy.stamp()).putLong(part.offset).putLong(part.length));
     return call(
+        Timeouts.REQUEST,
         connection -> {
-          if (!connection.request(request.putLong(target.byteSize())).getBoolean()) {
+          if (!connection.request(request).getBoolean()) {
             return false;
           }
           connection.read(target);
@@ -162,89 +135,51 @@ public final class NodeLink implements AutoCloseable {
   }
 
   /**
-   * Asks the node to free a copy that has left the index, after a delay for the rest of its lease.
+   * Reserves blocks, which the node keeps for as long as the ticket is open. That can take long,
+   * because the node may have to get memory for them.
    */
-  public void drop(ReplicaRef copy, long afterUs) throws IOException {
-    Encoder request = Encoder.of(RequestType.DROP).putLong(copy.stamp()).putLong(afterUs);
-    var _ = call(connection -> connection.request(request));
+  public Grant reserve(Ticket ticket, List<Long> sizes, boolean mayEvict) throws IOException {
+    Encoder request = Encoder.of(RequestType.RESERVE);
+    ticket.encode(request);
+    request.putLongs(sizes).putBoolean(mayEvict);
+    return call(timeout, connection -> Grant.decode(connection.request(request)));
   }
 
-  /** Reserves a block and writes a copy into it. Returns null if the node has no room. */
-  public @Nullable Reservation write(String key, Payload value, long usedUs, boolean mayEvict)
-      throws IOException {
-    DataConnection connection = acquire();
-    Encoder request = Encoder.of(RequestType.RESERVE).putString(key).putLong(value.size());
-    request.putLong(usedUs).putBoolean(mayEvict);
-    Decoder answer = runOn(connection, _ -> connection.request(request));
-    if (!answer.getBoolean()) {
-      recycle(connection);
-      return null;
+  /** Takes the lock under which the blocks of a ticket are filled. */
+  public WriterLocks.Held lock(Ticket ticket) throws IOException {
+    WriterLocks.Held held = mapping == null ? () -> {} : mapping.locks().tryLock(ticket);
+    if (held == null) {
+      throw new IOException("it is taking its block back");
     }
-    return runOn(
-        connection, _ -> fill(new Reservation(connection, ReplicaRef.decode(answer)), value));
+    return held;
   }
 
-  private Reservation fill(Reservation reservation, Payload value) throws IOException {
+  /** Writes values into reserved blocks. Some thread must hold their {@link #lock} meanwhile. */
+  public void fill(List<ReplicaRef> blocks, List<Payload> values) throws IOException {
     if (mapping != null) {
-      mapping.write(reservation.copy, value);
-    } else {
-      reservation.connection.send(Encoder.of(RequestType.FILL));
-      reservation.connection.write(value);
-      reservation.connection.receive();
-    }
-    return reservation;
-  }
-
-  /**
-   * A copy that is written but not yet in the index. The node keeps its block for as long as the
-   * connection is open, however slow the writer is.
-   */
-  public final class Reservation {
-    private final DataConnection connection;
-    private final ReplicaRef copy;
-
-    private Reservation(DataConnection connection, ReplicaRef copy) {
-      this.connection = connection;
-      this.copy = copy;
-    }
-
-    public ReplicaRef copy() {
-      return copy;
-    }
-
-    /**
-     * Tells the node whether the index refers to the copy. Returns whether the node answered and
-     * keeps the copy.
-     */
-    public boolean release(boolean indexed) {
-      Encoder request = Encoder.of(RequestType.RELEASE).putBoolean(indexed);
-      try {
-        boolean kept = runOn(connection, _ -> connection.request(request).getBoolean());
-        recycle(connection);
-        return kept;
-      } catch (IOException e) {
-        return false;
+      for (int i = 0; i < blocks.size(); i++) {
+        mapping.write(blocks.get(i), values.get(i));
       }
+      return;
     }
-
-    /** Closes the connection. The node later looks in the index to see whether to keep the copy. */
-    public void abandon() {
-      discard(connection);
-    }
+    Encoder request =
+        Encoder.of(RequestType.FILL).putList(blocks, (block, out) -> out.putLong(block.stamp()));
+    var _ =
+        call(
+            timeout,
+            connection -> {
+              connection.send(request);
+              connection.write(Payload.join(values));
+              return connection.receive();
+            });
   }
 
-  /**
-   * Ends all calls. The pool is unmapped first, because the node may reuse a reserved block as soon
-   * as its connection closes.
-   */
+  /** Ends all calls. */
   @Override
-  public synchronized void close() {
-    if (mapping != null && !closed) {
+  public void close() {
+    if (!closed.getAndSet(true) && mapping != null) {
       mapping.close();
     }
-    closed = true;
-    connectors.forEach(NodeConnector::cancel);
-    connections.forEach(DataConnection::close);
-    idle.clear();
+    connections.close();
   }
 }

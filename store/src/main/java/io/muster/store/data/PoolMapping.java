@@ -1,8 +1,9 @@
 package io.muster.store.data;
 
 import io.muster.core.memory.Arenas;
-import io.muster.store.index.DeferredInterrupt;
 import io.muster.store.index.ReplicaRef;
+import io.muster.store.net.DeferredInterrupt;
+import io.muster.store.net.Payload;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -17,9 +18,11 @@ public final class PoolMapping implements AutoCloseable {
 
   private final Arena arena;
   private final MemorySegment pool;
+  private final WriterLocks locks;
 
-  /** Maps a file that has at least this size. */
-  public PoolMapping(Path file, long size) throws IOException {
+  /** Maps the pool in a node's folder, which has at least this size. */
+  public PoolMapping(Path folder, long size) throws IOException {
+    Path file = folder.resolve(FILE);
     try (var _ = DeferredInterrupt.begin();
         FileChannel channel =
             FileChannel.open(file, StandardOpenOption.READ, StandardOpenOption.WRITE)) {
@@ -29,6 +32,16 @@ public final class PoolMapping implements AutoCloseable {
       arena = Arena.ofShared();
       pool = channel.map(FileChannel.MapMode.READ_WRITE, 0, size, arena);
     }
+    try {
+      locks = WriterLocks.open(folder);
+    } catch (IOException e) {
+      arena.close();
+      throw e;
+    }
+  }
+
+  public WriterLocks locks() {
+    return locks;
   }
 
   public MemorySegment segment() {
@@ -52,8 +65,12 @@ public final class PoolMapping implements AutoCloseable {
     }
   }
 
+  /** Fills a reserved block. The caller holds the lock of its ticket. */
   void write(ReplicaRef copy, Payload source) throws IOException {
     try {
+      if (!BlockStamps.holds(pool, copy)) {
+        throw new IOException("it has taken its block back");
+      }
       source.read(0, pool.asSlice(copy.offset() + ReplicaRef.HEADER_BYTES, source.size()));
     } catch (IllegalStateException e) {
       throw asNodeLoss(e);
@@ -71,9 +88,10 @@ public final class PoolMapping implements AutoCloseable {
     return new IOException("it has left the store", closed);
   }
 
-  /** Unmaps the pool. Reads and writes that are under way fail at once. */
+  /** Unmaps the pool. Reads and writes that are under way fail before any lock is freed. */
   @Override
   public void close() {
     Arenas.close(arena);
+    locks.close();
   }
 }

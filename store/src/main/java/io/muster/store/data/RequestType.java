@@ -1,35 +1,25 @@
 package io.muster.store.data;
 
-/**
- * The requests that a client sends to a node's data port. The ordinal is the code on the wire. A
- * connection has at most one reservation at a time.
- */
+/** The requests that a client sends to a node's data port. The ordinal is the code on the wire. */
 public enum RequestType {
-  /** Has no arguments. The answer is the node's id and the bytes that it has in use. */
+  /** Has no arguments. The answer is the node's id. */
   HELLO,
   /**
-   * Reserves a block, given a key, a size, a time of last use and whether to evict. The answer is
-   * whether there was room, and if so where the copy is.
+   * Has no arguments. The node frees what it can, and answers with the bytes that it has in use.
+   */
+  USAGE,
+  /**
+   * Reserves blocks, given a ticket, their sizes and whether to evict. The answer is a {@link
+   * Grant}.
    */
   RESERVE,
-  /** Is followed by the bytes of the reserved copy. The answer is empty. */
+  /**
+   * Is given the stamps of reserved blocks, and is followed by their bytes. The answer is empty.
+   */
   FILL,
   /**
-   * Ends the reservation, given whether the index refers to the copy. The answer is whether the
-   * node keeps the copy.
+   * Reads parts of copies, given a stamp, an offset and a length for each. The answer is whether
+   * all the copies exist. If they do, the bytes follow, and then whether all still exist.
    */
-  RELEASE,
-  /**
-   * Reads from a copy, given its stamp, an offset and a length. The answer is whether the copy
-   * exists. If it does, the bytes follow, and then whether it still exists.
-   */
-  READ,
-  /**
-   * Frees a copy that has left the index, given its stamp and the rest of its lease in
-   * microseconds. The answer is empty.
-   */
-  DROP;
-
-  /** The longest key, in UTF-8. */
-  public static final int MAX_KEY_BYTES = 1024;
+  READ
 }

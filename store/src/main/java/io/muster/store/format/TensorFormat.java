@@ -5,13 +5,14 @@ import io.muster.core.Tensor;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Tensors;
-import io.muster.store.data.Payload;
+import io.muster.store.net.Payload;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.lang.foreign.ValueLayout;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.List;
+import java.util.function.BiConsumer;
+import java.util.stream.LongStream;
 
 /**
  * A tensor as a value: a header, then its elements. In little-endian order:
@@ -27,7 +28,7 @@ public final class TensorFormat {
   /** The header's length is a multiple of this, which keeps the elements aligned. */
   public static final int ALIGNMENT = 64;
 
-  private static final int MAX_DIMENSIONS = 64;
+  public static final int MAX_DIMENSIONS = 64;
   private static final int MAGIC = 0x314e544d;
 
   private TensorFormat() {}
@@ -36,7 +37,7 @@ public final class TensorFormat {
     return encode(tensor.dtype(), tensor.shape(), Payload.of(hostBytes(tensor)));
   }
 
-  static Payload encode(DType dtype, long[] shape, Payload elements) {
+  public static Payload encode(DType dtype, long[] shape, Payload elements) {
     if (shape.length > MAX_DIMENSIONS) {
       throw new IllegalArgumentException(
           "The tensor has %d dimensions. The store takes up to %d."
@@ -65,10 +66,7 @@ public final class TensorFormat {
     }
     memory.awaitQueuedWork();
     MemorySegment copy = allocate(memory.byteSize());
-    for (long done = 0; done < copy.byteSize(); done += 1 << 30) {
-      memory.read(
-          done, new Span().point(copy, done, (int) Math.min(1 << 30, copy.byteSize() - done)));
-    }
+    forEachSpan(copy, memory::read);
     return copy;
   }
 
@@ -77,14 +75,50 @@ public final class TensorFormat {
     return Arena.ofAuto().allocate(bytes, ALIGNMENT);
   }
 
+  /** What a stored tensor's header says. */
+  public record Header(DType dtype, List<Long> shape, long elementsAt, long elementBytes) {
+    public long[] extents() {
+      return shape.stream().mapToLong(Long::longValue).toArray();
+    }
+
+    public Payload elementsOf(Payload value) {
+      return value.slice(elementsAt, elementBytes);
+    }
+  }
+
   /** Returns a view of the tensor that the memory begins with. */
   public static Tensor decode(MemorySegment value) {
-    ByteBuffer header =
-        ByteBuffer.wrap(
-                value
-                    .asSlice(0, Math.min(value.byteSize(), headerBytes(MAX_DIMENSIONS)))
-                    .toArray(ValueLayout.JAVA_BYTE))
-            .order(ByteOrder.LITTLE_ENDIAN);
+    Header header = headerOf(Payload.of(value));
+    return Tensor.wrap(
+        value.asSlice(header.elementsAt, header.elementBytes), header.dtype, header.extents());
+  }
+
+  /** Fills a tensor, on the host or on a device, with as many bytes as it has. */
+  public static void copyInto(Tensor target, Payload elements) {
+    Memory memory = Tensors.writable(target);
+    if (memory.device() == null) {
+      elements.read(0, memory.segment());
+      return;
+    }
+    MemorySegment copy = allocate(memory.byteSize());
+    elements.read(0, copy);
+    memory.awaitQueuedWork();
+    forEachSpan(copy, memory::write);
+    memory.awaitQueuedWork();
+  }
+
+  private static void forEachSpan(MemorySegment bytes, BiConsumer<Long, Span> action) {
+    for (long done = 0; done < bytes.byteSize(); done += 1 << 30) {
+      action.accept(
+          done, new Span().point(bytes, done, (int) Math.min(1 << 30, bytes.byteSize() - done)));
+    }
+  }
+
+  /** Reads the header of the tensor that a value begins with. */
+  public static Header headerOf(Payload value) {
+    byte[] start = new byte[(int) Math.min(value.size(), headerBytes(MAX_DIMENSIONS))];
+    value.read(0, MemorySegment.ofArray(start));
+    ByteBuffer header = ByteBuffer.wrap(start).order(ByteOrder.LITTLE_ENDIAN);
     require(header.remaining() >= ALIGNMENT && header.getInt() == MAGIC);
     int dtype = header.getChar();
     int dimensions = header.getChar();
@@ -92,18 +126,23 @@ public final class TensorFormat {
         dtype < DType.values().length
             && dimensions > 0
             && dimensions <= MAX_DIMENSIONS
-            && headerBytes(dimensions) <= value.byteSize());
+            && headerBytes(dimensions) <= value.size());
     long[] shape = new long[dimensions];
     header.asLongBuffer().get(shape);
     long bytes = Tensors.byteSizeOf(DType.values()[dtype], shape);
-    require(bytes <= value.byteSize() - headerBytes(dimensions));
-    return Tensor.wrap(value.asSlice(headerBytes(dimensions), bytes), DType.values()[dtype], shape);
+    require(bytes <= value.size() - headerBytes(dimensions));
+    return new Header(
+        DType.values()[dtype],
+        LongStream.of(shape).boxed().toList(),
+        headerBytes(dimensions),
+        bytes);
   }
 
   private static void require(boolean condition) {
     if (!condition) {
       throw new IllegalArgumentException(
-          "The buffer does not begin with a whole stored tensor. Pass one that getTensorInto has filled, or use putTensor.");
+          "The buffer does not begin with a whole stored tensor. Pass one that getTensorInto has"
+              + " filled, or use putTensor.");
     }
   }
 }

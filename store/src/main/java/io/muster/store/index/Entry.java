@@ -1,115 +1,86 @@
 package io.muster.store.index;
 
 import io.muster.transport.wire.Decoder;
-import java.time.Instant;
-import java.time.temporal.ChronoUnit;
+import io.muster.transport.wire.Encoder;
 import java.util.List;
-import java.util.function.Predicate;
-import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 
 /**
- * The index's record of one value. Times are microseconds since 1970, by the clock of the process
- * that set them. A wrong clock can change which values are kept, but never which bytes are read.
+ * The index's record of one value.
  *
- * @param id random for each put
+ * @param key its key or, in a published version, the tensor's name
+ * @param metadataSize the length of a file's metadata, which follows the value in its blocks. It is
+ *     zero except in the first value that was imported from that file
  * @param replicas how many copies there ought to be
- * @param usedUs when the value was last written or read
- * @param leaseEndUs until when reads protect the value from removal and eviction
  * @param copies the copies that exist, each on a node of its own
  */
 public record Entry(
-    long id,
+    String key,
     Kind kind,
     long size,
+    int metadataSize,
     int replicas,
     boolean pinned,
-    long usedUs,
-    long leaseEndUs,
     List<ReplicaRef> copies) {
   public static final int MAX_REPLICAS = 8;
+
+  /** The longest key, in UTF-8. */
+  public static final int MAX_KEY_BYTES = 1024;
+
+  /** The most values in one request, and so the most tensors in a version. */
+  public static final int MAX_BATCH = 100_000;
 
   /** What the bytes are. */
   public enum Kind {
     BYTES,
     TENSOR,
-    ROWS
-  }
+    ROWS,
+    /** A tensor that had no dimensions in its file. It is stored with the shape {@code [1]}. */
+    SCALAR;
 
-  public static long nowUs() {
-    return ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now());
-  }
-
-  public boolean isLeased() {
-    return leaseEndUs > nowUs();
-  }
-
-  /**
-   * Returns this entry after a read that takes a lease. A renewed lease runs a tenth longer than
-   * was asked, so that most reads of a hot key leave the entry as it is and need no write to the
-   * index.
-   */
-  public Entry leased(long leaseUs) {
-    long nowUs = nowUs();
-    long slackUs = leaseEndUs > nowUs ? leaseUs / 10 : 0;
-    if (nowUs - usedUs < slackUs && leaseEndUs - nowUs >= leaseUs) {
-      return this;
+    public boolean isTensor() {
+      return this == TENSOR || this == SCALAR;
     }
-    long endUs = Math.max(leaseEndUs, nowUs + leaseUs + slackUs);
-    return new Entry(id, kind, size, replicas, pinned, nowUs, endUs, copies);
   }
 
-  public Entry pinned(boolean now) {
-    return new Entry(id, kind, size, replicas, now, usedUs, leaseEndUs, copies);
+  /** Returns the bytes of each copy. */
+  public long storedSize() {
+    return size + metadataSize;
   }
 
-  /** Returns this entry with the pin and the lease of the entry that it replaces. */
-  public Entry replacing(@Nullable Entry old) {
-    return old == null
-        ? this
-        : new Entry(id, kind, size, replicas, pinned || old.pinned, usedUs, old.leaseEndUs, copies);
+  public Entry withPin(boolean now) {
+    return new Entry(key, kind, size, metadataSize, replicas, now, copies);
   }
 
-  public Entry with(List<ReplicaRef> more) {
-    List<ReplicaRef> all = Stream.concat(copies.stream(), more.stream()).toList();
-    return new Entry(id, kind, size, replicas, pinned, usedUs, leaseEndUs, all);
+  public Entry withCopies(List<ReplicaRef> now) {
+    return new Entry(key, kind, size, metadataSize, replicas, pinned, now);
   }
 
-  /** Returns it without copies that are lost, or null if that leaves none. */
-  public @Nullable Entry without(Predicate<ReplicaRef> lost) {
-    List<ReplicaRef> left = copies.stream().filter(lost.negate()).toList();
-    return left.isEmpty()
-        ? null
-        : new Entry(id, kind, size, replicas, pinned, usedUs, leaseEndUs, left);
-  }
-
-  /** Returns whether both entries exist and come from the same put. */
-  public static boolean areSame(@Nullable Entry one, @Nullable Entry other) {
-    return one != null && other != null && one.id == other.id;
-  }
-
-  byte[] encode() {
-    return Index.newEncoder()
-        .putLong(id)
+  void encode(Encoder out) {
+    out.putString(key)
         .putEnum(kind)
         .putLong(size)
+        .putInt(metadataSize)
         .putInt(replicas)
         .putBoolean(pinned)
-        .putLong(usedUs)
-        .putLong(leaseEndUs)
-        .putList(copies, ReplicaRef::encode)
-        .toByteArray();
+        .putList(copies, ReplicaRef::encode);
   }
 
   static Entry decode(Decoder in) {
     return new Entry(
-        in.getLong(),
+        decodeKey(in),
         in.getEnum(Kind.class),
         in.getLong(),
+        in.getInt(0, Integer.MAX_VALUE),
         in.getInt(1, MAX_REPLICAS),
         in.getBoolean(),
-        in.getLong(),
-        in.getLong(),
         in.getList(ReplicaRef::decode));
+  }
+
+  static String decodeKey(Decoder in) {
+    return in.getString(MAX_KEY_BYTES);
+  }
+
+  static List<Entry> decodeAll(Decoder in) {
+    return in.getList(MAX_BATCH, Entry::decode);
   }
 }

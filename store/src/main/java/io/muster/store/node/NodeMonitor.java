@@ -2,93 +2,87 @@ package io.muster.store.node;
 
 import io.muster.core.MusterException;
 import io.muster.store.client.NodeLinks;
+import io.muster.store.cluster.IndexServer;
 import io.muster.store.data.NodeLink;
-import io.muster.store.index.HazelcastSession;
 import io.muster.store.index.Index;
 import io.muster.store.index.NodeInfo;
+import io.muster.store.net.Concurrently;
+import io.muster.store.net.Timeouts;
 import io.muster.transport.host.ShmDirectory;
 import java.io.IOException;
 import java.lang.System.Logger.Level;
 import java.net.ConnectException;
-import java.time.Duration;
-import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
-import org.jspecify.annotations.Nullable;
+import java.util.Optional;
+import java.util.concurrent.ConcurrentHashMap;
 
 /**
- * The store's failure detector. On the coordinator, it probes every node, and unregisters those
- * that are dead or have been silent for too long.
+ * The failure detector for nodes. Every member of the index probes every node, so that a new leader
+ * knows at once which are silent. The leader unregisters those that are dead or silent for too
+ * long.
  */
 final class NodeMonitor implements Runnable {
-  /** How long a node may take to answer one probe. */
-  static final Duration PROBE_TIMEOUT = Duration.ofSeconds(2);
-
   /**
-   * How many probes in a row a silent node must miss. Time alone would not do, because this process
-   * may itself have been paused.
+   * How many probes in a row a silent node must miss while this process leads. Time alone would not
+   * do, because this process may itself have been paused or cut off.
    */
-  private static final int MIN_MISSES = 3;
+  private static final int MIN_MISSES = 2;
 
   private record Silence(long sinceNs, int misses) {}
 
-  private final HazelcastSession hazelcast;
+  private final IndexServer server;
   private final Index index;
   private final NodeLinks nodes;
-  private final Map<Long, Silence> silences = new HashMap<>();
+  private final Map<Long, Silence> silences = new ConcurrentHashMap<>();
 
-  NodeMonitor(HazelcastSession hazelcast, Index index, NodeLinks nodes) {
-    this.hazelcast = hazelcast;
+  NodeMonitor(IndexServer server, Index index, NodeLinks nodes) {
+    this.server = server;
     this.index = index;
     this.nodes = nodes;
   }
 
-  /** Returns whether this process is the oldest member of Hazelcast's cluster. */
-  static boolean isCoordinator(HazelcastSession hazelcast) {
-    return hazelcast.memberNames().getFirst().equals(hazelcast.memberName());
-  }
-
   @Override
   public void run() {
-    if (!isCoordinator(hazelcast)) {
-      silences.clear();
-      return;
-    }
-    nodes.refresh();
-    silences.keySet().retainAll(nodes.ids());
-    for (NodeLink link : nodes.all()) {
-      NodeInfo info = link.info();
-      String lossCause = lossCauseOf(link);
-      if (lossCause != null) {
-        String message = "The store goes on without %s, which %s.".formatted(info, lossCause);
-        System.getLogger("io.muster").log(Level.WARNING, message);
-        index.unregister(info);
-        ShmDirectory.sweep();
+    List<NodeLink> links = server.isMember() ? nodes.all() : List.of();
+    silences.keySet().retainAll(links.stream().map(link -> link.info().id()).toList());
+    List<Optional<String>> causes = Concurrently.map(links, this::lossCauseOf);
+    for (int i = 0; i < links.size(); i++) {
+      if (causes.get(i).isPresent() && server.isLeading()) {
+        unregister(links.get(i).info(), causes.get(i).get());
       }
     }
   }
 
-  /** Probes a node, and returns why it counts as lost, or null if it does not. */
-  private @Nullable String lossCauseOf(NodeLink link) {
-    NodeInfo info = link.info();
-    if (!info.member().isEmpty() && !hazelcast.memberNames().contains(info.member())) {
-      return "has left the index's cluster";
+  private void unregister(NodeInfo node, String cause) {
+    if (index.nodes().stream().anyMatch(each -> each.id() == node.id())) {
+      index.unregister(node.id());
+      System.getLogger("io.muster")
+          .log(Level.WARNING, "The store goes on without %s, which %s.".formatted(node, cause));
+      ShmDirectory.sweep();
     }
+    nodes.refresh();
+  }
+
+  /** Probes a node, and returns why it counts as lost, if it does. */
+  private Optional<String> lossCauseOf(NodeLink link) {
+    long id = link.info().id();
     long askedNs = System.nanoTime();
+    boolean leading = server.isLeading();
     try {
-      link.hello();
-      silences.remove(info.id());
-      return null;
+      link.probe();
+      silences.remove(id);
+      return Optional.empty();
     } catch (ConnectException refused) {
-      return "has died";
+      return Optional.of("has died");
     } catch (IOException | MusterException e) {
-      Silence earlier = silences.getOrDefault(info.id(), new Silence(askedNs, 0));
-      Silence silence = new Silence(earlier.sinceNs, earlier.misses + 1);
-      silences.put(info.id(), silence);
-      boolean overdue =
-          System.nanoTime() - silence.sinceNs >= HazelcastSession.FAILURE_TIMEOUT.toNanos();
+      Silence earlier = silences.getOrDefault(id, new Silence(askedNs, 0));
+      Silence silence = new Silence(earlier.sinceNs, leading ? earlier.misses + 1 : 0);
+      silences.put(id, silence);
+      boolean overdue = System.nanoTime() - silence.sinceNs >= Timeouts.FAILURE.toNanos();
       return overdue && silence.misses >= MIN_MISSES
-          ? "does not answer (" + e.getMessage() + ")"
-          : null;
+          ? Optional.of("does not answer (" + e.getMessage() + ")")
+          : Optional.empty();
     }
   }
 }

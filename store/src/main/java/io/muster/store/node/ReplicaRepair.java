@@ -1,84 +1,108 @@
 package io.muster.store.node;
 
 import io.muster.core.OperationTimeoutException;
+import io.muster.store.client.Batches;
+import io.muster.store.client.NewValue;
 import io.muster.store.client.NoRoomException;
 import io.muster.store.client.NodeLinks;
 import io.muster.store.client.ValueReader;
 import io.muster.store.client.ValueWriter;
 import io.muster.store.index.Entry;
-import io.muster.store.index.HazelcastSession;
 import io.muster.store.index.Index;
-import java.time.Duration;
+import io.muster.store.index.RepairPage;
+import io.muster.store.net.Timeouts;
+import java.util.Iterator;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
-import java.util.concurrent.TimeUnit;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
 
 /**
- * On the coordinator, removes the copies of lost nodes from the index, and writes new ones. It
- * scans all keys whenever the list of nodes changes, and every 30 s for copies lost in other ways.
+ * Writes new copies of values that have too few. The leader does that for the copies of lost nodes,
+ * and a node that is leaving does it for its own.
  */
-final class ReplicaRepair implements Runnable {
-  private static final long PERIOD_NS = TimeUnit.SECONDS.toNanos(30);
-  private static final int PAGE = 500;
+final class ReplicaRepair {
+  /** How often values that found no room are tried again, if the list of nodes stays the same. */
+  private static final long PERIOD_NS = 3 * Timeouts.FAILURE.toNanos();
 
-  private final HazelcastSession hazelcast;
   private final Index index;
   private final NodeLinks nodes;
   private final ValueReader reader;
   private final ValueWriter writer;
 
-  /** The nodes that were listed during the last scan, or none if that scan has to be repeated. */
+  /** The nodes that were listed during the last pass, or none if that pass has to be repeated. */
   private Set<Long> repairedFor = Set.of();
 
-  /** When the last scan ended. */
+  /** When the last pass ended. */
   private long repairedNs;
 
-  ReplicaRepair(HazelcastSession hazelcast, Index index, NodeLinks nodes) {
-    this.hazelcast = hazelcast;
+  ReplicaRepair(Index index, NodeLinks nodes, ValueReader reader, ValueWriter writer) {
     this.index = index;
     this.nodes = nodes;
-    // With no timeout, a failing node does not hold up the scan. The next scan tries again.
-    reader = new ValueReader(index, nodes, Duration.ZERO);
-    writer = new ValueWriter(index, nodes, Duration.ZERO);
+    this.reader = reader;
+    this.writer = writer;
   }
 
-  @Override
-  public void run() {
-    Set<Long> listed = NodeMonitor.isCoordinator(hazelcast) ? nodes.ids() : Set.of();
+  /** Makes a pass if this node leads, and one may help. An extra copy is not worth an eviction. */
+  void runIfDue(boolean leading) {
+    Set<Long> listed = leading ? nodes.ids() : Set.of();
     if (listed.equals(repairedFor) && System.nanoTime() - repairedNs < PERIOD_NS) {
       return;
     }
     repairedFor = Set.of();
-    boolean complete = true;
-    List<String> keys = listed.isEmpty() ? List.of() : index.keys();
-    for (int from = 0; from < keys.size(); from += PAGE) {
-      for (Map.Entry<String, Entry> each :
-          index.getAll(keys.subList(from, Math.min(from + PAGE, keys.size()))).entrySet()) {
-        complete &=
-            nodes.copiesOf(each.getValue()) == each.getValue().replicas() || repair(each.getKey());
-      }
+    if (leading && copyAll(0, _ -> true, false)) {
+      repairedFor = listed;
     }
-    repairedFor = complete ? listed : Set.of();
     repairedNs = System.nanoTime();
   }
 
-  /** Restores a key's copies. Returns false if it failed in a way that is worth retrying soon. */
-  private boolean repair(String key) {
+  /**
+   * Copies the values of a leaving node to the others. The only copies of pinned values go first,
+   * and may evict. Returns how many values are left with no copy elsewhere.
+   */
+  long handOver(long node) {
+    Predicate<Entry> isOnlyHere = entry -> nodes.stayingCopies(entry).isEmpty();
+    var _ = copyAll(node, isOnlyHere.and(Entry::pinned), true);
+    var _ = copyAll(node, isOnlyHere, false);
+    var _ = copyAll(node, isOnlyHere.negate(), false);
+    return pages(node).flatMap(List::stream).filter(isOnlyHere).count();
+  }
+
+  private Stream<List<Entry>> pages(long node) {
+    return Stream.iterate(
+            index.underReplicated(node, 0),
+            page -> !page.entries().isEmpty(),
+            page -> index.underReplicated(node, page.cursor()))
+        .map(RepairPage::entries);
+  }
+
+  /** Returns false if it failed in a way that is worth another pass soon. */
+  private boolean copyAll(long node, Predicate<Entry> wanted, boolean mayEvict) {
+    boolean complete = true;
+    for (Iterator<List<Entry>> pages = pages(node).iterator(); pages.hasNext(); ) {
+      List<Entry> entries =
+          pages.next().stream()
+              .filter(wanted)
+              .filter(entry -> nodes.stayingCopies(entry).size() < nodes.staying().size())
+              .toList();
+      for (List<Entry> batch : Batches.of(entries, Entry::storedSize)) {
+        complete &= copy(batch, mayEvict);
+      }
+    }
+    return complete;
+  }
+
+  /** Copies a batch or, if that fails, each of its values alone. */
+  private boolean copy(List<Entry> batch, boolean mayEvict) {
     try {
-      var _ =
-          reader.read(
-              key,
-              entry -> entry == null ? null : entry.without(copy -> !nodes.has(copy)),
-              (entry, value) -> {
-                writer.restore(key, entry, value);
-                return true;
-              });
+      writer.addCopies(
+          batch.stream().map(entry -> new NewValue(entry, reader.bytesOf(entry))).toList(),
+          mayEvict);
       return true;
-    } catch (NoRoomException e) {
-      return true;
-    } catch (OperationTimeoutException e) {
-      return false;
+    } catch (NoRoomException | ValueReader.CopyUnavailable | OperationTimeoutException e) {
+      return batch.size() == 1
+          ? e instanceof NoRoomException
+          : !batch.stream().map(entry -> copy(List.of(entry), mayEvict)).toList().contains(false);
     }
   }
 }

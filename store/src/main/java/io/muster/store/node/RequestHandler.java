@@ -1,103 +1,109 @@
 package io.muster.store.node;
 
-import io.muster.core.MusterException;
-import io.muster.store.data.DataConnection;
+import static java.util.Objects.requireNonNull;
+
 import io.muster.store.data.RequestType;
+import io.muster.store.index.Entry;
+import io.muster.store.index.Ticket;
+import io.muster.store.net.ConnectionServer;
+import io.muster.store.net.DataConnection;
+import io.muster.store.net.Payload;
 import io.muster.store.node.BlockTable.Block;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Answers the requests on one connection until it ends. {@link RequestType} describes them. */
-final class RequestHandler implements Runnable {
-
-  private final BlockTable blocks;
-  private final Evictor evictor;
-  private final DataConnection connection;
-  private @Nullable Block reserved;
-
-  RequestHandler(BlockTable blocks, Evictor evictor, DataConnection connection) {
-
-    this.blocks = blocks;
-    this.evictor = evictor;
-    this.connection = connection;
-  }
+/** Answers the requests on a node's data port. {@link RequestType} describes them. */
+record RequestHandler(BlockTable blocks, BlockReserver reserver, BlockCollector collector)
+    implements ConnectionServer.Handler {
+  /** A part of a copy that a client has asked for. The block is null if it has been freed. */
+  private record Part(@Nullable Block block, long offset, long length) {}
 
   @Override
-  public void run() {
-    try (connection) {
-      while (true) {
-        connection.send(answer(connection.receive()));
-      }
-    } catch (IOException | WireException | MusterException | IllegalStateException e) {
-      System.getLogger("io.muster")
-          .log(Level.DEBUG, "A connection to the store's node has ended.", e);
-    } finally {
-      if (reserved != null) {
-        blocks.abandon(reserved);
-      }
+  public void serve(DataConnection connection) throws IOException {
+    while (true) {
+      Decoder in = connection.receive();
+      connection.send(
+          switch (in.getEnum(RequestType.class)) {
+            case HELLO -> new Encoder().putLong(blocks.node());
+            case USAGE -> new Encoder().putLong(usedBytes());
+            case RESERVE ->
+                reserver
+                    .reserve(
+                        Ticket.decode(in),
+                        in.getList(Entry.MAX_BATCH, this::getSize),
+                        in.getBoolean())
+                    .encode();
+            case FILL -> fill(connection, in.getList(Entry.MAX_BATCH, Decoder::getLong));
+            case READ ->
+                new Encoder()
+                    .putBoolean(read(connection, in.getList(Entry.MAX_BATCH, this::getPart)));
+          });
     }
   }
 
-  private Encoder answer(Decoder in) throws IOException {
-    return switch (in.getEnum(RequestType.class)) {
-      case HELLO -> new Encoder().putLong(blocks.node()).putLong(blocks.allocator().usedBytes());
-      case RESERVE ->
-          reserve(
-              in.getString(RequestType.MAX_KEY_BYTES), in.getLong(), in.getLong(), in.getBoolean());
-      case FILL -> {
-        connection.read(blocks.valueOf(reservation()));
-        yield new Encoder();
-      }
-      case RELEASE -> {
-        boolean kept = blocks.release(reservation(), in.getBoolean());
-        reserved = null;
-        yield new Encoder().putBoolean(kept);
-      }
-      case READ ->
-          new Encoder().putBoolean(read(blocks.find(in.getLong()), in.getLong(), in.getLong()));
-      case DROP -> {
-        blocks.drop(in.getLong(), in.getLong());
-        yield new Encoder();
-      }
-    };
+  private long usedBytes() {
+    collector.collectIfPossible();
+    return blocks.allocator().usedBytes();
   }
 
-  private Block reservation() {
-    if (reserved == null) {
-      throw new WireException("no reservation");
+  private long getSize(Decoder in) {
+    long size = in.getLong();
+    if (size < 0 || size > blocks.allocator().capacity()) {
+      throw new WireException("a reservation of " + size + " bytes");
     }
-    return reserved;
+    return size;
   }
 
-  private Encoder reserve(String key, long size, long usedUs, boolean mayEvict) {
-    if (reserved != null || size < 0 || size > blocks.allocator().capacity()) {
-      throw new WireException("a second reservation, or one of " + size + " bytes");
+  private Encoder fill(DataConnection connection, List<Long> stamps) throws IOException {
+    for (long stamp : stamps) {
+      Block block = blocks.beginFill(stamp);
+      if (block == null) {
+        throw new IOException("a block that is no longer reserved");
+      }
+      try {
+        connection.read(blocks.valueOf(block));
+      } finally {
+        blocks.endFill(stamp);
+      }
     }
-    reserved = mayEvict ? evictor.reserve(key, size, usedUs) : blocks.reserve(key, size, usedUs);
-    Encoder answer = new Encoder().putBoolean(reserved != null);
-    if (reserved != null) {
-      reserved.copy().encode(answer);
+    return new Encoder();
+  }
+
+  private Part getPart(Decoder in) {
+    Part part = new Part(blocks.find(in.getLong()), in.getLong(), in.getLong());
+    if (part.offset < 0
+        || part.length < 0
+        || (part.block != null && part.length > part.block.size() - part.offset)) {
+      throw new WireException("a read beyond the value");
     }
-    return answer;
+    return part;
   }
 
   /**
-   * Sends part of a copy, and returns whether the copy outlasted the read. The block is not locked
-   * meanwhile, so a stalled reader holds no memory.
+   * Sends parts of copies, and returns whether the copies outlasted the read. The blocks are not
+   * locked meanwhile, so a stalled reader holds no memory.
    */
-  private boolean read(@Nullable Block block, long offset, long length) throws IOException {
-    if (block == null) {
+  private boolean read(DataConnection connection, List<Part> parts) throws IOException {
+    if (parts.stream().anyMatch(part -> part.block == null)) {
       return false;
     }
-    if (offset < 0 || length < 0 || length > block.size() - offset) {
-      throw new WireException("a read beyond the value");
-    }
+    List<MemorySegment> bytes =
+        parts.stream()
+            .map(
+                part ->
+                    blocks.valueOf(requireNonNull(part.block)).asSlice(part.offset, part.length))
+            .toList();
     connection.send(new Encoder().putBoolean(true));
-    connection.write(blocks.valueOf(block).asSlice(offset, length));
-    return blocks.holds(block);
+    if (bytes.size() == 1) {
+      connection.write(bytes.getFirst());
+    } else {
+      connection.write(Payload.join(bytes.stream().map(Payload::of).toList()));
+    }
+    return parts.stream().allMatch(part -> blocks.holds(requireNonNull(part.block)));
   }
 }

@@ -1,12 +1,16 @@
 package io.muster.store.node;
 
+import io.muster.core.internal.Sizes;
 import io.muster.core.pool.Region;
 import io.muster.store.data.PoolMapping;
+import io.muster.store.data.WriterLocks;
 import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.Sockets;
 import java.io.IOException;
 import java.io.RandomAccessFile;
+import java.lang.System.Logger.Level;
 import java.lang.foreign.MemorySegment;
+import java.nio.file.Files;
 import java.nio.file.Path;
 
 /** A region in a file of shared memory, which clients on this host map too. */
@@ -16,6 +20,7 @@ final class SharedRegion implements Region {
   private final Path folder;
   private final RandomAccessFile file;
   private final PoolMapping mapping;
+  private boolean warned;
 
   SharedRegion(String folderName, long size) throws IOException {
     folder = ShmDirectory.createFolder(folderName);
@@ -24,13 +29,18 @@ final class SharedRegion implements Region {
     folder.toFile().deleteOnExit();
     folder.resolve(PoolMapping.FILE).toFile().deleteOnExit();
     try {
+      Files.createFile(folder.resolve(WriterLocks.FILE)).toFile().deleteOnExit();
       file = new RandomAccessFile(folder.resolve(PoolMapping.FILE).toFile(), "rw");
       file.setLength(size);
-      mapping = new PoolMapping(folder.resolve(PoolMapping.FILE), size);
+      mapping = new PoolMapping(folder, size);
     } catch (IOException e) {
       ShmDirectory.delete(folder);
       throw e;
     }
+  }
+
+  WriterLocks locks() {
+    return mapping.locks();
   }
 
   @Override
@@ -51,7 +61,19 @@ final class SharedRegion implements Region {
       }
       return true;
     } catch (IOException full) {
+      warnOnce(offset);
       return false;
+    }
+  }
+
+  private void warnOnce(long committed) {
+    if (!warned) {
+      warned = true;
+      System.getLogger("io.muster")
+          .log(
+              Level.WARNING,
+              "/dev/shm has filled, and the store's node has got only %s of its %s so far. It evicts values early. Free or enlarge /dev/shm."
+                  .formatted(Sizes.format(committed), Sizes.format(segment().byteSize())));
     }
   }
 

@@ -1,16 +1,20 @@
 package io.muster.store.node;
 
 import io.muster.core.MusterException;
+import io.muster.core.OperationTimeoutException;
 import io.muster.core.internal.Sizes;
 import io.muster.core.memory.PrivateRegion;
 import io.muster.core.pool.Region;
-import io.muster.store.client.NodeLinks;
-import io.muster.store.client.PeriodicTask;
-import io.muster.store.data.NodeLink;
-import io.muster.store.index.HazelcastSession;
+import io.muster.store.client.StoreClient;
+import io.muster.store.cluster.IndexServer;
+import io.muster.store.data.WriterLocks;
 import io.muster.store.index.Index;
 import io.muster.store.index.NodeInfo;
 import io.muster.store.index.ReplicaRef;
+import io.muster.store.index.Ticket;
+import io.muster.store.net.ConnectionServer;
+import io.muster.store.net.PeriodicTask;
+import io.muster.store.net.Timeouts;
 import io.muster.transport.BindOptions;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.host.ShmDirectory;
@@ -21,73 +25,49 @@ import java.security.SecureRandom;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The node that this process runs: its pool, its data port, its record in the index and its
  * background tasks.
  */
 public final class StoreNode implements AutoCloseable {
-  /** The pause between runs of the coordinator's tasks. The other tasks run half as often. */
-  private static final Duration PERIOD = Duration.ofMillis(500);
+  private static final System.Logger LOG = System.getLogger("io.muster");
 
-  private final HazelcastSession hazelcast;
+  private final StoreClient client;
   private final Index index;
   private final long host;
   private final String folder;
   private final Region region;
   private final BlockTable blocks;
+  private final BlockCollector collector;
   private final long capacity;
-  private final DataServer server;
+  private final ConnectionServer server;
   private final List<PeriodicTask> tasks = new ArrayList<>();
 
-  /** The links of the {@link NodeMonitor}, which have a shorter timeout than the client's. */
-  private final NodeLinks probeLinks;
-
-  /** This process's name in Hazelcast's cluster when the node's id was drawn. */
-  private volatile String member;
-
-  /**
-   * Starts a node with a pool of this many bytes. A Hazelcast member also starts the coordinator's
-   * tasks, which are idle until it is the oldest member.
-   */
-  public StoreNode(
-      HazelcastSession hazelcast,
-      NodeLinks nodes,
-      Index index,
-      EventLoop loop,
-      BindOptions bind,
-      long host,
-      long bytes) {
-    this.hazelcast = hazelcast;
-    this.index = index;
+  /** Opens a pool of this many bytes, and a data port. */
+  public StoreNode(StoreClient client, EventLoop loop, BindOptions bind, long host, long bytes) {
+    this.client = client;
     this.host = host;
+    index = client.index().impatient();
     capacity = bytes & -ReplicaRef.HEADER_BYTES;
     String name = ShmDirectory.folderName(new SecureRandom().nextLong());
     region = newRegion(name, capacity);
     folder = region instanceof SharedRegion ? name : "";
-    blocks = new BlockTable(region);
-    member = hazelcast.memberName();
-    Evictor evictor = new Evictor(blocks, index);
+    blocks = new BlockTable(region, this::tryLock);
+    collector = new BlockCollector(blocks, index, this::info);
     try {
       InetAddress address = bind.address() != null ? bind.address() : index.localAddress();
       server =
-          new DataServer(
-              loop, address, bind.ports(), data -> new RequestHandler(blocks, evictor, data));
+          new ConnectionServer(
+              loop,
+              address,
+              bind.ports(),
+              new RequestHandler(blocks, new BlockReserver(blocks, collector, index), collector));
     } catch (IOException | RuntimeException e) {
       region.close();
       throw new MusterException(
           "Cannot open a data port to contribute memory: " + e.getMessage(), e);
-    }
-    probeLinks =
-        new NodeLinks(index, info -> new NodeLink(info, loop, NodeMonitor.PROBE_TIMEOUT, false));
-    // A node that was unregistered while it was paused returns by registering again. Its old copies
-    // have left the index by then, and are swept.
-    tasks.add(new PeriodicTask("registration", PERIOD.multipliedBy(2), this::register));
-    tasks.add(
-        new PeriodicTask("sweeper", PERIOD.multipliedBy(2), new OrphanSweeper(blocks, index)));
-    if (!hazelcast.memberName().isEmpty()) {
-      tasks.add(new PeriodicTask("monitor", PERIOD, new NodeMonitor(hazelcast, index, probeLinks)));
-      tasks.add(new PeriodicTask("repair", PERIOD, new ReplicaRepair(hazelcast, index, nodes)));
     }
   }
 
@@ -102,50 +82,77 @@ public final class StoreNode implements AutoCloseable {
       problem = e.toString();
     }
     Region region = new PrivateRegion(bytes, ReplicaRef.HEADER_BYTES);
-    System.getLogger("io.muster")
-        .log(
-            Level.WARNING,
-            "The store's %s do not fit in /dev/shm (%s), so clients on this host use TCP. Enlarge /dev/shm, or contribute less."
-                .formatted(Sizes.format(bytes), problem));
+    LOG.log(
+        Level.WARNING,
+        "The store's %s do not fit in /dev/shm (%s), so clients on this host use TCP. Enlarge /dev/shm, or contribute less."
+            .formatted(Sizes.format(bytes), problem));
     return region;
   }
 
+  /** No client can map a private pool, so its blocks need no lock. */
+  private WriterLocks.@Nullable Held tryLock(Ticket ticket) {
+    return region instanceof SharedRegion shared ? shared.locks().tryLock(ticket) : () -> {};
+  }
+
   private NodeInfo info() {
-    return new NodeInfo(blocks.node(), server.address(), host, folder, capacity, member);
-  }
-
-  /** Lists this node in the index. */
-  public void register() {
-    // Hazelcast renames a member that returns from a network partition. While it was cut off, it
-    // saw only part of the index and may have swept live copies, so it must return as a new node.
-    if (!member.equals(hazelcast.memberName())) {
-      blocks.changeNodeId();
-      member = hazelcast.memberName();
-    }
-    index.register(info());
-  }
-
-  /** Stops the node, and closes the index, so that unregistering is tried only once. */
-  @Override
-  public void close() {
-    tasks.forEach(PeriodicTask::stop);
-    index.close();
-    tasks.getFirst().close();
-    try {
-      index.unregister(info());
-    } catch (IllegalStateException away) {
-      // The coordinator will find that this node has gone.
-    }
-    probeLinks.close();
-    server.close();
-    region.close();
+    return new NodeInfo(blocks.node(), server.address(), host, folder, capacity, false);
   }
 
   /**
-   * Waits for the background tasks. Call it after closing the index and the links, on which they
-   * may be blocked.
+   * Lists this node in the index, and starts its tasks.
+   *
+   * @param indexServer this process's index port, or null if it is only a client
    */
-  public void awaitClosed() {
+  public void start(@Nullable IndexServer indexServer) {
+    client.index().register(info());
+    tasks.add(new PeriodicTask("collector", Timeouts.PROBE, collector::collect));
+    if (indexServer != null) {
+      ReplicaRepair repair = newRepair(Duration.ZERO);
+      tasks.add(
+          new PeriodicTask(
+              "monitor", Timeouts.HEARTBEAT, new NodeMonitor(indexServer, index, client.nodes())));
+      tasks.add(
+          new PeriodicTask(
+              "repair", Timeouts.HEARTBEAT, () -> repair.runIfDue(indexServer.isLeading())));
+    }
+  }
+
+  private ReplicaRepair newRepair(Duration timeout) {
+    return new ReplicaRepair(
+        client.index(), client.nodes(), client.reader(), client.writer().withTimeout(timeout));
+  }
+
+  /** Hands this node's values over to the others, as far as they have room, and unregisters it. */
+  public void leave() {
+    tasks.forEach(PeriodicTask::stop);
+    collector.beginLeaving();
+    long node = blocks.node();
+    try {
+      if (blocks.allocator().usedBytes() > 0) {
+        client.index().markLeaving(node);
+        client.nodes().refresh();
+        long lost =
+            client.nodes().staying().isEmpty() ? 0 : newRepair(Timeouts.REQUEST).handOver(node);
+        if (lost > 0) {
+          LOG.log(
+              Level.WARNING,
+              "The store loses %d values with %s, because the others have no room for them."
+                  .formatted(lost, info()));
+        }
+      }
+      index.unregister(node);
+    } catch (OperationTimeoutException e) {
+      LOG.log(Level.DEBUG, "The store's node leaves without telling the index.", e);
+    }
+  }
+
+  /**
+   * Closes the port and the pool. Call it after closing the client, on which tasks may be blocked.
+   */
+  @Override
+  public void close() {
     tasks.forEach(PeriodicTask::close);
+    server.close();
+    region.close();
   }
 }

@@ -5,87 +5,98 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.muster.core.memory.PrivateRegion;
 import io.muster.core.pool.Region;
 import io.muster.store.index.ReplicaRef;
+import io.muster.store.index.Ticket;
 import io.muster.store.node.BlockTable.Block;
-import io.muster.store.node.BlockTable.LruKey;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 
 /** The states of a block, in a pool with room for four. */
 class BlockTableTest {
-  private static final long BLOCK_BYTES = 1024;
-  private static final long LONG_LEASE_US = TimeUnit.HOURS.toMicros(1);
+  private static final long SIZE = 1024 - ReplicaRef.HEADER_BYTES;
+  private static final Ticket TICKET = new Ticket(1, 0, 1);
 
-  private final Region region = new PrivateRegion(4 * BLOCK_BYTES, ReplicaRef.HEADER_BYTES);
-  private final BlockTable table = new BlockTable(region);
+  private final Region region = new PrivateRegion(4 * 1024, ReplicaRef.HEADER_BYTES);
+  private boolean writerHasLock;
+  private final BlockTable table = new BlockTable(region, _ -> writerHasLock ? null : () -> {});
 
   @AfterEach
   void close() {
     region.close();
   }
 
-  private Block reserve(String key, long usedUs) {
-    return table.reserve(key, BLOCK_BYTES - ReplicaRef.HEADER_BYTES, usedUs);
-  }
-
-  private Block put(String key, long usedUs) {
-    Block block = reserve(key, usedUs);
-    assertThat(table.release(block, true)).isTrue();
+  private Block reserve() {
+    Block block = table.allocate(SIZE, true);
+    table.assign(TICKET, List.of(block));
     return block;
   }
 
-  private List<String> evictionOrder() {
-    return table.after(LruKey.BEFORE_ALL, 10).stream().map(each -> each.getValue().key()).toList();
+  private void settle(Block... unused) {
+    Set<Long> stamps =
+        Stream.of(unused).map(block -> block.copy().stamp()).collect(Collectors.toSet());
+    table.reservations().forEach(reservation -> table.settle(reservation, stamps));
   }
 
   @Test
-  void settledBlocksAreListedByLastUseAndOthersAreNot() {
-    put("new", 30);
-    Block old = put("old", 10);
-    reserve("reserved", 0);
-    table.abandon(reserve("abandoned", 0));
-    assertThat(reserve("fifth", 0)).isNull();
-    assertThat(evictionOrder()).containsExactly("old", "new");
-
-    table.touch(new LruKey(10, old.copy().stamp()), 40);
-    assertThat(evictionOrder()).containsExactly("new", "old");
+  void onlyTheBlocksThatTheIndexDidNotTakeAreFreed() {
+    Block taken = reserve();
+    Block unused = reserve();
+    settle(unused);
+    assertThat(table.holds(taken)).isTrue();
+    assertThat(table.holds(unused)).isFalse();
+    assertThat(table.reservations()).isEmpty();
+    assertThat(table.beginFill(taken.copy().stamp()))
+        .as("an indexed block is never written")
+        .isNull();
   }
 
   @Test
-  void aCopyThatTheIndexDidNotTakeIsFreed() {
-    assertThat(table.release(reserve("a", 0), false)).isFalse();
+  void aBlockStaysWhileItsWriterHasTheLock() {
+    Block block = reserve();
+    writerHasLock = true;
+    settle(block);
+    table.startAsNewNode();
+    assertThat(table.holds(block)).isTrue();
+    writerHasLock = false;
+    settle(block);
     assertThat(table.allocator().usedBytes()).isZero();
   }
 
   @Test
-  void aReservedBlockThatIsDroppedStaysUntilItsWriterIsDone() {
-    Block block = reserve("a", 0);
-    table.drop(block.copy().stamp(), 0);
+  void aBlockStaysWhileAConnectionFillsIt() {
+    Block block = reserve();
+    assertThat(table.beginFill(block.copy().stamp())).isEqualTo(block);
+    settle(block);
     assertThat(table.holds(block)).isTrue();
-    assertThat(table.release(block, true)).isFalse();
-    assertThat(table.holds(block)).isFalse();
+    table.endFill(block.copy().stamp());
+    settle(block);
+    assertThat(table.beginFill(block.copy().stamp())).isNull();
   }
 
   @Test
   void aDroppedBlockStaysReadableForItsLeaseUnlessRoomIsNeeded() {
-    Block block = put("a", 0);
-    table.drop(block.copy().stamp(), LONG_LEASE_US);
-    table.tick();
+    Block block = reserve();
+    table.drop(block.copy().stamp(), TimeUnit.HOURS.toMicros(1));
+    settle(block);
+    table.freeExpired();
     assertThat(table.holds(block)).isTrue();
-    assertThat(evictionOrder()).isEmpty();
     table.freeDropped();
     assertThat(table.holds(block)).isFalse();
   }
 
   @Test
   void aReusedBlockIsNeitherReadNorFreedAsItsOldCopy() {
-    Block old = put("old", 0);
-    table.free(old);
-    Block reused = put("reused", 0);
+    Block old = reserve();
+    table.drop(old.copy().stamp(), 0);
+    Block reused = reserve();
     assertThat(reused.copy().offset()).isEqualTo(old.copy().offset());
     assertThat(table.holds(old)).isFalse();
-    table.free(old);
+    table.drop(old.copy().stamp(), 0);
+    settle(old);
     assertThat(table.holds(reused)).isTrue();
   }
 }

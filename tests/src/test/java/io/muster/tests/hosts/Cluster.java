@@ -16,7 +16,7 @@ import java.util.Map;
  * Hosts on a bridge. Each has its own network, process ids, name, /etc/hosts and /dev/shm, and the
  * bridge has a namespace too, so no packet can leave. All end with this process.
  */
-final class Cluster implements AutoCloseable {
+public final class Cluster implements AutoCloseable {
   private static final String UNSHARE =
       "unshare --net --mount --uts --pid --fork --kill-child --mount-proc";
 
@@ -25,7 +25,7 @@ final class Cluster implements AutoCloseable {
   private final List<Shell> started = new ArrayList<>();
   private final int bridge;
 
-  Cluster(Path folder, int hosts) throws Exception {
+  public Cluster(Path folder, int hosts) throws Exception {
     this.folder = folder;
     bridge = hosts;
     for (int i = 0; i <= hosts; i++) {
@@ -44,7 +44,7 @@ final class Cluster implements AutoCloseable {
   }
 
   /** Skips a test that cannot make hosts. CI, when it is root, must be able to. */
-  static void assumePossible() throws Exception {
+  public static void assumePossible() throws Exception {
     boolean possible =
         new ProcessBuilder("sh", "-c", "command -v ip nft vde_switch && " + UNSHARE + " true")
                 .start()
@@ -55,7 +55,7 @@ final class Cluster implements AutoCloseable {
         "needs root, iproute2, nftables, vde-switch and vde-wirefilter");
   }
 
-  static String address(int host) {
+  public static String address(int host) {
     return "10.77.0." + (host + 1);
   }
 
@@ -96,7 +96,8 @@ final class Cluster implements AutoCloseable {
   }
 
   /** Starts a command on a host. */
-  Shell start(int host, Map<String, String> environment, List<String> command) throws IOException {
+  public Shell start(int host, Map<String, String> environment, List<String> command)
+      throws IOException {
     List<String> all =
         new ArrayList<>(
             List.of("nsenter", "-t", "" + pid(host), "-n", "-m", "-u", "-p", "--wd=" + folder));
@@ -106,12 +107,12 @@ final class Cluster implements AutoCloseable {
   }
 
   /** Runs a script on a host, and returns its output. */
-  String sh(int host, String script) throws Exception {
+  public String sh(int host, String script) throws Exception {
     return start(host, Map.of(), List.of("sh", "-ec", script)).finish(0);
   }
 
   /** Replaces a host's rules for incoming packets. */
-  void filter(int host, String... rules) throws Exception {
+  public void filter(int host, String... rules) throws Exception {
     sh(
         host,
         "nft 'flush ruleset; table inet muster { chain in { type filter hook input priority 0; iif lo accept; %s; }; }'"
@@ -146,7 +147,7 @@ final class Cluster implements AutoCloseable {
   }
 
   /** Ends loss, delay and partitions. */
-  void heal() throws Exception {
+  public void heal() throws Exception {
     for (int host = 0; host < bridge; host++) {
       sh(host, "nft flush ruleset; ip link set eth0 gso_max_segs 65535");
       sh(bridge, "ip link set port%d master br0".formatted(host));
@@ -154,7 +155,7 @@ final class Cluster implements AutoCloseable {
   }
 
   /** Cuts a host off. Its interface stays up, so nobody is told. */
-  void isolate(int host) throws Exception {
+  public void isolate(int host) throws Exception {
     sh(bridge, "ip link set port%d nomaster".formatted(host));
   }
 

@@ -20,7 +20,7 @@ public final class HazelcastMember {
     System.out.println("ready");
   }
 
-  static HazelcastInstance start(String address, int port, List<String> members) {
+  public static HazelcastInstance start(String address, int port, List<String> members) {
     Config config =
         new Config()
             .setProperty("hazelcast.phone.home.enabled", "false")

@@ -3,33 +3,46 @@ package io.muster.tests.store;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.muster.core.Tensor;
+import io.muster.store.PublishedVersion;
 import io.muster.store.RegisteredBuffer;
 import io.muster.store.StoreFullException;
 import io.muster.store.StoreOptions;
 import io.muster.store.TensorStore;
+import io.muster.store.client.CallExecutor;
+import io.muster.store.client.NewValue;
 import io.muster.store.client.NoRoomException;
-import io.muster.store.client.NodeLinks;
-import io.muster.store.client.ValueReader;
-import io.muster.store.client.ValueWriter;
-import io.muster.store.data.NodeLink;
-import io.muster.store.data.Payload;
+import io.muster.store.client.StoreClient;
+import io.muster.store.client.WriteOptions;
 import io.muster.store.index.Entry;
-import io.muster.store.index.HazelcastSession;
 import io.muster.store.index.Index;
+import io.muster.store.index.IndexCommand;
+import io.muster.store.index.IndexRequest;
+import io.muster.store.net.ConnectionPool;
+import io.muster.store.net.Payload;
 import io.muster.tests.Fixtures;
 import io.muster.transport.control.EventLoop;
+import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.Secret;
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
+import java.util.Random;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
@@ -69,7 +82,7 @@ class FullStoreTest {
     return "abcdefghxyz"
         .chars()
         .mapToObj(Character::toString)
-        .filter(store::exists)
+        .filter(key -> store.size(key).isPresent())
         .collect(Collectors.joining());
   }
 
@@ -106,24 +119,131 @@ class FullStoreTest {
     assertThat(present()).as("only neighbours make room, so a is spared").isEqualTo("abcfghx");
   }
 
+  @Test
+  void existsCountsAsAUse() {
+    long evicted = store.stats().evictedValues();
+    assertThat(store.exists("a")).isTrue();
+    put(store, 'x');
+    assertThat(present()).isEqualTo("acdefghx");
+    assertThat(store.stats().evictedValues()).isEqualTo(evicted + 1);
+  }
+
+  @Test
+  void writersWaitForEachOthersRoom() {
+    List<CompletableFuture<Object>> writers =
+        IntStream.range(0, 4)
+            .mapToObj(
+                seed ->
+                    Fixtures.onThread(
+                        () -> {
+                          Random random = new Random(seed);
+                          for (int i = 0; i < 60; i++) {
+                            assertThat(store.put(seed + "/" + i, new byte[random.nextInt(5 << 20)]))
+                                .isTrue();
+                          }
+                          return null;
+                        }))
+            .toList();
+    writers.forEach(CompletableFuture::join);
+  }
+
+  @Test
+  void aBatchThatIsLargerThanTheStoreEvictsItsOwnStart() {
+    List<String> keys = IntStream.range(0, 3000).mapToObj(i -> "small" + i).toList();
+    assertThat(store.put(keys, Collections.nCopies(keys.size(), new byte[8000])))
+        .hasSize(3000)
+        .containsOnly(true);
+    assertThat(store.stats().keys()).isBetween(500L, 1100L);
+  }
+
+  private static Map<String, Tensor> weights(int value) {
+    Map<String, Tensor> weights = new HashMap<>();
+    for (int i = 0; i < 20; i++) {
+      weights.put("layer" + i, Tensor.of(IntStream.range(0, 15_000).map(_ -> value).toArray()));
+    }
+    return weights;
+  }
+
+  @Test
+  void readersNeverSeeAMixOfVersionsWhileTrafficFillsTheStore() {
+    long first = store.publish("model", weights(0));
+    int last = 60;
+    List<CompletableFuture<Object>> readers =
+        Stream.generate(
+                () ->
+                    Fixtures.onThread(
+                        () -> {
+                          Map<String, Tensor> own = weights(-1);
+                          for (long seen = 0; seen < first + last; ) {
+                            try (PublishedVersion version =
+                                store
+                                    .awaitVersion("model", seen, Duration.ofMinutes(1))
+                                    .orElseThrow()) {
+                              version.getInto(own);
+                              seen = version.number();
+                            }
+                            MemorySegment expected =
+                                weights((int) (seen - first)).get("layer0").segment();
+                            assertThat(own.values())
+                                .allMatch(tensor -> tensor.segment().mismatch(expected) == -1);
+                          }
+                          return null;
+                        }))
+            .limit(2)
+            .toList();
+    for (int number = 1; number <= last; number++) {
+      CompletableFuture<?> traffic = store.async().put("traffic" + number, new byte[500_000]);
+      assertThat(store.publish("model", weights(number))).isEqualTo(first + number);
+      traffic.join();
+    }
+    readers.forEach(CompletableFuture::join);
+    assertThat(store.unpublish("model")).isTrue();
+  }
+
+  @Test
+  void aPublisherWaitsForTheReaderOfAnOldVersion() {
+    Map<String, Tensor> third = Map.of("w", Tensor.of(new byte[3 * VALUE_BYTES]));
+    store.removeAll();
+    long first = store.publish("large", third);
+    CompletableFuture<Long> next;
+    try (PublishedVersion held = store.awaitVersion("large", 0, Duration.ZERO).orElseThrow();
+        TensorStore impatient =
+            TensorStore.connect(
+                StoreOptions.builder()
+                    .addresses(store.addresses())
+                    .timeout(Duration.ofSeconds(1))
+                    .build())) {
+      store.publish("large", third);
+      next = store.async().publish("large", third);
+      assertThatThrownBy(() -> impatient.publish("large", third))
+          .isInstanceOf(StoreFullException.class)
+          .hasMessageContaining("hold old versions");
+      assertThat(held.get("w").count()).isEqualTo(3L * VALUE_BYTES);
+    }
+    assertThat(next.join()).isEqualTo(first + 2);
+    store.unpublish("large");
+  }
+
   /** The parts of a client, for steps that a program cannot take one by one. */
   private static final class ClientParts implements AutoCloseable {
-    final HazelcastSession hazelcast = HazelcastSession.client(List.of(store.addresses()));
-    final Index index = new Index(hazelcast, Duration.ofSeconds(30));
     final EventLoop loop = new EventLoop(Secret.from(Secret.Realm.STORE, System.getenv()));
-    final NodeLinks nodes;
+    final StoreClient client;
 
     ClientParts(boolean mapped) {
-      nodes =
-          new NodeLinks(index, info -> new NodeLink(info, loop, Duration.ofSeconds(30), mapped));
-      nodes.refresh();
+      client =
+          StoreClient.start(
+              loop,
+              List.of(store.addresses()),
+              Duration.ofSeconds(30),
+              _ -> mapped,
+              new CallExecutor());
+      client.nodes().refresh();
     }
 
     @Override
     public void close() {
-      nodes.close();
+      client.close();
       loop.close();
-      hazelcast.close();
     }
   }
 
@@ -131,38 +251,71 @@ class FullStoreTest {
   @ValueSource(booleans = {true, false})
   void aReaderThatOutlivesItsLeaseGetsNoRecycledBytes(boolean mapped) {
     try (ClientParts parts = new ClientParts(mapped)) {
-      Optional<Boolean> value =
-          new ValueReader(parts.index, parts.nodes, Duration.ofSeconds(30))
+      Index index = parts.client.index();
+      List<Optional<Boolean>> value =
+          parts
+              .client
+              .reader()
               .read(
-                  "a",
-                  Duration.ZERO,
-                  (_, bytes) -> {
+                  index.lookUp(List.of("a"), 0),
+                  old -> index.lookUp(old.key(), 0),
+                  (_, _, bytes) -> {
                     bytes.read(0, MemorySegment.ofArray(new byte[10]));
                     store.remove("a");
                     put(store, 'x');
                     bytes.read(10, MemorySegment.ofArray(new byte[10]));
                     return true;
                   });
-      assertThat(value).isEmpty();
+      assertThat(value).containsExactly(Optional.empty());
     }
   }
 
+  /**
+   * The writer's session ends in the middle of its copy, as when it is paused and its connections
+   * are reset.
+   */
   @Test
-  void aSlowWritersBlockIsLeftAloneAndADeadOnesIsReclaimed() throws Exception {
+  void aBlockThatAWriterCanStillWriteIsNotReused() {
+    store.removeAll();
+    byte[] other = StoreBehaviour.randomBytes(5 << 20, 1);
+    AtomicInteger copies = new AtomicInteger();
     try (ClientParts parts = new ClientParts(true)) {
-      NodeLink.Reservation slow =
-          parts
-              .nodes
-              .all()
-              .getFirst()
-              .write("y", Payload.of(MemorySegment.ofArray(new byte[VALUE_BYTES])), 0, true);
-      assertThat(slow).isNotNull();
-      assertThat(store.get("y")).isEmpty();
-      assertThatThrownBy(() -> store.put("z", new byte[8 * VALUE_BYTES]))
-          .isInstanceOf(StoreFullException.class);
+      Payload interrupted =
+          new Payload(
+              2 << 20,
+              (_, target) -> {
+                if (copies.getAndIncrement() == 0) {
+                  endSessionOf(parts.client.index(), parts.loop);
+                  assertThat(store.stats().usedBytes()).isGreaterThan(2 << 20);
+                  store.withPinning().put("other", other);
+                }
+                target.fill((byte) 7);
+              });
+      parts
+          .client
+          .writer()
+          .put(
+              List.of(new WriteOptions(1, false).valueOf("slow", Entry.Kind.BYTES, interrupted)),
+              true);
     }
-    Fixtures.eventually("the block is free", () -> store.stats().usedBytes() == 7 << 20);
-    assertThat(present()).isEqualTo("bcdefgh");
+    assertThat(copies).as("the put is made again in a new session").hasValue(2);
+    assertThat(Arrays.mismatch(store.get("other").orElseThrow(), other)).isEqualTo(-1);
+    assertThat(store.get("slow").orElseThrow()).hasSize(2 << 20).startsWith(7).endsWith(7);
+  }
+
+  private static void endSessionOf(Index index, EventLoop loop) {
+    try (Index.Call call = index.begin();
+        ConnectionPool pool = new ConnectionPool(loop, ConnectionPool.resolve(store.addresses()))) {
+      Encoder request =
+          Encoder.of(IndexRequest.COMMAND)
+              .putLong(0)
+              .putLong(0)
+              .putLong(0)
+              .putBytes(IndexCommand.endSession(call.ticket().session()));
+      pool.call(Duration.ofSeconds(30), connection -> connection.request(request));
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
   }
 
   /** Readers with no lease race writers that keep reusing the same blocks. */
@@ -202,32 +355,42 @@ class FullStoreTest {
   }
 
   @Test
-  void aSecondReadGetsAWholeLeaseToo() {
-    Entry entry = new Entry(1, Entry.Kind.BYTES, 0, 1, false, 0, 0, List.of());
-    for (int read = 0; read < 1000; read++) {
-      long nowUs = Entry.nowUs();
-      entry = entry.leased(5_000_000);
-      assertThat(entry.leaseEndUs()).isBetween(nowUs + 5_000_000, Entry.nowUs() + 5_500_000);
-    }
-  }
-
-  @Test
   void restoringACopyEvictsNothing() {
     StoreOptions options =
         StoreOptions.builder().addresses(store.addresses()).memory(8 << 20).build();
     try (TensorStore contributor = TensorStore.connect(options);
         ClientParts parts = new ClientParts(true)) {
       IntStream.range(0, 8).forEach(i -> contributor.put("own" + i, new byte[VALUE_BYTES]));
-      Entry held = parts.index.get("a");
-      Entry wanting = new Entry(held.id(), held.kind(), held.size(), 2, false, 0, 0, held.copies());
-      ValueWriter writer = new ValueWriter(parts.index, parts.nodes, Duration.ZERO);
-      assertThatThrownBy(
-              () ->
-                  writer.restore(
-                      "a", wanting, Payload.of(MemorySegment.ofArray(new byte[VALUE_BYTES]))))
+      Entry held = parts.client.index().lookUp("a", Index.NO_USE);
+      NewValue wanting = new NewValue(held, Payload.of(new byte[VALUE_BYTES]), 2);
+      assertThatThrownBy(() -> parts.client.writer().addCopies(List.of(wanting), false))
           .isInstanceOf(NoRoomException.class);
       assertThat(store.stats().keys()).isEqualTo(16);
+      store.removeAll();
     }
+  }
+
+  @Test
+  void aContributorThatClosesHandsItsPinnedValuesOverFirst() {
+    long lost = store.stats().lostValues();
+    List<String> keys = IntStream.range(0, 40).mapToObj(i -> "pinned" + i).toList();
+    try (TensorStore contributor =
+        TensorStore.connect(
+            StoreOptions.builder().addresses(store.addresses()).memory(8 << 20).build())) {
+      keys.forEach(
+          key ->
+              contributor
+                  .withPinning()
+                  .put(key, StoreBehaviour.randomBytes(100_000, key.hashCode())));
+      assertThat(present()).as("all went to the contributor").isEqualTo("abcdefgh");
+    }
+    assertThat(keys)
+        .allMatch(
+            key ->
+                Arrays.equals(
+                    store.get(key).orElseThrow(),
+                    StoreBehaviour.randomBytes(100_000, key.hashCode())));
+    assertThat(store.stats().lostValues()).isEqualTo(lost);
   }
 
   private static Set<Thread> threads() {
@@ -238,15 +401,10 @@ class FullStoreTest {
 
   @Test
   void aClientMayContributeMemoryAndLeavesNothingBehind() throws Exception {
-    contributeAndClose(); // The node starts some threads of its own when a client first leaves.
     Set<Thread> before = threads();
     contributeAndClose();
-    // The node's own Hazelcast starts and ends threads as it likes.
-    Fixtures.eventually(
-        "its threads have ended",
-        () ->
-            threads().stream()
-                .allMatch(thread -> before.contains(thread) || thread.getName().startsWith("hz.")));
+    // The node ends the thread of each connection when it sees that closed.
+    Fixtures.eventually("its threads have ended", () -> before.containsAll(threads()));
   }
 
   private static void contributeAndClose() throws Exception {
@@ -257,6 +415,7 @@ class FullStoreTest {
         TensorStore.connect(
             StoreOptions.builder().addresses(store.addresses()).memory(16 << 20).build());
     store.put("x", new byte[9 << 20]);
+    long lost = store.stats().lostValues();
     assertThat(store.stats().nodes()).isEqualTo(2);
     CompletableFuture<Boolean> last = contributor.async().put("y", new byte[1]);
     contributor.close();
@@ -264,7 +423,10 @@ class FullStoreTest {
     assertThat(last.join()).isTrue();
     assertThatThrownBy(() -> contributor.get("a")).hasMessageContaining("closed");
     assertThat(Fixtures.sharedMemoryOf(pid)).isEqualTo(folders);
-    Fixtures.eventually("its values are gone", () -> !store.exists("x"));
+    assertThat(store.exists(List.of("x", "y")))
+        .as("x fits nowhere else")
+        .containsExactly(false, true);
+    assertThat(store.stats().lostValues()).isEqualTo(lost + 1);
     assertThat(store.put("x", new byte[1])).isTrue();
   }
 }

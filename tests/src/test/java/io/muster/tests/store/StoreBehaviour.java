@@ -8,18 +8,23 @@ import io.muster.core.MemoryPool;
 import io.muster.core.Tensor;
 import io.muster.core.TensorLayout;
 import io.muster.store.AsyncTensorStore;
+import io.muster.store.PublishedVersion;
 import io.muster.store.RegisteredBuffer;
 import io.muster.store.Removal;
 import io.muster.store.StoreFullException;
+import io.muster.store.StoreOptions;
 import io.muster.store.TensorStore;
 import io.muster.tests.Fixtures;
+import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -28,12 +33,14 @@ import java.util.OptionalLong;
 import java.util.SplittableRandom;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestInstance;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -57,6 +64,7 @@ abstract class StoreBehaviour {
     store = store().withLease(Duration.ZERO);
     async = store.async();
     async.removeAll().join();
+    store.versions().keySet().forEach(store::unpublish);
     assertThat(store.stats().keys()).isZero();
   }
 
@@ -158,6 +166,123 @@ abstract class StoreBehaviour {
     assertThat(async.removeMatching("regex_target_.*").join()).isEqualTo(5);
     assertThat(store.exists(all.subList(0, 5))).containsOnly(false);
     assertThat(store.exists(all.subList(5, 11))).containsOnly(true);
+  }
+
+  @Test
+  void removeMatchingAnswersOrRefusesAnyExpression() {
+    store.put(List.of("ab".repeat(512), "a".repeat(60)), List.of(new byte[1], new byte[1]));
+    assertThatThrownBy(() -> store.removeMatching("(?:ab)*|(.*a){30}c"))
+        .isInstanceOf(IllegalArgumentException.class)
+        .hasMessageContaining("nothing was removed");
+    assertThat(store.removeMatching("(".repeat(20) + "a|b" + ")".repeat(20) + "*b")).isOne();
+  }
+
+  @Test
+  void keysAreListedInOrderAcrossPages() {
+    List<String> keys = keys("run/", 2500);
+    store.put(keys, Collections.nCopies(keys.size(), new byte[3]));
+    store.put(List.of("run", "run0", "a"), Collections.nCopies(3, new byte[0]));
+    assertThat(store.keys("run/").toList()).isEqualTo(keys.stream().sorted().toList());
+    assertThat(store.keys("run/2499")).containsExactly("run/2499");
+    assertThat(store.keys("x")).isEmpty();
+    assertThat(store.keys("").count()).isEqualTo(2503);
+    assertThat(store.get(keys)).allMatch(value -> value.orElseThrow().length == 3);
+  }
+
+  @Test
+  void manyWaitsEndWhenTheirKeysCome() {
+    assertThat(store.await("never", Duration.ofMillis(20))).isFalse();
+    List<String> keys = keys("awaited", 200);
+    List<CompletableFuture<Boolean>> waits =
+        keys.stream().map(key -> async.await(key, Duration.ofDays(1))).toList();
+    keys.forEach(key -> async.put(key, new byte[1]).join());
+    // A wait that nothing wakes looks again after a minute.
+    assertThat(waits).allMatch(wait -> wait.orTimeout(50, TimeUnit.SECONDS).join());
+    assertThat(store.await("awaited0", Duration.ZERO)).isTrue();
+  }
+
+  @Test
+  void closingEndsAWait() {
+    TensorStore client =
+        TensorStore.connect(StoreOptions.builder().addresses(store.addresses()).build());
+    CompletableFuture<Boolean> wait = client.async().await("never", Duration.ofDays(1));
+    assertThat(client.await("never", Duration.ofMillis(50))).isFalse();
+    client.close();
+    assertThatThrownBy(wait::join).hasMessageContaining("closed");
+  }
+
+  @Test
+  void aHeldVersionOutlastsItsSuccessors() {
+    Map<String, Tensor> first =
+        Map.of("w", random(DType.FLOAT32, 300, 200), "none", random(DType.INT8, 0));
+    CompletableFuture<Optional<PublishedVersion>> awaited =
+        async.awaitVersion("model", 0, Duration.ofSeconds(50));
+    long number = async.publish("model", first).join();
+    PublishedVersion held = awaited.join().orElseThrow();
+    store.publish("model", Map.of("w", random(DType.FLOAT32, 300, 200)));
+    store.publish("model", Map.of("w", random(DType.INT64, 7)));
+    store.removeAll();
+    assertThat(held.number()).isEqualTo(number);
+    assertThat(held.names()).containsExactlyInAnyOrder("w", "none");
+    held.getAll().forEach((name, tensor) -> assertSame(tensor, first.get(name)));
+
+    float[] flat = new float[60_000];
+    assertThatThrownBy(
+            () -> held.getInto(Map.of("w", Tensor.of(flat), "none", Tensor.of(new int[0]))))
+        .hasMessageContaining("\"none\" is INT8[0]");
+    assertThatThrownBy(() -> held.getInto(Map.of("w", random(DType.FLOAT32, 200, 300))))
+        .hasMessageContaining("FLOAT32[300, 200]");
+    assertThatThrownBy(() -> held.get("v")).hasMessageContaining("no tensor \"v\"");
+    assertThat(flat).containsOnly(0);
+    held.getInto(Map.of("w", Tensor.of(flat)));
+    assertThat(MemorySegment.ofArray(flat).mismatch(first.get("w").segment())).isEqualTo(-1);
+
+    held.close();
+    assertThat(store.stats().usedBytes()).isLessThan(1000);
+    assertThatThrownBy(() -> held.get("w")).hasMessageContaining("closed");
+    assertThat(store.versions()).containsExactly(Map.entry("model", number + 2));
+    assertThat(store.awaitVersion("model", number + 2, Duration.ofMillis(20))).isEmpty();
+    assertThat(store.unpublish("model")).isTrue();
+    assertThat(store.awaitVersion("model", 0, Duration.ZERO)).isEmpty();
+    assertThat(store.stats().usedBytes()).isZero();
+  }
+
+  @Test
+  void anExportBringsEverythingBackInAnotherStore(@TempDir Path folder) throws IOException {
+    Tensor tensor = random(DType.BFLOAT16, 3, 5);
+    List<Map<String, Object>> rows = List.of(Map.of("a", 1), Map.of("b", "x"));
+    store.putTensor("m/w", tensor);
+    store.withPinning().put("__metadata__", new byte[] {1, 2, 3});
+    store.putRows("rows", rows);
+    long number = store.publish("m", Map.of("w", random(DType.INT64, 2)));
+    number = store.publish("m", Map.of("w", Tensor.of(new long[] {number})));
+    Path file = folder.resolve("all.safetensors");
+    List<Long> progress = new ArrayList<>();
+    assertThat(
+            store
+                .files()
+                .withProgress((done, total) -> progress.add(total - done))
+                .exportKeys("", file))
+        .isEqualTo(4);
+    assertThat(progress)
+        .isSortedAccordingTo(Comparator.reverseOrder())
+        .endsWith(0L)
+        .hasSizeGreaterThan(4);
+
+    try (TensorStore restarted =
+        TensorStore.embedded(StoreOptions.builder().memory(4096).lease(Duration.ZERO).build())) {
+      assertThat(restarted.files().importKeys(file, "")).isEqualTo(4);
+      assertThat(restarted.keys("")).containsExactly("__metadata__", "m/w", "rows");
+      assertSame(restarted.getTensor("m/w").orElseThrow(), tensor);
+      assertThat(restarted.getRows("rows")).contains(rows);
+      try (PublishedVersion version = restarted.awaitVersion("m", 0, Duration.ZERO).orElseThrow()) {
+        assertThat(version.number()).isEqualTo(number).isEqualTo(version.get("w").getLong(0) + 1);
+      }
+      keys("filler", 100).forEach(key -> restarted.put(key, new byte[1]));
+      assertThat(restarted.get("__metadata__").orElseThrow())
+          .as("it is still pinned")
+          .containsExactly(1, 2, 3);
+    }
   }
 
   @Test

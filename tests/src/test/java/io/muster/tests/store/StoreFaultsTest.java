@@ -1,22 +1,32 @@
 package io.muster.tests.store;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.muster.core.Tensor;
 import io.muster.core.internal.Threads;
+import io.muster.store.PublishedVersion;
+import io.muster.store.Removal;
 import io.muster.store.StoreOptions;
 import io.muster.store.TensorStore;
 import io.muster.testing.LocalRanks;
 import io.muster.tests.Fixtures;
 import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.Random;
 import java.util.concurrent.CompletableFuture;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -152,6 +162,136 @@ class StoreFaultsTest {
     }
   }
 
+  /**
+   * The leader is the harder one to lose. The client's first call waits until the other node goes
+   * on.
+   */
+  @Test
+  void whatOneOfTwoNodesAcknowledgesWhileTheOtherIsPausedStays() throws Exception {
+    try (StoreNodes nodes = new StoreNodes(folder, 2, "16mb");
+        TensorStore store = TensorStore.connect(nodes.options().build())) {
+      store
+          .withReplicas(2)
+          .put(List.of("replaced", "removed", "kept"), Collections.nCopies(3, new byte[] {1}));
+      nodes.process(0).signal("STOP");
+      assertThat(store.remove("removed")).isEqualTo(Removal.REMOVED);
+      store.upsert("replaced", new byte[] {2});
+      store.withPinning().put("new", new byte[] {3});
+      Fixtures.eventually("the node is dropped", () -> nodes.droppedNodes() > 0);
+      nodes.process(0).signal("CONT");
+      try (TensorStore ofWoken =
+          TensorStore.connect(
+              nodes.options().addresses(nodes.addresses.split(",", -1)[0]).build())) {
+        assertThat(ofWoken.keys("")).containsExactly("kept", "new", "replaced");
+        Fixtures.eventually("it is back", () -> store.copies("kept") == 2);
+        assertThat(ofWoken.get("replaced").orElseThrow()).containsExactly(2);
+      }
+
+      // A node that is told to stop hands its values over, and the last one goes on alone.
+      nodes.process(1).signal("TERM");
+      nodes.process(1).finish(143);
+      assertThat(store.get(List.of("kept", "new", "replaced"))).allMatch(Optional::isPresent);
+      assertThat(store.stats().lostValues()).isZero();
+
+      long published = store.publish("model", Map.of("w", Tensor.of(new int[1])));
+      nodes.kill(0);
+      Fixtures.eventually("it has died", () -> !nodes.answers(0));
+      CompletableFuture<Boolean> put = store.async().put("kept", new byte[] {4});
+      nodes.start(0);
+      assertThat(put.join()).as("a put waits while the only node restarts").isTrue();
+      assertThat(store.publish("model", Map.of("w", Tensor.of(new int[1]))))
+          .isEqualTo(published + 1);
+    }
+  }
+
+  private static StoreOptions.Builder nodeAt(int port, int... others) {
+    String addresses =
+        IntStream.concat(IntStream.of(port), IntStream.of(others))
+            .mapToObj(each -> "127.0.0.1:" + each)
+            .collect(Collectors.joining(","));
+    return StoreOptions.builder().addresses(addresses).memory(1 << 20).lease(Duration.ZERO);
+  }
+
+  @Test
+  void aNodeThatKnowsOnlyItsOwnAddressIsFoundAfterARestart() throws Exception {
+    int port = Fixtures.freePort();
+    TensorStore first = TensorStore.serve(nodeAt(port).build());
+    try (TensorStore second = TensorStore.serve(nodeAt(port).port(0).build())) {
+      first.put("key", new byte[1]);
+      first.close();
+      try (TensorStore restarted = TensorStore.serve(nodeAt(port).build())) {
+        Fixtures.eventually(
+            "they are one store", () -> restarted.exists("key") && second.stats().nodes() == 2);
+      }
+    }
+  }
+
+  @Test
+  void nodesBeyondTheIndexsMembersServeAndTakeTheirPlaces() throws Exception {
+    List<TensorStore> nodes = new ArrayList<>(List.of(TensorStore.embedded(nodeAt(1).build())));
+    try {
+      StoreOptions joining = nodeAt(1).addresses(nodes.getFirst().addresses()).port(0).build();
+      Stream.generate(() -> Fixtures.onThread(() -> TensorStore.serve(joining)))
+          .limit(6)
+          .toList()
+          .forEach(node -> nodes.add(node.join()));
+      nodes.getLast().withReplicas(7).put("key", new byte[1]);
+      while (nodes.size() > 1) {
+        nodes.removeFirst().close();
+        assertThat(nodes.getLast().copies("key")).isEqualTo(nodes.size());
+      }
+    } finally {
+      nodes.forEach(TensorStore::close);
+    }
+  }
+
+  @Test
+  void aNodeFoundsNoStoreWhileAnAddressIsSilent() throws Exception {
+    try (ServerSocket silent = new ServerSocket(0, 100, InetAddress.getLoopbackAddress())) {
+      StoreOptions options =
+          nodeAt(Fixtures.freePort(), silent.getLocalPort())
+              .timeout(Duration.ofMillis(500))
+              .build();
+      assertThatThrownBy(() -> TensorStore.serve(options).close())
+          .hasMessageContainingAll(
+              "no answer from 127.0.0.1:" + silent.getLocalPort(), "a second one");
+    }
+  }
+
+  /** Holds the latest version, and dies in the middle of publishing the next. */
+  static final class DyingPublisher {
+    public static void main(String[] args) {
+      TensorStore store = TensorStore.connect(args[0]);
+      assertThat(store.awaitVersion("model", 0, Duration.ZERO)).isPresent();
+      store.publish("model", Map.of("w", Tensor.of(new int[] {2})));
+      try {
+        store
+            .files()
+            .withProgress((_, _) -> Runtime.getRuntime().halt(0))
+            .importVersion(Path.of(args[1]), "model");
+      } catch (IOException e) {
+        throw new UncheckedIOException(e);
+      }
+      throw new AssertionError("It has not died.");
+    }
+  }
+
+  @Test
+  void aDeadClientLeavesTheLastVersionWholeAndHoldsNothing() throws Exception {
+    try (TensorStore store = TensorStore.embedded()) {
+      Path file = folder.resolve("model.safetensors");
+      store.publish(
+          "model", Map.of("w", Tensor.of(new int[100_000]), "v", Tensor.of(new int[100_000])));
+      store.files().exportVersion("model", file);
+      LocalRanks.processes(
+          1, DyingPublisher.class, new String[] {store.addresses(), file.toString()});
+      try (PublishedVersion version = store.awaitVersion("model", 0, Duration.ZERO).orElseThrow()) {
+        assertThat(version.getAll()).hasToString("{w=INT32[1]}");
+      }
+      Fixtures.eventually("its room is free", () -> store.stats().usedBytes() < 1000);
+    }
+  }
+
   /** Contributes memory, stores a pinned value there, and never closes. */
   static final class Contributor {
     public static void main(String[] args) throws IOException {
@@ -164,7 +304,7 @@ class StoreFaultsTest {
     }
   }
 
-  /** A program that forgets to close must still end, whatever Hazelcast's threads. */
+  /** A program that forgets to close must still end. */
   @ParameterizedTest
   @ValueSource(booleans = {true, false})
   void whatADeadClientHeldIsReclaimed(boolean halts) throws Exception {

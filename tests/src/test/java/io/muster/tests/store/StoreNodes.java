@@ -4,6 +4,8 @@ import io.muster.store.StoreOptions;
 import io.muster.tests.Fixtures;
 import io.muster.tests.Shell;
 import java.io.IOException;
+import java.net.InetAddress;
+import java.net.Socket;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -80,6 +82,14 @@ final class StoreNodes implements AutoCloseable {
       count += Shell.all("(goes on without)", node.output()).size();
     }
     return count;
+  }
+
+  boolean answers(int node) {
+    try (Socket _ = new Socket(InetAddress.getLoopbackAddress(), ports.get(node))) {
+      return true;
+    } catch (IOException e) {
+      return false;
+    }
   }
 
   void kill(int node) {

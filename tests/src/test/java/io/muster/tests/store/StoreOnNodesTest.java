@@ -6,9 +6,11 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.muster.core.OperationTimeoutException;
 import io.muster.store.StoreOptions;
 import io.muster.store.TensorStore;
-import io.muster.store.index.HazelcastSession;
+import io.muster.store.cluster.IndexServer;
 import io.muster.tests.Fixtures;
 import io.muster.tests.Shell;
+import io.muster.transport.control.EventLoop;
+import io.muster.transport.wire.Secret;
 import java.net.InetAddress;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -90,17 +92,16 @@ class StoreOnNodesTest {
                 "-n",
                 "3",
                 "io.muster.examples.PublishWeights"))
-        .contains(
-            "version 1: shard 0 is FLOAT32[256, 501], from 0 to 500",
-            "version 3: shard 1 is FLOAT32[256, 500], from 1503 to 3000");
+        .contains("published version 3", "version 3 has step 3, weight 3.0 and bias -3.0");
   }
 
   @Test
   void aClientWaitsForTheFirstNodesPool() {
-    try (HazelcastSession starting =
-        HazelcastSession.member(InetAddress.getLoopbackAddress(), 0, List.of())) {
+    try (EventLoop loop = new EventLoop(Secret.from(Secret.Realm.STORE, System.getenv()));
+        IndexServer starting =
+            new IndexServer(loop, InetAddress.getLoopbackAddress(), 0, 0, List.of())) {
       StoreOptions options =
-          nodes.options().addresses(starting.addresses()).timeout(Duration.ofSeconds(3)).build();
+          nodes.options().addresses(starting.address()).timeout(Duration.ofSeconds(1)).build();
       assertThatThrownBy(() -> TensorStore.connect(options).close())
           .isInstanceOf(OperationTimeoutException.class)
           .hasMessageContaining("has no node");

@@ -2,6 +2,7 @@ package io.muster.transport.wire;
 
 import io.muster.core.internal.Ranks;
 import java.net.InetAddress;
+import java.net.InetSocketAddress;
 import java.net.UnknownHostException;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
@@ -50,8 +51,12 @@ public final class Decoder {
 
   /** Reads a list of at most {@link Ranks#MAX_SIZE} items. */
   public <T> List<T> getList(Function<Decoder, T> get) {
+    return getList(Ranks.MAX_SIZE, get);
+  }
+
+  public <T> List<T> getList(int limit, Function<Decoder, T> get) {
     List<T> items = new ArrayList<>();
-    for (int left = getInt(0, Ranks.MAX_SIZE); left > 0; left--) {
+    for (int left = getInt(0, limit); left > 0; left--) {
       items.add(get.apply(this));
     }
     return List.copyOf(items);
@@ -90,5 +95,9 @@ public final class Decoder {
     } catch (UnknownHostException e) {
       throw new WireException("an address that is neither IPv4 nor IPv6");
     }
+  }
+
+  public InetSocketAddress getSocketAddress() {
+    return new InetSocketAddress(getAddress(), getInt(1, 65535));
   }
 }

@@ -1,5 +1,6 @@
 package io.muster.transport.wire;
 
+import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
@@ -49,6 +50,11 @@ public final class Encoder {
     putInt(items.size());
     items.forEach(item -> put.accept(item, this));
     return this;
+  }
+
+  /** Writes an IP address and a port. */
+  public Encoder putSocketAddress(InetSocketAddress address) {
+    return putBytes(address.getAddress().getAddress()).putInt(address.getPort());
   }
 
   public Encoder putRanks(Collection<Integer> ranks) {

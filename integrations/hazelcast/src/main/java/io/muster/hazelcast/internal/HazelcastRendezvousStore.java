@@ -10,7 +10,6 @@ import com.hazelcast.core.HazelcastException;
 import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.map.IMap;
 import io.muster.core.RendezvousException;
-import io.muster.core.internal.ExitWatch;
 import io.muster.spi.RendezvousStore;
 import java.io.IOException;
 import java.net.InetAddress;
@@ -57,7 +56,8 @@ final class HazelcastRendezvousStore implements RendezvousStore {
       throw new RendezvousException(
           "No Hazelcast instance named "
               + name
-              + " runs in this JVM. Keep it running until the group is closed, or name the cluster's members in the URI.");
+              + " runs in this JVM. Keep it running until the group is closed, or name the"
+              + " cluster's members in the URI.");
     }
     return found;
   }

@@ -1,0 +1,12 @@
+package io.muster.store.client;
+
+import io.muster.store.index.Entry;
+import io.muster.store.net.Payload;
+import java.util.List;
+
+/** How a value is to be kept. */
+public record WriteOptions(int replicas, boolean pinned) {
+  public NewValue valueOf(String key, Entry.Kind kind, Payload bytes) {
+    return new NewValue(new Entry(key, kind, bytes.size(), 0, replicas, pinned, List.of()), bytes);
+  }
+}

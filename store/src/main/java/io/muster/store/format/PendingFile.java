@@ -1,0 +1,93 @@
+package io.muster.store.format;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.store.net.Payload;
+import java.io.EOFException;
+import java.io.IOException;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.nio.file.StandardOpenOption;
+import java.util.concurrent.ThreadLocalRandom;
+
+/**
+ * A file that takes its name only when it is whole and on disk. Until then, any file of that name
+ * stays as it is, whatever becomes of this process or of the disk's free space.
+ */
+public final class PendingFile implements AutoCloseable {
+  private static final int BUFFER_BYTES = 1 << 20;
+
+  private final Path target;
+  private final Path temporary;
+  private final FileChannel channel;
+  private final ByteBuffer buffer = ByteBuffer.allocateDirect(BUFFER_BYTES);
+
+  public PendingFile(Path file) throws IOException {
+    if (Files.exists(file) && !Files.isRegularFile(file)) {
+      throw new IllegalArgumentException(
+          file + " is a folder or a device. Give the name of a file.");
+    }
+    target = Files.exists(file) ? file.toRealPath() : file.toAbsolutePath();
+    temporary =
+        target.resolveSibling(
+            ".muster-%016x.part".formatted(ThreadLocalRandom.current().nextLong()));
+    if (!Files.isDirectory(requireNonNull(temporary.getParent()))) {
+      throw new IllegalArgumentException(
+          "There is no folder " + temporary.getParent() + ". Make it first.");
+    }
+    channel =
+        FileChannel.open(
+            temporary,
+            StandardOpenOption.CREATE_NEW,
+            StandardOpenOption.READ,
+            StandardOpenOption.WRITE);
+  }
+
+  public void write(long position, Payload bytes) throws IOException {
+    for (long done = 0; done < bytes.size(); done += BUFFER_BYTES) {
+      bytes.read(
+          done,
+          MemorySegment.ofBuffer(
+              buffer.clear().limit((int) Math.min(BUFFER_BYTES, bytes.size() - done))));
+      flush(position + done);
+    }
+  }
+
+  private void flush(long position) throws IOException {
+    while (buffer.hasRemaining()) {
+      channel.write(buffer, position + buffer.position());
+    }
+  }
+
+  /** Moves bytes towards the end of the file. */
+  public void moveUp(long position, long length, long distance) throws IOException {
+    for (long left = length; left > 0; left -= BUFFER_BYTES) {
+      long start = position + Math.max(0, left - BUFFER_BYTES);
+      buffer.clear().limit((int) Math.min(BUFFER_BYTES, left));
+      while (buffer.hasRemaining()) {
+        if (channel.read(buffer, start + buffer.position()) < 0) {
+          throw new EOFException(temporary + " has been truncated");
+        }
+      }
+      buffer.flip();
+      flush(start + distance);
+    }
+  }
+
+  /** Cuts the file to this length, and gives it its name. */
+  public void commit(long length) throws IOException {
+    channel.truncate(length).force(true);
+    Files.move(temporary, target, StandardCopyOption.ATOMIC_MOVE);
+  }
+
+  @Override
+  public void close() throws IOException {
+    try (channel) {
+      Files.deleteIfExists(temporary);
+    }
+  }
+}
