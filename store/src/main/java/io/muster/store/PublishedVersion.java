@@ -9,6 +9,7 @@ import io.muster.store.client.ValueReader;
 import io.muster.store.format.TensorFormat;
 import io.muster.store.index.Entry;
 import io.muster.store.index.Index;
+import io.muster.store.index.VersionContents;
 import io.muster.store.index.VersionId;
 import io.muster.store.net.Payload;
 import java.util.ArrayList;
@@ -28,15 +29,16 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>A read throws {@link MusterException} if the version has gone even so: a node with the last
  * copy of a tensor was lost, or this process lost contact with the store for so long that it
- * counted as dead. A read never gives bytes of another version.
+ * counted as dead, or it got the version while the store was read-only, when nothing can be held. A
+ * read never gives bytes of another version.
  */
 public final class PublishedVersion implements AutoCloseable {
   private final StoreSession session;
   private final Index index;
   private final VersionId id;
 
-  /** The id of the store that has it. After a restart, another version can have its number. */
-  private final long store;
+  /** See {@link VersionContents#identity}. */
+  private final long identity;
 
   /** The call whose ticket holds the version, or null if the store is read-only. */
   private final Index.@Nullable Call hold;
@@ -49,16 +51,15 @@ public final class PublishedVersion implements AutoCloseable {
   private PublishedVersion(
       StoreSession session,
       Index index,
-      long store,
       VersionId id,
       Index.@Nullable Call hold,
-      List<Entry> tensors) {
+      VersionContents contents) {
     this.session = session;
     this.index = index;
-    this.store = store;
+    identity = contents.identity();
     this.id = id;
     this.hold = hold;
-    entries = byName(tensors);
+    entries = byName(contents.tensors());
     guard = new CloseGuard("The " + id + " is closed. Read it before you close it.");
   }
 
@@ -70,16 +71,15 @@ public final class PublishedVersion implements AutoCloseable {
         latest.number() > Math.max(after, 0);
         latest = index.latest(name)) {
       Index.Call hold = latest.readOnly() ? null : index.begin();
-      List<Entry> tensors = List.of();
+      VersionContents contents = VersionContents.GONE;
       try {
         VersionId id = new VersionId(name, hold == null ? latest.number() : hold.hold(name));
-        tensors = id.number() > after ? index.tensorsOf(latest.store(), id) : List.of();
-        if (!tensors.isEmpty()) {
-          return Optional.of(
-              new PublishedVersion(session, index, latest.store(), id, hold, tensors));
+        contents = id.number() > after ? index.contentsOf(id) : contents;
+        if (!contents.tensors().isEmpty()) {
+          return Optional.of(new PublishedVersion(session, index, id, hold, contents));
         }
       } finally {
-        if (hold != null && tensors.isEmpty()) {
+        if (hold != null && contents.tensors().isEmpty()) {
           hold.close();
         }
       }
@@ -185,11 +185,12 @@ public final class PublishedVersion implements AutoCloseable {
   }
 
   private Entry lookUpAgain(Entry old) {
-    Map<String, Entry> now = byName(index.tensorsOf(store, id));
+    VersionContents contents = index.contentsOf(id);
+    Map<String, Entry> now = byName(contents.tensors());
     Entry entry = now.get(old.key());
-    if (entry == null) {
+    if (entry == null || contents.identity() != identity) {
       throw new MusterException(
-          "The %s has gone while \"%s\" was being read: a node was lost, or this process was cut off from the store. Wait for the latest version, and read all of that."
+          "The %s has gone while \"%s\" was being read: a node was lost, or this process was cut off from the store or got the version while that was read-only. Wait for the latest version, and read all of that."
               .formatted(id, old.key()));
     }
     entries = now;

@@ -10,6 +10,7 @@ import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Set;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -66,7 +67,7 @@ public record ValueWriter(Index index, NodeLinks nodes, CallExecutor executor, D
   public List<Boolean> putAll(List<NewValue> values, boolean replace) {
     return values.isEmpty()
         ? List.of()
-        : write(values, true, (call, entries) -> call.put(entries, replace));
+        : write(() -> values, true, (call, entries) -> call.put(entries, replace));
   }
 
   /**
@@ -74,47 +75,53 @@ public record ValueWriter(Index index, NodeLinks nodes, CallExecutor executor, D
    * least}.
    */
   public long publish(VersionId least, List<NewValue> tensors) {
-    return write(tensors, true, (call, entries) -> call.publish(least, entries));
+    return write(() -> tensors, true, (call, entries) -> call.publish(least, entries));
   }
 
   /** Writes the copies that values lack, as far as there are nodes for them. */
   public void addCopies(List<NewValue> values, boolean mayEvict) {
-    int most = nodes.staying().size();
     var _ =
         write(
-            values.stream()
-                .map(
-                    each -> new NewValue(each.entry(), each.bytes(), Math.min(each.copies(), most)))
-                .toList(),
+            () -> {
+              int most = Math.max(1, nodes.staying().size());
+              return values.stream()
+                  .map(
+                      each ->
+                          new NewValue(each.entry(), each.bytes(), Math.min(each.copies(), most)))
+                  .toList();
+            },
             mayEvict,
             (call, entries) ->
                 call.addCopies(entries.stream().map(Entry::copies).toList()) ? true : null);
   }
 
   /**
-   * Each attempt has a ticket of its own. A failed one is cancelled, which frees its blocks, so
+   * Each attempt has a ticket of its own. A failed one is aborted, which frees its blocks, so
    * writers that wait for each other's room hold none meanwhile.
    */
-  private <T> T write(List<NewValue> values, boolean mayEvict, Commit<T> commit) {
+  private <T> T write(Supplier<List<NewValue>> values, boolean mayEvict, Commit<T> commit) {
     // It starts at the first failure, because a large value can take longer than the timeout.
     RetryDeadline deadline = null;
     while (true) {
       Set<Long> known = nodes.ids();
       Exception failure = null;
       try (Index.Call call = index.begin()) {
-        T result =
-            commit.apply(
-                call,
-                new ReplicaPlacement(nodes, executor, call.ticket(), timeout, values)
-                    .write(mayEvict));
-        if (result != null) {
-          return result;
+        try {
+          T result =
+              commit.apply(
+                  call,
+                  new ReplicaPlacement(nodes, executor, call.ticket(), timeout, values.get())
+                      .write(mayEvict));
+          if (result != null) {
+            return result;
+          }
+        } catch (NoRoomException | IOException e) {
+          failure = e;
+          call.abort();
         }
-      } catch (NoRoomException | IOException e) {
-        failure = e;
       }
       deadline = deadline == null ? new RetryDeadline(timeout) : deadline;
-      nodes.refresh(); // This also carries the cancellation.
+      nodes.refresh();
       if (failure instanceof NoRoomException full
           && (deadline.hasPassed() || (!full.isPassing && known.containsAll(nodes.ids())))) {
         throw full;

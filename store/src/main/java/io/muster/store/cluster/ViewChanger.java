@@ -52,7 +52,10 @@ final class ViewChanger implements Runnable {
     for (IndexMember joiner : List.copyOf(joiners)) {
       joiners.remove(joiner);
       IndexView view = membership.view();
-      if (!view.contains(joiner.id()) && view.hasRoomFor(joiner)) {
+      // Commands wait during the copy, so it is not begun for a node that cannot be reached.
+      if (!view.contains(joiner.id())
+          && view.hasRoomFor(joiner)
+          && heartbeats.exchange(List.of(joiner)).present().size() == 2) {
         var _ = replica.locked(_ -> replica.copyTo(joiner) && admit(joiner));
       }
     }

@@ -7,7 +7,7 @@ package io.muster.store.index;
 public enum CommandType {
   OPEN_SESSION(Access.UPKEEP),
   END_SESSION(Access.UPKEEP),
-  /** Does nothing but carry cancelled tickets. */
+  /** Does nothing but close tickets. */
   FLUSH(Access.UPKEEP),
   LOOK_UP(Access.READ),
   LIST_KEYS(Access.READ),

@@ -27,11 +27,10 @@ public final class Index implements AutoCloseable {
   /**
    * The latest version of a name.
    *
-   * @param store the id of the store
    * @param number zero if there is none
    * @param readOnly whether the index is read-only, so that nothing can be held, nor needs to be
    */
-  public record Latest(long store, long number, boolean readOnly) {}
+  public record Latest(long number, boolean readOnly) {}
 
   private final LeaderLink link;
   private final TicketIssuer tickets;
@@ -133,7 +132,13 @@ public final class Index implements AutoCloseable {
     public boolean addCopies(List<List<ReplicaRef>> lists) {
       Encoder arguments =
           new Encoder().putList(lists, (list, out) -> out.putList(list, ReplicaRef::encode));
-      return send(CommandType.ADD_COPIES, arguments) != null;
+      Decoder answer = send(CommandType.ADD_COPIES, arguments);
+      return answer != null && answer.getBoolean();
+    }
+
+    /** Closes the ticket at once, which also finds out whether the session has ended. */
+    public void abort() {
+      var _ = send(CommandType.FLUSH, new Encoder());
     }
 
     @Override
@@ -244,16 +249,13 @@ public final class Index implements AutoCloseable {
   public Latest latest(String name) {
     IndexReply reply =
         exchange(CommandType.GET_LATEST, null, new Encoder().putString(name)).reply();
-    return new Latest(
-        reply.store(), answerOf(reply).getLong(), reply.status() == IndexReply.Status.READ_ONLY);
+    return new Latest(answerOf(reply).getLong(), reply.status() == IndexReply.Status.READ_ONLY);
   }
 
-  /** Returns a version's tensors, or none if it has gone, or the store with this id has. */
-  public List<Entry> tensorsOf(long store, VersionId id) {
+  public VersionContents contentsOf(VersionId id) {
     Encoder arguments = new Encoder();
     id.encode(arguments);
-    IndexReply reply = exchange(CommandType.GET_VERSION, null, arguments).reply();
-    return reply.store() == store ? Entry.decodeAll(answerOf(reply)) : List.of();
+    return VersionContents.decode(ask(CommandType.GET_VERSION, arguments));
   }
 
   /** Returns the next page of the latest versions, in the order of their names. */

@@ -109,7 +109,7 @@ public record IndexCommand(
       }
       case GET_VERSION -> {
         VersionId id = VersionId.decode(in);
-        yield state -> new Encoder().putList(state.tensorsOf(id), Entry::encode);
+        yield state -> state.contentsOf(id).encode();
       }
       case LIST_VERSIONS -> {
         String after = Entry.decodeKey(in);
@@ -145,7 +145,9 @@ public record IndexCommand(
       case ADD_COPIES -> {
         List<List<ReplicaRef>> lists =
             in.getList(Entry.MAX_BATCH, _ -> in.getList(ReplicaRef::decode));
-        yield unanswered(state -> lists.forEach(state::addCopies));
+        yield state ->
+            new Encoder()
+                .putBoolean(!lists.stream().map(state::addCopies).toList().contains(false));
       }
     };
   }

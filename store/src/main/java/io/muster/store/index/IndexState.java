@@ -64,6 +64,7 @@ public final class IndexState {
   /** The id of the last session. Ids count up from the store's, so that no two stores share one. */
   private long lastSession;
 
+  private long store;
   private long evicted;
   private long lost;
 
@@ -85,6 +86,7 @@ public final class IndexState {
    * @param lost the values that were lost with the store that this one succeeds
    */
   public IndexState(long store, long lost, Consumer<Topic> listener) {
+    this.store = store;
     lastSession = store;
     this.lost = lost;
     this.listener = listener;
@@ -196,7 +198,7 @@ public final class IndexState {
   }
 
   IndexCounts counts() {
-    return new IndexCounts(byKey.size(), evicted, lost);
+    return new IndexCounts(store, byKey.size(), evicted, lost);
   }
 
   /** Returns whether each value was stored, or nothing at all if a node has left meanwhile. */
@@ -271,10 +273,12 @@ public final class IndexState {
 
   /** Returns the new version's number, or zero if a node has left meanwhile. */
   long publish(VersionId least, List<Entry> tensors) {
-    if (!areOnStayingNodes(tensors)) {
+    if (tensors.isEmpty() || !areOnStayingNodes(tensors)) {
       return 0;
     }
-    VersionTable.Version version = versions.publish(least.name(), least.number());
+    VersionTable.Version version =
+        versions.publish(
+            least.name(), least.number(), tensors.getFirst().copies().getFirst().stamp());
     for (Entry tensor : tensors) {
       versions.addTensor(version, new IndexedValue(++lastUse, tensor.withPin(true)), nowUs);
     }
@@ -299,10 +303,12 @@ public final class IndexState {
     return number;
   }
 
-  /** Returns a version's tensors, or none if it has gone. */
-  List<Entry> tensorsOf(VersionId id) {
+  VersionContents contentsOf(VersionId id) {
     VersionTable.Version version = versions.find(id);
-    return version == null ? List.of() : version.tensors.stream().map(each -> each.entry).toList();
+    return version == null
+        ? VersionContents.GONE
+        : new VersionContents(
+            version.identity, version.tensors.stream().map(each -> each.entry).toList());
   }
 
   List<VersionId> versionsAfter(String name) {
@@ -379,9 +385,10 @@ public final class IndexState {
 
   /**
    * Takes a list of one value's copies, old and new, and adds those that it still lacks. The old
-   * ones say which value is meant, so a value that has replaced it gets none.
+   * ones say which value is meant, so a value that has replaced it gets none. Returns false if a
+   * new copy is on a node that has begun to leave.
    */
-  void addCopies(List<ReplicaRef> list) {
+  boolean addCopies(List<ReplicaRef> list) {
     IndexedValue value =
         list.stream()
             .map(copy -> copies.find(copy.node(), copy.stamp()))
@@ -398,6 +405,9 @@ public final class IndexState {
         copies.replaceEntry(value, value.entry.withCopies(all), nowUs);
       }
     }
+    return value == null
+        || list.stream()
+            .allMatch(copy -> copies.isOnStayingNode(copy) || value.entry.copies().contains(copy));
   }
 
   // Snapshots
@@ -406,6 +416,7 @@ public final class IndexState {
   public void snapshot(Consumer<Encoder> records) {
     records.accept(
         Encoder.of(RecordType.COUNTERS)
+            .putLong(store)
             .putLong(lastUse)
             .putLong(lastSession)
             .putLong(evicted)
@@ -433,6 +444,7 @@ public final class IndexState {
     for (VersionTable.Version version : versions.all()) {
       records.accept(
           encode(Encoder.of(RecordType.VERSION), version.id::encode)
+              .putLong(version.identity)
               .putBoolean(versions.isLatest(version)));
       for (IndexedValue tensor : version.tensors) {
         records.accept(
@@ -455,6 +467,7 @@ public final class IndexState {
   public void restore(Decoder in) {
     switch (in.getEnum(RecordType.class)) {
       case COUNTERS -> {
+        store = in.getLong();
         lastUse = in.getLong();
         lastSession = in.getLong();
         evicted = in.getLong();
@@ -469,7 +482,7 @@ public final class IndexState {
         copies.add(value, nowUs);
       }
       case LAST_NUMBER -> versions.lastNumbers().put(Entry.decodeKey(in), in.getLong());
-      case VERSION -> versions.add(VersionId.decode(in), in.getBoolean());
+      case VERSION -> versions.add(VersionId.decode(in), in.getLong(), in.getBoolean());
       case TENSOR ->
           versions.addTensor(
               requireNonNull(versions.find(VersionId.decode(in))), IndexedValue.decode(in), nowUs);

@@ -7,6 +7,7 @@ import io.muster.store.net.Timeouts;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Encoder;
 import java.io.IOException;
+import java.lang.System.Logger.Level;
 import java.net.ConnectException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -16,6 +17,7 @@ import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -37,14 +39,17 @@ final class LeaderLink implements AutoCloseable {
   /**
    * The store that this link keeps to.
    *
-   * @param answering the member that answered last
+   * @param first the member to ask first, which is the last that answered unless it has failed
+   *     since
    */
-  private record Binding(
-      long store, List<InetSocketAddress> members, InetSocketAddress answering) {}
+  private record Binding(long store, List<InetSocketAddress> members, InetSocketAddress first) {}
 
   private final List<String> addresses;
   private final ConnectionPools pools;
   private volatile @Nullable Binding binding;
+
+  /** The id of the last store that answered, or zero. */
+  private final AtomicLong lastStore = new AtomicLong();
 
   /** The address from which this process last reached a member. */
   private volatile InetAddress localAddress = InetAddress.getLoopbackAddress();
@@ -121,8 +126,8 @@ final class LeaderLink implements AutoCloseable {
     }
 
     private @Nullable InetSocketAddress next(@Nullable Binding bound) {
-      if (bound != null && tried.add(bound.answering)) {
-        return bound.answering;
+      if (bound != null && tried.add(bound.first)) {
+        return bound.first;
       }
       for (InetSocketAddress address : bound == null ? hints : union(hints, bound.members)) {
         if (tried.add(address)) {
@@ -173,13 +178,26 @@ final class LeaderLink implements AutoCloseable {
         if (e instanceof ConnectException) {
           gone.add(address);
         }
+        moveOnFrom(address);
         return null;
+      }
+    }
+
+    /** A silent member can use up a short timeout, so the next request must start at another. */
+    private void moveOnFrom(InetSocketAddress failed) {
+      Binding bound = binding;
+      if (bound != null && bound.first.equals(failed)) {
+        List<InetSocketAddress> members = bound.members;
+        binding =
+            new Binding(
+                bound.store, members, members.get((members.indexOf(failed) + 1) % members.size()));
       }
     }
 
     private void learn(InetSocketAddress address, long expected, IndexReply reply) {
       if (reply.isAnswered()) {
         binding = new Binding(reply.store(), reply.members(), address);
+        noteStore(reply.store());
         return;
       }
       hints.addAll(reply.members());
@@ -209,6 +227,17 @@ final class LeaderLink implements AutoCloseable {
       return isWrite && !inDoubt.isEmpty()
           ? problem + " The change may or may not have been made."
           : problem;
+    }
+  }
+
+  private void noteStore(long store) {
+    long before = lastStore.get();
+    if (before != store && lastStore.compareAndSet(before, store) && before != 0) {
+      System.getLogger("io.muster")
+          .log(
+              Level.WARNING,
+              "The store at %s has started again, without its earlier values."
+                  .formatted(String.join(", ", addresses)));
     }
   }
 

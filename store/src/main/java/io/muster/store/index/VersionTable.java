@@ -18,12 +18,17 @@ final class VersionTable {
   /** One version of the tensors under a name. */
   static final class Version {
     final VersionId id;
+
+    /** See {@link VersionContents#identity}. */
+    final long identity;
+
     final List<IndexedValue> tensors = new ArrayList<>();
 
     /** How many readers hold it. */
     private int holds;
 
-    private Version(VersionId id) {
+    private Version(VersionId id, long identity) {
+      this.identity = identity;
       this.id = id;
     }
   }
@@ -74,15 +79,15 @@ final class VersionTable {
   }
 
   /** Adds a version without tensors as the latest of its name. */
-  Version publish(String name, long leastNumber) {
+  Version publish(String name, long leastNumber, long identity) {
     long number = Math.max(leastNumber, lastNumbers.getOrDefault(name, 0L) + 1);
     lastNumbers.put(name, number);
     unpublish(name);
-    return add(new VersionId(name, number), true);
+    return add(new VersionId(name, number), identity, true);
   }
 
-  Version add(VersionId id, boolean isLatest) {
-    Version version = new Version(id);
+  Version add(VersionId id, long identity, boolean isLatest) {
+    Version version = new Version(id, identity);
     all.put(id, version);
     if (isLatest) {
       latest.put(id.name(), version);

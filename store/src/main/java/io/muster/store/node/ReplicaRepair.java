@@ -50,7 +50,7 @@ final class ReplicaRepair {
       return;
     }
     repairedFor = Set.of();
-    if (leading && copyAll(0, _ -> true, false)) {
+    if (leading && copyAll(0, _ -> true, Entry.MAX_REPLICAS, false)) {
       repairedFor = listed;
     }
     repairedNs = System.nanoTime();
@@ -62,9 +62,9 @@ final class ReplicaRepair {
    */
   long handOver(long node) {
     Predicate<Entry> isOnlyHere = entry -> nodes.stayingCopies(entry).isEmpty();
-    var _ = copyAll(node, isOnlyHere.and(Entry::pinned), true);
-    var _ = copyAll(node, isOnlyHere, false);
-    var _ = copyAll(node, isOnlyHere.negate(), false);
+    var _ = copyAll(node, isOnlyHere.and(Entry::pinned), 1, true);
+    var _ = copyAll(node, isOnlyHere, 1, false);
+    var _ = copyAll(node, isOnlyHere.negate(), Entry.MAX_REPLICAS, false);
     return pages(node).flatMap(List::stream).filter(isOnlyHere).count();
   }
 
@@ -77,7 +77,7 @@ final class ReplicaRepair {
   }
 
   /** Returns false if it failed in a way that is worth another pass soon. */
-  private boolean copyAll(long node, Predicate<Entry> wanted, boolean mayEvict) {
+  private boolean copyAll(long node, Predicate<Entry> wanted, int mostCopies, boolean mayEvict) {
     boolean complete = true;
     for (Iterator<List<Entry>> pages = pages(node).iterator(); pages.hasNext(); ) {
       List<Entry> entries =
@@ -86,23 +86,31 @@ final class ReplicaRepair {
               .filter(entry -> nodes.stayingCopies(entry).size() < nodes.staying().size())
               .toList();
       for (List<Entry> batch : Batches.of(entries, Entry::storedSize)) {
-        complete &= copy(batch, mayEvict);
+        complete &= copy(batch, mostCopies, mayEvict);
       }
     }
     return complete;
   }
 
   /** Copies a batch or, if that fails, each of its values alone. */
-  private boolean copy(List<Entry> batch, boolean mayEvict) {
+  private boolean copy(List<Entry> batch, int mostCopies, boolean mayEvict) {
     try {
       writer.addCopies(
-          batch.stream().map(entry -> new NewValue(entry, reader.bytesOf(entry))).toList(),
+          batch.stream()
+              .map(
+                  entry ->
+                      new NewValue(
+                          entry, reader.bytesOf(entry), Math.min(entry.replicas(), mostCopies)))
+              .toList(),
           mayEvict);
       return true;
     } catch (NoRoomException | ValueReader.CopyUnavailable | OperationTimeoutException e) {
       return batch.size() == 1
           ? e instanceof NoRoomException
-          : !batch.stream().map(entry -> copy(List.of(entry), mayEvict)).toList().contains(false);
+          : !batch.stream()
+              .map(entry -> copy(List.of(entry), mostCopies, mayEvict))
+              .toList()
+              .contains(false);
     }
   }
 }

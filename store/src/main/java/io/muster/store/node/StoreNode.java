@@ -128,8 +128,9 @@ public final class StoreNode implements AutoCloseable {
     collector.beginLeaving();
     long node = blocks.node();
     try {
+      // From here on the index takes no new copy on this node, so none can be missed.
+      (blocks.allocator().usedBytes() > 0 ? client.index() : index).markLeaving(node);
       if (blocks.allocator().usedBytes() > 0) {
-        client.index().markLeaving(node);
         client.nodes().refresh();
         long lost =
             client.nodes().staying().isEmpty() ? 0 : newRepair(Timeouts.REQUEST).handOver(node);

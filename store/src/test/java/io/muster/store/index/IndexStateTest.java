@@ -144,7 +144,7 @@ class IndexStateTest {
         .containsExactly(2L, 4L);
     assertThat(state.evict(1, List.of(2L, 3L))).as("one is pinned").isFalse();
     assertThat(state.evict(1, List.of(2L))).isTrue();
-    assertThat(state.counts()).isEqualTo(new IndexCounts(20_000, 1, 0));
+    assertThat(state.counts()).isEqualTo(new IndexCounts(100, 20_000, 1, 0));
   }
 
   @Test
@@ -176,11 +176,20 @@ class IndexStateTest {
             state.publish(
                 new VersionId("m", 1), List.of(entry("here", false, 1), entry("there", false, 2))));
     state.unregister(2);
-    assertThat(state.counts()).isEqualTo(new IndexCounts(1, 0, 2));
+    assertThat(state.counts()).isEqualTo(new IndexCounts(100, 1, 0, 2));
     assertThat(state.latestNumber("m")).isZero();
     assertThat(state.underReplicated(0, 0).entries())
         .containsExactly(both.withCopies(both.copies().subList(0, 1)));
     assertThat(state.put(List.of(entry("late", false, 2)), true)).isEmpty();
+  }
+
+  @Test
+  void aCopyOnANodeThatHasBegunToLeaveIsRefused() {
+    ReplicaRef old = put("a", false, 1).copies().getFirst();
+    state.markLeaving(1);
+    assertThat(state.addCopies(List.of(old))).isTrue();
+    state.markLeaving(2);
+    assertThat(state.addCopies(List.of(old, new ReplicaRef(2, 0, 99)))).isFalse();
   }
 
   private static List<String> recordsOf(IndexState state) {
@@ -208,8 +217,8 @@ class IndexStateTest {
     assertThat(copy.evictable(1, 0, 10).stamps()).containsExactly(stampOf(plain));
     assertThat(copy.underReplicated(2, 0).entries()).hasSize(2);
     assertThat(copy.latestNumber("m")).isEqualTo(8);
-    assertThat(copy.tensorsOf(new VersionId("m", 7))).hasSize(1);
+    assertThat(copy.contentsOf(new VersionId("m", 7)).identity()).isEqualTo(stampOf(old));
     copy.endSession(session);
-    assertThat(copy.tensorsOf(new VersionId("m", 7))).isEmpty();
+    assertThat(copy.contentsOf(new VersionId("m", 7))).isEqualTo(VersionContents.GONE);
   }
 }

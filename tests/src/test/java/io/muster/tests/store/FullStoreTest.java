@@ -303,6 +303,25 @@ class FullStoreTest {
     assertThat(store.get("slow").orElseThrow()).hasSize(2 << 20).startsWith(7).endsWith(7);
   }
 
+  /**
+   * The node takes back the blocks that fitted at first, before the writer has learnt of its
+   * session's end.
+   */
+  @Test
+  void aWriterWhoseSessionHasEndedStartsAnother() {
+    store.remove(List.of("a", "b"));
+    try (ClientParts parts = new ClientParts(true)) {
+      endSessionOf(parts.client.index(), parts.loop);
+      WriteOptions options = new WriteOptions(1, false);
+      List<NewValue> values =
+          Stream.of("x", "y", "z")
+              .map(key -> options.valueOf(key, Entry.Kind.BYTES, Payload.of(new byte[VALUE_BYTES])))
+              .toList();
+      assertThat(parts.client.writer().putAll(values, true)).containsOnly(true);
+    }
+    assertThat(present()).isEqualTo("defghxyz");
+  }
+
   private static void endSessionOf(Index index, EventLoop loop) {
     try (Index.Call call = index.begin();
         ConnectionPool pool = new ConnectionPool(loop, ConnectionPool.resolve(store.addresses()))) {

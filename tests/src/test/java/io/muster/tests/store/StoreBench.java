@@ -135,6 +135,7 @@ public final class StoreBench {
     IntFunction<String> key = i -> bytes + "/" + i;
     for (int i = 0; i < keysFor(bytes); i++) {
       mapped.put(key.apply(i), value);
+      mapped.put("first" + key.apply(i), value);
       map.set(key.apply(i), value);
     }
     for (TensorStore store : List.of(mapped, tcp)) {
@@ -144,7 +145,8 @@ public final class StoreBench {
         throw new AssertionError("A value came back wrong.");
       }
     }
-    // This lease has run out by the next read, so each read takes a new one, as a key's first does.
+    // This lease has run out by the next read, so each read of these keys takes a new one, as a
+    // key's first does.
     TensorStore first = mapped.withLease(Duration.ofNanos(1000));
     Map<String, IntConsumer> all = new LinkedHashMap<>();
     all.put(
@@ -155,7 +157,7 @@ public final class StoreBench {
         i -> mapped.getInto(key.apply(i), buffer).orElseThrow());
     all.put(
         "`getInto`, mapped, as a key's first read",
-        i -> first.getInto(key.apply(i), buffer).orElseThrow());
+        i -> first.getInto("first" + key.apply(i), buffer).orElseThrow());
     all.put("`getInto`, TCP", i -> tcp.getInto(key.apply(i), buffer).orElseThrow());
     all.put("`IMap.get`", i -> Objects.requireNonNull(map.get(key.apply(i))));
     all.put("`upsert`, mapped", i -> mapped.upsert("put" + key.apply(i), value));

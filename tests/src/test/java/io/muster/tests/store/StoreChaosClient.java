@@ -85,13 +85,11 @@ final class StoreChaosClient {
     while (true) {
       try {
         long startNs = System.nanoTime();
-        long store = index.latest(MODEL).store();
         IndexCounts counts = index.counts();
-        if (index.latest(MODEL).store() == store) {
-          history.println(
-              "counts %d %d %d %d %d"
-                  .formatted(startNs, System.nanoTime(), store, counts.evicted(), counts.lost()));
-        }
+        history.println(
+            "counts %d %d %d %d %d"
+                .formatted(
+                    startNs, System.nanoTime(), counts.store(), counts.evicted(), counts.lost()));
       } catch (OperationTimeoutException e) {
         // The next sample will do.
       }

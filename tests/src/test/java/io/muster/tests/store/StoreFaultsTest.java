@@ -169,7 +169,9 @@ class StoreFaultsTest {
   @Test
   void whatOneOfTwoNodesAcknowledgesWhileTheOtherIsPausedStays() throws Exception {
     try (StoreNodes nodes = new StoreNodes(folder, 2, "16mb");
-        TensorStore store = TensorStore.connect(nodes.options().build())) {
+        TensorStore store = TensorStore.connect(nodes.options().build());
+        TensorStore impatient =
+            TensorStore.connect(nodes.options().timeout(Duration.ofSeconds(2)).build())) {
       store
           .withReplicas(2)
           .put(List.of("replaced", "removed", "kept"), Collections.nCopies(3, new byte[] {1}));
@@ -178,6 +180,9 @@ class StoreFaultsTest {
       store.upsert("replaced", new byte[] {2});
       store.withPinning().put("new", new byte[] {3});
       Fixtures.eventually("the node is dropped", () -> nodes.droppedNodes() > 0);
+      Fixtures.eventually(
+          "a client with a short timeout finds the other node",
+          () -> impatient.async().exists("new").exceptionally(_ -> false).join());
       nodes.process(0).signal("CONT");
       try (TensorStore ofWoken =
           TensorStore.connect(
@@ -222,6 +227,38 @@ class StoreFaultsTest {
       try (TensorStore restarted = TensorStore.serve(nodeAt(port).build())) {
         Fixtures.eventually(
             "they are one store", () -> restarted.exists("key") && second.stats().nodes() == 2);
+      }
+    }
+  }
+
+  @Test
+  void aReaderNeverGetsAnotherVersionWithTheSameNumber() throws Exception {
+    StoreOptions options = nodeAt(Fixtures.freePort()).build();
+    TensorStore first = TensorStore.serve(options);
+    first.publish("model", Map.of("w", Tensor.of(new int[] {1})));
+    try (TensorStore reader =
+            TensorStore.connect(options.toBuilder().memory(0).directMapping(false).build());
+        PublishedVersion version = reader.awaitVersion("model", 0, Duration.ZERO).orElseThrow()) {
+      first.close();
+      try (TensorStore restarted = TensorStore.serve(options)) {
+        assertThat(restarted.publish("model", Map.of("w", Tensor.of(new int[] {2}))))
+            .isEqualTo(version.number());
+        assertThatThrownBy(() -> version.get("w")).hasMessageContaining("has gone");
+      }
+    }
+  }
+
+  @Test
+  void aLastCopyIsHandedOverThoughNotAllReplicasFit() {
+    try (TensorStore small = TensorStore.embedded(nodeAt(1).memory(4096).build())) {
+      StoreOptions contributor = nodeAt(1).addresses(small.addresses()).build();
+      TensorStore one = TensorStore.connect(contributor);
+      TensorStore two = TensorStore.connect(contributor);
+      one.withReplicas(2).put("key", new byte[10_000]);
+      two.close();
+      try (TensorStore last = TensorStore.connect(contributor)) {
+        one.close();
+        assertThat(last.get("key")).isPresent();
       }
     }
   }
