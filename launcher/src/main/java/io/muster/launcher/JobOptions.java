@@ -27,8 +27,6 @@ import picocli.CommandLine.Spec;
 
 /** The options of every subcommand that starts ranks, and the running of them. */
 final class JobOptions {
-  /** The status of a Unix tool whose reader has gone, as in {@code | head}. */
-  private static final int SIGPIPE_STATUS = 128 + 13;
 
   @Spec(Spec.Target.MIXEE)
   CommandSpec spec;
@@ -99,8 +97,8 @@ final class JobOptions {
     IOException lost = output.failure();
     if (lost == null) {
       return status;
-    } else if ("Broken pipe".equals(lost.getMessage())) {
-      return SIGPIPE_STATUS;
+    } else if (Muster.isBrokenPipe(lost)) {
+      throw lost;
     }
     throw new IOException(
         "cannot write the ranks' output (" + lost.getMessage() + "), so the job was stopped.",

@@ -30,6 +30,9 @@ import picocli.CommandLine.UnmatchedArgumentException;
       StoreCommand.class
     })
 public final class Muster {
+  /** The status of a Unix tool whose reader has gone, as in {@code | head}. */
+  private static final int SIGPIPE_STATUS = 128 + 13;
+
   private static final List<String> LAUNCHER_ONLY_JARS =
       List.of("muster-launcher", "muster-examples", "picocli");
 
@@ -103,7 +106,14 @@ public final class Muster {
     if (!(failure instanceof MusterException || failure instanceof IOException)) {
       throw failure;
     }
+    if (isBrokenPipe(failure)) {
+      return SIGPIPE_STATUS;
+    }
     line.getErr().println("muster: " + failure.getMessage());
     return CommandLine.ExitCode.SOFTWARE;
+  }
+
+  static boolean isBrokenPipe(Exception failure) {
+    return failure instanceof IOException && "Broken pipe".equals(failure.getMessage());
   }
 }

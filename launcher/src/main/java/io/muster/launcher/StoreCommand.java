@@ -3,6 +3,7 @@ package io.muster.launcher;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.MusterException;
+import io.muster.core.internal.Durations;
 import io.muster.core.internal.Sizes;
 import io.muster.store.Removal;
 import io.muster.store.StoreFiles;
@@ -20,6 +21,7 @@ import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.function.Function;
@@ -57,13 +59,23 @@ final class StoreCommand {
         description = "A JSON file of settings, which may be one for Mooncake.")
     @Nullable String config;
 
+    @Option(
+        names = "--timeout",
+        paramLabel = "TIME",
+        description =
+            "How long to wait for a store that does not answer. The default is 30s, or 8s for"
+                + " status.")
+    @Nullable String timeout;
+
     StoreOptions.Builder options() {
       Map<String, String> variables = new HashMap<>(System.getenv());
       if (config != null) {
         variables.put("MUSTER_STORE_CONFIG", config);
       }
       StoreOptions.Builder options = StoreOptions.fromEnvironment(variables).toBuilder();
-      return addresses == null ? options : options.addresses(addresses);
+      Optional.ofNullable(addresses).ifPresent(options::addresses);
+      Optional.ofNullable(timeout).map(Durations::parse).ifPresent(options::timeout);
+      return options;
     }
   }
 
@@ -142,9 +154,8 @@ final class StoreCommand {
       description =
           "Print the number of nodes and keys, the memory in use, and the values evicted and lost.")
   void status(@Mixin CommonOptions common) {
-    Duration timeout = Duration.ofSeconds(8);
-    try (TensorStore store =
-        checked(() -> TensorStore.connect(common.options().memory(0).timeout(timeout).build()))) {
+    common.timeout = Objects.requireNonNullElse(common.timeout, "8s");
+    try (TensorStore store = connect(common)) {
       System.out.println(store.stats());
     }
   }
@@ -210,7 +221,12 @@ final class StoreCommand {
         store -> {
           try (Spool spool = new Spool(file.equals(STANDARD) ? null : Path.of(file))) {
             if (!files(store).get(text(key), spool.path())) {
-              throw noValue(List.of(key));
+              throw store.versions().containsKey(key)
+                  ? new MusterException(
+                      quote(List.of(key))
+                          + " is a published name, not a key. Use `muster store export FILE"
+                          + " --published NAME`.")
+                  : noValue(List.of(key));
             }
             spool.drainTo(out);
           }
@@ -239,7 +255,7 @@ final class StoreCommand {
               files(keep.applyTo(store)).upsert(text(key), spool.path());
             } else if (!files(keep.applyTo(store)).put(text(key), spool.path())) {
               throw new MusterException(
-                  "\"" + printable(key) + "\" has a value already. Add --replace to replace it.");
+                  quote(List.of(key)) + " has a value already. Add --replace to replace it.");
             }
           }
         });
@@ -248,14 +264,22 @@ final class StoreCommand {
   @Command(name = "rm", description = "Remove values.")
   void rm(
       @Mixin CommonOptions common,
-      @Parameters(paramLabel = "KEY", arity = "1..*") List<String> arguments,
+      @Parameters(paramLabel = "KEY", arity = "0..*") @Nullable List<String> given,
       @Option(names = "--prefix", description = "Remove all keys that start with each argument.")
-          boolean arePrefixes,
+          boolean byPrefix,
+      @Option(names = "--all", description = "Remove all keys.") boolean all,
       @Option(
               names = "--published",
               description = "Remove published names instead, with their versions.")
           boolean published)
       throws IOException {
+    // An unset shell variable gives an empty prefix, which would match everything.
+    if (given == null ? !all : all || given.contains("")) {
+      throw badUsage(
+          "Name the keys or prefixes to remove, none of them empty, or give --all alone.");
+    }
+    List<String> arguments = given == null ? List.of("") : given;
+    boolean arePrefixes = byPrefix || all;
     run(
         common,
         store -> {
@@ -363,7 +387,9 @@ final class StoreCommand {
               && store.versions().keySet().stream().noneMatch(each -> each.startsWith(prefix))) {
             // An empty file could take the place of the export that a restarted store still needs.
             throw new MusterException(
-                "The store has nothing to export, so no file was written. See `muster store ls`.");
+                "The store has nothing%s to export, so no file was written. See `muster store ls`."
+                    .formatted(
+                        prefix.isEmpty() ? "" : " with the prefix " + quote(List.of(prefix))));
           } else {
             println("Exported %d values.".formatted(files(store).exportKeys(prefix, file)));
           }
@@ -377,13 +403,14 @@ final class StoreCommand {
     }
   }
 
-  /**
-   * Connects, and runs an action. Its reads take no leases, so that they keep nothing from removal.
-   */
+  /** Connects as a client whose reads take no leases, so that they keep nothing from removal. */
+  private TensorStore connect(CommonOptions common) {
+    return checked(
+        () -> TensorStore.connect(common.options().memory(0).lease(Duration.ZERO).build()));
+  }
+
   private void run(CommonOptions common, Action action) throws IOException {
-    try (TensorStore store =
-        checked(
-            () -> TensorStore.connect(common.options().memory(0).lease(Duration.ZERO).build()))) {
+    try (TensorStore store = connect(common)) {
       action.on(store);
       out.flush();
     } catch (IllegalArgumentException e) {
@@ -423,7 +450,8 @@ final class StoreCommand {
 
   private static String quote(List<String> keys) {
     String more = keys.size() == 1 ? "" : " and %d more".formatted(keys.size() - 1);
-    return "\"" + printable(keys.getFirst()) + "\"" + more;
+    String first = printable(keys.getFirst());
+    return (first.startsWith("\"") ? first : '"' + first + '"') + more;
   }
 
   private static MusterException noValue(List<String> keys) {
@@ -436,9 +464,13 @@ final class StoreCommand {
     try {
       return start.get();
     } catch (IllegalArgumentException e) {
-      CommandSpec subcommand =
-          requireNonNull(spec.commandLine().getParseResult().subcommand()).commandSpec();
-      throw new ParameterException(subcommand.commandLine(), String.valueOf(e.getMessage()));
+      throw badUsage(String.valueOf(e.getMessage()));
     }
+  }
+
+  private ParameterException badUsage(String message) {
+    CommandSpec subcommand =
+        requireNonNull(spec.commandLine().getParseResult().subcommand()).commandSpec();
+    return new ParameterException(subcommand.commandLine(), message);
   }
 }

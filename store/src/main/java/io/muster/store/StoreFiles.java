@@ -1,5 +1,7 @@
 package io.muster.store;
 
+import static java.util.Objects.requireNonNull;
+
 import io.muster.core.internal.Nulls;
 import io.muster.store.client.NewValue;
 import io.muster.store.client.WriteOptions;
@@ -193,7 +195,7 @@ public final class StoreFiles {
     } catch (IOException e) {
       throw named(file, e);
     } catch (UncheckedIOException e) {
-      throw named(file, e.getCause());
+      throw named(file, requireNonNull(e.getCause()));
     } catch (InternalError fault) {
       // This is how the JVM reports a mapped page that no longer exists.
       throw new IOException(

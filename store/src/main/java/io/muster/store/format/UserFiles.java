@@ -17,6 +17,9 @@ public final class UserFiles {
    * @throws IllegalArgumentException if there is no such regular file
    */
   public static MemorySegment map(Path file, Arena arena) throws IOException {
+    if (Files.isDirectory(file)) {
+      throw new IllegalArgumentException(file + " is a folder. Name a file in it.");
+    }
     if (!Files.isRegularFile(file)) {
       throw new IllegalArgumentException(
           Files.exists(file)

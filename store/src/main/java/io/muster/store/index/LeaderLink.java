@@ -1,5 +1,6 @@
 package io.muster.store.index;
 
+import io.muster.core.internal.Durations;
 import io.muster.store.net.ConnectionPool;
 import io.muster.store.net.ConnectionPools;
 import io.muster.store.net.RetryDeadline;
@@ -11,6 +12,7 @@ import java.lang.System.Logger.Level;
 import java.net.ConnectException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
+import java.net.SocketTimeoutException;
 import java.net.UnknownHostException;
 import java.time.Duration;
 import java.util.HashSet;
@@ -99,6 +101,9 @@ final class LeaderLink implements AutoCloseable {
 
     private @Nullable IOException failure;
 
+    /** The last address that has been silent, unlike one that refuses connections. */
+    private @Nullable InetSocketAddress silent;
+
     Attempts(IndexRequest kind, Encoder body, Duration timeout, boolean isWrite) {
       this.kind = kind;
       this.body = body;
@@ -177,6 +182,8 @@ final class LeaderLink implements AutoCloseable {
         failure = e;
         if (e instanceof ConnectException) {
           gone.add(address);
+        } else if (e instanceof SocketTimeoutException) {
+          silent = address;
         }
         moveOnFrom(address);
         return null;
@@ -218,15 +225,21 @@ final class LeaderLink implements AutoCloseable {
     }
 
     private String problem() {
-      String cause = failure == null ? "" : " (" + failure.getMessage() + ")";
-      String problem =
-          refusal != null
-              ? refusal
-              : "no store answers at %s%s. Start one with `muster store serve`, or check the address."
-                  .formatted(String.join(", ", addresses), cause);
+      String problem = refusal != null ? refusal : whyNoneAnswers();
       return isWrite && !inDoubt.isEmpty()
           ? problem + " The change may or may not have been made."
           : problem;
+    }
+
+    private String whyNoneAnswers() {
+      String none = "no store answers at " + String.join(", ", addresses);
+      if (silent != null) {
+        return "%s, and %s is silent. Its node may be paused or cut off, which other nodes take %s to decide. Try again, or check that host."
+            .formatted(
+                none, ConnectionPool.format(silent), Durations.format(Timeouts.FAILURE.toNanos()));
+      }
+      return "%s%s. Start one with `muster store serve`, or check the address."
+          .formatted(none, failure == null ? "" : " (" + failure.getMessage() + ")");
     }
   }
 

@@ -77,6 +77,31 @@ class StoreCommandTest {
   }
 
   @Test
+  void mistakesAreNamedAndRemoveNothing() throws Exception {
+    store.put("large", new byte[1 << 20]);
+    store.publish("model", Map.of("w", Tensor.of(new int[1])));
+    assertThat(
+            sh(
+                """
+                store rm --prefix "$UNSET" || echo "status $?"
+                store get model || true
+                store put key . || true
+                store get "$(printf 'a\\tb')" || true
+                { store get large || echo "status $?" >&2; } | head -c 1 > /dev/null
+                """))
+        .containsSubsequence(
+            "none of them empty",
+            "status 2",
+            "\"model\" is a published name",
+            ". is a folder",
+            "nothing under \"a\\u0009b\".",
+            "its versions.\nstatus 141");
+    assertThat(store.keys("")).containsExactly("large");
+    assertThat(sh("store rm --all; store ls --published")).isEqualTo("1\tmodel\n");
+    assertThat(store.keys("")).isEmpty();
+  }
+
+  @Test
   void aFileThatIsRefusedChangesNothing() throws Exception {
     store.putTensor(List.of("a", "b"), List.of(Tensor.of(new int[100]), Tensor.of(new int[100])));
     assertThat(

@@ -12,6 +12,7 @@ import io.muster.tests.Shell;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Secret;
 import java.net.InetAddress;
+import java.net.ServerSocket;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
@@ -120,7 +121,14 @@ class StoreOnNodesTest {
                 TensorStore.connect(
                     nodes.options().addresses(nowhere).timeout(Duration.ofMillis(300)).build()))
         .isInstanceOf(OperationTimeoutException.class)
-        .hasMessageContaining("no store answers at " + nowhere);
+        .hasMessageContaining("no store answers at " + nowhere)
+        .hasMessageContaining("Start one");
+    try (ServerSocket paused = new ServerSocket(0, 50, InetAddress.getLoopbackAddress())) {
+      String silent = "127.0.0.1:" + paused.getLocalPort();
+      assertThat(run(1, Map.of(), "store", "ls", "--addresses", silent, "--timeout", "300ms"))
+          .contains(silent + " is silent")
+          .doesNotContain("Start one");
+    }
     assertThat(run(2, Map.of(), "store", "serve", "--memory", "lots")).contains("Write sizes like");
   }
 }
