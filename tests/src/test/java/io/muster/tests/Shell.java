@@ -104,7 +104,11 @@ public final class Shell implements AutoCloseable {
     signal(Stream.concat(process.descendants(), Stream.of(process.toHandle())), name);
   }
 
-  /** Signals what the command has started, and not the command itself. */
+  /**
+   * Signals what the command has started, and not the command itself. That is how to stop a program
+   * under nsenter, which stops itself after its child, and so could do that after being told to go
+   * on.
+   */
   public void signalChildren(String name) throws Exception {
     signal(process.descendants(), name);
   }

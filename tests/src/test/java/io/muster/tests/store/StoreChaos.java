@@ -158,6 +158,14 @@ public final class StoreChaos {
     Thread.sleep((long) (StoreHosts.FAILURE_TIMEOUT_MS * random.nextDouble(least, most)));
   }
 
+  /** Lets the last client have some writes acknowledged, unless the store stays unable to. */
+  private void allowWrites() throws Exception {
+    long enough = progressOf(clients.length - 1) + 10;
+    for (int tenth = 0; tenth < 20 && progressOf(clients.length - 1) < enough; tenth++) {
+      pass(0.1, 0.11);
+    }
+  }
+
   private void killNode(int node) throws Exception {
     StoreHosts.kill(hosts.node(node));
     onNodeDown();
@@ -189,14 +197,21 @@ public final class StoreChaos {
       }
       case PAUSE_NODE -> pause(hosts.node(node), 0.2, 2);
       case PAUSE_NODE_AND_KILL_THE_OTHERS -> {
-        hosts.node(node).signalAll("STOP");
+        hosts.node(node).signalChildren("STOP");
+        // Unless it is also cut off, it wakes to find the later view waiting in its sockets.
+        hosts.split(random.nextBoolean() ? 1 << node : 0);
         pass(1.2, 2);
+        if (nodes > 1) {
+          allowWrites();
+        }
+
         for (int other = 0; other < nodes; other++) {
           if (other != node) {
             killNode(other);
           }
         }
         onNodeDown();
+        hosts.split(0);
         hosts.node(node).signalAll("CONT");
         pass(0.2, 0.5);
       }
@@ -219,7 +234,7 @@ public final class StoreChaos {
       case KILL_CLIENT -> StoreHosts.kill(client);
       case PAUSE_CLIENT -> pause(client, 0.1, 1.2);
       case PAUSE_WRITER_AND_RESET_ITS_CONNECTIONS -> {
-        clients[0].signalAll("STOP");
+        clients[0].signalChildren("STOP");
         hosts.resetConnections(0);
         pass(1.2, 1.6);
         clients[0].signalAll("CONT");
@@ -230,7 +245,7 @@ public final class StoreChaos {
   }
 
   private void pause(Shell process, double least, double most) throws Exception {
-    process.signalAll("STOP");
+    process.signalChildren("STOP");
     pass(least, most);
     process.signalAll("CONT");
   }

@@ -35,6 +35,7 @@ import java.util.stream.Stream;
  */
 final class StoreChaosClient {
   private static final String MODEL = "model";
+  private static final int WRITES_AFTER_FAILURE = 100;
 
   private final TensorStore store;
   private final PrintStream history;
@@ -43,6 +44,9 @@ final class StoreChaosClient {
   private final MemorySegment memory = Arena.ofAuto().allocate(12 << 20, 64);
   private final RegisteredBuffer buffer;
   private int acknowledged;
+
+  /** What {@link #acknowledged} was when a call last failed. */
+  private int acknowledgedAtFailure = -WRITES_AFTER_FAILURE;
 
   private StoreChaosClient(TensorStore store, PrintStream history, long seed, int nodes) {
     this.store = store;
@@ -149,8 +153,13 @@ final class StoreChaosClient {
     return Tensor.wrap(part, DType.INT64);
   }
 
+  /**
+   * After a failure it makes one replica for a while. A write of two waits for a missing node, and
+   * the client would then do next to nothing during a fault.
+   */
   private TensorStore writer() {
-    return store.withReplicas(1 + random.nextInt(Math.min(nodes, 2)));
+    boolean failedLately = acknowledged - acknowledgedAtFailure < WRITES_AFTER_FAILURE;
+    return store.withReplicas(failedLately ? 1 : 1 + random.nextInt(Math.min(nodes, 2)));
   }
 
   private void write(String key, Action action, int leastBytes, int mostBytes) {
@@ -232,6 +241,7 @@ final class StoreChaosClient {
       }
     } catch (MusterException e) {
       System.out.println(e);
+      acknowledgedAtFailure = acknowledged;
     } catch (IllegalArgumentException notATensor) {
       history.println("end %d %d".formatted(StoreHistory.MIXED, System.nanoTime()));
     }
