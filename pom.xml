@@ -30,6 +30,7 @@
     <module>spawn</module>
     <module>integrations/testing</module>
     <module>integrations/hazelcast</module>
+    <module>integrations/micrometer</module>
     <module>launcher</module>
     <module>examples</module>
     <module>integrations/spark</module>
@@ -50,13 +51,14 @@
     <junit.release>14.5</junit.release>
     <jcuda.version>12.6.0</jcuda.version>
     <jqwik.version>1.9.3</jqwik.version>
-    <netty.version>4.2.21.Final</netty.version>
     <djl.version>0.36.0</djl.version>
     <pytorch.version>2.7.1</pytorch.version>
     <slf4j.version>2.0.17</slf4j.version>
     <gson.version>2.15.0</gson.version>
     <hazelcast.version>5.7.0</hazelcast.version>
     <spark.version>4.3.0</spark.version>
+    <micrometer.version>1.18.0</micrometer.version>
+    <prometheus.version>1.10.0</prometheus.version>
     <picocli.version>4.7.7</picocli.version>
     <test.jvm.options>--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED --enable-native-access=ALL-UNNAMED</test.jvm.options>
     <excludedGroups>slow</excludedGroups>

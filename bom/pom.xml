@@ -45,6 +45,11 @@
       </dependency>
       <dependency>
         <groupId>io.muster</groupId>
+        <artifactId>muster-micrometer</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.muster</groupId>
         <artifactId>muster-spark</artifactId>
         <version>${project.version}</version>
       </dependency>

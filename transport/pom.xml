@@ -24,10 +24,5 @@
       <artifactId>aeron-driver</artifactId>
       <version>${aeron.version}</version>
     </dependency>
-    <dependency>
-      <groupId>io.netty</groupId>
-      <artifactId>netty-codec-base</artifactId>
-      <version>${netty.version}</version>
-    </dependency>
   </dependencies>
 </project>

@@ -1,6 +1,7 @@
 /** Tensors and the value types of Muster's API. Programs get it through {@code io.muster}. */
 module io.muster.core {
   requires transitive org.jspecify;
+  requires static java.logging;
 
   exports io.muster.core;
   exports io.muster.core.internal to
@@ -11,6 +12,7 @@ module io.muster.core {
       io.muster.gpu,
       io.muster.hazelcast,
       io.muster.p2p,
+      io.muster.spark,
       io.muster.spawn,
       io.muster.store,
       io.muster.testing,

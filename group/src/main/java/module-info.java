@@ -5,6 +5,7 @@ module io.muster {
   requires io.muster.collectives;
   requires io.muster.p2p;
   requires io.muster.transport;
+  requires org.agrona;
   requires static jdk.jfr;
 
   exports io.muster;

@@ -3,10 +3,6 @@ module io.muster.transport {
   requires transitive io.muster.core;
   requires io.aeron.client;
   requires io.aeron.driver;
-  requires io.netty.buffer;
-  requires io.netty.codec;
-  requires io.netty.common;
-  requires io.netty.transport;
   requires org.agrona;
 
   exports io.muster.transport to

@@ -12,12 +12,23 @@ import org.jspecify.annotations.Nullable;
  */
 final class CurrentSession implements Supplier<GroupHandle> {
   private final ReentrantLock rejoining = new ReentrantLock();
+  private final ViewListeners.Caller listenerCaller = new ViewListeners.Caller();
+  private final ViewListeners viewListeners = new ViewListeners(listenerCaller);
   private volatile GroupHandle current;
   private volatile @Nullable RankSession successor;
   private volatile boolean closed;
 
   CurrentSession(RankSession first) {
-    current = new GroupHandle(first, null);
+    current = handleOf(first);
+  }
+
+  private GroupHandle handleOf(RankSession session) {
+    session.engine().update(node -> node.group().onViewChange(viewListeners));
+    return new GroupHandle(session, null);
+  }
+
+  ViewListeners viewListeners() {
+    return viewListeners;
   }
 
   @Override
@@ -36,7 +47,7 @@ final class CurrentSession implements Supplier<GroupHandle> {
           next.close();
         }
         next.connectOrClose();
-        current = new GroupHandle(next, null);
+        current = handleOf(next);
         former.close();
       }
     } finally {
@@ -53,5 +64,6 @@ final class CurrentSession implements Supplier<GroupHandle> {
     if (next != null) {
       next.close();
     }
+    listenerCaller.close();
   }
 }

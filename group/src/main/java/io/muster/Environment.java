@@ -1,6 +1,7 @@
 package io.muster;
 
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Launchers;
 import io.muster.transport.PortRange;
 import io.muster.transport.wire.Secret;
 import java.net.URI;
@@ -21,13 +22,9 @@ final class Environment {
 
   GroupOptions options() {
     GroupOptions.Builder builder = new GroupOptions.Builder(Secret.from(variables));
-    read(
-        "MUSTER_JOINING",
-        value -> {
-          if (flag(value)) {
-            builder.joiningFromEnvironment();
-          }
-        });
+    builder.autoJoining(launchers.isRestartedByTorchrun());
+    read("MUSTER_JOINING", value -> joining(builder, value));
+    read("MUSTER_GRACE_PERIOD", value -> builder.gracePeriod(Durations.parse(value)));
     read("MUSTER_TRANSPORT", builder::transport);
     read("MUSTER_TIMEOUT", value -> builder.timeout(Durations.parse(value)));
     read("MUSTER_FAILURE_TIMEOUT", value -> builder.failureTimeout(Durations.parse(value)));
@@ -40,9 +37,12 @@ final class Environment {
             "MUSTER_RENDEZVOUS",
             value -> builder.rendezvous(URI.create(value.replace(" ", "%20"))));
     // What is malformed is reported before what is missing: `muster doctor` runs without a rank.
-    boolean joining = flag(get("MUSTER_JOINING"));
+    boolean joining = !isAuto(get("MUSTER_JOINING")) && flag(get("MUSTER_JOINING"));
     // Another launcher's numbers would be those of the joiners among themselves.
-    LauncherVariables.Identity names = joining ? LauncherVariables.TORCH : launchers.identity();
+    Launchers.Identity names = joining ? Launchers.TORCH : launchers.identity();
+    if (!joining) {
+      builder.launcherConflict(launchers.checkAgreement());
+    }
     BiConsumer<String, Consumer<String>> identity = joining ? this::read : this::require;
     identity.accept(names.rank(), value -> builder.rank(number(value)));
     identity.accept(names.size(), value -> builder.size(number(value)));
@@ -54,6 +54,17 @@ final class Environment {
     } catch (IllegalArgumentException e) {
       throw new IllegalArgumentException(
           e.getMessage() + " Check " + names.rank() + " and " + names.size() + ".", e);
+    }
+  }
+
+  private static boolean isAuto(String text) {
+    return text.equalsIgnoreCase("auto");
+  }
+
+  private static void joining(GroupOptions.Builder builder, String text) {
+    builder.autoJoining(isAuto(text));
+    if (!isAuto(text) && flag(text, "Give 1, 0 or auto.")) {
+      builder.joiningFromEnvironment();
     }
   }
 
@@ -93,15 +104,21 @@ final class Environment {
     if (!read(name, use)) {
       throw new IllegalArgumentException(
           name
-              + " is not set. Start the program with `muster run -n N`, or set RANK, WORLD_SIZE, and either MUSTER_RENDEZVOUS or MASTER_ADDR and MASTER_PORT. With mpirun on several hosts, add `-x MASTER_ADDR=<the host of rank 0>`.");
+              + " is not set. Start the program with `muster run -n N`, or set RANK, WORLD_SIZE,"
+              + " and either MUSTER_RENDEZVOUS or MASTER_ADDR and MASTER_PORT. With mpirun on"
+              + " several hosts, add `-x MASTER_ADDR=<the host of rank 0>`.");
     }
   }
 
   private static boolean flag(String text) {
+    return flag(text, "Give 1 or 0.");
+  }
+
+  private static boolean flag(String text, String advice) {
     return switch (text.toLowerCase(Locale.ROOT)) {
       case "1", "true", "yes" -> true;
       case "", "0", "false", "no" -> false;
-      default -> throw new IllegalArgumentException("Give 1 or 0.");
+      default -> throw new IllegalArgumentException(advice);
     };
   }
 

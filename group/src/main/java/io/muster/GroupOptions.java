@@ -5,6 +5,7 @@ import io.muster.core.internal.Nulls;
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.rendezvous.RendezvousSchemes;
 import io.muster.group.NodeSettings;
+import io.muster.group.membership.EntryMode;
 import io.muster.group.runtime.RankSession;
 import io.muster.transport.Addresses;
 import io.muster.transport.BindOptions;
@@ -29,10 +30,12 @@ public final class GroupOptions {
   private final Transport transport;
   private final Duration timeout;
   private final Duration failureTimeout;
+  private final Duration gracePeriod;
   private final FailurePolicy onFailure;
-  private final NodeSettings.Entry entry;
+  private final EntryMode entry;
   private final BindOptions binding;
   private final Secret secret;
+  private final String launcherConflict;
 
   private GroupOptions(Builder builder, int rank, int size, URI rendezvous) {
     this.rank = rank;
@@ -41,6 +44,8 @@ public final class GroupOptions {
     transport = builder.transport;
     timeout = builder.timeout;
     failureTimeout = builder.failureTimeout;
+    gracePeriod = builder.gracePeriod;
+    launcherConflict = builder.launcherConflict;
     onFailure = builder.onFailure;
     entry = builder.entry;
     binding = builder.binding;
@@ -79,10 +84,12 @@ public final class GroupOptions {
             .transport(transport)
             .timeout(timeout)
             .failureTimeout(failureTimeout)
+            .gracePeriod(gracePeriod)
             .onFailure(onFailure);
     builder.rank = rank < 0 ? null : rank;
     builder.size = size == 0 ? null : size;
     builder.entry = entry;
+    builder.launcherConflict = launcherConflict;
     builder.binding = binding;
     return builder;
   }
@@ -117,6 +124,11 @@ public final class GroupOptions {
     return failureTimeout;
   }
 
+  /** See {@link Builder#gracePeriod}. */
+  public Duration gracePeriod() {
+    return gracePeriod;
+  }
+
   /** See {@link Builder#onFailure}. */
   public FailurePolicy onFailure() {
     return onFailure;
@@ -124,7 +136,17 @@ public final class GroupOptions {
 
   /** See {@link Builder#joining}. */
   public boolean joining() {
-    return entry != NodeSettings.Entry.FOUNDER;
+    return entry != EntryMode.FOUNDER && !autoJoining();
+  }
+
+  /** See {@link Builder#autoJoining}. */
+  public boolean autoJoining() {
+    return entry == EntryMode.AUTO;
+  }
+
+  /** Returns a sentence on launchers whose variables disagree, after a space, or nothing. */
+  String launcherConflict() {
+    return launcherConflict;
   }
 
   /** See {@link Builder#secret}. */
@@ -142,7 +164,7 @@ public final class GroupOptions {
             Durations.toNanos(timeout),
             Durations.toNanos(failureTimeout),
             onFailure.toLossPolicy());
-    return new RankSession.Settings(node, rendezvous, links, binding, secret);
+    return new RankSession.Settings(node, rendezvous, links, binding, secret, gracePeriod);
   }
 
   @Override
@@ -159,8 +181,10 @@ public final class GroupOptions {
     private Transport transport = Transport.AUTO;
     private Duration timeout = Duration.ofMinutes(10);
     private Duration failureTimeout = Duration.ofSeconds(10);
+    private Duration gracePeriod = Duration.ZERO;
+    private String launcherConflict = "";
     private FailurePolicy onFailure = FailurePolicy.CONTINUE;
-    private NodeSettings.Entry entry = NodeSettings.Entry.FOUNDER;
+    private EntryMode entry = EntryMode.FOUNDER;
     private BindOptions binding = BindOptions.DEFAULT;
     private Secret secret;
 
@@ -227,6 +251,20 @@ public final class GroupOptions {
     }
 
     /**
+     * Sets how long the group stays open after SIGTERM, unless the program closes it first. The JVM
+     * waits for that, so the program can finish its step and save: see {@link
+     * ProcessGroup#shutdownRequested}. The default is zero.
+     */
+    public Builder gracePeriod(Duration gracePeriod) {
+      if (Nulls.refuse("grace period", gracePeriod).isNegative()) {
+        throw new IllegalArgumentException(
+            "The grace period is " + gracePeriod + ". Give zero or more.");
+      }
+      this.gracePeriod = gracePeriod;
+      return this;
+    }
+
+    /**
      * Sets what a collective does when it loses a rank. The default is {@link
      * FailurePolicy#CONTINUE}.
      */
@@ -241,8 +279,23 @@ public final class GroupOptions {
      * a new one.
      */
     public Builder joining(boolean joining) {
-      entry = joining ? NodeSettings.Entry.LOCAL_JOINER : NodeSettings.Entry.FOUNDER;
+      entry = joining ? EntryMode.LOCAL_JOINER : EntryMode.FOUNDER;
       return this;
+    }
+
+    /**
+     * Makes this process found the group if none is running at the rendezvous, and else be a joiner
+     * for its rank's slot, for which {@link ProcessGroup#isMember} is false until it has joined. So
+     * a scheduler can start it again with the same options. The size is the number of founders; a
+     * rank beyond that always joins.
+     */
+    public Builder autoJoining(boolean autoJoining) {
+      entry = autoJoining ? EntryMode.AUTO : entry == EntryMode.AUTO ? EntryMode.FOUNDER : entry;
+      return this;
+    }
+
+    void launcherConflict(String sentence) {
+      launcherConflict = sentence;
     }
 
     /**
@@ -250,7 +303,7 @@ public final class GroupOptions {
      * it is one.
      */
     void joiningFromEnvironment() {
-      entry = NodeSettings.Entry.JOINER;
+      entry = EntryMode.JOINER;
     }
 
     /** Sets the address to listen on. The default is the one that reaches the rendezvous. */
@@ -302,14 +355,14 @@ public final class GroupOptions {
 
     /** Returns the options. */
     public GroupOptions build() {
-      if (rendezvous == null
-          || (entry == NodeSettings.Entry.FOUNDER && (rank == null || size == null))) {
+      boolean mayFound = entry == EntryMode.FOUNDER || entry == EntryMode.AUTO;
+      if (rendezvous == null || (mayFound && (rank == null || size == null))) {
         String missing = rendezvous == null ? "rendezvous" : rank == null ? "rank" : "size";
         throw new IllegalArgumentException(
             "The %s is not set. Call %s(..), or start from GroupOptions.fromEnvironment().toBuilder()."
                 .formatted(missing, missing));
       }
-      if (rank != null && size != null && rank >= size) {
+      if (rank != null && size != null && rank >= size && entry != EntryMode.AUTO) {
         throw new IllegalArgumentException(
             "The rank is %d, but a group of size %d has only ranks 0 to %d."
                 .formatted(rank, size, size - 1));

@@ -1,6 +1,7 @@
 package io.muster;
 
 import io.muster.group.diagnostics.GroupCounters;
+import java.time.Duration;
 
 /**
  * What one rank has done in one group, at one moment. A subgroup counts apart from its parent. A
@@ -8,8 +9,10 @@ import io.muster.group.diagnostics.GroupCounters;
  */
 public final class GroupStats {
   private final GroupCounters counters;
+  private final int size;
 
-  GroupStats(GroupCounters counters) {
+  GroupStats(GroupCounters counters, int size) {
+    this.size = size;
     this.counters = counters;
   }
 
@@ -51,6 +54,16 @@ public final class GroupStats {
   /** Returns the payload bytes received. */
   public long bytesReceived() {
     return counters.bytesReceived();
+  }
+
+  /**
+   * Returns how long this rank's operations have waited for that one, in all. A send or a receive
+   * counts when it ends, from when a thread blocked on it. Waits of a few microseconds are left
+   * out.
+   */
+  public Duration waitedFor(int rank) {
+    Arguments.checkRank("rank", rank, size);
+    return Duration.ofNanos(rank < counters.waitedNs().size() ? counters.waitedNs().get(rank) : 0);
   }
 
   @Override

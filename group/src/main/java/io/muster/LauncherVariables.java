@@ -1,40 +1,30 @@
 package io.muster;
 
+import static io.muster.core.internal.Launchers.TORCH;
+
 import io.muster.core.internal.Fingerprints;
+import io.muster.core.internal.Launchers;
+import io.muster.core.internal.Launchers.Identity;
 import io.muster.transport.link.Sockets;
 import java.net.URI;
 import java.nio.file.Path;
-import java.util.List;
 import java.util.function.UnaryOperator;
 import java.util.stream.Stream;
 
 /** What mpirun, srun and torchrun tell their processes, beyond torch's own variables. */
 final class LauncherVariables {
-  /** The variables for a process's rank and for the size. */
-  record Identity(String rank, String size) {}
-
-  static final Identity TORCH = new Identity("RANK", "WORLD_SIZE");
-
-  /**
-   * The innermost launcher first: mpirun passes on Slurm's variables, which are then not its own.
-   */
-  private static final List<Identity> IDENTITIES =
-      List.of(
-          new Identity("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-          new Identity("PMI_RANK", "PMI_SIZE"),
-          new Identity("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-          new Identity("SLURM_PROCID", "SLURM_NTASKS"));
-
   /** Below the ports that Linux hands out. */
   private static final int FIRST_JOB_PORT = 20_000;
 
   private static final int JOB_PORTS = 10_000;
 
   private final UnaryOperator<String> variables;
+  private final Launchers launchers;
 
   /** Takes a function from a variable's name to its value, which is empty if it is not set. */
   LauncherVariables(UnaryOperator<String> variables) {
     this.variables = variables;
+    launchers = new Launchers(variables);
   }
 
   private String first(String... names) {
@@ -43,12 +33,47 @@ final class LauncherVariables {
 
   /** Returns torch's variables if they are in use, or if no other launcher's are. */
   Identity identity() {
-    for (Identity each : IDENTITIES) {
-      if (first("RANK").isEmpty() && !first(each.rank).isEmpty() && !first(each.size).isEmpty()) {
-        return each;
-      }
+    return launchers.isSet(TORCH.rank()) ? TORCH : launchers.other().orElse(TORCH);
+  }
+
+  boolean isRestartedByTorchrun() {
+    return first("TORCHELASTIC_RESTART_COUNT").matches("[1-9]\\d*");
+  }
+
+  /**
+   * Throws if the ranks would silently run apart, or wait for ranks that nobody has started.
+   * Returns a sentence, after a space, if two launchers' variables differ in a way that a wrapper
+   * script may have meant.
+   */
+  String checkAgreement() {
+    Identity other = launchers.other().filter(launchers::hasSeveral).orElse(null);
+    if (other == null
+        || launchers.isTorchrun()
+        || launchers.isSet(Launchers.OWN_LAUNCHER_VARIABLE)) {
+      return "";
     }
-    return TORCH;
+    if (launchers.isBatchScript(other)) {
+      if (identity().equals(other)) {
+        throw new IllegalArgumentException(
+            "%s are those of a batch script, which starts no other rank. Start the program with `srun`, or with `muster run -n N`."
+                .formatted(launchers.describe(other)));
+      }
+      return "";
+    }
+    if (identity().equals(other)
+        || (first(TORCH.rank()).equals(first(other.rank()))
+            && first(TORCH.size()).equals(first(other.size())))) {
+      return "";
+    }
+    String conflict =
+        "%s are set, but %s has set %s."
+            .formatted(launchers.describe(TORCH), other.launcher(), launchers.describe(other));
+    if (first(TORCH.size()).equals("1")) {
+      throw new IllegalArgumentException(
+          "%s Each process would run alone. For one group, unset RANK and WORLD_SIZE; for separate ones, unset %s."
+              .formatted(conflict, other.rank()));
+    }
+    return " " + conflict + " Muster goes by RANK and WORLD_SIZE: unset them unless that is meant.";
   }
 
   /** Returns whether the launcher says enough for the user to leave out the address or the port. */
@@ -89,13 +114,15 @@ final class LauncherVariables {
 
   private String host() {
     String given = first("MASTER_ADDR");
+    // mpirun starts its daemons in a step that leaves out its own host, where rank 0 is.
+    String step = isMpirun() ? "" : first("SLURM_STEP_NODELIST");
     return given.isEmpty()
-        ? firstHost(first("SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"))
+        ? firstHost(step.isEmpty() ? first("SLURM_JOB_NODELIST", "SLURM_NODELIST") : step)
         : given;
   }
 
   private boolean isMpirun() {
-    return identity().rank.startsWith("OMPI");
+    return identity().rank().startsWith("OMPI");
   }
 
   private boolean needsNoHost() {

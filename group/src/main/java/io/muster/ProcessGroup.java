@@ -5,6 +5,7 @@ import static io.muster.Arguments.given;
 import io.muster.core.Message;
 import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
+import io.muster.core.RendezvousException;
 import io.muster.core.Tensor;
 import io.muster.core.View;
 import io.muster.core.Work;
@@ -16,11 +17,13 @@ import io.muster.group.GroupOperations;
 import io.muster.group.collective.AdmitOp;
 import io.muster.group.collective.CollectiveOp;
 import io.muster.group.collective.ResumeOp;
+import io.muster.group.runtime.JvmShutdown;
 import io.muster.group.runtime.RankSession;
 import io.muster.p2p.Transfer;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.SortedMap;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -59,11 +62,14 @@ public final class ProcessGroup implements AutoCloseable {
   private final @Nullable CurrentSession session;
 
   private final Supplier<GroupHandle> handle;
+  private final ViewListeners viewListeners;
   private final CallFactory calls;
   private final AsyncCollectives async;
 
-  private ProcessGroup(@Nullable CurrentSession session, Supplier<GroupHandle> handle) {
+  private ProcessGroup(
+      @Nullable CurrentSession session, Supplier<GroupHandle> handle, ViewListeners viewListeners) {
     this.session = session;
+    this.viewListeners = viewListeners;
     this.handle = handle;
     calls = new CallFactory(handle);
     async = new AsyncCollectives(handle, calls);
@@ -102,9 +108,15 @@ public final class ProcessGroup implements AutoCloseable {
    * @throws io.muster.core.RendezvousException if they do not, or disagree about the group
    */
   public static ProcessGroup connect(GroupOptions options) {
-    CurrentSession session =
-        new CurrentSession(RankSession.open(Nulls.refuse("GroupOptions", options).settings()));
-    return new ProcessGroup(session, session);
+    try {
+      CurrentSession session =
+          new CurrentSession(RankSession.open(Nulls.refuse("GroupOptions", options).settings()));
+      return new ProcessGroup(session, session, session.viewListeners());
+    } catch (RendezvousException e) {
+      throw options.launcherConflict().isEmpty()
+          ? e
+          : new RendezvousException(e.getMessage() + options.launcherConflict(), e);
+    }
   }
 
   /**
@@ -122,6 +134,24 @@ public final class ProcessGroup implements AutoCloseable {
   /** Returns which slots are filled. Between the same two collectives, all members see the same. */
   public View view() {
     return group().view();
+  }
+
+  /**
+   * Adds a listener that is given each new {@link #view}, in order, and the first one after each
+   * {@link #join}. It is called on a thread of Muster's, soon after the call that has changed the
+   * view, so it must not call a collective. What it throws is logged.
+   */
+  public void onViewChange(Consumer<View> listener) {
+    viewListeners.add(Nulls.refuse("listener", listener));
+  }
+
+  /**
+   * Returns whether this JVM has been asked to stop, as by SIGTERM. It says nothing of other ranks.
+   * With a {@linkplain GroupOptions.Builder#gracePeriod grace period}, the program can then finish
+   * its step, save, and close the group.
+   */
+  public boolean shutdownRequested() {
+    return JvmShutdown.hasBegun();
   }
 
   /** Replaces {@code data} with the reduction of all ranks' data. Every rank gets the same bits. */
@@ -260,7 +290,9 @@ public final class ProcessGroup implements AutoCloseable {
     List<Integer> members = Arguments.members(ranks, rank(), size());
     GroupOperations subgroup = own.engine().call(() -> own.group().subgroup(members, policy));
     GroupHandle child = new GroupHandle(own.session(), subgroup);
-    return new ProcessGroup(null, () -> child);
+    ViewListeners listeners = viewListeners.forSubgroup();
+    own.engine().update(_ -> subgroup.onViewChange(listeners));
+    return new ProcessGroup(null, () -> child, listeners);
   }
 
   /**
@@ -297,7 +329,8 @@ public final class ProcessGroup implements AutoCloseable {
   /** Returns this rank's counters for this group. */
   public GroupStats stats() {
     GroupHandle own = handle.get();
-    return own.engine().readLocked(() -> new GroupStats(own.group().counters()));
+    return own.engine()
+        .readLocked(() -> new GroupStats(own.group().counters(), own.group().view().size()));
   }
 
   /** Sends with tag 0. */

@@ -63,7 +63,7 @@ class EnvironmentTest {
           RANK=1 WORLD_SIZE=4 MASTER_ADDR=h MASTER_PORT=9 TORCHELASTIC_USE_AGENT_STORE=False SLURM_PROCID=0 SLURM_NTASKS=1 | tcp://h:9
           OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=4 PMIX_SERVER_TMPDIR=/job PMIX_NAMESPACE=x@1 | file:///job/muster-x_1
           OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=2 MASTER_ADDR=h | tcp://h:2[0-9]{4}
-          OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=2 SLURM_PROCID=0 SLURM_NTASKS=2 SLURM_JOB_NODELIST=a,b | tcp://a:2[0-9]{4}
+          OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=2 SLURM_PROCID=0 SLURM_NTASKS=2 SLURM_STEP_NODELIST=b SLURM_JOB_NODELIST=a,b | tcp://a:2[0-9]{4}
           PMI_RANK=1 PMI_SIZE=4 MASTER_ADDR=h MASTER_PORT=9 | tcp://h:9
           SLURM_PROCID=1 SLURM_NTASKS=8 SLURM_STEP_NUM_TASKS=4 SLURM_STEP_NODELIST=r[1-2]-gpu[03,07-09],x SLURM_JOB_NODELIST=x | tcp://r1-gpu03:2[0-9]{4}
           SLURM_PROCID=1 SLURM_NTASKS=4 SLURM_NODELIST=n[7,9] MASTER_PORT=9 | tcp://n7:9
@@ -116,6 +116,8 @@ class EnvironmentTest {
     "MUSTER_PORT_RANGE, 40000, 40000-40099",
     "MUSTER_PORT_RANGE, 9-8, lower first",
     "MUSTER_INSECURE, maybe, 1 or 0",
+    "MUSTER_JOINING, maybe, auto",
+    "MUSTER_GRACE_PERIOD, 30, 30s",
     "MUSTER_BIND_ADDRESS, 203.0.113.0/24, no address in",
     "MUSTER_BIND_ADDRESS, 10.0.0.0/33, Write a subnet",
     "MUSTER_BIND_ADDRESS, fe80::1, link-local",
@@ -126,5 +128,48 @@ class EnvironmentTest {
     assertThatThrownBy(() -> read(name, value))
         .isInstanceOf(IllegalArgumentException.class)
         .hasMessageContainingAll(name, fix);
+  }
+
+  @Test
+  void aHostNameMayHaveAnUnderscore() {
+    assertThat(read("MASTER_ADDR", "train_master").rendezvous())
+        .hasToString("tcp://train_master:29500");
+  }
+
+  @Test
+  void joiningIsAutomaticIfAskedForOrAfterARestartByTorchrun() {
+    assertThat(read("MUSTER_JOINING", " Auto", "RANK", "7").toBuilder().build().autoJoining())
+        .isTrue();
+    assertThat(read("TORCHELASTIC_RESTART_COUNT", "1").autoJoining()).isTrue();
+    assertThat(read("TORCHELASTIC_RESTART_COUNT", "0").autoJoining()).isFalse();
+    assertThat(read("TORCHELASTIC_RESTART_COUNT", "1", "MUSTER_JOINING", "0").autoJoining())
+        .isFalse();
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "OMPI_COMM_WORLD_RANK, OMPI_COMM_WORLD_SIZE",
+    "PMI_RANK, PMI_SIZE",
+    "SLURM_PROCID, SLURM_STEP_NUM_TASKS"
+  })
+  void processesThatWouldEachRunAloneAreRefusedByNamingBothLaunchers(String rank, String size) {
+    assertThatThrownBy(() -> read("RANK", "0", "WORLD_SIZE", "1", rank, "1", size, "2"))
+        .hasMessageContainingAll("RANK=0 and WORLD_SIZE=1", rank + "=1 and " + size + "=2");
+    // A wrapper may start several ranks in each of the other launcher's processes.
+    assertThat(read(rank, "0", size, "2").launcherConflict()).contains("RANK=1", size + "=2");
+    assertThat(read(rank, "1", size, "4").launcherConflict()).isEmpty();
+    assertThat(
+            read("RANK", "0", "WORLD_SIZE", "1", rank, "1", size, "2", "TORCHELASTIC_RUN_ID", "x")
+                .size())
+        .isEqualTo(1);
+  }
+
+  @Test
+  void aBatchScriptIsToldToUseSrun() {
+    String script =
+        "ENVIRONMENT=BATCH SLURM_PROCID=0 SLURM_JOB_ID=5 SLURM_NODELIST=n SLURM_NTASKS=";
+    assertThatThrownBy(() -> parse(script + 4)).hasMessageContaining("`srun`");
+    assertThat(parse(script + 1).size()).isEqualTo(1);
+    assertThat(parse(script + "4 SLURM_STEP_ID=0").size()).isEqualTo(4);
   }
 }

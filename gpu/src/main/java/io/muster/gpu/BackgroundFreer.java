@@ -1,8 +1,8 @@
 package io.muster.gpu;
 
 import io.muster.core.MusterException;
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Threads;
-import java.lang.System.Logger.Level;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.LinkedBlockingQueue;
@@ -35,7 +35,7 @@ final class BackgroundFreer {
           try {
             context.call(function, call);
           } catch (MusterException e) {
-            System.getLogger("io.muster").log(Level.WARNING, e.getMessage());
+            Log.warn(String.valueOf(e.getMessage()));
           }
         });
   }

@@ -1,8 +1,7 @@
 package io.muster.gpu;
 
+import io.muster.core.internal.Log;
 import io.muster.core.memory.StagingRing;
-import java.lang.System.Logger;
-import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
 import java.security.SecureRandom;
 import java.util.Map;
@@ -28,7 +27,6 @@ import org.jspecify.annotations.Nullable;
  * <p>A handle is a number that names the process, the buffer's address, and CUDA's handle.
  */
 final class IpcBuffers {
-  private static final Logger LOG = System.getLogger("io.muster");
   private static final long PROCESS = new SecureRandom().nextLong();
 
   /** The exported buffers of all GPUs, by address. CUDA lets no process open its own handles. */
@@ -120,8 +118,7 @@ final class IpcBuffers {
 
   private void warn(String what, int code) {
     if (!warned.getAndSet(true)) {
-      LOG.log(
-          Level.WARNING,
+      Log.warn(
           "%s cannot %s gave %s), so data goes through host memory."
               .formatted(gpu, what, Driver.nameOf(code)));
     }

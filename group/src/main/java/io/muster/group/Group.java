@@ -25,6 +25,7 @@ import io.muster.group.diagnostics.FlightRecorder;
 import io.muster.group.diagnostics.GroupCounters;
 import io.muster.group.diagnostics.GroupRecorder;
 import io.muster.group.diagnostics.StallMonitor;
+import io.muster.group.diagnostics.WaitTimer;
 import io.muster.group.membership.EvictionRequests;
 import io.muster.group.membership.LeaveProtocol;
 import io.muster.group.membership.LeavingPeers;
@@ -38,6 +39,7 @@ import java.util.ArrayList;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -108,6 +110,7 @@ abstract class Group
   private final Liveness liveness;
   private final GroupRecorder recorder;
   private final MismatchDetector mismatches;
+  private final WaitTimer waitTimer;
   private final LeavingPeers leavingPeers;
   private final LeaveProtocol leaveProtocol;
   private final Agreement agreement;
@@ -158,14 +161,16 @@ abstract class Group
     int rank = membership.rankOf(sender.self().incarnation());
     long failureTimeoutNs = context.settings().failureTimeoutNs();
     joinRequests = new JoinRequests(context.network(), context.detector());
-    recorder = context.newRecorder(identity.name, rank);
+    mismatches = new MismatchDetector(sender);
+    waitTimer = new WaitTimer(membership, mismatches, context.waitHistory());
+    recorder = context.newRecorder(identity.name, rank, waitTimer);
     lanes = new GroupLanes(context.links(), identity.id, membership, rank, recorder.traffic());
     revocation = new RevocationState(identity.depth, this);
     CollectiveOp.Context hooks =
         new CollectiveOp.Context(joinRequests, revocation, context.clock());
     CollectiveRun run = new CollectiveRun(lanes, membership, hooks, context.detector(), recorder);
     sequencer = new Sequencer(identity.name, run, revocation, recorder, welcome);
-    mismatches = new MismatchDetector(sender);
+
     leavingPeers = new LeavingPeers(sender, lanes);
     leaveProtocol = new LeaveProtocol(sender, lanes, failureTimeoutNs, this);
     agreement = new Agreement(sender, liveness, failureTimeoutNs, membership, welcome, this);
@@ -319,6 +324,7 @@ abstract class Group
   /** Checks deadlines, and runs the agreement and the leaving. Returns zero if nothing happened. */
   int tick(long nowNs) {
     int work = lanes.tick() + (sequencer.tick(nowNs) ? 1 : 0);
+    waitTimer.onAwaited(sequencer.awaitedRank(), sequencer.sequence(), nowNs);
     checkDeadline(nowNs);
     if (hasLossToDecide()
         || isOverdue()
@@ -406,6 +412,7 @@ abstract class Group
     wakeToTick();
     List<String> losses = lanes.update(next);
     boolean viewChanged = next.epoch() != membership.epoch();
+    waitTimer.onMembership(next, nowNs);
     membership = next;
     mismatches.keepOnly(next);
     joinRequests.onDecision(decision);
@@ -587,7 +594,17 @@ abstract class Group
 
   @Override
   public final GroupCounters counters() {
+    countCurrentWait();
     return recorder.counters();
+  }
+
+  final void countCurrentWait() {
+    waitTimer.countCollective(context.nowNs());
+  }
+
+  @Override
+  public final void onViewChange(Consumer<View> listener) {
+    recorder.setViewListener(listener);
   }
 
   @Override

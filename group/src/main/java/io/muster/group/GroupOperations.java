@@ -5,6 +5,7 @@ import io.muster.core.internal.Operation;
 import io.muster.elastic.LossPolicy;
 import io.muster.group.diagnostics.GroupCounters;
 import java.util.List;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -32,6 +33,12 @@ public interface GroupOperations {
   List<Integer> awaitedBy(Operation<?> operation);
 
   GroupCounters counters();
+
+  /**
+   * Sets who is told when {@link #view} changes. It is called with the lock held, and must be
+   * brief.
+   */
+  void onViewChange(Consumer<View> listener);
 
   /** Returns this rank's number. Any thread may call it. */
   int rank();

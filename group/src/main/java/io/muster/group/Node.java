@@ -6,6 +6,7 @@ import io.muster.core.EvictedException;
 import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.Operation;
+import io.muster.core.internal.Ranks;
 import io.muster.elastic.Decision;
 import io.muster.elastic.JoinClient;
 import io.muster.elastic.Membership;
@@ -13,6 +14,7 @@ import io.muster.elastic.MessageType;
 import io.muster.group.diagnostics.NodeObserver;
 import io.muster.group.diagnostics.RankStatus;
 import io.muster.group.diagnostics.StallMonitor;
+import io.muster.group.membership.EntryMode;
 import io.muster.group.membership.JoinProtocol;
 import io.muster.group.membership.LeaveProtocol;
 import io.muster.transport.Network;
@@ -73,7 +75,7 @@ public final class Node {
   /** Creates a rank that is outside any group. */
   public Node(Network network, LongSupplier clock, NodeObserver observer, NodeSettings settings) {
     context = NodeContext.create(network, clock, observer, settings);
-    boolean isFounder = settings.entry() == NodeSettings.Entry.FOUNDER;
+    boolean isFounder = settings.entry() == EntryMode.FOUNDER;
     JoinClient client =
         new JoinClient(
             network,
@@ -82,7 +84,13 @@ public final class Node {
             settings.rank(),
             isFounder ? settings.size() : 0);
     joinProtocol =
-        new JoinProtocol(network, client, settings.rank(), isFounder, settings.timeoutNs());
+        new JoinProtocol(
+            network,
+            client,
+            settings.rank(),
+            settings.entry(),
+            settings.timeoutNs(),
+            observer::onWarning);
     unjoined = new UnjoinedGroup(settings);
     subgroups = new SubgroupRegistry(context, groupHost);
     stallMonitor =
@@ -151,6 +159,18 @@ public final class Node {
     }
   }
 
+  /**
+   * Gives up the membership, because the rendezvous has founded another group in the place of this
+   * one.
+   */
+  public void onSuperseded() {
+    if (state == State.MEMBER) {
+      evictionReason =
+          "all the founders were started again, and founded a new group before this rank reached"
+              + " the rendezvous";
+    }
+  }
+
   /** Asks to be admitted. The operation gives the ranks that were admitted together. */
   public Operation<List<Integer>> join() {
     if (state != State.JOINING) {
@@ -165,6 +185,20 @@ public final class Node {
     state = State.MEMBER;
     enteredNs = context.nowNs();
     entryListener.accept(entered.rank());
+    entered.onViewChange(unjoined.viewListener());
+    if (welcome != null) {
+      unjoined.viewListener().accept(entered.view());
+    }
+    if (context.observer().wantsDebug()) {
+      context
+          .observer()
+          .onDebug(
+              "Rank %d has %s a group of %s."
+                  .formatted(
+                      entered.rank(),
+                      welcome == null ? "founded" : "been admitted to",
+                      Ranks.name(membership.ranks())));
+    }
     if (!joinProtocol.onEntered(welcome == null ? List.of() : welcome.admitted())) {
       // The program believes that it is outside, so the others must not wait for it.
       evictionReason = "it was admitted only after its join() had given up";
@@ -264,6 +298,7 @@ public final class Node {
   /** Returns what this member is doing, for {@code muster status}. */
   RankStatus status() {
     RootGroup joined = requireRoot();
+    busyGroups().forEach(Group::countCurrentWait);
     long nowNs = context.nowNs();
     return new RankStatus(
         joined.rank(),
@@ -272,7 +307,9 @@ public final class Node {
         context.links().transports(),
         stallMonitor.longestWaits(nowNs),
         context.flightRecorder().describeOperations(nowNs),
-        context.flightRecorder().describeEvents(nowNs));
+        context.flightRecorder().describeEvents(nowNs),
+        joined.counters(),
+        context.waitHistory().toStatus(joined.membership(), nowNs));
   }
 
   private void expireTransfers(Group running, long nowNs) {
@@ -374,6 +411,15 @@ public final class Node {
     return state == State.EVICTED;
   }
 
+  /**
+   * Returns the slots whose last holders were lost without closing the group. Any thread may call
+   * it.
+   */
+  public List<Integer> lostRanks() {
+    RootGroup joined = root;
+    return joined == null ? List.of() : joined.lostRanks();
+  }
+
   /** Returns whether nothing is left to do until the next call or event from the network. */
   public boolean isIdle() {
     Group running = runningRoot();
@@ -396,10 +442,10 @@ public final class Node {
         && (running.usesDevice() || subgroups.scheduler().anyRunnable(Group::usesDevice));
   }
 
-  /** Returns how many members share this rank's processors, itself included. */
-  public int ranksOnThisMachine() {
+  /** Returns whether the other members leave this rank a processor to itself. */
+  public boolean hasOwnCore() {
     RootGroup joined = root;
-    return joined == null ? 1 : joined.ranksOnThisMachine();
+    return joined == null || joined.hasOwnCore();
   }
 
   /** Answers what the groups ask of their node. */

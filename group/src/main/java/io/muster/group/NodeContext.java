@@ -5,6 +5,8 @@ import io.muster.elastic.FailureDetector;
 import io.muster.group.diagnostics.FlightRecorder;
 import io.muster.group.diagnostics.GroupRecorder;
 import io.muster.group.diagnostics.NodeObserver;
+import io.muster.group.diagnostics.WaitHistory;
+import io.muster.group.diagnostics.WaitTimer;
 import io.muster.group.peers.PeerLinks;
 import io.muster.transport.Network;
 import io.muster.transport.PeerAddress;
@@ -17,6 +19,7 @@ record NodeContext(
     PeerLinks links,
     BufferPool buffers,
     FlightRecorder flightRecorder,
+    WaitHistory waitHistory,
     LongSupplier clock,
     NodeObserver observer,
     NodeSettings settings) {
@@ -27,7 +30,15 @@ record NodeContext(
     BufferPool buffers = new BufferPool();
     PeerLinks links = new PeerLinks(network, detector, settings.failureTimeoutNs(), buffers);
     return new NodeContext(
-        network, detector, links, buffers, new FlightRecorder(), clock, observer, settings);
+        network,
+        detector,
+        links,
+        buffers,
+        new FlightRecorder(),
+        new WaitHistory(),
+        clock,
+        observer,
+        settings);
   }
 
   long nowNs() {
@@ -43,7 +54,7 @@ record NodeContext(
     return durationNs / count >= settings.failureTimeoutNs();
   }
 
-  GroupRecorder newRecorder(String groupName, int rank) {
-    return new GroupRecorder(groupName, rank, flightRecorder, observer, clock);
+  GroupRecorder newRecorder(String groupName, int rank, WaitTimer waitTimer) {
+    return new GroupRecorder(groupName, rank, waitTimer, flightRecorder, observer, clock);
   }
 }

@@ -11,11 +11,15 @@ import io.muster.elastic.MessageType;
 import io.muster.group.diagnostics.FlightRecorder;
 import io.muster.group.membership.LeaveProtocol;
 import io.muster.group.peers.GroupLanes;
+import io.muster.transport.CpuSet;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
+import java.util.ArrayList;
 import java.util.HashSet;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.TreeSet;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -37,9 +41,10 @@ final class RootGroup extends Group {
   private boolean anyDied;
 
   private boolean anyUnreachable;
-  private int ranksOnThisMachine;
+  private boolean hasOwnCore;
   private volatile Set<Integer> presentRanks = Set.of();
   private volatile Set<Integer> ranksWithoutHandshake = Set.of();
+  private volatile List<Integer> lostRanks = List.of();
 
   /** Whether sends and receives are waiting for the newcomers of an extension. */
   private boolean newSlotsOpen;
@@ -125,11 +130,19 @@ final class RootGroup extends Group {
     anyCrashed = false;
     anyDied = false;
     anyUnreachable = false;
-    int onThisMachine = 0;
+    List<CpuSet> onThisMachine = new ArrayList<>();
     Set<Integer> present = new HashSet<>();
     Set<Integer> withoutHandshake = new HashSet<>();
+    Set<Integer> lost = new TreeSet<>(lostRanks);
     for (Map.Entry<Integer, PeerAddress> member : membership().members().entrySet()) {
       PeerAddress address = member.getValue();
+      if (next.hasCrashed(address)
+          ? !context.links().hasClosed(address)
+          : next.isUnreachable(address)) {
+        lost.add(member.getKey());
+      } else {
+        lost.remove(member.getKey());
+      }
       if (next.hasCrashed(address)) {
         anyCrashed = true;
         anyDied |= !context.links().hasClosed(address);
@@ -137,7 +150,9 @@ final class RootGroup extends Group {
       } else {
         anyUnreachable |= next.isUnreachable(address);
         present.add(member.getKey());
-        onThisMachine += address.machine() == context.network().self().machine() ? 1 : 0;
+        if (address.machine() == context.network().self().machine()) {
+          onThisMachine.add(address.cpus());
+        }
       }
       if (member.getKey() != rank() && !next.handshakeDone().contains(address.incarnation())) {
         withoutHandshake.add(member.getKey());
@@ -148,8 +163,9 @@ final class RootGroup extends Group {
         present.add(candidate.rank());
       }
     }
-    ranksOnThisMachine = onThisMachine;
+    hasOwnCore = context.network().self().cpus().hasOwnCore(onThisMachine);
     presentRanks = present;
+    lostRanks = List.copyOf(lost);
     ranksWithoutHandshake = withoutHandshake;
     if (anyCrashed) {
       subgroups.wakeAll();
@@ -189,6 +205,7 @@ final class RootGroup extends Group {
       lanes.p2p().closeEmptySlots();
     }
     subgroups.onRootDecision();
+    context.waitHistory().keepOnly(membership());
     onHealth(context.detector().health());
   }
 
@@ -213,11 +230,15 @@ final class RootGroup extends Group {
     return (int) view().active().stream().filter(member -> !unsynced.contains(member)).count();
   }
 
+  List<Integer> lostRanks() {
+    return lostRanks;
+  }
+
   boolean isRevoked() {
     return revocation.isRevoked();
   }
 
-  int ranksOnThisMachine() {
-    return ranksOnThisMachine;
+  boolean hasOwnCore() {
+    return hasOwnCore;
   }
 }

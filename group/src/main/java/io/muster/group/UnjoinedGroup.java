@@ -9,18 +9,21 @@ import io.muster.group.collective.ByteExchange;
 import io.muster.group.collective.CollectiveOp;
 import io.muster.group.collective.LocalCollectives;
 import io.muster.group.diagnostics.GroupCounters;
+import io.muster.group.membership.EntryMode;
 import java.util.List;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The root group as a process sees it that is not a member yet. Its view has only this rank. A
- * {@linkplain NodeSettings.Entry#LOCAL_JOINER local joiner}'s collectives run on that view, and
- * every other operation throws.
+ * {@linkplain EntryMode#LOCAL_JOINER local joiner}'s collectives run on that view, and every other
+ * operation throws.
  */
 final class UnjoinedGroup implements GroupOperations {
   private final NodeSettings settings;
   private final View view;
   private boolean closed;
+  private Consumer<View> viewListener = _ -> {};
 
   UnjoinedGroup(NodeSettings settings) {
     this.settings = settings;
@@ -33,7 +36,7 @@ final class UnjoinedGroup implements GroupOperations {
     if (closed) {
       return Group.closedRefusal();
     }
-    return settings.entry() == NodeSettings.Entry.REJOINER
+    return settings.entry() == EntryMode.REJOINER
         ? new EvictedException(
             "Rank "
                 + settings.rank()
@@ -46,7 +49,7 @@ final class UnjoinedGroup implements GroupOperations {
   @Override
   public void submit(Operation<?> operation) {
     if (!closed
-        && settings.entry() == NodeSettings.Entry.LOCAL_JOINER
+        && settings.entry() == EntryMode.LOCAL_JOINER
         && ByteExchange.unwrap(operation) instanceof CollectiveOp collective
         && !(collective instanceof AdmitOp)) {
       LocalCollectives.run(collective, view);
@@ -80,7 +83,17 @@ final class UnjoinedGroup implements GroupOperations {
 
   @Override
   public GroupCounters counters() {
-    return new GroupCounters(0, 0, 0, 0, 0, 0, 0, 0);
+    return GroupCounters.ZERO;
+  }
+
+  @Override
+  public void onViewChange(Consumer<View> listener) {
+    viewListener = listener;
+  }
+
+  /** Returns the listener that the group is to have once this rank is in it. */
+  Consumer<View> viewListener() {
+    return viewListener;
   }
 
   @Override

@@ -13,6 +13,7 @@ import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.elastic.LossPolicy;
 import io.muster.group.collective.CollectiveOp;
+import io.muster.group.membership.EntryMode;
 import io.muster.group.runtime.InMemoryNetworks;
 import io.muster.p2p.Transfer;
 import java.lang.foreign.MemorySegment;
@@ -37,12 +38,7 @@ class NodeTest {
     for (int rank = 0; rank < 3; rank++) {
       NodeSettings settings =
           new NodeSettings(
-              rank,
-              3,
-              NodeSettings.Entry.FOUNDER,
-              TIMEOUT_NS,
-              10 * TIMEOUT_NS,
-              LossPolicy.CONTINUE);
+              rank, 3, EntryMode.FOUNDER, TIMEOUT_NS, 10 * TIMEOUT_NS, LossPolicy.CONTINUE);
       nodes.add(new Node(networks.of(rank), () -> nowNs, warnings::add, settings));
       nodes.getLast().onFounded(networks.addresses());
     }

@@ -76,7 +76,7 @@ final class BenchCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException, InterruptedException {
     int ranks = job.ranks(2);
-    if (ranks < 2 && job.placement.nodes < 2 && benchmarks.contains(Benchmark.SEND_RECV)) {
+    if (ranks < 2 && job.placement.nodes() < 2 && benchmarks.contains(Benchmark.SEND_RECV)) {
       throw job.usage("send_recv needs at least 2 ranks.");
     }
     if (!(seconds > 0 && seconds <= 3600)) {

@@ -1,6 +1,7 @@
 package io.muster.launcher;
 
 import io.muster.Transport;
+import io.muster.core.internal.Durations;
 import io.muster.core.internal.Ranks;
 import io.muster.core.internal.Threads;
 import io.muster.spawn.Job;
@@ -10,14 +11,17 @@ import io.muster.spawn.LaunchSpec;
 import io.muster.spawn.RankProcess;
 import io.muster.spawn.Supervisor;
 import io.muster.transport.wire.Secret;
+import java.io.Closeable;
 import java.io.FileDescriptor;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Model.CommandSpec;
@@ -55,7 +59,18 @@ final class JobOptions {
       description = "Write a timeline of all ranks' operations, for Perfetto or chrome://tracing.")
   @Nullable Path trace;
 
+  @Option(
+      names = "--grace-period",
+      paramLabel = "TIME",
+      defaultValue = "${env:MUSTER_GRACE_PERIOD}",
+      description =
+          "How long ranks have after SIGTERM to save and close their group, such as 30s. The"
+              + " default is MUSTER_GRACE_PERIOD, or 0.")
+  @Nullable String gracePeriod;
+
   @Mixin PlacementOptions placement;
+
+  @Mixin MetricsOptions metrics;
 
   /**
    * Whether this JVM is shutting down, after which the deaths of ranks are expected and not
@@ -112,9 +127,11 @@ final class JobOptions {
       boolean prefixed,
       JobOutput output)
       throws IOException, InterruptedException {
+    Duration grace = checked(this::gracePeriod);
     try (TraceMerger merger = trace == null ? null : new TraceMerger(trace);
         JobRendezvous rendezvous = new JobRendezvous(placement.rendezvous, slots);
-        Job job = new Job(output)) {
+        Closeable _ = metrics.serve(rendezvous.uri, rendezvous.secret);
+        Job job = new Job(output, grace)) {
       output.onFailure(
           () -> {
             stopping = true;
@@ -126,6 +143,7 @@ final class JobOptions {
       if (transport != null) {
         environment.put("MUSTER_TRANSPORT", transport.name());
       }
+      environment.put("MUSTER_GRACE_PERIOD", Durations.format(Durations.toNanos(grace)));
       environment.put(Secret.VARIABLE, rendezvous.secret.reveal());
       LaunchSpec launch = new LaunchSpec(command, slots, rendezvous.uri, environment, prefixed);
       Supervisor supervisor =
@@ -142,9 +160,29 @@ final class JobOptions {
     return failed.status();
   }
 
-  private LaunchSpec.Slots slots(int count, boolean join) {
+  private Duration gracePeriod() {
     try {
-      return placement.slots(count, join);
+      return gracePeriod == null || gracePeriod.isBlank()
+          ? Duration.ZERO
+          : Durations.parse(gracePeriod);
+    } catch (IllegalArgumentException e) {
+      throw new IllegalArgumentException(
+          "Cannot use "
+              + gracePeriod
+              + " for --grace-period or MUSTER_GRACE_PERIOD. "
+              + e.getMessage(),
+          e);
+    }
+  }
+
+  private LaunchSpec.Slots slots(int count, boolean join) {
+    checked(() -> placement.checkOuterLauncher(System.getenv(), join)).ifPresent(this::log);
+    return checked(() -> placement.slots(count, join));
+  }
+
+  private <T> T checked(Supplier<T> option) {
+    try {
+      return option.get();
     } catch (IllegalArgumentException e) {
       throw usage(String.valueOf(e.getMessage()));
     }

@@ -8,6 +8,7 @@ import io.muster.group.diagnostics.RankStatus;
 import io.muster.transport.PeerAddress;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -25,6 +26,9 @@ final class JobStatus {
    * the time, but more briefly.
    */
   private static final long STUCK_NS = TimeUnit.MILLISECONDS.toNanos(500);
+
+  /** By how much of its time a rank must wait more for a slow rank than that one waits in all. */
+  private static final int SLOW_PERCENT = 20;
 
   /** The newest membership that any rank reported. */
   private final Membership membership;
@@ -49,6 +53,14 @@ final class JobStatus {
     }
   }
 
+  Membership membership() {
+    return membership;
+  }
+
+  Map<Integer, RankStatus> answers() {
+    return answers;
+  }
+
   private boolean isRevoked() {
     return answers.values().stream().anyMatch(RankStatus::revoked);
   }
@@ -69,14 +81,46 @@ final class JobStatus {
         answers.keySet().stream().flatMap(rank -> awaitedBy(rank).stream()).toList());
   }
 
-  /** Returns the ranks that are waited for, and themselves wait for nobody. */
-  private List<Integer> stragglers() {
+  /** Returns the ranks that are waited for now, and themselves wait for nobody. */
+  private List<Integer> stuck() {
     return awaited().stream().filter(rank -> awaitedBy(rank).isEmpty()).toList();
   }
 
   /** Returns the ranks that are waited for, if every one of them waits too. */
   private List<Integer> deadlocked() {
-    return stragglers().isEmpty() ? awaited() : List.of();
+    return stuck().isEmpty() ? awaited() : List.of();
+  }
+
+  /**
+   * Returns each rank that is steadily slow, with the largest share of its time that another has
+   * lately spent waiting for it. A rank that only passes a wait on, or takes turns at being late,
+   * waits about as much itself.
+   */
+  private SortedMap<Integer, Integer> slow() {
+    Map<Integer, Integer> ownPercent = new HashMap<>();
+    answers.forEach(
+        (rank, status) ->
+            ownPercent.put(
+                rank,
+                status.peerWaits().stream().mapToInt(RankStatus.PeerWaits::recentPercent).sum()));
+    SortedMap<Integer, Integer> slow = new TreeMap<>();
+    for (RankStatus status : answers.values()) {
+      for (RankStatus.PeerWaits waits : status.peerWaits()) {
+        Integer own = ownPercent.get(waits.rank());
+        if (own != null && waits.steady() && waits.recentPercent() - own >= SLOW_PERCENT) {
+          slow.merge(waits.rank(), waits.recentPercent(), Math::max);
+        }
+      }
+    }
+    return slow;
+  }
+
+  /**
+   * Returns the ranks that hold the job up at this moment or, if none does, those that are steadily
+   * slow.
+   */
+  List<Integer> stragglers() {
+    return awaited().isEmpty() ? List.copyOf(slow().keySet()) : stuck();
   }
 
   String toText() {
@@ -91,7 +135,18 @@ final class JobStatus {
                 membership.size(),
                 empty.isEmpty() ? "" : "; empty: " + Ranks.name(empty),
                 isRevoked() ? "; revoked" : ""));
-    membership.members().forEach((rank, address) -> describe(rank, address, lines));
+    Map<Integer, Integer> slow = slow();
+    membership
+        .members()
+        .forEach(
+            (rank, address) -> {
+              describe(rank, address, lines);
+              if (slow.containsKey(rank)) {
+                lines.add(
+                    "  slow: others have lately waited for it %d%% of the time"
+                        .formatted(slow.get(rank)));
+              }
+            });
     lines.add(
         !stragglers().isEmpty()
             ? "straggler: " + Ranks.name(stragglers())
@@ -135,6 +190,7 @@ final class JobStatus {
     job.put("members", membership.ranks());
     job.put("revoked", isRevoked());
     job.put("stragglers", stragglers());
+    job.put("slow", slow().keySet());
     job.put("deadlocked", deadlocked());
     job.put("ranks", membership.ranks().stream().map(this::toMap).toList());
     return new GsonBuilder().setPrettyPrinting().disableHtmlEscaping().create().toJson(job);
@@ -149,6 +205,12 @@ final class JobStatus {
     if (status != null) {
       fields.put("transports", status.transports());
       fields.put("current", status.waits().stream().map(JobStatus::toMap).toList());
+      Map<Integer, Long> waitedMs = new TreeMap<>();
+      status
+          .peerWaits()
+          .forEach(
+              waits -> waitedMs.put(waits.rank(), TimeUnit.NANOSECONDS.toMillis(waits.totalNs())));
+      fields.put("waitedForMs", waitedMs);
       fields.put("history", status.history());
       fields.put("events", status.events());
     }

@@ -33,8 +33,10 @@ public final class Muster {
   /** The status of a Unix tool whose reader has gone, as in {@code | head}. */
   private static final int SIGPIPE_STATUS = 128 + 13;
 
+  private static final String METRICS_JARS = "prometheus-";
+
   private static final List<String> LAUNCHER_ONLY_JARS =
-      List.of("muster-launcher", "muster-examples", "picocli");
+      List.of("muster-launcher", "muster-examples", "picocli", METRICS_JARS);
 
   @Option(
       names = {"-h", "--help"},
@@ -73,15 +75,21 @@ public final class Muster {
 
   @Command(name = "classpath", description = "Print the class path of the library, for java -cp.")
   void classpath() {
-    System.out.println(
-        Pattern.compile(File.pathSeparator)
-            .splitAsStream(Jvm.classPath())
-            .filter(
-                entry ->
-                    LAUNCHER_ONLY_JARS.stream().noneMatch(new File(entry).getName()::startsWith))
-            .sorted()
-            .distinct()
-            .collect(Collectors.joining(File.pathSeparator)));
+    System.out.println(ownClassPathWithout(LAUNCHER_ONLY_JARS));
+  }
+
+  /** Returns what ranks get after their own class path. */
+  static String classPathForRanks() {
+    return ownClassPathWithout(List.of(METRICS_JARS));
+  }
+
+  private static String ownClassPathWithout(List<String> jarPrefixes) {
+    return Pattern.compile(File.pathSeparator)
+        .splitAsStream(Jvm.classPath())
+        .filter(entry -> jarPrefixes.stream().noneMatch(new File(entry).getName()::startsWith))
+        .sorted()
+        .distinct()
+        .collect(Collectors.joining(File.pathSeparator));
   }
 
   @Command(name = "jvm-options", description = "Print the JVM flags that give full speed.")

@@ -1,6 +1,6 @@
 package io.muster.launcher;
 
-import io.muster.spawn.Jvm;
+import io.muster.spawn.UserClassPath;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -62,10 +62,15 @@ final class RunCommand implements Callable<Integer> {
           "Name the main class, and give the jar or folder that holds it with --class-path.");
     }
     if (job.placement.rendezvous != null) {
-      ProviderClassPath.install(classPath);
+      UserClassPath.install(classPath);
     }
     return job.run(
-        size, policy(), classPath + File.pathSeparator + Jvm.classPath(), main, args, true);
+        size,
+        policy(),
+        classPath + File.pathSeparator + Muster.classPathForRanks(),
+        main,
+        args,
+        true);
   }
 
   private JobOptions.Policy policy() {

@@ -6,6 +6,7 @@ import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Threads;
+import io.muster.elastic.rendezvous.HostAndPort;
 import io.muster.elastic.rendezvous.RendezvousHost;
 import io.muster.elastic.rendezvous.RendezvousSchemes;
 import io.muster.transport.wire.Secret;
@@ -107,8 +108,8 @@ final class SecretFiles {
   }
 
   private static String nameOf(URI rendezvous) {
-    return rendezvous.getHost() != null
-        ? "port" + rendezvous.getPort() + "-"
+    return rendezvous.getAuthority() != null
+        ? "port" + HostAndPort.of(rendezvous).port() + "-"
         : "file%08x-".formatted(Path.of(rendezvous).normalize().toString().hashCode());
   }
 

@@ -2,6 +2,7 @@ package io.muster.launcher;
 
 import io.muster.elastic.rendezvous.RendezvousSchemes;
 import io.muster.group.telemetry.StatusClient;
+import io.muster.spawn.UserClassPath;
 import java.io.IOException;
 import java.net.URI;
 import java.time.Duration;
@@ -18,7 +19,7 @@ import picocli.CommandLine.Spec;
     name = "status",
     description = "Show what each rank of a running job is doing, and who holds it up.")
 final class StatusCommand implements Callable<Integer> {
-  private static final Duration TIMEOUT = Duration.ofSeconds(4);
+  static final Duration TIMEOUT = Duration.ofSeconds(4);
 
   @Spec CommandSpec spec;
 
@@ -41,7 +42,7 @@ final class StatusCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException {
     if (classPath != null) {
-      ProviderClassPath.install(classPath);
+      UserClassPath.install(classPath);
     }
     URI uri = checkedRendezvous();
     JobStatus status = new JobStatus(StatusClient.ask(uri, SecretFiles.find(uri), TIMEOUT));
@@ -53,7 +54,8 @@ final class StatusCommand implements Callable<Integer> {
     if (rendezvous == null) {
       throw new ParameterException(
           spec.commandLine(),
-          "Give the job's --rendezvous: what `muster run` was given, or its ranks' MUSTER_RENDEZVOUS.");
+          "Give the job's --rendezvous: what `muster run` was given, or its ranks'"
+              + " MUSTER_RENDEZVOUS.");
     }
     try {
       return RendezvousSchemes.check(rendezvous);

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import io.muster.elastic.Membership;
+import io.muster.group.diagnostics.GroupCounters;
 import io.muster.group.diagnostics.RankStatus;
 import io.muster.transport.PeerAddress;
 import java.util.List;
@@ -29,7 +30,15 @@ class JobStatusTest {
 
   private static RankStatus status(int rank, Membership membership, RankStatus.Wait... waits) {
     return new RankStatus(
-        rank, membership, false, List.of("tcp"), List.of(waits), List.of(), List.of());
+        rank,
+        membership,
+        false,
+        List.of("tcp"),
+        List.of(waits),
+        List.of(),
+        List.of(),
+        GroupCounters.ZERO,
+        List.of());
   }
 
   private static RankStatus waiting(int rank, long millis, int forRank) {
@@ -77,5 +86,24 @@ class JobStatusTest {
         .hasToString("[{\"missing\":[2],\"operation\":\"barrier()\",\"waitedMs\":900}]");
     assertThat(job.getAsJsonArray("ranks").get(2))
         .hasToString("{\"rank\":2,\"address\":\"127.0.0.1\",\"answers\":false}");
+  }
+
+  private static RankStatus lately(int rank, int forRank, int percent, boolean steady) {
+    List<RankStatus.PeerWaits> waits =
+        List.of(new RankStatus.PeerWaits(forRank, 1, percent, steady));
+    return new RankStatus(
+        rank, FULL, false, List.of(), List.of(), List.of(), List.of(), GroupCounters.ZERO, waits);
+  }
+
+  @Test
+  void aSteadilySlowRankIsNamedAndOneThatPassesTheWaitOnIsNot() {
+    assertThat(text(lately(0, 1, 90, true), lately(1, 2, 88, true), lately(2, 0, 2, true)))
+        .endsWith("  slow: others have lately waited for it 88% of the time\nstraggler: rank 2");
+  }
+
+  @Test
+  void neitherTakingTurnsNorOneLongWaitMakesARankSlow() {
+    assertThat(text(lately(0, 1, 45, true), lately(1, 0, 35, true))).endsWith("\nno straggler");
+    assertThat(text(lately(0, 1, 90, false), status(1, FULL))).endsWith("\nno straggler");
   }
 }

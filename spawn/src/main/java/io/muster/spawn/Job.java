@@ -15,8 +15,8 @@ import org.jspecify.annotations.Nullable;
 
 /** The rank processes on this host. No rank outlives the job, or this process. */
 public final class Job implements AutoCloseable {
-  /** How long ranks get to end after SIGTERM. */
-  private static final Duration STOP_GRACE = Duration.ofSeconds(5);
+  /** How long ranks get to end after SIGTERM, beyond their grace period. */
+  private static final Duration STOP_TIMEOUT = Duration.ofSeconds(5);
 
   /**
    * How long to wait before handling a rank's death. Just then the survivors need the processors
@@ -24,7 +24,8 @@ public final class Job implements AutoCloseable {
    */
   private static final long RECOVERY_NS = TimeUnit.MILLISECONDS.toNanos(50);
 
-  private final Watchdog watchdog = new Watchdog();
+  private final Duration gracePeriod;
+  private final Watchdog watchdog;
 
   /** The processes that are running, or whose output is still being copied. */
   private final Set<RankProcess> started = ConcurrentHashMap.newKeySet();
@@ -40,11 +41,15 @@ public final class Job implements AutoCloseable {
    * Starts the watchdog of a job whose ranks print to {@link System#out} and {@link System#err}.
    */
   public Job() throws IOException {
-    this(new JobOutput(System.out, System.err));
+    this(new JobOutput(System.out, System.err), Duration.ZERO);
   }
 
-  /** Starts the watchdog. */
-  public Job(JobOutput output) throws IOException {
+  /**
+   * Starts the watchdog of a job whose ranks may take a grace period to save when they are stopped.
+   */
+  public Job(JobOutput output, Duration gracePeriod) throws IOException {
+    this.gracePeriod = gracePeriod;
+    watchdog = new Watchdog(gracePeriod);
     this.output = output;
   }
 
@@ -81,6 +86,10 @@ public final class Job implements AutoCloseable {
     return ended.poll(limit.toNanos(), TimeUnit.NANOSECONDS);
   }
 
+  boolean hasGracePeriod() {
+    return gracePeriod.isPositive();
+  }
+
   boolean isClosed() {
     return closed;
   }
@@ -105,7 +114,7 @@ public final class Job implements AutoCloseable {
     // last output.
     running.forEach(process -> process.toHandle().destroy());
     children.forEach(ProcessHandle::destroy);
-    long deadlineNs = System.nanoTime() + STOP_GRACE.toNanos();
+    long deadlineNs = System.nanoTime() + STOP_TIMEOUT.plus(gracePeriod).toNanos();
     for (Process process : running) {
       if (!Threads.uninterruptibly(
           () -> process.waitFor(deadlineNs - System.nanoTime(), TimeUnit.NANOSECONDS))) {

@@ -34,7 +34,7 @@ public final class Jvm {
   public static List<String> command(
       List<String> extraOptions, String classPath, String main, List<String> args) {
     StartupCache cache = choosesArchive(extraOptions) ? null : StartupCache.find().orElse(null);
-    if (cache == null) {
+    if (cache == null || cache.replacesLibraryOf(classPath)) {
       return join(OPTIONS, extraOptions, classPath, main, args);
     }
     String cachedFirst = cache.classPath() + File.pathSeparator + classPath;

@@ -1,5 +1,7 @@
 package io.muster.spawn;
 
+import io.muster.core.internal.Launchers;
+import io.muster.elastic.rendezvous.HostAndPort;
 import io.muster.elastic.rendezvous.RendezvousSchemes;
 import java.net.URI;
 import java.util.HashMap;
@@ -52,13 +54,17 @@ public record LaunchSpec(
   ProcessBuilder builder(int index, boolean joining) {
     ProcessBuilder builder = new ProcessBuilder(command);
     Map<String, String> variables = builder.environment();
+    boolean isAuto = variables.getOrDefault("MUSTER_JOINING", "").strip().equalsIgnoreCase("auto");
     variables.keySet().removeAll(List.of("RANK", "WORLD_SIZE", "MUSTER_JOINING"));
+    variables.put(Launchers.OWN_LAUNCHER_VARIABLE, "1");
+    // It is this launcher, and no longer torchrun, that decides who is a joiner.
+    variables.remove("TORCHELASTIC_RESTART_COUNT");
     variables.putAll(environment);
     variables.put("LOCAL_RANK", "" + index);
     variables.put("MUSTER_RENDEZVOUS", rendezvous.toString());
     if (RendezvousSchemes.schemeOf(rendezvous).equals("tcp")) {
-      variables.put("MASTER_ADDR", rendezvous.getHost());
-      variables.put("MASTER_PORT", "" + rendezvous.getPort());
+      variables.put("MASTER_ADDR", HostAndPort.of(rendezvous).host());
+      variables.put("MASTER_PORT", "" + HostAndPort.of(rendezvous).port());
     }
     if (slots.size > 0) {
       variables.put("RANK", "" + (slots.first + index));
@@ -70,7 +76,9 @@ public record LaunchSpec(
       // core.
       variables.putIfAbsent("OMP_NUM_THREADS", "1");
     }
-    if (joining || slots.size == 0) {
+    if (isAuto && slots.size > 0) {
+      variables.put("MUSTER_JOINING", "auto");
+    } else if (joining || slots.size == 0) {
       variables.put("MUSTER_JOINING", "1");
     }
     return builder;

@@ -1,6 +1,7 @@
 package io.muster.spawn;
 
 import io.muster.core.RendezvousException;
+import io.muster.elastic.rendezvous.HostAndPort;
 import io.muster.elastic.rendezvous.RendezvousHost;
 import io.muster.elastic.rendezvous.RendezvousServer;
 import io.muster.transport.PortRange;
@@ -25,11 +26,12 @@ public final class LocalRendezvous implements AutoCloseable {
 
   /** Starts a server at a {@code tcp://} address. Port 0 picks a free one. */
   public LocalRendezvous(URI wanted, Secret secret) {
-    this(wanted, PortRange.only(wanted.getPort()), secret);
+    this(wanted, PortRange.only(HostAndPort.of(wanted).port()), secret);
   }
 
   /** Starts a server on the URI's host, on one of these ports. */
   public LocalRendezvous(URI wanted, PortRange ports, Secret secret) {
+    String host = HostAndPort.of(wanted).host();
     List<InetAddress> addresses = new RendezvousHost(wanted, secret).listeningAddresses();
     loop = new EventLoop(secret);
     try {
@@ -38,10 +40,10 @@ public final class LocalRendezvous implements AutoCloseable {
       loop.close();
       throw new RendezvousException(
           "Cannot host the rendezvous on port %d of %s (%s). Choose a free port on an address of this host."
-              .formatted(ports.first(), wanted.getHost(), e.getMessage()),
+              .formatted(ports.first(), host, e.getMessage()),
           e);
     }
-    uri = URI.create("tcp://" + Sockets.format(wanted.getHost(), server.port()));
+    uri = URI.create("tcp://" + Sockets.format(host, server.port()));
   }
 
   public URI uri() {

@@ -105,6 +105,11 @@ public final class RankProcess {
     return ended;
   }
 
+  /** Sends SIGTERM. */
+  public void terminate() {
+    process.toHandle().destroy();
+  }
+
   /** Sends SIGKILL, and waits until the process has gone. */
   public void kill() {
     process.toHandle().destroyForcibly();
@@ -120,7 +125,8 @@ public final class RankProcess {
         Threads.uninterruptibly(kill::waitFor);
       }
     } catch (IOException e) {
-      throw new UncheckedIOException(e);
+      throw new UncheckedIOException(
+          "Sending SIG" + signal + " needs /bin/sh, which this system lacks.", e);
     }
   }
 

@@ -9,6 +9,7 @@ import java.io.IOException;
 import java.nio.channels.FileChannel;
 import java.nio.file.DirectoryStream;
 import java.nio.file.Files;
+import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.StandardOpenOption;
@@ -32,7 +33,7 @@ record StartupCache(Path file, String classPath) {
   /** The names of the jars whose classes are cached. */
   private static final Pattern JARS =
       Pattern.compile(
-          "(muster|muster-(core|transport|p2p|collectives|elastic|spawn)|aeron-.*|agrona|netty-.*)\\.jar");
+          "(muster|muster-(core|transport|p2p|collectives|elastic|spawn)|agrona)\\.jar");
 
   /**
    * Limits the training run to the quick compiler, C1. A rank's JVM then compiles those methods
@@ -79,6 +80,24 @@ record StartupCache(Path file, String classPath) {
       return Files.size(cache.file) > 0 ? Optional.of(cache) : Optional.empty();
     } catch (IOException readOnly) {
       return Optional.empty();
+    }
+  }
+
+  /**
+   * Returns whether a rank that used it would get another version of a library than its own class
+   * path has.
+   */
+  boolean replacesLibraryOf(String programClassPath) {
+    try {
+      for (String jar : classPath.split(File.pathSeparator, -1)) {
+        if (!new File(jar).getName().startsWith("muster")
+            && UserClassPath.differsFrom(programClassPath, Path.of(jar))) {
+          return true;
+        }
+      }
+      return false;
+    } catch (IOException | InvalidPathException unknown) {
+      return true;
     }
   }
 

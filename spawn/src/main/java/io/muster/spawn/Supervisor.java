@@ -22,6 +22,9 @@ public final class Supervisor {
   /** How often it looks whether a replacement has come too late. */
   private static final Duration POLL = Duration.ofMillis(100);
 
+  /** The exit status of a JVM that SIGTERM has ended. */
+  private static final int TERMINATED = 128 + 15;
+
   private final Job job;
   private final @Nullable LocalRendezvous hosted;
   private final int maxRestarts;
@@ -29,7 +32,10 @@ public final class Supervisor {
   private final Consumer<String> log;
   private final LaunchSpec launch;
 
-  /** The folder of the ranks' {@link MembershipFile}s. It is null if nothing is restarted. */
+  /**
+   * The folder of the ranks' {@link MembershipFile}s. It is null if there are neither restarts nor
+   * a grace period.
+   */
   private final @Nullable Path folder;
 
   private final List<RankProcess> running = new ArrayList<>();
@@ -39,6 +45,9 @@ public final class Supervisor {
   private @Nullable RankProcess lastSuccess;
 
   private @Nullable RankProcess firstLoss;
+
+  /** The last process that has left the group on SIGTERM. */
+  private @Nullable RankProcess lastLeaver;
 
   /**
    * Prepares to run a job.
@@ -60,7 +69,10 @@ public final class Supervisor {
     this.maxRestarts = maxRestarts;
     this.failFast = failFast;
     this.log = log;
-    folder = maxRestarts == 0 ? null : Files.createTempDirectory("muster-ranks");
+    folder =
+        maxRestarts == 0 && !job.hasGracePeriod()
+            ? null
+            : Files.createTempDirectory("muster-ranks");
     if (folder != null) {
       folder.toFile().deleteOnExit();
     }
@@ -87,7 +99,8 @@ public final class Supervisor {
       }
       stopLateReplacements();
     }
-    return Optional.ofNullable(firstLoss);
+    // If every rank was told to leave, the job is not done.
+    return Optional.ofNullable(firstLoss != null || lastSuccess != null ? firstLoss : lastLeaver);
   }
 
   private void start(int index, boolean isReplacement) throws IOException {
@@ -108,6 +121,14 @@ public final class Supervisor {
     if (failFast || job.isClosed() || (hosted != null && !hosted.hasFounded())) {
       log.accept(ended.describeExit() + (running.isEmpty() ? "." : "; stopping the others."));
       return false;
+    }
+    if (ended.status() == TERMINATED && stageOf(ended) == Stage.CLOSED) {
+      lastLeaver = ended;
+      log.accept(
+          ended.name()
+              + " has left the group on SIGTERM"
+              + (running.isEmpty() ? "." : "; the job has scaled down."));
+      return true;
     }
     boolean othersMayRun = !running.isEmpty() || launch.slots().isPartial();
     boolean mayRestart = replacements.size() < maxRestarts;
@@ -143,7 +164,8 @@ public final class Supervisor {
       return;
     }
     long closed = running.stream().filter(each -> stageOf(each) == Stage.CLOSED).count();
-    if (outside.size() + closed == running.size() && (closed > 0 || lastSuccess != null)) {
+    if (outside.size() + closed == running.size()
+        && (closed > 0 || lastSuccess != null || lastLeaver != null)) {
       for (RankProcess late : outside) {
         late.kill();
         running.remove(late);

@@ -5,14 +5,18 @@ import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.Sockets;
 import java.io.IOException;
 import java.io.Writer;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Ends the ranks if this process dies without doing so. A JVM cannot act on its own SIGKILL, so a
- * small shell reads their ids from a pipe, and acts when the pipe closes.
+ * small shell reads their ids from a pipe, and acts when the pipe closes. On a system without that
+ * shell, there is no watchdog.
  */
 final class Watchdog implements AutoCloseable {
   private static final String SCRIPT =
@@ -22,7 +26,8 @@ final class Watchdog implements AutoCloseable {
       while read -r line; do pids=$line; done
       [ -n "$pids" ] || exit 0
       kill -TERM $pids
-      for tenth in 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19; do
+      tenths=$2
+      while [ $((tenths -= 1)) -ge 0 ]; do
         sleep 0.1
         alive=
         for pid in $pids; do kill -0 $pid && alive="$alive $pid"; done
@@ -33,15 +38,24 @@ final class Watchdog implements AutoCloseable {
       for pid in $pids; do rm -rf "$1$pid"-*; done
       """;
 
-  private final Process shell;
+  private static final String SHELL = "/bin/sh";
+
+  /** How long ranks get to end after SIGTERM, beyond their grace period. */
+  private static final Duration STOP_TIMEOUT = Duration.ofSeconds(2);
+
+  private final @Nullable Process shell;
   private final Set<Long> pids = new TreeSet<>();
 
-  Watchdog() throws IOException {
+  Watchdog(Duration gracePeriod) throws IOException {
+    String tenths = Long.toString(STOP_TIMEOUT.plus(gracePeriod).toMillis() / 100);
     shell =
-        new ProcessBuilder("/bin/sh", "-c", SCRIPT, "muster-watchdog", ShmDirectory.folderPrefix())
-            .redirectOutput(ProcessBuilder.Redirect.DISCARD)
-            .redirectError(ProcessBuilder.Redirect.DISCARD)
-            .start();
+        !Files.isExecutable(Path.of(SHELL))
+            ? null
+            : new ProcessBuilder(
+                    SHELL, "-c", SCRIPT, "muster-watchdog", ShmDirectory.folderPrefix(), tenths)
+                .redirectOutput(ProcessBuilder.Redirect.DISCARD)
+                .redirectError(ProcessBuilder.Redirect.DISCARD)
+                .start();
   }
 
   synchronized void watch(long pid) {
@@ -56,6 +70,9 @@ final class Watchdog implements AutoCloseable {
   }
 
   private void publish() {
+    if (shell == null) {
+      return;
+    }
     try {
       Writer pipe = shell.outputWriter();
       pipe.write(pids.stream().map(String::valueOf).collect(Collectors.joining(" ", "", "\n")));
@@ -67,7 +84,10 @@ final class Watchdog implements AutoCloseable {
 
   @Override
   public synchronized void close() {
-    Sockets.close(shell.getOutputStream());
-    Threads.uninterruptibly(() -> shell.waitFor(Duration.ofSeconds(5)));
+    Process started = shell;
+    if (started != null) {
+      Sockets.close(started.getOutputStream());
+      Threads.uninterruptibly(() -> started.waitFor(Duration.ofSeconds(5)));
+    }
   }
 }

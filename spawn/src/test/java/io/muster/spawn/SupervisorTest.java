@@ -125,4 +125,14 @@ class SupervisorTest {
             + " pid) 2> /dev/null; do sleep 0.01; done; exit 3";
     assertThat(run(Slots.all(2), script)).contains(3);
   }
+
+  @Test
+  void aRankThatLeavesOnSigtermIsNotRestartedButOneThatDiesOfItIs() throws Exception {
+    maxRestarts = 1;
+    assertThat(run(Slots.all(2), stage(2) + "[ $RANK = 0 ] || exit 143")).isEmpty();
+    assertThat(log).singleElement().asString().startsWith("rank 1 has left the group on SIGTERM");
+    assertThat(run(Slots.all(2), stage(2) + "exit 143")).contains(143);
+    assertThat(run(ONE_OF_FOUR, stage(1) + "[ $MUSTER_JOINING ] || exit 143")).isEmpty();
+    assertThat(log.getLast()).endsWith("restarting it as a joiner (1 of 1).");
+  }
 }

@@ -1,6 +1,7 @@
 package io.muster.store;
 
 import com.google.gson.JsonObject;
+import io.muster.core.internal.Log;
 import io.muster.store.client.NewValue;
 import io.muster.store.client.WriteOptions;
 import io.muster.store.format.TensorFormat;
@@ -10,7 +11,6 @@ import io.muster.store.index.VersionId;
 import io.muster.store.net.Payload;
 import io.muster.store.safetensors.SafetensorsReader;
 import io.muster.store.safetensors.TensorInfo;
-import java.lang.System.Logger.Level;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -176,11 +176,9 @@ final class FileImport {
   private void finish() {
     progress.finish();
     if (tensors.stream().anyMatch(tensor -> itemOf(tensor).replicas() > nodes)) {
-      System.getLogger("io.muster")
-          .log(
-              Level.WARNING,
-              "Values of %s had more replicas than the store's %d nodes. They get the others as nodes join."
-                  .formatted(file, nodes));
+      Log.warn(
+          "Values of %s had more replicas than the store's %d nodes. They get the others as nodes join."
+              .formatted(file, nodes));
     }
   }
 }

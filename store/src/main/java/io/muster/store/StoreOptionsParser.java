@@ -3,11 +3,11 @@ package io.muster.store;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonParser;
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Sizes;
 import io.muster.store.format.JsonFiles;
 import io.muster.transport.PortRange;
 import io.muster.transport.wire.Secret;
-import java.lang.System.Logger.Level;
 import java.math.BigDecimal;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -34,10 +34,7 @@ final class StoreOptionsParser {
               (to, text) -> to.memory(Sizes.parse(text))),
           new Setting(
               "MUSTER_STORE_REPLICAS", "replica_num", (to, text) -> to.replicas(number(text))),
-          new Setting(
-              "MUSTER_STORE_LEASE",
-              "lease",
-              (to, text) -> to.lease(text.equals("0") ? Duration.ZERO : Durations.parse(text))),
+          new Setting("MUSTER_STORE_LEASE", "lease", (to, text) -> to.lease(Durations.parse(text))),
           new Setting(
               "MUSTER_STORE_TIMEOUT", "timeout", (to, text) -> to.timeout(Durations.parse(text))),
           new Setting(
@@ -71,8 +68,6 @@ final class StoreOptionsParser {
           "protocol",
           "master_metrics_port",
           "check_server");
-
-  private static final System.Logger LOG = System.getLogger("io.muster");
 
   private StoreOptionsParser() {}
 
@@ -160,10 +155,10 @@ final class StoreOptionsParser {
     } else if (key.equals("default_kv_lease_ttl")) {
       apply(builder, (to, ttl) -> to.lease(leaseTtl(ttl)), name, text);
     } else if (key.equals("protocol") && !text.isBlank() && !text.strip().equalsIgnoreCase("tcp")) {
-      LOG.log(Level.WARNING, name + " is " + text + ", but between hosts the store has only TCP.");
+      Log.warn(name + " is " + text + ", but between hosts the store has only TCP.");
     } else if (!UNUSED.contains(key)) {
       List<String> known = ALL.stream().map(Setting::key).toList();
-      LOG.log(Level.WARNING, "%s is ignored. The store reads %s.".formatted(name, known));
+      Log.warn("%s is ignored. The store reads %s.".formatted(name, known));
     }
   }
 

@@ -1,6 +1,7 @@
 package io.muster.store;
 
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Nulls;
 import io.muster.store.client.CallExecutor;
 import io.muster.store.client.NewValue;
@@ -272,7 +273,7 @@ final class StoreSession {
       try (var _ = DeferredInterrupt.begin()) {
         step.run();
       } catch (RuntimeException e) {
-        System.getLogger("io.muster").log(Level.WARNING, "A part of the store did not close.", e);
+        Log.log(Level.WARNING, "A part of the store did not close.", e);
       }
     }
   }

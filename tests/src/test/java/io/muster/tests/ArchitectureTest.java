@@ -43,6 +43,7 @@ class ArchitectureTest {
           "io.muster.spawn..",
           "io.muster.testing..",
           "io.muster.hazelcast..",
+          "io.muster.micrometer..",
           "io.muster.spark..",
           "io.muster.djl..",
           "io.muster.launcher..",
@@ -117,13 +118,7 @@ class ArchitectureTest {
         .dependOnClassesThat()
         .resideInAPackage("io.aeron..")
         .check(classes);
-    noClasses()
-        .that()
-        .resideOutsideOfPackage("io.muster.transport.control")
-        .should()
-        .dependOnClassesThat()
-        .resideInAPackage("io.netty..")
-        .check(classes);
+
     noClasses()
         .that()
         .resideOutsideOfPackage("io.muster.gpu")

@@ -26,7 +26,7 @@ import org.junit.jupiter.api.io.TempDir;
 class ModulePathTest {
   /** The jars that a program gets by depending on the artifact {@code muster}. */
   private static final String CENTRAL_JARS =
-      "(muster(-core|-transport|-p2p|-collectives|-elastic)?|aeron-.*|agrona|netty-.*|jspecify)\\.jar";
+      "(muster(-core|-transport|-p2p|-collectives|-elastic)?|aeron-.*|agrona|jspecify)\\.jar";
 
   private static final String IMPORTS =
       """

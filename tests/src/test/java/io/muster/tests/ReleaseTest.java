@@ -36,6 +36,7 @@ class ReleaseTest {
           "muster-store",
           "muster-djl",
           "muster-hazelcast",
+          "muster-micrometer",
           "muster-spark");
 
   @TempDir Path folder;
@@ -71,7 +72,8 @@ class ReleaseTest {
         "-Dmdep.outputFile=classpath");
     String classes = project.resolve("target/classes").toString();
     String library = Files.readString(project.resolve("classpath"));
-    assertThat(library).doesNotContain("jcuda", "hazelcast", "djl", "spark", "picocli");
+    assertThat(library)
+        .doesNotContain("jcuda", "hazelcast", "djl", "spark", "picocli", "netty", "micrometer");
     run("rm", "-r", "clone"); // The archive must do without it.
 
     String muster = folder.resolve("muster-" + version, "bin/muster").toString();
@@ -127,14 +129,14 @@ class ReleaseTest {
     Files.writeString(
         project.resolve("pom.xml"),
         """
-      <project>
-        <modelVersion>4.0.0</modelVersion>
-        <groupId>example</groupId>
-        <artifactId>outside</artifactId>
-        <version>1</version>
-      %s
-      </project>
-      """
+        <project>
+          <modelVersion>4.0.0</modelVersion>
+          <groupId>example</groupId>
+          <artifactId>outside</artifactId>
+          <version>1</version>
+        %s
+        </project>
+        """
             .formatted(Shell.all("(?s)```xml\n(.*?)```", readme).getFirst()));
     for (MatchResult snippet :
         Pattern.compile("(?s)```java\n(.*?)```").matcher(readme).results().toList()) {

@@ -113,6 +113,17 @@ public final class Shell implements AutoCloseable {
     signal(process.descendants(), name);
   }
 
+  /**
+   * Signals those of the processes that the command has started which run a program of this name.
+   */
+  public void signalProgram(String program, String name) throws Exception {
+    signal(
+        process
+            .descendants()
+            .filter(each -> each.info().command().orElse("").endsWith("/" + program)),
+        name);
+  }
+
   private static void signal(Stream<ProcessHandle> processes, String name) throws Exception {
     String pids = processes.map(each -> "" + each.pid()).collect(Collectors.joining(" "));
     // One of them may have ended meanwhile, so the status says nothing.

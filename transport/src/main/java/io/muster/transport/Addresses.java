@@ -4,8 +4,10 @@ import java.io.IOException;
 import java.math.BigInteger;
 import java.net.Inet6Address;
 import java.net.InetAddress;
+import java.net.InetSocketAddress;
 import java.net.NetworkInterface;
 import java.net.SocketException;
+import java.nio.channels.DatagramChannel;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Optional;
@@ -77,6 +79,22 @@ public final class Addresses {
   /** Returns whether the address is of use only together with the name of an interface. */
   public static boolean isScoped(InetAddress address) {
     return address instanceof Inet6Address && address.isLinkLocalAddress();
+  }
+
+  /** Returns whether an address is one of this host's. */
+  public static boolean isLocal(InetAddress address) {
+    try {
+      return address.isLoopbackAddress() || NetworkInterface.getByInetAddress(address) != null;
+    } catch (SocketException unknown) {
+      return true; // Listening on it will show.
+    }
+  }
+
+  /** Returns the address from which this host would reach another. It sends nothing. */
+  public static InetAddress routeTo(InetSocketAddress remote) throws IOException {
+    try (DatagramChannel channel = DatagramChannel.open()) {
+      return ((InetSocketAddress) channel.connect(remote).getLocalAddress()).getAddress();
+    }
   }
 
   private static Stream<InetAddress> all() throws SocketException {

@@ -17,6 +17,7 @@ import java.util.TreeMap;
  * @param machine equal for processes that share processors
  * @param host equal for those of them that can map each other's files, unlike two containers
  * @param process its pid namespace and pid
+ * @param cpus the processors of that machine that it may use
  * @param transports by name, each transport that it can use, with an address that only that
  *     transport understands
  */
@@ -27,6 +28,7 @@ public record PeerAddress(
     long machine,
     long host,
     long process,
+    CpuSet cpus,
     Map<String, String> transports) {
   private static final int MAX_TRANSPORTS = 8;
   private static final int MAX_TEXT_BYTES = 80;
@@ -39,7 +41,14 @@ public record PeerAddress(
   /** Returns the address of a process that exists only in memory. */
   public static PeerAddress inMemory(long incarnation, long host) {
     return new PeerAddress(
-        incarnation, InetAddress.getLoopbackAddress(), 1, host, host, 0, Map.of());
+        incarnation,
+        InetAddress.getLoopbackAddress(),
+        1,
+        host,
+        host,
+        0,
+        CpuSet.ofFirst(1),
+        Map.of());
   }
 
   /** Returns the process's address for a transport, which is empty if it has none. */
@@ -49,7 +58,9 @@ public record PeerAddress(
 
   public void encode(Encoder out) {
     out.putLong(incarnation).putBytes(ip.getAddress()).putInt(port);
-    out.putLong(machine).putLong(host).putLong(process).putInt(transports.size());
+    out.putLong(machine).putLong(host).putLong(process);
+    cpus.encode(out);
+    out.putInt(transports.size());
     for (String name : transports.keySet()) {
       out.putString(name).putString(addressFor(name));
     }
@@ -63,6 +74,7 @@ public record PeerAddress(
         in.getLong(),
         in.getLong(),
         in.getLong(),
+        CpuSet.decode(in),
         decodeTransports(in));
   }
 

@@ -34,7 +34,14 @@ class WireTest {
   void anAddressSurvivesTheWireAndNoPartOfOneDoes() {
     PeerAddress address =
         new PeerAddress(
-            -5, InetAddress.ofLiteral("::1"), 65535, 7, 9, 11, Map.of("ipc", "folder", "udp", ""));
+            -5,
+            InetAddress.ofLiteral("::1"),
+            65535,
+            7,
+            9,
+            11,
+            CpuSet.ofFirst(200),
+            Map.of("ipc", "folder", "udp", ""));
     Encoder out = new Encoder();
     address.encode(out);
     byte[] bytes = out.toByteArray();

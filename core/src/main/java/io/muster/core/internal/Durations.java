@@ -16,8 +16,11 @@ public final class Durations {
 
   private Durations() {}
 
-  /** Parses a number and a unit. */
+  /** Parses a number and a unit. Zero needs no unit. */
   public static Duration parse(String text) {
+    if (text.strip().equals("0")) {
+      return Duration.ZERO;
+    }
     Matcher parts = SYNTAX.matcher(text.strip().toLowerCase(Locale.ROOT));
     if (!parts.matches()) {
       throw new IllegalArgumentException(

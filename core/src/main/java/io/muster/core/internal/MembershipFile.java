@@ -3,13 +3,12 @@ package io.muster.core.internal;
 import java.io.File;
 import java.io.IOException;
 import java.io.RandomAccessFile;
-import java.lang.System.Logger.Level;
 import java.nio.file.Path;
 
 /**
- * Tells a launcher that restarts ranks whether a process has been a member of its group. The
- * process keeps a file, named by its id, in a folder that the launcher names. Other processes keep
- * none.
+ * Tells a launcher that restarts ranks, or lets them leave, whether a process has been a member of
+ * its group. The process keeps a file, named by its id, in a folder that the launcher names. Other
+ * processes keep none.
  */
 public final class MembershipFile {
   /** The variable that names the folder. It is not for users. */
@@ -34,7 +33,7 @@ public final class MembershipFile {
           new RandomAccessFile(of(Path.of(folder), ProcessHandle.current().pid()), "rw")) {
         file.setLength(stage.ordinal());
       } catch (IOException e) {
-        System.getLogger("io.muster").log(Level.DEBUG, "Could not tell the launcher.", e);
+        Log.debug("Could not tell the launcher.", e);
       }
     }
   }

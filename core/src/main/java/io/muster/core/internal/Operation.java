@@ -44,6 +44,8 @@ public abstract class Operation<T> {
 
   private boolean stamped;
   private long startNs;
+  private boolean blocked;
+  private long blockedSinceNs;
 
   /** Notes that the program has asked for it. */
   public final void start(Recorder recorder) {
@@ -51,6 +53,23 @@ public abstract class Operation<T> {
       this.recorder = recorder;
     }
     stamped = false;
+    blocked = false;
+  }
+
+  /** Notes that a thread has stopped to wait for it, unless one has before. */
+  public final void onBlocked(long nowNs) {
+    if (!blocked) {
+      blocked = true;
+      blockedSinceNs = nowNs;
+    }
+  }
+
+  public final boolean hasBlocked() {
+    return blocked;
+  }
+
+  public final long blockedSinceNs() {
+    return blockedSinceNs;
   }
 
   /** Gives it its start time, unless it has one. */

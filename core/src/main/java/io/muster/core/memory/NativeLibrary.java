@@ -4,10 +4,10 @@ import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.internal.Log;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
-import java.lang.System.Logger.Level;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -99,11 +99,9 @@ public final class NativeLibrary {
               "they could not be loaded through a temporary file (%s)".formatted(e),
               "let java.io.tmpdir name a folder that exists, is writable and allows execution");
       // Only this case warns. The other reasons are the user's choice, or cannot be helped.
-      System.getLogger("io.muster")
-          .log(
-              Level.WARNING,
-              "Reductions are slower: they use %s. To fix that, %s."
-                  .formatted(none.describe(), none.fix));
+      Log.warn(
+          "Reductions are slower: they use %s. To fix that, %s."
+              .formatted(none.describe(), none.fix));
       return none;
     }
   }

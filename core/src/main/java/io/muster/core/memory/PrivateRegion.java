@@ -17,9 +17,7 @@ import java.lang.invoke.MethodHandle;
 @SuppressWarnings("restricted")
 public final class PrivateRegion implements Region {
   private static final MethodHandle ALLOCATE =
-      link(
-          "aligned_alloc",
-          FunctionDescriptor.of(ValueLayout.ADDRESS, ValueLayout.JAVA_LONG, ValueLayout.JAVA_LONG));
+      link("malloc", FunctionDescriptor.of(ValueLayout.ADDRESS, ValueLayout.JAVA_LONG));
   private static final MethodHandle FREE =
       link("free", FunctionDescriptor.ofVoid(ValueLayout.ADDRESS));
 
@@ -29,14 +27,18 @@ public final class PrivateRegion implements Region {
   /** Reserves address space, or throws if the system will not promise that much. */
   public PrivateRegion(long bytes, long alignment) {
     long granule = Math.max(alignment, Allocator.PAGE_BYTES);
+    // Not aligned_alloc, which Microsoft's C library lacks.
     MemorySegment start =
-        (MemorySegment) call(ALLOCATE, granule, Math.ceilDiv(bytes, granule) * granule);
+        (MemorySegment) call(ALLOCATE, Math.min(bytes, Long.MAX_VALUE - granule) + granule);
     if (start.address() == 0) {
       throw new MusterException(
           "The system refuses to reserve %d MiB. Choose a size that fits this machine's memory."
               .formatted(bytes >> 20));
     }
-    segment = start.reinterpret(bytes, arena, address -> call(FREE, address));
+    segment =
+        start
+            .reinterpret(bytes + granule, arena, address -> call(FREE, address))
+            .asSlice(Math.floorMod(-start.address(), granule), bytes);
   }
 
   private static MethodHandle link(String name, FunctionDescriptor descriptor) {

@@ -66,7 +66,10 @@ final class FileRendezvousStore implements RendezvousStore {
       String before = read(file);
       String after = before.equals(expected) ? next : before;
       if (after.isEmpty()) {
-        Files.delete(path);
+        // Windows deletes no file that is open, and an empty one means the same.
+        if (!path.toFile().delete()) {
+          file.setLength(0);
+        }
       } else if (!after.equals(before)) {
         file.setLength(0);
         file.write((PREFIX + after + "\n").getBytes(StandardCharsets.US_ASCII));
@@ -82,7 +85,8 @@ final class FileRendezvousStore implements RendezvousStore {
     if (!text.isEmpty() && !text.startsWith(PREFIX)) {
       throw new RendezvousException(
           path
-              + " holds other data, and was left as it is. Name a new or empty file for the rendezvous.");
+              + " holds other data, and was left as it is. Name a new or empty file for the"
+              + " rendezvous.");
     }
     return text.isEmpty() ? "" : text.substring(PREFIX.length()).strip();
   }

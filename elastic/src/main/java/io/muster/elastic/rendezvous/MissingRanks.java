@@ -27,11 +27,18 @@ final class MissingRanks {
     this.hint = hint;
   }
 
+  boolean isGroupRunning() {
+    return hint.endsWith(RegistryMessages.GROUP_RUNNING);
+  }
+
   /** Names the ranks that never came or, if all came, those that have given up since. */
   String describe(int rank, int size, String ifNoServer) {
     List<Integer> present = lastSeen;
     if (present == null) {
       return ifNoServer + hint;
+    }
+    if (isGroupRunning()) {
+      return hint.strip();
     }
     List<Integer> missing = Ranks.where(size, each -> each != rank && !everSeen.contains(each));
     if (missing.isEmpty()) {

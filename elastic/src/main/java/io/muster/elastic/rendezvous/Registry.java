@@ -1,16 +1,21 @@
 package io.muster.elastic.rendezvous;
 
+import io.muster.core.internal.Ranks;
 import io.muster.elastic.rendezvous.Registration.Role;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Encoder;
 import java.time.Duration;
+import java.util.BitSet;
 import java.util.Collection;
 import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.SequencedSet;
 import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.function.BiConsumer;
+import java.util.function.Predicate;
 
 /**
  * The registrations at one rendezvous server. It founds a group when every rank of one size has
@@ -19,6 +24,13 @@ import java.util.function.BiConsumer;
  * <p>Invariants: a founder gets a rank only while no other founder or member holds it. A
  * registration lasts as long as its connection, so a rank is free again when its holder closes or
  * dies, and no stale address is handed out.
+ *
+ * <p>A process with the role {@link Role#AUTO} founds a group only if no member has been connected
+ * for {@link #REGISTER_AGAIN_WITHIN}. A new server waits that long too, because the members of a
+ * running group may be on their way to it.
+ *
+ * <p>Members that take longer still find a new group in the place of theirs. They are told to leave
+ * their own, so that there is one group again.
  *
  * @param <C> a client's connection
  */
@@ -54,8 +66,18 @@ final class Registry<C> {
   /** How often the last member's connection has ended. */
   private int timesEmptied;
 
-  /** Whether no member has come back since the last of those times, and none is expected. */
+  /**
+   * Whether no member has come since the last of those times or the start, and none is expected.
+   */
   private boolean hasEnded;
+
+  private boolean hasHadMembers;
+
+  /**
+   * If the latest group was founded automatically, the incarnations that can be in it: those that
+   * have come here as anything but a member. Otherwise it is empty.
+   */
+  private final SequencedSet<Long> entrants = new LinkedHashSet<>();
 
   private volatile boolean hasFounded;
   private volatile boolean hasMembers;
@@ -63,6 +85,7 @@ final class Registry<C> {
   Registry(BiConsumer<C, Encoder> sender, BiConsumer<Duration, Runnable> timer) {
     this.sender = sender;
     this.timer = timer;
+    timer.accept(REGISTER_AGAIN_WITHIN, () -> endIfStillEmpty(0));
   }
 
   boolean hasFounded() {
@@ -82,14 +105,33 @@ final class Registry<C> {
                   !each.getKey().equals(client)
                       && each.getValue().address().equals(registration.address()));
     }
-    if (registration.role() == Role.FOUNDER && lastFounders.contains(registration.address())) {
+    if (registration.equals(registrations.get(client))) {
+      sender.accept(client, Encoder.of(ServerReply.ALIVE));
+      return;
+    }
+    if (isSuperseded(registration)) {
+      sender.accept(client, Encoder.of(ServerReply.SUPERSEDED));
+      return;
+    }
+    if (!entrants.isEmpty()) {
+      entrants.addLast(registration.address().incarnation());
+    }
+    // Each `muster status` is an entrant too. Those that have gone are forgotten in time.
+    if (entrants.size() > 2 * Ranks.MAX_SIZE) {
+      long oldest = entrants.removeFirst();
+      if (registrations.values().stream()
+          .anyMatch(each -> each.address().incarnation() == oldest)) {
+        entrants.addLast(oldest);
+      }
+    }
+    if (registration.role().isFounder() && lastFounders.contains(registration.address())) {
       sendFounded(client, registration); // The first answer was lost with its connection.
-    } else if (registration.role() != Role.FOUNDER) {
+    } else if (!registration.role().isFounder()) {
       contested.remove(client);
       sendWaiting(client, List.of(), "");
-      if (registration.equals(registrations.put(client, registration))) {
-        return; // A member repeats its registration only to learn whether this server lives.
-      }
+      registrations.put(client, registration);
+    } else if (registration.role() == Role.AUTO) {
+      addAuto(client, registration);
     } else if (isHeld(registration.rank())) {
       contested.put(client, registration);
       sendWaiting(client, List.of(), RegistryMessages.RANK_HELD.formatted(registration.rank()));
@@ -98,6 +140,18 @@ final class Registry<C> {
       addFounder(client, registration);
     }
     notifyWaiting();
+  }
+
+  /**
+   * It can be told only at a fixed address. A group whose server can move also has members that
+   * have entered by another.
+   */
+  private boolean isSuperseded(Registration member) {
+    return member.role().isMember()
+        && member.serverId() == RendezvousServer.ANY
+        && hasMembers
+        && !entrants.isEmpty()
+        && !entrants.contains(member.address().incarnation());
   }
 
   void onWrongSecret() {
@@ -121,15 +175,54 @@ final class Registry<C> {
     notifyWaiting();
   }
 
-  private Map<C, Registration> withRole(Role role) {
+  private Map<C, Registration> withRole(Predicate<Role> test) {
     Map<C, Registration> some = new LinkedHashMap<>(registrations);
-    some.values().removeIf(each -> each.role() != role);
+    some.values().removeIf(each -> !test.test(each.role()));
     return some;
   }
 
   private boolean isHeld(int rank) {
     return registrations.values().stream()
-        .anyMatch(each -> each.role() != Role.JOINER && each.rank() == rank);
+        .anyMatch(each -> !each.role().isJoiner() && each.rank() == rank);
+  }
+
+  private boolean isRunning() {
+    return registrations.values().stream().anyMatch(each -> each.role() == Role.MEMBER);
+  }
+
+  private boolean isLost(int rank) {
+    return registrations.values().stream()
+        .anyMatch(each -> each.role() == Role.MEMBER && each.lost().contains(rank));
+  }
+
+  /**
+   * Refuses a founder that has been started in the place of a lost member. It would wait for ever.
+   * One whose predecessor closed the group may wait, because the others may do the same and found
+   * the next.
+   */
+  private void refuseIfStillLost(C client, Registration founder) {
+    if (founder.equals(registrations.get(client)) && isLost(founder.rank())) {
+      refuse(client, RegistryMessages.REPLACES_LOST_RANK);
+      notifyWaiting();
+    }
+  }
+
+  /**
+   * A founder that holds the rank gives way: its host may have gone without closing its connection.
+   */
+  private void addAuto(C client, Registration auto) {
+    if (isRunning()) {
+      registrations.put(client, auto.as(Role.REPLACEMENT));
+      return;
+    }
+    withRole(Role::isFounder)
+        .forEach(
+            (earlier, founder) -> {
+              if (founder.rank() == auto.rank()) {
+                refuse(earlier, RegistryMessages.DUPLICATE.formatted(auto.rank()));
+              }
+            });
+    addFounder(client, auto);
   }
 
   private void refuseIfStillContested(C client) {
@@ -142,12 +235,11 @@ final class Registry<C> {
   }
 
   private void addFounder(C client, Registration founder) {
-    assert !isHeld(founder.rank()) : "a rank has one holder";
-    if (withRole(Role.FOUNDER).isEmpty()) {
+    if (withRole(Role::isFounder).isEmpty()) {
       hint = "";
     }
     registrations.put(client, founder);
-    Map<C, Registration> founders = withRole(Role.FOUNDER);
+    Map<C, Registration> founders = withRole(Role::isFounder);
     for (Registration other : founders.values()) {
       if (other.conflictsWith(founder)) {
         // There is no telling who is right, so nobody is left waiting.
@@ -156,8 +248,14 @@ final class Registry<C> {
         return;
       }
     }
-    founders.values().removeIf(each -> each.size() != founder.size());
-    if (founders.size() == founder.size()) {
+    foundIfComplete(founder.size());
+  }
+
+  private void foundIfComplete(int size) {
+    Map<C, Registration> founders = withRole(Role::isFounder);
+    founders.values().removeIf(each -> each.size() != size);
+    if (founders.size() == size
+        && (hasEnded || founders.values().stream().noneMatch(each -> each.role() == Role.AUTO))) {
       found(founders);
     }
   }
@@ -168,12 +266,16 @@ final class Registry<C> {
     assert byRank.size() == founders.size() && byRank.lastKey() == founders.size() - 1
         : "the founders fill every slot once";
     lastFounders = List.copyOf(byRank.values());
+    entrants.clear();
+    if (founders.values().stream().anyMatch(each -> each.role() == Role.AUTO)) {
+      registrations.values().forEach(each -> entrants.add(each.address().incarnation()));
+    }
     hasFounded = true;
     founders.forEach(this::sendFounded);
   }
 
   private void sendFounded(C client, Registration founder) {
-    registrations.put(client, founder.asMember());
+    registrations.put(client, founder.as(Role.MEMBER));
     sender.accept(
         client, Encoder.of(ServerReply.FOUNDED).putList(lastFounders, PeerAddress::encode));
   }
@@ -181,26 +283,40 @@ final class Registry<C> {
   private void endIfStillEmpty(int time) {
     if (time == timesEmptied && !hasMembers) {
       hasEnded = true;
+      withRole(Role::isFounder).values().stream()
+          .mapToInt(Registration::size)
+          .min()
+          .ifPresent(this::foundIfComplete);
       notifyWaiting();
     }
   }
 
   /** Tells each joiner and each waiting founder who else is registered. */
   private void notifyWaiting() {
-    Collection<Registration> members = withRole(Role.MEMBER).values();
-    Map<C, Registration> founders = withRole(Role.FOUNDER);
+    if (isRunning()) {
+      registrations.replaceAll(
+          (_, each) -> each.role() == Role.AUTO ? each.as(Role.REPLACEMENT) : each);
+    }
+    Collection<Registration> members = withRole(Role::isMember).values();
+    Map<C, Registration> founders = withRole(Role::isFounder);
     if (hasMembers && members.isEmpty()) {
       int time = ++timesEmptied;
       timer.accept(REGISTER_AGAIN_WITHIN, () -> endIfStillEmpty(time));
     }
     hasMembers = !members.isEmpty();
+    hasHadMembers |= hasMembers;
     hasEnded &= !hasMembers;
     Encoder directory =
         Encoder.of(ServerReply.DIRECTORY)
             .putList(members, (each, out) -> each.address().encode(out));
-    for (C joiner : withRole(Role.JOINER).keySet()) {
+    boolean cannotBeRunning = hasEnded && (hasHadMembers || areAllSlotsWaiting());
+    for (Map.Entry<C, Registration> each : withRole(Role::isJoiner).entrySet()) {
+      C joiner = each.getKey();
       if (hasMembers) {
         sender.accept(joiner, directory);
+      } else if (each.getValue().role() == Role.REPLACEMENT && cannotBeRunning) {
+        // It has told its program that it is a joiner, and so cannot become a founder.
+        refuse(joiner, RegistryMessages.GROUP_ENDED_BEFORE_JOIN);
       } else if (hasFounded && hasEnded && founders.isEmpty()) {
         refuse(joiner, RegistryMessages.GROUP_ENDED);
       } else {
@@ -216,6 +332,13 @@ final class Registry<C> {
               .map(Registration::rank)
               .toList();
       sendWaiting(founder.getKey(), present, hint + whyNotFounded(own));
+      if (own.role() == Role.AUTO) {
+        continue;
+      }
+      if (isLost(own.rank()) && members.stream().anyMatch(member -> member.size() == own.size())) {
+        C client = founder.getKey();
+        timer.accept(DUPLICATE_GRACE, () -> refuseIfStillLost(client, own));
+      }
       // A founder whose rank lies beyond a running group may be a newcomer to that group.
       if (members.stream().anyMatch(member -> member.size() <= own.rank())) {
         sender.accept(founder.getKey(), directory);
@@ -223,13 +346,28 @@ final class Registry<C> {
     }
   }
 
+  /** Returns whether a process waits for every slot of some founder's or replacement's size. */
+  private boolean areAllSlotsWaiting() {
+    Collection<Registration> waiting = withRole(role -> role != Role.JOINER).values();
+    BitSet ranks = new BitSet();
+    waiting.forEach(each -> ranks.set(each.rank()));
+    return waiting.stream().anyMatch(each -> each.size() <= ranks.nextClearBit(0));
+  }
+
   private String whyNotFounded(Registration founder) {
+    if (founder.role() == Role.AUTO && hasMembers) {
+      return RegistryMessages.GROUP_STOPPING;
+    }
+    if (registrations.values().stream()
+        .anyMatch(each -> each.role().isMember() && each.size() == founder.size())) {
+      return RegistryMessages.GROUP_RUNNING;
+    }
     for (Registration other : registrations.values()) {
-      if (other.role() != Role.JOINER && other.size() != founder.size()) {
+      if (!other.role().isJoiner() && other.size() != founder.size()) {
         return RegistryMessages.OTHER_SIZE.formatted(other.rank(), other.size(), founder.size());
       }
     }
-    return hasMembers ? RegistryMessages.GROUP_RUNNING : "";
+    return "";
   }
 
   private void sendWaiting(C client, List<Integer> present, String hint) {

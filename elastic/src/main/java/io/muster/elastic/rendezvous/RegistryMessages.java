@@ -10,7 +10,16 @@ import java.util.List;
  */
 final class RegistryMessages {
   static final String DUPLICATE =
-      "rank %d is a duplicate: another process already holds it. Give each process its own RANK, and each job its own rendezvous.";
+      "rank %d is a duplicate: another process already holds it. Give each process its own RANK,"
+          + " and each job its own rendezvous. To take the place of a process that has gone, set"
+          + " MUSTER_JOINING=auto.";
+
+  static final String REPLACES_LOST_RANK =
+      "the job is already running, and has lost that rank. To rejoin it, set MUSTER_JOINING=auto.";
+
+  static final String GROUP_ENDED_BEFORE_JOIN =
+      "the group has ended before it could admit this process. Start the process again, and it will"
+          + " found a new group.";
   static final String GROUP_ENDED =
       "the group has ended: none of its members is left to admit a joiner.";
 
@@ -18,9 +27,13 @@ final class RegistryMessages {
   static final String DUPLICATE_REFUSED = " A second process claimed rank %d and was refused.";
   static final String WRONG_SECRET = " A process with another MUSTER_SECRET was turned away.";
   static final String OTHER_SIZE =
-      " Rank %d gives the size as %d, not %d: set the same WORLD_SIZE on every rank, or have the smaller group call extendTo.";
+      " Rank %d gives the size as %d, not %d: set the same WORLD_SIZE on every rank, or have the"
+          + " smaller group call extendTo.";
   static final String GROUP_RUNNING =
-      " A group is already running here; to replace one of its ranks, set MUSTER_JOINING=1.";
+      " A group is already running here; to replace one of its ranks, set MUSTER_JOINING=auto.";
+
+  static final String GROUP_STOPPING =
+      " The ranks of an earlier group have been asked to stop, and have not all done so.";
 
   private RegistryMessages() {}
 

@@ -1,12 +1,15 @@
 package io.muster.elastic.rendezvous;
 
 import static io.muster.transport.wire.Decoder.MAX_TEXT_BYTES;
+import static java.util.Objects.requireNonNull;
 
 import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Threads;
 import io.muster.elastic.rendezvous.Registration.Role;
+import io.muster.transport.Addresses;
 import io.muster.transport.BindOptions;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.PeerAddress;
@@ -15,12 +18,14 @@ import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.URI;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
 
@@ -43,6 +48,19 @@ public final class Rendezvous implements AutoCloseable {
 
     /** A joiner has found the rendezvous, but no group yet. The hint starts with a space. */
     default void onNoGroup(String hint) {}
+
+    /**
+     * Returns the slots whose last holders this member has lost without their closing the group.
+     */
+    default List<Integer> lostRanks() {
+      return List.of();
+    }
+
+    /**
+     * Another group has been founded in the place of this member's, which the rendezvous did not
+     * know of.
+     */
+    default void onSuperseded() {}
 
     /** This process cannot get in. Nothing follows. */
     void onFailure(RendezvousException failure);
@@ -67,13 +85,15 @@ public final class Rendezvous implements AutoCloseable {
   private static final int POLLS_FOR_HANDSHAKE = 10;
 
   /**
-   * How often a member repeats its registration, to get an answer. A server that is paused or cut
+   * How often a process repeats its registration, to get an answer. A server that is paused or cut
    * off closes no connection.
    */
   private static final int POLLS_PER_REGISTRATION = 3;
 
   /** How long a rank waits before it logs the locator's diagnosis. */
   private static final long WARN_AFTER_NS = TimeUnit.SECONDS.toNanos(5);
+
+  private static final int MAX_WARNINGS = 3;
 
   private final EventLoop loop;
   private final URI uri;
@@ -82,7 +102,8 @@ public final class Rendezvous implements AutoCloseable {
   private final Thread thread;
   private final MissingRanks missingRanks = new MissingRanks();
 
-  private volatile Identity identity;
+  private final AtomicReference<Identity> identity;
+
   private volatile @Nullable ServerConnection connection;
   private volatile boolean closed;
   private long timeoutNs;
@@ -91,7 +112,15 @@ public final class Rendezvous implements AutoCloseable {
   /** Whether this joiner has been told of a running group. From then on it has no deadline here. */
   private boolean foundGroup;
 
-  private boolean warned;
+  /** The diagnoses that have been logged. */
+  private final Set<String> warnings = new HashSet<>();
+
+  /**
+   * A connection to a server that has fallen silent. It stays open until another is made: when a
+   * partition heals, the server could otherwise find no member connected, and conclude that the
+   * group has ended.
+   */
+  private @Nullable ServerConnection silent;
 
   /** Prepares to meet at a URI that has passed {@link RendezvousSchemes#check}. */
   public Rendezvous(
@@ -99,14 +128,14 @@ public final class Rendezvous implements AutoCloseable {
       URI uri,
       int rank,
       int size,
-      boolean joining,
+      Role role,
       BindOptions binding,
       Listener listener) {
     this.loop = loop;
     thread = Threads.daemon("rendezvous", () -> loop.faults().supervise(this::run));
     this.uri = uri;
     this.listener = listener;
-    identity = new Identity(joining ? Role.JOINER : Role.FOUNDER, rank, size);
+    identity = new AtomicReference<>(new Identity(role, rank, size));
     locator = RendezvousSchemes.open(loop, uri, rank == 0, binding);
   }
 
@@ -127,8 +156,22 @@ public final class Rendezvous implements AutoCloseable {
 
   /** Registers this process as a member, from now on. From any thread. */
   public void becomeMember(int rank, int size) {
-    identity = new Identity(Role.MEMBER, rank, size);
+    identity.set(new Identity(Role.MEMBER, rank, size));
     wake();
+  }
+
+  /** Says that this member's process has been asked to stop. From any thread. */
+  public void becomeLeaving() {
+    changeRole(Role.MEMBER, Role.LEAVING);
+    wake();
+  }
+
+  private void changeRole(Role from, Role to) {
+    identity.updateAndGet(own -> own.role == from ? new Identity(to, own.rank, own.size) : own);
+  }
+
+  private Identity own() {
+    return requireNonNull(identity.get());
   }
 
   private void wake() {
@@ -139,11 +182,11 @@ public final class Rendezvous implements AutoCloseable {
   }
 
   private boolean isMember() {
-    return identity.role == Role.MEMBER;
+    return own().role.isMember();
   }
 
   private boolean isJoiner() {
-    return identity.role == Role.JOINER;
+    return own().role.isJoiner();
   }
 
   private long leftNs() {
@@ -165,8 +208,7 @@ public final class Rendezvous implements AutoCloseable {
           listener.onFailure(explain(e));
           return;
         }
-        System.getLogger("io.muster")
-            .log(Level.DEBUG, "Could not register with the rendezvous.", e);
+        Log.debug("Could not register with the rendezvous.", e);
       }
       LockSupport.parkNanos(isMember() ? MEMBER_RETRY_NS : RETRY_NS);
     }
@@ -181,11 +223,11 @@ public final class Rendezvous implements AutoCloseable {
   }
 
   private RendezvousException timedOut() {
-    String who = isJoiner() ? "A joiner" : "Rank " + identity.rank + " of " + identity.size;
+    String who = isJoiner() ? "A joiner" : "Rank " + own().rank + " of " + own().size;
     String why =
         isJoiner()
             ? "No group is running there, and a joiner never founds one."
-            : missingRanks.describe(identity.rank, identity.size, locator.adviceWhenAbsent());
+            : missingRanks.describe(own().rank, own().size, locator.adviceWhenAbsent());
     return new RendezvousException(
         "%s timed out after %s at the rendezvous %s. %s%s"
             .formatted(who, Durations.format(timeoutNs), uri, why, locator.diagnosis()));
@@ -193,24 +235,38 @@ public final class Rendezvous implements AutoCloseable {
 
   /** Logs the diagnosis early, so that the user need not wait for the timeout to read it. */
   private void warnIfDiagnosed() {
-    if (!warned && timeoutNs - leftNs() > WARN_AFTER_NS && !locator.diagnosis().isEmpty()) {
-      warned = true;
-      System.getLogger("io.muster")
-          .log(Level.WARNING, "Still waiting at the rendezvous " + uri + "." + locator.diagnosis());
+    if (isMember()
+        || foundGroup
+        || (timeoutNs - leftNs() < WARN_AFTER_NS && !locator.isUnresolved())) {
+      return;
+    }
+    String diagnosis =
+        missingRanks.isGroupRunning() ? RegistryMessages.GROUP_RUNNING : locator.diagnosis();
+    if (!diagnosis.isEmpty() && warnings.size() < MAX_WARNINGS && warnings.add(diagnosis)) {
+      Log.warn("Still waiting at the rendezvous " + uri + "." + diagnosis);
     }
   }
 
   private void tryEachAddress() {
-    ServerLocator.Location location = locator.locate(identity.role);
+    ServerLocator.Location location = locator.locate(own().role);
     for (InetSocketAddress address : location.addresses()) {
       ServerConnection next = new ServerConnection(loop, address);
       connection = next;
       try {
         talkTo(next, location);
       } finally {
-        next.end();
+        if (!next.equals(silent)) {
+          next.end();
+        }
       }
     }
+  }
+
+  private void replaceSilent(@Nullable ServerConnection next) {
+    if (silent != null) {
+      silent.end();
+    }
+    silent = next;
   }
 
   /** Registers, and follows the replies. Returns when there is no server here, or no longer. */
@@ -219,17 +275,27 @@ public final class Rendezvous implements AutoCloseable {
     Identity registered = null;
     int silentPolls = 0;
     while (!closed) {
-      Identity own = identity;
+      Identity own = own();
       if (server != null && !own.equals(registered)) {
         registered = own;
         PeerAddress self = listener.listen(locator.listenAddress(server));
         server.send(
-            new Registration(location.serverId(), own.role, own.rank, own.size, self).encode());
+            new Registration(
+                    location.serverId(), own.role, own.rank, own.size, self, listener.lostRanks())
+                .encode());
       }
       switch (current.next(Math.min(leftNs(), POLL_NS))) {
-        case ServerConnection.Opened(Connection connection) -> server = connection;
+        case ServerConnection.Opened(Connection connection) -> {
+          server = connection;
+          if (Log.isDebugEnabled()) {
+            Log.debug(
+                "Connected to the rendezvous %s at %s, as %s."
+                    .formatted(uri, Addresses.literal(connection.remoteAddress()), own.role));
+          }
+        }
         case ServerConnection.Replied(Decoder message) -> {
           silentPolls = 0;
+          replaceSilent(null);
           if (!onReply(message)) {
             return;
           }
@@ -243,7 +309,7 @@ public final class Rendezvous implements AutoCloseable {
           if (givesUp(current, ++silentPolls)) {
             return;
           }
-          if (isMember() && silentPolls % POLLS_PER_REGISTRATION == 0) {
+          if (silentPolls % POLLS_PER_REGISTRATION == 0) {
             registered = null;
           }
         }
@@ -267,14 +333,21 @@ public final class Rendezvous implements AutoCloseable {
       onAbsent(true);
       return true;
     }
-    // A member never leaves a fixed server. That would gain nothing, and when a partition heals
-    // the server could see all members' connections closed, and conclude that the group has ended.
-    if (isMember() && !locator.isFixed() && silentPolls >= 2 * POLLS_PER_REGISTRATION) {
+    if (silentPolls >= 2 * POLLS_PER_REGISTRATION && locator.isFixed() && current.isProven()) {
+      // A forwarded address may lead to a new server by now, while this connection leads nowhere.
+      if (silent == null) {
+        replaceSilent(current);
+      }
+      return true;
+    }
+    if (silentPolls >= 2 * POLLS_PER_REGISTRATION && isMember() && !locator.isFixed()) {
       onAbsent(false);
       return true;
     }
     warnIfDiagnosed();
-    return leftNs() <= 0 || locator.hasMoved();
+    // For a fixed server that takes a look-up in DNS, which is not made while the server answers.
+    boolean answers = current.isProven() && silentPolls <= POLLS_PER_REGISTRATION;
+    return leftNs() <= 0 || (!(answers && locator.isFixed()) && locator.hasMoved());
   }
 
   /** Returns false if this is not the server that was meant. */
@@ -284,6 +357,7 @@ public final class Rendezvous implements AutoCloseable {
       case WAITING -> missingRanks.onWaiting(message.getRanks(), message.getString(MAX_TEXT_BYTES));
       case FOUNDED -> listener.onFounded(founders(message));
       case DIRECTORY -> {
+        changeRole(Role.AUTO, Role.REPLACEMENT);
         foundGroup |= isJoiner();
         listener.onDirectory(message.getList(PeerAddress::decode));
       }
@@ -295,18 +369,20 @@ public final class Rendezvous implements AutoCloseable {
         if (isJoiner() && locator.hasMoved()) {
           return false;
         }
-        String who = identity.rank < 0 ? "a joiner" : "rank " + identity.rank;
+        String who = own().rank < 0 ? "a joiner" : "rank " + own().rank;
         String why = message.getString(MAX_TEXT_BYTES);
         throw new RendezvousException("The rendezvous " + uri + " refused " + who + ": " + why);
       }
       case WRONG_SERVER -> locator.onAbsent(true);
+      case ALIVE -> {}
+      case SUPERSEDED -> listener.onSuperseded();
     }
     return reply != ServerReply.WRONG_SERVER;
   }
 
   private List<PeerAddress> founders(Decoder message) {
     List<PeerAddress> founders = message.getList(PeerAddress::decode);
-    if (founders.size() != identity.size) {
+    if (founders.size() != own().size) {
       throw new WireException("a membership of " + founders.size() + " ranks");
     }
     return founders;
@@ -328,6 +404,7 @@ public final class Rendezvous implements AutoCloseable {
       LockSupport.unpark(thread);
       Threads.join(thread);
     }
+    replaceSilent(null);
     locator.close();
   }
 }

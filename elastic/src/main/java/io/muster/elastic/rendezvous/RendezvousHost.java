@@ -1,6 +1,6 @@
 package io.muster.elastic.rendezvous;
 
-import io.muster.core.RendezvousException;
+import io.muster.transport.Addresses;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.wire.Secret;
 import java.net.InetAddress;
@@ -15,35 +15,46 @@ import java.util.Set;
  * The host in a rendezvous's URI: which addresses its name means, and where to listen so that other
  * hosts can connect.
  */
-public record RendezvousHost(URI uri, Secret secret) {
-  /** Returns its addresses. Throws if one is beyond loopback and there is no secret. */
-  List<InetAddress> addresses() {
-    try {
-      Set<InetAddress> addresses = new LinkedHashSet<>();
-      for (InetAddress address : InetAddress.getAllByName(uri.getHost())) {
-        addresses.add(address.isAnyLocalAddress() ? InetAddress.getLoopbackAddress() : address);
-      }
-      // A name with addresses of both kinds is this host's, and its loopback address will do.
-      if (!secret.opensToOtherHosts()
-          && addresses.stream().anyMatch(InetAddress::isLoopbackAddress)) {
-        addresses.removeIf(address -> !address.isLoopbackAddress());
-      }
-      addresses.forEach(secret::checkMayUse);
-      return List.copyOf(addresses);
-    } catch (UnknownHostException e) {
-      throw new RendezvousException(
-          "Cannot resolve the host of the rendezvous %s. Check MASTER_ADDR or MUSTER_RENDEZVOUS."
-              .formatted(uri),
-          e);
-    }
+public final class RendezvousHost {
+  private final URI uri;
+  private final Secret secret;
+  private final HostName name;
+
+  public RendezvousHost(URI uri, Secret secret) {
+    this.uri = uri;
+    this.secret = secret;
+    name = new HostName(HostAndPort.of(uri).host());
   }
 
-  /** Returns where a server for it listens. */
+  /** Returns its addresses. Throws if one is beyond loopback and there is no secret. */
+  List<InetAddress> addresses() throws UnknownHostException {
+    Set<InetAddress> addresses = new LinkedHashSet<>();
+    for (InetAddress address : name.lookUp()) {
+      addresses.add(address.isAnyLocalAddress() ? InetAddress.getLoopbackAddress() : address);
+    }
+    // A name with addresses of both kinds is this host's, and its loopback address will do.
+    if (!secret.opensToOtherHosts()
+        && addresses.stream().anyMatch(InetAddress::isLoopbackAddress)) {
+      addresses.removeIf(address -> !address.isLoopbackAddress());
+    }
+    addresses.forEach(secret::checkMayUse);
+    return List.copyOf(addresses);
+  }
+
+  /**
+   * Returns where a server for it listens. That is every interface if the name is not this host's,
+   * as when it is forwarded here by a Kubernetes Service, or does not resolve yet.
+   */
   public List<InetAddress> listeningAddresses() {
-    List<InetAddress> addresses = addresses();
-    return addresses.stream().anyMatch(this::hidesOutwardAddress)
-        ? List.of(ListenAddress.EVERYWHERE)
-        : addresses;
+    try {
+      List<InetAddress> own = addresses().stream().filter(Addresses::isLocal).toList();
+      return own.isEmpty() || own.stream().anyMatch(this::hidesOutwardAddress)
+          ? List.of(ListenAddress.EVERYWHERE)
+          : own;
+    } catch (UnknownHostException e) {
+      return List.of(
+          secret.opensToOtherHosts() ? ListenAddress.EVERYWHERE : InetAddress.getLoopbackAddress());
+    }
   }
 
   /** Returns where a rank listens, given the two ends of its connection to the host. */
@@ -62,7 +73,7 @@ public record RendezvousHost(URI uri, Secret secret) {
 
   /** Returns whether a URI's host is loopback, whoever reads it. */
   public static boolean isSpeltAsLoopback(URI uri) {
-    String host = String.valueOf(uri.getHost()).toLowerCase(Locale.ROOT);
+    String host = HostAndPort.of(uri).host().toLowerCase(Locale.ROOT);
     try {
       return InetAddress.ofLiteral(host).isLoopbackAddress();
     } catch (IllegalArgumentException isName) {

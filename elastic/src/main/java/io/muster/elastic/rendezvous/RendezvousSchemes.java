@@ -36,8 +36,7 @@ public final class RendezvousSchemes {
                   && uri.getAuthority() == null
                   && uri.getQuery() == null
                   && uri.getFragment() == null;
-          case "tcp", "torch" ->
-              uri.getHost() != null && uri.getPort() > 0 && uri.getPort() <= 65535;
+          case "tcp", "torch" -> HostAndPort.of(uri).isValid();
           default -> {
             var _ = openProvided(uri, RendezvousStore::close);
             yield true;
@@ -59,9 +58,10 @@ public final class RendezvousSchemes {
     if (schemeOf(uri).equals("file")) {
       return !new FileRendezvousStore(Path.of(uri)).compareAndSet("", "").isEmpty();
     }
-    for (InetAddress address : InetAddress.getAllByName(uri.getHost())) {
+    HostAndPort server = HostAndPort.of(uri);
+    for (InetAddress address : InetAddress.getAllByName(server.host())) {
       try (Socket socket = new Socket(Proxy.NO_PROXY)) {
-        socket.connect(new InetSocketAddress(address, uri.getPort()));
+        socket.connect(new InetSocketAddress(address, server.port()));
         return true;
       } catch (SocketException absent) {
         // It may be at the name's next address.

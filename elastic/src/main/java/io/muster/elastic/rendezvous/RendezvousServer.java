@@ -3,6 +3,7 @@ package io.muster.elastic.rendezvous;
 import io.muster.transport.PortRange;
 import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
+import io.muster.transport.control.ListeningPort;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.WireException;
@@ -27,7 +28,7 @@ public final class RendezvousServer implements AutoCloseable {
   /** Tells this server from an earlier or later one on the same port. It is never {@link #ANY}. */
   private final long id = new SecureRandom().nextLong() | 1;
 
-  private final List<EventLoop.Server> ports = new ArrayList<>();
+  private final List<ListeningPort> ports = new ArrayList<>();
 
   private final Registry<Connection> registry;
 
@@ -83,7 +84,7 @@ public final class RendezvousServer implements AutoCloseable {
   /** Frees the port. Connections end with their event loop. */
   @Override
   public void close() {
-    ports.forEach(EventLoop.Server::close);
+    ports.forEach(ListeningPort::close);
   }
 
   private final class Clients implements Connection.Listener {

@@ -52,6 +52,11 @@ final class ServerConnection implements Connection.Listener {
     return open != null && !open.isProven();
   }
 
+  boolean isProven() {
+    Connection open = connection;
+    return open != null && open.isProven();
+  }
+
   void wake() {
     events.add(new Woken());
   }

@@ -50,6 +50,11 @@ interface ServerLocator extends AutoCloseable {
     return "";
   }
 
+  /** Returns whether the name of the server's host did not resolve. */
+  default boolean isUnresolved() {
+    return false;
+  }
+
   /** Stops the server, if it runs here. */
   @Override
   void close();

@@ -13,5 +13,9 @@ enum ServerReply {
   /** The registration is refused, with the reason. */
   REFUSED,
   /** The registration was meant for a server that had this port before. */
-  WRONG_SERVER
+  WRONG_SERVER,
+  /** The answer to a registration that is unchanged. It only shows that the server lives. */
+  ALIVE,
+  /** For a member: its group has come too late, and another has been founded here in its place. */
+  SUPERSEDED
 }

@@ -2,6 +2,7 @@ package io.muster.elastic.rendezvous;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.internal.Log;
 import io.muster.elastic.rendezvous.ServerRecord.Contents;
 import io.muster.spi.RendezvousStore;
 import io.muster.transport.BindOptions;
@@ -10,7 +11,6 @@ import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Signer;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.util.List;
@@ -61,6 +61,7 @@ final class StoreServerLocator implements ServerLocator {
       listenAddress = here;
       Contents contents = Contents.parse(text, signer);
       if (role != Registration.Role.JOINER
+          && role != Registration.Role.REPLACEMENT
           && (contents.own() == null || contents.own().equals(stale))) {
         stale = null; // If no server can be started here, the old one gets another try.
         contents = publish(text, contents, here.ip());
@@ -199,7 +200,7 @@ final class StoreServerLocator implements ServerLocator {
         }
       }
     } catch (Throwable e) { // Nothing that a store throws may keep a group from closing.
-      System.getLogger("io.muster").log(Level.DEBUG, "Could not withdraw the server record.", e);
+      Log.debug("Could not withdraw the server record.", e);
     }
   }
 }

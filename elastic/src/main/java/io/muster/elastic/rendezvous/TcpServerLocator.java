@@ -1,6 +1,7 @@
 package io.muster.elastic.rendezvous;
 
 import io.muster.core.RendezvousException;
+import io.muster.transport.Addresses;
 import io.muster.transport.BindOptions;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.PortRange;
@@ -10,15 +11,22 @@ import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.URI;
+import java.net.UnknownHostException;
 import java.util.Collections;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Optional;
 import java.util.Set;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Finds the server of {@code tcp://host:port}. Rank 0 runs the server there, unless a launcher
  * already does. If that process goes, a member on its host takes the port over.
+ *
+ * <p>The address need not be rank 0's own: it may be <em>forwarded</em> there, as a Kubernetes
+ * Service's is. Rank 0 then listens on every interface. It turns to its own address if the named
+ * one does not answer, because not every network forwards a host's connections back to that host.
  */
 final class TcpServerLocator implements ServerLocator {
   /**
@@ -30,10 +38,11 @@ final class TcpServerLocator implements ServerLocator {
   private final EventLoop loop;
   private final URI uri;
   private final RendezvousHost host;
+  private final int port;
   private final boolean isRankZero;
   private final BindOptions binding;
 
-  /** What the host's name last resolved to. */
+  /** What the host's name last resolved to, which is nothing if it did not. */
   private List<InetAddress> located = List.of();
 
   /** The server, if this process runs it. */
@@ -44,34 +53,68 @@ final class TcpServerLocator implements ServerLocator {
 
   private int absencesSinceBindFailure;
 
+  /** Whether this process is to run the server, and the address is not this host's. */
+  private boolean isForwarded;
+
+  private boolean forwardingFailed;
+
   TcpServerLocator(EventLoop loop, URI uri, boolean isRankZero, BindOptions binding) {
     this.loop = loop;
     this.uri = uri;
     this.isRankZero = isRankZero;
     this.binding = binding;
     host = new RendezvousHost(uri, loop.secret());
+    port = HostAndPort.of(uri).port();
   }
 
   @Override
   public Location locate(Registration.Role role) {
-    located = host.addresses();
-    if (server == null
-        && (role == Registration.Role.MEMBER
-            || (role == Registration.Role.FOUNDER && isRankZero))) {
+    located = resolve();
+    if (located.isEmpty()) {
+      return Location.NOWHERE;
+    }
+    boolean isHere = located.stream().anyMatch(Addresses::isLocal);
+    boolean hosts = role != Registration.Role.JOINER && (isRankZero || (role.isMember() && isHere));
+    isForwarded = hosts && !isHere;
+    if (server == null && hosts) {
       startServer();
     }
+    Stream<InetAddress> own = isForwarded ? ownAddress().stream() : Stream.empty();
     return new Location(
-        located.stream().map(address -> new InetSocketAddress(address, uri.getPort())).toList(),
+        Stream.concat(located.stream(), own)
+            .map(address -> new InetSocketAddress(address, port))
+            .toList(),
         RendezvousServer.ANY);
   }
 
+  private List<InetAddress> resolve() {
+    try {
+      return host.addresses();
+    } catch (UnknownHostException e) {
+      return List.of();
+    }
+  }
+
+  private Optional<InetAddress> ownAddress() {
+    try {
+      return Optional.of(
+          binding.address() != null
+              ? binding.address()
+              : Addresses.routeTo(new InetSocketAddress(located.getFirst(), port)));
+    } catch (IOException noRoute) {
+      return Optional.empty();
+    }
+  }
+
   private void startServer() {
-    Set<InetAddress> all = new LinkedHashSet<>(host.listeningAddresses());
+    Set<InetAddress> all =
+        new LinkedHashSet<>(
+            isForwarded && binding.address() != null ? List.of() : host.listeningAddresses());
     if (binding.address() != null) {
       all.add(binding.address());
     }
     try {
-      server = RendezvousServer.start(loop, all, PortRange.only(uri.getPort()));
+      server = RendezvousServer.start(loop, all, PortRange.only(port));
       bindFailure = null;
     } catch (IOException e) {
       bindFailure = e; // Fine if it is a launcher that holds the port.
@@ -85,10 +128,11 @@ final class TcpServerLocator implements ServerLocator {
 
   @Override
   public void onAbsent(boolean occupied) {
+    forwardingFailed = isForwarded;
     if (bindFailure != null && (occupied || ++absencesSinceBindFailure > MAX_ABSENCES)) {
       throw new RendezvousException(
-          "Rank 0 cannot host the rendezvous %s: port %d is taken by another program, or the address is not this host's (%s). Choose another with MASTER_PORT or MUSTER_RENDEZVOUS."
-              .formatted(uri, uri.getPort(), bindFailure.getMessage()),
+          "Rank 0 cannot host the rendezvous %s: port %d is taken by another program (%s). Choose another with MASTER_PORT or MUSTER_RENDEZVOUS."
+              .formatted(uri, port, bindFailure.getMessage()),
           bindFailure);
     }
   }
@@ -100,16 +144,31 @@ final class TcpServerLocator implements ServerLocator {
 
   @Override
   public boolean hasMoved() {
-    try {
-      return Collections.disjoint(located, host.addresses());
-    } catch (RendezvousException unresolved) {
-      return false;
+    List<InetAddress> now = resolve();
+    return !now.isEmpty() && Collections.disjoint(located, now);
+  }
+
+  @Override
+  public String diagnosis() {
+    if (located.isEmpty()) {
+      return " The name of its host does not resolve. Unless that host is still starting, check"
+          + " MASTER_ADDR or MUSTER_RENDEZVOUS.";
     }
+    return forwardingFailed
+        ? " Rank 0 hosts it, but its address is not that host's, and does not answer there. Unless"
+            + " it is forwarded to rank 0, check MASTER_ADDR or MUSTER_RENDEZVOUS."
+        : "";
+  }
+
+  @Override
+  public boolean isUnresolved() {
+    return located.isEmpty();
   }
 
   @Override
   public String adviceWhenAbsent() {
-    return "Missing: rank 0, which hosts it. Check that it was started with the same address and port.";
+    return "Missing: rank 0, which hosts it. Check that it was started with the same address and"
+        + " port.";
   }
 
   @Override

@@ -89,7 +89,7 @@ final class TorchRendezvousStore implements RendezvousStore {
       Socket fresh = new Socket(Proxy.NO_PROXY);
       socket = fresh;
       try {
-        fresh.connect(new InetSocketAddress(address, uri.getPort()), TIMEOUT_MS);
+        fresh.connect(new InetSocketAddress(address, HostAndPort.of(uri).port()), TIMEOUT_MS);
         fresh.setSoTimeout(TIMEOUT_MS);
         fresh.setTcpNoDelay(true);
         ByteBuffer opening = ByteBuffer.allocate(1 + Integer.BYTES).order(ByteOrder.LITTLE_ENDIAN);

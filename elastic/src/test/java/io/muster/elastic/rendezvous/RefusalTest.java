@@ -52,9 +52,11 @@ class RefusalTest {
     CompletableFuture<Void> withdrawn = second.arrived.thenRun(() -> copy.toFile().delete());
     try (EventLoop loop = new EventLoop(Secret.random());
         Rendezvous host =
-            new Rendezvous(loop, file.toUri(), 0, 2, false, BindOptions.DEFAULT, first);
+            new Rendezvous(
+                loop, file.toUri(), 0, 2, Registration.Role.FOUNDER, BindOptions.DEFAULT, first);
         Rendezvous other =
-            new Rendezvous(loop, copy.toUri(), 1, 3, false, BindOptions.DEFAULT, second)) {
+            new Rendezvous(
+                loop, copy.toUri(), 1, 3, Registration.Role.FOUNDER, BindOptions.DEFAULT, second)) {
       host.start(TimeUnit.SECONDS.toNanos(20));
       first.arrived.join();
       Files.copy(file, copy);

@@ -27,6 +27,7 @@ class RegistryTest {
           switch (reply) {
             case WAITING -> in.getRanks() + in.getString(Decoder.MAX_TEXT_BYTES);
             case FOUNDED, DIRECTORY -> in.getList(each -> PeerAddress.decode(each).incarnation());
+            case ALIVE, SUPERSEDED -> "";
             default -> in.getString(Decoder.MAX_TEXT_BYTES).strip();
           };
       replies.add(reply + " " + body);
@@ -37,6 +38,7 @@ class RegistryTest {
     }
   }
 
+  private List<Integer> lost = List.of();
   private final List<Runnable> timers = new ArrayList<>();
   private final Registry<Client> registry =
       new Registry<>(Client::receive, (_, task) -> timers.add(task));
@@ -45,7 +47,7 @@ class RegistryTest {
     registry.onRegistration(
         client,
         new Registration(
-            RendezvousServer.ANY, role, rank, size, PeerAddress.inMemory(client.number, 1)));
+            RendezvousServer.ANY, role, rank, size, PeerAddress.inMemory(client.number, 1), lost));
     return client;
   }
 
@@ -85,7 +87,7 @@ class RegistryTest {
     Client holder = founder(10, 0, 2);
     Client duplicate = founder(20, 0, 2);
     assertThat(duplicate.last()).isEqualTo("WAITING [] Another process holds rank 0.");
-    timers.forEach(Runnable::run);
+    passTime();
     assertThat(duplicate.last()).startsWith("REFUSED rank 0 is a duplicate");
     assertThat(holder.last())
         .isEqualTo("WAITING [0] A second process claimed rank 0 and was refused.");
@@ -98,7 +100,7 @@ class RegistryTest {
     Client successor = founder(20, 0, 2);
     Client third = founder(30, 0, 2);
     registry.onClosed(holder);
-    timers.forEach(Runnable::run);
+    passTime();
     founder(11, 1, 2);
     assertThat(successor.last()).isEqualTo("FOUNDED [20, 11]");
     assertThat(third.last()).startsWith("REFUSED");
@@ -131,7 +133,7 @@ class RegistryTest {
     Client one = founder(11, 1, 2);
     registry.onClosed(zero);
     registry.onClosed(one);
-    timers.forEach(Runnable::run);
+    passTime();
     assertThat(joiner.replies)
         .containsExactly(
             "WAITING []",
@@ -149,7 +151,7 @@ class RegistryTest {
     Client member = register(new Client(11), Role.MEMBER, 1, 2);
     Client joiner = joiner(20);
     register(member, Role.MEMBER, 1, 2);
-    assertThat(member.replies).containsExactly("WAITING []", "WAITING []");
+    assertThat(member.replies).containsExactly("WAITING []", "ALIVE ");
     assertThat(joiner.replies).containsExactly("WAITING []", "DIRECTORY [11]");
     assertThat(founder(10, 0, 2).last()).contains("A group is already running here");
   }
@@ -169,7 +171,7 @@ class RegistryTest {
     Client joiner = joiner(20);
     registry.onClosed(founder(10, 0, 1));
     register(new Client(10), Role.MEMBER, 0, 1);
-    timers.forEach(Runnable::run);
+    passTime();
     assertThat(joiner.replies)
         .noneMatch(reply -> reply.startsWith("REFUSED"))
         .endsWith("DIRECTORY [10]");
@@ -181,5 +183,91 @@ class RegistryTest {
     assertThat(founder(10, 0, 2).last()).isEqualTo("WAITING [0]");
     founder(11, 1, 2);
     assertThat(founder(10, 0, 2).last()).isEqualTo("FOUNDED [10, 11]");
+  }
+
+  private Client auto(int number, int rank, int size) {
+    return register(new Client(number), Role.AUTO, rank, size);
+  }
+
+  private void passTime() {
+    List<Runnable> due = List.copyOf(timers);
+    timers.clear();
+    due.forEach(Runnable::run);
+  }
+
+  @Test
+  void automaticFoundersGiveARunningGroupTimeToShowItself() {
+    Client zero = auto(10, 0, 1);
+    assertThat(zero.last()).isEqualTo("WAITING [0]");
+    register(new Client(11), Role.MEMBER, 1, 2);
+    passTime();
+    assertThat(zero.last()).isEqualTo("DIRECTORY [11]");
+    assertThat(registry.hasFounded()).isFalse();
+  }
+
+  @Test
+  void automaticAndPlainFoundersFoundTogether() {
+    Client zero = auto(10, 0, 2);
+    founder(11, 1, 2);
+    passTime();
+    assertThat(zero.last()).isEqualTo("FOUNDED [10, 11]");
+    assertThat(auto(21, 1, 2).last()).isEqualTo("DIRECTORY [10, 11]");
+  }
+
+  @Test
+  void automaticFoundersWaitForAGroupThatIsStoppingAndThenFoundTheNext() {
+    Client old = register(new Client(11), Role.LEAVING, 1, 2);
+    Client zero = auto(20, 0, 2);
+    auto(21, 1, 2);
+    passTime();
+    assertThat(zero.last()).contains("asked to stop");
+    registry.onClosed(old);
+    passTime();
+    assertThat(zero.last()).isEqualTo("FOUNDED [20, 21]");
+  }
+
+  @Test
+  void aReplacementWhoseGroupHasGoneWithTheServerIsRefusedOnceAllSlotsWait() {
+    Client replacement = register(new Client(11), Role.REPLACEMENT, 1, 3);
+    auto(20, 0, 3);
+    passTime();
+    assertThat(replacement.last()).startsWith("NO_GROUP");
+    auto(22, 2, 3);
+    assertThat(replacement.last()).startsWith("REFUSED the group has ended before");
+    assertThat(auto(21, 1, 3).last()).isEqualTo("FOUNDED [20, 21, 22]");
+  }
+
+  @Test
+  void anAutomaticFounderDisplacesOneThatMayHaveVanished() {
+    Client vanished = auto(10, 0, 2);
+    auto(20, 0, 2);
+    Client one = auto(11, 1, 2);
+    passTime();
+    assertThat(vanished.last()).startsWith("REFUSED rank 0 is a duplicate");
+    assertThat(one.last()).isEqualTo("FOUNDED [20, 11]");
+  }
+
+  @Test
+  void membersThatComeAfterTheirGroupHasBeenFoundedAnewAreToldToLeaveIt() {
+    auto(20, 0, 1);
+    passTime();
+    assertThat(register(new Client(11), Role.MEMBER, 1, 2).last()).isEqualTo("SUPERSEDED ");
+    Client rejoiner = joiner(21);
+    assertThat(rejoiner.last()).isEqualTo("DIRECTORY [20]");
+    assertThat(register(rejoiner, Role.MEMBER, 1, 2).last()).isEqualTo("WAITING []");
+  }
+
+  @Test
+  void aFounderIsRefusedInThePlaceOfALostRankButMayWaitInThatOfOneThatClosed() {
+    lost = List.of(1);
+    register(new Client(10), Role.MEMBER, 0, 3);
+    lost = List.of();
+    Client restarted = founder(21, 1, 3);
+    Client nextPhase = founder(22, 2, 3);
+    passTime();
+    assertThat(restarted.last())
+        .startsWith("REFUSED the job is already running")
+        .contains("MUSTER_JOINING=auto");
+    assertThat(nextPhase.last()).startsWith("WAITING [2] A group is already running");
   }
 }

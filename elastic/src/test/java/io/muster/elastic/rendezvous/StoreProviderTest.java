@@ -145,7 +145,14 @@ class StoreProviderTest {
         };
     try (EventLoop loop = new EventLoop(Secret.random());
         Rendezvous rendezvous =
-            new Rendezvous(loop, URI.create(uri), 0, 1, false, BindOptions.DEFAULT, listener)) {
+            new Rendezvous(
+                loop,
+                URI.create(uri),
+                0,
+                1,
+                Registration.Role.FOUNDER,
+                BindOptions.DEFAULT,
+                listener)) {
       rendezvous.start(TimeUnit.MILLISECONDS.toNanos(timeoutMs));
       return result.orTimeout(1, TimeUnit.MINUTES).join();
     }

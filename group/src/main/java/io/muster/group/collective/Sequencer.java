@@ -91,7 +91,7 @@ public final class Sequencer implements AutoCloseable {
   /** Grows the view at once, and starts a collective that waits for the newcomers. */
   public void extendTo(int size) {
     CollectiveOp admission = extension.begin(view.size(), size);
-    view = new View(view.epoch(), size, view.active());
+    setView(new View(view.epoch(), size, view.active()));
     listener.onStart(admission);
     submit(admission);
   }
@@ -129,7 +129,7 @@ public final class Sequencer implements AutoCloseable {
 
   /** No caller waits for an extension, so the collective after it throws its failure. */
   private void failForExtension(CollectiveOp op) {
-    view = currentView();
+    updateView();
     op.failLocally(extension.takeFailure());
     CollectiveOp retry = extension.takeRetry();
     if (retry != null) {
@@ -239,8 +239,13 @@ public final class Sequencer implements AutoCloseable {
 
   private void updateView() {
     if (view.epoch() != run.membership().epoch() || view.size() != currentSize()) {
-      view = currentView();
+      setView(currentView());
     }
+  }
+
+  private void setView(View next) {
+    view = next;
+    listener.onViewApplied(next);
   }
 
   private int currentSize() {
@@ -370,6 +375,11 @@ public final class Sequencer implements AutoCloseable {
   /** Returns whether a peer is faulted in a collective that has ended here without a decision. */
   public boolean hasLeftPeerBehind(MismatchDetector mismatches) {
     return mismatches.hasLeftPeerBehind(run.membership().generation(), firstOfRound, sequence);
+  }
+
+  /** Returns the member whose frame the current call needs, or -1 if it needs none. */
+  public int awaitedRank() {
+    return current == null ? -1 : run.awaitedRank();
   }
 
   /** Returns the ranks that the current call was last found waiting for. */

@@ -22,6 +22,7 @@ import java.util.function.LongSupplier;
 public final class GroupRecorder implements Operation.Recorder, CollectiveListener {
   private final String groupName;
   private final int rank;
+  private final WaitTimer waitTimer;
   private final FlightRecorder flightRecorder;
   private final NodeObserver observer;
   private final LongSupplier clock;
@@ -32,16 +33,19 @@ public final class GroupRecorder implements Operation.Recorder, CollectiveListen
   private long failures;
   private long reruns;
   private long viewChanges;
+  private Consumer<View> viewListener = _ -> {};
 
   /** Creates the recorder of a group, whose name is empty if it is the root group. */
   public GroupRecorder(
       String groupName,
       int rank,
+      WaitTimer waitTimer,
       FlightRecorder flightRecorder,
       NodeObserver observer,
       LongSupplier clock) {
     this.groupName = groupName;
     this.rank = rank;
+    this.waitTimer = waitTimer;
     this.flightRecorder = flightRecorder;
     this.observer = observer;
     this.clock = clock;
@@ -61,7 +65,8 @@ public final class GroupRecorder implements Operation.Recorder, CollectiveListen
         reruns,
         viewChanges,
         traffic.sentBytes(),
-        traffic.receivedBytes());
+        traffic.receivedBytes(),
+        waitTimer.totalsNs());
   }
 
   @Override
@@ -86,10 +91,34 @@ public final class GroupRecorder implements Operation.Recorder, CollectiveListen
     if (operation instanceof Transfer transfer) {
       sends += transfer.isSend() ? success : 0;
       receives += transfer.isSend() ? 0 : success;
+      if (transfer.hasBlocked()) {
+        countWait(transfer);
+      }
     } else {
       collectives += success;
+      if (waitTimer.isTimingCollective()) {
+        waitTimer.onAwaited(WaitTimer.NOBODY, -1, clock.getAsLong());
+      }
     }
     flightRecorder.recordOperation(groupName, rank, operation);
+  }
+
+  private void countWait(Transfer transfer) {
+    int peer = transfer.failure() == null ? transfer.result().source() : transfer.peer();
+    peer = transfer.isSend() ? transfer.peer() : peer;
+    if (peer != Transfer.ANY_SOURCE && peer != rank) {
+      waitTimer.count(peer, transfer.blockedSinceNs(), clock.getAsLong());
+    }
+  }
+
+  /** Sets who is told when the program's view changes. */
+  public void setViewListener(Consumer<View> listener) {
+    viewListener = listener;
+  }
+
+  @Override
+  public void onViewApplied(View view) {
+    viewListener.accept(view);
   }
 
   @Override
@@ -110,7 +139,7 @@ public final class GroupRecorder implements Operation.Recorder, CollectiveListen
   /** Records the decision that has ended a round. */
   public void onDecision(Decision decision) {
     Membership next = decision.membership();
-    record(
+    String text =
         "round "
             + (next.round() - 1)
             + " was decided: "
@@ -118,7 +147,22 @@ public final class GroupRecorder implements Operation.Recorder, CollectiveListen
             + " for collective #"
             + decision.firstUndecided()
             + ", then "
-            + Ranks.name(next.ranks()));
+            + Ranks.name(next.ranks());
+    record(text);
+    if (observer.wantsDebug()) {
+      String admitted =
+          decision.admitted().isEmpty()
+              ? ""
+              : ", having admitted " + Ranks.name(decision.admitted());
+      observer.onDebug(
+          "Rank "
+              + rank
+              + (groupName.isEmpty() ? "" : " of " + groupName)
+              + ": "
+              + text
+              + admitted
+              + ".");
+    }
   }
 
   /** Records that the group has other members, or another size. */

@@ -10,6 +10,14 @@ import org.jspecify.annotations.Nullable;
 public interface NodeObserver {
   void onWarning(String message);
 
+  /** Returns whether it is worth making texts for {@link #onDebug}. */
+  default boolean wantsDebug() {
+    return false;
+  }
+
+  /** Is told of a step of the protocol, such as a decision or an admission. */
+  default void onDebug(String message) {}
+
   /** Warns of an operation that has waited long. */
   default void onStall(String message) {
     onWarning(message);

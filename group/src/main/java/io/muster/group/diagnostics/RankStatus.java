@@ -14,6 +14,8 @@ import java.util.List;
  * @param waits its operations that have not ended, the longest wait first
  * @param history its last operations that have ended, the latest last
  * @param events its last protocol events, the latest last
+ * @param counters those of the root group
+ * @param peerWaits how long it has waited for other members, in all its groups
  */
 public record RankStatus(
     int rank,
@@ -22,7 +24,9 @@ public record RankStatus(
     List<String> transports,
     List<Wait> waits,
     List<String> history,
-    List<String> events) {
+    List<String> events,
+    GroupCounters counters,
+    List<PeerWaits> peerWaits) {
   static final int MAX_WAITS = 16;
 
   /**
@@ -40,14 +44,32 @@ public record RankStatus(
     }
   }
 
+  /**
+   * The waits for one member.
+   *
+   * @param recentPercent their share of about the last 20 seconds
+   * @param steady whether that share comes from many waits, and not from one long one
+   */
+  public record PeerWaits(int rank, long totalNs, int recentPercent, boolean steady) {
+    private void encode(Encoder out) {
+      out.putInt(rank).putLong(totalNs).putInt(recentPercent).putBoolean(steady);
+    }
+
+    private static PeerWaits decode(Decoder in) {
+      return new PeerWaits(in.getRank(), in.getLong(), in.getInt(0, 100), in.getBoolean());
+    }
+  }
+
   /** Writes the status. */
   public Encoder encode(Encoder out) {
     membership.encode(out.putInt(rank));
-    return out.putBoolean(revoked)
+    out.putBoolean(revoked)
         .putList(transports, RankStatus::putText)
         .putList(waits, Wait::encode)
         .putList(history, RankStatus::putText)
         .putList(events, RankStatus::putText);
+    counters.encode(out);
+    return out.putList(peerWaits, PeerWaits::encode);
   }
 
   /** Reads the rest of a {@link MessageType#STATUS_REPLY} message. */
@@ -59,7 +81,9 @@ public record RankStatus(
         in.getList(RankStatus::getText),
         in.getList(Wait::decode),
         in.getList(RankStatus::getText),
-        in.getList(RankStatus::getText));
+        in.getList(RankStatus::getText),
+        GroupCounters.decode(in),
+        in.getList(PeerWaits::decode));
   }
 
   private static void putText(String text, Encoder out) {

@@ -14,6 +14,7 @@ import io.muster.transport.Network;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import java.util.List;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
@@ -23,14 +24,16 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>A <em>founder</em> starts with the group, or is a newcomer to an extension; its connect waits
  * until it can reach every member. A <em>joiner</em>'s connect waits only until it has found the
- * group, and its {@code join()} until it is admitted.
+ * group, and its {@code join()} until it is admitted. With automatic joining, the rendezvous
+ * decides which of the two this rank is.
  */
 public final class JoinProtocol {
   private final Network network;
   private final JoinClient client;
   private final int wantedRank;
-  private final boolean isFounder;
+  private final EntryMode entry;
   private final long timeoutNs;
+  private final Consumer<String> warnings;
   private final Operation<Boolean> connecting = new Operation<>() {};
   private @Nullable Operation<List<Integer>> joining;
   private long joiningSinceNs;
@@ -41,12 +44,21 @@ public final class JoinProtocol {
   /** The ranks that were admitted together with this one. It is null until this one is in. */
   private @Nullable List<Integer> admittedWith;
 
+  /** Whether the members have said that another process has the slot. */
+  private boolean foundSlotTaken;
+
   public JoinProtocol(
-      Network network, JoinClient client, int wantedRank, boolean isFounder, long timeoutNs) {
+      Network network,
+      JoinClient client,
+      int wantedRank,
+      EntryMode entry,
+      long timeoutNs,
+      Consumer<String> warnings) {
     this.network = network;
     this.client = client;
     this.wantedRank = wantedRank;
-    this.isFounder = isFounder;
+    this.entry = entry;
+    this.warnings = warnings;
     this.timeoutNs = timeoutNs;
   }
 
@@ -58,7 +70,7 @@ public final class JoinProtocol {
   /** Takes the members of the running group, as the rendezvous knows them. */
   public void onDirectory(List<PeerAddress> members) {
     client.onDirectory(members);
-    if (!isFounder && !connecting.isDone()) {
+    if (entry != EntryMode.FOUNDER && admittedWith == null && !connecting.isDone()) {
       connecting.succeed(true);
     }
   }
@@ -94,11 +106,21 @@ public final class JoinProtocol {
     if (type == MessageType.AGREEMENT) {
       // Only members are asked to vote, so this rank has missed the decision that admitted it.
       network.send(peer, Agreement.requestForWelcome());
+    } else if (type == MessageType.JOIN_REFUSED && entry == EntryMode.AUTO) {
+      // A scheduler may start a replacement while the process that it replaces is still stopping.
+      if (!foundSlotTaken) {
+        warnings.accept(
+            "Another process still has rank "
+                + wantedRank
+                + ". This one waits for the slot to be free.");
+      }
+      foundSlotTaken = true;
     } else if (type == MessageType.JOIN_REFUSED) {
       String text =
           "Rank "
               + wantedRank
-              + " is a duplicate: another process has that slot. Join without a rank to be given a free one.";
+              + " is a duplicate: another process has that slot. Join without a rank to be given a"
+              + " free one.";
       fail(_ -> new RendezvousException(text));
     }
     return null;
@@ -110,7 +132,9 @@ public final class JoinProtocol {
       String text =
           "join() timed out after "
               + Durations.format(timeoutNs)
-              + ". The members must call admitWaiting() or recoverRanks(..).";
+              + (foundSlotTaken
+                  ? ". Another process has this rank: give each its own RANK."
+                  : ". The members must call admitWaiting() or recoverRanks(..).");
       fail(_ -> new OperationTimeoutException(text, List.of()));
     }
     client.tick(nowNs);
@@ -120,7 +144,7 @@ public final class JoinProtocol {
   public boolean onEntered(List<Integer> admitted) {
     admittedWith = admitted;
     if (joining == null) {
-      return isFounder;
+      return !connecting.isDone() || entry == EntryMode.FOUNDER;
     }
     joining.succeed(admitted);
     joining = null;

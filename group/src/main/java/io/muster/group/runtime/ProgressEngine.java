@@ -5,6 +5,7 @@ import io.muster.core.OperationTimeoutException;
 import io.muster.core.RendezvousException;
 import io.muster.core.Work;
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
 import io.muster.core.internal.Threads;
@@ -12,7 +13,6 @@ import io.muster.group.GroupOperations;
 import io.muster.group.Node;
 import io.muster.transport.BackgroundFaults;
 import io.muster.transport.Poller;
-import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -43,7 +43,6 @@ import org.jspecify.annotations.Nullable;
  * fail, and its peers see a crash. To spare it that, the node is not run while the heap is full.
  */
 public final class ProgressEngine {
-  private static final Logger LOG = System.getLogger("io.muster");
 
   /**
    * Most callers that start work come back to wait for it. The background thread gives them this
@@ -225,6 +224,7 @@ public final class ProgressEngine {
       if (leftNs <= 0) {
         return;
       }
+      noteBlocked(operation);
       Waiter waiter = new Waiter(operation.ended(lock));
       waiters.add(waiter);
       try {
@@ -258,6 +258,7 @@ public final class ProgressEngine {
       }
       long sleepNs = Node.TICK_NS;
       if (cycles % CYCLES_PER_TICK == 0 || !waitStrategy.isSpinning()) {
+        noteBlocked(operation);
         work += tick();
         sleepNs = timed ? Math.min(sleepNs, deadlineNs - System.nanoTime()) : sleepNs;
         if (sleepNs <= 0) {
@@ -268,6 +269,12 @@ public final class ProgressEngine {
       if (!operation.isDone()) {
         idle(work, sleepNs);
       }
+    }
+  }
+
+  private static void noteBlocked(Operation<?> operation) {
+    if (!operation.hasBlocked()) {
+      operation.onBlocked(System.nanoTime());
     }
   }
 
@@ -392,7 +399,7 @@ public final class ProgressEngine {
     if (cause != null) {
       faults.supervise(onAborted);
       if (!(cause instanceof RendezvousException)) { // That one is what connect() throws.
-        LOG.log(Level.ERROR, "Muster failed, and has left the group.", cause);
+        Log.log(Level.ERROR, "Muster failed, and has left the group.", cause);
       }
     }
   }

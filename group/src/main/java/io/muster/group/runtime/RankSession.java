@@ -4,8 +4,10 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
+import io.muster.core.internal.Durations;
 import io.muster.core.internal.MembershipFile;
 import io.muster.core.internal.Threads;
+import io.muster.elastic.rendezvous.Registration;
 import io.muster.elastic.rendezvous.Rendezvous;
 import io.muster.group.Node;
 import io.muster.group.NodeSettings;
@@ -21,10 +23,12 @@ import io.muster.transport.wire.Secret;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.URI;
+import java.time.Duration;
 import java.util.List;
 import java.util.Locale;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
@@ -37,10 +41,21 @@ import org.jspecify.annotations.Nullable;
 public final class RankSession implements AutoCloseable {
   /** What a connect needs to know. */
   public record Settings(
-      NodeSettings node, URI rendezvous, LinkPolicy links, BindOptions binding, Secret secret) {}
+      NodeSettings node,
+      URI rendezvous,
+      LinkPolicy links,
+      BindOptions binding,
+      Secret secret,
+      Duration gracePeriod) {}
 
   /** What exists once the rendezvous has shown which address to listen on. */
   private record Parts(LiveNetwork network, Node node, ProgressEngine engine) {}
+
+  /** How often the shutdown hook looks whether the program is still at work. */
+  private static final Duration GRACE_POLL = Duration.ofMillis(50);
+
+  /** How long the JVM waits for a program that has closed its group in the grace period to end. */
+  private static final long EPILOGUE_NS = TimeUnit.SECONDS.toNanos(1);
 
   private static final AtomicBoolean WARMED_UP = new AtomicBoolean();
 
@@ -49,11 +64,11 @@ public final class RankSession implements AutoCloseable {
   private final Telemetry telemetry;
   private final Rendezvous rendezvous;
   private final CompletableFuture<Parts> listening = new CompletableFuture<>();
-  private final Thread shutdownHook = Threads.daemon("shutdown", this::close);
+  private final Thread shutdownHook = Threads.daemon("shutdown", this::onShutdown);
   private final ReentrantLock closing = new ReentrantLock();
 
   private @Nullable Parts parts;
-  private boolean closed;
+  private volatile boolean closed;
   private volatile boolean connected;
 
   private RankSession(Settings settings) {
@@ -68,9 +83,17 @@ public final class RankSession implements AutoCloseable {
             settings.rendezvous,
             node.rank(),
             node.size(),
-            node.entry() != NodeSettings.Entry.FOUNDER,
+            roleOf(node),
             settings.binding,
             new RendezvousListener());
+  }
+
+  private static Registration.Role roleOf(NodeSettings node) {
+    return switch (node.entry()) {
+      case FOUNDER -> Registration.Role.FOUNDER;
+      case AUTO -> node.rank() < node.size() ? Registration.Role.AUTO : Registration.Role.JOINER;
+      case JOINER, LOCAL_JOINER, REJOINER -> Registration.Role.JOINER;
+    };
   }
 
   /** Blocks until this process is in a group or, for a joiner, has found one. */
@@ -130,7 +153,13 @@ public final class RankSession implements AutoCloseable {
     NodeSettings node =
         settings.node.rejoiningAs(node().group().rank(), node().group().view().size());
     return new RankSession(
-        new Settings(node, settings.rendezvous, settings.links, settings.binding, settings.secret));
+        new Settings(
+            node,
+            settings.rendezvous,
+            settings.links,
+            settings.binding,
+            settings.secret,
+            settings.gracePeriod));
   }
 
   /** Blocks as {@link #open} does, or until another thread closes the session. */
@@ -149,6 +178,9 @@ public final class RankSession implements AutoCloseable {
       if (closed) {
         throw closedWhileConnecting();
       }
+      if (JvmShutdown.hasBegun()) {
+        throw new IllegalStateException("Cannot connect or join: this JVM is shutting down.");
+      }
       Runtime.getRuntime().addShutdownHook(shutdownHook);
       rendezvous.start(settings.node.timeoutNs());
     } finally {
@@ -166,6 +198,27 @@ public final class RankSession implements AutoCloseable {
     }
     engine().call(node()::connecting);
     connected = true;
+  }
+
+  /**
+   * Closes the group, once the program has had its grace period. A process that has not joined has
+   * nothing to save.
+   */
+  private void onShutdown() {
+    rendezvous.becomeLeaving();
+    long startNs = System.nanoTime();
+    long graceNs = connected && holdsState() ? Durations.toNanos(settings.gracePeriod) : 0;
+    for (long waitedNs = 0;
+        waitedNs < graceNs && JvmShutdown.interruptsProgram();
+        waitedNs = System.nanoTime() - startNs) {
+      graceNs = holdsState() ? graceNs : Math.min(graceNs, waitedNs + EPILOGUE_NS);
+      Threads.pause(GRACE_POLL);
+    }
+    close();
+  }
+
+  private boolean holdsState() {
+    return node().group().isMember() || (node().isEvicted() && !closed);
   }
 
   private static RendezvousException closedWhileConnecting() {
@@ -222,7 +275,6 @@ public final class RankSession implements AutoCloseable {
     @Override
     public PeerAddress listen(ListenAddress listenAddress) {
       if (!listening.isDone()) {
-
         try {
           LiveNetwork network =
               new LiveNetwork(loop, listenAddress, settings.binding.ports(), settings.links);
@@ -233,6 +285,7 @@ public final class RankSession implements AutoCloseable {
                 telemetry.onEntry(rank);
                 rendezvous.becomeMember(rank, node.group().view().size());
               });
+          telemetry.onListening(network.self());
           ProgressEngine engine =
               new ProgressEngine(
                   node, network.poller(), loop.faults(), RankSession.this::onAborted);
@@ -256,6 +309,16 @@ public final class RankSession implements AutoCloseable {
     public void onDirectory(List<PeerAddress> members) {
       listening.join().network.shareMemoryAmong(members);
       listening.join().engine.update(node -> node.onDirectory(members));
+    }
+
+    @Override
+    public void onSuperseded() {
+      listening.join().engine.update(Node::onSuperseded);
+    }
+
+    @Override
+    public List<Integer> lostRanks() {
+      return listening.join().node.lostRanks();
     }
 
     @Override

@@ -10,6 +10,7 @@ import io.muster.elastic.LossPolicy;
 import io.muster.group.Node;
 import io.muster.group.NodeSettings;
 import io.muster.group.collective.CollectiveOp;
+import io.muster.group.membership.EntryMode;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
@@ -34,7 +35,7 @@ final class RecoveryWarmUp {
     for (int rank = 0; rank < SIZE; rank++) {
       NodeSettings settings =
           new NodeSettings(
-              rank, SIZE, NodeSettings.Entry.FOUNDER, TIMEOUT_NS, TIMEOUT_NS, LossPolicy.CONTINUE);
+              rank, SIZE, EntryMode.FOUNDER, TIMEOUT_NS, TIMEOUT_NS, LossPolicy.CONTINUE);
       nodes.add(new Node(networks.of(rank), () -> 0, _ -> {}, settings));
       nodes.getLast().onFounded(networks.addresses());
     }

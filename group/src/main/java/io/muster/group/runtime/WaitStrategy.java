@@ -33,7 +33,6 @@ final class WaitStrategy {
 
   private static final int POLLS_WHILE_YIELDING = 64;
 
-  private static final int CORES = Runtime.getRuntime().availableProcessors();
   private static final long YIELD_NS = TimeUnit.MILLISECONDS.toNanos(1);
 
   /**
@@ -71,8 +70,8 @@ final class WaitStrategy {
   /** Starts a new wait. */
   void reset() {
     idleCycles = 0;
-    // Spinning pays only if every rank on the machine has a core.
-    spins = node.ranksOnThisMachine() <= CORES ? SPINS : 0;
+    // Spinning pays only if it keeps no other rank from running.
+    spins = node.hasOwnCore() ? SPINS : 0;
   }
 
   boolean isSpinning() {
@@ -93,7 +92,9 @@ final class WaitStrategy {
     } else if (idleCycles == spins) {
       idleCycles++;
       yieldingSinceNs = System.nanoTime();
-      yieldCore();
+      if (mayYield()) {
+        yieldCore();
+      }
     } else if (keepsYielding(System.nanoTime() - yieldingSinceNs)) {
       yieldCore();
     } else if (sleeping) {
@@ -125,7 +126,16 @@ final class WaitStrategy {
 
   private boolean keepsYielding(long yieldedNs) {
     return (yieldedNs < YIELD_NS || (yieldedNs < DEVICE_YIELD_NS && node.usesDevice()))
-        && !node.isDeciding();
+        && !node.isDeciding()
+        && mayYield();
+  }
+
+  /**
+   * A virtual thread's yield frees no core. It passes from carrier to carrier, keeps all of them
+   * busy, and so holds up the peer that it waits for.
+   */
+  private static boolean mayYield() {
+    return !Thread.currentThread().isVirtual();
   }
 
   /** Sleeps, unless a last check finds work. Returns whether it slept. */

@@ -7,6 +7,7 @@ import io.muster.core.internal.Durations;
 import io.muster.core.internal.Threads;
 import io.muster.elastic.Candidate;
 import io.muster.elastic.MessageType;
+import io.muster.elastic.rendezvous.Registration;
 import io.muster.elastic.rendezvous.Rendezvous;
 import io.muster.group.diagnostics.RankStatus;
 import io.muster.transport.BindOptions;
@@ -64,7 +65,13 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
     StatusClient client = new StatusClient(uri, secret);
     try (Rendezvous rendezvous =
         new Rendezvous(
-            client.loop, uri, Candidate.ANY_RANK, 0, true, BindOptions.DEFAULT, client)) {
+            client.loop,
+            uri,
+            Candidate.ANY_RANK,
+            0,
+            Registration.Role.JOINER,
+            BindOptions.DEFAULT,
+            client)) {
       rendezvous.start(Durations.FOREVER_NS);
       return client.collect(System.nanoTime() + Durations.toNanos(timeout));
     } finally {
@@ -99,7 +106,8 @@ public final class StatusClient implements Rendezvous.Listener, Network.Watcher 
               asked.isEmpty()
                   ? "Nothing answers at "
                       + uri
-                      + ". Give the --rendezvous that the job was started with, and its MUSTER_SECRET."
+                      + ". Give the --rendezvous that the job was started with, and its"
+                      + " MUSTER_SECRET."
                   : "None of the job's "
                       + asked.size()
                       + " ranks answers. They may be stopped, or behind a firewall.");

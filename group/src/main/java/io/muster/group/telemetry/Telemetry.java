@@ -1,9 +1,14 @@
 package io.muster.group.telemetry;
 
 import io.muster.core.View;
+import io.muster.core.internal.Log;
 import io.muster.group.diagnostics.NodeObserver;
 import io.muster.group.diagnostics.OperationRecord;
+import io.muster.transport.Addresses;
 import io.muster.transport.BackgroundFaults;
+import io.muster.transport.PeerAddress;
+import io.muster.transport.link.Sockets;
+import java.lang.System.Logger.Level;
 import java.net.URI;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -16,12 +21,12 @@ public final class Telemetry implements NodeObserver, AutoCloseable {
   private static final boolean HAS_JFR = ModuleLayer.boot().findModule("jdk.jfr").isPresent();
 
   private final URI rendezvous;
-  private final WarningLogger warnings;
+  private final DeferredLog warnings;
   private final @Nullable TraceFile trace;
 
   /** Creates the observer of a node that meets its group at a rendezvous. */
   public Telemetry(URI rendezvous, BackgroundFaults faults) {
-    warnings = new WarningLogger(faults);
+    warnings = new DeferredLog(faults);
     trace = TraceFile.ifWanted(warnings);
     this.rendezvous = rendezvous;
   }
@@ -41,6 +46,23 @@ public final class Telemetry implements NodeObserver, AutoCloseable {
   @Override
   public void onWarning(String message) {
     warnings.accept(message);
+  }
+
+  /** The node listens for its peers. */
+  public void onListening(PeerAddress self) {
+    if (wantsDebug()) {
+      onDebug("Listening on " + Sockets.format(Addresses.literal(self.ip()), self.port()) + ".");
+    }
+  }
+
+  @Override
+  public boolean wantsDebug() {
+    return Log.isDebugEnabled();
+  }
+
+  @Override
+  public void onDebug(String message) {
+    warnings.add(Level.DEBUG, message);
   }
 
   @Override

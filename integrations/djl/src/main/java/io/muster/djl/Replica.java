@@ -10,6 +10,7 @@ import io.muster.ProcessGroup;
 import io.muster.core.EvictedException;
 import io.muster.core.RankFailedException;
 import io.muster.core.internal.Fingerprints;
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Ranks;
 import io.muster.djl.StepReport.Intent;
 import io.muster.djl.StepReport.StateOrigin;
@@ -36,7 +37,6 @@ import org.jspecify.annotations.Nullable;
  * before the step changes any state, so a step that throws can be taken again.
  */
 final class Replica {
-  private static final System.Logger LOG = System.getLogger("io.muster");
 
   final ProcessGroup group;
   final LoopProgress progress = new LoopProgress();
@@ -158,7 +158,7 @@ final class Replica {
         if (group.isSubgroup()) {
           throw e; // Only a root group can be joined again.
         }
-        LOG.log(Level.WARNING, "The trainer joins again. " + e.getMessage());
+        Log.warn("The trainer joins again. " + e.getMessage());
       }
     }
   }
@@ -221,7 +221,7 @@ final class Replica {
       state().broadcast(group, source);
       origin = begun && origin != StateOrigin.GROUP ? StateOrigin.RECEIVED : StateOrigin.GROUP;
     } catch (RankFailedException e) {
-      LOG.log(Level.INFO, "The transfer of the model starts over. " + e.getMessage());
+      Log.log(Level.INFO, "The transfer of the model starts over. " + e.getMessage(), null);
     }
   }
 

@@ -5,15 +5,19 @@ import io.muster.ProcessGroup;
 import io.muster.transport.wire.Secret;
 import java.util.Iterator;
 import java.util.List;
+import org.apache.spark.HashPartitioner;
+import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.api.java.function.Function;
 import org.apache.spark.api.java.function.Function2;
+import scala.Tuple2;
 import scala.reflect.ClassTag$;
 
 /**
  * Runs a function on every rank of a {@link ProcessGroup}, as the tasks of one barrier stage. The
- * cluster must have a free task slot for each. If one fails, Spark runs them all again.
+ * cluster must have a free task slot for each. If one fails, Spark runs them all again, up to
+ * {@code spark.stage.maxConsecutiveAttempts} times.
  *
  * {@snippet :
  * List<Float> sums =
@@ -39,13 +43,18 @@ public final class MusterSpark {
   /** Runs one rank for each partition, on its rows, and returns their results in rank order. */
   public static <T, R> List<R> run(JavaRDD<T> data, Function2<ProcessGroup, Iterator<T>, R> body) {
     GroupOptions.builder().size(data.getNumPartitions()); // Checks the size on the driver.
-    return data.rdd()
-        .barrier()
-        .mapPartitions(
-            new RankTask<>(Secret.random().reveal(), body),
-            false,
-            ClassTag$.MODULE$.<R>apply(Object.class))
-        .toJavaRDD()
+    JavaRDD<Tuple2<Integer, R>> results =
+        data.rdd()
+            .barrier()
+            .mapPartitions(
+                new RankTask<>(Secret.random().reveal(), body),
+                false,
+                ClassTag$.MODULE$.<Tuple2<Integer, R>>apply(Tuple2.class))
+            .toJavaRDD();
+    // Spark runs a failed barrier stage again only if a shuffle follows it.
+    return JavaPairRDD.fromJavaRDD(results)
+        .partitionBy(new HashPartitioner(data.getNumPartitions()))
+        .values()
         .collect();
   }
 }

@@ -4,6 +4,8 @@ import io.muster.GroupOptions;
 import io.muster.ProcessGroup;
 import io.muster.core.MusterException;
 import io.muster.core.RevokedException;
+import io.muster.core.internal.Launchers;
+import io.muster.core.internal.Threads;
 import io.muster.spawn.LocalRendezvous;
 import io.muster.transport.Addresses;
 import io.muster.transport.PortRange;
@@ -11,22 +13,27 @@ import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Secret;
 import java.io.Serializable;
 import java.net.URI;
-import java.util.Collections;
+import java.time.Duration;
 import java.util.HashMap;
 import java.util.Iterator;
+import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.SparkEnv;
+import org.apache.spark.TaskKilledException;
 import org.apache.spark.api.java.function.Function2;
+import scala.Tuple2;
 import scala.jdk.javaapi.CollectionConverters;
 import scala.runtime.AbstractFunction1;
 
 /**
  * One task of the barrier stage, and so one rank. Task 0 runs the rendezvous server, and Spark
- * tells the others where.
+ * tells the others where. Its one row is its rank and its result.
  */
 final class RankTask<T, R>
-    extends AbstractFunction1<scala.collection.Iterator<T>, scala.collection.Iterator<R>>
+    extends AbstractFunction1<
+        scala.collection.Iterator<T>, scala.collection.Iterator<Tuple2<Integer, R>>>
     implements Serializable {
   /** The secret that the driver has made, for executors that have no {@code MUSTER_SECRET}. */
   private final String fallbackSecret;
@@ -39,7 +46,7 @@ final class RankTask<T, R>
   }
 
   @Override
-  public scala.collection.Iterator<R> apply(scala.collection.Iterator<T> rows) {
+  public scala.collection.Iterator<Tuple2<Integer, R>> apply(scala.collection.Iterator<T> rows) {
     BarrierTaskContext task = BarrierTaskContext.get();
     Secret given = Secret.fromEnvironment();
     Secret secret = given.reveal().isEmpty() ? given.with(fallbackSecret) : given;
@@ -48,7 +55,7 @@ final class RankTask<T, R>
             connect(
                 task, secret, task.allGather(hosted == null ? "" : hosted.uri().toString())[0])) {
       R result = run(group, CollectionConverters.asJava(rows));
-      return CollectionConverters.asScala(Collections.singletonList(result).iterator());
+      return CollectionConverters.asScala(List.of(new Tuple2<>(group.rank(), result)).iterator());
     }
   }
 
@@ -96,6 +103,26 @@ final class RankTask<T, R>
     // Spark gives up the whole stage when a task fails, so a result without a rank is never wanted.
     variables.put("MUSTER_ON_FAILURE", "throw");
     variables.remove("MUSTER_JOINING");
-    return ProcessGroup.connect(GroupOptions.fromEnvironment(variables));
+    variables.put(Launchers.OWN_LAUNCHER_VARIABLE, "1");
+    return connectUnlessKilled(task, GroupOptions.fromEnvironment(variables));
+  }
+
+  /**
+   * A task that waited for a lost executor's rank would keep its slot from the stage's next
+   * attempt.
+   */
+  private static ProcessGroup connectUnlessKilled(BarrierTaskContext task, GroupOptions options) {
+    CompletableFuture<ProcessGroup> group =
+        CompletableFuture.supplyAsync(
+            () -> ProcessGroup.connect(options),
+            connect -> Threads.daemon("connect", connect).start());
+    while (!group.isDone()) {
+      if (task.isInterrupted()) {
+        var _ = group.thenAccept(ProcessGroup::close);
+        throw new TaskKilledException("The stage has failed while this rank was connecting.");
+      }
+      Threads.pause(Duration.ofMillis(10));
+    }
+    return group.join();
   }
 }

@@ -13,6 +13,7 @@ import java.nio.file.Path;
 import java.util.List;
 import org.apache.spark.SparkConf;
 import org.apache.spark.SparkException;
+import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
@@ -37,7 +38,7 @@ class MusterSparkTest {
                 .set("spark.scheduler.minRegisteredResourcesRatio", "1")
                 .set("spark.cores.max", "4")
                 .set("spark.scheduler.barrier.maxConcurrentTasksCheck.interval", "1s")
-                .set("spark.stage.maxConsecutiveAttempts", "1")
+                .set("spark.stage.maxConsecutiveAttempts", "2")
                 .set("spark.executor.extraClassPath", Jvm.classPath())
                 .set(
                     "spark.executor.extraJavaOptions",
@@ -76,6 +77,38 @@ class MusterSparkTest {
               return own + " of " + total[0];
             });
     assertThat(results).containsExactly("3 of 21", "7 of 21", "11 of 21");
+  }
+
+  @Test
+  void allRanksRunAgainAfterAnExecutorIsKilled() {
+    List<String> results =
+        MusterSpark.run(
+            spark,
+            4,
+            group -> {
+              int attempt = TaskContext.get().stageAttemptNumber();
+              group.barrier();
+              if (attempt == 0 && group.rank() == 3) {
+                Runtime.getRuntime().halt(137);
+              }
+              return group.rank()
+                  + " of "
+                  + group.barrier().contributors().size()
+                  + " in attempt "
+                  + attempt;
+            });
+    assertThat(results)
+        .containsExactly(
+            "0 of 4 in attempt 1",
+            "1 of 4 in attempt 1",
+            "2 of 4 in attempt 1",
+            "3 of 4 in attempt 1");
+  }
+
+  @Test
+  void aResultMayBeNull() {
+    assertThat(MusterSpark.run(spark, 2, group -> group.rank() == 0 ? "model" : null))
+        .containsExactly("model", null);
   }
 
   @Test

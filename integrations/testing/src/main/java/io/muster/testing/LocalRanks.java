@@ -74,8 +74,8 @@ public final class LocalRanks {
   /**
    * Prepares a group of processes that the test starts, kills, pauses and replaces itself.
    *
-   * @param options sets the transport, the secret, the timeouts and the failure policy of every
-   *     rank
+   * @param options sets the transport, the secret, the timeouts, the grace period and the failure
+   *     policy of every rank
    */
   public static RunningRanks start(int size, Consumer<GroupOptions.Builder> options) {
     return new RunningRanks(size, options);

@@ -71,6 +71,8 @@ public final class RunningRanks implements AutoCloseable {
             Durations.format(Durations.toNanos(options.timeout())),
             "MUSTER_FAILURE_TIMEOUT",
             Durations.format(Durations.toNanos(options.failureTimeout())),
+            "MUSTER_GRACE_PERIOD",
+            Durations.format(Durations.toNanos(options.gracePeriod())),
             "MUSTER_ON_FAILURE",
             options.onFailure().name());
     job = RankLaunches.unchecked(Job::new);
@@ -131,6 +133,16 @@ public final class RunningRanks implements AutoCloseable {
     StartedRank started = latestOf(rank);
     started.killed |= started.process.isAlive();
     started.process.kill();
+  }
+
+  /**
+   * Sends a rank's process SIGTERM, as a scheduler does to preempt it. Its exit status is then no
+   * failure.
+   */
+  public void terminate(int rank) {
+    StartedRank started = latestOf(rank);
+    started.killed |= started.process.isAlive();
+    started.process.terminate();
   }
 
   /** Freezes a rank's process with SIGSTOP. */

@@ -2,13 +2,13 @@ package io.muster.store.client;
 
 import io.muster.core.MusterException;
 import io.muster.core.OperationTimeoutException;
+import io.muster.core.internal.Log;
 import io.muster.store.data.NodeLink;
 import io.muster.store.index.Entry;
 import io.muster.store.index.ReplicaRef;
 import io.muster.store.net.Payload;
 import io.muster.store.net.RetryDeadline;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -149,7 +149,7 @@ public record ValueReader(NodeLinks nodes, CallExecutor executor, Duration timeo
         }
       }
     } catch (IOException e) {
-      System.getLogger("io.muster").log(Level.DEBUG, "The values will be read one by one.", e);
+      Log.debug("The values will be read one by one.", e);
     }
   }
 

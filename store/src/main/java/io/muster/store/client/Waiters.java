@@ -2,13 +2,13 @@ package io.muster.store.client;
 
 import io.muster.core.MusterException;
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Threads;
 import io.muster.store.index.Index;
 import io.muster.store.index.Notices;
 import io.muster.store.index.Topic;
 import io.muster.store.net.PeriodicTask;
 import io.muster.store.net.Timeouts;
-import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -48,7 +48,7 @@ public final class Waiters {
       last = null;
       now = index.impatient().poll();
     } catch (MusterException e) {
-      System.getLogger("io.muster").log(Level.DEBUG, "The store's leader does not answer.", e);
+      Log.debug("The store's leader does not answer.", e);
       Threads.pause(Timeouts.HEARTBEAT);
     }
     if (before == null || now == null || now.leader() != before.leader()) {

@@ -1,6 +1,7 @@
 package io.muster.store.cluster;
 
 import io.muster.core.MusterException;
+import io.muster.core.internal.Log;
 import io.muster.store.index.IndexRequest;
 import io.muster.store.index.IndexState;
 import io.muster.store.net.Concurrently;
@@ -11,7 +12,6 @@ import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 import java.net.ConnectException;
 import java.net.InetSocketAddress;
 import java.net.UnknownHostException;
@@ -34,7 +34,6 @@ import org.jspecify.annotations.Nullable;
  * store.
  */
 final class Discovery implements Runnable, AutoCloseable {
-  private static final System.Logger LOG = System.getLogger("io.muster");
 
   /** How long a node waits to be found before it founds a store, and remembers whom it has met. */
   private static final long MEETING_NS = 3 * Timeouts.HEARTBEAT.toNanos();
@@ -140,8 +139,7 @@ final class Discovery implements Runnable, AutoCloseable {
     old.close();
     long discarded = old.replica.locked(IndexState::lostWithAll);
     if (!view.isNone() && old.replica.isWritten()) {
-      LOG.log(
-          Level.WARNING,
+      Log.warn(
           "The store's node at %s has been paused or cut off, and others may have gone on without it. It discards its index and joins as a new node."
               .formatted(old.membership.self()));
     }
@@ -162,7 +160,7 @@ final class Discovery implements Runnable, AutoCloseable {
       try {
         targets.add(ConnectionPool.resolve(seed));
       } catch (UnknownHostException e) {
-        LOG.log(Level.DEBUG, "The store's address " + seed + " does not resolve.", e);
+        Log.debug("The store's address " + seed + " does not resolve.", e);
       }
     }
     synchronized (this) {
@@ -256,7 +254,7 @@ final class Discovery implements Runnable, AutoCloseable {
         "the nodes at %s and %s have become two separate stores, each with values of its own. Both refuse writes. Export one if you need its values, and restart its nodes."
             .formatted(own.self(), other.self());
     if (rivalry == null) {
-      LOG.log(Level.WARNING, "In the tensor store, " + text);
+      Log.warn("In the tensor store, " + text);
     }
     rivalry = text;
     metRivalNs = System.nanoTime();

@@ -1,6 +1,7 @@
 package io.muster.store.cluster;
 
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Log;
 import io.muster.store.index.IndexRequest;
 import io.muster.store.net.ConnectionPool;
 import io.muster.store.net.ConnectionPools;
@@ -9,7 +10,6 @@ import io.muster.store.net.Timeouts;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Encoder;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 import java.net.InetSocketAddress;
 import java.security.SecureRandom;
 import java.time.Duration;
@@ -62,7 +62,7 @@ final class Incarnation implements AutoCloseable {
               connection -> connection.request(Encoder.of(IndexRequest.HEARTBEAT).putLong(0)));
       membership.onAnsweredItself(sentNs);
     } catch (IOException e) {
-      System.getLogger("io.muster").log(Level.DEBUG, "The store's node does not answer itself.", e);
+      Log.debug("The store's node does not answer itself.", e);
     }
   }
 

@@ -1,5 +1,6 @@
 package io.muster.store.cluster;
 
+import io.muster.core.internal.Log;
 import io.muster.store.index.IndexRequest;
 import io.muster.store.net.Concurrently;
 import io.muster.store.net.ConnectionPools;
@@ -7,7 +8,6 @@ import io.muster.store.net.Timeouts;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -88,8 +88,7 @@ final class ViewChanger implements Runnable {
                 .contains(false)
             && membership.form(proposal, startNs);
     if (formed) {
-      System.getLogger("io.muster")
-          .log(Level.DEBUG, () -> "The store's index is kept by " + proposal.view().members());
+      Log.debug("The store's index is kept by " + proposal.view().members());
       var _ = heartbeats.exchange(peers); // Tells them, and gets their leases.
     }
     return formed;

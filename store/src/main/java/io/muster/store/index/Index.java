@@ -1,11 +1,11 @@
 package io.muster.store.index;
 
 import io.muster.core.MusterException;
+import io.muster.core.internal.Log;
 import io.muster.store.net.Timeouts;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
-import java.lang.System.Logger.Level;
 import java.net.InetAddress;
 import java.security.SecureRandom;
 import java.time.Duration;
@@ -338,7 +338,7 @@ public final class Index implements AutoCloseable {
     try {
       new Index(link, tickets, client, Timeouts.PROBE).ask(type, arguments);
     } catch (MusterException | IllegalStateException e) {
-      System.getLogger("io.muster").log(Level.DEBUG, "The store's index did not take " + type, e);
+      Log.debug("The store's index did not take " + type, e);
     }
   }
 

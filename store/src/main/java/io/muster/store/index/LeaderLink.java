@@ -1,6 +1,7 @@
 package io.muster.store.index;
 
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Log;
 import io.muster.store.net.ConnectionPool;
 import io.muster.store.net.ConnectionPools;
 import io.muster.store.net.RetryDeadline;
@@ -8,7 +9,6 @@ import io.muster.store.net.Timeouts;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Encoder;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 import java.net.ConnectException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -246,11 +246,9 @@ final class LeaderLink implements AutoCloseable {
   private void noteStore(long store) {
     long before = lastStore.get();
     if (before != store && lastStore.compareAndSet(before, store) && before != 0) {
-      System.getLogger("io.muster")
-          .log(
-              Level.WARNING,
-              "The store at %s has started again, without its earlier values."
-                  .formatted(String.join(", ", addresses)));
+      Log.warn(
+          "The store at %s has started again, without its earlier values."
+              .formatted(String.join(", ", addresses)));
     }
   }
 

@@ -1,15 +1,16 @@
 package io.muster.store.net;
 
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Threads;
 import io.muster.transport.PortRange;
 import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
+import io.muster.transport.control.ListeningPort;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
 import java.io.UncheckedIOException;
-import java.lang.System.Logger.Level;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.channels.SocketChannel;
@@ -27,7 +28,7 @@ public final class ConnectionServer implements Connection.Listener, AutoCloseabl
 
   private final Handler handler;
   private final Map<DataConnection, Thread> open = new ConcurrentHashMap<>();
-  private final EventLoop.Server server;
+  private final ListeningPort server;
   private boolean closed;
 
   public ConnectionServer(EventLoop loop, InetAddress address, PortRange ports, Handler handler)
@@ -63,8 +64,7 @@ public final class ConnectionServer implements Connection.Listener, AutoCloseabl
     try (data) {
       handler.serve(data);
     } catch (IOException | UncheckedIOException | WireException | IllegalStateException e) {
-      System.getLogger("io.muster")
-          .log(Level.DEBUG, "A connection to the store's node has ended.", e);
+      Log.debug("A connection to the store's node has ended.", e);
     } finally {
       open.remove(data);
     }

@@ -55,8 +55,7 @@ final class Connector implements Connection.Listener {
                     .formatted(ConnectionPool.format(address), cause.getMessage()),
                 cause);
         case WireException foreign -> new ConnectException(foreign.getMessage());
-        case ConnectException unanswered when !EventLoop.isRefusal(unanswered) ->
-            new IOException(unanswered);
+
         case IOException failure -> failure;
         default -> new SocketTimeoutException("no answer");
       };

@@ -1,6 +1,7 @@
 package io.muster.store.net;
 
 import io.muster.core.OperationTimeoutException;
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Threads;
 import java.lang.System.Logger.Level;
 import java.time.Duration;
@@ -42,11 +43,10 @@ public final class PeriodicTask implements AutoCloseable {
     boolean expected =
         failure instanceof OperationTimeoutException || failure instanceof IllegalStateException;
     try {
-      System.getLogger("io.muster")
-          .log(
-              expected ? Level.DEBUG : Level.WARNING,
-              thread.getName() + " failed, and will try again.",
-              failure);
+      Log.log(
+          expected ? Level.DEBUG : Level.WARNING,
+          thread.getName() + " failed, and will try again.",
+          failure);
     } catch (OutOfMemoryError e) {
       // The thread must outlive a full heap, even if it cannot say so.
     }

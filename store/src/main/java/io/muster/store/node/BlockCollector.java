@@ -1,13 +1,13 @@
 package io.muster.store.node;
 
 import io.muster.core.OperationTimeoutException;
+import io.muster.core.internal.Log;
 import io.muster.store.index.BlockReport;
 import io.muster.store.index.Entry;
 import io.muster.store.index.Garbage;
 import io.muster.store.index.Index;
 import io.muster.store.index.NodeInfo;
 import io.muster.store.node.BlockTable.Reservation;
-import java.lang.System.Logger.Level;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -51,7 +51,7 @@ final class BlockCollector {
         collect();
       }
     } catch (OperationTimeoutException e) {
-      System.getLogger("io.muster").log(Level.DEBUG, "The store's node cannot reach the index.", e);
+      Log.debug("The store's node cannot reach the index.", e);
     }
   }
 

@@ -1,6 +1,7 @@
 package io.muster.store.node;
 
 import io.muster.core.MusterException;
+import io.muster.core.internal.Log;
 import io.muster.store.client.NodeLinks;
 import io.muster.store.cluster.IndexServer;
 import io.muster.store.data.NodeLink;
@@ -10,7 +11,6 @@ import io.muster.store.net.Concurrently;
 import io.muster.store.net.Timeouts;
 import io.muster.transport.host.ShmDirectory;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 import java.net.ConnectException;
 import java.util.List;
 import java.util.Map;
@@ -57,8 +57,7 @@ final class NodeMonitor implements Runnable {
   private void unregister(NodeInfo node, String cause) {
     if (index.nodes().stream().anyMatch(each -> each.id() == node.id())) {
       index.unregister(node.id());
-      System.getLogger("io.muster")
-          .log(Level.WARNING, "The store goes on without %s, which %s.".formatted(node, cause));
+      Log.warn("The store goes on without %s, which %s.".formatted(node, cause));
       ShmDirectory.sweep();
     }
     nodes.refresh();

@@ -1,5 +1,6 @@
 package io.muster.store.node;
 
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Sizes;
 import io.muster.core.pool.Region;
 import io.muster.store.data.PoolMapping;
@@ -8,7 +9,6 @@ import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.Sockets;
 import java.io.IOException;
 import java.io.RandomAccessFile;
-import java.lang.System.Logger.Level;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -26,6 +26,7 @@ final class SharedRegion implements Region {
     folder = ShmDirectory.createFolder(folderName);
     // This covers a program that does not close its store. After a kill, the next node that starts
     // or sees the death removes the folder.
+    ShmDirectory.lockFileOf(folder).toFile().deleteOnExit();
     folder.toFile().deleteOnExit();
     folder.resolve(PoolMapping.FILE).toFile().deleteOnExit();
     try {
@@ -34,7 +35,7 @@ final class SharedRegion implements Region {
       file.setLength(size);
       mapping = new PoolMapping(folder, size);
     } catch (IOException e) {
-      ShmDirectory.delete(folder);
+      ShmDirectory.release(folder);
       throw e;
     }
   }
@@ -69,11 +70,9 @@ final class SharedRegion implements Region {
   private void warnOnce(long committed) {
     if (!warned) {
       warned = true;
-      System.getLogger("io.muster")
-          .log(
-              Level.WARNING,
-              "/dev/shm has filled, and the store's node has got only %s of its %s so far. It evicts values early. Free or enlarge /dev/shm."
-                  .formatted(Sizes.format(committed), Sizes.format(segment().byteSize())));
+      Log.warn(
+          "/dev/shm has filled, and the store's node has got only %s of its %s so far. It evicts values early. Free or enlarge /dev/shm."
+              .formatted(Sizes.format(committed), Sizes.format(segment().byteSize())));
     }
   }
 
@@ -81,6 +80,6 @@ final class SharedRegion implements Region {
   public void close() {
     mapping.close();
     Sockets.close(file);
-    ShmDirectory.delete(folder);
+    ShmDirectory.release(folder);
   }
 }

@@ -2,6 +2,7 @@ package io.muster.store.node;
 
 import io.muster.core.MusterException;
 import io.muster.core.OperationTimeoutException;
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Sizes;
 import io.muster.core.memory.PrivateRegion;
 import io.muster.core.pool.Region;
@@ -19,7 +20,6 @@ import io.muster.transport.BindOptions;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.host.ShmDirectory;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 import java.net.InetAddress;
 import java.security.SecureRandom;
 import java.time.Duration;
@@ -32,7 +32,6 @@ import org.jspecify.annotations.Nullable;
  * background tasks.
  */
 public final class StoreNode implements AutoCloseable {
-  private static final System.Logger LOG = System.getLogger("io.muster");
 
   private final StoreClient client;
   private final Index index;
@@ -72,6 +71,9 @@ public final class StoreNode implements AutoCloseable {
   }
 
   private static Region newRegion(String folder, long bytes) {
+    if (!ShmDirectory.exists()) {
+      return new PrivateRegion(bytes, ReplicaRef.HEADER_BYTES);
+    }
     ShmDirectory.sweep();
     String problem = "it has " + Sizes.format(ShmDirectory.freeBytes()) + " free";
     try {
@@ -82,8 +84,7 @@ public final class StoreNode implements AutoCloseable {
       problem = e.toString();
     }
     Region region = new PrivateRegion(bytes, ReplicaRef.HEADER_BYTES);
-    LOG.log(
-        Level.WARNING,
+    Log.warn(
         "The store's %s do not fit in /dev/shm (%s), so clients on this host use TCP. Enlarge /dev/shm, or contribute less."
             .formatted(Sizes.format(bytes), problem));
     return region;
@@ -135,15 +136,14 @@ public final class StoreNode implements AutoCloseable {
         long lost =
             client.nodes().staying().isEmpty() ? 0 : newRepair(Timeouts.REQUEST).handOver(node);
         if (lost > 0) {
-          LOG.log(
-              Level.WARNING,
+          Log.warn(
               "The store loses %d values with %s, because the others have no room for them."
                   .formatted(lost, info()));
         }
       }
       index.unregister(node);
     } catch (OperationTimeoutException e) {
-      LOG.log(Level.DEBUG, "The store's node leaves without telling the index.", e);
+      Log.debug("The store's node leaves without telling the index.", e);
     }
   }
 

@@ -11,6 +11,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.regex.Pattern;
 
 /**
  * Hosts on a bridge. Each has its own network, process ids, name, /etc/hosts and /dev/shm, and the
@@ -89,6 +90,15 @@ public final class Cluster implements AutoCloseable {
         ip link set eth0 up
         """
             .formatted(host, hostsFile, host, address(host), address6(host)));
+  }
+
+  /** Gives a name its address on every host, or takes the name away if the address is empty. */
+  void setName(String name, String address) throws IOException {
+    for (int host = 0; host < bridge; host++) {
+      Path file = folder.resolve("hosts" + host);
+      String others = Files.readString(file).replaceAll(".* " + Pattern.quote(name) + "\n", "");
+      Files.writeString(file, address.isEmpty() ? others : others + address + " " + name + "\n");
+    }
   }
 
   private long pid(int host) {

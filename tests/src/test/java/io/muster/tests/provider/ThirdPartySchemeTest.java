@@ -121,7 +121,7 @@ class ThirdPartySchemeTest {
   /** Returns the jars of the artifact {@code muster} and of its dependencies. */
   private static String modulePath() throws IOException {
     String needed =
-        "(muster(-(core|transport|p2p|collectives|elastic))?|netty-.*|agrona|aeron-.*|jspecify)[.]jar";
+        "(muster(-(core|transport|p2p|collectives|elastic))?|agrona|aeron-.*|jspecify)[.]jar";
     try (Stream<Path> jars = Files.list(LIB)) {
       return jars.filter(jar -> jar.getFileName().toString().matches(needed))
           .map(Path::toString)

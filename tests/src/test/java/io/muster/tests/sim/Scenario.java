@@ -4,6 +4,7 @@ import io.muster.core.RendezvousException;
 import io.muster.elastic.Candidate;
 import io.muster.elastic.LossPolicy;
 import io.muster.group.NodeSettings;
+import io.muster.group.membership.EntryMode;
 import io.muster.transport.PeerAddress;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -120,7 +121,7 @@ final class Scenario {
   /** Runs until every process has ended, and throws {@link AssertionError} at a broken promise. */
   void run() {
     for (int rank = 0; rank < size; rank++) {
-      founders.add(spawn(rank, size, NodeSettings.Entry.FOUNDER));
+      founders.add(spawn(rank, size, EntryMode.FOUNDER));
       founders.getLast().program.step = 0;
     }
     List<PeerAddress> addresses = founders.stream().map(founder -> founder.network.self()).toList();
@@ -319,15 +320,15 @@ final class Scenario {
       int slot = rank;
       if (!world.oneIn(12)) {
         world.at(
-            world.nowNs + thinkNs(),
-            () -> maybePlanEarlyCrash(spawn(slot, to, NodeSettings.Entry.FOUNDER)));
+            world.nowNs + thinkNs(), () -> maybePlanEarlyCrash(spawn(slot, to, EntryMode.FOUNDER)));
       }
     }
   }
 
   private void spawnJoiner(int rank) {
     if (world.processes.size() < MAX_PROCESSES) {
-      maybePlanEarlyCrash(spawn(rank, 0, NodeSettings.Entry.JOINER));
+      maybePlanEarlyCrash(
+          spawn(rank, 0, rank >= 0 && world.oneIn(3) ? EntryMode.AUTO : EntryMode.JOINER));
     }
   }
 
@@ -339,7 +340,7 @@ final class Scenario {
     }
   }
 
-  private SimProcess spawn(int rank, int size, NodeSettings.Entry entry) {
+  private SimProcess spawn(int rank, int size, EntryMode entry) {
     NodeSettings settings =
         new NodeSettings(rank, size, entry, World.TIMEOUT_NS, World.FAILURE_TIMEOUT_NS, policy);
     SimProcess process =

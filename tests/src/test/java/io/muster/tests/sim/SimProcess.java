@@ -2,6 +2,7 @@ package io.muster.tests.sim;
 
 import io.muster.group.Node;
 import io.muster.group.NodeSettings;
+import io.muster.group.membership.EntryMode;
 import java.util.ArrayDeque;
 import java.util.Queue;
 
@@ -52,7 +53,7 @@ final class SimProcess {
     name = "p" + world.processes.size() + "(wants " + settings.rank() + ")";
     network = new SimNetwork(world, this);
     node = new Node(network, () -> world.nowNs, this::onWarning, settings);
-    program = new Program(world, scenario, this, settings.entry() != NodeSettings.Entry.FOUNDER);
+    program = new Program(world, scenario, this, settings.entry() != EntryMode.FOUNDER);
     world.processes.put(id(), this);
   }
 

@@ -25,10 +25,10 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /**
- * Kills, pauses and replaces real processes at random, resets their connections, fills their heaps
- * and throws errors into their threads. Meanwhile they run and check messages and collectives of
- * every kind. Each process is a {@link ChaosRank}, whose output tells this class how far it has
- * come. Usage: {@code [KILLS [SEED]]}.
+ * Kills, terminates, pauses and replaces real processes at random, resets their connections, fills
+ * their heaps and throws errors into their threads. Meanwhile they run and check messages and
+ * collectives of every kind. Each process is a {@link ChaosRank}, whose output tells this class how
+ * far it has come. Usage: {@code [KILLS [SEED]]}.
  */
 public final class Chaos {
   private static final int SIZE = 5;
@@ -181,6 +181,9 @@ public final class Chaos {
       abort(victims.getFirst());
     }
     for (int victim : victims) {
+      if (random.nextInt(4) == 0) {
+        terminate(victim);
+      }
       kill(victim);
       maybeReset("resets in a recovery");
       Thread.sleep(random.nextInt(25)); // About as long as a recovery takes.
@@ -281,7 +284,9 @@ public final class Chaos {
                 "MUSTER_RENDEZVOUS",
                 rendezvous.toString(),
                 "MUSTER_JOINING",
-                joining ? "1" : "0",
+                !joining ? "0" : random.nextBoolean() ? "1" : "auto",
+                "MUSTER_GRACE_PERIOD",
+                "1h",
                 "MUSTER_FAILURE_TIMEOUT",
                 FAILURE_TIMEOUT.toMillis() + "ms"));
     RankProcess rankProcess = new RankProcess();
@@ -299,6 +304,21 @@ public final class Chaos {
               }
               lines.add(new OutputLine(rankProcess, null));
             });
+  }
+
+  /**
+   * Sends a member SIGTERM, and sometimes waits until it has left. Otherwise the kill hits it as it
+   * leaves.
+   */
+  private void terminate(int rank) throws InterruptedException {
+    latest[rank].killed = true;
+    latest[rank].process.toHandle().destroy();
+    faultCounts.merge("terminations", 1, Integer::sum);
+    if (random.nextBoolean()) {
+      require(latest[rank].process.waitFor(HANG_TIMEOUT), "a rank did not leave on SIGTERM");
+    } else {
+      Thread.sleep(random.nextInt(30));
+    }
   }
 
   private void kill(int rank) throws InterruptedException {

@@ -59,7 +59,7 @@ public final class ChaosRank {
       if (group.isMember()) {
         rank.remakeSubgroup();
       }
-      for (boolean stop = false; !stop; ) {
+      for (boolean stop = false; !stop && !group.shutdownRequested(); ) {
         try {
           if (!group.isMember()) {
             System.out.println("joining");

@@ -2,34 +2,36 @@ package io.muster.transport.control;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.transport.BackgroundFaults;
+import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.Handshake;
-import io.muster.transport.wire.Secret;
 import io.muster.transport.wire.SessionKeys;
 import io.muster.transport.wire.Signer;
 import io.muster.transport.wire.Wire;
 import io.muster.transport.wire.WireException;
-import io.netty.buffer.ByteBuf;
-import io.netty.buffer.Unpooled;
-import io.netty.channel.Channel;
-import io.netty.channel.ChannelHandlerContext;
-import io.netty.handler.codec.ByteToMessageDecoder;
-import io.netty.handler.codec.DecoderException;
-import io.netty.handler.codec.MessageToByteEncoder;
+import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
+import java.net.SocketTimeoutException;
+import java.net.StandardSocketOptions;
+import java.nio.ByteBuffer;
+import java.nio.channels.SelectionKey;
 import java.nio.channels.SocketChannel;
-import java.util.List;
+import java.nio.channels.UnsupportedAddressTypeException;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Arrays;
+import java.util.Queue;
 import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
  * A TCP connection that carries a {@link Handshake}, then messages: each a 32-bit length, the
- * bytes, and their tag.
+ * bytes, and their tag. It reads no byte beyond the item that it is waiting for, so its socket can
+ * be {@linkplain #detach detached} between two messages.
  */
-public final class Connection {
+public final class Connection implements EventLoop.Selectable {
   /** Is called on the event loop. Throwing {@link WireException} closes the connection. */
   public interface Listener {
     /** Something has answered a dial. It has not proven the secret yet. */
@@ -45,55 +47,212 @@ public final class Connection {
     void onClosed(Connection connection, @Nullable Throwable cause);
   }
 
-  /** Null if no socket could be made. */
-  private final @Nullable Channel channel;
+  private enum State {
+    DIALLING,
+    OPEN,
+    /** It is closed, or has been detached. */
+    ENDED
+  }
 
+  private static final Duration DIAL_TIMEOUT = Duration.ofSeconds(5);
+
+  /** How long a dialled connection may take to prove the secret. */
+  private static final Duration PROOF_TIMEOUT = Duration.ofSeconds(30);
+
+  /** How many items it reads before the loop's other sockets get their turn. */
+  private static final int MAX_READS = 256;
+
+  private final EventLoop loop;
   private final Listener listener;
-  private final BackgroundFaults faults;
+  private volatile State state = State.DIALLING;
 
   /** Null until the other end has proven the secret. */
   private volatile @Nullable SessionKeys session;
 
+  private volatile @Nullable InetAddress localAddress;
+  private volatile @Nullable InetAddress remoteAddress;
+
+  // Only the loop's thread uses the fields below.
+  private final Queue<ByteBuffer> unwritten = new ArrayDeque<>();
+  private @Nullable SocketChannel socket;
+  private @Nullable SelectionKey key;
   private @Nullable Handshake handshake;
 
-  /** The first failure. Whatever arrives after it is dropped. */
-  private @Nullable Throwable cause;
+  /** Takes the next item: a step of the handshake, a message's length, or its bytes and tag. */
+  private ByteBuffer item = ByteBuffer.allocate(0);
 
-  Connection(@Nullable Channel channel, Listener listener, BackgroundFaults faults) {
-    this.faults = faults;
-    this.channel = channel;
+  private boolean awaitsLength;
+
+  Connection(EventLoop loop, Listener listener) {
+    this.loop = loop;
     this.listener = listener;
-    if (channel != null) {
-      channel.config().setAutoClose(false);
-      channel.pipeline().addLast(new Reader(), new Writer());
+  }
+
+  void accept(SocketChannel accepted) {
+    try {
+      adopt(accepted);
+      open(false);
+    } catch (IOException | Error e) {
+      fail(e);
     }
   }
 
-  private Channel channel() {
-    return requireNonNull(channel);
+  void dial(InetSocketAddress address) {
+    try {
+      adopt(SocketChannel.open());
+      loop.schedule(DIAL_TIMEOUT, this::failIfDialling);
+      if (socket().connect(address)) {
+        open(true);
+      }
+    } catch (IOException | UnsupportedAddressTypeException | Error e) {
+      loop.faults().onShortage(e);
+      fail(e);
+    }
   }
 
-  void startHandshake(Secret secret, boolean dialled) {
-    handshake = new Handshake(secret, dialled, bytes -> write(Unpooled.wrappedBuffer(bytes)));
+  private void adopt(SocketChannel fresh) throws IOException {
+    socket = fresh;
+    key = loop.register(fresh, SelectionKey.OP_CONNECT, this);
+    fresh.setOption(StandardSocketOptions.TCP_NODELAY, true);
+  }
+
+  private SocketChannel socket() {
+    return requireNonNull(socket);
+  }
+
+  private void failIfDialling() {
+    if (state == State.DIALLING) {
+      fail(new SocketTimeoutException("no answer"));
+    }
+  }
+
+  private void open(boolean dialled) throws IOException {
+    localAddress = ((InetSocketAddress) socket().getLocalAddress()).getAddress();
+    remoteAddress = ((InetSocketAddress) socket().getRemoteAddress()).getAddress();
+    state = State.OPEN;
+    handshake = new Handshake(loop.secret(), dialled, bytes -> write(ByteBuffer.wrap(bytes)));
+    item = ByteBuffer.allocate(handshake.wantedBytes());
+    if (dialled) {
+      loop.schedule(PROOF_TIMEOUT, this::closeIfUnproven);
+      listener.onReached(this);
+    }
+  }
+
+  @Override
+  public void run() {
+    try {
+      if (state == State.DIALLING && socket().finishConnect()) {
+        open(true);
+      }
+      if (isOpen() && !unwritten.isEmpty()) {
+        flush();
+      }
+      for (int reads = 0; reads < MAX_READS && isOpen() && fillItem(); reads++) {
+        onItem(item.array());
+      }
+    } catch (IOException | RuntimeException | Error e) {
+      fail(e);
+    }
+  }
+
+  /** Returns whether the item is whole. */
+  private boolean fillItem() throws IOException {
+    if (socket().read(item) < 0) {
+      end(null);
+    }
+    return !item.hasRemaining();
+  }
+
+  private void onItem(byte[] bytes) {
+    SessionKeys keys = session;
+    if (keys == null) {
+      Handshake steps = requireNonNull(handshake);
+      session = steps.take(bytes);
+      awaitsLength = isProven();
+      item = ByteBuffer.allocate(awaitsLength ? Integer.BYTES : steps.wantedBytes());
+      if (isProven()) {
+        listener.onProven(this);
+      }
+    } else if (awaitsLength) {
+      awaitsLength = false;
+      item = ByteBuffer.allocate(Wire.checkLength(item.getInt(0)) + Signer.TAG_BYTES);
+    } else {
+      awaitsLength = true;
+      item = ByteBuffer.allocate(Integer.BYTES);
+      byte[] message = Arrays.copyOf(bytes, bytes.length - Signer.TAG_BYTES);
+      if (!keys.verify(message, Arrays.copyOfRange(bytes, message.length, bytes.length))) {
+        throw new WireException("a message that was changed on its way");
+      }
+      listener.onMessage(this, new Decoder(message));
+    }
   }
 
   /** Sends a message, from any thread, unless the connection has ended. */
   public void send(Encoder message) {
-    write(message.toByteArray());
+    onLoop(new Send(message.toByteArray()));
   }
 
-  private void write(Object bytes) {
-    if (isOpen()) {
-      // A failed write must not close the channel: what the peer sent last may still be unread.
-      var _ = channel().writeAndFlush(bytes);
+  /** Signs on the loop, where messages have the order in which they leave. */
+  private final class Send implements Runnable {
+    private final byte[] message;
+
+    Send(byte[] message) {
+      this.message = message;
+    }
+
+    @Override
+    public void run() {
+      SessionKeys keys = session;
+      try {
+        if (keys != null && isOpen()) {
+          ByteBuffer frame = ByteBuffer.allocate(Integer.BYTES + message.length + Signer.TAG_BYTES);
+          write(frame.putInt(message.length).put(message).put(keys.sign(message)).flip());
+        }
+      } catch (OutOfMemoryError e) {
+        fail(e); // After a message that was signed and lost, no later tag would be accepted.
+      }
+    }
+  }
+
+  private void write(ByteBuffer bytes) {
+    unwritten.add(bytes);
+    if (unwritten.size() == 1) {
+      flush();
+    }
+  }
+
+  private void flush() {
+    try {
+      for (ByteBuffer next; (next = unwritten.peek()) != null; unwritten.remove()) {
+        socket().write(next);
+        if (next.hasRemaining()) {
+          break;
+        }
+      }
+    } catch (IOException e) {
+      // The connection stays open until a read fails: what the peer sent last may still be unread.
+      unwritten.clear();
+    }
+    requireNonNull(key)
+        .interestOps(SelectionKey.OP_READ | (unwritten.isEmpty() ? 0 : SelectionKey.OP_WRITE));
+  }
+
+  private void onLoop(Runnable task) {
+    if (loop.isLoopThread()) {
+      task.run();
+    } else if (state != State.ENDED) {
+      loop.execute(task);
     }
   }
 
   /** Closes the connection, after the messages already sent. */
   public void close() {
-    if (isOpen()) {
-      var _ = channel().close();
-    }
+    onLoop(this::closeNow);
+  }
+
+  @Override
+  public void closeNow() {
+    end(null);
   }
 
   void closeIfUnproven() {
@@ -102,14 +261,37 @@ public final class Connection {
     }
   }
 
+  private void fail(Throwable cause) {
+    if (cause instanceof Error) {
+      loop.faults().report(cause);
+    }
+    end(cause);
+  }
+
+  private void end(@Nullable Throwable cause) {
+    if (state == State.ENDED) {
+      return;
+    }
+    state = State.ENDED;
+    if (socket != null) {
+      Sockets.close(socket);
+    }
+    if (loop.isClosed()) {
+      listener.onClosed(this, cause);
+    } else {
+      // Not at once, because the listener may be the caller.
+      loop.execute(() -> listener.onClosed(this, cause));
+    }
+  }
+
   /**
-   * Takes the socket from the event loop, which must have read no more than it has delivered. The
-   * listener hears nothing further.
+   * Takes the socket from the event loop. Call it on that loop. The listener hears nothing further.
    */
   public void detach(BiConsumer<SocketChannel, SessionKeys> recipient) {
-    SocketChannel socket = ((Channels.Detachable) channel()).detachSocket();
-    Runnable handOver = () -> recipient.accept(socket, requireNonNull(session));
-    channel().deregister().addListener(_ -> faults.tryToRun(handOver));
+    assert unwritten.isEmpty() : "a new socket has room for the handshake and a hello";
+    state = State.ENDED;
+    requireNonNull(key).cancel();
+    recipient.accept(socket(), requireNonNull(session));
   }
 
   /** Returns whether the other end has proven the secret. */
@@ -118,85 +300,14 @@ public final class Connection {
   }
 
   boolean isOpen() {
-    return channel != null && channel.isOpen();
+    return state == State.OPEN;
   }
 
   public InetAddress localAddress() {
-    return ((InetSocketAddress) channel().localAddress()).getAddress();
+    return requireNonNull(localAddress);
   }
 
   public InetAddress remoteAddress() {
-    return ((InetSocketAddress) channel().remoteAddress()).getAddress();
-  }
-
-  /** Signs on the event loop, where messages have the order in which they leave. */
-  private final class Writer extends MessageToByteEncoder<byte[]> {
-    Writer() {
-      super(byte[].class, false);
-    }
-
-    @Override
-    protected void encode(ChannelHandlerContext context, byte[] message, ByteBuf out) {
-      out.writeInt(message.length)
-          .writeBytes(message)
-          .writeBytes(requireNonNull(session).sign(message));
-    }
-  }
-
-  private final class Reader extends ByteToMessageDecoder {
-    @Override
-    protected void decode(ChannelHandlerContext context, ByteBuf in, List<Object> out) {
-      SessionKeys keys = session;
-      if (cause != null) {
-        in.skipBytes(in.readableBytes());
-      } else if (keys == null) {
-        advanceHandshake(requireNonNull(handshake), in);
-      } else if (in.readableBytes() >= Integer.BYTES) {
-        readMessage(keys, in);
-      }
-    }
-
-    private void advanceHandshake(Handshake steps, ByteBuf in) {
-      if (in.readableBytes() >= steps.wantedBytes()) {
-        session = steps.take(read(in, steps.wantedBytes()));
-        if (isProven()) {
-          listener.onProven(Connection.this);
-        }
-      }
-    }
-
-    private void readMessage(SessionKeys keys, ByteBuf in) {
-      int length = Wire.checkLength(in.getInt(in.readerIndex()));
-      if (in.readableBytes() >= Integer.BYTES + length + Signer.TAG_BYTES) {
-        byte[] message = read(in.skipBytes(Integer.BYTES), length);
-        if (!keys.verify(message, read(in, Signer.TAG_BYTES))) {
-          throw new WireException("a message that was changed on its way");
-        }
-        listener.onMessage(Connection.this, new Decoder(message));
-      }
-    }
-
-    private static byte[] read(ByteBuf in, int length) {
-      byte[] bytes = new byte[length];
-      in.readBytes(bytes);
-      return bytes;
-    }
-
-    @Override
-    public void exceptionCaught(ChannelHandlerContext context, Throwable thrown) {
-      if (cause == null) {
-        cause = thrown instanceof DecoderException ? thrown.getCause() : thrown;
-      }
-      if (thrown instanceof Error) {
-        faults.report(thrown);
-      }
-      close();
-    }
-
-    @Override
-    public void channelInactive(ChannelHandlerContext context) throws Exception {
-      super.channelInactive(context);
-      listener.onClosed(Connection.this, cause);
-    }
+    return requireNonNull(remoteAddress);
   }
 }

@@ -1,107 +1,87 @@
 package io.muster.transport.control;
 
+import io.muster.core.internal.Durations;
 import io.muster.core.internal.Threads;
 import io.muster.transport.BackgroundFaults;
 import io.muster.transport.PortRange;
+import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Secret;
 import io.muster.transport.wire.WireException;
-import io.netty.bootstrap.Bootstrap;
-import io.netty.bootstrap.ServerBootstrap;
-import io.netty.buffer.ByteBufAllocator;
-import io.netty.buffer.UnpooledByteBufAllocator;
-import io.netty.channel.Channel;
-import io.netty.channel.ChannelFactory;
-import io.netty.channel.ChannelFuture;
-import io.netty.channel.ChannelInitializer;
-import io.netty.channel.ChannelOption;
-import io.netty.channel.ConnectTimeoutException;
-import io.netty.channel.ServerChannel;
-import io.netty.channel.SingleThreadIoEventLoop;
-import io.netty.channel.nio.NioIoHandler;
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.net.ConnectException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
+import java.nio.channels.ClosedChannelException;
+import java.nio.channels.SelectableChannel;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
 import java.time.Duration;
-import java.util.concurrent.Future;
-import java.util.concurrent.RejectedExecutionException;
-import java.util.concurrent.ThreadFactory;
+import java.util.List;
+import java.util.PriorityQueue;
+import java.util.Queue;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
-import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
  * One daemon thread, and the connections and listening ports that it serves. The thread outlives
  * whatever its tasks throw, and reports that to {@link #faults}.
+ *
+ * <p>It uses the JDK's selector and no networking library, so that it cannot conflict with the
+ * version of one that the program has chosen.
  */
 public final class EventLoop implements AutoCloseable {
-  /** A listening port. */
-  public record Server(InetSocketAddress address, Runnable closer) {
-    /** Frees the port. Accepted connections stay open. */
-    public void close() {
-      closer.run();
+  /** A socket that the loop serves. Its {@link #run} is called when the socket is ready. */
+  interface Selectable extends Runnable {
+    /** Closes the socket. It is called on the loop's thread. */
+    void closeNow();
+  }
+
+  /** Tasks that are due at the same time run in the order of their numbers. */
+  private record Task(long dueNs, long number, Runnable action) implements Comparable<Task> {
+    @Override
+    public int compareTo(Task other) {
+      return dueNs != other.dueNs
+          ? Long.signum(dueNs - other.dueNs)
+          : Long.compare(number, other.number);
     }
   }
 
-  private static final int CONNECT_TIMEOUT_MS = 5000;
-
-  /** How long a dialled connection may take to prove the secret. */
-  private static final Duration PROOF_TIMEOUT = Duration.ofSeconds(30);
-
-  /** Messages are small and rare: pools would only cost start-up time and idle memory. */
-  private static final ByteBufAllocator ALLOCATOR = new UnpooledByteBufAllocator(false);
-
   private final Secret secret;
   private final PendingHandshakes pendingHandshakes = new PendingHandshakes(this);
-  private final SingleThreadIoEventLoop loop;
   private final BackgroundFaults faults = new BackgroundFaults();
-  private volatile @Nullable Thread thread;
+  private final Thread thread = Threads.daemon("control", this::runUntilClosed);
+  private final Selector selector;
 
-  /** The task that {@link #repeat} has set, and its interval. */
-  private volatile @Nullable Runnable repeated;
+  /** Its monitor also guards the fields below. */
+  private final Queue<Task> tasks = new PriorityQueue<>();
 
-  private volatile long intervalNs;
+  private long taskCount;
+  private boolean started;
+  private boolean closed;
 
-  /** The timer of that task. Only the loop's thread uses it. */
-  private @Nullable Future<?> timer;
+  /**
+   * The task that {@link #repeat} has set. It is not queued, so a lack of memory cannot lose it.
+   */
+  private @Nullable Runnable repeated;
+
+  private long intervalNs;
+  private long repeatNs;
 
   /** Creates a loop, on each of whose connections both ends prove the secret. */
   public EventLoop(Secret secret) {
     this.secret = secret;
-    // Not an event loop group: ending one starts a thread of Netty's that is no daemon.
-    ThreadFactory threads = task -> thread = Threads.daemon("control", task);
-    loop =
-        new SingleThreadIoEventLoop(null, threads, NioIoHandler.newFactory()) {
-          @Override
-          protected void run() {
-            faults.supervise(
-                () -> {
-                  restartTimer(); // A lack of memory can lose any task that was queued.
-                  super.run();
-                });
-          }
-        };
+    try {
+      selector = Selector.open();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
   }
 
   public BackgroundFaults faults() {
     return faults;
-  }
-
-  /** Sets the one task that is run at intervals, until the loop is closed. */
-  public void repeat(long intervalNs, Runnable task) {
-    this.intervalNs = intervalNs;
-    repeated = () -> faults.tryToRun(task);
-    execute(this::restartTimer);
-  }
-
-  private void restartTimer() {
-    if (timer != null) {
-      timer.cancel(false);
-    }
-    if (repeated != null) {
-      timer = loop.scheduleWithFixedDelay(repeated, intervalNs, intervalNs, TimeUnit.NANOSECONDS);
-    }
   }
 
   public Secret secret() {
@@ -109,74 +89,22 @@ public final class EventLoop implements AutoCloseable {
   }
 
   /** Listens on one address, and the first of the ports that is free. */
-  public Server listen(InetAddress address, PortRange ports, Connection.Listener listener)
+  public ListeningPort listen(InetAddress address, PortRange ports, Connection.Listener listener)
       throws IOException {
     secret.checkMayUse(address);
-    return ports.bind(port -> listen(new InetSocketAddress(address, port), listener));
+    return ports.bind(
+        port -> new ListeningPort(this, new InetSocketAddress(address, port), listener));
   }
 
-  private Server listen(InetSocketAddress address, Connection.Listener listener)
-      throws IOException {
-    ChannelFactory<ServerChannel> channels =
-        () -> new Channels.Listening(address.getAddress(), this);
-    ChannelFuture bound =
-        new ServerBootstrap()
-            .group(loop)
-            .channelFactory(channels)
-            .option(ChannelOption.SO_REUSEADDR, true)
-            .option(ChannelOption.ALLOCATOR, ALLOCATOR)
-            .childOption(ChannelOption.ALLOCATOR, ALLOCATOR)
-            .childHandler(initializer(channel -> accept(new Connection(channel, listener, faults))))
-            .bind(address);
-    await(bound);
-    if (!bound.isSuccess()) {
-      throw bound.cause() instanceof IOException cause ? cause : new IOException(bound.cause());
-    }
-    Channel channel = bound.channel();
-    return new Server((InetSocketAddress) channel.localAddress(), () -> await(channel.close()));
-  }
-
-  private void accept(Connection connection) {
+  void onAccepted(SocketChannel socket, Connection.Listener listener) {
+    Connection connection = new Connection(this, listener);
+    connection.accept(socket);
     pendingHandshakes.add(connection);
-    connection.startHandshake(secret, false);
   }
 
   /** Starts to connect. The listener's {@code onClosed} hears of a failure. */
   public void dial(InetSocketAddress address, Connection.Listener listener) {
-    execute(
-        () -> {
-          try {
-            connect(new Channels.Detachable(null, SocketChannel.open()), address, listener);
-          } catch (IOException e) {
-            faults.onShortage(e);
-            listener.onClosed(new Connection(null, listener, faults), e);
-          }
-        });
-  }
-
-  private void connect(Channel channel, InetSocketAddress address, Connection.Listener listener) {
-    ChannelFactory<Channel> channels = () -> channel;
-    ChannelFuture connected =
-        new Bootstrap()
-            .group(loop)
-            .channelFactory(channels)
-            .disableResolver()
-            .option(ChannelOption.ALLOCATOR, ALLOCATOR)
-            .option(ChannelOption.CONNECT_TIMEOUT_MILLIS, CONNECT_TIMEOUT_MS)
-            .handler(initializer(_ -> {}))
-            .connect(address);
-    Connection connection = new Connection(channel, listener, faults);
-    Runnable onDialEnded =
-        () -> {
-          if (connected.isSuccess()) {
-            schedule(PROOF_TIMEOUT, connection::closeIfUnproven);
-            connection.startHandshake(secret, true);
-            listener.onReached(connection);
-          } else {
-            listener.onClosed(connection, connected.cause());
-          }
-        };
-    connected.addListener(_ -> faults.tryToRun(onDialEnded));
+    execute(() -> new Connection(this, listener).dial(address));
   }
 
   /**
@@ -184,8 +112,34 @@ public final class EventLoop implements AutoCloseable {
    * a process that is not of this job.
    */
   public static boolean isRefusal(@Nullable Throwable cause) {
-    return cause instanceof WireException
-        || (cause instanceof ConnectException && !(cause instanceof ConnectTimeoutException));
+    return cause instanceof WireException || cause instanceof ConnectException;
+  }
+
+  /** Has the loop serve a socket. Any thread may call it. */
+  SelectionKey register(SelectableChannel socket, int interests, Selectable served)
+      throws IOException {
+    synchronized (tasks) {
+      if (closed) {
+        throw new ClosedChannelException();
+      }
+      SelectionKey key = socket.configureBlocking(false).register(selector, interests, served);
+      wake();
+      return key;
+    }
+  }
+
+  /** Waits until the loop has let go of the sockets that are closed, which frees their ports. */
+  void awaitRelease() {
+    CountDownLatch released = new CountDownLatch(1);
+    // The selector runs between a task and one that this task adds.
+    execute(() -> execute(released::countDown));
+    while (!isLoopThread() && thread.isAlive() && released.getCount() > 0) {
+      Threads.uninterruptibly(() -> released.await(10, TimeUnit.MILLISECONDS));
+    }
+  }
+
+  boolean isLoopThread() {
+    return thread.equals(Thread.currentThread());
   }
 
   /** Runs a task on the loop, unless the loop is closed. */
@@ -195,38 +149,130 @@ public final class EventLoop implements AutoCloseable {
 
   /** Runs a task on the loop after a delay, unless the loop is closed by then. */
   public void schedule(Duration delay, Runnable task) {
-    Runnable guarded = () -> faults.tryToRun(task);
-    try {
-      if (delay.isZero()) {
-        loop.execute(guarded);
-      } else {
-        var _ = loop.schedule(guarded, delay.toNanos(), TimeUnit.NANOSECONDS);
+    synchronized (tasks) {
+      if (!closed) {
+        tasks.add(new Task(System.nanoTime() + delay.toNanos(), taskCount++, task));
+        wake();
       }
-    } catch (RejectedExecutionException closed) {
-      // Whatever the task would have served is closed too.
     }
   }
 
-  /** Closes every connection and port, and waits for the thread to end. */
+  /** Sets the one task that is run at intervals, until the loop is closed. */
+  public void repeat(long intervalNs, Runnable task) {
+    synchronized (tasks) {
+      this.intervalNs = intervalNs;
+      repeatNs = System.nanoTime() + intervalNs;
+      repeated = task;
+      if (!closed) {
+        wake();
+      }
+    }
+  }
+
+  private void wake() {
+    if (!started) {
+      thread.start();
+      started = true;
+    } else if (!isLoopThread()) {
+      selector.wakeup();
+    }
+  }
+
+  private void runUntilClosed() {
+    try {
+      faults.supervise(
+          () -> {
+            while (!isClosed()) {
+              serveSockets();
+              runDueTasks();
+            }
+          });
+    } finally {
+      synchronized (tasks) {
+        closed = true;
+      }
+      runDueTasks(); // They may send last messages.
+      for (SelectionKey key : List.copyOf(selector.keys())) {
+        faults.tryToRun(((Selectable) key.attachment())::closeNow);
+      }
+      Sockets.close(selector);
+    }
+  }
+
+  boolean isClosed() {
+    synchronized (tasks) {
+      return closed;
+    }
+  }
+
+  private void serveSockets() {
+    Thread.interrupted(); // Muster never interrupts this thread, and the flag would end every wait.
+    long idleNs = untilNextTaskNs();
+    try {
+      if (idleNs > 0) {
+        selector.select(Math.ceilDiv(idleNs, 1_000_000));
+      } else {
+        selector.selectNow();
+      }
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+    for (SelectionKey key : selector.selectedKeys()) {
+      if (key.isValid()) {
+        faults.tryToRun((Selectable) key.attachment());
+      }
+    }
+    selector.selectedKeys().clear();
+  }
+
+  private long untilNextTaskNs() {
+    synchronized (tasks) {
+      long nowNs = System.nanoTime();
+      long idleNs = repeated == null ? Durations.FOREVER_NS : repeatNs - nowNs;
+      return tasks.isEmpty() ? idleNs : Math.min(idleNs, tasks.element().dueNs - nowNs);
+    }
+  }
+
+  /** Leaves the tasks that these add for the next pass, so that they cannot starve the sockets. */
+  private void runDueTasks() {
+    long nowNs;
+    long count;
+    synchronized (tasks) {
+      nowNs = System.nanoTime();
+      count = taskCount;
+    }
+    for (Runnable task; (task = takeDue(nowNs, count)) != null; ) {
+      faults.tryToRun(task);
+    }
+  }
+
+  private @Nullable Runnable takeDue(long nowNs, long count) {
+    synchronized (tasks) {
+      Task next = tasks.peek();
+      if (next != null && next.dueNs - nowNs <= 0 && next.number < count) {
+        return tasks.remove().action;
+      }
+      if (repeated == null || closed || repeatNs - nowNs > 0) {
+        return null;
+      }
+      repeatNs = System.nanoTime() + intervalNs;
+      return repeated;
+    }
+  }
+
+  /**
+   * Runs the tasks that are due, closes every connection and port, and waits for the thread to end.
+   */
   @Override
   public void close() {
-    var _ = loop.shutdownGracefully(0, 5, TimeUnit.SECONDS);
-    Thread started = thread;
-    if (started != null) {
-      Threads.join(started);
-    }
-  }
-
-  private static void await(ChannelFuture future) {
-    var _ = future.awaitUninterruptibly();
-  }
-
-  private static ChannelInitializer<Channel> initializer(Consumer<Channel> setUp) {
-    return new ChannelInitializer<>() {
-      @Override
-      protected void initChannel(Channel channel) {
-        setUp.accept(channel);
+    synchronized (tasks) {
+      closed = true;
+      if (!started) {
+        Sockets.close(selector);
+        return;
       }
-    };
+    }
+    selector.wakeup();
+    Threads.join(thread);
   }
 }

@@ -1,18 +1,26 @@
 package io.muster.transport.host;
 
+import io.muster.transport.CpuSet;
 import io.muster.transport.PeerAddress;
 import java.io.IOException;
+import java.math.BigInteger;
 import java.net.InetAddress;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 
-/** The numbers by which processes find out what they share: a kernel, files, or process ids. */
+/**
+ * The numbers by which processes find out what they share: a kernel, files, process ids or
+ * processors.
+ */
 public final class HostIdentity {
   /** The 32-bit number of this process's pid namespace, or zero where Linux does not tell. */
   static final long PID_NAMESPACE = pidNamespace();
+
+  private static final String AFFINITY = "Cpus_allowed:";
 
   private HostIdentity() {}
 
@@ -41,6 +49,25 @@ public final class HostIdentity {
    */
   public static long processId() {
     return PID_NAMESPACE << 32 | ProcessHandle.current().pid();
+  }
+
+  /** Returns the processors that this process may use. */
+  public static CpuSet cpus() {
+    int limit = Runtime.getRuntime().availableProcessors();
+    try {
+      for (String line :
+          Files.readAllLines(Path.of("/proc/self/status"), StandardCharsets.ISO_8859_1)) {
+        if (line.startsWith(AFFINITY)) {
+          String mask = line.substring(AFFINITY.length()).replace(",", "").strip();
+          // Each container sees its own cgroup as the root, so the pid namespace tells them apart.
+          long cgroup = hash(PID_NAMESPACE + Files.readString(Path.of("/proc/self/cgroup")));
+          return new CpuSet(new BigInteger(mask, 16), cgroup, limit);
+        }
+      }
+    } catch (IOException notLinux) {
+      // Then nothing is known of binding.
+    }
+    return CpuSet.ofFirst(limit);
   }
 
   /** Returns the pid of a process on this kernel, or zero if it is in another pid namespace. */

@@ -1,8 +1,8 @@
 package io.muster.transport.link;
 
+import io.muster.core.internal.Log;
 import java.io.Closeable;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 
 /** Helpers for closing sockets and for writing their addresses. */
 public final class Sockets {
@@ -13,7 +13,7 @@ public final class Sockets {
     try {
       closeable.close();
     } catch (IOException e) {
-      System.getLogger("io.muster").log(Level.DEBUG, "Could not close " + closeable, e);
+      Log.debug("Could not close " + closeable, e);
     }
   }
 

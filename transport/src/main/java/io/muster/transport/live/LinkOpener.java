@@ -1,6 +1,8 @@
 package io.muster.transport.live;
 
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Threads;
+import io.muster.transport.Addresses;
 import io.muster.transport.BackgroundFaults;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.link.LinkContext;
@@ -12,7 +14,6 @@ import io.muster.transport.link.Sockets;
 import io.muster.transport.link.tcp.TcpProvider;
 import io.muster.transport.wire.SessionKeys;
 import java.io.IOException;
-import java.lang.System.Logger.Level;
 import java.nio.channels.SocketChannel;
 import java.util.HashMap;
 import java.util.List;
@@ -125,6 +126,12 @@ final class LinkOpener implements AutoCloseable {
       SetupExchange confirmation = new SetupExchange(socket, 1, () -> {});
       confirmation.send(1);
       confirmation.receive();
+      if (Log.isDebugEnabled()) {
+        Log.debug(
+            "Opened a link to "
+                + Sockets.format(Addresses.literal(route.peer.ip()), route.peer.port())
+                + ".");
+      }
     }
   }
 
@@ -141,7 +148,7 @@ final class LinkOpener implements AutoCloseable {
     }
     String warning = providers.getFirst().onFallback(local.self(), peer, reason);
     if (warning != null && !warned.getAndSet(true)) {
-      System.getLogger("io.muster").log(Level.WARNING, warning);
+      Log.warn(warning);
     }
     return new TcpProvider().open(local, peer, socket, keys);
   }

@@ -78,6 +78,7 @@ public final class LiveNetwork implements Network {
             machine,
             HostIdentity.hostId(machine),
             HostIdentity.processId(),
+            HostIdentity.cpus(),
             policy.advertise(incarnation));
     local =
         new LinkContext(

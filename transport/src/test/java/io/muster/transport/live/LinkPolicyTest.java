@@ -3,6 +3,7 @@ package io.muster.transport.live;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.muster.transport.CpuSet;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.link.LinkProvider;
 import java.io.IOException;
@@ -71,6 +72,13 @@ class LinkPolicyTest {
 
   private static PeerAddress address(LinkPolicy policy, long host) {
     return new PeerAddress(
-        1, InetAddress.getLoopbackAddress(), 1, host, host, 0, policy.advertise(1));
+        1,
+        InetAddress.getLoopbackAddress(),
+        1,
+        host,
+        host,
+        0,
+        CpuSet.ofFirst(1),
+        policy.advertise(1));
   }
 }

@@ -3,10 +3,10 @@ package io.muster.transport.link.aeron;
 import io.aeron.Aeron;
 import io.aeron.driver.MediaDriver;
 import io.aeron.driver.ThreadingMode;
+import io.muster.core.internal.Log;
 import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.ShmBudget;
 import java.io.IOException;
-import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.nio.file.Path;
 import java.util.concurrent.TimeUnit;
@@ -26,7 +26,6 @@ import org.agrona.concurrent.Agent;
  * or make a {@link #request}.
  */
 final class AeronDriver implements AutoCloseable {
-  private static final Logger LOG = System.getLogger("io.muster");
   private static final long NEVER_MS = TimeUnit.DAYS.toMillis(50 * 365);
   private static final long NEVER_NS = TimeUnit.MILLISECONDS.toNanos(NEVER_MS);
 
@@ -52,7 +51,7 @@ final class AeronDriver implements AutoCloseable {
       agent = driver.sharedAgentInvoker().agent();
       client = Aeron.connect(clientContext(folder).driverAgentInvoker(driver.sharedAgentInvoker()));
     } catch (RuntimeException | InternalError e) {
-      ShmDirectory.delete(folder);
+      ShmDirectory.release(folder);
       throw new IOException("Aeron could not start in " + folder + " (" + e + ")", e);
     }
   }
@@ -89,7 +88,7 @@ final class AeronDriver implements AutoCloseable {
   }
 
   private static void onError(Throwable error) {
-    LOG.log(Level.WARNING, "Aeron reported an error.", error);
+    Log.log(Level.WARNING, "Aeron reported an error.", error);
   }
 
   /** Makes a request through the client, which runs the driver until it has answered. */
@@ -144,7 +143,7 @@ final class AeronDriver implements AutoCloseable {
       driver.close();
     } finally {
       lock.unlock();
-      ShmDirectory.delete(folder);
+      ShmDirectory.release(folder);
     }
   }
 }

@@ -1,15 +1,14 @@
 package io.muster.transport.link.shm;
 
+import io.muster.transport.host.ShmDirectory;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.channels.FileChannel;
-import java.nio.file.Files;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
-import java.nio.file.attribute.PosixFilePermissions;
 
 /** Files in shared memory that only this user can open. */
 final class MappedFiles {
@@ -19,8 +18,7 @@ final class MappedFiles {
 
   /** Makes an empty file, and opens it. */
   static RandomAccessFile create(Path file) throws IOException {
-    Files.createFile(
-        file, PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rw-------")));
+    ShmDirectory.createFile(file);
     return new RandomAccessFile(file.toFile(), "rw");
   }
 

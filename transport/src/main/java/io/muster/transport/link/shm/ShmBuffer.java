@@ -2,13 +2,13 @@ package io.muster.transport.link.shm;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.internal.Log;
 import io.muster.transport.SharedBuffer;
 import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.ShmBudget;
 import io.muster.transport.link.Sockets;
 import java.io.IOException;
 import java.io.RandomAccessFile;
-import java.lang.System.Logger.Level;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.channels.FileChannel;
@@ -59,7 +59,7 @@ final class ShmBuffer implements SharedBuffer {
       return this;
     } catch (IOException | OutOfMemoryError e) {
       close();
-      System.getLogger("io.muster").log(Level.DEBUG, "Could not map a shared buffer.", e);
+      Log.debug("Could not map a shared buffer.", e);
       return null;
     } finally {
       if (interrupted) {
@@ -104,7 +104,7 @@ final class ShmBuffer implements SharedBuffer {
 
   @Override
   public void unlink() {
-    ShmDirectory.delete(path);
+    ShmDirectory.release(path);
   }
 
   @Override

@@ -59,7 +59,7 @@ final class ShmHandshake extends SameHostHandshake {
 
   @Override
   protected void cleanUp() {
-    ShmDirectory.delete(ShmProvider.file(self, peer.incarnation()));
+    ShmDirectory.release(ShmProvider.file(self, peer.incarnation()));
     Stream.of(out, in).filter(Objects::nonNull).forEach(Ring::close);
     budget.refund(reservedBytes);
   }

@@ -65,7 +65,11 @@ public final class ShmProvider implements LinkProvider {
 
   @Override
   public @Nullable String onFallback(PeerAddress self, PeerAddress peer, @Nullable String reason) {
-    String why = reason == null && reaches(self, peer) ? ShmDirectory.whyUnavailable() : reason;
+    // Where the system has no such folder, as on macOS, the user can do nothing about it.
+    String why =
+        reason == null && reaches(self, peer) && ShmDirectory.exists()
+            ? ShmDirectory.whyUnavailable()
+            : reason;
     return why == null
         ? null
         : "Using TCP within this host, which is slower than shared memory: " + why + ".";

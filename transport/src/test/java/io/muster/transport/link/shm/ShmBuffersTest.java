@@ -2,6 +2,7 @@ package io.muster.transport.link.shm;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.transport.CpuSet;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.SharedBuffer;
 import io.muster.transport.host.ShmDirectory;
@@ -22,6 +23,7 @@ class ShmBuffersTest {
           1,
           1,
           1,
+          CpuSet.ofFirst(1),
           Map.of(ShmProvider.NAME, ShmDirectory.folderName(1)));
 
   /** Half of its share holds one shared buffer. */

@@ -1,5 +1,6 @@
 package io.muster.group.telemetry;
 
+import io.muster.core.internal.Log;
 import io.muster.core.internal.Threads;
 import io.muster.transport.BackgroundFaults;
 import java.lang.System.Logger.Level;
@@ -11,29 +12,36 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Logs a node's warnings a moment later, on a thread that ends when it has. A JVM's first log
+ * Logs a node's messages a moment later, on a thread that ends when it has. A JVM's first log
  * record takes many times longer than the recovery it reports, and a slow handler must not hold the
  * engine.
  */
-final class WarningLogger implements Consumer<String>, AutoCloseable {
+final class DeferredLog implements Consumer<String>, AutoCloseable {
   private static final long DELAY_NS = TimeUnit.MILLISECONDS.toNanos(50);
 
-  private final Queue<String> waiting = new ArrayDeque<>();
+  private record Entry(Level level, String message) {}
+
+  private final Queue<Entry> waiting = new ArrayDeque<>();
   private final BackgroundFaults faults;
   private final Runnable logAll = this::logAll;
   private @Nullable Thread thread;
   private boolean running;
 
-  WarningLogger(BackgroundFaults faults) {
+  DeferredLog(BackgroundFaults faults) {
     this.faults = faults;
   }
 
+  /** Logs a warning. */
   @Override
-  public synchronized void accept(String message) {
-    waiting.add(message);
+  public void accept(String message) {
+    add(Level.WARNING, message);
+  }
+
+  synchronized void add(Level level, String message) {
+    waiting.add(new Entry(level, message));
     if (thread == null || !thread.isAlive() || !running) {
       try {
-        Thread next = Threads.daemon("warning", logAll);
+        Thread next = Threads.daemon("log", logAll);
         next.start();
         thread = next;
         running = true;
@@ -50,12 +58,12 @@ final class WarningLogger implements Consumer<String>, AutoCloseable {
   }
 
   private void logWaiting() {
-    for (String message; (message = next()) != null; ) {
-      System.getLogger("io.muster").log(Level.WARNING, message);
+    for (Entry entry; (entry = next()) != null; ) {
+      Log.log(entry.level, entry.message, null);
     }
   }
 
-  private synchronized @Nullable String next() {
+  private synchronized @Nullable Entry next() {
     running = !waiting.isEmpty();
     return waiting.poll();
   }
