@@ -125,6 +125,8 @@ final class StoreHosts implements AutoCloseable {
 
   /** Kills a process, and waits until it has gone. */
   static void kill(Shell process) throws Exception {
+    // An nsenter that has just started could otherwise fork after its children were listed.
+    process.signalAll("STOP");
     process.signalAll("KILL");
     Fixtures.eventually("it has died", () -> !process.isAlive());
   }
