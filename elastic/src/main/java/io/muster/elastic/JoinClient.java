@@ -24,11 +24,18 @@ public final class JoinClient {
   /** When the requests were last sent. */
   private long askedNs;
 
+  /** When this process last had a connection to a member, or anything else changed. */
+  private long contactNs;
+
+  private long tickedNs;
+  private final long failureTimeoutNs;
+
   /** Creates a client that asks for a slot, or for {@link Candidate#ANY_RANK}. */
   public JoinClient(
       Network network, FailureDetector detector, long failureTimeoutNs, int rank, int newSize) {
     this.network = network;
     this.detector = detector;
+    this.failureTimeoutNs = failureTimeoutNs;
     retryNs = 5 * Agreement.retryNs(failureTimeoutNs);
     candidate = new Candidate(network.self(), rank, false, newSize);
   }
@@ -37,6 +44,11 @@ public final class JoinClient {
   public void onDirectory(List<PeerAddress> members) {
     this.members = members;
     healthWhenAsked = null;
+  }
+
+  /** Returns whether it has reached none of the members for the failure timeout. */
+  public boolean hasLostGroup() {
+    return tickedNs - contactNs >= failureTimeoutNs;
   }
 
   /** Says whether this process is inside {@code join()}. */
@@ -52,6 +64,13 @@ public final class JoinClient {
   @SuppressWarnings("ReferenceEquality")
   public void tick(long nowNs) {
     Health health = detector.health();
+    if (healthWhenAsked == null
+        || members.stream().anyMatch(member -> health.connected().contains(member.incarnation()))) {
+      contactNs = nowNs;
+    }
+    // A pause of this process is not held against the members.
+    contactNs += Math.max(0, Math.min(nowNs - contactNs, nowNs - tickedNs - retryNs));
+    tickedNs = nowNs;
     boolean dial = healthWhenAsked == null || nowNs - askedNs >= retryNs;
     if (dial || health != healthWhenAsked) {
       healthWhenAsked = health;

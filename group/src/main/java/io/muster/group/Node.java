@@ -71,6 +71,7 @@ public final class Node {
   private @Nullable String evictionReason;
 
   private IntConsumer entryListener = _ -> {};
+  private Runnable evictionListener = () -> {};
 
   /** Creates a rank that is outside any group. */
   public Node(Network network, LongSupplier clock, NodeObserver observer, NodeSettings settings) {
@@ -131,6 +132,11 @@ public final class Node {
   /** Sets who is told this rank's number when it becomes a member. */
   public void onEntry(IntConsumer listener) {
     entryListener = listener;
+  }
+
+  /** Sets what is run when this rank has been evicted. */
+  public void onEviction(Runnable listener) {
+    evictionListener = listener;
   }
 
   /**
@@ -390,6 +396,9 @@ public final class Node {
     }
     context.buffers().close();
     joinProtocol.fail(failure);
+    if (last == State.EVICTED) {
+      evictionListener.run();
+    }
     if (last == State.CLOSED && !closing.isDone()) {
       closing.succeed(true);
     }

@@ -135,4 +135,39 @@ class AutoJoiningTest {
         .isInstanceOf(RendezvousException.class)
         .hasMessageContainingAll("already running", "MUSTER_JOINING=auto");
   }
+
+  @Test
+  void joinFailsSoonIfTheGroupEndsTogetherWithItsRendezvous() throws Exception {
+    meetAt("tcp");
+    ProcessGroup founder = connect(0, 1, false).join();
+    GroupOptions options =
+        GroupOptions.builder()
+            .rendezvous(uri)
+            .rank(1)
+            .size(2)
+            .autoJoining(true)
+            .failureTimeout(Duration.ofMillis(500))
+            .build();
+    try (ProcessGroup late = ProcessGroup.connect(options)) {
+      founder.close();
+      assertThatThrownBy(late::join)
+          .isInstanceOf(RendezvousException.class)
+          .hasMessageContaining("the group has ended");
+    }
+  }
+
+  @Test
+  void anEvictedRankDoesNotKeepTheOthersFromFoundingAnew() throws Exception {
+    meetAt("tcp");
+    List<ProcessGroup> ranks = found(2, true);
+    ranks.getFirst().evict(1, "a test");
+    Fixtures.eventually("it is evicted", () -> !ranks.get(1).isMember());
+    ranks.getFirst().close();
+    var _ = connect(0, 2, true);
+    assertThatThrownBy(ranks.get(1)::join)
+        .isInstanceOf(RendezvousException.class)
+        .hasMessageContaining("the group has ended");
+    ranks.get(1).close();
+    assertThat(connect(1, 2, true).join().isMember()).isTrue();
+  }
 }

@@ -15,9 +15,16 @@ import java.util.List;
  * @param size the number of slots it expects; a joiner may give zero
  * @param lost from a member, the slots whose last holders it has lost without their closing the
  *     group
+ * @param connection how many connections to a server the process has made before this one
  */
 public record Registration(
-    long serverId, Role role, int rank, int size, PeerAddress address, List<Integer> lost) {
+    long serverId,
+    Role role,
+    int rank,
+    int size,
+    PeerAddress address,
+    List<Integer> lost,
+    long connection) {
   /** What a process wants of the server. */
   public enum Role {
     /** To found a group, or to be a newcomer if one of a smaller size is running. */
@@ -58,13 +65,13 @@ public record Registration(
   }
 
   Registration as(Role next) {
-    return new Registration(serverId, next, rank, size, address, lost);
+    return new Registration(serverId, next, rank, size, address, lost, connection);
   }
 
   Encoder encode() {
     Encoder out = new Encoder().putLong(serverId).putEnum(role).putInt(size).putInt(rank);
     address.encode(out);
-    return out.putRanks(lost);
+    return out.putRanks(lost).putLong(connection);
   }
 
   static Registration decode(Decoder in) {
@@ -72,6 +79,7 @@ public record Registration(
     Role role = in.getEnum(Role.class);
     int size = in.getInt(0, Ranks.MAX_SIZE);
     int rank = role == Role.JOINER ? in.getInt(-1, Ranks.MAX_SIZE - 1) : in.getInt(0, size - 1);
-    return new Registration(serverId, role, rank, size, PeerAddress.decode(in), in.getRanks());
+    return new Registration(
+        serverId, role, rank, size, PeerAddress.decode(in), in.getRanks(), in.getLong());
   }
 }

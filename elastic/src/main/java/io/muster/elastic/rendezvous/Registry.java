@@ -7,11 +7,13 @@ import io.muster.transport.wire.Encoder;
 import java.time.Duration;
 import java.util.BitSet;
 import java.util.Collection;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.SequencedSet;
+import java.util.Set;
 import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.function.BiConsumer;
@@ -47,6 +49,9 @@ final class Registry<C> {
    */
   private static final Duration REGISTER_AGAIN_WITHIN = Duration.ofSeconds(2);
 
+  /** For how long a member whose rank has been claimed anew may fail to repeat its registration. */
+  private static final Duration CONFIRM_WITHIN = Duration.ofSeconds(10);
+
   private final BiConsumer<C, Encoder> sender;
 
   /** Runs a task on the event loop after a delay. */
@@ -56,6 +61,9 @@ final class Registry<C> {
 
   /** The founders that wait for a rank that another process holds. */
   private final Map<C, Registration> contested = new LinkedHashMap<>();
+
+  /** The members whose ranks have been claimed anew, and that have not been heard from since. */
+  private final Set<C> unconfirmed = new HashSet<>();
 
   /** The last odd thing that happened, which a founder reports if it times out. */
   private String hint = "";
@@ -70,8 +78,6 @@ final class Registry<C> {
    * Whether no member has come since the last of those times or the start, and none is expected.
    */
   private boolean hasEnded;
-
-  private boolean hasHadMembers;
 
   /**
    * If the latest group was founded automatically, the incarnations that can be in it: those that
@@ -97,6 +103,14 @@ final class Registry<C> {
   }
 
   void onRegistration(C client, Registration registration) {
+    unconfirmed.remove(client);
+    if (registrations.values().stream()
+        .anyMatch(
+            each ->
+                each.address().equals(registration.address())
+                    && each.connection() > registration.connection())) {
+      return; // It was held up on a connection that the process has since replaced.
+    }
     // A process has one registration. An earlier one is on a connection that it has found broken.
     for (Map<C, Registration> some : List.of(registrations, contested)) {
       some.entrySet()
@@ -208,9 +222,18 @@ final class Registry<C> {
   }
 
   /**
-   * A founder that holds the rank gives way: its host may have gone without closing its connection.
+   * An earlier holder of the rank may have gone with its host, and so without closing its
+   * connection. If it is a founder, it gives way at once, and if it is a member, unless it shows
+   * that it lives.
    */
   private void addAuto(C client, Registration auto) {
+    withRole(Role::isMember)
+        .forEach(
+            (holder, member) -> {
+              if (member.rank() == auto.rank() && unconfirmed.add(holder)) {
+                timer.accept(CONFIRM_WITHIN, () -> forgetIfUnconfirmed(holder));
+              }
+            });
     if (isRunning()) {
       registrations.put(client, auto.as(Role.REPLACEMENT));
       return;
@@ -223,6 +246,12 @@ final class Registry<C> {
               }
             });
     addFounder(client, auto);
+  }
+
+  private void forgetIfUnconfirmed(C member) {
+    if (unconfirmed.remove(member)) {
+      onClosed(member);
+    }
   }
 
   private void refuseIfStillContested(C client) {
@@ -304,12 +333,12 @@ final class Registry<C> {
       timer.accept(REGISTER_AGAIN_WITHIN, () -> endIfStillEmpty(time));
     }
     hasMembers = !members.isEmpty();
-    hasHadMembers |= hasMembers;
+    hasFounded |= hasMembers;
     hasEnded &= !hasMembers;
     Encoder directory =
         Encoder.of(ServerReply.DIRECTORY)
             .putList(members, (each, out) -> each.address().encode(out));
-    boolean cannotBeRunning = hasEnded && (hasHadMembers || areAllSlotsWaiting());
+    boolean cannotBeRunning = hasEnded && (hasFounded || areAllSlotsWaiting());
     for (Map.Entry<C, Registration> each : withRole(Role::isJoiner).entrySet()) {
       C joiner = each.getKey();
       if (hasMembers) {

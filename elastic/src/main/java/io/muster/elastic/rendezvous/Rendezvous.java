@@ -106,6 +106,7 @@ public final class Rendezvous implements AutoCloseable {
 
   private volatile @Nullable ServerConnection connection;
   private volatile boolean closed;
+  private long connections;
   private long timeoutNs;
   private long deadlineNs;
 
@@ -212,6 +213,7 @@ public final class Rendezvous implements AutoCloseable {
       }
       LockSupport.parkNanos(isMember() ? MEMBER_RETRY_NS : RETRY_NS);
     }
+    replaceSilent(null);
   }
 
   private RendezvousException explain(Throwable cause) {
@@ -252,6 +254,7 @@ public final class Rendezvous implements AutoCloseable {
     for (InetSocketAddress address : location.addresses()) {
       ServerConnection next = new ServerConnection(loop, address);
       connection = next;
+      connections++;
       try {
         talkTo(next, location);
       } finally {
@@ -281,7 +284,13 @@ public final class Rendezvous implements AutoCloseable {
         PeerAddress self = listener.listen(locator.listenAddress(server));
         server.send(
             new Registration(
-                    location.serverId(), own.role, own.rank, own.size, self, listener.lostRanks())
+                    location.serverId(),
+                    own.role,
+                    own.rank,
+                    own.size,
+                    self,
+                    listener.lostRanks(),
+                    connections)
                 .encode());
       }
       switch (current.next(Math.min(leftNs(), POLL_NS))) {
@@ -345,6 +354,9 @@ public final class Rendezvous implements AutoCloseable {
       return true;
     }
     warnIfDiagnosed();
+    if (!isMember() && locator.hasBetterAddress()) {
+      return true;
+    }
     // For a fixed server that takes a look-up in DNS, which is not made while the server answers.
     boolean answers = current.isProven() && silentPolls <= POLLS_PER_REGISTRATION;
     return leftNs() <= 0 || (!(answers && locator.isFixed()) && locator.hasMoved());
@@ -395,16 +407,20 @@ public final class Rendezvous implements AutoCloseable {
     locator.onAbsent(occupied);
   }
 
+  /** Gives up the rank, from any thread. A server that runs here goes on. */
+  public void withdraw() {
+    closed = true;
+    wake();
+  }
+
   /** Gives up the rank, and stops the server if it runs here. */
   @Override
   public void close() {
-    closed = true;
-    wake();
+    withdraw();
     if (thread.isAlive()) {
       LockSupport.unpark(thread);
       Threads.join(thread);
     }
-    replaceSilent(null);
     locator.close();
   }
 }

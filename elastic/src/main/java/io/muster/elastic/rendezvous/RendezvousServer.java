@@ -71,7 +71,7 @@ public final class RendezvousServer implements AutoCloseable {
     return id;
   }
 
-  /** Returns whether a group has been founded here. */
+  /** Returns whether a group has been founded here, or has come here from an earlier server. */
   public boolean hasFounded() {
     return registry.hasFounded();
   }

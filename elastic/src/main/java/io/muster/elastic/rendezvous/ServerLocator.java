@@ -50,6 +50,14 @@ interface ServerLocator extends AutoCloseable {
     return "";
   }
 
+  /**
+   * Returns whether this process has fallen back on a server of its own, and the named one answers
+   * after all.
+   */
+  default boolean hasBetterAddress() {
+    return false;
+  }
+
   /** Returns whether the name of the server's host did not resolve. */
   default boolean isUnresolved() {
     return false;

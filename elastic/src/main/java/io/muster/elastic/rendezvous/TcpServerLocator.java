@@ -10,6 +10,8 @@ import io.muster.transport.control.EventLoop;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
+import java.net.Proxy;
+import java.net.Socket;
 import java.net.URI;
 import java.net.UnknownHostException;
 import java.util.Collections;
@@ -35,6 +37,8 @@ final class TcpServerLocator implements ServerLocator {
    */
   private static final int MAX_ABSENCES = 40;
 
+  private static final int PROBE_TIMEOUT_MS = 200;
+
   private final EventLoop loop;
   private final URI uri;
   private final RendezvousHost host;
@@ -58,6 +62,11 @@ final class TcpServerLocator implements ServerLocator {
 
   private boolean forwardingFailed;
 
+  /**
+   * Whether the server was last reached at this host's own address, in the place of the named one.
+   */
+  private boolean hasFallenBack;
+
   TcpServerLocator(EventLoop loop, URI uri, boolean isRankZero, BindOptions binding) {
     this.loop = loop;
     this.uri = uri;
@@ -70,6 +79,7 @@ final class TcpServerLocator implements ServerLocator {
   @Override
   public Location locate(Registration.Role role) {
     located = resolve();
+    hasFallenBack = false;
     if (located.isEmpty()) {
       return Location.NOWHERE;
     }
@@ -123,6 +133,7 @@ final class TcpServerLocator implements ServerLocator {
 
   @Override
   public ListenAddress listenAddress(Connection server) {
+    hasFallenBack = isForwarded && !located.contains(server.remoteAddress());
     return binding.listenAddress(host.listenAddress(server.localAddress(), server.remoteAddress()));
   }
 
@@ -158,6 +169,19 @@ final class TcpServerLocator implements ServerLocator {
         ? " Rank 0 hosts it, but its address is not that host's, and does not answer there. Unless"
             + " it is forwarded to rank 0, check MASTER_ADDR or MUSTER_RENDEZVOUS."
         : "";
+  }
+
+  @Override
+  public boolean hasBetterAddress() {
+    if (!hasFallenBack) {
+      return false;
+    }
+    try (Socket probe = new Socket(Proxy.NO_PROXY)) {
+      probe.connect(new InetSocketAddress(located.getFirst(), port), PROBE_TIMEOUT_MS);
+      return true;
+    } catch (IOException e) {
+      return false;
+    }
   }
 
   @Override

@@ -14,6 +14,7 @@ class RegistryTest {
   /** A connection, which keeps the replies as text. Addresses show as their clients' numbers. */
   private static final class Client {
     final int number;
+    long connection;
     final List<String> replies = new ArrayList<>();
 
     Client(int number) {
@@ -47,7 +48,13 @@ class RegistryTest {
     registry.onRegistration(
         client,
         new Registration(
-            RendezvousServer.ANY, role, rank, size, PeerAddress.inMemory(client.number, 1), lost));
+            RendezvousServer.ANY,
+            role,
+            rank,
+            size,
+            PeerAddress.inMemory(client.number, 1),
+            lost,
+            client.connection));
     return client;
   }
 
@@ -202,7 +209,7 @@ class RegistryTest {
     register(new Client(11), Role.MEMBER, 1, 2);
     passTime();
     assertThat(zero.last()).isEqualTo("DIRECTORY [11]");
-    assertThat(registry.hasFounded()).isFalse();
+    assertThat(registry.hasFounded()).as("what a launcher asks").isTrue();
   }
 
   @Test
@@ -219,6 +226,7 @@ class RegistryTest {
     Client old = register(new Client(11), Role.LEAVING, 1, 2);
     Client zero = auto(20, 0, 2);
     auto(21, 1, 2);
+    register(old, Role.LEAVING, 1, 2);
     passTime();
     assertThat(zero.last()).contains("asked to stop");
     registry.onClosed(old);
@@ -269,5 +277,24 @@ class RegistryTest {
         .startsWith("REFUSED the job is already running")
         .contains("MUSTER_JOINING=auto");
     assertThat(nextPhase.last()).startsWith("WAITING [2] A group is already running");
+  }
+
+  @Test
+  void aMemberThatHasVanishedIsForgottenOnceItsRankIsClaimed() {
+    register(new Client(10), Role.MEMBER, 0, 1);
+    Client replacement = auto(20, 0, 1);
+    passTime();
+    passTime();
+    assertThat(replacement.last()).startsWith("REFUSED the group has ended before");
+    assertThat(auto(30, 0, 1).last()).isEqualTo("FOUNDED [30]");
+  }
+
+  @Test
+  void aRegistrationThatWasHeldUpOnAnOldConnectionChangesNothing() {
+    Client current = new Client(10);
+    current.connection = 1;
+    register(current, Role.MEMBER, 0, 1);
+    registry.onClosed(register(new Client(10), Role.MEMBER, 0, 1));
+    assertThat(registry.hasMembers()).isTrue();
   }
 }

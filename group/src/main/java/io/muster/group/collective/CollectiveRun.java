@@ -331,13 +331,17 @@ public final class CollectiveRun implements AutoCloseable {
     if (!isMovingData()) {
       return context.joinRequests().missingFor(op.admission(), membership);
     }
-    int rank = awaitedRank();
+    int rank = rankOfAwaitedPeer();
     return rank < 0 ? List.of() : List.of(rank);
   }
 
   /** Returns the member whose frame the attempt needs, or -1 if it needs none. */
   int awaitedRank() {
-    int rank = isMovingData() ? outcome.contributors().get(algorithms.awaitedPeer()) : -1;
+    return state == RUNNING ? rankOfAwaitedPeer() : -1;
+  }
+
+  private int rankOfAwaitedPeer() {
+    int rank = outcome.contributors().get(algorithms.awaitedPeer());
     return rank == lanes.self() ? -1 : rank;
   }
 

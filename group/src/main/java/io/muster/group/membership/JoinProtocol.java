@@ -138,6 +138,13 @@ public final class JoinProtocol {
       fail(_ -> new OperationTimeoutException(text, List.of()));
     }
     client.tick(nowNs);
+    if (joining != null && entry == EntryMode.AUTO && client.hasLostGroup()) {
+      fail(
+          _ ->
+              new RendezvousException(
+                  "join() failed: the group has ended, or none of its members can be reached. Start"
+                      + " this process again, and it will join or found one."));
+    }
   }
 
   /** Notes that this rank is in. Returns false if the program had stopped waiting for that. */

@@ -60,6 +60,7 @@ public final class RankSession implements AutoCloseable {
   private static final AtomicBoolean WARMED_UP = new AtomicBoolean();
 
   private final Settings settings;
+  private final Registration.Role role;
   private final EventLoop loop;
   private final Telemetry telemetry;
   private final Rendezvous rendezvous;
@@ -71,7 +72,8 @@ public final class RankSession implements AutoCloseable {
   private volatile boolean closed;
   private volatile boolean connected;
 
-  private RankSession(Settings settings) {
+  private RankSession(Settings settings, Registration.Role role) {
+    this.role = role;
     this.settings = settings;
     loop = new EventLoop(settings.secret);
     loop.faults().onFault(this::onFault);
@@ -83,7 +85,7 @@ public final class RankSession implements AutoCloseable {
             settings.rendezvous,
             node.rank(),
             node.size(),
-            roleOf(node),
+            role,
             settings.binding,
             new RendezvousListener());
   }
@@ -108,7 +110,7 @@ public final class RankSession implements AutoCloseable {
       settings.secret.checkMayUse(bindAddress);
     }
     try {
-      RankSession session = new RankSession(settings);
+      RankSession session = new RankSession(settings, roleOf(settings.node));
       session.connectOrClose();
       return session;
     } catch (RuntimeException | Error e) {
@@ -159,7 +161,12 @@ public final class RankSession implements AutoCloseable {
             settings.links,
             settings.binding,
             settings.secret,
-            settings.gracePeriod));
+            settings.gracePeriod),
+        // Automatic founders would wait for this slot, so the rendezvous must know to send this
+        // process away.
+        role == Registration.Role.JOINER || role == Registration.Role.FOUNDER
+            ? Registration.Role.JOINER
+            : Registration.Role.REPLACEMENT);
   }
 
   /** Blocks as {@link #open} does, or until another thread closes the session. */
@@ -285,6 +292,7 @@ public final class RankSession implements AutoCloseable {
                 telemetry.onEntry(rank);
                 rendezvous.becomeMember(rank, node.group().view().size());
               });
+          node.onEviction(rendezvous::withdraw);
           telemetry.onListening(network.self());
           ProgressEngine engine =
               new ProgressEngine(

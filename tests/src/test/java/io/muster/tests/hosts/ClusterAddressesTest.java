@@ -3,8 +3,12 @@ package io.muster.tests.hosts;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.muster.spawn.Jvm;
+import io.muster.spawn.LocalRendezvous;
+import io.muster.tests.Fixtures;
 import io.muster.tests.Shell;
+import io.muster.transport.wire.Secret;
 import java.io.IOException;
+import java.net.URI;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
@@ -93,5 +97,28 @@ class ClusterAddressesTest {
     cluster.isolate(0);
     forwardTo(2);
     SteadyJob.awaitSteps(rank(2, 0, "10.77.0.200"), 1, 0, 1);
+  }
+
+  @Test
+  void rankZeroLeavesItsOwnServerForOneThatComesUpAtTheNamedAddress() throws Exception {
+    Shell zero = rank(0, 0, Cluster.address(1));
+    Fixtures.eventually(
+        "it has fallen back", () -> !cluster.sh(0, "ss -Htn state established").isEmpty());
+    cluster.start(
+        1,
+        Map.of("MUSTER_SECRET", SteadyJob.SECRET),
+        Jvm.command(List.of(), Jvm.classPath(), OnlyServes.class.getName(), List.of()));
+    rank(2, 1, Cluster.address(1));
+    SteadyJob.awaitSteps(zero, 1, 0, 1);
+  }
+
+  static final class OnlyServes {
+    public static void main(String[] args) throws InterruptedException {
+      try (var _ =
+          new LocalRendezvous(
+              URI.create("tcp://" + Cluster.address(1) + ":29500"), Secret.fromEnvironment())) {
+        Thread.currentThread().join();
+      }
+    }
   }
 }
