@@ -174,7 +174,7 @@ class AuthenticationTest {
   void evenWithTheSecretAnOversizedOrAlteredMessageIsDropped() throws IOException {
     Encoder claim = new Encoder().putLong(0).putBoolean(true).putInt(0).putInt(-1);
     PeerAddress.inMemory(1, 1).encode(claim);
-    byte[] message = claim.toByteArray();
+    byte[] message = claim.putRanks(List.of()).putLong(0).toByteArray();
     for (int port : ports()) {
       Socket oversized = dial(port);
       prove(oversized, SECRET);

@@ -174,12 +174,13 @@ final class Discovery implements Runnable, AutoCloseable {
 
   /** Returns the address if it is silent. */
   private Optional<String> announceTo(InetSocketAddress target) {
-    Encoder request = Encoder.of(IndexRequest.ANNOUNCE).append(own().encode());
+    Announcement sent = own();
+    Encoder request = Encoder.of(IndexRequest.ANNOUNCE).append(sent.encode());
     try {
       Announcement other =
           Announcement.decode(
               pools.to(target).call(Timeouts.PROBE, connection -> connection.request(request)));
-      meet(other);
+      meet(other, sent);
       if (!other.isMember()) {
         forget(target);
       }
@@ -196,11 +197,16 @@ final class Discovery implements Runnable, AutoCloseable {
   }
 
   Encoder onAnnouncement(Decoder in) {
-    meet(Announcement.decode(in));
+    meet(Announcement.decode(in), null);
     return own().encode();
   }
 
-  private synchronized void meet(Announcement other) {
+  /**
+   * Acts on another node's announcement.
+   *
+   * @param answered this node's own announcement, if the other is the answer to it
+   */
+  private synchronized void meet(Announcement other, @Nullable Announcement answered) {
     Announcement own = own();
     incarnation.membership.learn(
         other.view().contains(own.self().id()) ? other.view() : IndexView.NONE);
@@ -210,7 +216,7 @@ final class Discovery implements Runnable, AutoCloseable {
     if (incarnation.membership.view().isNone()) {
       meetAsNewcomer(own, other);
     } else if (other.isMember()) {
-      meetMember(own, other);
+      meetMember(own, other, answered != null && answered.view().equals(own.view()));
     } else if (other.view().store() == own.view().store()) {
       incarnation.viewChanger.onJoinRequest(other.self());
     }
@@ -230,7 +236,12 @@ final class Discovery implements Runnable, AutoCloseable {
     }
   }
 
-  private void meetMember(Announcement own, Announcement other) {
+  /**
+   * Only a fresh announcement, which was made while this node had its present view, shows that
+   * there is a second store. Any other may have been held up in the network since before this node
+   * joined its sender's.
+   */
+  private void meetMember(Announcement own, Announcement other, boolean isFresh) {
     IndexView theirs = other.view();
     if (theirs.contains(own.self().id())) {
       return;
@@ -243,7 +254,9 @@ final class Discovery implements Runnable, AutoCloseable {
     }
     hints.addAll(theirs.addresses());
     if (own.written() && other.written()) {
-      noteRival(own, other);
+      if (isFresh) {
+        noteRival(own, other);
+      }
     } else if (!own.written() && (other.written() || theirs.store() < own.view().store())) {
       incarnation.replica.endIfUnwritten();
     }
