@@ -7,6 +7,14 @@ metadata:
 stringData:
   secret: "" # Put the output of `openssl rand -hex 16` here. Ranks do not start without it.
 ---
+# The number of founders. It is not in the Job, whose template cannot be changed, because a scale-down must lower it.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: train
+data:
+  world-size: "3"
+---
 # Gives the pods their names, such as train-0.train.
 apiVersion: v1
 kind: Service
@@ -37,6 +45,7 @@ spec:
   completions: 3
   parallelism: 3
   backoffLimit: 100 # Every kill and every preemption counts.
+  podReplacementPolicy: Failed # So that a name never stands for both a pod and its replacement.
   template:
     spec:
       subdomain: train
@@ -44,14 +53,18 @@ spec:
       terminationGracePeriodSeconds: 40 # More than MUSTER_GRACE_PERIOD.
       containers:
         - name: train
-          image: train:latest
+          image: train:1 # Where you have pushed it.
+          resources:
+            requests: { cpu: "1", memory: 2Gi }
+            limits: { memory: 2Gi }
           # Without a shell, so that SIGTERM reaches the JVM.
           command:
             - java
             - --enable-native-access=ALL-UNNAMED
+            - -XX:MaxRAMPercentage=50
             - -cp
             - /srv/app/*
-            - io.muster.examples.Preemptible
+            - io.muster.examples.Preemptible # Your main class, and its arguments.
             - /srv/checkpoints/train
             - "100000"
           env:
@@ -60,7 +73,10 @@ spec:
                 fieldRef:
                   fieldPath: metadata.annotations['batch.kubernetes.io/job-completion-index']
             - name: WORLD_SIZE
-              value: "3"
+              valueFrom:
+                configMapKeyRef:
+                  name: train
+                  key: world-size
             - name: MUSTER_RENDEZVOUS
               value: tcp://train-0.train:29500
             - name: MUSTER_JOINING

@@ -2,6 +2,7 @@ package io.muster;
 
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Launchers;
+import io.muster.core.internal.Log;
 import io.muster.transport.PortRange;
 import io.muster.transport.wire.Secret;
 import java.net.URI;
@@ -32,10 +33,7 @@ final class Environment {
     read("MUSTER_BIND_ADDRESS", builder::bindAddress);
     read("MUSTER_PORT_RANGE", value -> portRange(builder, value));
     read("MUSTER_INSECURE", Environment::flag); // Only to report a bad one.
-    boolean hasRendezvous =
-        read(
-            "MUSTER_RENDEZVOUS",
-            value -> builder.rendezvous(URI.create(value.replace(" ", "%20"))));
+    boolean hasRendezvous = read("MUSTER_RENDEZVOUS", value -> builder.rendezvous(uri(value)));
     // What is malformed is reported before what is missing: `muster doctor` runs without a rank.
     boolean joining = !isAuto(get("MUSTER_JOINING")) && flag(get("MUSTER_JOINING"));
     // Another launcher's numbers would be those of the joiners among themselves.
@@ -54,6 +52,22 @@ final class Environment {
     } catch (IllegalArgumentException e) {
       throw new IllegalArgumentException(
           e.getMessage() + " Check " + names.rank() + " and " + names.size() + ".", e);
+    }
+  }
+
+  private static URI uri(String text) {
+    if (text.matches("[\\d.]+:\\d+")) {
+      throw new IllegalArgumentException("Write it as tcp://" + text + ".");
+    }
+    return URI.create(text.replace(" ", "%20"));
+  }
+
+  /** Warns of a variable that differs from this one only in its underscores or its case. */
+  private void warnOfMisspellings(String name) {
+    for (String other : variables.keySet()) {
+      if (!other.equals(name) && other.replace("_", "").equalsIgnoreCase(name.replace("_", ""))) {
+        Log.warn("The variable " + other + " is ignored. Muster reads " + name + ".");
+      }
     }
   }
 
@@ -89,6 +103,9 @@ final class Environment {
 
   private boolean read(String name, Consumer<String> use) {
     String value = get(name);
+    if (value.isEmpty() && name.startsWith("MUSTER_")) {
+      warnOfMisspellings(name);
+    }
     try {
       if (!value.isEmpty()) {
         use.accept(value);

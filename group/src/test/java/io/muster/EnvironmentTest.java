@@ -113,6 +113,7 @@ class EnvironmentTest {
     "MUSTER_TIMEOUT, 0s, positive",
     "MUSTER_RENDEZVOUS, file://relative/path, file:///absolute/path",
     "MUSTER_RENDEZVOUS, localhost:1, tcp://host:port",
+    "MUSTER_RENDEZVOUS, 127.0.0.1:1, tcp://127.0.0.1:1",
     "MUSTER_PORT_RANGE, 40000, 40000-40099",
     "MUSTER_PORT_RANGE, 9-8, lower first",
     "MUSTER_INSECURE, maybe, 1 or 0",

@@ -143,7 +143,9 @@ final class JobOptions {
       if (transport != null) {
         environment.put("MUSTER_TRANSPORT", transport.name());
       }
-      environment.put("MUSTER_GRACE_PERIOD", Durations.format(Durations.toNanos(grace)));
+      if (gracePeriod != null) {
+        environment.put("MUSTER_GRACE_PERIOD", gracePeriod);
+      }
       environment.put(Secret.VARIABLE, rendezvous.secret.reveal());
       LaunchSpec launch = new LaunchSpec(command, slots, rendezvous.uri, environment, prefixed);
       Supervisor supervisor =

@@ -2,6 +2,7 @@ package io.muster.launcher;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.RendezvousException;
 import io.muster.elastic.rendezvous.RendezvousSchemes;
 import io.muster.spawn.LaunchSpec;
 import io.muster.spawn.LocalRendezvous;
@@ -45,7 +46,22 @@ final class JobRendezvous implements Closeable {
       secretFile = publishes ? publish(uri, secret) : null;
       boolean hosts =
           slots.size() > 0 && slots.first() == 0 && RendezvousSchemes.schemeOf(named).equals("tcp");
-      hosted = hosts ? new LocalRendezvous(named, secret) : null;
+      hosted = hosts ? host(named, secret) : null;
+    }
+  }
+
+  /**
+   * After a restart, a survivor on this host may have taken the port over. Automatic joiners then
+   * find the job there.
+   */
+  private static @Nullable LocalRendezvous host(URI uri, Secret secret) {
+    try {
+      return new LocalRendezvous(uri, secret);
+    } catch (RendezvousException taken) {
+      if (LaunchSpec.isJoiningAuto(System.getenv())) {
+        return null;
+      }
+      throw taken;
     }
   }
 

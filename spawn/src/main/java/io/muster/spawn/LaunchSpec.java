@@ -38,6 +38,13 @@ public record LaunchSpec(
     }
   }
 
+  /**
+   * Returns whether a launcher with these variables has its ranks found or rejoin by themselves.
+   */
+  public static boolean isJoiningAuto(Map<String, String> variables) {
+    return variables.getOrDefault("MUSTER_JOINING", "").strip().equalsIgnoreCase("auto");
+  }
+
   /** Returns this with one more variable. */
   LaunchSpec with(String variable, String value) {
     Map<String, String> more = new HashMap<>(environment);
@@ -54,7 +61,7 @@ public record LaunchSpec(
   ProcessBuilder builder(int index, boolean joining) {
     ProcessBuilder builder = new ProcessBuilder(command);
     Map<String, String> variables = builder.environment();
-    boolean isAuto = variables.getOrDefault("MUSTER_JOINING", "").strip().equalsIgnoreCase("auto");
+    boolean isAuto = isJoiningAuto(variables);
     variables.keySet().removeAll(List.of("RANK", "WORLD_SIZE", "MUSTER_JOINING"));
     variables.put(Launchers.OWN_LAUNCHER_VARIABLE, "1");
     // It is this launcher, and no longer torchrun, that decides who is a joiner.

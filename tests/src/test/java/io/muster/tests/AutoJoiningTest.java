@@ -6,12 +6,14 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.muster.GroupOptions;
 import io.muster.ProcessGroup;
 import io.muster.core.RendezvousException;
+import io.muster.elastic.rendezvous.RendezvousSchemes;
 import java.io.IOException;
 import java.net.URI;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
@@ -169,5 +171,41 @@ class AutoJoiningTest {
         .hasMessageContaining("the group has ended");
     ranks.get(1).close();
     assertThat(connect(1, 2, true).join().isMember()).isTrue();
+  }
+
+  static final class Joins {
+    public static void main(String[] args) {
+      try (ProcessGroup group = ProcessGroup.connect()) {
+        System.out.println("joined with " + group.join());
+      }
+    }
+  }
+
+  @Test
+  void aRestartedLauncherFindsTheSurvivorThatHasTakenItsPortOver() throws Exception {
+    meetAt("tcp");
+    List<ProcessGroup> ranks = found(2, false);
+    crash(ranks.getFirst());
+    Fixtures.eventually("rank 1 hosts it", () -> RendezvousSchemes.isOccupied(uri));
+    try (Shell launcher =
+        new Shell(
+            folder,
+            Map.of("MUSTER_JOINING", "auto", "MUSTER_GRACEPERIOD", "1s"),
+            Shell.MUSTER,
+            "run",
+            "-n",
+            "1",
+            "--nnodes",
+            "2",
+            "--node-rank",
+            "0",
+            "--rendezvous",
+            uri.toString(),
+            "-cp",
+            Fixtures.testClasses(),
+            Joins.class.getName())) {
+      ranks.get(1).recoverRanks(0);
+      assertThat(launcher.finish(0)).contains("joined with [0]", "MUSTER_GRACEPERIOD is ignored");
+    }
   }
 }

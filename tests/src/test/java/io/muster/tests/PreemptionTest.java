@@ -125,4 +125,22 @@ class PreemptionTest {
       assertThat(IntStream.range(0, 4).map(ranks::awaitExit)).containsExactly(0, 0, 143, 143);
     }
   }
+
+  static final class SavesForEver {
+    public static void main(String[] args) throws InterruptedException {
+      try (ProcessGroup _ = ProcessGroup.connect()) {
+        System.out.println("connected");
+        Thread.currentThread().join();
+      }
+    }
+  }
+
+  @Test
+  void aGracePeriodThatRunsOutIsReported() throws Exception {
+    try (Shell job = launch("-n 1 --grace-period 100ms", SavesForEver.class)) {
+      job.await(output -> output.contains("connected"));
+      job.signal("TERM");
+      assertThat(job.finish(143)).contains("grace period of 100ms, and may not have saved");
+    }
+  }
 }

@@ -93,6 +93,9 @@ public final class Rendezvous implements AutoCloseable {
   /** How long a rank waits before it logs the locator's diagnosis. */
   private static final long WARN_AFTER_NS = TimeUnit.SECONDS.toNanos(5);
 
+  /** How long a founder waits before it logs who is missing. */
+  private static final long NAME_MISSING_AFTER_NS = TimeUnit.SECONDS.toNanos(30);
+
   private static final int MAX_WARNINGS = 3;
 
   private final EventLoop loop;
@@ -244,6 +247,12 @@ public final class Rendezvous implements AutoCloseable {
     }
     String diagnosis =
         missingRanks.isGroupRunning() ? RegistryMessages.GROUP_RUNNING : locator.diagnosis();
+    if (warnings.isEmpty()
+        && diagnosis.isEmpty()
+        && !isJoiner()
+        && timeoutNs - leftNs() >= NAME_MISSING_AFTER_NS) {
+      diagnosis = " " + missingRanks.describe(own().rank, own().size, locator.adviceWhenAbsent());
+    }
     if (!diagnosis.isEmpty() && warnings.size() < MAX_WARNINGS && warnings.add(diagnosis)) {
       Log.warn("Still waiting at the rendezvous " + uri + "." + diagnosis);
     }

@@ -142,7 +142,7 @@ final class TcpServerLocator implements ServerLocator {
     forwardingFailed = isForwarded;
     if (bindFailure != null && (occupied || ++absencesSinceBindFailure > MAX_ABSENCES)) {
       throw new RendezvousException(
-          "Rank 0 cannot host the rendezvous %s: port %d is taken by another program (%s). Choose another with MASTER_PORT or MUSTER_RENDEZVOUS."
+          "Rank 0 cannot host the rendezvous %s: port %d is taken by another program, or by an earlier rank 0 that hangs (%s). End that, or choose another port with MASTER_PORT or MUSTER_RENDEZVOUS."
               .formatted(uri, port, bindFailure.getMessage()),
           bindFailure);
     }

@@ -221,6 +221,13 @@ public final class RankSession implements AutoCloseable {
       graceNs = holdsState() ? graceNs : Math.min(graceNs, waitedNs + EPILOGUE_NS);
       Threads.pause(GRACE_POLL);
     }
+    if (graceNs > 0 && holdsState() && JvmShutdown.interruptsProgram()) {
+      // Not through the log, whose handlers the JDK's own shutdown hook has closed by now.
+      System.err.printf(
+          "io.muster WARNING: Rank %d had not closed its group by the end of its grace period of"
+              + " %s, and may not have saved. Raise MUSTER_GRACE_PERIOD.%n",
+          node().group().rank(), Durations.format(graceNs));
+    }
     close();
   }
 

@@ -34,6 +34,7 @@ class KubernetesRecipeTest {
   @TempDir Path folder;
   private Cluster cluster;
   private Map<String, Object> container;
+  private Object configMap;
   private String rendezvousHost;
   private final Shell[] running = new Shell[PODS];
   private final List<Shell> all = new ArrayList<>();
@@ -54,6 +55,7 @@ class KubernetesRecipeTest {
     new Yaml()
         .loadAll(Files.readString(Fixtures.CHECKOUT.resolve("examples/kubernetes/job.yaml")))
         .forEach(each -> byKind.put(at(each, "kind"), each));
+    configMap = byKind.get("ConfigMap");
     Object job = byKind.get("Job");
     List<Map<String, Object>> containers = at(job, "spec", "template", "spec", "containers");
     container = containers.getFirst();
@@ -105,7 +107,14 @@ class KubernetesRecipeTest {
           at(variable, "name"),
           source.contains("job-completion-index")
               ? "" + pod
-              : source.contains("secretKeyRef") ? SteadyJob.SECRET : at(variable, "value"));
+              : source.contains("secretKeyRef")
+                  ? SteadyJob.SECRET
+                  : source.contains("configMapKeyRef")
+                      ? at(
+                          configMap,
+                          "data",
+                          at(variable, "valueFrom", "configMapKeyRef", "key").toString())
+                      : at(variable, "value"));
     }
     List<String> command =
         new ArrayList<>(List.of("unshare", "--pid", "--fork", "--mount-proc", "env"));

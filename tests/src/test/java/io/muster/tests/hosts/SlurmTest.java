@@ -99,7 +99,7 @@ class SlurmTest {
   void theRecipeGoesOnAfterAKilledTaskAndSavesOnSigterm() throws Exception {
     sh(
         0,
-        "sbatch -o job.out "
+        "sbatch -o job.out --nodes=2 "
             + Fixtures.CHECKOUT.resolve("examples/slurm/train.sbatch").toAbsolutePath());
     awaitJobOutput(output -> output.contains("over [0, 1, 2, 3]"));
     sh(0, "kill -KILL $(scontrol listpids 1.0 | awk '$5 == \"0\" { print $1 }')");
