@@ -26,9 +26,11 @@
     <module>elastic</module>
     <module>group</module>
     <module>gpu</module>
+    <module>formats</module>
     <module>store</module>
     <module>spawn</module>
     <module>integrations/testing</module>
+    <module>state</module>
     <module>integrations/hazelcast</module>
     <module>integrations/micrometer</module>
     <module>launcher</module>

@@ -35,6 +35,16 @@
       </dependency>
       <dependency>
         <groupId>io.muster</groupId>
+        <artifactId>muster-state</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.muster</groupId>
+        <artifactId>muster-formats</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.muster</groupId>
         <artifactId>muster-djl</artifactId>
         <version>${project.version}</version>
       </dependency>

@@ -28,6 +28,11 @@
       <artifactId>muster-store</artifactId>
       <version>${project.version}</version>
     </dependency>
+    <dependency>
+      <groupId>io.muster</groupId>
+      <artifactId>muster-state</artifactId>
+      <version>${project.version}</version>
+    </dependency>
   </dependencies>
 
   <build>

@@ -9,11 +9,13 @@ module io.muster.core {
       io.muster.collectives,
       io.muster.djl,
       io.muster.elastic,
+      io.muster.formats,
       io.muster.gpu,
       io.muster.hazelcast,
       io.muster.p2p,
       io.muster.spark,
       io.muster.spawn,
+      io.muster.state,
       io.muster.store,
       io.muster.testing,
       io.muster.transport;
@@ -21,8 +23,10 @@ module io.muster.core {
       io.muster,
       io.muster.collectives,
       io.muster.djl,
+      io.muster.formats,
       io.muster.gpu,
       io.muster.p2p,
+      io.muster.state,
       io.muster.store,
       io.muster.transport;
   exports io.muster.core.pool to

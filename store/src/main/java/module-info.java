@@ -2,6 +2,7 @@
 module io.muster.store {
   requires transitive io.muster.core;
   requires com.google.gson;
+  requires io.muster.formats;
   requires io.muster.transport;
   requires jdk.net;
 

@@ -23,6 +23,7 @@ module io.muster.transport {
       io.muster.p2p;
   exports io.muster.transport.host to
       io.muster.spawn,
+      io.muster.state,
       io.muster.store;
   exports io.muster.transport.link to
       io.muster,
@@ -39,6 +40,7 @@ module io.muster.transport {
       io.muster.p2p,
       io.muster.spark,
       io.muster.spawn,
+      io.muster.state,
       io.muster.store,
       io.muster.testing;
 }

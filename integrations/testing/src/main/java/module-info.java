@@ -5,4 +5,6 @@ module io.muster.testing {
   requires io.muster.transport;
 
   exports io.muster.testing;
+  exports io.muster.testing.internal to
+      io.muster;
 }

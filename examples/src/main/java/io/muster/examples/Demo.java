@@ -2,20 +2,18 @@ package io.muster.examples;
 
 import io.muster.P2pOp;
 import io.muster.ProcessGroup;
-import io.muster.core.EvictedException;
 import io.muster.core.Outcome;
-import io.muster.core.RankFailedException;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.Work;
+import io.muster.state.ElasticState;
 import java.util.List;
 import java.util.Locale;
 import java.util.Random;
 
 /**
  * What {@code muster demo} runs: a batched ring, then data-parallel training in which a rank is
- * killed and replaced. {@link #train} and {@link #shareState} are the elastic training loop to
- * copy.
+ * killed and replaced.
  */
 public final class Demo {
   private static final int FEATURES = 32;
@@ -27,10 +25,9 @@ public final class Demo {
   private final boolean kills;
   private final Dataset shard;
   private final Random random = new Random();
+  private boolean isRejoining;
 
-  // The job's state, which a joiner must be given.
   private final SoftmaxModel model = new SoftmaxModel(FEATURES, CLASSES);
-  private final long[] step = {0};
 
   private Demo(ProcessGroup group, boolean kills) {
     this.group = group;
@@ -70,24 +67,13 @@ public final class Demo {
   }
 
   private double train() throws Exception {
-    // The demo goes on until the replacement has come; a real job would stop at its last step.
-    while (!group.isMember()
-        || step[0] < STEPS
-        || (kills && group.view().active().size() < group.size())) {
-      try {
-        if (!group.isMember()) {
-          group.join();
-          shareState(false);
-          System.out.println("rejoined, and was given the weights of step " + step[0]);
-          continue;
-        }
-        trainOneStep();
-        if (!group.admitWaiting().isEmpty()) {
-          shareState(true);
-        }
-      } catch (EvictedException e) {
-        System.out.println(e.getMessage());
-      }
+    isRejoining = !group.isMember();
+    ElasticState state = new ElasticState(group).register("weights", Tensor.of(model.weights));
+    // The demo goes on until the replacement has come; a real job would call run once.
+    long steps = STEPS;
+    while (state.run(steps, this::trainOneStep)
+        && (steps < state.step() || (kills && group.view().active().size() < group.size()))) {
+      steps++;
     }
     double accuracy = model.accuracy(group, Dataset.clusters(2000, FEATURES, CLASSES, 0));
     System.out.printf(
@@ -98,43 +84,27 @@ public final class Demo {
     return accuracy;
   }
 
-  /** Gives everyone the state of the lowest rank that has it. If that rank dies, it starts over. */
-  private void shareState(boolean hasState) {
-    while (true) {
-      int[] source = {hasState ? group.rank() : Integer.MAX_VALUE};
-      group.allReduce(Tensor.of(source), ReduceOp.MIN);
-      if (source[0] == Integer.MAX_VALUE) {
-        throw new IllegalStateException("Every rank that had the state has died.");
-      }
-      try {
-        group.broadcast(Tensor.of(model.weights), source[0]);
-        group.broadcast(Tensor.of(step), source[0]);
-        return;
-      } catch (RankFailedException e) {
-        System.out.println(e.getMessage());
-      }
+  private void trainOneStep(long completed) throws Exception {
+    long step = completed + 1;
+    if (isRejoining) {
+      isRejoining = false;
+      System.out.println("rejoined, and was given the weights of step " + completed);
     }
-  }
-
-  private void trainOneStep() throws Exception {
     double[] loss = {model.backward(shard, random.ints(32, 0, shard.size()).toArray())};
     Thread.sleep(15); // Stands in for a larger model.
-    if (++step[0] == KILL_AT_STEP
-        && kills
-        && group.size() > 1
-        && group.rank() == group.size() / 2) {
-      Kill.thisProcess("step " + step[0]);
+    if (step == KILL_AT_STEP && kills && group.size() > 1 && group.rank() == group.size() / 2) {
+      Kill.thisProcess("step " + step);
     }
     Outcome outcome = group.allReduce(Tensor.of(model.gradient), ReduceOp.AVG);
     model.step(0.1f);
 
-    if (step[0] == 1 || step[0] % 25 == 0) {
+    if (step == 1 || step % 25 == 0) {
       group.allReduce(Tensor.of(loss), ReduceOp.AVG);
       if (group.rank() == outcome.contributors().getFirst()) {
         System.out.printf(
             Locale.ROOT,
             "step %3d: loss %.3f over ranks %s%n",
-            step[0],
+            step,
             loss[0],
             outcome.contributors());
       }

@@ -4,8 +4,8 @@ import java.util.Arrays;
 import java.util.Random;
 
 /**
- * Half the outputs of a square linear layer, for one step. Activations are laid out by feature,
- * then by sample, so that all-gathering two halves gives the whole.
+ * Half the outputs of a square linear layer. Activations are laid out by feature, then by sample,
+ * so that all-gathering two halves gives the whole.
  */
 final class HalfLayer {
   static final int WIDTH = 32;
@@ -17,22 +17,16 @@ final class HalfLayer {
   private static final float LEARNING_RATE = 0.03f;
 
   private final int firstRow;
-  private final float[] weights;
+  final float[] weights = new float[WEIGHTS];
   private final float[] gradient = new float[WEIGHTS];
 
-  /** Takes a rank's weights from all ranks'. Even ranks have first halves. */
-  HalfLayer(float[] all, int rank) {
+  /** Creates a rank's half, with its first weights. Even ranks have first halves. */
+  HalfLayer(int rank) {
     firstRow = rank % 2 * ROWS;
-    weights = Arrays.copyOfRange(all, rank * WEIGHTS, (rank + 1) * WEIGHTS);
-  }
-
-  static float[] initialWeights(int ranks) {
-    Random random = new Random(0);
-    float[] all = new float[ranks * WEIGHTS];
-    for (int i = 0; i < all.length; i++) {
-      all[i] = (float) (random.nextGaussian() / Math.sqrt(WIDTH));
+    Random random = new Random(rank);
+    for (int w = 0; w < WEIGHTS; w++) {
+      weights[w] = (float) (random.nextGaussian() / Math.sqrt(WIDTH));
     }
-    return all;
   }
 
   static float[] features(Dataset data, int firstSample) {
@@ -67,12 +61,14 @@ final class HalfLayer {
     return inputGradient;
   }
 
-  float[] updatedWeights() {
-    float[] updated = weights.clone();
+  void zeroGradient() {
+    Arrays.fill(gradient, 0);
+  }
+
+  void update() {
     for (int w = 0; w < WEIGHTS; w++) {
-      updated[w] -= LEARNING_RATE * gradient[w];
+      weights[w] -= LEARNING_RATE * gradient[w];
     }
-    return updated;
   }
 
   /** Zeroes the values wherever the mask is not positive: a ReLU, forwards or backwards. */

@@ -2,13 +2,13 @@ package io.muster.store;
 
 import com.google.gson.JsonParser;
 import io.muster.core.DType;
+import io.muster.formats.Payload;
+import io.muster.formats.safetensors.SafetensorsWriter;
+import io.muster.formats.safetensors.TensorInfo;
 import io.muster.store.client.ValueReader;
 import io.muster.store.format.TensorFormat;
 import io.muster.store.index.Entry;
 import io.muster.store.index.VersionId;
-import io.muster.store.net.Payload;
-import io.muster.store.safetensors.SafetensorsWriter;
-import io.muster.store.safetensors.TensorInfo;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;

@@ -2,15 +2,15 @@ package io.muster.store;
 
 import com.google.gson.JsonObject;
 import io.muster.core.internal.Log;
+import io.muster.formats.Payload;
+import io.muster.formats.safetensors.SafetensorsReader;
+import io.muster.formats.safetensors.TensorInfo;
 import io.muster.store.client.NewValue;
 import io.muster.store.client.WriteOptions;
 import io.muster.store.format.TensorFormat;
 import io.muster.store.index.Entry;
 import io.muster.store.index.Index;
 import io.muster.store.index.VersionId;
-import io.muster.store.net.Payload;
-import io.muster.store.safetensors.SafetensorsReader;
-import io.muster.store.safetensors.TensorInfo;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.ArrayList;

@@ -1,6 +1,6 @@
 package io.muster.store;
 
-import io.muster.store.net.Payload;
+import io.muster.formats.Payload;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;

@@ -2,8 +2,8 @@ package io.muster.store;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.formats.Payload;
 import io.muster.store.format.TensorFormat;
-import io.muster.store.net.Payload;
 import io.muster.transport.wire.Decoder;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;

@@ -1,6 +1,6 @@
 package io.muster.store;
 
-import io.muster.store.net.Payload;
+import io.muster.formats.Payload;
 import io.muster.transport.wire.Encoder;
 import java.util.ArrayList;
 import java.util.Iterator;

@@ -3,14 +3,14 @@ package io.muster.store;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.internal.Nulls;
+import io.muster.formats.Payload;
+import io.muster.formats.PendingFile;
+import io.muster.formats.UserFiles;
+import io.muster.formats.safetensors.SafetensorsReader;
 import io.muster.store.client.NewValue;
 import io.muster.store.client.WriteOptions;
-import io.muster.store.format.PendingFile;
-import io.muster.store.format.UserFiles;
 import io.muster.store.index.Entry;
 import io.muster.store.net.DeferredInterrupt;
-import io.muster.store.net.Payload;
-import io.muster.store.safetensors.SafetensorsReader;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.lang.foreign.Arena;

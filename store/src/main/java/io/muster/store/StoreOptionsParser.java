@@ -5,7 +5,7 @@ import com.google.gson.JsonParser;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.Log;
 import io.muster.core.internal.Sizes;
-import io.muster.store.format.JsonFiles;
+import io.muster.formats.JsonFiles;
 import io.muster.transport.PortRange;
 import io.muster.transport.wire.Secret;
 import java.math.BigDecimal;

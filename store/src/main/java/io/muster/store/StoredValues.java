@@ -1,9 +1,9 @@
 package io.muster.store;
 
 import io.muster.core.Tensor;
+import io.muster.formats.Payload;
 import io.muster.store.format.TensorFormat;
 import io.muster.store.index.Entry;
-import io.muster.store.net.Payload;
 import java.lang.foreign.MemorySegment;
 import java.util.function.LongFunction;
 

@@ -2,6 +2,7 @@ package io.muster.store;
 
 import io.muster.core.Tensor;
 import io.muster.core.internal.Nulls;
+import io.muster.formats.Payload;
 import io.muster.store.client.NewValue;
 import io.muster.store.client.ValueReader;
 import io.muster.store.client.WriteOptions;
@@ -10,7 +11,6 @@ import io.muster.store.format.TensorFormat;
 import io.muster.store.index.Entry;
 import io.muster.store.index.Index;
 import io.muster.store.index.Topic;
-import io.muster.store.net.Payload;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayList;

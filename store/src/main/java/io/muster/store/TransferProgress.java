@@ -1,6 +1,6 @@
 package io.muster.store;
 
-import io.muster.store.net.Payload;
+import io.muster.formats.Payload;
 
 /** Counts the bytes that one call reads from its payloads, and reports them. Thread-safe. */
 final class TransferProgress {

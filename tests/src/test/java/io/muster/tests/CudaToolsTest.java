@@ -3,8 +3,8 @@ package io.muster.tests;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.muster.core.Tensor;
+import io.muster.formats.Payload;
 import io.muster.store.format.TensorFormat;
-import io.muster.store.net.Payload;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.nio.file.Files;

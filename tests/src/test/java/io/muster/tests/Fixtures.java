@@ -1,6 +1,7 @@
 package io.muster.tests;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.muster.transport.host.ShmDirectory;
 import java.io.IOException;
@@ -26,6 +27,15 @@ public final class Fixtures {
 
   public static boolean isCi() {
     return "true".equals(System.getenv("CI"));
+  }
+
+  /** Returns a Python that has the safetensors package, or skips the test. */
+  public static String safetensorsPython() {
+    String python = System.getenv("MUSTER_SAFETENSORS_PYTHON");
+    assumeTrue(
+        python != null || isCi(),
+        "needs a Python with safetensors, numpy and ml_dtypes in MUSTER_SAFETENSORS_PYTHON");
+    return python;
   }
 
   public static String testClasses() {

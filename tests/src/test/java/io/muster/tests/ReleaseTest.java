@@ -34,6 +34,7 @@ class ReleaseTest {
           "muster-testing",
           "muster-gpu",
           "muster-store",
+          "muster-state",
           "muster-djl",
           "muster-hazelcast",
           "muster-micrometer",

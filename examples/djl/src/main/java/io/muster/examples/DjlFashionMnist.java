@@ -2,13 +2,11 @@ package io.muster.examples;
 
 import ai.djl.Model;
 import ai.djl.metric.Metrics;
-import ai.djl.ndarray.NDManager;
 import ai.djl.training.DefaultTrainingConfig;
 import ai.djl.training.EasyTrain;
 import ai.djl.training.Trainer;
 import ai.djl.training.TrainingConfig;
 import ai.djl.training.dataset.ArrayDataset;
-import ai.djl.training.dataset.Sampler;
 import ai.djl.training.evaluator.Accuracy;
 import ai.djl.training.listener.TrainingListener;
 import ai.djl.training.listener.TrainingListenerAdapter;
@@ -20,17 +18,15 @@ import io.muster.ProcessGroup;
 import io.muster.djl.ElasticSampler;
 import io.muster.djl.ElasticTrainer;
 import java.io.IOException;
-import java.nio.file.Path;
 import java.util.List;
 import java.util.Locale;
 
 /**
  * Trains a 784-256-10 network on Fashion-MNIST (Xiao, Rasul and Vollgraf, Zalando Research, 2017)
- * with DJL. {@code examples/djl/run} starts it, with {@code --withFaults}: then a rank kills
- * itself, and training goes on until that has been replaced and a fifth has come.
+ * with DJL. {@code examples/djl/run} starts it, with {@code --upheaval}: then a rank kills itself,
+ * and training goes on until that has been replaced and a fifth has come.
  */
 public final class DjlFashionMnist {
-  private static final Path DEBIAN_FOLDER = Path.of("/usr/share/datasets/fashion-mnist");
   private static final int EPOCHS = 2;
   private static final int BATCH_PER_RANK = 32;
   private static final int KILL_AT_STEP = 100;
@@ -38,13 +34,14 @@ public final class DjlFashionMnist {
 
   private DjlFashionMnist() {}
 
-  /** Runs one rank. The data is in Debian's folder, or in {@code FASHION_MNIST}. */
+  /** Runs one rank. */
   public static void main(String[] args) throws IOException, TranslateException {
     Perceptrons.stayOffline();
     boolean withFaults = List.of(args).contains("--upheaval");
     try (Model model = Perceptrons.of(256, 10)) {
-      ArrayDataset training = load(model, "train", ElasticSampler.shuffled(BATCH_PER_RANK, 1));
-      ArrayDataset test = load(model, "t10k", ElasticSampler.inOrder(500));
+      ArrayDataset training =
+          FashionMnistArrays.load(model, "train", ElasticSampler.shuffled(BATCH_PER_RANK, 1));
+      ArrayDataset test = FashionMnistArrays.load(model, "t10k", ElasticSampler.inOrder(500));
       try (ProcessGroup group = ProcessGroup.connect();
           ElasticTrainer trainer = new ElasticTrainer(group, model, config(group, withFaults))) {
         trainer.setMetrics(new Metrics());
@@ -96,24 +93,5 @@ public final class DjlFashionMnist {
         throw new IllegalStateException(e);
       }
     }
-  }
-
-  private static ArrayDataset load(Model owner, String part, Sampler sampler) throws IOException {
-    Path folder = Path.of(System.getenv().getOrDefault("FASHION_MNIST", DEBIAN_FOLDER.toString()));
-    Dataset data;
-    try {
-      data = IdxFiles.read(folder, part);
-    } catch (IOException e) {
-      throw new IOException(
-          "Cannot read Fashion-MNIST from %s. Install Debian's dataset-fashion-mnist, or set FASHION_MNIST to the folder with its four files."
-              .formatted(folder),
-          e);
-    }
-    NDManager manager = owner.getNDManager();
-    return new ArrayDataset.Builder()
-        .setData(manager.create(data.rows))
-        .optLabels(manager.create(data.labels))
-        .setSampling(sampler)
-        .build();
   }
 }

@@ -15,11 +15,18 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Passes what a node does to the log, to JFR and to a trace file. Unless JFR or a trace is
- * recording, an operation costs it two field reads.
+ * recording, an operation costs it three field reads.
  */
 public final class Telemetry implements NodeObserver, AutoCloseable {
   private static final boolean HAS_JFR = ModuleLayer.boot().findModule("jdk.jfr").isPresent();
 
+  /**
+   * Names a {@link Runnable} that is run as each operation starts. {@code muster-testing} kills
+   * ranks with one. It is not for users.
+   */
+  private static final String HOOK_PROPERTY = "muster.internal.operationHook";
+
+  private final @Nullable Runnable hook = loadHook();
   private final URI rendezvous;
   private final DeferredLog warnings;
   private final @Nullable TraceFile trace;
@@ -29,6 +36,18 @@ public final class Telemetry implements NodeObserver, AutoCloseable {
     warnings = new DeferredLog(faults);
     trace = TraceFile.ifWanted(warnings);
     this.rendezvous = rendezvous;
+  }
+
+  private static @Nullable Runnable loadHook() {
+    String name = System.getProperty(HOOK_PROPERTY);
+    try {
+      return name == null
+          ? null
+          : Class.forName(name).asSubclass(Runnable.class).getConstructor().newInstance();
+    } catch (ReflectiveOperationException e) {
+      throw new IllegalStateException(
+          "Cannot use " + HOOK_PROPERTY + "=" + name + ". Unset it.", e);
+    }
   }
 
   /** Loading an event class would start JFR's machinery, so that waits until someone else has. */
@@ -72,6 +91,9 @@ public final class Telemetry implements NodeObserver, AutoCloseable {
 
   @Override
   public @Nullable Consumer<OperationRecord> onStart() {
+    if (hook != null) {
+      hook.run();
+    }
     Consumer<OperationRecord> event = isJfrInUse() ? OperationEvent.start() : null;
     return event == null ? trace : trace == null ? event : event.andThen(trace);
   }

@@ -7,105 +7,116 @@ import io.muster.ProcessGroup;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
+import java.util.ArrayList;
+import java.util.Collection;
 import java.util.List;
-import java.util.stream.Stream;
+import java.util.Map;
+import java.util.function.ToDoubleFunction;
 
 /**
- * One training step: a single all-reduce that averages the gradients and the running statistics,
- * and then the optimizer's update.
+ * One all-reduce that replaces the gradients and the running statistics by their weighted averages,
+ * in place.
  *
- * <p>The average is weighted by each rank's number of samples. A rank scales a copy of what it
- * sends by its weight over the mean weight, and the result is corrected for ranks that failed to
- * contribute. With equal batches both factors are one, and only the all-reduce touches the
- * gradients.
+ * <p>A rank scales a copy of what it sends by its weight over the mean weight, and the result is
+ * corrected for ranks that failed to contribute. With equal batches both factors are one, and only
+ * the all-reduce touches the arrays. If it throws, they are unchanged.
  */
 final class AveragingStep {
+  /** An array, and the weighted form in which it travels. */
+  private record Item(NDArray target, HostArray host, Tensor sent, boolean isGradient) {}
+
   private final ProcessGroup group;
   private final StepReports reports;
   private final GradientCompression compression;
-  private final double meanSamples;
+  private final NDManager scope;
+  private final List<Item> items = new ArrayList<>();
+  private final int ranks;
 
-  /** This rank's samples over {@link #meanSamples}. */
+  /** This rank's weight over the mean weight. */
   private final double ownFactor;
 
-  AveragingStep(ProcessGroup group, StepReports reports, GradientCompression compression) {
+  AveragingStep(
+      ProcessGroup group, StepReports reports, GradientCompression compression, NDManager scope) {
     this.group = group;
     this.reports = reports;
     this.compression = compression;
-    meanSamples = (double) reports.samplesOf(reports.byRank.keySet()) / reports.byRank.size();
-    long own = reports.of(group.rank()).samples();
-    ownFactor = own == 0 ? 0 : own / meanSamples;
+    this.scope = scope;
+    ranks = reports.byRank.size();
+    long own = reports.of(group.rank()).accumulated().weight();
+    ownFactor = own == 0 ? 0 : (double) own * ranks / weightOf(reports.byRank.keySet());
   }
 
-  /** Takes the step. If the all-reduce throws, the state is unchanged. */
-  void step(TrainingState state) {
-    try (NDManager scope = state.newScope()) {
-      List<Parameter> trained =
-          state.parameters.stream().filter(Parameter::requiresGradient).toList();
-      List<HostArray> gradients =
-          trained.stream().map(each -> gradientOf(each.getArray(), scope)).toList();
-      List<HostArray> statistics =
-          state.statistics().map(each -> statisticOf(each, scope)).toList();
-      List<Tensor> tensors =
-          Stream.concat(
-                  gradients.stream().map(each -> compress(each.tensor(), scope)),
-                  statistics.stream().map(HostArray::tensor))
-              .toList();
-
-      List<Integer> contributors = group.allReduceAll(tensors, ReduceOp.AVG).contributors();
-      long samples = reports.samplesOf(contributors);
-      if (samples == 0) {
-        return;
+  /** Returns false if no contributor has had a sample, so that there is no average. */
+  boolean run(TrainingState state, Map<Parameter, NDArray> gradients) {
+    gradients.forEach(
+        (parameter, gradient) -> {
+          if (!state.parameters.isAlias(parameter)) {
+            add(
+                gradient,
+                reports.allKnowShares()
+                    ? state.accumulation.weighByShares(parameter, gradient, ranks)
+                    : times(gradient, ownFactor),
+                true);
+          }
+        });
+    for (Parameter parameter : state.parameters.names.keySet()) {
+      if (ModelParameters.isStatistic(parameter)) {
+        NDArray statistic = parameter.getArray().stopGradient();
+        statistic.attach(scope);
+        add(statistic, times(statistic, ownFactor), false);
       }
-      double correction = meanSamples / ((double) samples / contributors.size());
-      for (int i = 0; i < trained.size(); i++) {
-        NDArray weight = trained.get(i).getArray();
-        if (tensors.get(i).dtype() != gradients.get(i).tensor().dtype()) {
-          Bfloat16.widen(tensors.get(i), gradients.get(i).tensor());
-        }
-        NDArray mean = scale(gradients.get(i).array(), correction);
-        state.optimizer.update(
-            trained.get(i).getId(), weight, mean.toDevice(weight.getDevice(), false));
-      }
-      for (HostArray statistic : statistics) {
-        scale(statistic.array(), correction);
-        statistic.writeBack();
-      }
-      state.steps++;
     }
+
+    List<Integer> contributors =
+        group.allReduceAll(items.stream().map(Item::sent).toList(), ReduceOp.AVG).contributors();
+    double weight = weightOf(contributors);
+    if (weight == 0) {
+      return false;
+    }
+    double lost = (double) contributors.size() / ranks;
+    double byWeight = lost * weightOf(reports.byRank.keySet()) / weight;
+    double byShares =
+        lost * (double) reports.batches() / sum(contributors, Accumulation.Summary::shares);
+    for (Item item : items) {
+      finish(item, item.isGradient && reports.allKnowShares() ? byShares : byWeight);
+    }
+    return true;
   }
 
-  /**
-   * Returns a parameter's weighted gradient in host memory. It is copied only if it must be scaled
-   * or converted.
-   */
-  private HostArray gradientOf(NDArray weight, NDManager scope) {
-    // DJL makes a new array of zeros as the gradient of an unused parameter, so the scope must own
-    // it.
-    NDArray gradient =
-        ownFactor == 0
-            ? scope.zeros(weight.getShape(), weight.getDataType())
-            : weight.getGradient();
-    gradient.attach(scope);
-    gradient = gradient.isSparse() ? gradient.toDense() : gradient;
-    gradient = ownFactor == 0 || ownFactor == 1 ? gradient : gradient.mul(ownFactor);
-    return HostArray.of(gradient.toType(weight.getDataType(), false), scope);
+  private double weightOf(Collection<Integer> some) {
+    return sum(some, summary -> (double) summary.weight());
   }
 
-  private Tensor compress(Tensor gradient, NDManager scope) {
-    return compression == GradientCompression.BFLOAT16 && gradient.dtype() == DType.FLOAT32
-        ? Bfloat16.narrow(gradient, scope)
-        : gradient;
+  private double sum(Collection<Integer> some, ToDoubleFunction<Accumulation.Summary> value) {
+    return some.stream().map(rank -> reports.of(rank).accumulated()).mapToDouble(value).sum();
   }
 
-  private HostArray statisticOf(NDArray statistic, NDManager scope) {
-    HostArray host =
-        ownFactor == 1 ? HostArray.of(statistic, scope) : HostArray.copyOf(statistic, scope);
-    scale(host.array(), ownFactor);
-    return host;
+  private void add(NDArray target, NDArray weighted, boolean isGradient) {
+    HostArray host = HostArray.of(weighted, scope);
+    boolean compresses =
+        isGradient
+            && compression == GradientCompression.BFLOAT16
+            && host.tensor().dtype() == DType.FLOAT32;
+    items.add(
+        new Item(
+            target,
+            host,
+            compresses ? Bfloat16.narrow(host.tensor(), scope) : host.tensor(),
+            isGradient));
   }
 
-  private static NDArray scale(NDArray array, double factor) {
-    return factor == 1 ? array : array.muli(factor);
+  private static void finish(Item item, double correction) {
+    if (item.sent.dtype() != item.host.tensor().dtype()) {
+      Bfloat16.widen(item.sent, item.host.tensor());
+    }
+    if ((float) correction != 1) {
+      item.host.array().muli(correction);
+    }
+    new HostArray(item.target, item.host.array(), item.host.tensor()).writeBack();
+  }
+
+  /** Returns the array itself if the factor is one, and else a new one with the same manager. */
+  static NDArray times(NDArray array, double factor) {
+    return factor == 1 ? array : factor == 0 ? array.zerosLike() : array.mul(factor);
   }
 }

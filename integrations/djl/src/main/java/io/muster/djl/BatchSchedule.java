@@ -25,6 +25,15 @@ final class BatchSchedule {
     long fingerprint() {
       return Arrays.asList(size, batchSize, dropLast, seed).hashCode();
     }
+
+    /**
+     * Returns a fingerprint, never zero, of what the order of the samples depends on. Checkpoints
+     * store it.
+     */
+    long samples() {
+      return 1
+          + 2 * (seed == null ? size : ~size + (seed << Integer.SIZE) + (seed >>> Integer.SIZE));
+    }
   }
 
   /**
@@ -33,7 +42,8 @@ final class BatchSchedule {
    */
   private static final int MIN_SAMPLES_PER_BATCH = 2;
 
-  final long pass;
+  /** Which of a sampler's shuffles to use. */
+  final long order;
 
   /** The offset at which this schedule begins. */
   private final long start;
@@ -51,8 +61,8 @@ final class BatchSchedule {
 
   private boolean stopped;
 
-  BatchSchedule(long pass, long start, int index, int ranks) {
-    this.pass = pass;
+  BatchSchedule(long order, long start, int index, int ranks) {
+    this.order = order;
     this.start = start;
     this.index = index;
     this.ranks = ranks;
@@ -67,10 +77,10 @@ final class BatchSchedule {
    * Returns the indices of the samples in each of this rank's batches, given which sample is at
    * each offset.
    */
-  Iterator<List<Long>> batchIndices(DatasetSpec dataset, LongUnaryOperator order) {
+  Iterator<List<Long>> batchIndices(DatasetSpec dataset, LongUnaryOperator sampleAt) {
     spec = dataset;
     return LongStream.iterate(start, offset -> !stopped && offset < dataset.size, this::after)
-        .mapToObj(offset -> batchAt(dataset, offset).map(order).boxed().toList())
+        .mapToObj(offset -> batchAt(dataset, offset).map(sampleAt).boxed().toList())
         .takeWhile(batch -> !batch.isEmpty())
         .iterator();
   }
@@ -79,6 +89,12 @@ final class BatchSchedule {
   long after(long offset) {
     DatasetSpec dataset = requireNonNull(spec);
     return Math.min(dataset.size, offset + (long) dataset.batchSize * ranks);
+  }
+
+  /** Returns whether any rank has a batch. */
+  boolean hasSamples() {
+    DatasetSpec dataset = requireNonNull(spec);
+    return dataset.size - start >= (dataset.dropLast ? (long) dataset.batchSize * ranks : 1);
   }
 
   /**

@@ -6,6 +6,7 @@ import ai.djl.Device;
 import ai.djl.training.dataset.Batch;
 import ai.djl.training.dataset.Dataset;
 import ai.djl.translate.TranslateException;
+import io.muster.core.internal.Fingerprints;
 import io.muster.djl.BatchSchedule.DatasetSpec;
 import java.io.IOException;
 import java.util.Collections;
@@ -43,6 +44,11 @@ final class DatasetPass implements Iterator<Batch> {
   /** How many samples all ranks together have been given. */
   private long offset;
 
+  /** Which of the sampler's shuffles this pass has. */
+  private long order;
+
+  private boolean countsAsEpoch;
+
   /** The ranks among which {@link #schedule} divides the samples. */
   private List<Integer> members = List.of();
 
@@ -57,6 +63,7 @@ final class DatasetPass implements Iterator<Batch> {
     this.data = data;
     nested = outer != null && !outer.ended && outer.data != data;
     number = replica.progress.openPass();
+    order = replica.epochs.orderOf(number, data, nested);
     dataset = data.getClass().getName().hashCode();
     if (!isSkipped()) {
       refreshSchedule();
@@ -79,6 +86,21 @@ final class DatasetPass implements Iterator<Batch> {
     nested = false;
   }
 
+  void onBackward() {
+    countsAsEpoch = true;
+  }
+
+  boolean countsAsEpoch() {
+    return countsAsEpoch;
+  }
+
+  /** Returns the position for a checkpoint. */
+  EpochPosition place() {
+    DatasetSpec spec = spec();
+    return new EpochPosition(
+        replica.epochs.of(number), offset, order, spec == null ? 0 : spec.samples());
+  }
+
   /** Returns the current position, or null once the pass has ended. */
   @Nullable DataPosition position() {
     return ended ? null : new DataPosition(number, offset, dataset);
@@ -90,6 +112,9 @@ final class DatasetPass implements Iterator<Batch> {
       return false;
     }
     replica.progress.resume(number);
+    if (!nested) {
+      replica.onLoopTop();
+    }
     while (!isSkipped()) {
       try {
         refreshSchedule();
@@ -102,7 +127,7 @@ final class DatasetPass implements Iterator<Batch> {
       batches = Collections.emptyIterator();
       offset = spec() != null ? spec().size() : offset;
       if (!nested) {
-        replica.awaitEndOfPass(requireNonNull(position()));
+        replica.awaitEndOf(this);
       }
       if (!replica.progress.isCatchingUp()) {
         // A rank that is catching up again was evicted as it waited. It stays in the loop, because
@@ -129,16 +154,20 @@ final class DatasetPass implements Iterator<Batch> {
     if (schedule != null && others == null && (active.equals(members) || spec() == null)) {
       return;
     }
-    discard();
+    boolean isFirst = schedule == null;
     offset = others == null ? offset : others.offset();
     members = active;
-    BatchSchedule fresh =
-        new BatchSchedule(number, offset, active.indexOf(replica.group.rank()), active.size());
-    schedule = fresh;
-    batches = open(fresh);
-    DatasetSpec spec = fresh.spec();
+    DatasetSpec spec = divide();
+    EpochPosition last = replica.state().position;
+    if (isFirst
+        && !nested
+        && spec != null
+        && last.epoch() == replica.epochs.of(number)
+        && last.samples() == spec.samples()) {
+      resumeAt(last, others == null);
+    }
     if (spec != null) {
-      dataset = spec.fingerprint();
+      dataset = Fingerprints.mix(spec.fingerprint(), order);
     } else if (offset > 0) {
       // A dataset that the program has divided itself cannot be taken up in the middle.
       batches = Collections.emptyIterator();
@@ -147,8 +176,31 @@ final class DatasetPass implements Iterator<Batch> {
       // Leave the group, so that the others go on without this rank.
       replica.group.close();
       throw new IllegalStateException(
-          "This rank has caught up with the others, but is reading another dataset. Give it the same samples, batch size and seed, and have it call iterateDataset as they do.");
+          "This rank has caught up with the others, but is reading another dataset. Give it the"
+              + " same samples, batch size and seed, and have it call iterateDataset as they do.");
     }
+  }
+
+  /**
+   * Continues the epoch in which the job took its last step, in this run or before its checkpoint.
+   */
+  private void resumeAt(EpochPosition last, boolean takesOffset)
+      throws IOException, TranslateException {
+    if (takesOffset || order != last.order()) {
+      offset = takesOffset ? last.offset() : offset;
+      order = last.order();
+      var _ = divide();
+      countsAsEpoch = !requireNonNull(schedule).hasSamples();
+    }
+  }
+
+  private @Nullable DatasetSpec divide() throws IOException, TranslateException {
+    discard();
+    BatchSchedule fresh =
+        new BatchSchedule(order, offset, members.indexOf(replica.group.rank()), members.size());
+    schedule = fresh;
+    batches = open(fresh);
+    return fresh.spec();
   }
 
   private Iterator<Batch> open(BatchSchedule fresh) throws IOException, TranslateException {
@@ -179,9 +231,10 @@ final class DatasetPass implements Iterator<Batch> {
       throw new NoSuchElementException();
     }
     Batch batch = batches.next();
-    replica.onBatch(this, batch.getSize());
+    long before = offset;
     DatasetSpec spec = spec();
     offset = spec == null ? offset + batch.getSize() : requireNonNull(schedule).after(offset);
+    replica.onBatch(this, batch.getSize(), spec == null ? 0 : offset - before);
     return spec == null ? batch : withProgress(batch, offset, spec.size());
   }
 

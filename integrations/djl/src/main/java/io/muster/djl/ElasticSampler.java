@@ -63,7 +63,7 @@ public final class ElasticSampler implements Sampler {
     long size = dataset.size();
     LongUnaryOperator order = LongUnaryOperator.identity();
     if (seed != null) {
-      int[] shuffled = shuffle(Math.toIntExact(size), Fingerprints.mix(seed, schedule.pass));
+      int[] shuffled = shuffle(Math.toIntExact(size), Fingerprints.mix(seed, schedule.order));
       order = position -> shuffled[(int) position];
     }
     return schedule.batchIndices(new DatasetSpec(size, batchSize, dropLast, seed), order);

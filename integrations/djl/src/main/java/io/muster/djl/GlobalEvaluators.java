@@ -20,9 +20,8 @@ final class GlobalEvaluators {
     return evaluators.getLast();
   }
 
-  /** Returns a fingerprint of the evaluators' names. */
-  long layout() {
-    return evaluators.stream().map(GlobalEvaluator::getName).toList().hashCode();
+  List<String> names() {
+    return evaluators.stream().map(GlobalEvaluator::getName).toList();
   }
 
   /** Returns a weighted sum and a weight for each shared accumulator. */

@@ -1,6 +1,7 @@
 package io.muster.djl;
 
 import ai.djl.training.Trainer;
+import ai.djl.training.listener.EpochTrainingListener;
 import ai.djl.training.listener.LoggingTrainingListener;
 import ai.djl.training.listener.MemoryTrainingListener;
 import ai.djl.training.listener.SaveModelTrainingListener;
@@ -23,14 +24,21 @@ final class LeaderOnlyListener implements TrainingListener {
   private LeaderOnlyListener(TrainingListener listener, BooleanSupplier leads) {
     this.listener = listener;
     this.leads = leads;
-    epochs =
-        switch (listener) {
-          case LoggingTrainingListener _ ->
-              new PrivateField<>(listener, LoggingTrainingListener.class, "numEpochs");
-          case SaveModelTrainingListener _ ->
-              new PrivateField<>(listener, SaveModelTrainingListener.class, "epoch");
-          default -> null;
-        };
+    epochs = epochCountOf(listener);
+  }
+
+  /** Returns the field in which one of DJL's listeners counts epochs, or null if it has none. */
+  static @Nullable PrivateField<Integer> epochCountOf(TrainingListener listener) {
+    return switch (listener) {
+      case LeaderOnlyListener wrapper -> wrapper.epochs;
+      case EpochTrainingListener _ ->
+          PrivateField.of(listener, EpochTrainingListener.class, "numEpochs");
+      case LoggingTrainingListener _ ->
+          PrivateField.of(listener, LoggingTrainingListener.class, "numEpochs");
+      case SaveModelTrainingListener _ ->
+          PrivateField.of(listener, SaveModelTrainingListener.class, "epoch");
+      default -> null;
+    };
   }
 
   /** Wraps a listener that prints or saves, and returns any other listener as it is. */

@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
  * A gradient collector that holds a JVM-wide lock while it is open. DJL allows one open collector
  * in a JVM, so ranks that are threads must take turns.
  */
-final class LockingCollector implements GradientCollector {
+class LockingCollector implements GradientCollector {
   private static final ReentrantLock LOCK = new ReentrantLock(true);
 
   private final Supplier<GradientCollector> engine;

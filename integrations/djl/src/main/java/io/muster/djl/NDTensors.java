@@ -67,14 +67,7 @@ public final class NDTensors {
 
   /** Returns a copy of a tensor in host memory, on the manager's device. */
   public static NDArray toNDArray(NDManager manager, Tensor tensor) {
-    DataType type =
-        tensor.dtype() == DType.BOOL ? DataType.BOOLEAN : DataType.valueOf(tensor.dtype().name());
-    // The engine would not throw, but abort the process.
-    if ((type == DataType.BFLOAT16 || type == DataType.INT16)
-        && manager.getEngine().getEngineName().equals("PyTorch")) {
-      throw new IllegalArgumentException(
-          "DJL's PyTorch engine has no " + tensor.dtype() + ". Use a tensor of a wider type.");
-    }
+    DataType type = dataTypeOf(tensor.dtype(), manager);
     Shape shape = new Shape(tensor.shape());
     if (tensor.count() == 0) {
       return manager.zeros(shape, type);
@@ -84,7 +77,18 @@ public final class NDTensors {
     return manager.create(bytes, shape, type);
   }
 
-  private static DType dtypeOf(NDArray array) {
+  static DataType dataTypeOf(DType dtype, NDManager manager) {
+    DataType type = dtype == DType.BOOL ? DataType.BOOLEAN : DataType.valueOf(dtype.name());
+    // The engine would not throw, but abort the process.
+    if ((type == DataType.BFLOAT16 || type == DataType.INT16)
+        && manager.getEngine().getEngineName().equals("PyTorch")) {
+      throw new IllegalArgumentException(
+          "DJL's PyTorch engine has no " + dtype + ". Use a tensor of a wider type.");
+    }
+    return type;
+  }
+
+  static DType dtypeOf(NDArray array) {
     DataType type = array.getDataType();
     DType dtype =
         switch (type) {

@@ -1,23 +1,25 @@
 package io.muster.djl;
 
-import java.nio.ByteBuffer;
+import io.muster.transport.wire.Decoder;
+import io.muster.transport.wire.Encoder;
 import java.util.List;
-import java.util.stream.IntStream;
 
 /**
  * What a rank tells the others in each exchange of the {@link Replica} protocol.
  *
- * @param samples how many samples its gradients come from
- * @param layout a fingerprint of what must be alike for ranks to train together
+ * @param place where a step at {@code position} leaves the job
+ * @param hasTrained whether it has made a backward pass in the pass of {@code position}
+ * @param stopping whether its JVM has been asked to stop
  * @param trainable a fingerprint of which parameters are not frozen
  * @param accumulators the result of {@link GlobalEvaluators#read}
  */
 record StepReport(
     Intent intent,
-    StateOrigin origin,
     DataPosition position,
-    long samples,
-    long layout,
+    EpochPosition place,
+    Accumulation.Summary accumulated,
+    boolean hasTrained,
+    boolean stopping,
     long trainable,
     List<Double> accumulators) {
   /** What a rank is waiting for. */
@@ -30,57 +32,32 @@ record StepReport(
     SYNC
   }
 
-  /**
-   * Where a rank's training state comes from, in order of preference as the source of a transfer.
-   */
-  enum StateOrigin {
-    /** It is the group's current state. */
-    GROUP,
-    /**
-     * It is the group's state, but the rank has not stepped since receiving it. While catching up,
-     * its program may have frozen other parameters than the group has.
-     */
-    RECEIVED,
-    /** It is a founder's freshly initialized state, which can serve as the group's first state. */
-    INITIAL,
-    /** The rank is a joiner, and has no usable state. */
-    NONE
-  }
-
-  private static final int FIXED_BYTES = 2 + 6 * Long.BYTES;
-
-  /** Returns whether the rank needs no transfer, given which parameters the group trains. */
-  boolean hasGroupState(long groupTrainable) {
-    return origin == StateOrigin.GROUP
-        || (origin == StateOrigin.RECEIVED && trainable == groupTrainable);
-  }
-
   byte[] encode() {
-    ByteBuffer out = ByteBuffer.allocate(FIXED_BYTES + accumulators.size() * Double.BYTES);
-    out.put((byte) intent.ordinal()).put((byte) origin.ordinal());
-    out.putLong(position.pass()).putLong(position.offset()).putLong(position.dataset());
-    out.putLong(samples).putLong(layout).putLong(trainable);
-    accumulators.forEach(out::putDouble);
-    return out.array();
+    Encoder out =
+        Encoder.of(intent)
+            .putLong(position.pass())
+            .putLong(position.offset())
+            .putLong(position.dataset());
+    out.putLong(place.epoch())
+        .putLong(place.offset())
+        .putLong(place.order())
+        .putLong(place.samples());
+    accumulated.encode(out);
+    out.putBoolean(hasTrained).putBoolean(stopping).putLong(trainable);
+    return out.putLongs(accumulators.stream().map(Double::doubleToRawLongBits).toList())
+        .toByteArray();
   }
 
   static StepReport decode(byte[] bytes) {
-    if (bytes.length < FIXED_BYTES) {
-      throw new IllegalStateException(
-          "A rank called allGatherBytes where the others are in their trainer. Make the same calls on every rank.");
-    }
-    ByteBuffer in = ByteBuffer.wrap(bytes);
-    List<Double> accumulators =
-        IntStream.range(0, (bytes.length - FIXED_BYTES) / Double.BYTES)
-            .mapToObj(i -> in.getDouble(FIXED_BYTES + i * Double.BYTES))
-            .toList();
+    Decoder in = new Decoder(bytes);
     return new StepReport(
-        Intent.values()[in.get()],
-        StateOrigin.values()[in.get()],
+        in.getEnum(Intent.class),
         new DataPosition(in.getLong(), in.getLong(), in.getLong()),
+        new EpochPosition(in.getLong(), in.getLong(), in.getLong(), in.getLong()),
+        Accumulation.Summary.decode(in),
+        in.getBoolean(),
+        in.getBoolean(),
         in.getLong(),
-        in.getLong(),
-        in.getLong(),
-        accumulators);
+        in.getLongs().stream().map(Double::longBitsToDouble).toList());
   }
 }

@@ -2,32 +2,40 @@ package io.muster.djl;
 
 import static java.util.Objects.requireNonNull;
 
-import io.muster.ProcessGroup;
 import io.muster.core.internal.Ranks;
 import io.muster.djl.StepReport.Intent;
-import io.muster.djl.StepReport.StateOrigin;
-import java.util.Collection;
 import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Map;
 import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.function.Predicate;
-import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 
 /**
  * The {@link StepReport} of every member in one exchange. All members have the same reports, so all
  * draw the same conclusions from them.
  */
 final class StepReports {
+  private static final Comparator<StepReport> FURTHEST_FIRST =
+      Comparator.comparing(StepReport::intent)
+          .thenComparingLong(
+              report -> report.intent() == Intent.SYNC ? 0 : -report.position().pass());
+
   final SortedMap<Integer, StepReport> byRank = new TreeMap<>();
 
-  /** All-gathers the reports. */
-  StepReports(ProcessGroup group, StepReport own) {
-    group
-        .allGatherBytes(own.encode())
-        .forEach((rank, bytes) -> byRank.put(rank, StepReport.decode(bytes)));
+  /**
+   * The lowest of the ranks that are furthest on: at a step, or else at the end of the innermost
+   * pass.
+   */
+  final int leader;
+
+  private final boolean allKnowShares;
+
+  StepReports(Map<Integer, byte[]> encoded) {
+    encoded.forEach((rank, bytes) -> byRank.put(rank, StepReport.decode(bytes)));
+    leader = Collections.min(byRank.keySet(), Comparator.comparing(this::of, FURTHEST_FIRST));
+    allKnowShares = !any(report -> Double.isNaN(report.accumulated().shares()));
   }
 
   private List<Integer> ranks(Predicate<StepReport> test) {
@@ -38,52 +46,44 @@ final class StepReports {
     return requireNonNull(byRank.get(rank));
   }
 
-  boolean allShareState() {
-    long trainable = of(stateSource()).trainable();
-    return ranks(report -> !report.hasGroupState(trainable)).isEmpty();
+  boolean any(Predicate<StepReport> test) {
+    return byRank.values().stream().anyMatch(test);
   }
 
-  /** Returns the rank whose state all are to have: the lowest of those with the best origin. */
-  int stateSource() {
-    int best = Collections.min(byRank.keySet(), Comparator.comparing(rank -> of(rank).origin()));
-    if (of(best).origin() == StateOrigin.NONE) {
-      throw new IllegalStateException(
-          "Every rank that had the model has died. Start the job again, from a saved model.");
-    }
-    return best;
+  /** Returns the leader's report, whose intent all ranks act on. */
+  StepReport lead() {
+    return of(leader);
   }
 
-  /**
-   * Returns the ranks whose layout differs from the source's, so that they cannot take its state.
-   */
-  List<Integer> incompatibleRanks() {
-    long layout = of(stateSource()).layout();
-    return ranks(report -> report.layout() != layout);
+  /** Returns the ranks whose programs are not where the leader's is. */
+  List<Integer> followers() {
+    return ranks(report -> FURTHEST_FIRST.compare(report, lead()) != 0);
   }
 
-  /** Returns the furthest position among the ranks that want to step, or null if none does. */
-  @Nullable DataPosition stepPosition() {
-    return positions(Intent.STEP)
-        .reduce((one, other) -> other.pass() > one.pass() ? other : one)
-        .orElse(null);
+  /** Returns whether the pass that is ending has been trained on. */
+  boolean endsEpoch() {
+    return any(
+        report -> report.hasTrained() && report.position().pass() == lead().position().pass());
   }
 
-  /**
-   * Returns the innermost pass whose end a rank is waiting for, or -1 if there is none. That pass
-   * ends if no rank wants to step.
-   */
-  long endingPass() {
-    return positions(Intent.END_OF_PASS).mapToLong(DataPosition::pass).max().orElse(-1);
+  /** Returns whether the gradients can be weighted batch by batch: see {@link Accumulation}. */
+  boolean allKnowShares() {
+    return allKnowShares;
   }
 
-  private Stream<DataPosition> positions(Intent intent) {
+  /** Returns how many batches the ranks together have had since the last step. */
+  long batches() {
     return byRank.values().stream()
-        .filter(report -> report.intent() == intent)
-        .map(StepReport::position);
+        .mapToLong(report -> report.accumulated().batches())
+        .max()
+        .orElseThrow();
   }
 
-  long samplesOf(Collection<Integer> ranks) {
-    return ranks.stream().mapToLong(rank -> of(rank).samples()).sum();
+  boolean stepAtOtherOffsets() {
+    return lead().place().samples() != 0
+        && any(
+            report ->
+                report.intent() == Intent.STEP && !report.position().equals(lead().position()));
   }
 
   /** Throws unless the ranks seem to be running one program. */
@@ -92,16 +92,15 @@ final class StepReports {
     require(
         ranks(report -> report.trainable() != trainable),
         "which parameters are frozen. Freeze the same ones on every rank, between the same steps");
-    DataPosition step = stepPosition();
-    DataPosition reference =
-        step != null ? step : positions(Intent.END_OF_PASS).findFirst().orElse(null);
-    if (reference != null) {
-      Predicate<StepReport> elsewhere =
-          report -> conflicts(report.position(), reference, step != null);
-      require(
-          ranks(elsewhere.and(report -> report.intent() != Intent.SYNC)),
-          "the dataset that is being read. Call iterateDataset on every rank alike, with the same samples, batch size and seed; to read a dataset on one rank, use dataset.getData(trainer.getManager())");
-    }
+    require(
+        ranks(
+            report ->
+                report.intent() != Intent.SYNC
+                    && conflicts(
+                        report.position(), lead().position(), lead().intent() == Intent.STEP)),
+        "the dataset that is being read. Call iterateDataset on every rank alike, with the same"
+            + " samples, batch size and seed; to read a dataset on one rank, use"
+            + " dataset.getData(trainer.getManager())");
   }
 
   private static boolean conflicts(

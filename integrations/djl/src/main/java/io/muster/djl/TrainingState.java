@@ -1,146 +1,167 @@
 package io.muster.djl;
 
-import ai.djl.Device;
 import ai.djl.Model;
-import ai.djl.ndarray.NDArray;
-import ai.djl.ndarray.NDManager;
 import ai.djl.nn.Parameter;
-import ai.djl.nn.ParameterList;
 import ai.djl.training.optimizer.Optimizer;
-import ai.djl.util.Pair;
-import io.muster.ProcessGroup;
 import io.muster.core.Tensor;
 import io.muster.core.internal.Fingerprints;
-import java.nio.charset.StandardCharsets;
+import io.muster.state.internal.Registered;
+import io.muster.state.internal.TensorBytes;
+import io.muster.state.internal.TensorSpec;
+import io.muster.state.internal.Variable;
+import java.nio.ByteBuffer;
 import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
-import java.util.Arrays;
 import java.util.HexFormat;
+import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.PrimitiveIterator;
-import java.util.stream.LongStream;
+import java.util.Map;
+import java.util.function.IntSupplier;
+import java.util.function.Predicate;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
-/** What all ranks hold alike: the parameters, the optimizer's state and the count of steps. */
+/** What all ranks hold alike, as variables under the names that a checkpoint gives them. */
 final class TrainingState {
-  /**
-   * The parameters in the block's order. DJL's own order is by id, and ids differ between
-   * processes.
-   */
-  final List<Parameter> parameters;
+  static final String REGISTERED = "user/";
+  private static final String GRADIENTS = "gradient/";
+  private static final String BATCHES = "trainer/batches";
 
-  final Optimizer optimizer;
+  final ModelParameters parameters;
+  final Accumulation accumulation;
+  private final OptimizerState optimizer;
+  private final Registered registered;
+  private final IntSupplier members;
+  EpochPosition position = EpochPosition.startOf(0);
 
-  /** A fingerprint of the parameters' names, types and shapes, and of the kind of optimizer. */
-  final long layout;
+  /** Whether the state that was last taken had gradients. */
+  private boolean hasTakenGradients;
 
-  private final NDManager manager;
-  private final OptimizerState moments;
-  long steps;
-
-  TrainingState(Model model, Optimizer optimizer) {
-    this.optimizer = optimizer;
-    manager = model.getNDManager();
-    ParameterList named = model.getBlock().getParameters();
-    long digest = optimizer.getClass().getName().hashCode();
-    for (Pair<String, Parameter> each : named) {
-      if (!each.getValue().isInitialized()) {
-        throw new IllegalStateException(
-            "The parameter %s has no values yet. Call trainer.initialize(inputShape) first."
-                .formatted(each.getKey()));
-      }
-      NDArray array = each.getValue().getArray();
-      String description = each.getKey() + array.getDataType() + array.getShape();
-      digest = Fingerprints.mix(digest, description.hashCode());
-    }
-    layout = digest;
-    parameters = named.values().stream().distinct().toList();
-    moments = new OptimizerState(optimizer, parameters);
+  TrainingState(Model model, Optimizer optimizer, Registered registered, IntSupplier members) {
+    parameters = new ModelParameters(model);
+    accumulation = new Accumulation(parameters);
+    Map<String, String> namesById = new LinkedHashMap<>();
+    parameters.names.forEach((parameter, name) -> namesById.put(parameter.getId(), name));
+    this.optimizer = new OptimizerState(optimizer, namesById, parameters.manager);
+    this.registered = registered;
+    this.members = members;
   }
 
-  /** Returns a manager for arrays in host memory that are needed for a moment. */
-  NDManager newScope() {
-    return manager.newSubManager(Device.cpu());
+  List<Variable> variables() {
+    return concat(
+        fixed(),
+        optimizer.variables(),
+        accumulation.isShared() ? gradients(Parameter::requiresGradient) : Stream.empty());
   }
 
-  /** Returns a fingerprint of which parameters are trained. */
-  long trainable() {
-    long digest = 0;
-    for (Parameter parameter : parameters) {
-      digest = Fingerprints.mix(digest, parameter.requiresGradient() ? 1 : 0);
-    }
-    return digest;
+  List<Variable> variablesToTake(List<TensorSpec> specs) {
+    Map<String, TensorSpec> theirs = byName(specs);
+    return concat(
+        fixed(),
+        optimizer.variablesToTake(theirs),
+        theirs.containsKey(BATCHES)
+            ? gradients(each -> theirs.containsKey(GRADIENTS + parameters.names.get(each)))
+            : Stream.empty());
   }
 
-  /** Returns the arrays that a forward pass changes, as BatchNorm's does. */
-  Stream<NDArray> statistics() {
-    return parameters.stream()
-        .filter(each -> !each.requiresGradient())
-        .filter(
-            each ->
-                each.getType() == Parameter.Type.RUNNING_MEAN
-                    || each.getType() == Parameter.Type.RUNNING_VAR)
-        .map(Parameter::getArray);
+  void onTaken(List<TensorSpec> specs) {
+    Map<String, TensorSpec> theirs = byName(specs);
+    optimizer.keepOnly(theirs);
+    hasTakenGradients = theirs.containsKey(BATCHES);
   }
 
-  private List<NDArray> arrays() {
-    return Stream.concat(parameters.stream().map(Parameter::getArray), moments.arrays()).toList();
-  }
-
-  /** Returns all of the state but its arrays. The length depends only on the layout. */
-  private long[] numbers() {
-    LongStream trained = parameters.stream().mapToLong(each -> each.requiresGradient() ? 1 : 0);
-    return Stream.of(LongStream.of(steps), trained, moments.numbers())
-        .flatMapToLong(part -> part)
-        .toArray();
-  }
-
-  /**
-   * Gives every member the root's state. If it throws, a member that had that state already still
-   * has it.
-   */
-  void broadcast(ProcessGroup group, int root) {
-    long[] numbers = numbers();
-    group.broadcast(Tensor.of(numbers), root);
-    PrimitiveIterator.OfLong next = LongStream.of(numbers).iterator();
-    steps = next.nextLong();
-    for (Parameter parameter : parameters) {
-      boolean trained = next.nextLong() == 1;
-      if (parameter.requiresGradient() != trained) {
-        parameter.freeze(!trained);
-      }
-    }
-    moments.adopt(next);
-    for (NDArray array : arrays()) {
-      try (NDManager scope = newScope()) {
-        HostArray host = HostArray.of(array, scope);
-        group.broadcast(host.tensor(), root);
-        host.writeBack();
-      }
+  /** Drops the gradients that this rank had before it loaded a checkpoint. */
+  void onLoaded() {
+    if (!hasTakenGradients) {
+      accumulation.discard();
     }
   }
 
-  /** Returns a SHA-256 of the whole state. */
-  String digest() {
+  private static Map<String, TensorSpec> byName(List<TensorSpec> specs) {
+    return specs.stream().collect(Collectors.toMap(TensorSpec::name, each -> each));
+  }
+
+  private static List<Variable> concat(
+      Stream<Variable> first, Stream<Variable> second, Stream<Variable> third) {
+    return Stream.concat(first, Stream.concat(second, third)).toList();
+  }
+
+  /** Statistics are not compared, because a forward pass changes them before the ranks meet. */
+  private Stream<Variable> fixed() {
+    Stream<Variable> model =
+        parameters.names.entrySet().stream()
+            .map(
+                each ->
+                    Variables.ofArray(
+                        "model/" + each.getValue(),
+                        each.getKey().getArray(),
+                        !ModelParameters.isStatistic(each.getKey())));
+    long[] place = position.toArray();
+    Variable placeVariable =
+        Variables.ofCopy(
+            "trainer/position", Tensor.of(place), true, () -> position = EpochPosition.of(place));
+    return concat(model, Stream.of(trainedFlags(), placeVariable), registered.variables().stream())
+        .stream();
+  }
+
+  private Variable trainedFlags() {
+    List<Parameter> all = List.copyOf(parameters.names.keySet());
+    byte[] flags = new byte[all.size()];
+    for (int i = 0; i < flags.length; i++) {
+      flags[i] = (byte) (all.get(i).requiresGradient() ? 1 : 0);
+    }
+    return Variables.ofCopy(
+        "trainer/trained",
+        Tensor.of(flags),
+        true,
+        () -> {
+          for (int i = 0; i < flags.length; i++) {
+            if (all.get(i).requiresGradient() != (flags[i] != 0)) {
+              all.get(i).freeze(flags[i] == 0);
+            }
+          }
+          parameters.makeGradients();
+        });
+  }
+
+  /** Returns the gradients of an accumulation that an epoch's end has interrupted. */
+  private Stream<Variable> gradients(Predicate<Parameter> which) {
+    long[] batches = {accumulation.summary().batches()};
+    return Stream.concat(
+        parameters.names.keySet().stream().filter(which).map(this::gradientOf),
+        Stream.of(
+            Variables.ofCopy(
+                BATCHES,
+                Tensor.of(batches),
+                false,
+                () -> accumulation.onShared(batches[0], members.getAsInt()))));
+  }
+
+  private Variable gradientOf(Parameter parameter) {
+    return Variables.ofArray(
+        Variables.specOf(GRADIENTS + parameters.names.get(parameter), parameter.getArray()),
+        false,
+        parameters.manager,
+        scope -> ModelParameters.gradientOf(parameter, scope));
+  }
+
+  /** Returns a fingerprint of what the program itself changes. */
+  long programsPart() {
+    return registered.variables().stream()
+        .mapToLong(TensorBytes::digest)
+        .reduce(parameters.trainable(), Fingerprints::mix);
+  }
+
+  String digest(long steps) {
     MessageDigest digest;
     try {
       digest = MessageDigest.getInstance("SHA-256");
     } catch (NoSuchAlgorithmException e) {
       throw new AssertionError("Every Java has SHA-256.", e);
     }
-    digest.update(Arrays.toString(numbers()).getBytes(StandardCharsets.US_ASCII));
-    arrays().stream()
-        .filter(array -> !array.isEmpty())
-        .forEach(array -> digest.update(array.toByteBuffer()));
+    digest.update(ByteBuffer.allocate(Long.BYTES).putLong(steps).flip());
+    Stream.concat(fixed(), optimizer.variables().filter(Variable::isCompared))
+        .forEach(each -> TensorBytes.feed(each, digest::update));
     return HexFormat.of().formatHex(digest.digest());
-  }
-
-  @Override
-  public String toString() {
-    return "%d parameters of %d values, and %s"
-        .formatted(
-            parameters.size(),
-            parameters.stream().mapToLong(each -> each.getArray().size()).sum(),
-            optimizer.getClass().getSimpleName());
   }
 }

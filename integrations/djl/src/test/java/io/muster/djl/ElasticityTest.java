@@ -339,7 +339,8 @@ class ElasticityTest {
     underWay.await();
     try (ProcessGroup group = connect(3, true)) {
       assertThatThrownBy(() -> stepUntil(group, TestModels.model(TestModels.linear(2)), _ -> true))
-          .hasMessageContainingAll("rank 3 differs", "2 parameters of 18 values");
+          .hasMessageContainingAll(
+              "rank 3 differs", "\"model/01Linear_weight\" is FLOAT32[2, 8], but FLOAT32[16, 8]");
     }
     assertThat(founders.get(0).get()).isEqualTo(founders.get(2).get());
   }

@@ -27,7 +27,9 @@ import ai.djl.training.tracker.Tracker;
 import io.muster.ProcessGroup;
 import java.nio.FloatBuffer;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
 
 /** Small models, and samples that carry their own index. */
@@ -50,6 +52,18 @@ final class TestModels {
 
   static Model mlp() {
     return model(linear(16), Activation.tanhBlock(), linear(CLASSES));
+  }
+
+  /** Loads a model that {@code tests/src/test/python/make_torchscript.py} has written. */
+  static Model script(String name) throws Exception {
+    // With its optimizer, DJL cannot evaluate a scripted model that it has trained.
+    System.setProperty("ai.djl.pytorch.graph_optimizer", "false");
+    Model model = Model.newInstance(name);
+    model.load(
+        Path.of(TestModels.class.getResource("/" + name + ".pt").toURI()),
+        name,
+        Map.of("trainParam", "true"));
+    return model;
   }
 
   static Optimizer optimizer(String name) {

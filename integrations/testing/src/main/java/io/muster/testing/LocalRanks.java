@@ -12,7 +12,9 @@ import io.muster.spawn.Supervisor;
 import io.muster.transport.wire.Secret;
 import java.io.IOException;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
+import java.util.function.BiPredicate;
 import java.util.function.Consumer;
 
 /**
@@ -84,6 +86,36 @@ public final class LocalRanks {
   /** Prepares a group of processes with the default options. */
   public static RunningRanks start(int size) {
     return start(size, _ -> {});
+  }
+
+  /**
+   * Checks a program's recovery. It runs {@code size} JVMs once undisturbed, and once while up to
+   * three of them are killed and replaced, at operations that the seed picks. Both runs must print
+   * the same lines that start with {@code resultPrefix}.
+   *
+   * @throws AssertionError if they do not, or if a rank fails by itself
+   */
+  public static void checkRecovery(
+      int size, long seed, String resultPrefix, Class<?> mainClass, String... args) {
+    checkRecovery(size, seed, resultPrefix, String::equals, mainClass, args);
+  }
+
+  /**
+   * Checks the recovery of a program whose results may differ a little, by a test of a line of the
+   * undisturbed run and one of the other.
+   */
+  public static void checkRecovery(
+      int size,
+      long seed,
+      String resultPrefix,
+      BiPredicate<String, String> agree,
+      Class<?> mainClass,
+      String... args) {
+    if (checked(size) < 2) {
+      throw new IllegalArgumentException(
+          "A job of one rank has no survivor. Give a size of 2 or more.");
+    }
+    new RecoveryCheck(size, seed, resultPrefix, mainClass, List.of(args)).check(agree);
   }
 
   private static int checked(int size) {

@@ -1,7 +1,7 @@
 package io.muster.store.client;
 
+import io.muster.formats.Payload;
 import io.muster.store.index.Entry;
-import io.muster.store.net.Payload;
 
 /**
  * A value to be written.

@@ -1,6 +1,7 @@
 package io.muster.store.client;
 
 import io.muster.core.internal.Sizes;
+import io.muster.formats.Payload;
 import io.muster.store.data.Grant;
 import io.muster.store.data.NodeLink;
 import io.muster.store.data.WriterLocks;
@@ -8,7 +9,6 @@ import io.muster.store.index.Entry;
 import io.muster.store.index.NodeInfo;
 import io.muster.store.index.ReplicaRef;
 import io.muster.store.index.Ticket;
-import io.muster.store.net.Payload;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.time.Duration;

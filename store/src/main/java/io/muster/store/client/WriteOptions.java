@@ -1,7 +1,7 @@
 package io.muster.store.client;
 
+import io.muster.formats.Payload;
 import io.muster.store.index.Entry;
-import io.muster.store.net.Payload;
 import java.util.List;
 
 /** How a value is to be kept. */

@@ -1,11 +1,11 @@
 package io.muster.store.data;
 
+import io.muster.formats.Payload;
 import io.muster.store.index.NodeInfo;
 import io.muster.store.index.ReplicaRef;
 import io.muster.store.index.Ticket;
 import io.muster.store.net.ConnectionPool;
 import io.muster.store.net.DataConnection;
-import io.muster.store.net.Payload;
 import io.muster.store.net.Timeouts;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.host.ShmDirectory;

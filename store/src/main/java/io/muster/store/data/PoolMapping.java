@@ -1,9 +1,9 @@
 package io.muster.store.data;
 
 import io.muster.core.memory.Arenas;
+import io.muster.formats.Payload;
 import io.muster.store.index.ReplicaRef;
 import io.muster.store.net.DeferredInterrupt;
-import io.muster.store.net.Payload;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;

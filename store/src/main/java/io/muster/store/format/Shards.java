@@ -3,7 +3,7 @@ package io.muster.store.format;
 import io.muster.core.Tensor;
 import io.muster.core.internal.Ranks;
 import io.muster.core.memory.Tensors;
-import io.muster.store.net.Payload;
+import io.muster.formats.Payload;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;

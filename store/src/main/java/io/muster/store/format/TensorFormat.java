@@ -5,7 +5,7 @@ import io.muster.core.Tensor;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Tensors;
-import io.muster.store.net.Payload;
+import io.muster.formats.Payload;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;

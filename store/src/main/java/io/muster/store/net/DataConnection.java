@@ -1,5 +1,6 @@
 package io.muster.store.net;
 
+import io.muster.formats.Payload;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;

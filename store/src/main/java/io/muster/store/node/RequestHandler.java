@@ -2,12 +2,12 @@ package io.muster.store.node;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.formats.Payload;
 import io.muster.store.data.RequestType;
 import io.muster.store.index.Entry;
 import io.muster.store.index.Ticket;
 import io.muster.store.net.ConnectionServer;
 import io.muster.store.net.DataConnection;
-import io.muster.store.net.Payload;
 import io.muster.store.node.BlockTable.Block;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;

@@ -43,7 +43,7 @@ import picocli.CommandLine;
 final class Api {
   /** The packages that docs/programming.md calls public. Their subpackages are internal. */
   private static final String PUBLIC_TYPE =
-      "io\\.muster(\\.(core|djl|gpu|hazelcast|micrometer|spark|store|testing))?\\.[^.]+";
+      "io\\.muster(\\.(core|djl|gpu|hazelcast|micrometer|spark|state|store|testing))?\\.[^.]+";
 
   private static final int VISIBLE = Modifier.PUBLIC | Modifier.PROTECTED;
   private static final int LINKED = VISIBLE | Modifier.STATIC | Modifier.FINAL | Modifier.ABSTRACT;

@@ -75,12 +75,12 @@ class KubernetesRecipeTest {
   }
 
   /**
-   * Copies the jars that a program gets with the artifact {@code muster}, and those of the
+   * Copies the jars that a program gets with the artifact {@code muster-state}, and those of the
    * examples.
    */
   static void copyJarsTo(Path lib) throws Exception {
     for (String jar : Shell.muster(lib.getParent(), 0, "classpath").strip().split(":", -1)) {
-      if (!jar.matches(".*/(hazelcast|jcuda|gson)[^/]*")) {
+      if (!jar.matches(".*/(hazelcast|jcuda)[^/]*")) {
         Files.copy(Path.of(jar), lib.resolve(Path.of(jar).getFileName()));
       }
     }

@@ -21,6 +21,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.TreeMap;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -55,6 +56,8 @@ class DecoderFuzzTest {
         .putRanks(List.of(1))
         .putInt(0)
         .putInt(0);
+    LongStream.range(0, 8).forEach(status::putLong);
+    status.putLongs(List.of(3L)).putInt(1).putInt(0).putLong(9).putInt(50).putBoolean(true);
     return Stream.concat(
             Stream.of(registration.toByteArray(), status.toByteArray()), kinds.values().stream())
         .toList();
@@ -88,7 +91,7 @@ class DecoderFuzzTest {
         }
       }
     }
-    assertThat(valid).as("inputs that it accepts").isNotEmpty();
+    assertThat(valid).as("inputs that %s accepts", decoder).isNotEmpty();
 
     int refused = 0;
     for (int i = 0; i < 3000; i++) {

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.muster.core.Tensor;
+import io.muster.formats.Payload;
 import io.muster.store.PublishedVersion;
 import io.muster.store.RegisteredBuffer;
 import io.muster.store.StoreFullException;
@@ -19,7 +20,6 @@ import io.muster.store.index.Index;
 import io.muster.store.index.IndexCommand;
 import io.muster.store.index.IndexRequest;
 import io.muster.store.net.ConnectionPool;
-import io.muster.store.net.Payload;
 import io.muster.tests.Fixtures;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.wire.Encoder;

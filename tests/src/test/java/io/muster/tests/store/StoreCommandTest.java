@@ -1,7 +1,6 @@
 package io.muster.tests.store;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.muster.core.DType;
 import io.muster.core.Tensor;
@@ -133,12 +132,8 @@ class StoreCommandTest {
 
   @Test
   void theSafetensorsPackageReadsAndWritesTheSameBits() throws Exception {
-    String python = System.getenv("MUSTER_SAFETENSORS_PYTHON");
-    assumeTrue(
-        python != null || Fixtures.isCi(),
-        "needs a Python with safetensors, numpy and ml_dtypes in MUSTER_SAFETENSORS_PYTHON");
     String script =
-        python
+        Fixtures.safetensorsPython()
             + " "
             + Fixtures.CHECKOUT
                 .resolve("tests/src/test/python/safetensors_peer.py")

@@ -1,0 +1,12 @@
+"""Prints what the safetensors package finds in a checkpoint."""
+
+import sys
+
+from safetensors import safe_open
+
+with safe_open(sys.argv[1], "numpy") as opened:
+    print(sorted(opened.metadata().items()))
+    names = opened.keys()
+    for name in names:
+        array = opened.get_tensor(name)
+        print(name, array.dtype, array.shape, array.min(), array.max())
