@@ -19,11 +19,13 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 import java.util.stream.Stream;
 
 /**
  * Prints the median time of a training step, as {@code benchmarks/ddp_bench.py} does for PyTorch.
- * Each argument is a network, as the widths of its layers: {@code 256x10}.
+ * Each argument is a network, as the widths of its layers: {@code 256x10}. With {@code --checks}
+ * before them, it also prints the time of a step in which the ranks compare their states.
  */
 public final class DjlStepBench {
   private static final int BATCH_PER_RANK = 32;
@@ -35,22 +37,31 @@ public final class DjlStepBench {
   /** Runs one rank. */
   public static void main(String[] args) {
     Perceptrons.stayOffline();
+    boolean timesChecks = List.of(args).contains("--checks");
     try (ProcessGroup group = ProcessGroup.connect()) {
-
-      for (String network : args) {
-        try (Model model =
-                Perceptrons.of(
-                    Stream.of(network.split("x", -1)).mapToInt(Integer::parseInt).toArray());
-            Trainer trainer =
-                new ElasticTrainer(
-                    group, model, new DefaultTrainingConfig(Loss.softmaxCrossEntropyLoss()))) {
-          trainer.initialize(Perceptrons.INPUT);
-          var _ = medianNs(group, trainer); // A warm-up.
-          double micros = medianNs(group, trainer) / 1e3;
-          if (group.rank() == 0) {
-            System.out.printf(Locale.ROOT, "step,%s,%.1f%n", network, micros);
-          }
+      for (String network : List.of(args).subList(timesChecks ? 1 : 0, args.length)) {
+        time(group, "step", network, _ -> {});
+        if (timesChecks) {
+          time(group, "checked", network, trainer -> trainer.checkEvery(1));
         }
+      }
+    }
+  }
+
+  private static void time(
+      ProcessGroup group, String label, String network, Consumer<ElasticTrainer> settings) {
+    try (Model model =
+            Perceptrons.of(
+                Stream.of(network.split("x", -1)).mapToInt(Integer::parseInt).toArray());
+        ElasticTrainer trainer =
+            new ElasticTrainer(
+                group, model, new DefaultTrainingConfig(Loss.softmaxCrossEntropyLoss()))) {
+      settings.accept(trainer);
+      trainer.initialize(Perceptrons.INPUT);
+      var _ = medianNs(group, trainer); // A warm-up.
+      double micros = medianNs(group, trainer) / 1e3;
+      if (group.rank() == 0) {
+        System.out.printf(Locale.ROOT, "%s,%s,%.1f%n", label, network, micros);
       }
     }
   }
