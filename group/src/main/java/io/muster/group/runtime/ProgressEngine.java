@@ -432,21 +432,26 @@ public final class ProgressEngine {
   }
 
   /**
-   * Stays away while callers keep starting work and coming back for it: even taking the lock delays
-   * them.
+   * Stays away while callers keep starting work, since each start runs a duty cycle. To pass the
+   * lock back and forth would cost every call two context switches. It returns in time for the next
+   * tick.
    */
   private void waitWhileCallersAreBusy() {
+    long startNs = System.nanoTime();
     boolean callersAreBusy = true;
     while (callersAreBusy && !hasEvents && !stopped) {
       int drivesBefore = drives;
       int returnsBefore = unfinishedReturns;
       LockSupport.parkNanos(this, GRACE_NS);
-      callersAreBusy = drives != drivesBefore && unfinishedReturns != returnsBefore;
+      callersAreBusy =
+          unfinishedReturns != returnsBefore
+              && (drives != drivesBefore || System.nanoTime() - startNs < Node.TICK_NS);
     }
   }
 
   private void driveInBackground() {
     int drivesBefore = drives;
+    int returnsBefore = unfinishedReturns;
     if (!callerDrives) {
       waitStrategy.reset();
     }
@@ -458,7 +463,7 @@ public final class ProgressEngine {
         hasEvents |= work > 0;
       }
       work += tick() + dutyCycle();
-      if (callerDrives || drives != drivesBefore) {
+      if (callerDrives || drives != drivesBefore || unfinishedReturns != returnsBefore) {
         waitStrategy.wakeSleeper();
         return;
       }
