@@ -15,6 +15,7 @@ import java.nio.file.StandardOpenOption;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.function.BooleanSupplier;
 
 /**
  * A file that takes its name only when it is whole and on disk. Until then, any file of that name
@@ -114,10 +115,14 @@ public final class PendingFile implements AutoCloseable {
     }
   }
 
-  /** Cuts the file to this length, and gives it its name. */
-  public void commit(long length) throws IOException {
+  /**
+   * Cuts the file to this length, and gives it its name if it is still wanted once it is on disk.
+   */
+  public void commit(long length, BooleanSupplier isWanted) throws IOException {
     channel.truncate(length).force(true);
-    Files.move(temporary, target, StandardCopyOption.ATOMIC_MOVE);
+    if (isWanted.getAsBoolean()) {
+      Files.move(temporary, target, StandardCopyOption.ATOMIC_MOVE);
+    }
   }
 
   @Override

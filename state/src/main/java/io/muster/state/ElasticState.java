@@ -19,6 +19,7 @@ import io.muster.state.internal.Registered;
 import io.muster.state.internal.Replication;
 import io.muster.state.internal.Shards;
 import io.muster.state.internal.StateSource;
+import io.muster.state.internal.TensorBytes;
 import io.muster.state.internal.Variable;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -162,6 +163,14 @@ public final class ElasticState {
   }
 
   /**
+   * Returns whether this rank is a joiner whose program has yet to reach the {@link #run} that the
+   * others are in. Until then it must skip any collectives of its own.
+   */
+  public boolean isCatchingUp() {
+    return replication.isNewcomer();
+  }
+
+  /**
    * Takes steps until the job has completed that many in all. Returns false if this rank has been
    * asked to stop before that, and should close its group. It may be called again with a larger
    * number; a joiner's calls return at once until they reach the others'.
@@ -270,33 +279,35 @@ public final class ElasticState {
     }
     if (replication.joinIfOutside()) {
       epoch = -1;
+      hasLoaded = false;
+      savedStep = -1;
       discardCommit(false);
     } else if (replication.isNewcomer() && commit != null && !commit.exists()) {
       discardCommit(false); // The program has joined by itself, so it looked like a founder.
     }
     var _ = rollBackIfDisturbed();
     SyncReport own = report(steps);
-    SortedMap<Integer, byte[]> notes = replication.exchange(own.encode(), () -> 0);
+    SortedMap<Integer, byte[]> notes =
+        replication.exchange(own.encode(), () -> TensorBytes.digestOfCompared(variables(false)));
     if (notes == null || rollBackIfDisturbed() || !replication.checkIfDue()) {
       return Verdict.EXCHANGE_AGAIN;
     }
     List<SyncReport> reports = notes.values().stream().map(SyncReport::decode).toList();
-    boolean isDone = step() >= steps;
-    LongSummaryStatistics wanted =
-        reports.stream().mapToLong(SyncReport::steps).summaryStatistics();
-    if (wanted.getMin() < wanted.getMax() && step() >= wanted.getMin()) {
-      // A joiner's program is in an earlier call than the others', who wait for it to catch up.
-      return steps == wanted.getMin() ? Verdict.STOP : Verdict.EXCHANGE_AGAIN;
-    }
-    replication.onCaughtUp();
     boolean anyStopping = reports.stream().anyMatch(SyncReport::stopping);
     preemptionsEndNs = anyStopping ? System.nanoTime() + PREEMPTIONS_WITHIN_NS : preemptionsEndNs;
     hasLoaded = reports.stream().anyMatch(SyncReport::hasLoaded);
     savedStep = reports.stream().anyMatch(SyncReport::hasSaved) ? step() : -1;
-
     if (needsAllRanks && reports.size() < group.size()) {
       return own.stopping() ? Verdict.STOP : awaitReplacements(notes.keySet(), reports);
     }
+    LongSummaryStatistics goals = reports.stream().mapToLong(SyncReport::steps).summaryStatistics();
+    if (goals.getMin() < goals.getMax() && step() >= goals.getMin()) {
+      // A joiner's program is in an earlier call than the others', who wait for it to catch up.
+      boolean restored = commit != null && restoreIfCommittedIn(goals.getMin(), commit, reports);
+      return steps == goals.getMin() && !restored ? Verdict.STOP : Verdict.EXCHANGE_AGAIN;
+    }
+    replication.onCaughtUp();
+    boolean isDone = step() >= steps;
     boolean saves =
         savedStep < 0
             && checkpoints != null
@@ -305,9 +316,10 @@ public final class ElasticState {
         hasLookedForCheckpoint()
             && (!(isDone || saves) || replication.check())
             && (commit != null
-                ? tryCommit(commit, reports)
+                ? tryCommit(commit, steps, reports)
                 : group.isSubgroup() || group.admitWaiting().isEmpty())
-            && (!saves || trySave());
+            && (!saves || trySave())
+            && (!needsAllRanks || group.view().active().size() == group.size());
     return !isSettled
         ? Verdict.EXCHANGE_AGAIN
         : isDone || own.stopping() ? Verdict.STOP : Verdict.GO_ON;
@@ -321,6 +333,7 @@ public final class ElasticState {
         expectsPreemptions,
         hasLoaded,
         savedStep == step(),
+        step() == 0 && !replication.hasReadCheckpoint(),
         commit == null ? null : commit.status());
   }
 
@@ -363,17 +376,16 @@ public final class ElasticState {
    * Returns true once all ranks have committed this step. Replacements get their shards first,
    * which takes another exchange.
    */
-  private boolean tryCommit(Commit own, List<SyncReport> reports) {
-    List<Commit.Status> all =
-        reports.stream().map(report -> requireNonNull(report.commit())).toList();
-    if (Commit.areComplete(all, step())) {
-      own.make(step(), all);
+  private boolean tryCommit(Commit own, long goal, List<SyncReport> reports) {
+    List<Commit.Status> all = statusesOf(reports);
+    if (Commit.areComplete(all, reports.stream().allMatch(SyncReport::isFresh))) {
+      own.make(step(), goal, all);
       isAheadOfCommit = false;
       return true;
     }
     List<Integer> lost = Commit.unrecoverable(all);
     if (lost.isEmpty()) {
-      own.restore(step(), all);
+      own.restore(step(), goal, all);
       return false;
     }
     String loss = "The shards of " + Ranks.name(lost) + " were lost together with their mirrors.";
@@ -385,6 +397,26 @@ public final class ElasticState {
     discardCommit(false);
     hasLoaded = false;
     return false;
+  }
+
+  /**
+   * Gives a replacement its shards if it has reached the run in which they were mirrored, so that
+   * it repeats whatever the program does to them after that run. Returns whether it did.
+   */
+  private boolean restoreIfCommittedIn(long goal, Commit own, List<SyncReport> reports) {
+    List<Commit.Status> all = statusesOf(reports);
+    boolean restores =
+        all.stream().anyMatch(each -> each.exists() && each.goal() == goal)
+            && !Commit.areComplete(all, false)
+            && Commit.unrecoverable(all).isEmpty();
+    if (restores) {
+      own.restore(step(), goal, all);
+    }
+    return restores;
+  }
+
+  private static List<Commit.Status> statusesOf(List<SyncReport> reports) {
+    return reports.stream().map(report -> requireNonNull(report.commit())).toList();
   }
 
   private void discardCommit(boolean hasShards) {
@@ -430,6 +462,9 @@ public final class ElasticState {
         if (!shardNames.isEmpty()) {
           throw e;
         }
+      } catch (EvictedException e) {
+        replication.onEvicted(e);
+        break;
       }
     }
     return true;

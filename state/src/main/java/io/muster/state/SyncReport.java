@@ -13,6 +13,7 @@ import org.jspecify.annotations.Nullable;
  * @param expectsPreemptions whether another rank has just been asked to, so that more may follow
  * @param hasLoaded whether it knows that the job has looked for its checkpoint
  * @param hasSaved whether it knows that the checkpoint has this step
+ * @param isFresh whether its state is still as its program has initialized it
  * @param commit null unless the job needs all ranks
  */
 record SyncReport(
@@ -21,10 +22,11 @@ record SyncReport(
     boolean expectsPreemptions,
     boolean hasLoaded,
     boolean hasSaved,
+    boolean isFresh,
     Commit.@Nullable Status commit) {
   byte[] encode() {
     Encoder out = new Encoder().putLong(steps).putBoolean(stopping).putBoolean(expectsPreemptions);
-    out.putBoolean(hasLoaded).putBoolean(hasSaved).putBoolean(commit != null);
+    out.putBoolean(hasLoaded).putBoolean(hasSaved).putBoolean(isFresh).putBoolean(commit != null);
     if (commit != null) {
       commit.encode(out);
     }
@@ -35,6 +37,7 @@ record SyncReport(
     Decoder in = new Decoder(bytes);
     return new SyncReport(
         in.getLong(),
+        in.getBoolean(),
         in.getBoolean(),
         in.getBoolean(),
         in.getBoolean(),

@@ -222,4 +222,30 @@ class ElasticStateTest {
               .hasMessageContaining("once the state is in use");
         });
   }
+
+  @Test
+  void aJoinerThatMakesNoChecksIsRefusedAndTheJobGoesOn() throws Exception {
+    ThreadJob job = new ThreadJob(folder, 2);
+    CountDownLatch underWay = new CountDownLatch(2);
+    List<Future<Long>> founders =
+        job.found(
+            counting(
+                (group, step) -> {
+                  if (step == 3) {
+                    underWay.countDown();
+                    group.recoverRanks(2);
+                  }
+                }));
+    underWay.await();
+    Future<Boolean> joiner =
+        job.join(
+            2,
+            group ->
+                new ElasticState(group)
+                    .register("sum", Tensor.of(new long[1]))
+                    .checkEvery(0)
+                    .run(20, _ -> {}));
+    assertThatThrownBy(joiner::get).hasMessageContaining("a check every 0 steps");
+    assertThat(founders.get(0).get()).isEqualTo(founders.get(1).get());
+  }
 }

@@ -8,6 +8,7 @@ import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.state.ThreadJob.Death;
 import io.muster.state.ThreadJob.Program;
+import io.muster.testing.LocalRanks;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -149,5 +150,71 @@ class ShardsTest {
     assertUndisturbed(
         new ThreadJob(folder, 3)
             .found(mixing(20, saving, (_, step) -> assertThat(step).isGreaterThanOrEqualTo(8))));
+  }
+
+  @Test
+  void whatTheProgramDoesBetweenRunsIsDoneOnceForAReplacementToo() throws Exception {
+    ThreadJob job = new ThreadJob(folder, 2);
+    Program<List<Long>> program =
+        group -> {
+          boolean dies = group.isMember() && group.rank() == 1;
+          long[] shard = {0};
+          long[] whole = {0};
+          ElasticState state =
+              new ElasticState(group)
+                  .register("whole", Tensor.of(whole))
+                  .registerShard("shard", Tensor.of(shard));
+          for (int steps = 3; steps <= 9; steps += 3) {
+            state.run(
+                steps,
+                _ -> {
+                  shard[0]++;
+                  whole[0]++;
+                });
+            assertThat(state.isCatchingUp()).isEqualTo(group.rank() == 1 && !dies && steps < 9);
+            if (dies && steps == 6) {
+              throw new Death();
+            }
+            shard[0] *= 10;
+            whole[0] *= 10;
+          }
+          return List.of(shard[0], whole[0]);
+        };
+    List<Future<List<Long>>> founders = job.found(program);
+    assertThat(founders.get(1).get()).isNull();
+    assertThat(job.join(1, program).get())
+        .containsExactly(3330L, 3330L)
+        .isEqualTo(founders.get(0).get());
+  }
+
+  @Test
+  void noStepRunsWithoutARankThatWasLostDuringASave() {
+    LocalRanks.threads(
+        3,
+        group -> {
+          Thread evictor =
+              group.rank() > 0
+                  ? null
+                  : Thread.ofPlatform()
+                      .daemon()
+                      .start(
+                          () -> {
+                            while (folder.toFile().list().length == 0) {
+                              Thread.onSpinWait();
+                            }
+                            group.evict(2, "a test");
+                          });
+          ElasticState state =
+              new ElasticState(group)
+                  .register("large", Tensor.of(new long[1 << 22]))
+                  .requireAllRanks()
+                  .useCheckpoint(folder.resolve("c"), 1);
+          while (state.sync(Long.MAX_VALUE) && group.view().epoch() < 2) {
+            assertThat(group.view().active()).hasSize(3);
+          }
+          if (evictor != null) {
+            evictor.join();
+          }
+        });
   }
 }

@@ -170,7 +170,7 @@ public final class StoreFiles {
                         (_, entry, bytes) -> save(out, entry, bytes))
                     .getFirst();
             if (length.isPresent()) {
-              out.commit(length.get());
+              out.commit(length.get(), () -> true);
             }
             return length.isPresent();
           }

@@ -14,6 +14,7 @@ import java.util.Collection;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.BooleanSupplier;
 
 /**
  * Writes a safetensors file one tensor at a time, so that no more than one need exist at once. The
@@ -66,6 +67,11 @@ public final class SafetensorsWriter implements AutoCloseable {
   }
 
   public void finish(Map<String, String> metadata) throws IOException {
+    finish(metadata, () -> true);
+  }
+
+  /** Finishes the file, unless it is no longer wanted just before it would take its name. */
+  public void finish(Map<String, String> metadata, BooleanSupplier isWanted) throws IOException {
     byte[] text = headerOf(metadata).getBytes(StandardCharsets.UTF_8);
     if (text.length > TensorInfo.MAX_HEADER_BYTES) {
       throw new IllegalArgumentException(
@@ -81,7 +87,7 @@ public final class SafetensorsWriter implements AutoCloseable {
     header.set(TensorInfo.HEADER_LENGTH, 0, length);
     header.asSlice(Long.BYTES).copyFrom(MemorySegment.ofArray(text));
     file.write(0, Payload.of(header));
-    file.commit(header.byteSize() + dataBytes);
+    file.commit(header.byteSize() + dataBytes, isWanted);
   }
 
   private String headerOf(Map<String, String> metadata) throws IOException {

@@ -17,6 +17,7 @@ final class AutoSave {
 
   final CheckpointSchedule schedule;
   private final Saver saver;
+  private long plannedStep = -1;
   private boolean mustSave;
   private boolean mustStop;
 
@@ -25,10 +26,18 @@ final class AutoSave {
     this.saver = saver;
   }
 
-  /** Notes what this rank must do, once the ranks have agreed to save. */
-  void plan(boolean saves, boolean stops) {
+  /** Notes what this rank must do, once the ranks have agreed to save after a step. */
+  void plan(long step, boolean saves) {
+    plannedStep = step;
     mustSave |= saves;
-    mustStop |= stops;
+  }
+
+  boolean hasPlanned(long step) {
+    return plannedStep == step;
+  }
+
+  void planToStop() {
+    mustStop = true;
   }
 
   void saveIfPlanned() {

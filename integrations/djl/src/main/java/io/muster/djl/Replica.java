@@ -139,6 +139,9 @@ final class Replica {
         return found;
       } catch (RankFailedException e) {
         Log.debug("The checkpoint is loaded again.", e);
+      } catch (EvictedException e) {
+        replication.onEvicted(e);
+        synchronize(Intent.SYNC, null, progress.betweenPasses());
       }
     }
     return true;
@@ -321,9 +324,7 @@ final class Replica {
     boolean saves =
         autoSave != null
             && (reports.any(StepReport::stopping)
-                || (steps
-                    ? autoSave.schedule.isDueAt(replication.step() + 1)
-                    : reports.endsEpoch()));
+                || (steps && autoSave.schedule.isDueAt(replication.step() + 1)));
     if (((saves || (!steps && reports.endsEpoch())) && !replication.check())
         || (steps
             && !lead.position().isAfterTraining()
@@ -336,10 +337,12 @@ final class Replica {
     } else {
       endPass(reports);
     }
-    if (autoSave != null && saves) {
-      autoSave.plan(reports.leader == group.rank(), reports.of(group.rank()).stopping());
+    if (autoSave != null && saves && !autoSave.hasPlanned(replication.step())) {
+      autoSave.plan(replication.step(), reports.leader == group.rank());
     }
-
+    if (autoSave != null && reports.of(group.rank()).stopping()) {
+      autoSave.planToStop();
+    }
     if (!reports.followers().contains(group.rank())) {
       replication.onCaughtUp();
       return true;
@@ -404,9 +407,26 @@ final class Replica {
       }
     }
     if (reports.endsEpoch()) {
-      long pass = reports.lead().position().pass();
-      epochs.onTrained(pass);
-      own.position = EpochPosition.startOf(epochs.of(pass + 1));
+      endEpoch(reports);
+    }
+  }
+
+  /**
+   * Saves the job as standing at the end of this pass, so that a resume repeats all that the
+   * program does between epochs. A dataset that the program divides itself cannot be resumed there.
+   */
+  private void endEpoch(StepReports reports) {
+    long pass = reports.lead().position().pass();
+    epochs.onTrained(pass);
+    EpochPosition next = EpochPosition.startOf(epochs.of(pass + 1));
+    try {
+      if (autoSave != null) {
+        state().position = reports.lead().place().samples() != 0 ? reports.lead().place() : next;
+        autoSave.plan(replication.step(), reports.leader == group.rank());
+        autoSave.saveIfPlanned();
+      }
+    } finally {
+      state().position = next;
     }
   }
 

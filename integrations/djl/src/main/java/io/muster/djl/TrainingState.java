@@ -4,7 +4,6 @@ import ai.djl.Model;
 import ai.djl.nn.Parameter;
 import ai.djl.training.optimizer.Optimizer;
 import io.muster.core.Tensor;
-import io.muster.core.internal.Fingerprints;
 import io.muster.state.internal.Registered;
 import io.muster.state.internal.TensorBytes;
 import io.muster.state.internal.TensorSpec;
@@ -145,11 +144,12 @@ final class TrainingState {
         scope -> ModelParameters.gradientOf(parameter, scope));
   }
 
-  /** Returns a fingerprint of what the program itself changes. */
+  /**
+   * Returns a fingerprint of what the program itself may change: what it has registered, and the
+   * weights, which it may clip or prune.
+   */
   long programsPart() {
-    return registered.variables().stream()
-        .mapToLong(TensorBytes::digest)
-        .reduce(parameters.trainable(), Fingerprints::mix);
+    return TensorBytes.digestOfCompared(fixed().toList());
   }
 
   String digest(long steps) {

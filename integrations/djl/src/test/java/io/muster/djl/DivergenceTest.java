@@ -8,6 +8,7 @@ import ai.djl.Model;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.types.Shape;
+import ai.djl.nn.Parameter;
 import ai.djl.training.EasyTrain;
 import ai.djl.training.TrainingConfig;
 import ai.djl.training.dataset.ArrayDataset;
@@ -157,7 +158,21 @@ class DivergenceTest {
   }
 
   @Test
-  void andElseTheRanksAreTold() {
+  void soAreWeightsThatItClips() throws Exception {
+    assertAlike(
+        withJoiner(
+            group -> {
+              try (Model model = TestModels.mlp();
+                  ElasticTrainer trainer =
+                      new ElasticTrainer(group, model, TestModels.config("sgd", 0))) {
+                Parameter first = model.getBlock().getParameters().valueAt(0);
+                return train(group, trainer, 5, () -> first.getArray().stopGradient().muli(0.9f));
+              }
+            }));
+  }
+
+  @Test
+  void whatIsNotRegisteredMakesTheRanksThrow() {
     List<Future<String>> ranks =
         withJoiner(
             group -> {
@@ -172,7 +187,7 @@ class DivergenceTest {
     for (Future<String> rank : ranks) {
       assertThatThrownBy(rank::get)
           .hasCauseInstanceOf(DivergenceException.class)
-          .hasMessageContainingAll("by step 6", "\"model/03Linear_bias\"", "rank 2");
+          .hasMessageContainingAll("by step 7", "\"model/03Linear_bias\"", "rank 2");
     }
   }
 
@@ -198,8 +213,7 @@ class DivergenceTest {
                   ElasticTrainer trainer =
                       new ElasticTrainer(group, model, TestModels.config("adam", 0))
                           .useCheckpoint(file, 0)) {
-                // The first epoch had 7 steps and the second has 4, so the file says "epoch 2" when
-                // the joiner comes.
+                // The epochs have 7, 4 and 4 steps, so the file has changed when the joiner comes.
                 return train(group, trainer, 11, () -> {});
               }
             }));

@@ -151,4 +151,35 @@ class ResumingTest {
     assertThat(run(3, "step 4")).isEqualTo("stopped");
     assertThat(trained).as("3 more batches on each rank").hasSize(3 * 3 * 5);
   }
+
+  /**
+   * The job changes what it has registered after each validation, and is stopped during the second.
+   */
+  @Test
+  void aResumeRepeatsWhatTheProgramDoesBetweenEpochs() {
+    for (boolean stops : new boolean[] {true, false}) {
+      LocalRanks.threads(
+          2,
+          group -> {
+            long[] validations = {0};
+            try (Model model = net();
+                ElasticTrainer trainer =
+                    new ElasticTrainer(group, model, TestModels.config("adam", 0))
+                        .register("validations", Tensor.of(validations))
+                        .useCheckpoint(file(), 0)) {
+              trainer.initialize(TestModels.INPUT);
+              ArrayDataset data = TestModels.samples(model, SAMPLES, ElasticSampler.shuffled(5, 7));
+              while (trainer.getEpoch() < EPOCHS) {
+                EasyTrain.fit(trainer, 1, data, data);
+                if (stops && trainer.getEpoch() == 2) {
+                  return;
+                }
+                validations[0]++;
+              }
+              assertThat(validations[0]).isEqualTo(EPOCHS);
+              assertThat(trainer.getStepCount()).isEqualTo(EPOCHS * SAMPLES / 10);
+            }
+          });
+    }
+  }
 }

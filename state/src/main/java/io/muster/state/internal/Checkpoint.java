@@ -64,10 +64,14 @@ public final class Checkpoint implements AutoCloseable {
     }
   }
 
-  /** Writes a checkpoint. The file keeps what it had until the new one is whole. */
+  /**
+   * Writes a checkpoint. The file keeps what it had until the new one is whole. It also keeps a
+   * later one that has come meanwhile, as happens when this rank is paused and the others go on.
+   */
   static void write(Path file, long step, List<Variable> variables) throws IOException {
     Map<String, String> metadata =
         new TreeMap<>(Map.of(VERSION_KEY, VERSION, STEP_KEY, Long.toString(step)));
+    long stepBefore = stepIfReadable(file);
     List<String> names = variables.stream().map(each -> each.spec().name()).toList();
     try {
       Path folder = file.toAbsolutePath().getParent();
@@ -79,12 +83,25 @@ public final class Checkpoint implements AutoCloseable {
         for (Variable variable : variables.stream().sorted(FILE_ORDER).toList()) {
           variable.read(tensor -> add(writer, variable.spec(), tensor));
         }
-        writer.finish(metadata);
+        writer.finish(
+            metadata,
+            () -> {
+              long stepNow = stepIfReadable(file);
+              return stepNow <= step || stepNow == stepBefore;
+            });
       }
     } catch (UncheckedIOException e) {
       throw cannotSave(file, requireNonNull(e.getCause()));
     } catch (IOException e) {
       throw cannotSave(file, e);
+    }
+  }
+
+  private static long stepIfReadable(Path file) {
+    try {
+      return Files.isRegularFile(file) ? stepOf(file) : -1;
+    } catch (IOException | IllegalArgumentException noCheckpoint) {
+      return -1;
     }
   }
 

@@ -33,6 +33,7 @@ public final class Commit {
    * What a rank says of its commit in an exchange.
    *
    * @param hasShards whether its shards are those of the job's state, as a joiner's are not
+   * @param goal the argument of the {@code run} in which the commit was made
    * @param mirrored the ranks whose mirrors it keeps, and the bytes of each
    */
   public record Status(
@@ -40,13 +41,15 @@ public final class Commit {
       long shardBytes,
       boolean hasShards,
       boolean exists,
+      long goal,
       SortedMap<Integer, Long> mirrored) {
     public void encode(Encoder out) {
       out.putLong(place.machine())
           .putLong(place.host())
           .putLong(shardBytes)
           .putBoolean(hasShards)
-          .putBoolean(exists);
+          .putBoolean(exists)
+          .putLong(goal);
       out.putRanks(mirrored.keySet()).putLongs(mirrored.values());
     }
 
@@ -57,6 +60,7 @@ public final class Commit {
               in.getLong(),
               in.getBoolean(),
               in.getBoolean(),
+              in.getLong(),
               new TreeMap<>());
       List<Integer> ranks = in.getRanks();
       Iterator<Long> bytes = in.getLongs().iterator();
@@ -85,6 +89,7 @@ public final class Commit {
   private List<MirrorPlacement.Place> places = List.of();
   private int[] keepers = {};
   private long step = -1;
+  private long goal;
   private boolean hasShards;
 
   public Commit(ProcessGroup group, List<Variable> replicated, List<Variable> shards) {
@@ -117,11 +122,11 @@ public final class Commit {
   }
 
   public Status status() {
-    return new Status(place, shardsCopy.byteSize(), hasShards, exists(), mirrored);
+    return new Status(place, shardsCopy.byteSize(), hasShards, exists(), goal, mirrored);
   }
 
   /** Commits the present state. A collective of all slots, whose statuses it is given. */
-  public void make(long atStep, List<Status> all) {
+  public void make(long atStep, long atGoal, List<Status> all) {
     pack(shards, nextShardsCopy);
     if (!shards.isEmpty()) {
       List<MirrorPlacement.Place> now = all.stream().map(Status::place).toList();
@@ -142,10 +147,11 @@ public final class Commit {
       nextMirrors = old;
       mirrored = kept;
     }
-    keepOwn(atStep);
+    keepOwn(atStep, atGoal);
   }
 
-  private void keepOwn(long atStep) {
+  private void keepOwn(long atStep, long atGoal) {
+    goal = atGoal;
     MemorySegment old = shardsCopy;
     shardsCopy = nextShardsCopy;
     nextShardsCopy = old;
@@ -165,9 +171,9 @@ public final class Commit {
    * Returns whether every rank has its shards. Until the first commit of a fresh job, a
    * replacement's own are the right ones.
    */
-  public static boolean areComplete(List<Status> all, long step) {
+  public static boolean areComplete(List<Status> all, boolean isFresh) {
     return all.stream().allMatch(each -> each.hasShards || each.shardBytes == 0)
-        || (step == 0 && all.stream().noneMatch(Status::exists));
+        || (isFresh && all.stream().noneMatch(Status::exists));
   }
 
   /** Returns the ranks that lack their shards, and of which nobody has a mirror. */
@@ -184,7 +190,7 @@ public final class Commit {
    * Gives the ranks that have no commit their shards, from the mirrors. A collective of all slots,
    * which have the replicated state of that step.
    */
-  public void restore(long atStep, List<Status> all) {
+  public void restore(long atStep, long atGoal, List<Status> all) {
     Map<Integer, Long> incoming = new HashMap<>();
     for (int keeper = 0; keeper < all.size(); keeper++) {
       for (Map.Entry<Integer, Long> mirror : all.get(keeper).mirrored.entrySet()) {
@@ -215,7 +221,7 @@ public final class Commit {
     }
     if (!exists()) {
       unpack(nextShardsCopy, shards);
-      keepOwn(atStep);
+      keepOwn(atStep, atGoal);
     }
   }
 

@@ -54,7 +54,7 @@ public final class Replication {
   }
 
   @SuppressWarnings("ArrayRecordComponent") // Reports are never compared as wholes.
-  private record Report(Origin origin, long step, long variant, byte[] note) {}
+  private record Report(Origin origin, long step, long stepsPerCheck, long variant, byte[] note) {}
 
   /** Tells a report from the bytes of a program's own collective. */
   private static final long MAGIC = 0x4d53_5452_5354_4154L;
@@ -67,6 +67,7 @@ public final class Replication {
   private final DivergenceCheck divergence;
   private Origin origin;
   private long step;
+  private boolean hasReadCheckpoint;
   private long stepsPerCheck = DEFAULT_STEPS_PER_CHECK;
 
   /** The steps of the last handover, and at which the copies were last known to be identical. */
@@ -99,6 +100,11 @@ public final class Replication {
           "The number of steps is " + steps + ". Give 1 or more, or 0 for no checks.");
     }
     stepsPerCheck = steps;
+  }
+
+  /** Returns whether a checkpoint has begun to replace this rank's initial state. */
+  public boolean hasReadCheckpoint() {
+    return hasReadCheckpoint;
   }
 
   public boolean hasState() {
@@ -146,6 +152,7 @@ public final class Replication {
     if (group.isSubgroup()) {
       throw eviction;
     }
+    origin = Origin.NONE;
     Log.warn("The " + source.noun() + " joins again. " + eviction.getMessage());
   }
 
@@ -157,7 +164,7 @@ public final class Replication {
    *     that differs, it is given the state again.
    */
   public @Nullable SortedMap<Integer, byte[]> exchange(byte[] note, LongSupplier variant) {
-    Encoder own = new Encoder().putLong(MAGIC).putEnum(origin).putLong(step);
+    Encoder own = new Encoder().putLong(MAGIC).putEnum(origin).putLong(step).putLong(stepsPerCheck);
     own.putLong(followers.isEmpty() ? 0 : variant.getAsLong()).putBytes(note);
     SortedMap<Integer, Report> reports = new TreeMap<>();
     group
@@ -193,7 +200,7 @@ public final class Replication {
       startOverIfLost(
           () -> {
             // The handover would hide a difference among those that have the state.
-            compare(holders, best.step);
+            compare(best.stepsPerCheck > 0 ? holders : List.of(), best.step);
             handOver(giver, best.origin != Origin.INITIAL);
           });
       return null;
@@ -212,7 +219,11 @@ public final class Replication {
               + ". Make the same calls on every rank.");
     }
     return new Report(
-        in.getEnum(Origin.class), in.getLong(), in.getLong(), in.getBytes(MAX_NOTE_BYTES));
+        in.getEnum(Origin.class),
+        in.getLong(),
+        in.getLong(),
+        in.getLong(),
+        in.getBytes(MAX_NOTE_BYTES));
   }
 
   private static List<Integer> ranks(Map<Integer, Report> reports, Predicate<Report> test) {
@@ -249,11 +260,13 @@ public final class Replication {
    * an exchange. Returns false if one more is needed.
    */
   public boolean check() {
-    return step == checkedStep || startOverIfLost(() -> compare(group.view().active(), step));
+    return step == checkedStep
+        || startOverIfLost(
+            () -> compare(stepsPerCheck > 0 ? group.view().active() : List.of(), step));
   }
 
   private void compare(List<Integer> holders, long atStep) {
-    if (stepsPerCheck > 0 && holders.size() > 1) {
+    if (holders.size() > 1) {
       divergence.run(holders, atStep, atStep - checkedStep);
     }
     checkedStep = origin == Origin.NONE ? checkedStep : atStep;
@@ -350,6 +363,7 @@ public final class Replication {
       }
       // If this is broken off, the next exchange makes the copies alike again.
       origin = Origin.INITIAL;
+      hasReadCheckpoint = true;
       if (checkpoint != null) {
         step = checkpoint.step();
         checkpoint.readInto(source);

@@ -1,12 +1,14 @@
 package io.muster.state.internal;
 
 import io.muster.core.Tensor;
+import io.muster.core.internal.Fingerprints;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.Tensors;
 import io.muster.formats.Payload;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
+import java.util.List;
 import java.util.function.BiConsumer;
 import java.util.function.Consumer;
 import java.util.zip.CRC32C;
@@ -45,10 +47,18 @@ public final class TensorBytes {
   }
 
   /** Returns the CRC-32C of a variable, which takes less time than copying it. */
-  public static long digest(Variable variable) {
+  static long digest(Variable variable) {
     CRC32C crc = new CRC32C();
     feed(variable, crc::update);
     return crc.getValue();
+  }
+
+  /** Returns a fingerprint of the variables that all ranks must have alike. */
+  public static long digestOfCompared(List<Variable> variables) {
+    return variables.stream()
+        .filter(Variable::isCompared)
+        .mapToLong(TensorBytes::digest)
+        .reduce(0, Fingerprints::mix);
   }
 
   /** Gives a variable's bytes to a consumer, piece by piece. */
