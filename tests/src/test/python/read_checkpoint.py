@@ -5,7 +5,7 @@ import sys
 from safetensors import safe_open
 
 with safe_open(sys.argv[1], "numpy") as opened:
-    print(sorted(opened.metadata().items()))
+    print([(key, opened.metadata()[key]) for key in ("muster.checkpoint", "muster.step")])
     names = opened.keys()
     for name in names:
         array = opened.get_tensor(name)

@@ -41,7 +41,13 @@ public final class PendingFile implements AutoCloseable {
       throw new IllegalArgumentException(
           file + " is a folder or a device. Give the name of a file.");
     }
-    target = Files.exists(file) ? file.toRealPath() : file.toAbsolutePath();
+    target =
+        Files.exists(file)
+            ? file.toRealPath()
+            : (Files.isSymbolicLink(file)
+                    ? file.resolveSibling(Files.readSymbolicLink(file))
+                    : file)
+                .toAbsolutePath();
     String prefix = ".muster-%08x-".formatted(String.valueOf(target.getFileName()).hashCode());
     temporary =
         target.resolveSibling(

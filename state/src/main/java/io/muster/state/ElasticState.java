@@ -15,6 +15,7 @@ import io.muster.core.internal.Threads;
 import io.muster.state.internal.Checkpoint;
 import io.muster.state.internal.CheckpointSchedule;
 import io.muster.state.internal.Commit;
+import io.muster.state.internal.Preemptions;
 import io.muster.state.internal.Registered;
 import io.muster.state.internal.Replication;
 import io.muster.state.internal.Shards;
@@ -24,14 +25,12 @@ import io.muster.state.internal.Variable;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Path;
-import java.time.Duration;
+import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
 import java.util.LongSummaryStatistics;
 import java.util.Set;
 import java.util.SortedMap;
-import java.util.concurrent.TimeUnit;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -61,14 +60,6 @@ public final class ElasticState {
     STOP,
     EXCHANGE_AGAIN
   }
-
-  /**
-   * For how long after one rank's preemption the others look out for their own, before they block
-   * to wait for its replacement.
-   */
-  private static final long PREEMPTIONS_WITHIN_NS = TimeUnit.SECONDS.toNanos(2);
-
-  private static final Duration PREEMPTION_POLL = Duration.ofMillis(50);
 
   private final ProcessGroup group;
   private final Registered registered = new Registered();
@@ -294,7 +285,7 @@ public final class ElasticState {
     }
     List<SyncReport> reports = notes.values().stream().map(SyncReport::decode).toList();
     boolean anyStopping = reports.stream().anyMatch(SyncReport::stopping);
-    preemptionsEndNs = anyStopping ? System.nanoTime() + PREEMPTIONS_WITHIN_NS : preemptionsEndNs;
+    preemptionsEndNs = anyStopping ? System.nanoTime() + Preemptions.SPREAD_NS : preemptionsEndNs;
     hasLoaded = reports.stream().anyMatch(SyncReport::hasLoaded);
     savedStep = reports.stream().anyMatch(SyncReport::hasSaved) ? step() : -1;
     if (needsAllRanks && reports.size() < group.size()) {
@@ -320,9 +311,12 @@ public final class ElasticState {
                 : group.isSubgroup() || group.admitWaiting().isEmpty())
             && (!saves || trySave())
             && (!needsAllRanks || group.view().active().size() == group.size());
-    return !isSettled
-        ? Verdict.EXCHANGE_AGAIN
-        : isDone || own.stopping() ? Verdict.STOP : Verdict.GO_ON;
+    if (!isSettled) {
+      return Verdict.EXCHANGE_AGAIN;
+    }
+    boolean stops =
+        own.stopping() || (anyStopping && checkpoints != null && Preemptions.awaitOwn(group));
+    return isDone || stops ? Verdict.STOP : Verdict.GO_ON;
   }
 
   private SyncReport report(long steps) {
@@ -339,10 +333,16 @@ public final class ElasticState {
 
   private Verdict awaitReplacements(Set<Integer> present, List<SyncReport> reports) {
     if (reports.stream().anyMatch(report -> report.stopping() || report.expectsPreemptions())) {
-      Threads.pause(PREEMPTION_POLL);
+      Threads.pause(Preemptions.POLL);
     } else {
-      group.recoverRanks(
-          IntStream.range(0, group.size()).filter(rank -> !present.contains(rank)).toArray());
+      List<Integer> missing = Ranks.where(group.size(), rank -> !present.contains(rank));
+      if (group.rank() == Collections.min(present)) {
+        Log.warn(
+            "The job needs all its ranks, and waits for a replacement of "
+                + Ranks.name(missing)
+                + ". If nothing restarts it, start one as a joiner.");
+      }
+      group.recoverRanks(missing.stream().mapToInt(Integer::intValue).toArray());
     }
     return Verdict.EXCHANGE_AGAIN;
   }

@@ -13,7 +13,9 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.Map;
+import java.util.Set;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -110,20 +112,49 @@ class CheckpointTest {
   }
 
   @Test
-  void aPreemptedRankLeavesOnceTheJobHasSaved() throws Exception {
+  void ranksThatArePreemptedOneAfterAnotherSaveAndLeaveAtOneStep() throws Exception {
     Path file = folder.resolve("c");
     try (RunningRanks ranks =
         LocalRanks.start(2, options -> options.gracePeriod(Duration.ofMinutes(1)))) {
       ranks.runAll(Endless.class, file.toString());
       ranks.awaitOutput(1, "under way");
-      long last = 0;
+      Set<Long> steps = new HashSet<>();
       for (int rank : new int[] {1, 0}) {
         ranks.terminate(rank);
         String line = ranks.awaitOutput(rank, "stopped at");
         assertThat(line).endsWith(" " + ElasticState.savedStep(file) + " false");
-        assertThat(ElasticState.savedStep(file)).isGreaterThanOrEqualTo(last);
-        last = ElasticState.savedStep(file);
+        steps.add(ElasticState.savedStep(file));
       }
+      assertThat(steps).hasSize(1);
     }
+  }
+
+  @Test
+  void aLinkToAFileThatDoesNotExistYetStaysALink() throws IOException {
+    Path link = Files.createSymbolicLink(folder.resolve("link"), Path.of("target"));
+    LocalRanks.threads(1, group -> new ElasticState(group).save(link));
+
+    assertThat(link).isSymbolicLink();
+    assertThat(ElasticState.savedStep(folder.resolve("target"))).isZero();
+  }
+
+  @Test
+  void aFlippedBitIsRefused() {
+    Path file = folder.resolve("flipped");
+    LocalRanks.threads(
+        1,
+        group -> {
+          float[] values = {0, 0};
+          ElasticState state = new ElasticState(group).register("values", Tensor.of(values));
+          state.save(file);
+          byte[] bytes = Files.readAllBytes(file);
+          bytes[bytes.length - 1] ^= 0x40;
+          Files.write(file, bytes);
+
+          assertThatThrownBy(() -> state.load(file))
+              .isInstanceOf(IOException.class)
+              .hasMessageContaining("is damaged");
+          assertThat(values).containsOnly(0);
+        });
   }
 }

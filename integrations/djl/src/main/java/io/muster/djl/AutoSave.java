@@ -1,6 +1,8 @@
 package io.muster.djl;
 
+import io.muster.ProcessGroup;
 import io.muster.state.internal.CheckpointSchedule;
+import io.muster.state.internal.Preemptions;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.util.concurrent.CancellationException;
@@ -19,6 +21,7 @@ final class AutoSave {
   private final Saver saver;
   private long plannedStep = -1;
   private boolean mustSave;
+  private boolean mayStop;
   private boolean mustStop;
 
   AutoSave(CheckpointSchedule schedule, Saver saver) {
@@ -36,8 +39,9 @@ final class AutoSave {
     return plannedStep == step;
   }
 
-  void planToStop() {
-    mustStop = true;
+  /** Notes that some rank has been asked to stop. */
+  void onStopping() {
+    mayStop = true;
   }
 
   void saveIfPlanned() {
@@ -51,8 +55,10 @@ final class AutoSave {
     }
   }
 
-  void runPlanned() {
+  void runPlanned(ProcessGroup group) {
     saveIfPlanned();
+    mustStop |= mayStop && Preemptions.awaitOwn(group);
+    mayStop = false;
     if (mustStop) {
       throw new CancellationException(
           "This rank has been asked to stop. The job goes on from " + schedule.file() + ".");

@@ -216,7 +216,7 @@ final class Replica {
   /** Is called where the program has finished all that it does after a step. */
   void onLoopTop() {
     if (autoSave != null) {
-      autoSave.runPlanned();
+      autoSave.runPlanned(group);
     }
   }
 
@@ -340,8 +340,8 @@ final class Replica {
     if (autoSave != null && saves && !autoSave.hasPlanned(replication.step())) {
       autoSave.plan(replication.step(), reports.leader == group.rank());
     }
-    if (autoSave != null && reports.of(group.rank()).stopping()) {
-      autoSave.planToStop();
+    if (autoSave != null && reports.any(StepReport::stopping)) {
+      autoSave.onStopping();
     }
     if (!reports.followers().contains(group.rank())) {
       replication.onCaughtUp();

@@ -35,7 +35,27 @@ final class Variables {
   }
 
   static Variable ofArray(String name, NDArray array, boolean isCompared) {
-    return ofArray(specOf(name, array), isCompared, array.getManager(), _ -> array);
+    Variable open = ofArray(specOf(name, array), isCompared, array.getManager(), _ -> array);
+    Runnable check =
+        () -> {
+          if (array.isReleased()) {
+            throw new IllegalStateException(
+                "The array \""
+                    + name
+                    + "\" has been closed. Keep it open, and change it only in place.");
+          }
+        };
+    return new Lent(
+        open.spec(),
+        isCompared,
+        reader -> {
+          check.run();
+          open.read(reader);
+        },
+        writer -> {
+          check.run();
+          open.write(writer);
+        });
   }
 
   /**

@@ -67,7 +67,8 @@ record RecoveryCheck(int size, long seed, String resultPrefix, Class<?> main, Li
     if (disturbed.deaths.isEmpty()) {
       throw new AssertionError(
           what
-              + " never got that far. The program must make about as many operations in each run.");
+              + " never got that far. The program must make about as many operations in each run,"
+              + " and must not resume from a checkpoint of the first.");
     }
     boolean allFound =
         expected.stream().allMatch(one -> found.stream().anyMatch(other -> agree.test(one, other)));

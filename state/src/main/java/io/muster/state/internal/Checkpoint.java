@@ -2,6 +2,7 @@ package io.muster.state.internal;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.DType;
 import io.muster.core.Tensor;
 import io.muster.formats.safetensors.SafetensorsReader;
 import io.muster.formats.safetensors.SafetensorsWriter;
@@ -12,10 +13,12 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.HexFormat;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.zip.CRC32C;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -26,6 +29,7 @@ public final class Checkpoint implements AutoCloseable {
   private static final String VERSION_KEY = "muster.checkpoint";
   private static final String VERSION = "1";
   private static final String STEP_KEY = "muster.step";
+  private static final String CHECKSUM_KEY = "muster.crc32c";
 
   /** Wider elements come first, which leaves every tensor aligned. */
   static final Comparator<Variable> FILE_ORDER =
@@ -70,7 +74,9 @@ public final class Checkpoint implements AutoCloseable {
    */
   static void write(Path file, long step, List<Variable> variables) throws IOException {
     Map<String, String> metadata =
-        new TreeMap<>(Map.of(VERSION_KEY, VERSION, STEP_KEY, Long.toString(step)));
+        new TreeMap<>(
+            Map.of(VERSION_KEY, VERSION, STEP_KEY, Long.toString(step), CHECKSUM_KEY, "00000000"));
+    CRC32C checksum = new CRC32C();
     long stepBefore = stepIfReadable(file);
     List<String> names = variables.stream().map(each -> each.spec().name()).toList();
     try {
@@ -81,8 +87,13 @@ public final class Checkpoint implements AutoCloseable {
       try (SafetensorsWriter writer =
           new SafetensorsWriter(file, names, 2L * metadata.toString().length())) {
         for (Variable variable : variables.stream().sorted(FILE_ORDER).toList()) {
-          variable.read(tensor -> add(writer, variable.spec(), tensor));
+          variable.read(
+              tensor -> {
+                add(writer, variable.spec(), tensor);
+                TensorBytes.feed(tensor, checksum::update);
+              });
         }
+        metadata.put(CHECKSUM_KEY, textOf(checksum));
         writer.finish(
             metadata,
             () -> {
@@ -95,6 +106,18 @@ public final class Checkpoint implements AutoCloseable {
     } catch (IOException e) {
       throw cannotSave(file, e);
     }
+  }
+
+  private static String textOf(CRC32C checksum) {
+    return HexFormat.of().toHexDigits((int) checksum.getValue());
+  }
+
+  private boolean isIntact() {
+    CRC32C checksum = new CRC32C();
+    tensors
+        .values()
+        .forEach(bytes -> TensorBytes.feed(Tensor.wrap(bytes, DType.INT8), checksum::update));
+    return reader.metadata().getOrDefault(CHECKSUM_KEY, textOf(checksum)).equals(textOf(checksum));
   }
 
   private static long stepIfReadable(Path file) {
@@ -146,8 +169,13 @@ public final class Checkpoint implements AutoCloseable {
     if (problem != null) {
       checkpoint.close();
       throw new IllegalArgumentException(
-          "%s is the checkpoint of another %s. %s Name another file."
+          "%s is the checkpoint of another %s. %s Register the same tensors before you load it, or name another file."
               .formatted(file, source.noun(), problem));
+    } else if (!checkpoint.isIntact()) {
+      checkpoint.close();
+      throw new IOException(
+          "%s is damaged: its tensors do not match its checksum. Use an earlier copy. If you have edited it, remove %s from its metadata."
+              .formatted(file, CHECKSUM_KEY));
     }
     return checkpoint;
   }

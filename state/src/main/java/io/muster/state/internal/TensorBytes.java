@@ -63,23 +63,24 @@ public final class TensorBytes {
 
   /** Gives a variable's bytes to a consumer, piece by piece. */
   public static void feed(Variable variable, Consumer<ByteBuffer> consumer) {
-    variable.read(
-        tensor -> {
-          Payload bytes = of(tensor);
-          if (!tensor.isDevice() && tensor.segment().isNative()) {
-            inSpans(
-                tensor.segment(),
-                (done, span) ->
-                    consumer.accept(span.segment().asSlice(done, span.length()).asByteBuffer()));
-            return;
-          }
-          byte[] chunk = new byte[(int) Math.min(CHUNK_BYTES, bytes.size())];
-          for (long done = 0; done < bytes.size(); done += chunk.length) {
-            int length = (int) Math.min(chunk.length, bytes.size() - done);
-            bytes.read(done, MemorySegment.ofArray(chunk).asSlice(0, length));
-            consumer.accept(ByteBuffer.wrap(chunk, 0, length));
-          }
-        });
+    variable.read(tensor -> feed(tensor, consumer));
+  }
+
+  static void feed(Tensor tensor, Consumer<ByteBuffer> consumer) {
+    Payload bytes = of(tensor);
+    if (!tensor.isDevice() && tensor.segment().isNative()) {
+      inSpans(
+          tensor.segment(),
+          (done, span) ->
+              consumer.accept(span.segment().asSlice(done, span.length()).asByteBuffer()));
+      return;
+    }
+    byte[] chunk = new byte[(int) Math.min(CHUNK_BYTES, bytes.size())];
+    for (long done = 0; done < bytes.size(); done += chunk.length) {
+      int length = (int) Math.min(chunk.length, bytes.size() - done);
+      bytes.read(done, MemorySegment.ofArray(chunk).asSlice(0, length));
+      consumer.accept(ByteBuffer.wrap(chunk, 0, length));
+    }
   }
 
   /** Returns a copy on the host, which the caller closes. */
