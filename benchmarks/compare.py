@@ -30,7 +30,13 @@ COLLECTIVES = [
     "all_gather_bytes",
     "barrier",
 ]
+# Makes process_vm_readv fail as Yama does. Other system calls pass a seccomp filter, and are not traced.
+DENY_REMOTE_READS = [
+    *("strace", "--follow-forks", "--seccomp-bpf", "--output=/dev/null"),
+    *("--trace=process_vm_readv", "--inject=process_vm_readv:error=EPERM"),
+]
 GLOO_OPS = ["all_reduce", "send_recv", "batch_ring"]
+OTHER_OPS = ["all_reduce_out", "send_recv", "batch_ring"]
 UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
 # The microseconds of each run, by library, operation and size.
@@ -58,7 +64,8 @@ def command(args: argparse.Namespace, library: str, ranks: int) -> list[str]:
     ops = ["copy"] if library == "copy" else args.ops
     transport = "ipc" if library == "aeron" else args.transport
     options = [f"--transport={transport}", f"--seconds={args.seconds}", f"--sizes={','.join(sizes)}", "--csv"]
-    return [MUSTER, "bench", *ops, "-n", str(ranks), *options]
+    options += ["--shared"] if library == "shared" else []
+    return [*(DENY_REMOTE_READS if library == "denied" else []), MUSTER, "bench", *ops, "-n", str(ranks), *options]
 
 
 def run(command: list[str]) -> list[dict[str, str]]:
@@ -171,7 +178,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         nargs="*",
         default="all_reduce",
         metavar="OP",
-        choices=[*COLLECTIVES, "send_recv", "batch_ring", "collectives", "job", "recovery", "training"],
+        choices=[*COLLECTIVES, *OTHER_OPS, "collectives", "job", "recovery", "training"],
         help="operations of `muster bench`, collectives for all of those, job, recovery or training",
     )
     parser.add_argument("-n", "--ranks", type=int, nargs="+", default=[2, 4])
@@ -185,8 +192,9 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser.add_argument(
         "--peers",
         nargs="+",
-        choices=["mpi", "gloo", "aeron", "copy"],
-        help="by default, the libraries that can; aeron is Muster's transport ipc, and copy a memory copy",
+        choices=["mpi", "gloo", "aeron", "shared", "denied", "copy"],
+        help="by default, the libraries that can; aeron is Muster's transport ipc, shared is Muster on shared tensors, "
+        "denied is Muster without remote reads, and copy is a memory copy",
     )
     args = parser.parse_args(argv)
     args.ops = [args.ops] if isinstance(args.ops, str) else COLLECTIVES if "collectives" in args.ops else args.ops

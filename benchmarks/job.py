@@ -64,6 +64,7 @@ MIXES = {
 # The ways to run a job. With plain `java`, a rank has no launcher and no ahead-of-time cache.
 RUNNERS = {
     "muster": "Muster, `muster run`",
+    "shared": "Muster, `muster run`, shared tensors",
     "java-options": "Muster, `java` with `jvm-options`",
     "java": "Muster, `java` with no flags",
     "openmpi": "Open MPI",
@@ -91,8 +92,8 @@ def plain_java(ranks: int, options: list[str]) -> list[list[str]]:
 def commands(runner: str, ranks: int) -> list[list[str]]:
     """Returns the commands of the processes to start. The first process prints the figures."""
     match runner:
-        case "muster":
-            launcher = [libraries.MUSTER, "run", "-n", str(ranks), "--fail-fast"]
+        case "muster" | "shared":
+            launcher = [libraries.MUSTER, "run", "-n", str(ranks), "--fail-fast", f"-J-Dshared={runner == 'shared'}"]
             return [[*launcher, "-cp", libraries.TEST_CLASSES, DRIVER]]
         case "java-options":
             return plain_java(ranks, muster_output("jvm-options").split())
@@ -119,7 +120,7 @@ def run_once(runner: str, ranks: int, mix: str) -> dict[str, float]:
 
 
 def default_runners(ranks: int) -> list[str]:
-    return ["muster", "java-options", "java", *libraries.mpis_for(ranks), "copy"]
+    return ["muster", "shared", "java-options", "java", *libraries.mpis_for(ranks), "copy"]
 
 
 def measure(mix: str, ranks: int, runners: Sequence[str], runs: int) -> Times:

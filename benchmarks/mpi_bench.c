@@ -15,6 +15,10 @@ static void all_reduce(float *data, float *out, int count) {
   MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
 }
 
+static void all_reduce_out(float *data, float *out, int count) {
+  MPI_Allreduce(data, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
 // MPI cannot fuse separate tensors, so it takes a call for each.
 static void all_reduce_all(float *data, float *out, int count) {
   for (long i = 0; i < FUSED_TENSORS; i++) {
@@ -141,6 +145,7 @@ static operation *named(const char *name) {
 #define TRY(op) \
   if (!strcmp(name, #op)) return op
   TRY(all_reduce);
+  TRY(all_reduce_out);
   TRY(all_reduce_all);
   TRY(reduce);
   TRY(broadcast);

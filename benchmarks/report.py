@@ -21,7 +21,7 @@ OTHERS = " ".join([*compare.COLLECTIVES[1:], "batch_ring"])
 
 # A part is one table of the page, which marks it with a comment that holds the part's name.
 # The tables of whole jobs, each with its number of ranks and its runners.
-JOBS = {"job-2": (2, job.default_runners(2)), "job-4": (4, ["muster", *libraries.mpis_for(4), "copy"])}
+JOBS = {"job-2": (2, job.default_runners(2)), "job-4": (4, ["muster", "shared", *libraries.mpis_for(4), "copy"])}
 # The tables of single calls, each with its arguments for compare.py.
 CALLS = {
     "all-reduce-2": "all_reduce -n 2 --peers mpi aeron gloo copy",

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -34,7 +35,7 @@ struct Stream {
   Context* context;
   std::deque<std::function<void()>> work;
   uint64_t done = 0;
-  bool held = false;
+  std::atomic<bool> held = false;
 
   uint64_t end() const { return done + work.size(); }
 
@@ -50,7 +51,12 @@ struct Stream {
 struct Context {
   int device;
   size_t usedBytes = 0;
-  std::deque<Stream> streams{{this}};  // The default one is first.
+  std::deque<Stream> streams;  // The default one is first.
+  unsigned peers = 0;          // A bit for each device whose memory it has been given access to.
+  bool hasSeenProgress = false;
+  int64_t waits = 0;  // How often the host has seen an event pass, and then queued more work.
+
+  Context(int device) : device(device) { streams.emplace_back(this); }
 };
 
 struct Event {

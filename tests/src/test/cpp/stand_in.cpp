@@ -31,6 +31,8 @@ enum Result {
 static std::recursive_mutex& mutex = *new std::recursive_mutex;
 static Context* const primaries = new Context[DEVICES]{{0}, {1}, {2}};
 static thread_local std::vector<Context*> stack;
+static thread_local Stream* perThreadStreams[DEVICES];
+static thread_local int captureMode;
 static std::minstd_rand dice;
 
 // What the tests have asked for.
@@ -47,11 +49,24 @@ static bool deadMemoryIsRefused = true;
   Context* context = stack.back();             \
   if (context->device == failingDevice && callsToFailure > 0 && --callsToFailure == 0) return UNKNOWN
 
-// Begins one that names a stream, of which the values up to 2 mean a default one.
-#define ENTER_STREAM                                              \
-  ENTER;                                                          \
-  if (uintptr_t(stream) <= 2) stream = &context->streams.front(); \
+static Stream* resolve(Stream* stream, Context* context) {
+  if (uintptr_t(stream) == 2) {
+    Stream*& own = perThreadStreams[context->device];
+    return own ? own : own = &context->streams.emplace_back(context);
+  }
+  return uintptr_t(stream) < 2 ? &context->streams.front() : stream;
+}
+
+// Begins one that names a stream. 0 and 1 mean the default one, and 2 the calling thread's.
+#define ENTER_STREAM                 \
+  ENTER;                             \
+  stream = resolve(stream, context); \
   if (stream->context != context) return INVALID_HANDLE
+
+static void enqueue(Stream* stream, std::function<void()> work) {
+  stream->context->waits += std::exchange(stream->context->hasSeenProgress, false);
+  stream->work.push_back(work);
+}
 
 template <typename T, typename V>
 static Result give(T* out, V value) {
@@ -66,7 +81,21 @@ API cuInit(unsigned) {
   return visible && !*visible ? NO_DEVICE : SUCCESS;
 }
 API cuDriverGetVersion(int* version) { return give(version, 12000); }
-API cuDeviceGetCount(int* count) { return give(count, DEVICES); }
+API cuDeviceGetCount(int* count) {
+  const char* visible = getenv("CUDA_VISIBLE_DEVICES");
+  return give(count, visible ? 1 + std::ranges::count(std::string(visible), ',') : DEVICES);
+}
+API cuDeviceCanAccessPeer(int* can, int device, int peer) {
+  return give(can, device != LONE_DEVICE && peer != LONE_DEVICE);
+}
+API cuCtxEnablePeerAccess(Context* peer, unsigned) {
+  ENTER;
+  return give(&context->peers, context->peers | 1 << peer->device);
+}
+API cuThreadExchangeStreamCaptureMode(int* mode) {
+  std::swap(*mode, captureMode);
+  return SUCCESS;
+}
 API cuDeviceGet(int* device, int ordinal) { return give(device, ordinal); }
 API cuDeviceGetName(char* name, int length, int) {
   snprintf(name, length, "stand-in, not a GPU");
@@ -116,15 +145,11 @@ static Region& addRegion(Region::Kind kind, Context* context, Export source, int
   return regions[address] = {kind, context, address, bytes, source};
 }
 
-static bool isAnyStreamHeld() {
-  std::lock_guard lock(mutex);
-  return std::ranges::any_of(stack.back()->streams, &Stream::held);
-}
-
 static Result removeRegion(Region::Kind kind, char* address) {
   if (stack.empty()) return INVALID_CONTEXT;
-  while (isAnyStreamHeld()) usleep(1000);  // Freeing waits for the whole device.
+  // Freeing waits for the whole device, and meanwhile holds up the calls of all other threads.
   std::lock_guard lock(mutex);
+  while (std::ranges::any_of(stack.back()->streams, [](Stream& stream) { return stream.held.load(); })) usleep(1000);
   auto found = regions.find(address);
   if (found == regions.end() || found->second.kind != kind) return INVALID_VALUE;
   Region& region = found->second;
@@ -257,9 +282,15 @@ API cuEventRecord(Event* event, Stream* stream) {
 API cuEventQuery(Event* event) {
   ENTER;
   Stream* stream = event->stream;
-  if (!stream || stream->done >= event->position) return SUCCESS;
+  require(captureMode == 2, "a query that CUDA forbids while another thread captures a graph");
+  if (!stream || stream->done >= event->position) return give(&context->hasSeenProgress, true);
   if (!stream->held && dice() % 3 == 0) stream->runUpTo(stream->done + 1);
   return NOT_READY;
+}
+API cuStreamWaitEvent(Stream* stream, Event* event, unsigned) {
+  ENTER_STREAM;
+  stream->work.push_back([at = *event] { at.stream->runUpTo(at.position); });
+  return SUCCESS;
 }
 API cuEventSynchronize(Event* event) {
   ENTER;
@@ -273,11 +304,17 @@ static bool isOfTheDead(const Region* region) {
   return region && region->kind == Region::IMPORTED && !region->source.isAlive();
 }
 
-API cuMemcpyAsync(char* target, char* source, size_t length, Stream* stream) {
+static Result copy(char* target, char* source, size_t length, Stream* stream, bool isPeerCopy) {
   ENTER_STREAM;
   Region* from = regionOf(source, length);
   Region* to = regionOf(target, length);
   if (!from || !to) return INVALID_VALUE;
+  if (from->kind == Region::OWN && to->kind == Region::OWN && from->context != to->context) {
+    int source = from->context->device;
+    require(isPeerCopy, "a plain copy between devices");
+    require(source == LONE_DEVICE || context->device == LONE_DEVICE || context->peers >> source & 1,
+            "a copy through the host between devices that could have peer access");
+  }
   require(to->kind != Region::IMPORTED, "a write to another process's memory");
   require(target + length <= source || source + length <= target, "a copy onto itself");
   if (from->kind == Region::IMPORTED && copiesToDeath > 0 && --copiesToDeath == 0) {
@@ -285,16 +322,22 @@ API cuMemcpyAsync(char* target, char* source, size_t length, Stream* stream) {
     while (from->source.isAlive()) usleep(100);
   }
   if (deadMemoryIsRefused && isOfTheDead(from)) return INVALID_VALUE;
-  stream->work.push_back([=] {
+  enqueue(stream, [=] {
     memcpy(bytesAt(target, length), bytesAt(source, length), length);
     if (isOfTheDead(regionOf(source))) memset(bytesAt(target, length), 0xdb, length);
   });
   return SUCCESS;
 }
+API cuMemcpyAsync(char* target, char* source, size_t length, Stream* stream) {
+  return copy(target, source, length, stream, false);
+}
+API cuMemcpyPeerAsync(char* target, Context*, char* source, Context*, size_t length, Stream* stream) {
+  return copy(target, source, length, stream, true);
+}
 API cuMemsetD8Async(char* target, unsigned char value, size_t length, Stream* stream) {
   ENTER_STREAM;
   if (!regionOf(target, length)) return INVALID_VALUE;
-  stream->work.push_back([=] { memset(bytesAt(target, length), value, length); });
+  enqueue(stream, [=] { memset(bytesAt(target, length), value, length); });
   return SUCCESS;
 }
 
@@ -335,7 +378,7 @@ API cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsi
   ENTER_STREAM;
   if (function->context != context) return INVALID_HANDLE;
   if (blocks == 0 || threads == 0 || threads > 1024) return INVALID_VALUE;
-  stream->work.push_back([=, args = *parameters[0]]() mutable {
+  enqueue(stream, [=, args = *parameters[0]]() mutable {
     size_t length = args.count * function->elementBytes;
     args.out = operand(context, args.out, length);
     args.own = operand(context, args.own, length);
@@ -353,9 +396,11 @@ API cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsi
 
 #define HOOK(name, first, second) extern "C" int64_t standIn##name(int64_t first, int64_t second)
 
-HOOK(Hold, stream, held) {
+HOOK(Hold, stream, held) { return reinterpret_cast<Stream*>(stream)->held = held; }
+HOOK(TakeWaits, device, ) {
   std::lock_guard lock(mutex);
-  return reinterpret_cast<Stream*>(stream)->held = held;
+  Context& context = primaries[device];
+  return std::exchange(context.waits, 0) + std::exchange(context.hasSeenProgress, false);
 }
 HOOK(FailCall, device, calls) {
   std::lock_guard lock(mutex);

@@ -18,7 +18,7 @@ module io.muster.transport {
       io.muster.elastic,
       io.muster.spawn,
       io.muster.store;
-  exports io.muster.transport.device to
+  exports io.muster.transport.chunk to
       io.muster.collectives,
       io.muster.p2p;
   exports io.muster.transport.host to

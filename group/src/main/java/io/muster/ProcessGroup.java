@@ -2,6 +2,7 @@ package io.muster;
 
 import static io.muster.Arguments.given;
 
+import io.muster.core.DType;
 import io.muster.core.Message;
 import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
@@ -91,7 +92,7 @@ public final class ProcessGroup implements AutoCloseable {
   }
 
   private Message run(Transfer call) {
-    Message message = runOnce(call);
+    Message message = runOnce(call.blocking());
     calls.recycle(call);
     return message;
   }
@@ -152,6 +153,22 @@ public final class ProcessGroup implements AutoCloseable {
    */
   public boolean shutdownRequested() {
     return JvmShutdown.hasBegun();
+  }
+
+  /**
+   * Returns a zeroed tensor that the ranks of this host read where it lies, which spares their
+   * collectives and messages a copy. If there is no room in shared memory, it is an ordinary one,
+   * as from {@link Tensor#allocate}. The call is local. The tensor serves this group's root group
+   * and all its subgroups, and lasts until it is closed.
+   *
+   * @param shape none means a single element
+   */
+  public Tensor allocate(DType dtype, long... shape) {
+    return handle
+        .get()
+        .session()
+        .heap()
+        .allocateTensor(Nulls.refuse("dtype", dtype), Nulls.refuse("shape", shape));
   }
 
   /** Replaces {@code data} with the reduction of all ranks' data. Every rank gets the same bits. */

@@ -12,10 +12,12 @@ public enum AlgorithmId {
   DIRECT_REDUCTION("an all-reduce, a reduce or a reduce-scatter"),
   /** {@link ReduceScatterAllGather}. */
   REDUCE_SCATTER_ALL_GATHER("an all-reduce or a reduce that is not empty"),
-  /** {@link DirectReduction} on the buffers of {@link SharedStaging}. */
-  STAGED_DIRECT_REDUCTION("an all-reduce of over 4 KiB per rank, on 2 to 64 ranks of one host"),
-  /** {@link ReduceScatterAllGather} on the buffers of {@link SharedStaging}. */
-  STAGED_REDUCE_SCATTER_ALL_GATHER(STAGED_DIRECT_REDUCTION.requirement),
+  /**
+   * {@link DirectReduction} with long chunks, which go {@linkplain ChunkReferences by reference}.
+   */
+  STAGED_DIRECT_REDUCTION(DIRECT_REDUCTION.requirement),
+  /** {@link ReduceScatterAllGather} likewise. */
+  STAGED_REDUCE_SCATTER_ALL_GATHER("an all-reduce that is not empty"),
   /** {@link HierarchicalAllReduce}. */
   HIERARCHICAL("an all-reduce that is not empty, on several hosts of which one has several ranks"),
   /** {@link DirectCopy}. */

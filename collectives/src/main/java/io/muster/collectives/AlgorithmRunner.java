@@ -7,6 +7,7 @@ import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
+import java.util.Collections;
 import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
@@ -31,7 +32,6 @@ public final class AlgorithmRunner implements AutoCloseable {
   private final ChunkChannel channel;
   private final Plan plan;
   private final BufferPool buffers;
-  private final SharedStaging staging;
 
   /** Where a single-phase collective builds what will be its retained result. */
   private final Span pendingResult = new Span();
@@ -88,7 +88,7 @@ public final class AlgorithmRunner implements AutoCloseable {
     selector = new AlgorithmSelector(tuning);
     topology = new Topology(slots, Set.copyOf(hostIds).size());
     plan = new Plan(slots, channel.self());
-    staging = new SharedStaging(channel);
+
     oneShot = new OneShotAllReduce(channel, plan, buffers, pendingResult);
     smallAllGather = new SmallAllGather(channel, plan, buffers, pendingResult);
     directReduction = new DirectReduction(channel, plan);
@@ -107,9 +107,16 @@ public final class AlgorithmRunner implements AutoCloseable {
   public void begin(Signature signature, Workspace workspace) {
     // Only the hierarchical all-reduce needs partial results, so one host is spared the question.
     boolean lacksPartials = topology.hosts() > 1 && workspace.partialWidth() == 0;
+    AlgorithmId chosen =
+        choose(signature, lacksPartials ? MemoryKind.HOST_WITHOUT_PARTIALS : MemoryKind.HOST);
+    if (!singlePhase) {
+      boolean sharesResults = chosen == AlgorithmId.STAGED_REDUCE_SCATTER_ALL_GATHER;
+      boolean staged = sharesResults || chosen == AlgorithmId.STAGED_DIRECT_REDUCTION;
+      channel.setStaged(staged);
+      channel.references.begin(workspace, plan, staged, sharesResults);
+    }
     running =
-        switch (choose(
-            signature, lacksPartials ? MemoryKind.HOST_WITHOUT_PARTIALS : MemoryKind.HOST)) {
+        switch (chosen) {
           case BARRIER -> null;
           case ONE_SHOT -> oneShot.begin();
           case SMALL_ALL_GATHER -> smallAllGather.begin();
@@ -117,10 +124,10 @@ public final class AlgorithmRunner implements AutoCloseable {
           case REDUCE_SCATTER_ALL_GATHER, STAGED_REDUCE_SCATTER_ALL_GATHER ->
               reduceScatterAllGather.begin();
           case HIERARCHICAL -> hierarchical().begin(workspace.partialWidth());
-          case DIRECT_COPY -> directCopy.begin();
-          case WIDE_TREE -> broadcast.begin(TreeBroadcast.MAX_FAN_OUT);
-          case BINARY_TREE -> broadcast.begin(2);
-          case CHAIN -> broadcast.begin(1);
+          case DIRECT_COPY -> directCopy.begin(workspace);
+          case WIDE_TREE -> broadcast.begin(TreeBroadcast.MAX_FAN_OUT, workspace);
+          case BINARY_TREE -> broadcast.begin(2, workspace);
+          case CHAIN -> broadcast.begin(1, workspace);
           case DEVICE_ONE_STEP, DEVICE_TWO_STEPS -> throw new AssertionError(signature);
         };
   }
@@ -147,10 +154,6 @@ public final class AlgorithmRunner implements AutoCloseable {
     AlgorithmId chosen =
         isRootless() ? AlgorithmId.BARRIER : selector.choose(signature, topology, memory);
     singlePhase = chosen == AlgorithmId.ONE_SHOT || chosen == AlgorithmId.SMALL_ALL_GATHER;
-    staging.begin(
-        signature,
-        chosen == AlgorithmId.STAGED_DIRECT_REDUCTION
-            || chosen == AlgorithmId.STAGED_REDUCE_SCATTER_ALL_GATHER);
     return chosen;
   }
 
@@ -165,8 +168,11 @@ public final class AlgorithmRunner implements AutoCloseable {
   public int doWork(Workspace workspace) {
     int work = 0;
     if (running != null) {
-      work = staging.isIdle() ? running.doWork(workspace) : doStagedWork(running, workspace);
-      if (!running.isDone() || !staging.isIdle()) {
+      work = running.isDone() ? 0 : running.doWork(workspace);
+      if (running.isDone() && channel.needsReleases()) {
+        work += channel.exchangeReleases(workspace);
+      }
+      if (!running.isDone() || channel.needsReleases()) {
         return work;
       }
       running = null;
@@ -174,17 +180,20 @@ public final class AlgorithmRunner implements AutoCloseable {
     return isDone() ? work : work + commitBarrier.doWork(workspace);
   }
 
-  /** Offers of shared buffers go ahead of an algorithm's frames, and the answers behind them. */
-  private int doStagedWork(Algorithm algorithm, Workspace workspace) {
-    staging.prepare(workspace);
-    if (staging.isOffering()) {
-      return staging.sendOffer();
+  /** Returns whether some peer is on this rank's host. */
+  public boolean hasLocalPeers() {
+    return Collections.frequency(hostIds, hostIds.get(channel.self())) > 1;
+  }
+
+  /**
+   * Gives up a collective that other ranks may yet commit. They may be reading this rank's staging
+   * buffers and its undo copy, so those are never used again.
+   */
+  public void abandon(Workspace workspace) {
+    if (running == null && !isDone()) {
+      channel.references.end(false);
+      workspace.abandonUndoCopy();
     }
-    if (algorithm.isDone()) {
-      return staging.exchangeAnswers();
-    }
-    int work = algorithm.doWork(workspace);
-    return work > 0 ? work : staging.takeOffers();
   }
 
   /** Returns whether the collective may return. */
@@ -224,11 +233,13 @@ public final class AlgorithmRunner implements AutoCloseable {
       retainedResult.swap(pendingResult);
     } else {
       retainedResult.resize(0);
+      channel.references.end(true);
     }
   }
 
   /** Completes the output of a collective that another rank has finished and retained. */
   public void adoptResult(Workspace workspace, Span retainedResult) {
+    channel.references.end(true);
     if (running instanceof SinglePhase unfinished
         && retainedResult.length() == pendingResult.length()) {
       pendingResult.copyFrom(retainedResult.segment(), retainedResult.offset());
@@ -253,7 +264,7 @@ public final class AlgorithmRunner implements AutoCloseable {
     if (hierarchical != null) {
       hierarchical.close();
     }
-    staging.close();
+    channel.close();
     closeExchange();
   }
 

@@ -43,9 +43,6 @@ public record AlgorithmSelector(Tuning tuning) {
     DEVICE
   }
 
-  /** In a larger group, a tensor that is cut evenly may leave the last rank without a chunk. */
-  private static final int MAX_STAGED_RANKS = 64;
-
   /** Returns the algorithm for a call whose root, if it has one, is in a filled slot. */
   public AlgorithmId choose(Signature call, Topology topology, MemoryKind memory) {
     AlgorithmId forced = tuning.algorithm();
@@ -72,9 +69,9 @@ public record AlgorithmSelector(Tuning tuning) {
       case ALL_REDUCE -> chooseAllReduce(call, topology, memory);
       case REDUCE ->
           suitsOneStep(bytes, ranks) || ranks <= tuning.directReduceMaxRanks()
-              ? DIRECT_REDUCTION
+              ? chooseDirect(call, topology)
               : REDUCE_SCATTER_ALL_GATHER;
-      case REDUCE_SCATTER -> DIRECT_REDUCTION;
+      case REDUCE_SCATTER -> chooseDirect(call, topology);
       case BROADCAST ->
           bytes <= tuning.wideTreeMaxBytes()
               ? WIDE_TREE
@@ -87,15 +84,25 @@ public record AlgorithmSelector(Tuning tuning) {
   private AlgorithmId chooseAllReduce(Signature call, Topology topology, MemoryKind memory) {
     int ranks = topology.slots().size();
     boolean oneStep = suitsOneStep(call.byteSize(), ranks);
-    if (ranks <= tuning.stagingMaxRanks()
-        && call.byteSize() > ranks * tuning.stagingMinBytesPerRank()
-        && canStage(call, topology)) {
+    if (suitsStaging(call, topology)) {
       // Between two ranks, one step moves no more data than two.
       return oneStep || ranks == 2 ? STAGED_DIRECT_REDUCTION : STAGED_REDUCE_SCATTER_ALL_GATHER;
     } else if (oneStep) {
       return DIRECT_REDUCTION;
     }
     return canRun(HIERARCHICAL, call, topology, memory) ? HIERARCHICAL : REDUCE_SCATTER_ALL_GATHER;
+  }
+
+  private AlgorithmId chooseDirect(Signature call, Topology topology) {
+    return suitsStaging(call, topology) ? STAGED_DIRECT_REDUCTION : DIRECT_REDUCTION;
+  }
+
+  private boolean suitsStaging(Signature call, Topology topology) {
+    int ranks = topology.slots().size();
+    return topology.hosts() == 1
+        && ranks > 1
+        && ranks <= tuning.stagingMaxRanks()
+        && call.byteSize() > ranks * tuning.stagingMinBytesPerRank();
   }
 
   private boolean suitsOneStep(long bytes, int ranks) {
@@ -118,9 +125,9 @@ public record AlgorithmSelector(Tuning tuning) {
     return switch (algorithm) {
       case ONE_SHOT -> fitsOneShot(call, Long.MAX_VALUE);
       case SMALL_ALL_GATHER -> fitsSmallAllGather(call, topology, Long.MAX_VALUE);
-      case DIRECT_REDUCTION -> kind.reduces();
+      case DIRECT_REDUCTION, STAGED_DIRECT_REDUCTION -> kind.reduces();
       case REDUCE_SCATTER_ALL_GATHER -> kind.reduces() && !divided && call.byteSize() > 0;
-      case STAGED_DIRECT_REDUCTION, STAGED_REDUCE_SCATTER_ALL_GATHER -> canStage(call, topology);
+      case STAGED_REDUCE_SCATTER_ALL_GATHER -> kind == Kind.ALL_REDUCE && call.byteSize() > 0;
       case HIERARCHICAL ->
           kind == Kind.ALL_REDUCE
               && call.byteSize() > 0
@@ -146,17 +153,5 @@ public record AlgorithmSelector(Tuning tuning) {
       room -= call.inputBytes(topology.slots().get(peer));
     }
     return room >= 0;
-  }
-
-  /**
-   * Every rank must own a chunk: only then does it read from all its peers, and see their offers.
-   */
-  private static boolean canStage(Signature call, Topology topology) {
-    int ranks = topology.slots().size();
-    return call.kind() == Kind.ALL_REDUCE
-        && topology.hosts() == 1
-        && ranks > 1
-        && ranks <= MAX_STAGED_RANKS
-        && call.byteSize() > (long) ranks * ReduceScatterAllGather.MIN_CHUNK_BYTES;
   }
 }

@@ -1,15 +1,21 @@
 package io.muster.collectives;
 
 import static io.muster.collectives.CollectiveFrameType.CONTRIBUTION;
+import static io.muster.collectives.CollectiveFrameType.RELEASE;
 import static io.muster.collectives.CollectiveFrameType.RESULT;
 
+import io.muster.collectives.ChunkReferences.Place;
+import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
-import java.lang.foreign.MemorySegment;
+import io.muster.transport.RemoteKey;
+import io.muster.transport.chunk.Terms;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Objects;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -20,10 +26,11 @@ import org.jspecify.annotations.Nullable;
  * collective: it drops those of earlier ones, and leaves those of later ones in their lane. No
  * method blocks. One that returns null or false must be called again later.
  *
- * <p>Reductions exchange <em>chunks</em>, which may be longer than a frame. A chunk in the sender's
- * shared buffer (see {@link SharedStaging}) goes by reference: it takes one frame, which says only
- * where it is. Any other chunk is copied through the link, in as many frames as it needs. The
- * sender chooses, and the receiver takes either.
+ * <p>Reductions exchange <em>chunks</em>, which may be longer than a frame. A chunk that the peer
+ * can read where it lies {@linkplain ChunkReferences goes by reference}: it takes one frame, which
+ * holds only a key. Any other chunk is copied through the link, in as many frames as it needs. The
+ * sender chooses, and the receiver takes either. Collectives that only copy use {@link
+ * PeerTransfers} instead.
  */
 final class ChunkChannel {
   /**
@@ -39,20 +46,11 @@ final class ChunkChannel {
   /** The chunks of a window together are no longer than this. */
   static final int MAX_WINDOW_BYTES = MAX_WINDOW * Frame.MAX_PAYLOAD_BYTES;
 
-  /**
-   * Where in a shared buffer the undo copy starts. Before it is room for two windows of results,
-   * which {@link ReduceScatterAllGather} shows to be enough.
-   */
-  static final long UNDO_OFFSET = 2L * MAX_WINDOW_BYTES;
-
   /** The longest chunk of a staged collective. Each chunk is a trip through cold Java code. */
   static final int MAX_STAGED_CHUNK_BYTES = 8 * Frame.MAX_PAYLOAD_BYTES;
 
-  /** Stands for no chunk, or for no offset in a shared buffer. */
+  /** Stands for no chunk, or for no offset in a staging buffer. */
   static final int NONE = -1;
-
-  /** The detail of a frame whose payload is an offset in its sender's shared buffer. */
-  private static final int BY_REFERENCE = 1;
 
   /** One chunk for each peer, and how far {@link #send(Workspace, Batch)} has got with them. */
   static final class Batch {
@@ -64,11 +62,10 @@ final class ChunkChannel {
     /** For each peer, the length of its chunk, or {@link #NONE}. */
     private final int[] lengths;
 
-    /** Where in this rank's shared buffer a result is. */
-    private long resultOffset;
+    /** Where in their staging buffers the chunks go. */
+    private long stagingOffset;
 
-    /** The length of the longest chunk, or {@link #NONE} if the batch is empty. */
-    private int longest = NONE;
+    private boolean isEmpty = true;
 
     /** How much of its chunk every peer has been sent. */
     private int sentBytes;
@@ -82,24 +79,26 @@ final class ChunkChannel {
       lengths = new int[peers];
     }
 
-    /** Sets a peer's chunk. A batch is filled for every peer before it is sent. */
+    /** Starts to fill it, for every peer, with the chunks of a stripe. */
+    void begin(Chunks chunks, long stripe) {
+      stagingOffset = stagingOffset(chunks, stripe);
+      isEmpty = false;
+    }
+
     void put(int peer, long offset, int length) {
       offsets[peer] = offset;
       lengths[peer] = length;
-      longest = Math.max(longest, Math.max(0, length));
     }
 
-    /** Sets the same result for every peer. */
-    void putResult(long offset, int length, long resultOffset) {
+    /** Sets the same chunk for every peer. */
+    void putAll(long offset, int length) {
       Arrays.fill(offsets, offset);
       Arrays.fill(lengths, length);
-      longest = length;
-      this.resultOffset = resultOffset;
     }
 
     /** Returns whether it has been sent whole, or not been filled. */
     boolean isEmpty() {
-      return longest == NONE;
+      return isEmpty;
     }
 
     int sentBytes() {
@@ -114,16 +113,21 @@ final class ChunkChannel {
   /** For each peer, what {@link #salt} has added to the fingerprint. */
   private final long[] salts;
 
-  /** For each peer, its shared buffer as mapped here, or {@link MemorySegment#NULL}. */
-  private final MemorySegment[] sharedBuffers;
+  final ChunkReferences references;
+
+  /** For each peer, its transfers, once a collective has needed them. */
+  private final @Nullable PeerTransfers[] transfers;
 
   /** For each peer, the bytes of its chunk that were last peeked. */
   private final Span[] peeked;
 
-  /** For each peer, whether those bytes are in its shared buffer. */
-  private final boolean[] peekedByReference;
+  /**
+   * For each peer, the length of the key in the frame that was last peeked, or zero if that holds
+   * the bytes.
+   */
+  private final int[] peekedKeyBytes;
 
-  /** Points at the place in this rank's shared buffer that gets a copy of a result. */
+  /** Points at the place in a staging buffer that gets a copy of a result. */
   private final Span mirror = new Span();
 
   private int sequence;
@@ -132,7 +136,7 @@ final class ChunkChannel {
   /** Whether any of {@link #salts} is set. */
   private boolean salted;
 
-  /** Whether the current collective uses shared buffers. */
+  /** Whether the current collective has the long chunks of a staged one. */
   private boolean staged;
 
   private boolean mismatched;
@@ -150,10 +154,11 @@ final class ChunkChannel {
     this.self = self;
     this.round = round;
     salts = new long[lanes.size()];
-    sharedBuffers = new MemorySegment[lanes.size()];
+    references = new ChunkReferences(this.lanes, self);
+    transfers = new PeerTransfers[lanes.size()];
     peeked = new Span[lanes.size()];
-    peekedByReference = new boolean[lanes.size()];
-    Arrays.fill(sharedBuffers, MemorySegment.NULL);
+    peekedKeyBytes = new int[lanes.size()];
+
     Arrays.setAll(peeked, _ -> new Span());
   }
 
@@ -175,6 +180,27 @@ final class ChunkChannel {
   int around(int distance) {
     int peer = self + distance;
     return peer < 0 ? peer + lanes.length : peer >= lanes.length ? peer - lanes.length : peer;
+  }
+
+  /**
+   * Returns the transfers with a peer, for collectives on the host. All calls give the same
+   * workspace.
+   */
+  PeerTransfers transfers(int peer, Workspace workspace) {
+    PeerTransfers own = transfers[peer];
+    if (own == null) {
+      own =
+          new PeerTransfers(
+              this, peer, Terms.ofCollectives(size()), workspace.heap(), workspace::prepareOutput);
+      transfers[peer] = own;
+    }
+    return own;
+  }
+
+  /** Gives back the staging buffers of a collective that will not be finished. */
+  void close() {
+    references.end(true);
+    Stream.of(transfers).filter(Objects::nonNull).forEach(PeerTransfers::close);
   }
 
   // ---- The current collective
@@ -235,16 +261,6 @@ final class ChunkChannel {
     return claimed;
   }
 
-  /** Sends a frame that is one number, or returns false if there is no room yet. */
-  boolean sendNumber(int peer, CollectiveFrameType type, long number) {
-    Frame frame = claim(peer, type, Long.BYTES);
-    if (frame != null) {
-      frame.number(number);
-      commit(peer);
-    }
-    return frame != null;
-  }
-
   /**
    * Sends one frame, which is a contribution from the input or a result from the output. Returns
    * false if there is no room yet.
@@ -265,12 +281,6 @@ final class ChunkChannel {
   }
 
   // ---- Receiving frames
-
-  /** Returns whether the peer's next frame is of a type, without counting that peer as awaited. */
-  boolean hasSent(int peer, CollectiveFrameType type) {
-    Frame frame = current(peer);
-    return frame != null && frame.type() == type.ordinal();
-  }
 
   /** Returns the peer's next frame if it has come and is of this type, to be read and released. */
   @Nullable Frame peek(int peer, CollectiveFrameType type) {
@@ -329,20 +339,11 @@ final class ChunkChannel {
     return null;
   }
 
-  // ---- Shared buffers, chunk sizes and windows
+  // ---- Chunk sizes and windows
 
-  /** Says whether the current collective uses shared buffers. All ranks say the same. */
+  /** Says whether the current collective is staged. All ranks say the same. */
   void setStaged(boolean staged) {
     this.staged = staged;
-  }
-
-  /** Sets a peer's shared buffer. This rank's own is set only once all peers have mapped it. */
-  void setSharedBuffer(int peer, MemorySegment memory) {
-    sharedBuffers[peer] = memory;
-  }
-
-  private boolean hasSharedBuffer() {
-    return staged && sharedBuffers[self] != MemorySegment.NULL;
   }
 
   int maxChunkBytes() {
@@ -352,6 +353,11 @@ final class ChunkChannel {
   /** Returns the widest window that any rank may have for these chunks. */
   static int maxWindow(Chunks chunks) {
     return Math.min(MAX_WINDOW, MAX_WINDOW_BYTES / chunks.chunkBytes());
+  }
+
+  /** Returns where in a staging buffer the chunk of a stripe goes. */
+  static long stagingOffset(Chunks chunks, long stripe) {
+    return stripe % (2L * maxWindow(chunks)) * chunks.chunkBytes();
   }
 
   /** Returns this rank's window. It is the widest if frames take long to reach some peer. */
@@ -376,47 +382,102 @@ final class ChunkChannel {
    */
   int send(Workspace workspace, Batch batch) {
     assert !batch.isEmpty() : "a batch is sent that was not filled";
-    boolean byReference =
-        hasSharedBuffer() && (batch.type == RESULT || workspace.isUndoCopyShared());
-    int frameBytes = byReference ? MAX_STAGED_CHUNK_BYTES : Frame.MAX_PAYLOAD_BYTES;
     int work = 0;
     do {
       for (; batch.sentPeers < size() - 1; batch.sentPeers++, work++) {
         int peer = around(batch.sentPeers + 1);
-        long offset = batch.offsets[peer] + batch.sentBytes;
-        int length = Math.min(batch.lengths[peer] - batch.sentBytes, frameBytes);
-        boolean hasFrame = length > 0 || (length == 0 && batch.sentBytes == 0);
-        if (hasFrame
-            && !(byReference
-                ? sendReference(workspace, peer, batch)
-                : sendBytes(workspace, peer, batch.type, offset, length))) {
+        if (batch.lengths[peer] != NONE && !sendNextFrame(workspace, peer, batch)) {
           return work;
         }
       }
       batch.sentPeers = 0;
-      batch.sentBytes += frameBytes;
-    } while (batch.sentBytes < batch.longest);
-    batch.longest = NONE;
+      batch.sentBytes += Frame.MAX_PAYLOAD_BYTES;
+      batch.isEmpty = true;
+      for (int peer = 0; peer < size(); peer++) {
+        batch.isEmpty &= peer == self || batch.lengths[peer] == NONE;
+      }
+    } while (!batch.isEmpty);
     batch.sentBytes = 0;
     return work + 1;
   }
 
-  /**
-   * A result is in the shared buffer already. A contribution gets there as part of the undo copy.
-   */
-  private boolean sendReference(Workspace workspace, int peer, Batch batch) {
-    if (batch.type == CONTRIBUTION) {
-      workspace.saveForPeers(batch.offsets[peer] + batch.lengths[peer]);
+  private boolean sendNextFrame(Workspace workspace, int peer, Batch batch) {
+    int left = batch.lengths[peer] - batch.sentBytes;
+    long offset = batch.offsets[peer] + batch.sentBytes;
+    Place place =
+        batch.sentBytes > 0 ? Place.NONE : references.placeOf(workspace, peer, batch.type, left);
+    int length = place == Place.NONE ? Math.min(left, Frame.MAX_PAYLOAD_BYTES) : left;
+    boolean sent = send(place, workspace, peer, batch.type, offset, length, batch.stagingOffset);
+    if (sent && length == left) {
+      batch.lengths[peer] = NONE;
     }
-    Frame frame = claim(peer, batch.type, Long.BYTES);
+    return sent;
+  }
+
+  /**
+   * Sends a chunk of a collective that is not staged, and so fits a frame. Returns false if there
+   * is no room yet.
+   */
+  boolean sendChunk(
+      Workspace workspace, int peer, CollectiveFrameType type, long offset, int length) {
+    return send(
+        references.placeOf(workspace, peer, type, length),
+        workspace,
+        peer,
+        type,
+        offset,
+        length,
+        NONE);
+  }
+
+  private boolean send(
+      Place place,
+      Workspace workspace,
+      int peer,
+      CollectiveFrameType type,
+      long offset,
+      int length,
+      long stagingOffset) {
+    if (place == Place.NONE) {
+      return sendBytes(workspace, peer, type, offset, length);
+    }
+    RemoteKey key = references.keyOf(place, workspace, peer, type, offset, length, stagingOffset);
+    Frame frame = claim(peer, type, key.payloadBytes());
     if (frame == null) {
       return false;
     }
-    frame.detail(BY_REFERENCE);
-    frame.number(batch.type == RESULT ? batch.resultOffset : UNDO_OFFSET + batch.offsets[peer]);
+    references.fill(place, workspace, peer, type, offset, length, stagingOffset);
+    frame.detail(place.ordinal());
+    key.writeTo(frame);
     commit(peer);
-    lanes[peer].onExported(batch.lengths[peer] - Long.BYTES);
+    lanes[peer].countSent(length - key.payloadBytes());
     return true;
+  }
+
+  /** Returns whether a rank has been referred to another's tensor, and has yet to release it. */
+  boolean needsReleases() {
+    return !references.owedReleases.isEmpty() || !references.awaitedReleases.isEmpty();
+  }
+
+  /**
+   * Once the algorithm is done, releases the peers' tensors, and takes their releases. Returns the
+   * work done.
+   */
+  int exchangeReleases(Workspace workspace) {
+    int work = 0;
+    for (int peer;
+        (peer = references.owedReleases.nextSetBit(0)) >= 0 && signal(peer, RELEASE);
+        work++) {
+      references.owedReleases.clear(peer);
+    }
+    for (int peer;
+        (peer = references.awaitedReleases.nextSetBit(0)) >= 0 && takeSignal(peer, RELEASE);
+        work++) {
+      references.awaitedReleases.clear(peer);
+      workspace.input().checkAlive();
+      workspace.output().checkAlive();
+    }
+    return work;
   }
 
   // ---- Receiving chunks
@@ -432,30 +493,25 @@ final class ChunkChannel {
     if (frame == null) {
       return null;
     }
-    boolean byReference = frame.detail() == BY_REFERENCE;
-    peekedByReference[peer] = byReference;
-    if (!checkLength(
-        peer, frame, byReference ? Long.BYTES : Math.min(length - done, Frame.MAX_PAYLOAD_BYTES))) {
-      return null;
-    } else if (!byReference) {
-      return peeked[peer].point(frame.segment(), frame.offset(), frame.length());
+    Span chunk = peeked[peer];
+    if (frame.detail() == Place.NONE.ordinal()) {
+      peekedKeyBytes[peer] = 0;
+      return checkLength(peer, frame, Math.min(length - done, Frame.MAX_PAYLOAD_BYTES))
+          ? chunk.pointInto(frame, 0, frame.length())
+          : null;
     }
-    long offset = frame.number();
-    long capacity = sharedBuffers[peer].byteSize();
-    if (offset < 0 || offset > capacity - length) {
-      lanes[peer].fail(
-          "%s at %d, on a shared buffer of %d bytes".formatted(type, offset, capacity));
-      return null;
-    }
-    return peeked[peer].point(sharedBuffers[peer], offset + done, length - done);
+    peekedKeyBytes[peer] = frame.length();
+    return references.resolve(peer, frame, length, chunk)
+        ? chunk.pointInto(chunk, done, length - done)
+        : null;
   }
 
   /** Notes that the first {@code bytes} of the peeked bytes have been read. */
   void releaseChunk(int peer, int bytes) {
     boolean whole = bytes == peeked[peer].length();
-    assert whole || peekedByReference[peer] : "a copied frame is read in part";
-    if (peekedByReference[peer]) {
-      lanes[peer].onRemoteRead(whole ? bytes - Long.BYTES : bytes);
+    assert whole || peekedKeyBytes[peer] > 0 : "a copied frame is read in part";
+    if (peekedKeyBytes[peer] > 0) {
+      lanes[peer].countReceived(whole ? bytes - peekedKeyBytes[peer] : bytes);
     }
     if (whole) {
       release(peer);
@@ -501,10 +557,10 @@ final class ChunkChannel {
 
   /**
    * Reduces as much of a chunk into the output as has come from all peers, straight out of their
-   * links or shared buffers. Returns whether the chunk is complete.
+   * links or shared heaps. Returns whether the chunk is complete.
    *
    * @param limit how much of the chunk may be overwritten yet, in whole frames
-   * @param resultOffset where in this rank's shared buffer, if it has one, the result goes too; or
+   * @param resultOffset where in the buffer for results, if there is one, the result goes too; or
    *     {@link #NONE}
    */
   boolean reduce(
@@ -514,15 +570,12 @@ final class ChunkChannel {
       int length,
       int limit,
       long resultOffset) {
-    assert resultOffset + length <= UNDO_OFFSET : "a result would overwrite the undo copy";
+    HostMemory results = resultOffset == NONE ? null : references.resultBuffer();
     for (int come;
         reducedBytes < limit && (come = peekContributions(length, reducedBytes)) >= 0; ) {
       int done = reducedBytes;
       int bytes = Math.min(come, limit - done);
-      Span copy =
-          resultOffset != NONE && hasSharedBuffer()
-              ? mirror.point(sharedBuffers[self], resultOffset + done, bytes)
-              : null;
+      Span copy = results == null ? null : results.pointAt(resultOffset + done, bytes, mirror);
       workspace.reduce(inputOffset + done, outputOffset + done, bytes, peeked, self, copy, true);
       releaseContributions(bytes);
       if (done + bytes == length) {

@@ -5,10 +5,12 @@ import static java.util.Objects.requireNonNull;
 import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
+import io.muster.core.memory.SharedHeap;
 import io.muster.core.memory.StagingRing;
 import io.muster.core.workspace.Workspace;
-import io.muster.transport.device.DeviceChunks;
-import io.muster.transport.device.Extent;
+import io.muster.transport.chunk.ChunkSender;
+import io.muster.transport.chunk.Extents;
+import io.muster.transport.chunk.Terms;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -18,8 +20,9 @@ import org.jspecify.annotations.Nullable;
  * the bytes of the first step of the {@link DeviceSchedule} and then those of the second.
  *
  * <p>Bytes that are only copied land in the output. Operands land in a <em>row</em>, a ring buffer
- * for each peer, and are reduced as far as all rows are filled. The device never waits for anything
- * by itself: the host starts a copy or a kernel only when it has seen those before it end.
+ * for each peer, and are reduced as far as all rows are filled. The device waits only for Muster's
+ * own finite work, never for the program or a peer. In a small all-reduce the host waits for it
+ * three times: for the program's stream, for the copy into the staging ring, and for the reduction.
  *
  * <p>In place, the tensor is saved whole before anything moves, which costs a device little. The
  * undo copy then serves as the input.
@@ -28,8 +31,6 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   private enum State {
     /** The work that the program queued before the call has yet to end. */
     AWAITING_STREAM,
-    /** The device makes the undo copy, and copies this rank's own block. */
-    PREPARING,
     MOVING,
     DONE
   }
@@ -42,7 +43,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   /** The longest row: as much as a peer can have on its way. */
   private final long ringBytes;
 
-  private final List<DevicePeer> others = new ArrayList<>();
+  private final List<PeerTransfers> others = new ArrayList<>();
   private State state = State.DONE;
   private @Nullable DeviceCall call;
   private DeviceSchedule schedule;
@@ -50,8 +51,13 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   private Memory rows = HostMemory.EMPTY;
   private long rowBytes;
 
-  /** Where this rank keeps the result of the first step. */
-  private Extent result = Extent.of(HostMemory.EMPTY, 0, 0);
+  /** The memory in which this rank keeps the result of the first step. */
+  private Memory result = HostMemory.EMPTY;
+
+  private long resultOffset;
+
+  /** How many bytes this rank reduces. */
+  private long resultBytes;
 
   /** How much of that result the device has been told to reduce. */
   private long reducing;
@@ -62,10 +68,12 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   DeviceExchange(ChunkChannel channel, Plan plan, DeviceWorkspace workspace, int slots) {
     super(channel, plan);
     this.workspace = workspace;
-    ringBytes = (long) StagingRing.BUFFERS * DeviceChunks.maxChunkBytes(slots);
+    Terms terms = Terms.ofCollectives(slots);
+    ringBytes = (long) StagingRing.BUFFERS * terms.deviceChunkBytes();
     schedule = new DeviceSchedule(plan, channel.size(), false);
     for (int distance = 1; distance < channel.size(); distance++) {
-      others.add(new DevicePeer(channel, channel.around(distance), workspace.device(), slots));
+      others.add(
+          new PeerTransfers(channel, channel.around(distance), terms, SharedHeap.NONE, _ -> {}));
     }
   }
 
@@ -87,15 +95,9 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   int doWork(Workspace unused) {
     return switch (state) {
       case AWAITING_STREAM -> requireNonNull(call).readyEvent().isPassed() ? prepare(call) : 0;
-      case PREPARING -> workspace.isIdle() ? enter(State.MOVING) : 0;
       case MOVING -> move();
       case DONE -> 0;
     };
-  }
-
-  private int enter(State next) {
-    state = next;
-    return 1;
   }
 
   private int prepare(DeviceCall call) {
@@ -104,68 +106,71 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     Memory saved = call.inPlace() && schedule.getsResult(self) ? workspace.save(output) : output;
     input = call.input() == output ? saved : call.input();
     long ownBytes = schedule.first(self, self);
+    boolean isSpare = plan.kind().reduces() && !schedule.getsResult(self);
+    result = isSpare ? workspace.spare(ownBytes) : output;
+    resultOffset = isSpare ? 0 : schedule.target(self, self);
+    resultBytes = plan.kind().reduces() ? ownBytes : 0;
     if (plan.kind().reduces()) {
-      result =
-          schedule.getsResult(self)
-              ? Extent.of(output, schedule.target(self, self), ownBytes)
-              : Extent.of(workspace.spare(ownBytes), 0, ownBytes);
       rowBytes = Math.min(ringBytes, Math.ceilDiv(ownBytes, ROW_GRANULE_BYTES) * ROW_GRANULE_BYTES);
       rows = workspace.rows(rowBytes * others.size());
     } else {
-      result = Extent.of(output, schedule.target(self, self), 0);
+
       plan.forEachEmptyBlock((offset, length) -> workspace.clear(output, offset, length));
       if (call.input() != output && !input.overlaps(output)) {
-        workspace.copy(input, schedule.source(self), output, result.offset(), ownBytes);
+        workspace.copy(input, schedule.source(self), output, resultOffset, ownBytes);
       }
     }
     others.forEach(peer -> beginTransfers(peer, output));
-    return enter(State.PREPARING);
+    workspace.precedeStagingRings();
+    state = State.MOVING;
+    return 1;
   }
 
-  private void beginTransfers(DevicePeer peer, Memory output) {
+  private void beginTransfers(PeerTransfers peer, Memory output) {
     int self = channel.self();
     int other = peer.index;
-    List<Extent> out =
-        List.of(
-            Extent.of(input, schedule.source(other), schedule.first(self, other)),
-            Extent.of(result.memory(), result.offset(), schedule.second(self, other)));
+    peer.sender
+        .extents
+        .set(input, schedule.source(other), schedule.first(self, other))
+        .then(result, resultOffset, schedule.second(self, other));
     long firstBytes = schedule.first(other, self);
-    Extent first =
+    Extents in =
         plan.kind().reduces()
-            ? new Extent(rows, (other > self ? other - 1 : other) * rowBytes, firstBytes, rowBytes)
-            : Extent.of(output, schedule.target(other, self), firstBytes);
-    List<Extent> in =
-        List.of(first, Extent.of(output, schedule.blockStart(other), schedule.second(other, self)));
-    if (needsTransfer(out)) {
-      peer.sender.begin(out);
+            ? peer.receiver
+                .extents
+                .set(rows, (other > self ? other - 1 : other) * rowBytes, firstBytes)
+                .wrappingAfter(rowBytes)
+            : peer.receiver.extents.set(output, schedule.target(other, self), firstBytes);
+    in.then(output, schedule.blockStart(other), schedule.second(other, self));
+    if (needsTransfer(peer.sender.extents)) {
+      peer.sender.begin(ChunkSender.Copier.RECEIVER, true);
     }
     if (needsTransfer(in)) {
-      peer.receiver.begin(in);
+      peer.receiver.begin();
     }
   }
 
   /** In an uneven all-to-all even an empty transfer is made, so that its counts are compared. */
-  private boolean needsTransfer(List<Extent> extents) {
-    return plan.kind() == Signature.Kind.UNEVEN_ALL_TO_ALL
-        || extents.stream().anyMatch(extent -> extent.length() > 0);
+  private boolean needsTransfer(Extents extents) {
+    return plan.kind() == Signature.Kind.UNEVEN_ALL_TO_ALL || extents.length() > 0;
   }
 
   private int move() {
     int self = channel.self();
-    int work = plan.kind().reduces() ? reduce() : 0;
+    int work = 0;
     long sharedBytes = plan.kind().reduces() ? reduced : receivedFromRoot();
     // A row has room for one lap beyond what is reduced, and the second step does not use it.
     long room =
-        plan.kind().reduces() && reduced + rowBytes < result.length()
+        plan.kind().reduces() && reduced + rowBytes < resultBytes
             ? reduced + rowBytes
             : Long.MAX_VALUE;
-    boolean done = reduced == result.length();
-    for (DevicePeer peer : others) {
-      work += peer.dispatchFrames();
-      work += peer.receiver.doWork(room);
-      work += peer.sender.doWork(schedule.first(self, peer.index) + sharedBytes);
+    boolean done = reduced == resultBytes;
+    for (PeerTransfers peer : others) {
+      work += peer.doWork(schedule.first(self, peer.index) + sharedBytes, room);
       done &= peer.isDone();
     }
+    work += plan.kind().reduces() ? reduce() : 0;
+    done = done && workspace.isIdle();
     if (done) {
       halt();
     }
@@ -178,17 +183,17 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   }
 
   private int reduce() {
-    if (reduced == result.length() || (reducing > reduced && !workspace.isIdle())) {
+    if (reduced == resultBytes || (reducing > reduced && !workspace.isIdle())) {
       return 0;
     }
     int work = reducing > reduced ? 1 : 0;
     reduced = reducing;
     long column = reduced % rowBytes;
-    long end = Math.min(result.length(), reduced - column + rowBytes);
-    for (DevicePeer peer : others) {
-      end = Math.min(end, peer.receiver.placedBytes());
+    long end = Math.min(resultBytes, reduced - column + rowBytes);
+    for (PeerTransfers peer : others) {
+      end = Math.min(end, peer.receiver.startedBytes());
     }
-    if (end == reduced) {
+    if (end <= reduced) {
       return work;
     }
     int self = channel.self();
@@ -196,9 +201,8 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     DeviceWorkspace.Operands operands =
         new DeviceWorkspace.Operands(
             rows, column, input, schedule.source(self) + reduced, self, channel.size());
-    long offset = result.offset() + reduced;
-    workspace.reduce(
-        signature.dtype(), signature.op(), operands, result.memory(), offset, end - reduced);
+    long offset = resultOffset + reduced;
+    workspace.reduce(signature.dtype(), signature.op(), operands, result, offset, end - reduced);
     reducing = end;
     return 1;
   }
@@ -213,15 +217,12 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     state = State.DONE;
     call = null;
     input = HostMemory.EMPTY;
-    result = Extent.of(HostMemory.EMPTY, 0, 0);
-    for (DevicePeer peer : others) {
-      peer.sender.end();
-      peer.receiver.end();
-    }
+    result = HostMemory.EMPTY;
+    others.forEach(PeerTransfers::end);
   }
 
   @Override
   public void close() {
-    others.forEach(DevicePeer::close);
+    others.forEach(PeerTransfers::close);
   }
 }

@@ -1,7 +1,8 @@
 package io.muster.collectives;
 
 import io.muster.core.workspace.Workspace;
-import java.util.Arrays;
+import io.muster.transport.chunk.ChunkReceiver;
+import io.muster.transport.chunk.ChunkSender;
 
 /**
  * A gather, scatter, all-gather or all-to-all in one step: every block goes straight to the rank
@@ -14,9 +15,6 @@ import java.util.Arrays;
 final class DirectCopy extends Algorithm {
   private static final int OWN_BYTES_PER_CYCLE = 64 * 1024;
 
-  private final BulkSend[] sends;
-  private final BulkReceive[] receives;
-
   /** How much of this rank's own block has been copied from its input to its output. */
   private long copiedBytes;
 
@@ -27,30 +25,30 @@ final class DirectCopy extends Algorithm {
 
   DirectCopy(ChunkChannel channel, Plan plan) {
     super(channel, plan);
-    sends = new BulkSend[channel.size()];
-    receives = new BulkReceive[channel.size()];
-    Arrays.setAll(sends, _ -> new BulkSend(channel));
-    Arrays.setAll(receives, _ -> new BulkReceive(channel));
   }
 
-  Algorithm begin() {
+  Algorithm begin(Workspace workspace) {
     int self = channel.self();
     copiedBytes = 0;
     cleared = false;
     done = false;
     // A gather's root has the most to do, so the others had better do their half of the copying.
-    BulkSend.Source source =
+    ChunkSender.Copier copier =
         plan.kind() == Signature.Kind.GATHER
-            ? BulkSend.Source.INPUT
-            : BulkSend.Source.EXPORTED_INPUT;
+            ? ChunkSender.Copier.BOTH
+            : ChunkSender.Copier.RECEIVER;
     for (int distance = 1; distance < channel.size(); distance++) {
       int peer = channel.around(distance);
 
       if (plan.flows(self, peer)) {
-        sends[peer].begin(peer, source, plan.inputOffset(peer), plan.bytes(self, peer));
+        ChunkSender sender = channel.transfers(peer, workspace).sender;
+        sender.extents.set(workspace.input(), plan.inputOffset(peer), plan.bytes(self, peer));
+        sender.begin(copier, false);
       }
       if (plan.flows(peer, self)) {
-        receives[peer].begin(peer, plan.outputOffset(peer), plan.bytes(peer, self));
+        ChunkReceiver receiver = channel.transfers(peer, workspace).receiver;
+        receiver.extents.set(workspace.output(), plan.outputOffset(peer), plan.bytes(peer, self));
+        receiver.begin();
       }
       channel.salt(peer, plan.salt(peer));
     }
@@ -66,14 +64,9 @@ final class DirectCopy extends Algorithm {
     int work = 0;
     boolean transfersDone = true;
     for (int distance = 1; distance < channel.size(); distance++) {
-      BulkSend send = sends[channel.around(distance)];
-      work += send.doWork(workspace, Long.MAX_VALUE);
-      transfersDone &= send.isDone();
-    }
-    for (int distance = 1; distance < channel.size(); distance++) {
-      BulkReceive receive = receives[channel.around(-distance)];
-      work += receive.doWork(workspace);
-      transfersDone &= receive.isDone();
+      PeerTransfers peer = channel.transfers(channel.around(distance), workspace);
+      work += peer.doWork(Long.MAX_VALUE, Long.MAX_VALUE);
+      transfersDone &= peer.isDone();
     }
     // Nobody waits for this rank's own block, so it fills the gaps.
     int self = channel.self();

@@ -14,7 +14,8 @@ import io.muster.core.workspace.Workspace;
  *
  * <p>Invariant: two ranks that talk at all send each other the same number of chunks, if need be
  * empty ones, and a rank sends at most a window more chunks than it has received. So nobody floods
- * a rank that is late.
+ * a rank that is late. A peer that has sent chunk {@code c - w} has reduced chunk {@code c - 2w},
+ * so two windows of staged chunks are enough.
  */
 final class DirectReduction extends Algorithm {
   static final int MIN_CHUNK_BYTES = 16 * 1024;
@@ -58,7 +59,7 @@ final class DirectReduction extends Algorithm {
       }
       sent++;
     }
-    for (int i = 0; i < ChunkChannel.BURST && reduce(workspace); i++) {
+    for (int i = 0; i < ChunkChannel.BURST && reduced < chunks.count() && reduce(workspace); i++) {
       reduced++;
       work++;
     }
@@ -67,6 +68,7 @@ final class DirectReduction extends Algorithm {
 
   private int contribute(Workspace workspace) {
     if (contributions.isEmpty()) {
+      contributions.begin(chunks, sent);
       for (int peer = 0; peer < channel.size(); peer++) {
         int length =
             plan.isPartner(peer)
@@ -83,9 +85,12 @@ final class DirectReduction extends Algorithm {
     if (!plan.flows(self, self)) {
       return reduced < sent && channel.takeSignal(plan.root(), CONTRIBUTION);
     }
-    // In place, reducing overwrites the input, so that part must have been sent to all. Waiting for
+    // An all-reduce may overwrite the input, so that part must have been sent to all. Waiting for
     // the whole chunk would leave two ranks stuck at links that hold less than one.
-    int limit = reduced < sent ? Integer.MAX_VALUE : contributions.sentBytes();
+    int limit =
+        reduced < sent || plan.kind() != Signature.Kind.ALL_REDUCE
+            ? Integer.MAX_VALUE
+            : contributions.sentBytes();
     long offset = chunks.offset(reduced);
     int length = chunks.length(reduced, plan.bytes(self, self));
     return channel.reduce(
@@ -94,6 +99,6 @@ final class DirectReduction extends Algorithm {
 
   @Override
   boolean isDone() {
-    return reduced == chunks.count();
+    return reduced == chunks.count() && sent == chunks.count();
   }
 }

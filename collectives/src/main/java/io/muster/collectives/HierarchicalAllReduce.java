@@ -134,7 +134,7 @@ final class HierarchicalAllReduce extends Algorithm {
     int leader = hosts.leader(hosts.own(), toContribute);
     if (leader != channel.self()) {
       int length = chunks.length(toContribute);
-      if (!channel.sendBytes(
+      if (!channel.sendChunk(
           workspace, leader, CONTRIBUTION, chunks.offset(toContribute), length)) {
         return false;
       }
@@ -169,7 +169,7 @@ final class HierarchicalAllReduce extends Algorithm {
       expectResult(completer, chunk);
     }
     for (int localPeer : localPeers) {
-      release(localPeer);
+      release(localPeer, length);
     }
     toReduceLocally += localPeers.length;
     return true;
@@ -193,16 +193,16 @@ final class HierarchicalAllReduce extends Algorithm {
     if (peer == channel.self()) {
       return true;
     }
-    Frame frame = channel.peek(peer, CONTRIBUTION, length);
-    if (frame != null) {
-      operands[index] = frame;
+    Span chunk = channel.peekChunk(peer, CONTRIBUTION, length, 0);
+    if (chunk != null) {
+      operands[index] = chunk;
     }
-    return frame != null;
+    return chunk != null;
   }
 
-  private void release(int peer) {
+  private void release(int peer, int length) {
     if (peer != channel.self()) {
-      channel.release(peer);
+      channel.releaseChunk(peer, length);
     }
   }
 
@@ -228,7 +228,7 @@ final class HierarchicalAllReduce extends Algorithm {
     workspace.reducePartials(chunks.offset(chunk), partials, channel.size());
     spare.push(kept.remove());
     for (int host = 0; host < hosts.count(); host++) {
-      release(hosts.leader(host, chunk));
+      release(hosts.leader(host, chunk), chunks.length(chunk) * width);
     }
     toComplete += localPeers.length;
     return true;
@@ -238,11 +238,13 @@ final class HierarchicalAllReduce extends Algorithm {
     int work = 0;
     for (int peer = 0; peer < owed.length; peer++) {
       LongArrayQueue queue = owed[peer];
-      Frame frame =
-          queue.isEmpty() ? null : channel.peek(peer, RESULT, chunks.length(queue.peekLong()));
-      if (frame != null) {
-        workspace.writeOutput(chunks.offset(queue.removeLong()), frame);
-        channel.release(peer);
+      Span result =
+          queue.isEmpty()
+              ? null
+              : channel.peekChunk(peer, RESULT, chunks.length(queue.peekLong()), 0);
+      if (result != null) {
+        workspace.writeOutput(chunks.offset(queue.removeLong()), result);
+        channel.releaseChunk(peer, result.length());
         work++;
       }
     }
@@ -266,7 +268,7 @@ final class HierarchicalAllReduce extends Algorithm {
       int peer =
           sharedWith < leaders ? hosts.leader(sharedWith, chunk) : localPeers[sharedWith - leaders];
       if (peer != channel.self()
-          && !channel.sendBytes(
+          && !channel.sendChunk(
               workspace, peer, RESULT, chunks.offset(chunk), chunks.length(chunk))) {
         return work;
       }

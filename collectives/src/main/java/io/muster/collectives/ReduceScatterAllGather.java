@@ -31,10 +31,12 @@ import java.util.Arrays;
  *
  * <p>Invariant: a rank contributes at most one window of stripes ahead of those that it has shared.
  * That bounds what a late rank is sent. It also lets an owner keep its results in a ring of two
- * windows, {@code 2w} chunks, in its shared buffer. For when the owner can reduce stripe {@code b},
- * every peer has contributed to {@code b}, and so has reduced stripe {@code b - w}. For that the
- * peer has read the owner's contribution to {@code b - w}, which the owner sent after its result of
- * {@code b - 2w}. Lanes keep order, so every peer has collected that result, and its place is free.
+ * windows, {@code 2w} chunks, in its staging buffer. For when the owner can reduce stripe {@code
+ * b}, every peer has contributed to {@code b}, and so has reduced stripe {@code b - w}. For that
+ * the peer has read the owner's contribution to {@code b - w}, which the owner sent after its
+ * result of {@code b - 2w}. Lanes keep order, so every peer has collected that result, and its
+ * place is free. Likewise, a rank that may contribute to {@code b} has had every owner's
+ * contribution to {@code b - w}, so those have reduced {@code b - 2w}.
  */
 final class ReduceScatterAllGather extends Algorithm {
   static final int MIN_CHUNK_BYTES = 4096;
@@ -113,6 +115,7 @@ final class ReduceScatterAllGather extends Algorithm {
       return 0;
     }
     if (contributions.isEmpty()) {
+      contributions.begin(chunks, contributedStripes);
       for (int owner = 0; owner < channel.size(); owner++) {
         long chunk = chunk(contributedStripes, owner);
         int length = chunk < chunks.count() ? chunks.length(chunk) : ChunkChannel.NONE;
@@ -130,18 +133,13 @@ final class ReduceScatterAllGather extends Algorithm {
       return 0;
     }
     long offset = chunks.offset(chunk);
-    long resultOffset = resultOffset(reducedStripes);
+    long resultOffset = ChunkChannel.stagingOffset(chunks, reducedStripes);
     if (!channel.reduce(
         workspace, offset, offset, chunks.length(chunk), Integer.MAX_VALUE, resultOffset)) {
       return 0;
     }
     reducedStripes++;
     return 1;
-  }
-
-  /** Returns where in its shared buffer an owner keeps its result of a stripe. */
-  private long resultOffset(long stripe) {
-    return stripe % (2L * ChunkChannel.maxWindow(chunks)) * chunks.chunkBytes();
   }
 
   /**
@@ -173,7 +171,10 @@ final class ReduceScatterAllGather extends Algorithm {
     long chunk = chunk(sharedStripes, channel.self());
     int work = 1;
     if (plan.kind() == Kind.ALL_REDUCE) { // The root of a reduce shares with nobody.
-      results.putResult(chunks.offset(chunk), chunks.length(chunk), resultOffset(sharedStripes));
+      if (results.isEmpty()) {
+        results.begin(chunks, sharedStripes);
+        results.putAll(chunks.offset(chunk), chunks.length(chunk));
+      }
       work = channel.send(workspace, results);
     }
     if (results.isEmpty()) {

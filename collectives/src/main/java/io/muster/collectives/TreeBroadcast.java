@@ -1,7 +1,10 @@
 package io.muster.collectives;
 
 import io.muster.core.workspace.Workspace;
-import java.util.Arrays;
+import io.muster.transport.chunk.ChunkReceiver;
+import io.muster.transport.chunk.ChunkSender;
+import java.util.ArrayList;
+import java.util.List;
 
 /**
  * A broadcast down a tree, in which a rank passes chunks on to its children as they come from its
@@ -16,29 +19,34 @@ import java.util.Arrays;
 final class TreeBroadcast extends Algorithm {
   static final int MAX_FAN_OUT = 7;
 
-  private final BulkReceive fromParent;
-  private final BulkSend[] toChildren = new BulkSend[MAX_FAN_OUT];
-  private int children;
+  /** The transfers with this rank's parent, unless it is the root, and then with its children. */
+  private final List<PeerTransfers> neighbours = new ArrayList<>();
 
   TreeBroadcast(ChunkChannel channel, Plan plan) {
     super(channel, plan);
-    fromParent = new BulkReceive(channel);
-    Arrays.setAll(toChildren, _ -> new BulkSend(channel));
   }
 
-  Algorithm begin(int fanOut) {
+  Algorithm begin(int fanOut, Workspace workspace) {
     int position = Math.floorMod(channel.self() - plan.root(), channel.size());
+    neighbours.clear();
     if (position > 0) {
-      fromParent.begin(peerAt((position - 1) / fanOut), 0, plan.byteSize());
+      ChunkReceiver receiver = add((position - 1) / fanOut, workspace).receiver;
+      receiver.extents.set(workspace.output(), 0, plan.byteSize());
+      receiver.begin();
     }
     int firstChild = position * fanOut + 1;
-    children = Math.clamp((long) channel.size() - firstChild, 0, fanOut);
-    // Not exported: a receiver has its undo copy to make, so the sender had better do its half.
-    for (int child = 0; child < children; child++) {
-      toChildren[child].begin(
-          peerAt(firstChild + child), BulkSend.Source.OUTPUT, 0, plan.byteSize());
+    for (int child = firstChild; child < Math.min(channel.size(), firstChild + fanOut); child++) {
+      ChunkSender sender = add(child, workspace).sender;
+      sender.extents.set(workspace.output(), 0, plan.byteSize());
+      // A receiver has its undo copy to make, so the sender had better do its half.
+      sender.begin(ChunkSender.Copier.BOTH, false);
     }
     return this;
+  }
+
+  private PeerTransfers add(int position, Workspace workspace) {
+    neighbours.add(channel.transfers(peerAt(position), workspace));
+    return neighbours.getLast();
   }
 
   private int peerAt(int position) {
@@ -47,21 +55,24 @@ final class TreeBroadcast extends Algorithm {
 
   @Override
   int doWork(Workspace workspace) {
-    int work = fromParent.doWork(workspace);
-    long held = channel.self() == plan.root() ? plan.byteSize() : fromParent.received();
-    for (int child = 0; child < children; child++) {
-      work += toChildren[child].doWork(workspace, held);
+    int work = 0;
+    for (int i = 0; i < neighbours.size(); i++) {
+      long held =
+          channel.self() == plan.root()
+              ? plan.byteSize()
+              : neighbours.getFirst().receiver.placedBytes();
+      work += neighbours.get(i).doWork(held, Long.MAX_VALUE);
     }
     return work;
   }
 
   @Override
   boolean isDone() {
-    for (int child = 0; child < children; child++) {
-      if (!toChildren[child].isDone()) {
+    for (int i = 0; i < neighbours.size(); i++) {
+      if (!neighbours.get(i).isDone()) {
         return false;
       }
     }
-    return fromParent.isDone();
+    return true;
   }
 }

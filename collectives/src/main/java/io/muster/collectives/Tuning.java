@@ -25,7 +25,8 @@ import org.jspecify.annotations.Nullable;
  *     one peer. Beyond that, moving the least data is faster than saving a step.
  * @param directReduceMaxRanks up to this many ranks, a reduce of any size takes one step, since a
  *     second would spare its root little
- * @param stagingMaxRanks the largest group that uses shared buffers. Each rank maps all of them.
+ * @param stagingMaxRanks the largest group whose reductions are staged. A rank may take a staging
+ *     buffer for each peer.
  * @param stagingMinBytesPerRank a tensor of up to this much for each rank is as quickly copied
  *     through the links as staged
  * @param wideTreeMaxBytes the largest broadcast that takes a wide tree

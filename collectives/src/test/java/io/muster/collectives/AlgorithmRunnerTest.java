@@ -1,8 +1,5 @@
 package io.muster.collectives;
 
-import static io.muster.collectives.CollectiveFrameType.OFFER;
-import static io.muster.collectives.CollectiveFrameType.OFFER_ACK;
-import static io.muster.collectives.CollectiveFrameType.OFFER_REFUSED;
 import static io.muster.collectives.CollectiveFrameType.PREPARED;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -19,7 +16,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** What surrounds an algorithm: retained results, mismatches, missing roots and shared buffers. */
+/** What surrounds an algorithm: retained results, mismatches, missing roots and references. */
 class AlgorithmRunnerTest {
   @ParameterizedTest
   @EnumSource(names = {"ALL_REDUCE", "BROADCAST", "ALL_GATHER", "REDUCE_SCATTER", "ALL_TO_ALL"})
@@ -82,40 +79,83 @@ class AlgorithmRunnerTest {
     }
   }
 
+  @ParameterizedTest
+  @EnumSource(
+      names = {
+        "ALL_REDUCE",
+        "REDUCE",
+        "REDUCE_SCATTER",
+        "BROADCAST",
+        "ALL_GATHER",
+        "GATHER",
+        "SCATTER",
+        "ALL_TO_ALL"
+      })
+  void longChunksGoByReferenceFromTheFirstCallAndCountAsSent(Kind kind) {
+    long[] counted = new long[3];
+    for (int way = 0; way < 3; way++) {
+      try (BareRanks ranks = new BareRanks(BareRanks.oneHost(3), "", way)) {
+        ranks.sharesMemory = way > 0;
+        ranks.sharesTensors = way > 1;
+        new IntCollective(kind, 3, 900_000, 2).run(ranks);
+
+        counted[way] =
+            IntStream.range(0, 3).mapToLong(rank -> ranks.traffic(rank).sentBytes()).sum();
+        assertThat(
+                IntStream.range(0, 3).mapToLong(rank -> ranks.traffic(rank).receivedBytes()).sum())
+            .isEqualTo(counted[way]);
+        assertThat(ranks.dataBytes(_ -> true)).isEqualTo(way > 0 ? 0 : counted[way]);
+      }
+    }
+    assertThat(counted).containsOnly(counted[0]);
+  }
+
   @Test
-  void aSharedBufferIsOfferedOnceAndUsedFromTheNextCall() {
+  void aRankThatCannotMapIsSentCopiesWhileTheOthersGetReferences() {
     try (BareRanks ranks = new BareRanks(BareRanks.oneHost(3), "", 1)) {
-      new IntCollective(Kind.ALL_REDUCE, 3, 1000, 0).run(ranks);
-      assertThat(ranks.sharedBuffers).isEmpty();
+      ranks.sharesMemory = true;
+      ranks.cannotMap = 2;
 
-      new IntCollective(Kind.ALL_REDUCE, 3, 30_000, 1).run(ranks);
-      assertThat(List.of(ranks.frames(0, OFFER), ranks.frames(0, OFFER_ACK))).containsOnly(2L);
-      assertThat(ranks.dataBytes(_ -> true)).isEqualTo(4 * 120_000);
-      assertThat(ranks.openMappings).isEqualTo(9);
+      new IntCollective(Kind.ALL_REDUCE, 3, 600_000, 2).run(ranks);
 
-      long before = IntStream.range(0, 3).mapToLong(rank -> ranks.traffic(rank).sentBytes()).sum();
-      new IntCollective(Kind.ALL_REDUCE, 3, 300_000, 2).run(ranks);
-      assertThat(ranks.sent).allMatch(frame -> frame.type() != OFFER && frame.length() <= 8);
-      assertThat(IntStream.range(0, 3).mapToLong(rank -> ranks.traffic(rank).sentBytes()).sum())
-          .as("bytes that are read in place count as sent")
-          .isEqualTo(before + 4 * 1_200_000);
-
-      new IntCollective(Kind.REDUCE, 3, 30_000, 3).run(ranks);
-      assertThat(ranks.dataBytes(_ -> true)).as("a reduce is not staged").isEqualTo(2 * 120_000);
+      assertThat(ranks.dataBytes(frame -> frame.to() == 2))
+          .isGreaterThan(2_400_000)
+          .isEqualTo(ranks.dataBytes(_ -> true));
     }
   }
 
   @Test
-  void aRankWhoseBufferIsRefusedGoesOnCopyingBesideOneThatRefersToItsOwn() {
-    try (BareRanks ranks = new BareRanks(BareRanks.oneHost(3), "", 1)) {
-      ranks.cannotMap = 2;
-      new IntCollective(Kind.ALL_REDUCE, 3, 300_000, 1).run(ranks);
-      assertThat(ranks.frames(2, OFFER_REFUSED)).isEqualTo(2);
+  void theRanksOfOneHostAmongSeveralReadEachOthersContributionsInPlace() {
+    try (BareRanks ranks = new BareRanks(List.of(0L, 0L, 1L, 1L), "", 1)) {
+      ranks.sharesMemory = true;
 
-      new IntCollective(Kind.ALL_REDUCE, 3, 600_000, 2).run(ranks);
-      assertThat(ranks.sent).noneMatch(frame -> frame.type() == OFFER);
-      assertThat(ranks.dataBytes(frame -> frame.from() == 0)).isGreaterThan(2_400_000);
-      assertThat(ranks.dataBytes(frame -> frame.from() == 2)).isLessThan(1000);
+      new IntCollective(Kind.ALL_REDUCE, 4, 600_000, 2).run(ranks);
+
+      assertThat(
+              ranks.dataBytes(
+                  frame ->
+                      frame.from() / 2 == frame.to() / 2
+                          && frame.type() == CollectiveFrameType.CONTRIBUTION))
+          .isZero();
+    }
+  }
+
+  /**
+   * A peer has yet to read the tensor, which the program could close or change once the call had
+   * ended.
+   */
+  @Test
+  void aRankIsNotPreparedBeforeItsSharedTensorHasBeenReleased() {
+    try (BareRanks ranks = new BareRanks(BareRanks.oneHost(2), "", 1)) {
+      ranks.sharesMemory = true;
+      ranks.sharesTensors = true;
+      ranks.begin(new IntCollective(Kind.REDUCE_SCATTER, 2, 10_000, 1)::call);
+      ranks.runner(0).doWork(ranks.workspace(0));
+      ranks.runWithout(0);
+
+      assertThat(ranks.frames(1, CollectiveFrameType.RELEASE)).isOne();
+      assertThat(ranks.frames(1, PREPARED)).isZero();
+      assertThat(ranks.finish(false)).isTrue();
     }
   }
 }

@@ -56,7 +56,7 @@ class AlgorithmSelectorTest {
           ALL_REDUCE,        9,  1,  HOST,   1m,      REDUCE_SCATTER_ALL_GATHER, REDUCE_SCATTER_ALL_GATHER
           ALL_REDUCE,        64, 8,  HOST,   511,     SMALL_ALL_GATHER, HIERARCHICAL
           REDUCE,            2,  1,  HOST,   4096,    SMALL_ALL_GATHER, DIRECT_REDUCTION
-          REDUCE,            3,  1,  HOST,   1g,      DIRECT_REDUCTION, DIRECT_REDUCTION
+          REDUCE,            3,  1,  HOST,   1g,      STAGED_DIRECT_REDUCTION, STAGED_DIRECT_REDUCTION
           REDUCE,            4,  2,  HOST,   21845,   DIRECT_REDUCTION, REDUCE_SCATTER_ALL_GATHER
           REDUCE,            9,  1,  HOST,   2048,    SMALL_ALL_GATHER, REDUCE_SCATTER_ALL_GATHER
           REDUCE_SCATTER,    4,  1,  HOST,   2048,    SMALL_ALL_GATHER, DIRECT_REDUCTION
@@ -129,28 +129,6 @@ class AlgorithmSelectorTest {
 
   private static <T> T pick(Random random, T[] values) {
     return values[random.nextInt(values.length)];
-  }
-
-  @Test
-  void everyRankOwnsAChunkOfAnyTensorThatCanBeStaged() {
-    Chunks chunks = new Chunks();
-    for (int ranks = 2; ranks <= 100; ranks++) {
-      for (int beyond = 0; beyond < 130; beyond++) {
-        long bytes = (long) ranks * ReduceScatterAllGather.MIN_CHUNK_BYTES + beyond;
-        chunks.cut(
-            bytes,
-            ranks,
-            ReduceScatterAllGather.MIN_CHUNK_BYTES,
-            ChunkChannel.MAX_STAGED_CHUNK_BYTES);
-        if (AlgorithmSelector.canRun(
-            AlgorithmId.STAGED_REDUCE_SCATTER_ALL_GATHER,
-            call(Kind.ALL_REDUCE, bytes, ranks),
-            topology(ranks, 1),
-            MemoryKind.HOST)) {
-          assertThat(chunks.count()).as("%d bytes on %d ranks", bytes, ranks).isEqualTo(ranks);
-        }
-      }
-    }
   }
 
   @Test

@@ -1,6 +1,5 @@
 package io.muster.collectives;
 
-import static io.muster.collectives.CollectiveFrameType.OFFER;
 import static io.muster.collectives.CollectiveFrameType.PREPARED;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
@@ -10,6 +9,7 @@ import io.muster.collectives.AlgorithmSelector.Topology;
 import io.muster.collectives.Signature.Kind;
 import io.muster.core.internal.Ranks;
 import io.muster.transport.Frame;
+import io.muster.transport.chunk.Terms;
 import java.util.ArrayList;
 import java.util.EnumSet;
 import java.util.List;
@@ -58,6 +58,7 @@ class AlgorithmsTest {
           if (AlgorithmSelector.canRun(
               algorithm, collective.call(0).signature(), topology, MemoryKind.HOST)) {
             ranks.highLatency = seed % 2 == 0;
+            ranks.sharesMemory = algorithm.name().startsWith("STAGED");
             collective.run(ranks);
             traffic.check(ranks, collective, size);
             assertThat(IntStream.range(0, size).filter(ranks::hasFramesInLinks))
@@ -164,8 +165,8 @@ class AlgorithmsTest {
   void directCopySendsEachBlockToThoseWhoGetIt(int size) {
     List<Integer> edges =
         size < 5
-            ? List.of(BulkSend.CHUNK_BYTES, BulkSend.WINDOW_BYTES)
-            : List.of(BulkSend.CHUNK_BYTES);
+            ? List.of(Frame.MAX_PAYLOAD_BYTES, Terms.COLLECTIVE_WINDOW_BYTES)
+            : List.of(Frame.MAX_PAYLOAD_BYTES);
     assertThat(
             runAll(
                 AlgorithmId.DIRECT_COPY,
@@ -207,7 +208,7 @@ class AlgorithmsTest {
     assertThat(kinds).containsExactly(Kind.ALL_REDUCE, Kind.REDUCE);
   }
 
-  /** Only the first call has no shared buffers. From then on, a frame's payload is an offset. */
+  /** A chunk of less than 4 KiB is copied. */
   @ParameterizedTest
   @CsvSource({
     "STAGED_DIRECT_REDUCTION, 2",
@@ -230,14 +231,10 @@ class AlgorithmsTest {
             BareRanks.oneHost(size),
             edges,
             (ranks, collective, _) -> {
-              if (ranks.frames(0, OFFER) == 0) {
-                assertThat(ranks.sent)
-                    .as("%s", collective)
-                    .allMatch(frame -> frame.length() <= Long.BYTES);
-              }
-              assertThat(ranks.sharedBuffers).hasSize(size);
+              assertThat(ranks.sent).as("%s", collective).allMatch(frame -> frame.length() < 4096);
             });
-    assertThat(kinds).containsExactly(Kind.ALL_REDUCE);
+
+    assertThat(kinds).contains(Kind.ALL_REDUCE);
   }
 
   @ParameterizedTest
@@ -273,9 +270,9 @@ class AlgorithmsTest {
     int[] children = Stream.of(shape.split(" ")).mapToInt(Integer::parseInt).toArray();
     List<Integer> edges =
         List.of(
-            BulkSend.CHUNK_BYTES,
-            BulkSend.WINDOW_BYTES,
-            BulkSend.WINDOW_BYTES + BulkSend.BYTES_PER_ACK);
+            Frame.MAX_PAYLOAD_BYTES,
+            Terms.COLLECTIVE_WINDOW_BYTES,
+            Terms.COLLECTIVE_WINDOW_BYTES + Terms.COLLECTIVE_WINDOW_BYTES / 2);
     Set<Kind> kinds =
         runAll(
             algorithm,

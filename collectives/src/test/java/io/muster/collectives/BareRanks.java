@@ -1,14 +1,11 @@
 package io.muster.collectives;
 
-import static io.muster.collectives.CollectiveFrameType.CONTRIBUTION;
-import static io.muster.collectives.CollectiveFrameType.RESULT;
-import static org.assertj.core.api.Assertions.assertThat;
-
 import io.muster.core.internal.Ranks;
 import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.PrivateRegion;
+import io.muster.core.memory.SharedHeap;
 import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
@@ -16,18 +13,22 @@ import io.muster.transport.Lane;
 import io.muster.transport.Link;
 import io.muster.transport.LinkMux;
 import io.muster.transport.LoopbackLink;
-import io.muster.transport.SharedBuffer;
+import io.muster.transport.MappedHeaps;
+import io.muster.transport.RemoteKey;
+import io.muster.transport.RemoteMemory;
 import io.muster.transport.TrafficCounters;
+import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.function.IntFunction;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 
 /**
  * The algorithms alone: ranks in one thread, on links that hold two frames, run in a seeded order.
@@ -38,19 +39,22 @@ final class BareRanks implements AutoCloseable {
   record Call(Signature signature, MemorySegment input, MemorySegment output) {}
 
   /** A frame that was sent. */
-  record Sent(int from, int to, CollectiveFrameType type, int length) {}
+  record Sent(int from, int to, CollectiveFrameType type, int length, boolean holdsData) {}
 
   /** The frames of the current collective. */
   final List<Sent> sent = new ArrayList<>();
 
-  /** The shared buffers that ranks have made. A buffer's id is its index. */
-  final List<PrivateRegion> sharedBuffers = new ArrayList<>();
+  /**
+   * Whether ranks have room in their shared heaps, and map each other's. It must be set before the
+   * first call.
+   */
+  boolean sharesMemory;
 
-  /** How many mappings of those are open, the owners' included. */
-  int openMappings;
-
-  /** A rank that cannot map its peers' shared buffers, or -1. */
+  /** A rank that cannot map its peers' shared heaps, or -1. */
   int cannotMap = -1;
+
+  /** Whether the tensors of calls are moved to the shared heaps while they run. */
+  boolean sharesTensors;
 
   /** How many more remote reads succeed. While it is negative, links do not offer them. */
   int remoteReads = -1;
@@ -90,9 +94,10 @@ final class BareRanks implements AutoCloseable {
     for (int index = 0; index < ranks.size(); index++) {
       Rank rank = ranks.get(index);
       Call call = calls.apply(index);
-      Memory in = new HostMemory(call.input);
-      Memory out = call.input == call.output ? in : new HostMemory(call.output);
-      rank.workspace.end();
+      rank.end();
+      rank.workspace.shareUndoCopies(sharesMemory);
+      Memory in = rank.memoryOf(call.input);
+      Memory out = call.input == call.output ? in : rank.memoryOf(call.output);
       rank.workspace.begin(in, out, call.signature.dtype(), call.signature.op(), in == out);
       rank.runner.advanceTo(sequence, call.signature.fingerprint());
       rank.runner.begin(call.signature, rank.workspace);
@@ -111,6 +116,7 @@ final class BareRanks implements AutoCloseable {
    */
   boolean finish(boolean drains) {
     run(-1, drains);
+    ranks.forEach(Rank::copyBack);
     return ranks.stream().allMatch(rank -> rank.runner.isDone());
   }
 
@@ -146,13 +152,9 @@ final class BareRanks implements AutoCloseable {
     return sent.stream().filter(frame -> frame.from == from && frame.type == type).count();
   }
 
-  /** Returns the payload of the contributions and results that pass a test. */
+  /** Returns the bytes of tensors that have crossed the links in frames that pass a test. */
   long dataBytes(Predicate<Sent> test) {
-    return sent.stream()
-        .filter(frame -> frame.type == CONTRIBUTION || frame.type == RESULT)
-        .filter(test)
-        .mapToLong(Sent::length)
-        .sum();
+    return sent.stream().filter(Sent::holdsData).filter(test).mapToLong(Sent::length).sum();
   }
 
   /** Returns whether a frame for a rank is still in one of its links. */
@@ -163,19 +165,23 @@ final class BareRanks implements AutoCloseable {
   @Override
   public void close() {
     for (Rank rank : ranks) {
-      rank.workspace.end();
+      rank.end();
       rank.runner.close();
       rank.workspace.close();
+      rank.heap.close();
     }
-    sharedBuffers.forEach(PrivateRegion::close);
-    assertThat(openMappings).as("open mappings of shared buffers").isZero();
   }
 
-  private final class Rank {
+  private final class Rank implements SharedHeap.Pages {
+    final PrivateRegion region = new PrivateRegion(64 << 20, 64);
+    final SharedHeap heap = new SharedHeap(this, 0);
+    final Map<HostMemory, MemorySegment> sharedTensors = new HashMap<>();
+
     final TrafficCounters traffic = new TrafficCounters();
     final List<Link> links = new ArrayList<>();
     final List<LinkMux> muxes = new ArrayList<>();
-    final Workspace workspace = new Workspace(new BufferPool(), AlgorithmRunner.SCRATCH_BYTES);
+    final Workspace workspace =
+        new Workspace(new BufferPool(), heap, AlgorithmRunner.SCRATCH_BYTES);
     final AlgorithmRunner runner;
 
     Rank(int rank, LoopbackLink[][] wires, List<Integer> slots, Tuning tuning) {
@@ -190,14 +196,64 @@ final class BareRanks implements AutoCloseable {
           new AlgorithmRunner(
               new ChunkChannel(lanes, rank, 0), slots, hosts, new BufferPool(), tuning);
     }
+
+    Memory memoryOf(MemorySegment tensor) {
+      if (!sharesTensors || tensor.byteSize() == 0) {
+        return new HostMemory(tensor);
+      }
+      HostMemory block = heap.allocate(tensor.byteSize());
+      block.segment().copyFrom(tensor);
+      sharedTensors.put(block, tensor);
+      return block.slice(0, tensor.byteSize());
+    }
+
+    void copyBack() {
+      sharedTensors.forEach(
+          (block, tensor) -> tensor.copyFrom(block.segment().asSlice(0, tensor.byteSize())));
+    }
+
+    void end() {
+      workspace.end();
+      if (!runner.isSinglePhase()) {
+        runner.retainResult(new Span());
+      }
+      sharedTensors.keySet().forEach(heap::free);
+      sharedTensors.clear();
+    }
+
+    @Override
+    public MemorySegment open() {
+      return sharesMemory ? region.segment() : null;
+    }
+
+    @Override
+    public boolean commit(long offset, long length) {
+      return true;
+    }
+
+    @Override
+    public boolean release(long offset, long length) {
+      return true;
+    }
+
+    @Override
+    public MemorySegment map(long offset, long length, Arena arena) {
+      return null;
+    }
+
+    @Override
+    public void close() {
+      region.close();
+    }
   }
 
-  private final class RecordingLink implements Link, SharedBuffer.Factory {
+  private final class RecordingLink implements Link, RemoteMemory {
     private final int from;
     private final int to;
     private final LoopbackLink out;
     private final LoopbackLink in;
     private Frame claimed = new Frame();
+    private boolean refused;
 
     RecordingLink(int from, int to, LoopbackLink out, LoopbackLink in) {
       this.from = from;
@@ -214,7 +270,8 @@ final class BareRanks implements AutoCloseable {
 
     @Override
     public void commit() {
-      sent.add(new Sent(from, to, CollectiveFrameType.of(claimed), claimed.length()));
+      CollectiveFrameType type = CollectiveFrameType.of(claimed);
+      sent.add(new Sent(from, to, type, claimed.length(), claimed.detail() == 0));
       out.commit();
     }
 
@@ -239,82 +296,44 @@ final class BareRanks implements AutoCloseable {
     }
 
     @Override
-    public boolean supportsRemoteRead() {
-      return remoteReads >= 0;
+    public RemoteMemory remoteMemory(Kind kind) {
+      if (kind == Kind.CROSS_MEMORY) {
+        return this;
+      }
+      return sharesMemory && hosts.get(from).equals(hosts.get(to))
+          ? new MappedHeaps(
+              to == cannotMap ? SharedHeap.NONE : ranks.get(from).heap,
+              from == cannotMap ? MemorySegment.NULL : ranks.get(to).region.segment().asReadOnly())
+          : RemoteMemory.NONE;
+    }
+
+    @Override
+    public boolean canExport(Memory source) {
+      return remoteReads >= 0 && !refused && source.segment().isNative();
+    }
+
+    @Override
+    public void startExport(Memory source, long offset, long length, RemoteKey key) {
+      key.set(Kind.CROSS_MEMORY, length, source.address() + offset);
+    }
+
+    @Override
+    public void onRefused() {
+      refused = true;
     }
 
     @Override
     @SuppressWarnings("restricted")
-    public boolean readRemote(long address, Span target) {
+    public boolean startRead(RemoteKey key, long skip, Memory target, long offset, int length) {
       if (remoteReads <= 0) {
         return false;
       }
       remoteReads--;
-      target.copyFrom(MemorySegment.ofAddress(address).reinterpret(target.length()), 0);
+      target.write(
+          offset,
+          new Span()
+              .point(MemorySegment.ofAddress(key.word(0) + skip).reinterpret(length), 0, length));
       return true;
-    }
-
-    @Override
-    public SharedBuffer.@Nullable Factory sharedBufferFactory() {
-      return hosts.get(from).equals(hosts.get(to)) ? this : null;
-    }
-
-    @Override
-    public boolean hasRoom(long bytes, long freedBytes) {
-      return true;
-    }
-
-    @Override
-    public SharedBuffer create(long capacity) {
-      sharedBuffers.add(new PrivateRegion(capacity, 64));
-      return new Mapping(sharedBuffers.size() - 1, sharedBuffers.getLast().segment());
-    }
-
-    @Override
-    public @Nullable SharedBuffer map(long id, long maxBytes) {
-      MemorySegment memory = sharedBuffers.get((int) id).segment().asReadOnly();
-      return from == cannotMap ? null : new Mapping(id, memory);
-    }
-  }
-
-  private final class Mapping implements SharedBuffer {
-    private final long id;
-    private final MemorySegment memory;
-    private long committedBytes;
-
-    Mapping(long id, MemorySegment memory) {
-      this.id = id;
-      this.memory = memory;
-      openMappings++;
-    }
-
-    @Override
-    public long id() {
-      return id;
-    }
-
-    @Override
-    public MemorySegment memory() {
-      return memory;
-    }
-
-    @Override
-    public long committedBytes() {
-      return committedBytes;
-    }
-
-    @Override
-    public boolean commit(long bytes) {
-      committedBytes = Math.max(committedBytes, bytes);
-      return true;
-    }
-
-    @Override
-    public void unlink() {}
-
-    @Override
-    public void close() {
-      openMappings--;
     }
   }
 }

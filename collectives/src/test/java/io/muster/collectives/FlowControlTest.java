@@ -1,14 +1,13 @@
 package io.muster.collectives;
 
-import static io.muster.collectives.CollectiveFrameType.EXPORT;
-import static io.muster.collectives.CollectiveFrameType.EXPORT_ACK;
-import static io.muster.collectives.CollectiveFrameType.EXPORT_REFUSED;
 import static io.muster.collectives.CollectiveFrameType.PREPARED;
+import static io.muster.collectives.CollectiveFrameType.TRANSFER;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.muster.collectives.Signature.Kind;
 import io.muster.core.internal.Ranks;
 import io.muster.transport.Frame;
+import io.muster.transport.chunk.ChunkSender;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -31,6 +30,7 @@ class FlowControlTest {
           new IntCollective(kind, Ranks.where(size, _ -> true), count, seed >= 4, seed);
       try (BareRanks ranks = new BareRanks(BareRanks.oneHost(size), "", seed)) {
         ranks.highLatency = seed % 2 == 1;
+        ranks.sharesMemory = seed % 3 == 0;
         int late = new Random(seed).nextInt(64) % size;
         ranks.begin(collective::call);
         ranks.runWithout(late);
@@ -52,12 +52,12 @@ class FlowControlTest {
       ranks.remoteReads = Integer.MAX_VALUE;
       ranks.begin(scatter::call);
       ranks.runWithout(1);
-      assertThat(ranks.sent).extracting(BareRanks.Sent::type).containsExactly(EXPORT);
+      assertThat(ranks.sent).extracting(BareRanks.Sent::type).containsExactly(TRANSFER);
 
       assertThat(ranks.finish(false)).isTrue();
       assertThat(ranks.sent)
           .extracting(BareRanks.Sent::type)
-          .containsExactly(EXPORT, EXPORT_ACK, PREPARED, PREPARED);
+          .containsExactly(TRANSFER, TRANSFER, PREPARED, PREPARED);
       scatter.checkOutputs();
     }
   }
@@ -67,9 +67,9 @@ class FlowControlTest {
   void onlyALongRangeIsExported(int beyondMinimum, int exports) {
     try (BareRanks ranks = new BareRanks(BareRanks.oneHost(2), "", 0)) {
       ranks.remoteReads = Integer.MAX_VALUE;
-      new IntCollective(Kind.SCATTER, 2, (BulkSend.MIN_EXPORTED_BYTES + beyondMinimum) / 4, 0)
+      new IntCollective(Kind.SCATTER, 2, (ChunkSender.MIN_EXPORTED_BYTES + beyondMinimum) / 4, 0)
           .run(ranks);
-      assertThat(ranks.frames(0, EXPORT)).isEqualTo(exports);
+      assertThat(ranks.remoteReads).isEqualTo(Integer.MAX_VALUE - exports);
     }
   }
 
@@ -80,12 +80,11 @@ class FlowControlTest {
     try (BareRanks ranks = new BareRanks(BareRanks.oneHost(2), "", goodReads)) {
       ranks.remoteReads = goodReads;
       new IntCollective(Kind.SCATTER, 2, bytes / 4, 0).run(ranks);
-      assertThat(ranks.frames(1, EXPORT_REFUSED)).isEqualTo(1);
       assertThat(ranks.dataBytes(_ -> true)).isEqualTo(bytes - goodReads * (256L << 10));
       assertThat(ranks.hasFramesInLinks(0)).as("an acknowledgement is left unread").isFalse();
 
       new IntCollective(Kind.SCATTER, 2, bytes / 4, 0).run(ranks);
-      assertThat(ranks.frames(0, EXPORT)).isZero();
+      assertThat(ranks.sent).allMatch(frame -> frame.from() == 1 || frame.holdsData());
     }
   }
 }

@@ -5,13 +5,14 @@ import java.util.function.IntSupplier;
 import jcuda.driver.CUcontext;
 import jcuda.driver.CUdevice;
 import jcuda.driver.CUresult;
+import jcuda.driver.CUstreamCaptureMode;
 import jcuda.driver.JCudaDriver;
 
 /** A device's primary context. It is current only during each call, and is never released. */
 final class Context {
 
   final int ordinal;
-  private final CUcontext handle = new CUcontext();
+  final CUcontext handle = new CUcontext();
 
   Context(int ordinal) {
     this.ordinal = ordinal;
@@ -26,12 +27,37 @@ final class Context {
     return Handles.of(handle) == other;
   }
 
-  /** Makes a call, and returns its code. */
+  /**
+   * Lets this context's copies reach another's memory directly, if the two devices can. Otherwise
+   * they pass through the host.
+   */
+  void enablePeerAccess(Context other) {
+    int[] can = new int[1];
+    if (other.ordinal != ordinal) {
+      call(
+          "cuDeviceCanAccessPeer",
+          () ->
+              JCudaDriver.cuDeviceCanAccessPeer(
+                  can, Driver.device(ordinal), Driver.device(other.ordinal)));
+    }
+    // It fails if access is enabled already, or if the device has too many peers. Copies work
+    // either way.
+    var _ = can[0] == 0 ? 0 : attempt(() -> JCudaDriver.cuCtxEnablePeerAccess(other.handle, 0));
+  }
+
+  /**
+   * Makes a call, and returns its code. The thread's capture mode is relaxed meanwhile, because
+   * CUDA would otherwise refuse allocations and waits while another thread captures a graph.
+   */
   int attempt(IntSupplier call) {
     check("cuCtxPushCurrent", Driver.codeOf(() -> JCudaDriver.cuCtxPushCurrent(handle)));
+    int[] mode = {CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED};
+    IntSupplier exchangeMode = () -> JCudaDriver.cuThreadExchangeStreamCaptureMode(mode);
+    boolean relaxed = Driver.codeOf(exchangeMode) == CUresult.CUDA_SUCCESS;
     try {
       return Driver.codeOf(call);
     } finally {
+      var _ = relaxed ? Driver.codeOf(exchangeMode) : 0;
       check("cuCtxPopCurrent", Driver.codeOf(() -> JCudaDriver.cuCtxPopCurrent(new CUcontext())));
     }
   }

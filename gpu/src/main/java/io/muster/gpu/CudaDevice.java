@@ -67,9 +67,19 @@ final class CudaDevice implements CudaMemory.Owner {
 
   private PinnedBuffer bounceBuffer() {
     if (bounceBuffer == null) {
-      bounceBuffer = new PinnedBuffer(gpu, BOUNCE_BUFFER_BYTES);
+      bounceBuffer = PinnedBuffer.of(gpu, BOUNCE_BUFFER_BYTES);
     }
     return bounceBuffer;
+  }
+
+  @Override
+  public Context context() {
+    return gpu.context;
+  }
+
+  @Override
+  public void freeSpareMemory() {
+    var _ = gpu.spares.freeAll();
   }
 
   @Override
@@ -89,7 +99,7 @@ final class CudaDevice implements CudaMemory.Owner {
 
   @Override
   public StagingRing.Pinned newPinnedStagingRing(int bufferBytes) {
-    return new CudaStagingRing.OnHost(gpu, new PinnedBuffer(gpu, ringBytes(bufferBytes)));
+    return new CudaStagingRing.OnHost(gpu, PinnedBuffer.of(gpu, ringBytes(bufferBytes)));
   }
 
   @Override

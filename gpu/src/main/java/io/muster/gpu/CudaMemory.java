@@ -21,6 +21,8 @@ record CudaMemory(
     implements Memory {
   /** The device that a memory is on. Each method returns when its copy has ended. */
   interface Owner extends Device {
+    Context context();
+
     void copy(CudaMemory source, CudaMemory target);
 
     /** Copies to any memory of the host, pinned or not. */
@@ -66,9 +68,7 @@ record CudaMemory(
 
   /** Returns the address, or throws if the memory has been freed. */
   long liveAddress() {
-    if (!isAlive()) {
-      throw new IllegalStateException("Already closed");
-    }
+    checkAlive();
     return address;
   }
 

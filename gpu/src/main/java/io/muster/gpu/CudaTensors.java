@@ -119,6 +119,7 @@ public final class CudaTensors {
     from.awaitQueuedWork();
     to.awaitQueuedWork();
     if (from instanceof CudaMemory device && to instanceof CudaMemory other) {
+      other.device().context().enablePeerAccess(device.device().context());
       other.device().copy(device, other);
     } else if (from instanceof CudaMemory device) {
       device.device().download(device, to.segment());

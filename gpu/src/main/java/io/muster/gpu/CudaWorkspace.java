@@ -71,7 +71,7 @@ final class CudaWorkspace implements DeviceWorkspace {
     return rows.slice(0, bytes);
   }
 
-  /** Frees a buffer, and returns an empty one, which stays if allocating a larger one fails. */
+  /** Gives a buffer up, and returns an empty one, which stays if allocating a larger one fails. */
   private CudaMemory discarded(CudaMemory buffer) {
     gpu.discard(buffer);
     return gpu.memoryAt(0, 0);
@@ -106,12 +106,21 @@ final class CudaWorkspace implements DeviceWorkspace {
       return;
     }
     hasNewWork = true;
+    gpu.order(gpu.inbound, queue);
     CudaMemory.forEach(
         target,
         offset,
         length,
         (part, done, own) ->
             gpu.kernels.launch(queue, own != null ? own : dtype, op, operands, done, part));
+  }
+
+  @Override
+  public void precedeStagingRings() {
+    if (hasNewWork) {
+      gpu.order(queue, gpu.outbound);
+      gpu.order(queue, gpu.inbound);
+    }
   }
 
   @Override

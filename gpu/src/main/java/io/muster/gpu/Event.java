@@ -44,6 +44,13 @@ final class Event implements AutoCloseable {
     pending = true;
   }
 
+  /**
+   * Has a stream's later work wait for where the event is now. It may be recorded again at once.
+   */
+  void holdUp(CUstream stream) {
+    pool.context.call("cuStreamWaitEvent", () -> JCudaDriver.cuStreamWaitEvent(stream, handle, 0));
+  }
+
   boolean isReached() {
     if (pending) {
       int code = pool.context.attempt(() -> JCudaDriver.cuEventQuery(handle));

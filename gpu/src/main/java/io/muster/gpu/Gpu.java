@@ -14,7 +14,7 @@ final class Gpu {
 
   final Context context;
   final ReduceKernels kernels;
-  final BackgroundFreer freer;
+  final SpareBuffers spares;
   final Event.Pool events;
 
   /** The stream for copies into staging rings. Operations have three streams, which overlap. */
@@ -36,7 +36,7 @@ final class Gpu {
     this.device = device;
     context = new Context(ordinal);
     kernels = new ReduceKernels(context);
-    freer = new BackgroundFreer(context);
+    spares = new SpareBuffers(context);
     events = new Event.Pool(context);
     outbound = new WorkQueue(context, freeLock);
     inbound = new WorkQueue(context, freeLock);
@@ -51,11 +51,15 @@ final class Gpu {
 
   /** Returns new device memory, or throws an error that names its purpose. */
   CudaMemory allocate(long bytes, String purpose) {
+    CudaMemory spare = spares.take(bytes, CudaMemory.class);
+    if (spare != null) {
+      return spare;
+    }
     CUdeviceptr pointer = new CUdeviceptr();
     IntSupplier allocation = () -> JCudaDriver.cuMemAlloc(pointer, bytes);
     int code = bytes == 0 ? CUresult.CUDA_SUCCESS : context.attempt(allocation);
     if (code == CUresult.CUDA_ERROR_OUT_OF_MEMORY) {
-      freer.await();
+      spares.freeAll().join();
       code = context.attempt(allocation);
     }
     if (code == CUresult.CUDA_ERROR_OUT_OF_MEMORY) {
@@ -80,10 +84,23 @@ final class Gpu {
     }
   }
 
-  /** Frees, in the background, memory that only Muster's own streams have used. */
+  /** Keeps as a spare some memory that only Muster's own streams have used. */
   void discard(CudaMemory memory) {
     if (memory.byteSize() > 0 && awaitIdle()) {
-      freer.release("cuMemFree", () -> JCudaDriver.cuMemFree(Handles.pointer(memory.address())));
+      spares.keep(
+          memory.byteSize(),
+          memory,
+          memory.byteSize(),
+          "cuMemFree",
+          () -> JCudaDriver.cuMemFree(Handles.pointer(memory.address())));
+    }
+  }
+
+  /** Has later work in one of Muster's streams wait, on the device, for what is in another now. */
+  void order(WorkQueue earlier, WorkQueue later) {
+    try (Event event = events.take()) {
+      event.record(earlier.stream);
+      event.holdUp(later.stream);
     }
   }
 

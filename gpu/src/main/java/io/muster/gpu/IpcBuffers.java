@@ -35,6 +35,9 @@ final class IpcBuffers {
   @SuppressWarnings("ArrayRecordComponent") // Never compared.
   private record Buffer(CudaMemory memory, byte[] handle) {}
 
+  /** Finds a spare mapping. */
+  private record Key(ByteBuffer handle, long bytes) {}
+
   private final Gpu gpu;
   private final Map<Long, Queue<Buffer>> idleBySize = new ConcurrentHashMap<>();
   private final AtomicBoolean warned = new AtomicBoolean();
@@ -82,16 +85,23 @@ final class IpcBuffers {
     long address = fields.getLong();
     if (local) {
       CudaMemory own = IN_THIS_PROCESS.get(address);
-      return own == null || own.byteSize() != bytes
-          ? null
-          : new CudaStagingRing(gpu, gpu.memoryAt(address, bytes), () -> {});
+      if (own == null || own.byteSize() != bytes) {
+        return null;
+      }
+      gpu.context.enablePeerAccess(own.device().context());
+      return new CudaStagingRing(gpu, own, () -> {});
+    }
+    Key key = new Key(ByteBuffer.wrap(handle), bytes);
+    CUdeviceptr spare = gpu.spares.take(key, CUdeviceptr.class);
+    if (spare != null) {
+      return ringOn(spare, key);
     }
     CUipcMemHandle peerHandle = new CUipcMemHandle();
     fields.get(Handles.bytesOf(peerHandle));
-    return map(peerHandle, bytes);
+    return map(peerHandle, key);
   }
 
-  private @Nullable StagingRing map(CUipcMemHandle handle, long bytes) {
+  private @Nullable StagingRing map(CUipcMemHandle handle, Key key) {
     int flags = CUipcMem_flags.CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS;
     CUdeviceptr pointer = new CUdeviceptr();
     int code = gpu.context.attempt(() -> JCudaDriver.cuIpcOpenMemHandle(pointer, handle, flags));
@@ -99,21 +109,29 @@ final class IpcBuffers {
       warn("map a peer's memory (cuIpcOpenMemHandle", code);
       return null;
     }
-    Runnable unmap =
-        () ->
-            gpu.freer.release(
-                "cuIpcCloseMemHandle", () -> JCudaDriver.cuIpcCloseMemHandle(pointer));
+
     long[] mapped = new long[1];
     code =
         gpu.context.attempt(
             () -> JCudaDriver.cuMemGetAddressRange(new CUdeviceptr(), mapped, pointer));
-    if (code != CUresult.CUDA_SUCCESS || mapped[0] < bytes) {
-      unmap.run();
+    if (code != CUresult.CUDA_SUCCESS || mapped[0] < key.bytes) {
+      keep(pointer, new Object(), 0); // Nobody is to take it again.
       warn("map all of a peer's memory (cuMemGetAddressRange", code);
       return null;
     }
+    return ringOn(pointer, key);
+  }
+
+  private StagingRing ringOn(CUdeviceptr mapping, Key key) {
     return new CudaStagingRing.Imported(
-        gpu, gpu.memoryAt(Handles.addressOf(pointer), bytes), unmap);
+        gpu,
+        gpu.memoryAt(Handles.addressOf(mapping), key.bytes),
+        () -> keep(mapping, key, key.bytes));
+  }
+
+  private void keep(CUdeviceptr mapping, Object key, long bytes) {
+    gpu.spares.keep(
+        key, mapping, bytes, "cuIpcCloseMemHandle", () -> JCudaDriver.cuIpcCloseMemHandle(mapping));
   }
 
   private void warn(String what, int code) {

@@ -14,11 +14,19 @@ final class PinnedBuffer implements AutoCloseable {
   /** The bytes as the host sees them. */
   final MemorySegment segment;
 
-  private final BackgroundFreer freer;
+  private record Key(long bytes) {}
+
+  private final SpareBuffers spares;
   private final Pointer pointer = new Pointer();
 
-  PinnedBuffer(Gpu gpu, long bytes) {
-    freer = gpu.freer;
+  /** Returns a spare one, or else a new one. */
+  static PinnedBuffer of(Gpu gpu, long bytes) {
+    PinnedBuffer spare = gpu.spares.take(new Key(bytes), PinnedBuffer.class);
+    return spare != null ? spare : new PinnedBuffer(gpu, bytes);
+  }
+
+  private PinnedBuffer(Gpu gpu, long bytes) {
+    spares = gpu.spares;
     int code = gpu.context.attempt(() -> JCudaDriver.cuMemHostAlloc(pointer, bytes, 0));
     if (code == CUresult.CUDA_ERROR_OUT_OF_MEMORY) {
       throw new MusterException(
@@ -30,9 +38,14 @@ final class PinnedBuffer implements AutoCloseable {
     segment = MemorySegment.ofBuffer(pointer.getByteBuffer(0, bytes));
   }
 
-  /** Frees it. No copy may be under way. */
+  /** Keeps it as a spare. No copy may be under way. */
   @Override
   public void close() {
-    freer.release("cuMemFreeHost", () -> JCudaDriver.cuMemFreeHost(pointer));
+    spares.keep(
+        new Key(memory.byteSize()),
+        this,
+        memory.byteSize(),
+        "cuMemFreeHost",
+        () -> JCudaDriver.cuMemFreeHost(pointer));
   }
 }

@@ -8,8 +8,8 @@ import jcuda.driver.CUstream_flags;
 import jcuda.driver.JCudaDriver;
 
 /**
- * One of Muster's own streams. It never waits for another, not even for the default one, and has
- * the highest priority, because peers are waiting for its work. Thread-safe.
+ * One of Muster's own streams. It never waits for one of the program's, not even for the default
+ * one, and has the highest priority, because peers are waiting for its work. Thread-safe.
  */
 final class WorkQueue {
   final CUstream stream = new CUstream();
@@ -44,7 +44,20 @@ final class WorkQueue {
   /** Starts to copy all of the source to the start of the target. */
   void copy(CudaMemory source, CudaMemory target) {
     Objects.checkFromIndexSize(0, source.byteSize(), target.byteSize());
-    if (source.byteSize() > 0) {
+    if (source.byteSize() > 0 && !source.device().equals(target.device())) {
+      // Without peer access, only this copy handles memory from a pool or from virtual memory
+      // management.
+      enqueue(
+          "cuMemcpyPeerAsync",
+          () ->
+              JCudaDriver.cuMemcpyPeerAsync(
+                  Handles.pointer(target.liveAddress()),
+                  target.device().context().handle,
+                  Handles.pointer(source.liveAddress()),
+                  source.device().context().handle,
+                  source.byteSize(),
+                  stream));
+    } else if (source.byteSize() > 0) {
       enqueue(
           "cuMemcpyAsync",
           () ->

@@ -5,6 +5,7 @@ import io.muster.core.RevokedException;
 import io.muster.core.View;
 import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
+import io.muster.core.memory.Device;
 import io.muster.elastic.Agreement;
 import io.muster.elastic.BallotEvent;
 import io.muster.elastic.Decision;
@@ -211,14 +212,22 @@ abstract class Group
     recorder.onStart(own);
     if (own instanceof CollectiveOp collective) {
       collectivesCalled++;
+      noteUseOf(collective.device());
       sequencer.submit(collective);
     } else if (revocation.isRevokedOrRequested()) {
       own.fail(revocation.failure());
     } else {
+      noteUseOf(((Transfer) own).device());
       lanes.p2p().post((Transfer) own);
       if (!own.isStamped()) {
         own.stamp(context.nowNs());
       }
+    }
+  }
+
+  private void noteUseOf(@Nullable Device device) {
+    if (device != null) {
+      context.devices().add(device);
     }
   }
 

@@ -7,6 +7,7 @@ import io.muster.core.MusterException;
 import io.muster.core.RendezvousException;
 import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
+import io.muster.core.memory.Device;
 import io.muster.elastic.Decision;
 import io.muster.elastic.JoinClient;
 import io.muster.elastic.Membership;
@@ -395,6 +396,9 @@ public final class Node {
       groups.reversed().forEach(group -> group.stop(failure));
     }
     context.buffers().close();
+    if (last == State.CLOSED) {
+      context.devices().forEach(Device::freeSpareMemory);
+    }
     joinProtocol.fail(failure);
     if (last == State.EVICTED) {
       evictionListener.run();

@@ -1,6 +1,7 @@
 package io.muster.group;
 
 import io.muster.core.memory.BufferPool;
+import io.muster.core.memory.Device;
 import io.muster.elastic.FailureDetector;
 import io.muster.group.diagnostics.FlightRecorder;
 import io.muster.group.diagnostics.GroupRecorder;
@@ -10,6 +11,8 @@ import io.muster.group.diagnostics.WaitTimer;
 import io.muster.group.peers.PeerLinks;
 import io.muster.transport.Network;
 import io.muster.transport.PeerAddress;
+import java.util.HashSet;
+import java.util.Set;
 import java.util.function.LongSupplier;
 
 /** What all the groups of one node share. */
@@ -18,6 +21,7 @@ record NodeContext(
     FailureDetector detector,
     PeerLinks links,
     BufferPool buffers,
+    Set<Device> devices,
     FlightRecorder flightRecorder,
     WaitHistory waitHistory,
     LongSupplier clock,
@@ -34,6 +38,7 @@ record NodeContext(
         detector,
         links,
         buffers,
+        new HashSet<>(),
         new FlightRecorder(),
         new WaitHistory(),
         clock,

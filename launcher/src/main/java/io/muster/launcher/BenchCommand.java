@@ -30,9 +30,9 @@ final class BenchCommand implements Callable<Integer> {
   @Parameters(
       paramLabel = "OPERATION",
       description =
-          "all_reduce (the default), all_reduce_all, reduce, broadcast, all_gather, reduce_scatter,"
-              + " gather, scatter, all_to_all, all_to_all_v, broadcast_bytes, all_gather_bytes,"
-              + " barrier, send_recv, batch_ring or copy.")
+          "all_reduce (the default), all_reduce_out, all_reduce_all, reduce, broadcast, all_gather,"
+              + " reduce_scatter, gather, scatter, all_to_all, all_to_all_v, broadcast_bytes,"
+              + " all_gather_bytes, barrier, send_recv, batch_ring or copy.")
   List<Benchmark> benchmarks = new ArrayList<>();
 
   @Option(
@@ -45,6 +45,11 @@ final class BenchCommand implements Callable<Integer> {
 
   @Option(names = "--heap", description = "Use float[] tensors, rather than off-heap ones.")
   boolean heap;
+
+  @Option(
+      names = "--shared",
+      description = "Use tensors from group.allocate, which the ranks of a host read in place.")
+  boolean shared;
 
   enum Device {
     CPU,
@@ -116,7 +121,13 @@ final class BenchCommand implements Callable<Integer> {
   }
 
   private BenchPlan.Storage storage() {
-    if (device == Device.CPU) {
+    if (shared && (heap || device != Device.CPU)) {
+      throw job.usage(
+          "Shared tensors are neither arrays nor on a GPU. With --shared, leave out --heap and"
+              + " --device.");
+    } else if (shared) {
+      return BenchPlan.Storage.SHARED;
+    } else if (device == Device.CPU) {
       return heap ? BenchPlan.Storage.HEAP : BenchPlan.Storage.OFF_HEAP;
     }
     if (heap || takesArrays()) {

@@ -6,6 +6,8 @@ import io.muster.core.OperationTimeoutException;
 import io.muster.core.memory.Span;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
+import io.muster.transport.chunk.ChunkReceiver;
+import io.muster.transport.chunk.Terms;
 import io.muster.transport.wire.WireException;
 import java.lang.foreign.MemorySegment;
 import java.util.HashSet;
@@ -41,7 +43,8 @@ final class Inbox {
   /** Takes a receive whose message was withdrawn before any of it came. */
   private final Consumer<Transfer> rematch;
 
-  private final DeviceTransfer deviceTransfer;
+  private final CurrentMessage current;
+  private final ChunkReceiver receiver;
 
   /** For each tag, the receive matched last, while none of its message has come. */
   private final Int2ObjectHashMap<Transfer> notStarted = new Int2ObjectHashMap<>();
@@ -75,7 +78,8 @@ final class Inbox {
     this.controlFrames = controlFrames;
     this.matching = matching;
     creditLimit = Credits.perSender(ranks);
-    deviceTransfer = new DeviceTransfer(lane, source, ranks);
+    current = new CurrentMessage(lane);
+    receiver = new ChunkReceiver(current, Terms.ofMessages(ranks), _ -> {});
   }
 
   boolean isIdle() {
@@ -196,71 +200,72 @@ final class Inbox {
     return true;
   }
 
-  void onChunk(Frame frame) {
+  void onTransferFrame(Frame frame) {
     Transfer receive = streaming.get(frame.sequence());
     if (receive == null) {
       return; // It has failed, and no longer owns its tensor.
     }
-    if (receive.isDeviceToDevice || frame.length() > receive.totalBytes - receive.movedBytes) {
-      throw new WireException("more of a message than its RTS said");
+    if (current.transfer != null && current.transfer != receive) {
+      throw new WireException("two long messages at once");
     }
-    if (receive.movedBytes == 0) {
-      notStarted.remove(receive.tag, receive);
-    }
-    if (receive.write(frame) && receive.movedBytes == receive.totalBytes) {
-      receive.finish(source);
-    }
-    if (receive.isDone()) {
-      streaming.remove(frame.sequence());
-    }
-  }
-
-  void onDeviceFrame(Frame frame) {
-    Transfer receive = streaming.get(frame.sequence());
-    if (receive == null) {
-      // The receive has failed, and the sender would otherwise wait for its answers for ever.
-      controlFrames.add(P2pFrameType.DECLINE, frame.sequence(), 0);
-      return;
-    }
-    if (!receive.isDeviceToDevice) {
-      if (receive.device == null || receive.movedBytes > 0 || deviceTransfer.current() != null) {
-        throw new WireException("a device transfer without a CTS");
+    try {
+      if (current.transfer == null) {
+        current.transfer = receive;
+        notStarted.remove(receive.tag, receive);
+        receiver.extents.set(receive.memory(), 0, receive.totalBytes);
+        receiver.begin();
       }
-      receive.isDeviceToDevice = true;
-      notStarted.remove(receive.tag, receive);
-      deviceTransfer.begin(receive);
+      receiver.onFrame(frame);
+    } catch (IllegalStateException | MusterException e) {
+      receive.failOn(e);
     }
-    deviceTransfer.onFrame(frame);
-    if (receive.isDone()) {
-      remove(receive);
-    }
+    removeIfEnded(receive);
   }
 
   boolean usesDevice() {
-    return deviceTransfer.current() != null;
+    return receiver.usesDevice();
   }
 
-  /** Moves on a message between devices, and returns the work done. */
+  /** Moves on the long message that is coming, and returns the work done. */
   int doWork() {
-    Transfer receive = deviceTransfer.current();
-    int work = receive == null ? 0 : deviceTransfer.doWork();
-    if (receive != null && receive.isDone()) {
-      remove(receive);
+    Transfer receive = current.transfer;
+    if (receive == null) {
+      return 0;
     }
+    int work = 1;
+    try {
+      work = receiver.doWork(Long.MAX_VALUE);
+    } catch (IllegalStateException | MusterException e) {
+      receive.failOn(e);
+    }
+    removeIfEnded(receive);
     return work;
   }
 
-  /** Forgets a receive that has ended. The sender of a device transfer must hear of a failure. */
-  private void remove(Transfer receive) {
+  /**
+   * Forgets a receive that has ended. The sender must hear of a failure, or it would wait for an
+   * answer.
+   */
+  private void removeIfEnded(Transfer receive) {
+    if (receive == current.transfer && receiver.isDone() && !receive.isDone()) {
+      receive.finishWhole(source);
+    }
+    if (!receive.isDone()) {
+      return;
+    }
     streaming.remove(receive.id);
-    if (receive.isDeviceToDevice && receive.failure() != null) {
+    if (receive == current.transfer) {
+      current.transfer = null;
+      receiver.end();
+    }
+    if (receive.failure() != null) {
       controlFrames.add(P2pFrameType.DECLINE, receive.id, 0);
     }
   }
 
   /** Frees what it holds on a device, and unmaps the peer's memory. */
   void close() {
-    deviceTransfer.close();
+    receiver.close();
   }
 
   /** Drops a message that its sender has given up. */
@@ -279,6 +284,7 @@ final class Inbox {
           new OperationTimeoutException(
               "The " + receive + " failed: the sender gave up on the message part-way.",
               List.of(source)));
+      removeIfEnded(receive);
     }
   }
 
@@ -348,9 +354,7 @@ final class Inbox {
   void forEachPending(Consumer<Transfer> action) {
     for (Transfer receive : List.copyOf(streaming.values())) {
       action.accept(receive);
-      if (receive.isDone()) {
-        remove(receive);
-      }
+      removeIfEnded(receive);
     }
     notStarted.values().removeIf(Transfer::isDone);
   }

@@ -1,12 +1,15 @@
 package io.muster.p2p;
 
-import static java.util.Objects.requireNonNull;
-
+import io.muster.core.MusterException;
+import io.muster.core.memory.SharedHeap;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
+import io.muster.transport.chunk.ChunkSender;
+import io.muster.transport.chunk.Terms;
 import java.util.ArrayDeque;
 import java.util.Collection;
 import java.util.HashSet;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Set;
 import java.util.function.Consumer;
@@ -19,9 +22,6 @@ import org.agrona.collections.Int2ObjectHashMap;
 final class Outbox {
   /** The longest message that is sent whole, without an RTS. It must fit one frame. */
   static final int MAX_EAGER_BYTES = Frame.MAX_PAYLOAD_BYTES;
-
-  /** How much of a longer message each frame carries. */
-  static final int CHUNK_BYTES = Frame.MAX_PAYLOAD_BYTES;
 
   private static final int MAX_FRAMES_PER_CYCLE = 16;
 
@@ -43,19 +43,21 @@ final class Outbox {
   /** The wanted tags that have had a send in the backlog, in order. Some may no longer. */
   private final ArrayDeque<Integer> answerable = new ArrayDeque<>();
 
-  private final DeviceTransfer deviceTransfer;
+  private final CurrentMessage current;
+  private final ChunkSender sender;
   private long credits;
   private int lastId;
 
   /** Whether the receiver has been told that the credits have run out. */
   private boolean stalled;
 
-  Outbox(int self, Lane lane, ControlFrameQueue controlFrames, int ranks) {
+  Outbox(int self, Lane lane, ControlFrameQueue controlFrames, int ranks, SharedHeap heap) {
     this.self = self;
     this.lane = lane;
     this.controlFrames = controlFrames;
     credits = Credits.perSender(ranks);
-    deviceTransfer = new DeviceTransfer(lane, self, ranks);
+    current = new CurrentMessage(lane);
+    sender = new ChunkSender(current, Terms.ofMessages(ranks), heap);
   }
 
   void post(Transfer send) {
@@ -80,13 +82,11 @@ final class Outbox {
 
   /** Returns whether only a frame from the receiver can move some send on. */
   boolean awaitsReceiver() {
-    return (stalled && !backlog.isEmpty())
-        || !awaitingCts.isEmpty()
-        || (!streaming.isEmpty() && usesDevice());
+    return (stalled && !backlog.isEmpty()) || !awaitingCts.isEmpty() || sender.awaitsReceiver();
   }
 
   boolean usesDevice() {
-    return deviceTransfer.current() != null;
+    return sender.usesDevice();
   }
 
   int doWork() {
@@ -97,10 +97,7 @@ final class Outbox {
     if (stalled) {
       work += sendSolicitedRts();
     }
-    while (work < MAX_FRAMES_PER_CYCLE && sendChunk()) {
-      work++;
-    }
-    return work;
+    return work + stream();
   }
 
   private boolean sendNext() {
@@ -176,53 +173,56 @@ final class Outbox {
     return work;
   }
 
-  private boolean sendChunk() {
+  private int stream() {
     Transfer send = streaming.peek();
-    if (send == null) {
-      return false;
+    // The last message may yet have to be withdrawn.
+    if (send == null || (current.transfer == null && !controlFrames.isEmpty())) {
+      return 0;
     }
-    if (send.isDeviceToDevice) {
-      return sendToDevice(send);
+    int work = 1;
+    try {
+      if (current.transfer == null) {
+        current.transfer = send;
+        sender.extents.set(send.memory(), 0, send.totalBytes);
+        sender.begin(
+            send.isBlocking ? ChunkSender.Copier.BOTH : ChunkSender.Copier.RECEIVER,
+            send.isToDevice);
+      }
+      work = sender.doWork(Long.MAX_VALUE);
+    } catch (IllegalStateException | MusterException e) {
+      send.failOn(e);
     }
-    int length = (int) Math.min(CHUNK_BYTES, send.totalBytes - send.movedBytes);
-    Frame frame = lane.claimPushed(P2pFrameType.CHUNK.ordinal(), length, send.id, send.tag);
-    if (frame == null) {
-      return false;
-    }
-    if (!send.read(frame)) {
-      withdrawIfFailed(streaming.remove());
-      return true;
-    }
-    lane.commit();
-    if (send.movedBytes == send.totalBytes) {
-      streaming.remove().finish(self);
-    }
-    return true;
+    dropIfEnded(send);
+    return work;
   }
 
-  private boolean sendToDevice(Transfer send) {
-    if (deviceTransfer.current() == null) {
-      if (!controlFrames.isEmpty()) {
-        return false; // The last transfer may yet have to be withdrawn.
+  /** Takes the receiver's answer, unless its message has ended. */
+  void onTransferFrame(Frame frame) {
+    Transfer send = current.transfer;
+    if (send != null && send.id == frame.sequence()) {
+      try {
+        sender.onFrame(frame);
+      } catch (IllegalStateException | MusterException e) {
+        send.failOn(e);
       }
-      deviceTransfer.begin(send);
+      dropIfEnded(send);
     }
-    int work = deviceTransfer.doWork();
-    dropIfEnded(send);
-    return work > 0;
   }
 
   private void dropIfEnded(Transfer send) {
+    if (sender.isDone() && !send.isDone()) {
+      send.finishWhole(self);
+    }
     if (send.isDone()) {
       withdrawIfFailed(streaming.remove());
+      forgetIfEnded();
     }
   }
 
-  void onDeviceFrame(Frame frame) {
-    Transfer send = deviceTransfer.current();
-    if (send != null) {
-      deviceTransfer.onFrame(frame);
-      dropIfEnded(send);
+  private void forgetIfEnded() {
+    if (current.transfer != null && current.transfer.isDone()) {
+      current.transfer = null;
+      sender.end();
     }
   }
 
@@ -246,7 +246,7 @@ final class Outbox {
   void onCts(int id, boolean toDevice) {
     Transfer send = awaitingCts.remove(id);
     if (send != null) {
-      send.isDeviceToDevice = toDevice && send.device != null;
+      send.isToDevice = toDevice;
       streaming.add(send);
     }
   }
@@ -254,18 +254,23 @@ final class Outbox {
   /** The receiver has no use for a message, or for the rest of it. */
   void onDecline(int id) {
     Transfer send = awaitingCts.remove(id);
-    Transfer onDevice = deviceTransfer.current();
+    for (Iterator<Transfer> each = streaming.iterator(); send == null && each.hasNext(); ) {
+      Transfer next = each.next();
+      if (next.id == id) {
+        send = next;
+        each.remove();
+      }
+    }
     if (send != null) {
+      var _ = send.device == null || send.device.awaitIdle();
       send.finish(self);
-    } else if (onDevice != null && onDevice.id == id) {
-      var _ = requireNonNull(onDevice.device).awaitIdle();
-      streaming.remove().finish(self);
+      forgetIfEnded();
     }
   }
 
   /** Frees what it holds on a device. */
   void close() {
-    deviceTransfer.close();
+    sender.close();
   }
 
   /**
@@ -285,6 +290,7 @@ final class Outbox {
       }
       sends.removeIf(Transfer::isDone);
     }
+    forgetIfEnded();
   }
 
   private void withdrawIfFailed(Transfer send) {

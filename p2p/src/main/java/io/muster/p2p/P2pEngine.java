@@ -2,6 +2,7 @@ package io.muster.p2p;
 
 import io.muster.core.RankFailedException;
 import io.muster.core.internal.Ranks;
+import io.muster.core.memory.SharedHeap;
 import io.muster.transport.Lane;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -15,6 +16,7 @@ import java.util.function.Predicate;
 /** One rank's sends and receives, as a state machine that never blocks. */
 public final class P2pEngine {
   private final int self;
+  private final SharedHeap heap;
 
   /** Tells the frames of this engine from those of an earlier one on the same lanes. */
   private final int generation;
@@ -43,7 +45,8 @@ public final class P2pEngine {
    *
    * @param generation the same on all ranks. Frames for an earlier engine are dropped.
    */
-  public P2pEngine(int self, int generation) {
+  public P2pEngine(int self, int generation, SharedHeap heap) {
+    this.heap = heap;
     this.self = self;
     this.generation = generation;
   }
@@ -85,7 +88,8 @@ public final class P2pEngine {
   }
 
   private PeerEndpoint endpoint(int rank, Lane lane, int size) {
-    return new PeerEndpoint(self, rank, lane, matching, size, receive -> match(receive, true));
+    return new PeerEndpoint(
+        self, rank, lane, matching, size, heap, receive -> match(receive, true));
   }
 
   /** Stops waiting for members for the new slots. */
@@ -256,10 +260,12 @@ public final class P2pEngine {
   /** Fails the receives and tells the peers so. Sends go on. */
   public void stopReceiving(Function<Transfer, RuntimeException> failure) {
     active = true;
-    failIf(transfer -> !transfer.isSend, failure);
+    // This comes first, so that a message that is under way fails at its sender, and is not merely
+    // declined.
     for (PeerEndpoint peer : peers) {
       peer.sendClosing();
     }
+    failIf(transfer -> !transfer.isSend, failure);
   }
 
   /** Fails every transfer, and frees what it holds on devices. */

@@ -4,7 +4,8 @@ import io.muster.transport.wire.WireException;
 
 /**
  * What a point-to-point frame carries. The ordinal is its code on the wire. In the header, the
- * sequence is the message's id, the key is its tag unless stated here, and the detail is its dtype.
+ * sequence is the message's id, the key is its tag unless stated here, and the detail is its dtype
+ * unless it belongs to a transfer.
  */
 enum P2pFrameType {
   /** A whole message, sent on credit. */
@@ -13,10 +14,8 @@ enum P2pFrameType {
   RTS,
   /** An RTS that is sent without credit, in answer to {@link #WANT}. */
   SOLICITED_RTS,
-  /** A chunk of a message that has had its CTS. */
-  CHUNK,
-  /** A frame of the transfer that carries a message between two devices, after its CTS. */
-  DEVICE,
+  /** A frame of the transfer that carries a message after its CTS, in either direction. */
+  TRANSFER,
   /** The sender gives up on a message for which it has sent an RTS. */
   WITHDRAW,
   /** The sender has messages but no credit. */

@@ -1,9 +1,10 @@
 package io.muster.p2p;
 
 import io.muster.core.RankFailedException;
+import io.muster.core.memory.SharedHeap;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
-import io.muster.transport.device.DeviceSender;
+import io.muster.transport.chunk.ChunkSender;
 import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -32,13 +33,19 @@ final class PeerEndpoint {
   private boolean hasSent;
 
   PeerEndpoint(
-      int self, int rank, Lane lane, Matching matching, int ranks, Consumer<Transfer> rematch) {
+      int self,
+      int rank,
+      Lane lane,
+      Matching matching,
+      int ranks,
+      SharedHeap heap,
+      Consumer<Transfer> rematch) {
     this.rank = rank;
     this.lane = lane;
     this.matching = matching;
     controlFrames = new ControlFrameQueue(lane);
     inbox = new Inbox(rank, lane, controlFrames, matching, ranks, rematch);
-    outbox = new Outbox(self, lane, controlFrames, ranks);
+    outbox = new Outbox(self, lane, controlFrames, ranks, heap);
   }
 
   void noteSend() {
@@ -59,8 +66,7 @@ final class PeerEndpoint {
       case EAGER -> inbox.onEager(frame);
       case RTS -> inbox.onRts(frame, false);
       case SOLICITED_RTS -> inbox.onRts(frame, true);
-      case CHUNK -> inbox.onChunk(frame);
-      case DEVICE -> onDeviceFrame(frame);
+      case TRANSFER -> onTransferFrame(frame);
       case WITHDRAW -> inbox.onWithdraw(frame.sequence(), (int) frame.key());
       case STALLED -> inbox.onStalled();
       case CREDIT -> outbox.onCredit(frame.key(), frame.sequence() != 0);
@@ -71,11 +77,11 @@ final class PeerEndpoint {
     }
   }
 
-  private void onDeviceFrame(Frame frame) {
-    if (DeviceSender.isAnswer(frame)) {
-      outbox.onDeviceFrame(frame);
+  private void onTransferFrame(Frame frame) {
+    if (ChunkSender.isAnswer(frame)) {
+      outbox.onTransferFrame(frame);
     } else {
-      inbox.onDeviceFrame(frame);
+      inbox.onTransferFrame(frame);
     }
   }
 
@@ -89,7 +95,10 @@ final class PeerEndpoint {
     for (int i = 0; i < MAX_FRAMES_PER_CYCLE && expectsFrames() && lane.poll(mayQueue); i++) {
       work++;
     }
-    return work + controlFrames.doWork() + (inbox.isIdle() ? 0 : inbox.doWork());
+    // What has just come may have cleared a send. The peer should have that before this rank takes
+    // time to read.
+    work += controlFrames.doWork() + (work > 0 && !outbox.isIdle() ? outbox.doWork() : 0);
+    return work + (inbox.isIdle() ? 0 : inbox.doWork());
   }
 
   private boolean expectsFrames() {

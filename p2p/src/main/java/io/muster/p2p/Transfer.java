@@ -48,8 +48,11 @@ public final class Transfer extends Operation<Message> {
 
   long movedBytes;
 
-  /** Whether both tensors are on devices, so that it goes as a {@link DeviceTransfer}. */
-  boolean isDeviceToDevice;
+  /** In a send, whether the receive is on a device. */
+  boolean isToDevice;
+
+  /** Whether its caller waits for it, and so has nothing else to do meanwhile. */
+  boolean isBlocking;
 
   private Memory memory = HostMemory.EMPTY;
 
@@ -71,6 +74,13 @@ public final class Transfer extends Operation<Message> {
     this.tag = tag;
     totalBytes = memory.byteSize();
     movedBytes = 0;
+    isBlocking = false;
+    return this;
+  }
+
+  /** Notes that its caller waits for it. */
+  public Transfer blocking() {
+    isBlocking = true;
     return this;
   }
 
@@ -86,6 +96,10 @@ public final class Transfer extends Operation<Message> {
   /** Returns the rank at the other end, or {@link #ANY_SOURCE}. */
   public int peer() {
     return peer;
+  }
+
+  public @Nullable Device device() {
+    return device;
   }
 
   Memory memory() {
@@ -157,6 +171,12 @@ public final class Transfer extends Operation<Message> {
                     + this
                     + " was closed under it. Keep it open until the operation is done.",
                 cause));
+  }
+
+  /** Ends a message whose bytes a {@link ChunkEndpoint} has moved. */
+  void finishWhole(int source) {
+    movedBytes = totalBytes;
+    finish(source);
   }
 
   void finish(int source) {

@@ -10,6 +10,7 @@ import io.muster.core.RankFailedException;
 import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
+import io.muster.core.memory.SharedHeap;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import io.muster.transport.Link;
@@ -31,7 +32,7 @@ class P2pEngineTest {
   private static final int SIZE = 3;
   private static final int ANY = Transfer.ANY_SOURCE;
   private static final int EAGER_BYTES = Outbox.MAX_EAGER_BYTES;
-  private static final int LONG_BYTES = 2 * Outbox.CHUNK_BYTES + 1;
+  private static final int LONG_BYTES = 2 * Frame.MAX_PAYLOAD_BYTES + 1;
 
   /** How many of the longest eager messages a sender has credit for. */
   private static final int EAGER_ON_CREDIT = Credits.perSender(SIZE) / Credits.of(EAGER_BYTES);
@@ -47,7 +48,7 @@ class P2pEngineTest {
       Arrays.setAll(row, _ -> new LoopbackLink(new BufferPool()));
     }
     for (int rank = 0; rank < SIZE; rank++) {
-      engines[rank] = new P2pEngine(rank, 0);
+      engines[rank] = new P2pEngine(rank, 0, SharedHeap.NONE);
       engines[rank].growTo(SIZE);
       for (int peer = 0; peer < SIZE; peer++) {
         muxes[rank][peer] = LinkMux.on(new RecordingLink(links[rank][peer], links[peer][rank]));
@@ -122,9 +123,9 @@ class P2pEngineTest {
         .containsExactly(
             P2pFrameType.RTS,
             P2pFrameType.CTS,
-            P2pFrameType.CHUNK,
-            P2pFrameType.CHUNK,
-            P2pFrameType.CHUNK);
+            P2pFrameType.TRANSFER,
+            P2pFrameType.TRANSFER,
+            P2pFrameType.TRANSFER);
     assertThat(into).isEqualTo(message);
     assertThat(send.result()).isEqualTo(new Message(1, 0, LONG_BYTES));
   }
@@ -165,7 +166,7 @@ class P2pEngineTest {
 
     assertThat(frames)
         .containsExactly(
-            P2pFrameType.WANT, P2pFrameType.SOLICITED_RTS, P2pFrameType.CTS, P2pFrameType.CHUNK);
+            P2pFrameType.WANT, P2pFrameType.SOLICITED_RTS, P2pFrameType.CTS, P2pFrameType.TRANSFER);
     assertThat(into).containsExactly(42);
     assertThat(engines[1].pending()).containsExactly(sends.getLast());
   }

@@ -1,6 +1,11 @@
 package io.muster.store;
 
+import static java.util.Objects.requireNonNull;
+
 import io.muster.core.Tensor;
+import io.muster.core.memory.Memory;
+import io.muster.core.memory.StreamEvent;
+import io.muster.core.memory.Tensors;
 import io.muster.store.client.CallExecutor;
 import java.time.Duration;
 import java.util.Collection;
@@ -9,6 +14,8 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -50,19 +57,29 @@ public final class AsyncTensorStore {
   }
 
   public CompletableFuture<Boolean> putTensor(String key, Tensor tensor) {
-    return executor.start(() -> store.putTensor(key, tensor));
+    return startAfterQueuedWork(tensor, () -> store.putTensor(key, tensor));
   }
 
   public CompletableFuture<List<Boolean>> putTensor(List<String> keys, List<Tensor> tensors) {
-    return executor.start(() -> store.putTensor(keys, tensors));
+    return startAfterQueuedWork(tensors, () -> store.putTensor(keys, tensors));
   }
 
   public CompletableFuture<@Nullable Void> upsertTensor(String key, Tensor tensor) {
-    return run(() -> store.upsertTensor(key, tensor));
+    return startAfterQueuedWork(
+        tensor,
+        () -> {
+          store.upsertTensor(key, tensor);
+          return null;
+        });
   }
 
   public CompletableFuture<@Nullable Void> upsertTensor(List<String> keys, List<Tensor> tensors) {
-    return run(() -> store.upsertTensor(keys, tensors));
+    return startAfterQueuedWork(
+        tensors,
+        () -> {
+          store.upsertTensor(keys, tensors);
+          return null;
+        });
   }
 
   public CompletableFuture<Optional<Tensor>> getTensor(String key) {
@@ -110,22 +127,32 @@ public final class AsyncTensorStore {
   }
 
   public CompletableFuture<Boolean> putShards(String key, Tensor tensor, int ranks, int dimension) {
-    return executor.start(() -> store.putShards(key, tensor, ranks, dimension));
+    return startAfterQueuedWork(tensor, () -> store.putShards(key, tensor, ranks, dimension));
   }
 
   public CompletableFuture<List<Boolean>> putShards(
       List<String> keys, List<Tensor> tensors, int ranks, int dimension) {
-    return executor.start(() -> store.putShards(keys, tensors, ranks, dimension));
+    return startAfterQueuedWork(tensors, () -> store.putShards(keys, tensors, ranks, dimension));
   }
 
   public CompletableFuture<@Nullable Void> upsertShards(
       String key, Tensor tensor, int ranks, int dimension) {
-    return run(() -> store.upsertShards(key, tensor, ranks, dimension));
+    return startAfterQueuedWork(
+        tensor,
+        () -> {
+          store.upsertShards(key, tensor, ranks, dimension);
+          return null;
+        });
   }
 
   public CompletableFuture<@Nullable Void> upsertShards(
       List<String> keys, List<Tensor> tensors, int ranks, int dimension) {
-    return run(() -> store.upsertShards(keys, tensors, ranks, dimension));
+    return startAfterQueuedWork(
+        tensors,
+        () -> {
+          store.upsertShards(keys, tensors, ranks, dimension);
+          return null;
+        });
   }
 
   public CompletableFuture<Optional<Tensor>> getShard(String key, int rank) {
@@ -148,12 +175,17 @@ public final class AsyncTensorStore {
 
   public CompletableFuture<Boolean> putRows(
       String key, List<? extends @Nullable Map<String, ?>> rows) {
-    return executor.start(() -> store.putRows(key, rows));
+    return startAfterQueuedWork(rows, () -> store.putRows(key, rows));
   }
 
   public CompletableFuture<@Nullable Void> upsertRows(
       String key, List<? extends @Nullable Map<String, ?>> rows) {
-    return run(() -> store.upsertRows(key, rows));
+    return startAfterQueuedWork(
+        rows,
+        () -> {
+          store.upsertRows(key, rows);
+          return null;
+        });
   }
 
   public CompletableFuture<Optional<List<@Nullable Map<String, @Nullable Object>>>> getRows(
@@ -167,7 +199,7 @@ public final class AsyncTensorStore {
   }
 
   public CompletableFuture<Long> publish(String name, Map<String, Tensor> tensors) {
-    return executor.start(() -> store.publish(name, tensors));
+    return startAfterQueuedWork(tensors, () -> store.publish(name, tensors));
   }
 
   public CompletableFuture<Optional<PublishedVersion>> awaitVersion(
@@ -245,5 +277,40 @@ public final class AsyncTensorStore {
           call.run();
           return null;
         });
+  }
+
+  /**
+   * Starts a call behind the work that is queued on its GPU tensors. Only this thread can find that
+   * on a per-thread default stream.
+   */
+  private <T extends @Nullable Object> CompletableFuture<T> startAfterQueuedWork(
+      @Nullable Object values, Supplier<T> call) {
+    List<StreamEvent> events =
+        tensorsIn(values).filter(Tensor::isDevice).flatMap(AsyncTensorStore::mark).toList();
+    return executor.start(
+        () -> {
+          events.forEach(StreamEvent::await);
+          events.forEach(StreamEvent::close);
+          return call.get();
+        });
+  }
+
+  private static Stream<Tensor> tensorsIn(@Nullable Object value) {
+    return switch (value) {
+      case Tensor tensor -> Stream.of(tensor);
+      case Collection<?> all -> all.stream().flatMap(AsyncTensorStore::tensorsIn);
+      case Map<?, ?> byName ->
+          byName.values().stream().filter(Tensor.class::isInstance).map(Tensor.class::cast);
+      case null, default -> Stream.empty();
+    };
+  }
+
+  private static Stream<StreamEvent> mark(Tensor tensor) {
+    try {
+      Memory memory = Tensors.readable(tensor);
+      return Stream.of(requireNonNull(memory.device()).mark(List.of(memory)));
+    } catch (IllegalArgumentException closed) {
+      return Stream.empty(); // The call itself reports that, through its future.
+    }
   }
 }

@@ -2,8 +2,11 @@ package io.muster.tests;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.core.DType;
 import io.muster.core.Tensor;
 import io.muster.formats.Payload;
+import io.muster.gpu.CudaTensors;
+import io.muster.store.TensorStore;
 import io.muster.store.format.TensorFormat;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
@@ -15,6 +18,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.regex.Pattern;
 import jcuda.JCudaVersion;
+import jcuda.driver.CUstream;
+import jcuda.driver.JCudaDriver;
 import org.junit.jupiter.api.Assumptions;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -92,6 +97,29 @@ class CudaToolsTest {
   }
 
   @Test
+  void ranksMayShareTheOnlyDevice() throws Exception {
+    Map<String, String> driver =
+        Map.of("LD_LIBRARY_PATH", StandIn.build().toString(), "CUDA_VISIBLE_DEVICES", "0");
+    assertThat(
+            run(
+                0,
+                driver,
+                Shell.MUSTER,
+                "bench",
+                "all_reduce",
+                "batch_ring",
+                "--device",
+                "cuda",
+                "--sizes",
+                "1m",
+                "--seconds",
+                "0.05",
+                "--csv"))
+        .doesNotContain("on GPU 1")
+        .containsPattern("(?m)^batch_ring,2,1048576,.*,0$");
+  }
+
+  @Test
   void noDeviceIsOneLine() throws Exception {
     Map<String, String> driver =
         Map.of("LD_LIBRARY_PATH", StandIn.build().toString(), "CUDA_VISIBLE_DEVICES", "");
@@ -114,6 +142,26 @@ class CudaToolsTest {
         .singleElement()
         .asString()
         .startsWith("muster: Cannot use a GPU: there is no NVIDIA driver");
+  }
+
+  /** A worker of the store has another per-thread stream than the caller. */
+  @Test
+  void anAsynchronousPutWaitsForTheCallersOwnStream() throws Exception {
+    StandIn.build();
+    try (OnGpu gpu = new OnGpu(0);
+        TensorStore store = TensorStore.embedded()) {
+      CUstream perThread = JCudaDriver.CU_STREAM_PER_THREAD;
+      Tensor source = gpu.take(Tensor.of(new int[] {1, 2, 3}));
+      assertThat(source.getLong(2)).isEqualTo(3);
+      try (Tensor target = CudaTensors.allocate(0, perThread, DType.INT32, 3)) {
+        gpu.call(
+            () ->
+                JCudaDriver.cuMemcpyAsync(
+                    OnGpu.pointerTo(target), OnGpu.pointerTo(source), 12, perThread));
+        store.async().putTensor("key", target).get();
+      }
+      assertThat(store.getTensor("key").orElseThrow().getLong(2)).isEqualTo(3);
+    }
   }
 
   @Test

@@ -9,9 +9,7 @@ import io.muster.core.DType;
 import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
-import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.lang.foreign.ValueLayout;
 import java.util.Arrays;
 import java.util.List;
 import java.util.random.RandomGenerator;
@@ -136,19 +134,31 @@ public record Exercise(
     }
   }
 
-  /** Runs it as a program would: on the heap, or off it, where peers may read it in place. */
+  /**
+   * Returns a copy as a program might have it: on the heap, off it, or shared. Peers may read the
+   * last two in place.
+   */
+  public static Tensor copyOf(int[] values, ProcessGroup group, int choice) {
+    Tensor copy =
+        switch (Math.floorMod(choice, 3)) {
+          case 0 -> Tensor.of(new int[values.length]);
+          case 1 -> Tensor.allocate(DType.INT32, values.length);
+          default -> group.allocate(DType.INT32, values.length);
+        };
+    copy.segment().copyFrom(MemorySegment.ofArray(values));
+    return copy;
+  }
+
+  /** Runs it on such copies, of which every other rank has another kind. */
   public Outcome run(ProcessGroup group, int[] input, int[] output) {
-    if (salt % 2 == 0) {
-      return run(group, Tensor.of(input), Tensor.of(output));
-    }
-    try (Arena arena = Arena.ofShared()) {
-      MemorySegment in = arena.allocateFrom(ValueLayout.JAVA_INT, input);
-      MemorySegment out = input == output ? in : arena.allocateFrom(ValueLayout.JAVA_INT, output);
+    int choice = salt + group.rank() % 2;
+    try (Tensor in = copyOf(input, group, choice);
+        Tensor out = input == output ? in : copyOf(output, group, choice)) {
       try {
-        return run(group, Tensor.wrap(in, DType.INT32), Tensor.wrap(out, DType.INT32));
+        return run(group, in, out);
       } finally {
-        MemorySegment.ofArray(input).copyFrom(in);
-        MemorySegment.ofArray(output).copyFrom(out);
+        MemorySegment.ofArray(input).copyFrom(in.segment());
+        MemorySegment.ofArray(output).copyFrom(out.segment());
       }
     }
   }

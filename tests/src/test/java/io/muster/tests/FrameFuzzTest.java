@@ -10,6 +10,7 @@ import io.muster.core.ReduceOp;
 import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
+import io.muster.core.memory.SharedHeap;
 import io.muster.core.workspace.Workspace;
 import io.muster.p2p.P2pEngine;
 import io.muster.p2p.Transfer;
@@ -40,7 +41,8 @@ class FrameFuzzTest {
   @Test
   void aFrameIsUsedOrBreaksItsLinkWithAReason() {
     Set<String> faults = new HashSet<>();
-    try (Workspace workspace = new Workspace(new BufferPool(), AlgorithmRunner.SCRATCH_BYTES)) {
+    try (Workspace workspace =
+        new Workspace(new BufferPool(), SharedHeap.NONE, AlgorithmRunner.SCRATCH_BYTES)) {
       for (int seed = 0; seed < 3000; seed++) {
         try {
           faults.add(
@@ -52,10 +54,7 @@ class FrameFuzzTest {
     }
     assertThat(faults)
         .hasSizeGreaterThan(10)
-        .contains(
-            "unknown frame type N",
-            "unknown dtype N",
-            "CONTRIBUTION at N, on a shared buffer of N bytes");
+        .contains("unknown frame type N", "unknown dtype N", "a malformed reference of N bytes");
   }
 
   private static String faultOf(Random random, Workspace workspace) {
@@ -64,7 +63,7 @@ class FrameFuzzTest {
     LinkMux mux = LinkMux.on(LoopbackLink.joining(out, in));
     Lane lane = mux.openLane(0, new TrafficCounters(), new BufferPool());
     lane.allowSending();
-    P2pEngine p2pEngine = new P2pEngine(0, 0);
+    P2pEngine p2pEngine = new P2pEngine(0, 0, SharedHeap.NONE);
     p2pEngine.growTo(2);
     p2pEngine.admit(0, Lane.unused(), 2);
     p2pEngine.admit(1, lane, 2);

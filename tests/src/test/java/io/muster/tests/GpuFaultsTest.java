@@ -59,7 +59,7 @@ class GpuFaultsTest implements WithGpu {
           StandIn.killExporter(2, false);
           assertThatThrownBy(() -> group.recv(message, 3)).isInstanceOf(RankFailedException.class);
           assertThat(message.getLong(COUNT - 1)).as("rubbish was read").isNotZero();
-          assertThat(StandIn.count(StandIn.Memory.IMPORTED)).isZero();
+          assertThat(StandIn.count(StandIn.Memory.IMPORTED)).as("a recovery frees nothing").isOne();
         }
         group.barrier();
         if (group.rank() == 0) {
@@ -68,9 +68,9 @@ class GpuFaultsTest implements WithGpu {
         }
         Exercise.allReduce(COUNT, 0).check(group, gpu);
         assertThat(group.view().active()).hasSize(2).contains(0);
-        assertThat(StandIn.count(StandIn.Memory.IMPORTED)).isOne();
         System.out.println("left with " + group.view().active());
       }
+      assertThat(StandIn.count(StandIn.Memory.IMPORTED)).isZero();
     }
   }
 

@@ -130,8 +130,13 @@ class GpuMessagesTest implements WithGpu {
               assertThatThrownBy(work::await)
                   .isInstanceOf(IllegalStateException.class)
                   .hasMessageContaining("closed under it");
+              if (closer == 0) {
+                group.send(next, 1);
+              }
             } else if (closer == 0) {
-              assertThatThrownBy(post.get()::await).hasMessageContaining("the sender gave up");
+              assertThat(post.get().await().count())
+                  .as("it gets the next message")
+                  .isEqualTo(next.count());
             } else {
               post.get().await();
             }

@@ -70,7 +70,7 @@ class GpuMismatchAndTimeoutTest implements WithGpu {
         options -> options.timeout(Duration.ofSeconds(4)).transport(Transport.TCP),
         group -> {
           try (OnGpu gpu = new OnGpu(group.rank())) {
-            // A first collective allocates buffers, which the timeout then has to free.
+            // A first collective allocates buffers, which the timeout must not free.
             Exercise.allReduce(100_000, 1).check(group, gpu);
             Tensor data = gpu.take(Tensor.of(Fixtures.pattern(100_000, group.rank())));
             StandIn.hold(gpu.rawStream(), group.rank() == 1);
@@ -79,6 +79,23 @@ class GpuMismatchAndTimeoutTest implements WithGpu {
             StandIn.hold(gpu.rawStream(), false);
             assertIntact(data, group.rank());
             Exercise.allReduce(100_000, 1).check(group, gpu);
+          }
+        });
+  }
+
+  @Test
+  void aSmallAllReduceWaitsForTheDeviceAtMostThreeTimes() {
+    StandIn.assumeInUse();
+    LocalRanks.threads(
+        2,
+        group -> {
+          try (OnGpu gpu = new OnGpu(group.rank())) {
+            Tensor data = gpu.take(Tensor.of(new int[] {1, 2}));
+            for (int call = 0; call < 20; call++) {
+              StandIn.takeWaits(gpu.device);
+              group.allReduce(data, ReduceOp.MAX);
+              assertThat(StandIn.takeWaits(gpu.device)).isBetween(2L, 3L);
+            }
           }
         });
   }
@@ -98,7 +115,8 @@ class GpuMismatchAndTimeoutTest implements WithGpu {
             gpu.call(() -> JCudaDriver.cuMemAlloc(filler, group.rank() == 0 ? 1 : free[0]));
             assertThatThrownBy(() -> group.allReduce(data, ReduceOp.SUM))
                 .hasMessageContaining(
-                    "GPU 1 has 0 MiB free, but the copy that lets a collective be undone needs 2 MiB");
+                    "GPU 1 has 0 MiB free, but the copy that lets a collective be undone needs 2"
+                        + " MiB");
             gpu.call(() -> JCudaDriver.cuMemFree(filler));
             assertIntact(data, group.rank());
             Exercise.allReduce(100_000, 1).check(group, gpu);

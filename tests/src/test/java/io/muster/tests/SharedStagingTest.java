@@ -1,56 +1,44 @@
 package io.muster.tests;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import io.muster.P2pOp;
 import io.muster.ProcessGroup;
+import io.muster.Transport;
 import io.muster.core.DType;
+import io.muster.core.MusterException;
+import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
+import io.muster.core.Work;
 import io.muster.core.workspace.UndoCopy;
 import io.muster.testing.LocalRanks;
 import io.muster.transport.host.ShmDirectory;
-import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
-import java.util.stream.Stream;
+import java.util.concurrent.CountDownLatch;
+import java.util.function.BiConsumer;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Large all-reduces, which ranks of one host run on each other's shared buffers. */
+/** Large all-reduces, which ranks of one host run on each other's shared heaps. */
 class SharedStagingTest {
-  private static final int SLOTS_BYTES = 1 << 20;
-
   /**
-   * Counts this process's mappings of shared buffers for a tensor of this size, whose files are
-   * gone.
+   * Returns the bytes of shared memory that are in use, as all ranks see them between two calls.
    */
-  private static long sharedBuffersFor(long bytes) throws IOException {
-    try (Stream<String> maps = Files.lines(Path.of("/proc/self/maps"))) {
-      return maps.filter(
-              line -> line.contains(ShmDirectory.folderPrefix()) && line.endsWith("(deleted)"))
-          .map(line -> line.split("[- ]"))
-          .filter(
-              range ->
-                  Long.parseLong(range[1], 16) - Long.parseLong(range[0], 16)
-                      == SLOTS_BYTES + bytes)
-          .count();
-    }
-  }
-
-  /** Ranks are threads, so what one counts is everybody's. */
-  private static void expectSharedBuffers(ProcessGroup group, long bytes, int each)
-      throws IOException {
+  private static long usedBytes(ProcessGroup group) {
     group.barrier();
-    assertThat(sharedBuffersFor(bytes)).isEqualTo((long) each * group.size());
+    long used = -ShmDirectory.freeBytes();
     group.barrier();
+    return used;
   }
 
   private static void sum(
@@ -90,38 +78,99 @@ class SharedStagingTest {
   }
 
   @Test
-  void oneSharedBufferServesEverySizeFromTheFirstCallAndGoesWithItsGroup() throws IOException {
-    LocalRanks.threads(
-        3,
-        group -> {
-          sum(group, 100, 0, true, false);
-          expectSharedBuffers(group, UndoCopy.MAX_RETAINED_BYTES, 0);
-          for (int count : List.of(5_000, 500_000, 70_000, 900_000)) {
-            sum(group, count, count, true, false);
-            expectSharedBuffers(group, UndoCopy.MAX_RETAINED_BYTES, 3);
-          }
-        });
-    assertThat(sharedBuffersFor(UndoCopy.MAX_RETAINED_BYTES)).isZero();
-  }
-
-  @Test
-  void aHugeSharedBufferIsGivenBackOnceItsCallsStop() {
-    long bytes = UndoCopy.MAX_RETAINED_BYTES + (1 << 16);
+  void aHugeUndoCopyIsGivenBackOnceItsCallsStop() {
+    long bytes = 2 * UndoCopy.MAX_RETAINED_BYTES;
     assumeTrue(ShmDirectory.freeBytes() > 8 * bytes, "/dev/shm is too small");
     LocalRanks.threads(
         2,
         group -> {
+          long before = usedBytes(group);
           try (Tensor huge = Tensor.allocate(DType.INT8, bytes)) {
             group.allReduce(huge, ReduceOp.SUM);
             group.allReduce(huge, ReduceOp.SUM);
           }
-          expectSharedBuffers(group, bytes, 2);
+          assertThat(usedBytes(group) - before).isBetween(2 * bytes, 3 * bytes);
+
           for (int turn = 0; turn < UndoCopy.RETENTION_CALLS; turn++) {
             group.barrier();
           }
-          expectSharedBuffers(group, bytes, 0);
-          for (int turn = 0; turn < 3; turn++) {
-            sum(group, 100_000, turn, true, false);
+          assertThat(usedBytes(group) - before).isLessThan(bytes / 4);
+          sum(group, 100_000, 0, true, false);
+        });
+  }
+
+  @ParameterizedTest
+  @CsvSource({"2, AUTO", "3, AUTO", "3, IPC", "2, TCP"})
+  void sharedTensorsServeEveryCallAndOutliveAViewAndTheGroup(int size, Transport transport) {
+    int count = 100_000;
+    LocalRanks.threads(
+        size,
+        options -> options.transport(transport),
+        group -> {
+          try (Tensor in = group.allocate(DType.INT32, size, count);
+              Tensor out = group.allocate(DType.INT32, size, count)) {
+            assertThat(out.segment().isMapped()).isEqualTo(transport != Transport.TCP);
+            in.segment()
+                .copyFrom(MemorySegment.ofArray(Fixtures.pattern(size * count, group.rank())));
+            List<BiConsumer<Tensor, Tensor>> calls =
+                List.of(
+                    (from, to) -> group.allReduce(from, to, ReduceOp.SUM),
+                    (from, to) -> group.reduceScatter(from, to.slice(1, count), ReduceOp.MAX),
+                    (from, to) -> group.allGather(from.slice(7, count), to),
+                    group::allToAll,
+                    (_, to) -> group.allReduce(to, ReduceOp.SUM),
+                    (_, to) -> group.broadcast(to, 1),
+                    (from, to) ->
+                        group
+                            .batch(
+                                List.of(
+                                    P2pOp.send(from, (group.rank() + 1) % size),
+                                    P2pOp.recv(to, ProcessGroup.ANY_SOURCE)))
+                            .forEach(Work::await));
+            int[] ordinaryIn = in.segment().toArray(ValueLayout.JAVA_INT);
+            int[] ordinaryOut = new int[size * count];
+            for (BiConsumer<Tensor, Tensor> call : calls) {
+              call.accept(in, out);
+              call.accept(Tensor.of(ordinaryIn), Tensor.of(ordinaryOut));
+              assertThat(out.segment().mismatch(MemorySegment.ofArray(ordinaryOut)))
+                  .as("call %d", calls.indexOf(call))
+                  .isEqualTo(-1);
+            }
+
+            if (group.rank() == 0) {
+              group.close();
+              assertThat(in.segment().mismatch(MemorySegment.ofArray(ordinaryIn))).isEqualTo(-1);
+            } else {
+              group.allReduce(in, out, ReduceOp.MIN);
+              assertThat(
+                      out.segment()
+                          .mismatch(MemorySegment.ofArray(Fixtures.pattern(size * count, 1))))
+                  .isEqualTo(-1);
+            }
+          }
+        });
+  }
+
+  /** Rank 0 has sent its references by the time it closes the tensor. */
+  @Test
+  void closingASharedTensorThatAPeerHasYetToReadFailsTheCallOnBoth() {
+    CountDownLatch closed = new CountDownLatch(1);
+    LocalRanks.threads(
+        2,
+        group -> {
+          Tensor in = group.allocate(DType.INT32, 50_000);
+          try (Tensor out = group.allocate(DType.INT32, 25_000)) {
+            if (group.rank() == 1) {
+              closed.await();
+            }
+            Work<Outcome> work = group.async().reduceScatter(in, out, ReduceOp.SUM);
+            if (group.rank() == 0) {
+              in.close();
+              closed.countDown();
+            }
+            assertThatThrownBy(work::await).isInstanceOf(MusterException.class);
+            in.close();
+            group.barrier();
           }
         });
   }

@@ -44,8 +44,9 @@ final class StandIn {
       Files.createDirectories(FOLDER);
       // A load that is not aligned traps, as it does on a GPU.
       String flags =
-          "-std=c++20 -O1 -shared -fPIC -Wall -Werror -Wno-unknown-pragmas -Wl,-soname,libcuda.so.1,-Bsymbolic"
-              + " -fsanitize=alignment,signed-integer-overflow -fsanitize-undefined-trap-on-error";
+          "-std=c++20 -O1 -shared -fPIC -Wall -Werror -Wno-unknown-pragmas"
+              + " -Wl,-soname,libcuda.so.1,-Bsymbolic -fsanitize=alignment,signed-integer-overflow"
+              + " -fsanitize-undefined-trap-on-error";
       List<String> command = new ArrayList<>(List.of(("g++ " + flags).split(" ")));
       command.addAll(
           List.of("-I" + sources, "-I" + Fixtures.CHECKOUT.resolve("gpu/src/main/cuda")));
@@ -91,6 +92,14 @@ final class StandIn {
    */
   static void killExporter(int nth, boolean refused) {
     hook("KillExporter", nth, refused ? 1 : 0);
+  }
+
+  /**
+   * Returns how often the host has waited for a device, one wait after another, since the last
+   * call.
+   */
+  static long takeWaits(int device) {
+    return hook("TakeWaits", device, 0);
   }
 
   /** Returns how many allocations of a kind this process has, once pending frees are done. */

@@ -170,11 +170,19 @@ public final class Frame extends Span {
     if (length() != Long.BYTES) {
       throw new WireException("a frame of " + length() + " bytes where a number was due");
     }
-    return offHeap(segment()).get(LONG, offset());
+    return word(0);
+  }
+
+  long word(int index) {
+    return offHeap(segment()).get(LONG, offset() + (long) index * Long.BYTES);
+  }
+
+  void word(int index, long value) {
+    offHeap(segment()).set(LONG, offset() + (long) index * Long.BYTES, value);
   }
 
   /** Writes a payload that is one number. */
   public void number(long value) {
-    offHeap(segment()).set(LONG, offset(), value);
+    word(0, value);
   }
 }

@@ -1,7 +1,6 @@
 package io.muster.transport;
 
 import io.muster.core.memory.BufferPool;
-import io.muster.core.memory.Span;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -209,40 +208,26 @@ public final class Lane {
     return link != null && link.sharesHost();
   }
 
-  /** Returns whether it is worth offering the peer memory to read in place. */
-  public boolean mayExport() {
-    return mux.mayExport();
+  /**
+   * Returns a way to read the peer's memory and to let it read this rank's. There is none unless
+   * the link is open.
+   */
+  public RemoteMemory remoteMemory(RemoteMemory.Kind kind) {
+    Link link = mux.link();
+    return link == null ? RemoteMemory.NONE : link.remoteMemory(kind);
   }
 
   /**
-   * Notes that the peer could not read exported memory, so that no more is offered on this link.
+   * Corrects the bytes that count as sent: for those that the peer reads in place, or for a payload
+   * that is not data.
    */
-  public void stopExporting() {
-    mux.stopExporting();
-  }
-
-  /** Counts bytes that the peer reads in place as sent. */
-  public void onExported(long bytes) {
+  public void countSent(long bytes) {
     traffic.sentBytes += bytes;
   }
 
-  /** Counts bytes that this rank reads in place as received. */
-  public void onRemoteRead(long bytes) {
+  /** Corrects the bytes that count as received, likewise. */
+  public void countReceived(long bytes) {
     traffic.receivedBytes += bytes;
-  }
-
-  /** Fills a span of native memory straight from the peer's, or returns false if it cannot. */
-  public boolean readRemote(long address, Span target) {
-    Link link = mux.link();
-    boolean read = link != null && link.readRemote(address, target);
-    onRemoteRead(read ? target.length() : 0);
-    return read;
-  }
-
-  /** Returns what makes shared buffers, if the link is open and its ends can share them. */
-  public SharedBuffer.@Nullable Factory sharedBufferFactory() {
-    Link link = mux.link();
-    return link == null ? null : link.sharedBufferFactory();
   }
 
   /** Gives up the whole link, because the peer has broken the protocol. */

@@ -1,8 +1,6 @@
 package io.muster.transport;
 
-import io.muster.core.memory.Span;
 import io.muster.transport.wire.WireException;
-import org.jspecify.annotations.Nullable;
 
 /**
  * Frames to and from one peer, in order and without loss. They are written and read in place: a
@@ -32,19 +30,9 @@ public interface Link extends AutoCloseable {
     return false;
   }
 
-  /** Returns whether the peer might be able to {@link #readRemote} from this process. */
-  default boolean supportsRemoteRead() {
-    return false;
-  }
-
-  /** Fills a span of native memory straight from the peer's, or returns false if it cannot. */
-  default boolean readRemote(long address, Span target) {
-    return false;
-  }
-
-  /** Returns what makes the shared buffers that this link's ends can share, if they can. */
-  default SharedBuffer.@Nullable Factory sharedBufferFactory() {
-    return null;
+  /** Returns one of the ways in which this link's ends read each other's memory. */
+  default RemoteMemory remoteMemory(RemoteMemory.Kind kind) {
+    return RemoteMemory.NONE;
   }
 
   /** Returns whether frames take so long to cross that many must be on their way at once. */

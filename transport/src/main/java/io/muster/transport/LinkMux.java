@@ -56,9 +56,6 @@ public final class LinkMux {
   /** Whether a claim has found no room since {@link #takeBackPressure} was last asked. */
   private boolean wasFull;
 
-  /** Whether the peer has failed to read this process's memory. */
-  private boolean exportRefused;
-
   /** Creates a mux that runs {@code requestLink} whenever it would send but has no link. */
   public LinkMux(Runnable requestLink) {
     this.requestLink = requestLink;
@@ -118,14 +115,6 @@ public final class LinkMux {
   /** Returns the link, for a lane to ask what it can do. */
   @Nullable Link link() {
     return link;
-  }
-
-  boolean mayExport() {
-    return link != null && link.supportsRemoteRead() && !exportRefused;
-  }
-
-  void stopExporting() {
-    exportRefused = true;
   }
 
   void setParked(Lane lane, boolean parked, boolean blocked) {

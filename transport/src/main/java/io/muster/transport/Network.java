@@ -1,5 +1,6 @@
 package io.muster.transport;
 
+import io.muster.core.memory.SharedHeap;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import org.jspecify.annotations.Nullable;
@@ -52,6 +53,11 @@ public interface Network extends ControlSender {
 
   /** Returns the next message for the node, or null. */
   @Nullable Received poll();
+
+  /** Returns this rank's memory that the peers on its host map. */
+  default SharedHeap sharedHeap() {
+    return SharedHeap.NONE;
+  }
 
   /** Returns the mux of the link to another process. */
   LinkMux mux(PeerAddress peer);

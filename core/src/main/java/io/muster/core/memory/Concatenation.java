@@ -94,7 +94,7 @@ public final class Concatenation implements Memory {
     return mixed;
   }
 
-  /** Points a span at the bytes from an offset that lie in one part, up to a length. */
+  @Override
   public Span pointAt(long offset, int maxLength, Span span) {
     int i = partAt(offset);
     int length = (int) Math.min(maxLength, starts[i + 1] - offset);
@@ -144,7 +144,12 @@ public final class Concatenation implements Memory {
 
   @Override
   public boolean isAlive() {
-    return Stream.of(parts).allMatch(part -> part.memory.isAlive());
+    for (Part part : parts) { // A stream would leave garbage on the data path.
+      if (!part.memory.isAlive()) {
+        return false;
+      }
+    }
+    return true;
   }
 
   @Override

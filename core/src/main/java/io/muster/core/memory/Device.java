@@ -33,4 +33,10 @@ public interface Device {
    * broken.
    */
   boolean awaitIdle();
+
+  /**
+   * Starts to free the memory that closed workspaces and staging rings have left. That may hold up
+   * other work on the device.
+   */
+  default void freeSpareMemory() {}
 }

@@ -35,7 +35,16 @@ public interface DeviceWorkspace extends AutoCloseable {
   /** Starts to fill a part of the target with zeros. */
   void clear(Memory target, long offset, long length);
 
-  /** Starts a reduction. The parts of a {@link Concatenation} have their own dtypes. */
+  /**
+   * Has the copies that staging rings start from now on wait, on the device, for all that this
+   * workspace has started.
+   */
+  void precedeStagingRings();
+
+  /**
+   * Starts a reduction, behind the copies out of staging rings that have been started. The parts of
+   * a {@link Concatenation} have their own dtypes.
+   */
   void reduce(DType dtype, ReduceOp op, Operands operands, Memory target, long offset, long length);
 
   /** Returns whether all that was started has ended. */

@@ -10,9 +10,25 @@ public final class HostMemory implements Memory {
 
   private final MemorySegment segment;
 
+  /** The heap that the bytes are in, if peers can map them. */
+  private final @Nullable SharedHeap heap;
+
+  private final long heapOffset;
+
   /** Wraps a segment. */
   public HostMemory(MemorySegment segment) {
+    this(segment, null, 0);
+  }
+
+  HostMemory(MemorySegment segment, @Nullable SharedHeap heap, long heapOffset) {
     this.segment = segment;
+    this.heap = heap;
+    this.heapOffset = heapOffset;
+  }
+
+  @Override
+  public long offsetIn(SharedHeap other) {
+    return heap == other ? heapOffset : -1;
   }
 
   @Override
@@ -27,7 +43,7 @@ public final class HostMemory implements Memory {
 
   @Override
   public Memory slice(long offset, long length) {
-    return new HostMemory(segment.asSlice(offset, length));
+    return new HostMemory(segment.asSlice(offset, length), heap, heapOffset + offset);
   }
 
   @Override

@@ -18,6 +18,23 @@ public interface Memory {
   /** Returns the bytes, or throws if the host cannot reach them. */
   MemorySegment segment();
 
+  /** Points a span at the contiguous bytes from an offset, up to a length. Only on the host. */
+  default Span pointAt(long offset, int maxLength, Span span) {
+    return span.point(segment(), offset, maxLength);
+  }
+
+  /** Returns where in a shared heap the bytes start, or -1 if they are not in it. */
+  default long offsetIn(SharedHeap heap) {
+    return -1;
+  }
+
+  /** Throws if the bytes have been freed. */
+  default void checkAlive() {
+    if (!isAlive()) {
+      throw new IllegalStateException("Already closed");
+    }
+  }
+
   /** Returns whether the bytes have not been freed. */
   boolean isAlive();
 

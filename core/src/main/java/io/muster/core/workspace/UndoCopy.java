@@ -1,7 +1,9 @@
 package io.muster.core.workspace;
 
 import io.muster.core.memory.BufferPool;
+import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
+import io.muster.core.memory.SharedHeap;
 import io.muster.core.memory.Span;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -23,15 +25,25 @@ public final class UndoCopy implements AutoCloseable {
 
   private static final long GRANULE_BYTES = 1 << 16;
 
+  /** No algorithm gives peers a reference to so short a tensor. */
+  private static final long MAX_UNSHARED_BYTES = 8 << 10;
+
   private final BufferPool smallBuffers;
+  private final SharedHeap heap;
   private final Span window = new Span();
   private @Nullable Arena arena;
 
   /** Its private buffer: in {@link #arena} if there is one, and else from the pool. */
   private MemorySegment owned = MemorySegment.NULL;
 
-  /** A part of a shared buffer, which is used for the tensors that fit in it. */
-  private MemorySegment shared = MemorySegment.NULL;
+  /** Its buffer in the shared heap, which is used for the tensors that fit in it. */
+  private @Nullable HostMemory shared;
+
+  /** Whether peers could read a copy in the shared heap. */
+  private boolean mayShare;
+
+  /** The smallest buffer that the heap has had no room for. */
+  private long refusedBytes = Long.MAX_VALUE;
 
   /** The buffer of this collective: {@link #owned} or {@link #shared}. */
   private MemorySegment buffer = MemorySegment.NULL;
@@ -41,7 +53,8 @@ public final class UndoCopy implements AutoCloseable {
   /** The collectives since one that saved more than {@link #MAX_RETAINED_BYTES}. */
   private int callsSinceLarge = RETENTION_CALLS;
 
-  UndoCopy(BufferPool smallBuffers) {
+  UndoCopy(BufferPool smallBuffers, SharedHeap heap) {
+    this.heap = heap;
     this.smallBuffers = smallBuffers;
   }
 
@@ -75,8 +88,9 @@ public final class UndoCopy implements AutoCloseable {
   }
 
   private void chooseBuffer(Memory source) {
-    if (!isSharedFor(source) && owned.byteSize() < source.byteSize()) {
-      close();
+    HostMemory inHeap = sharedFor(source);
+    if (inHeap == null && owned.byteSize() < source.byteSize()) {
+      freeOwned();
       if (source.byteSize() <= BufferPool.MAX_BYTES) {
         owned = smallBuffers.take((int) source.byteSize());
       } else {
@@ -84,22 +98,47 @@ public final class UndoCopy implements AutoCloseable {
         owned = arena.allocate(Math.ceilDiv(source.byteSize(), GRANULE_BYTES) * GRANULE_BYTES, 64);
       }
     }
-    MemorySegment chosen = isSharedFor(source) ? shared : owned;
+    MemorySegment chosen = inHeap != null ? inHeap.segment() : owned;
     // Skip the write if unchanged: storing a reference runs the GC's write barrier.
     if (buffer != chosen) {
       buffer = chosen;
     }
   }
 
-  /** Frees its own buffer, and from now on uses this memory for the tensors that fit. */
-  void useShared(MemorySegment memory) {
-    assert savedBytes == 0 : "the undo copy moves while it holds " + savedBytes + " bytes";
-    close();
-    shared = memory;
+  /** Says whether peers could read later copies, and lets it ask the heap again. */
+  void setMayShare(boolean mayShare) {
+    this.mayShare = mayShare;
+    refusedBytes = Long.MAX_VALUE;
   }
 
-  boolean isSharedFor(Memory source) {
-    return source.byteSize() <= shared.byteSize();
+  /**
+   * Returns the buffer in the shared heap in which this tensor is saved, or null if it is saved
+   * privately.
+   */
+  @Nullable HostMemory sharedFor(Memory source) {
+    long bytes = source.byteSize();
+    if (shared != null && shared.byteSize() >= bytes) {
+      return shared;
+    } else if (!mayShare
+        || bytes <= MAX_UNSHARED_BYTES
+        || bytes >= refusedBytes
+        || (bytes > MAX_RETAINED_BYTES && callsSinceLarge == RETENTION_CALLS)) {
+      return null;
+    }
+    assert savedBytes == 0 : "the undo copy moves while it holds " + savedBytes + " bytes";
+    freeShared();
+    shared = heap.allocate(bytes);
+    if (shared == null) {
+      refusedBytes = bytes;
+    } else if (owned.byteSize() <= shared.byteSize()) {
+      freeOwned();
+    }
+    return shared;
+  }
+
+  /** Gives up the shared buffer without freeing it, because peers may go on reading it. */
+  void abandonShared() {
+    shared = null;
   }
 
   /** Returns the saved bytes, at the offsets they have in the tensor. */
@@ -116,7 +155,12 @@ public final class UndoCopy implements AutoCloseable {
   /** Ends a collective: drops what is saved, and frees a large buffer whose calls do not recur. */
   void forget() {
     if (callsSinceLarge == RETENTION_CALLS && owned.byteSize() > MAX_RETAINED_BYTES) {
-      close();
+      freeOwned();
+    }
+    if (callsSinceLarge == RETENTION_CALLS
+        && shared != null
+        && shared.byteSize() > MAX_RETAINED_BYTES) {
+      freeShared();
     }
     callsSinceLarge =
         savedBytes > MAX_RETAINED_BYTES ? 0 : Math.min(callsSinceLarge + 1, RETENTION_CALLS);
@@ -125,6 +169,19 @@ public final class UndoCopy implements AutoCloseable {
 
   @Override
   public void close() {
+    freeOwned();
+    freeShared();
+  }
+
+  private void freeShared() {
+    if (shared != null) {
+      heap.free(shared);
+      shared = null;
+      buffer = MemorySegment.NULL;
+    }
+  }
+
+  private void freeOwned() {
     if (arena == null) {
       smallBuffers.give(owned);
     } else {

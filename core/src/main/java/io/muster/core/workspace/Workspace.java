@@ -6,11 +6,10 @@ import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Concatenation;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
-import io.muster.core.memory.NativeLibrary;
+import io.muster.core.memory.SharedHeap;
 import io.muster.core.memory.Span;
 import io.muster.core.reduce.Destination;
 import io.muster.core.reduce.Reducer;
-import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
@@ -24,23 +23,17 @@ import org.jspecify.annotations.Nullable;
  * writes the new ones, which is why one class does both.
  */
 public final class Workspace implements AutoCloseable {
-  /** Bytes that can be read only into native memory. */
-  public interface Source {
-    /** Fills {@code target} with what belongs at an offset of the output, or returns false. */
-    boolean read(long outputOffset, Span target);
-  }
-
   private final BufferPool buffers;
   private final UndoCopy undo;
 
   /** Points at the chunk of this rank's tensor that is being read. */
   private final Span own = new Span();
 
-  /** Points at the chunk of the output or of the undo copy that is being filled. */
+  /** Points at the chunk of the undo copy that is being filled. */
   private final Span window = new Span();
 
   private final Destination destination = new Destination();
-  private final StoreTuner tuner = new StoreTuner();
+  private final SharedHeap heap;
   private final int maxChunkBytes;
 
   /** Holds a chunk of the input that lies in several tensors, and so must be joined. */
@@ -63,10 +56,11 @@ public final class Workspace implements AutoCloseable {
   /**
    * Creates a workspace that takes scratch space of up to {@code maxChunkBytes} when it needs it.
    */
-  public Workspace(BufferPool buffers, int maxChunkBytes) {
+  public Workspace(BufferPool buffers, SharedHeap heap, int maxChunkBytes) {
+    this.heap = heap;
     this.maxChunkBytes = maxChunkBytes;
     this.buffers = buffers;
-    undo = new UndoCopy(buffers);
+    undo = new UndoCopy(buffers, heap);
   }
 
   /**
@@ -85,21 +79,34 @@ public final class Workspace implements AutoCloseable {
     this.inPlace = inPlace;
   }
 
-  public boolean isInPlace() {
-    return inPlace;
+  public Memory input() {
+    return input;
+  }
+
+  /** Returns the output. Whoever writes to it directly calls {@link #prepareOutput} first. */
+  public Memory output() {
+    return output;
+  }
+
+  public SharedHeap heap() {
+    return heap;
+  }
+
+  /** Says whether some peer is on this host, and so could read undo copies in the shared heap. */
+  public void shareUndoCopies(boolean mayShare) {
+    undo.setMayShare(mayShare);
   }
 
   /**
-   * From now on makes the undo copies that fit in this part of a shared buffer, where peers can
-   * read them. It must not be called once the collective has saved anything.
+   * Returns the memory of this collective's undo copy, or null if that is not in the shared heap.
    */
-  public void keepUndoCopiesIn(MemorySegment shared) {
-    undo.useShared(shared);
+  public @Nullable Memory sharedUndoCopy() {
+    return inPlace ? undo.sharedFor(output) : null;
   }
 
-  /** Returns whether this collective has an undo copy, and makes it in the shared buffer. */
-  public boolean isUndoCopyShared() {
-    return inPlace && undo.isSharedFor(output);
+  /** Leaves the undo copy as it is for good, because peers may go on reading it. */
+  public void abandonUndoCopy() {
+    undo.abandonShared();
   }
 
   /** Fills {@code target} from a part of the input that has not been overwritten. */
@@ -113,74 +120,28 @@ public final class Workspace implements AutoCloseable {
   }
 
   /** Saves the output up to an offset, if it is in place. */
-  private void prepareOutput(long end) {
+  public void prepareOutput(long end) {
     if (inPlace) {
       undo.saveUpTo(output, end);
     }
   }
 
-  /** Saves the output up to an offset in the shared buffer, for other processes to read. */
+  /**
+   * Saves the output up to an offset in the {@link #sharedUndoCopy}, for other processes to read.
+   */
   public void saveForPeers(long end) {
-    assert isUndoCopyShared() : "peers cannot read this undo copy";
-    while (undo.savedBytes() < end) {
-      long offset = undo.savedBytes();
-      Span from = pointAt(output, offset, Math.toIntExact(end - offset), own);
-      copyForPeers(from, undo.next(output, offset + from.length(), window));
-      undo.onSaved(from.length());
+    long saved = undo.savedBytes();
+    if (saved < end) {
+      undo.next(output, end, window);
+      heap.copyIn(output, saved, window.segment(), window.offset(), window.length());
+      undo.onSaved(window.length());
     }
-  }
-
-  private void copyForPeers(Span from, Span to) {
-    if (NativeLibrary.isLoaded() && to.length() >= StoreTuner.MIN_TIMED_BYTES) {
-      long startNs = System.nanoTime();
-      NativeLibrary.copy(
-          from.segment(),
-          from.offset(),
-          to.segment(),
-          to.offset(),
-          to.length(),
-          tuner.isStreaming());
-      tuner.onWritten(to.length(), System.nanoTime() - startNs);
-    } else {
-      to.copyFrom(from.segment(), from.offset());
-    }
-  }
-
-  /** Points a span at the contiguous bytes from an offset, up to a length. */
-  private static Span pointAt(Memory memory, long offset, int maxLength, Span span) {
-    return memory instanceof Concatenation fused
-        ? fused.pointAt(offset, maxLength, span)
-        : span.point(memory.segment(), offset, maxLength);
   }
 
   /** Writes {@code source} to the output. */
   public void writeOutput(long offset, Span source) {
     prepareOutput(offset + source.length());
     output.write(offset, source);
-  }
-
-  /** Fills a part of the output, or returns false if the source fails, with a part overwritten. */
-  public boolean fillOutput(long offset, int length, Source source) {
-    prepareOutput(offset + length);
-    if (isNative(output)) {
-      return source.read(offset, window.point(output.segment(), offset, length));
-    }
-    for (int done = 0; done < length; done += maxChunkBytes) {
-      if (!source.read(
-          offset + done, buffers.fit(outputScratch, Math.min(maxChunkBytes, length - done)))) {
-        return false;
-      }
-      output.write(offset + done, outputScratch);
-    }
-    return true;
-  }
-
-  /** Returns where other processes of this host can read the input, or zero if they cannot. */
-  public long inputAddress() {
-    if (!input.isAlive()) {
-      throw new IllegalStateException("Already closed");
-    }
-    return isNative(input) ? input.segment().address() : 0;
   }
 
   /** Copies a chunk of the input to the output, unless they are the same bytes. */
@@ -220,17 +181,17 @@ public final class Workspace implements AutoCloseable {
     }
     for (int done = 0, part; done < length; done += part) {
       long offset = outputOffset + done;
-      part = pointAt(output, offset, length - done, destination.reset()).length();
+      part = output.pointAt(offset, length - done, destination.reset()).length();
       for (int i = 0; i < parts.length; i++) {
         if (i == self) {
-          pointAt(input, inputOffset + done, part, parts[i]);
+          input.pointAt(inputOffset + done, part, parts[i]);
         } else {
           parts[i].pointInto(operands[i], done, part);
         }
       }
       if (mirror != null) {
         destination.mirror.pointInto(mirror, done, part);
-        destination.streaming = forPeers && tuner.isStreaming();
+        destination.streaming = forPeers && heap.isStreaming();
       }
       if (inPlace && undo.savedBytes() == offset) {
         undo.next(output, offset + part, destination.undo);
@@ -283,13 +244,9 @@ public final class Workspace implements AutoCloseable {
     return destination;
   }
 
-  private static boolean isNative(Memory memory) {
-    return memory instanceof HostMemory host && host.segment().isNative();
-  }
-
   /** Returns a chunk of the input, which is copied if it lies in several tensors. */
   private Span inputChunk(long offset, int length) {
-    if (pointAt(input, offset, length, own).length() == length) {
+    if (input.pointAt(offset, length, own).length() == length) {
       return own;
     }
     input.read(offset, buffers.fit(inputScratch, length));

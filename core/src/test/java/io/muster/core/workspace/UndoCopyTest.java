@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
+import io.muster.core.memory.SharedHeap;
 import java.lang.foreign.Arena;
 import org.junit.jupiter.api.Test;
 
@@ -23,7 +24,7 @@ class UndoCopyTest {
 
   @Test
   void aLargeBufferIsKeptOnlyWhileLargeCallsRecur() {
-    try (UndoCopy undo = new UndoCopy(new BufferPool())) {
+    try (UndoCopy undo = new UndoCopy(new BufferPool(), SharedHeap.NONE)) {
       assertThat(staysLargeAfter(undo, LARGE, 1)).isFalse();
       assertThat(staysLargeAfter(undo, SMALL, 10)).isFalse();
       assertThat(staysLargeAfter(undo, LARGE, 1)).isTrue();

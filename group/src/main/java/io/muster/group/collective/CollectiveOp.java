@@ -138,7 +138,7 @@ public class CollectiveOp extends Operation<Outcome> {
     return refused;
   }
 
-  final @Nullable Device device() {
+  public final @Nullable Device device() {
     return device;
   }
 

@@ -82,7 +82,7 @@ public final class CollectiveRun implements AutoCloseable {
       CollectiveListener listener) {
     this.lanes = lanes;
     buffers = lanes.buffers();
-    workspace = new Workspace(buffers, AlgorithmRunner.SCRATCH_BYTES);
+    workspace = new Workspace(buffers, lanes.heap(), AlgorithmRunner.SCRATCH_BYTES);
     this.context = context;
     this.detector = detector;
     this.listener = listener;
@@ -108,6 +108,7 @@ public final class CollectiveRun implements AutoCloseable {
             ranks,
             next.hosts(),
             buffers);
+    workspace.shareUndoCopies(algorithms.hasLocalPeers());
   }
 
   private void moveTo(CollectiveState next, String reason) {
@@ -244,6 +245,15 @@ public final class CollectiveRun implements AutoCloseable {
     if (isMovingData()) {
       moveTo(WAITING_TO_START, reason);
     }
+  }
+
+  /** Ends the call on this rank alone, without a result. The others may yet commit it. */
+  void abandon(String reason) {
+    if (state == RUNNING) {
+      algorithms.abandon(workspace);
+    }
+    undo(reason);
+    abort(reason);
   }
 
   /** Ends a call that has no attempt under way, without a result. */

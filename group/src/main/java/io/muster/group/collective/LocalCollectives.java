@@ -7,6 +7,7 @@ import io.muster.core.View;
 import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
+import io.muster.core.memory.SharedHeap;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Lane;
 import java.util.List;
@@ -24,7 +25,8 @@ public final class LocalCollectives {
     try (BufferPool buffers = new BufferPool();
         AlgorithmRunner algorithms =
             new AlgorithmRunner(List.of(Lane.unused()), 0, 0, view.active(), List.of(0L), buffers);
-        Workspace workspace = new Workspace(buffers, AlgorithmRunner.SCRATCH_BYTES)) {
+        Workspace workspace =
+            new Workspace(buffers, SharedHeap.NONE, AlgorithmRunner.SCRATCH_BYTES)) {
       op.awaitQueuedWork();
       runPart(op, algorithms, workspace);
       if (op.hasNextPart()) {

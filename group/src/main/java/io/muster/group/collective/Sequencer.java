@@ -301,8 +301,7 @@ public final class Sequencer implements AutoCloseable {
    */
   public void abandon(Function<Object, RuntimeException> failure) {
     if (run.state() != CollectiveState.DONE) {
-      run.undo("this rank stops");
-      run.abort("this rank stops");
+      run.abandon("this rank stops");
     }
     for (CollectiveOp op = current; op != null; op = queue.poll()) {
       op.failLocally(failure.apply(op));

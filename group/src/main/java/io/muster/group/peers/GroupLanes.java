@@ -3,6 +3,7 @@ package io.muster.group.peers;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.memory.BufferPool;
+import io.muster.core.memory.SharedHeap;
 import io.muster.elastic.Membership;
 import io.muster.p2p.P2pEngine;
 import io.muster.p2p.Transfer;
@@ -68,7 +69,7 @@ public final class GroupLanes {
     this.groupId = groupId;
     this.self = self;
     this.traffic = traffic;
-    p2p = new P2pEngine(self, membership.generation());
+    p2p = new P2pEngine(self, membership.generation(), heap());
     update(membership);
     p2p.closeEmptySlots();
   }
@@ -81,6 +82,11 @@ public final class GroupLanes {
   /** Returns the pool from which the group takes its small buffers. */
   public BufferPool buffers() {
     return links.buffers();
+  }
+
+  /** Returns this rank's memory that the peers on its host read in place. */
+  public SharedHeap heap() {
+    return links.heap();
   }
 
   /**
@@ -146,7 +152,7 @@ public final class GroupLanes {
   /** Fails every transfer and forgets every message, as all ranks do at the same revocation. */
   public void startGeneration(Membership membership, Function<Transfer, RuntimeException> failure) {
     p2p.close(failure);
-    p2p = new P2pEngine(self, membership.generation());
+    p2p = new P2pEngine(self, membership.generation(), heap());
     p2p.growTo(membership.size());
     for (Peer peer : peers.values()) {
       p2p.admit(peer.rank, peer.lane, membership.size());

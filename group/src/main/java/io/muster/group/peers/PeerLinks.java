@@ -2,6 +2,7 @@ package io.muster.group.peers;
 
 import io.muster.core.RendezvousException;
 import io.muster.core.memory.BufferPool;
+import io.muster.core.memory.SharedHeap;
 import io.muster.elastic.FailureDetector;
 import io.muster.elastic.Membership;
 import io.muster.group.peers.PeerLink.State;
@@ -53,6 +54,10 @@ public final class PeerLinks {
     this.network = network;
     this.detector = detector;
     this.failureTimeoutNs = failureTimeoutNs;
+  }
+
+  SharedHeap heap() {
+    return network.sharedHeap();
   }
 
   BufferPool buffers() {

@@ -50,6 +50,12 @@ public final class ProgressEngine {
    */
   private static final long GRACE_NS = TimeUnit.MICROSECONDS.toNanos(100);
 
+  /**
+   * Each look at them takes a core from a rank, so it looks less and less often while they keep
+   * coming back.
+   */
+  private static final long MAX_GRACE_NS = TimeUnit.MILLISECONDS.toNanos(1);
+
   /** While a driver spins, it runs the control path once in this many duty cycles. */
   private static final int CYCLES_PER_TICK = 64;
 
@@ -85,6 +91,8 @@ public final class ProgressEngine {
 
   private volatile State state = State.RUNNING;
   private volatile @Nullable Throwable abortCause;
+
+  /** The background thread also reads this without the lock, as a hint. */
   private boolean callerDrives;
 
   /**
@@ -439,13 +447,16 @@ public final class ProgressEngine {
   private void waitWhileCallersAreBusy() {
     long startNs = System.nanoTime();
     boolean callersAreBusy = true;
-    while (callersAreBusy && !hasEvents && !stopped) {
+    for (long graceNs = GRACE_NS;
+        callersAreBusy && !hasEvents && !stopped;
+        graceNs = Math.min(2 * graceNs, MAX_GRACE_NS)) {
       int drivesBefore = drives;
       int returnsBefore = unfinishedReturns;
-      LockSupport.parkNanos(this, GRACE_NS);
+      LockSupport.parkNanos(this, graceNs);
+      boolean hasStarted = unfinishedReturns != returnsBefore;
       callersAreBusy =
-          unfinishedReturns != returnsBefore
-              && (drives != drivesBefore || System.nanoTime() - startNs < Node.TICK_NS);
+          (hasStarted && (drives != drivesBefore || System.nanoTime() - startNs < Node.TICK_NS))
+              || (callerDrives && graceNs < MAX_GRACE_NS);
     }
   }
 

@@ -7,6 +7,7 @@ import io.muster.core.RendezvousException;
 import io.muster.core.internal.Durations;
 import io.muster.core.internal.MembershipFile;
 import io.muster.core.internal.Threads;
+import io.muster.core.memory.SharedHeap;
 import io.muster.elastic.rendezvous.Registration;
 import io.muster.elastic.rendezvous.Rendezvous;
 import io.muster.group.Node;
@@ -241,6 +242,11 @@ public final class RankSession implements AutoCloseable {
 
   public ProgressEngine engine() {
     return requireNonNull(parts).engine;
+  }
+
+  /** Returns the memory that the ranks of this host read in place. */
+  public SharedHeap heap() {
+    return requireNonNull(parts).network.sharedHeap();
   }
 
   /** Returns the node, for the few of its methods that need no lock. */

@@ -5,6 +5,7 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.nn.Parameter;
 import ai.djl.training.optimizer.Optimizer;
 import java.util.List;
+import java.util.stream.DoubleStream;
 
 /**
  * Clips by the global norm as DJL's users do: it wraps an optimizer, and reads the parameters' own
@@ -33,12 +34,11 @@ final class ClippingOptimizer extends Optimizer {
               .filter(Parameter::requiresGradient)
               .toList();
       updatesLeft = trained.size();
-      // Tied weights count once. They are the only ones whose gradients are equal and not zero.
-      double squares =
+      DoubleStream norms =
           trained.stream()
-              .mapToDouble(each -> each.getArray().getGradient().square().sum().getFloat())
-              .distinct()
-              .sum();
+              .mapToDouble(each -> each.getArray().getGradient().square().sum().getFloat());
+      // Tied weights count once. In their model, they are the only ones whose gradients are equal.
+      double squares = (model.getName().equals("tied") ? norms.distinct() : norms).sum();
       factor = Math.min(1, maxNorm / (Math.sqrt(squares) + 1e-6));
     }
     updatesLeft--;

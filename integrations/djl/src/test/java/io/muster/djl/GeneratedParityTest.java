@@ -2,6 +2,7 @@ package io.muster.djl;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
+import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
 import ai.djl.Model;
 import ai.djl.ndarray.NDArray;
@@ -167,10 +168,17 @@ class GeneratedParityTest {
   void ranksGiveWhatOneProcessGives(long seed) throws Exception {
     Job job = Job.generate(seed);
     Model one = job.model();
-    float[] alone =
-        job.train(
-            one.newTrainer(config(job, one, job.clipping != Clipping.NONE)),
-            TestModels.plain(job.ranks * job.batchSize));
+    float[] alone;
+    try {
+      alone =
+          job.train(
+              one.newTrainer(config(job, one, job.clipping != Clipping.NONE)),
+              TestModels.plain(job.ranks * job.batchSize));
+    } catch (IllegalStateException e) {
+      // DJL adds up all gradients to see whether there are any, and now and then they cancel.
+      assumeFalse(e.getMessage().contains("all zeros"), "DJL alone cannot train this job");
+      throw e;
+    }
     List<float[]> results = new CopyOnWriteArrayList<>();
     LocalRanks.threads(
         job.ranks,

@@ -11,6 +11,7 @@ public record BenchPlan(
   public enum Storage {
     OFF_HEAP,
     HEAP,
+    SHARED,
     CUDA
   }
 

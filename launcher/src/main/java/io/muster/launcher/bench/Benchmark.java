@@ -26,7 +26,9 @@ public enum Benchmark {
   /** Each rank sends to the next and receives from the previous, in one batch. */
   BATCH_RING,
   /** Each rank copies one of its tensors to another: the limit that memory sets. */
-  COPY;
+  COPY,
+  /** An all-reduce with a separate output. */
+  ALL_REDUCE_OUT;
 
   static final int FUSED_TENSORS = 16;
 
@@ -46,7 +48,7 @@ public enum Benchmark {
     return switch (this) {
       case REDUCE_SCATTER, SCATTER -> block;
       case ALL_GATHER, GATHER, ALL_GATHER_BYTES, ALL_TO_ALL, ALL_TO_ALL_V -> block * ranks;
-      case BATCH_RING, BROADCAST_BYTES, COPY -> count;
+      case ALL_REDUCE_OUT, BATCH_RING, BROADCAST_BYTES, COPY -> count;
       default -> -1;
     };
   }
@@ -59,7 +61,7 @@ public enum Benchmark {
   /** Returns bus bandwidth over algorithm bandwidth, as nccl-tests defines it. */
   double busFactor(int ranks) {
     return switch (this) {
-      case ALL_REDUCE, ALL_REDUCE_ALL -> 2.0 * (ranks - 1) / ranks;
+      case ALL_REDUCE, ALL_REDUCE_OUT, ALL_REDUCE_ALL -> 2.0 * (ranks - 1) / ranks;
       case REDUCE, BROADCAST, BROADCAST_BYTES, BARRIER, SEND_RECV, BATCH_RING, COPY -> 1;
       default -> (ranks - 1.0) / ranks;
     };

@@ -52,9 +52,10 @@ final class Workload implements AutoCloseable {
     }
   }
 
-  private static Tensor tensor(long count, BenchPlan.Storage storage) {
+  private Tensor tensor(long count, BenchPlan.Storage storage) {
     return switch (storage) {
       case HEAP -> Tensor.of(new float[(int) count]);
+      case SHARED -> group.allocate(DType.FLOAT32, count);
       case OFF_HEAP -> Tensor.allocate(DType.FLOAT32, count);
       case CUDA -> CudaTensors.allocate(device(), CudaTensors.DEFAULT_STREAM, DType.FLOAT32, count);
     };
@@ -90,7 +91,7 @@ final class Workload implements AutoCloseable {
 
   void run() {
     switch (benchmark) {
-      case ALL_REDUCE -> group.allReduce(in, ReduceOp.SUM);
+      case ALL_REDUCE, ALL_REDUCE_OUT -> group.allReduce(in, out, ReduceOp.SUM);
       case ALL_REDUCE_ALL -> group.allReduceAll(parts, ReduceOp.SUM);
       case REDUCE -> group.reduce(in, ReduceOp.SUM, 0);
       case BROADCAST -> group.broadcast(in, 0);
@@ -152,7 +153,7 @@ final class Workload implements AutoCloseable {
     long sum = group.size() * (group.size() + 1L) / 2;
     long block = counts[0];
     return switch (benchmark) {
-      case ALL_REDUCE, ALL_REDUCE_ALL -> sum * pattern(i);
+      case ALL_REDUCE, ALL_REDUCE_OUT, ALL_REDUCE_ALL -> sum * pattern(i);
       case REDUCE -> (rank == 0 ? sum : rank + 1) * pattern(i);
       case BROADCAST, BROADCAST_BYTES, BARRIER -> pattern(i);
       case ALL_GATHER, ALL_GATHER_BYTES -> (i / block + 1) * pattern(i % block);

@@ -78,8 +78,8 @@ final class Caller {
     if (in.length < 1000 || out.length == 0 || world.oneIn(3)) {
       return call(collective(exercise.signature(rank), in, out), label, in, out, expected);
     }
-    Memory input = new HostMemory(world.toNative(in));
-    Memory output = in == out ? input : new HostMemory(world.toNative(out));
+    Memory input = offHeap(in);
+    Memory output = in == out ? input : offHeap(out);
     Pending pending =
         call(
             new CollectiveOp().set(exercise.signature(rank), input, output),
@@ -93,6 +93,7 @@ final class Caller {
           MemorySegment.ofArray(in).copyFrom(input.segment());
           MemorySegment.ofArray(out).copyFrom(output.segment());
           input.segment().fill((byte) 0x5a);
+          output.segment().fill((byte) 0x5a);
         };
     if (pending.operation.isDone()) {
       copyBackAndOverwrite.run();
@@ -100,6 +101,22 @@ final class Caller {
       pending.operation.whenDone(copyBackAndOverwrite);
     }
     return pending;
+  }
+
+  /**
+   * Returns a copy that peers can read: in the shared heap, as from {@code allocate}, or else
+   * through the kernel.
+   */
+  private Memory offHeap(int[] values) {
+    HostMemory block =
+        values.length > 0 && world.oneIn(2)
+            ? process.network.sharedHeap().allocate(4L * values.length)
+            : null;
+    if (block == null) {
+      return new HostMemory(world.toNative(values));
+    }
+    block.segment().copyFrom(MemorySegment.ofArray(values));
+    return block.slice(0, 4L * values.length);
   }
 
   Pending call(CollectiveOp collective, String label) {
@@ -224,9 +241,11 @@ final class Caller {
   }
 
   Pending sendToNext(Exercise exercise, int tag) {
-    Transfer send =
-        new Transfer()
-            .set(true, memory(exercise.input(operations().rank())), DType.INT32, neighbour(1), tag);
+    int[] values = exercise.input(operations().rank());
+    Memory source = values.length < 1000 || world.oneIn(3) ? memory(values) : offHeap(values);
+    Transfer send = new Transfer().set(true, source, DType.INT32, neighbour(1), tag);
+    // The program reuses its memory at once, so a peer that still reads it gets garbage.
+    send.whenDone(() -> source.segment().fill((byte) 0x5a));
     operations().submit(send);
     return new Pending(send, () -> {});
   }

@@ -57,7 +57,7 @@ final class Scenario {
     random = world.random;
     scripted = false;
     faultLevel = FaultLevel.values()[random.nextInt(4)];
-    size = 2 + random.nextInt(world.usesSharedBuffers && !world.oneIn(3) ? 4 : 8);
+    size = 2 + random.nextInt(world.usesSharedHeaps && !world.oneIn(3) ? 4 : 8);
     policy =
         world.oneIn(2)
             ? LossPolicy.CONTINUE
@@ -68,8 +68,8 @@ final class Scenario {
     world.maxLatencyNs = world.oneIn(2) ? MS : faultLevel == FaultLevel.SEVERE ? 120 * MS : 20 * MS;
     for (int i = 4 + random.nextInt(10); i > 0; i--) {
       Step step =
-          world.usesSharedBuffers && !world.oneIn(5)
-              ? Step.forSharedBuffers(random)
+          world.usesSharedHeaps && !world.oneIn(5)
+              ? Step.forSharedHeaps(random)
               : Step.random(random);
       boolean mayLoseAnyRank =
           faultLevel == FaultLevel.SEVERE || faultLevel == FaultLevel.CONNECTIONS;

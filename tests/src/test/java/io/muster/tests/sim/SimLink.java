@@ -1,15 +1,21 @@
 package io.muster.tests.sim;
 
 import io.muster.collectives.CollectiveFrameType;
+import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Memory;
+import io.muster.core.memory.SharedHeap;
 import io.muster.core.memory.Span;
 import io.muster.transport.Frame;
 import io.muster.transport.Link;
-import io.muster.transport.SharedBuffer;
+import io.muster.transport.MappedHeaps;
+import io.muster.transport.RemoteKey;
+import io.muster.transport.RemoteMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayDeque;
+import java.util.List;
 
 /** One end of a simulated data link: frames take time, and only a few fit. */
-final class SimLink implements Link {
+final class SimLink implements Link, RemoteMemory {
   private record InFlight(long arrivalNs, MemorySegment bytes) {}
 
   private final World world;
@@ -21,11 +27,20 @@ final class SimLink implements Link {
   private MemorySegment claimed;
   private long lastArrivalNs;
 
+  /** Whether this end has mapped the peer's shared heap. */
+  private final boolean mapsPeer;
+
+  private boolean refused;
+
   SimLink(World world, SimProcess owner, SimProcess peer) {
     this.world = world;
     this.owner = owner;
     this.peer = peer;
     capacity = 1 + world.random.nextInt(6);
+    mapsPeer =
+        world.usesSharedHeaps
+            && owner.network.self().host() == peer.network.self().host()
+            && !world.oneIn(20);
   }
 
   @Override
@@ -47,7 +62,11 @@ final class SimLink implements Link {
       CollectiveFrameType type = frame.isPushed() ? null : CollectiveFrameType.of(frame);
       if (frame.detail() != 0
           && (type == CollectiveFrameType.CONTRIBUTION || type == CollectiveFrameType.RESULT)) {
-        world.checker.count(type + "s on shared buffers");
+        world.checker.count(
+            type
+                + "s in "
+                + List.of("frames", "undo copies", "tensors", "staging buffers")
+                    .get(frame.detail()));
       }
       lastArrivalNs = world.arrivalNs(owner, peer, lastArrivalNs);
       peer.network.linkTo(owner).incoming.add(new InFlight(lastArrivalNs, claimed));
@@ -77,25 +96,50 @@ final class SimLink implements Link {
   }
 
   @Override
-  public boolean supportsRemoteRead() {
-    return true;
+  public RemoteMemory remoteMemory(Kind kind) {
+    if (kind == Kind.CROSS_MEMORY) {
+      return this;
+    }
+    return !world.usesSharedHeaps
+        ? RemoteMemory.NONE
+        : new MappedHeaps(
+            peer.network.linkTo(owner).mapsPeer ? owner.network.sharedHeap() : SharedHeap.NONE,
+            mapsPeer ? peer.network.pages.open().asReadOnly() : MemorySegment.NULL);
+  }
+
+  @Override
+  public boolean canExport(Memory source) {
+    return !refused && source instanceof HostMemory && source.segment().isNative();
+  }
+
+  @Override
+  public void startExport(Memory source, long offset, long length, RemoteKey key) {
+    key.set(Kind.CROSS_MEMORY, length, source.address() + offset);
+  }
+
+  @Override
+  public void onRefused() {
+    refused = true;
+  }
+
+  @Override
+  public int maxReadBytes() {
+    return 50_000;
   }
 
   /** What a dead process held may be anything by now, and a read can be forbidden at any time. */
   @Override
-  public boolean readRemote(long address, Span target) {
-    MemorySegment exported = world.nativeMemory.floorEntry(address).getValue();
-    target.copyFrom(
-        peer.isAlive() ? exported : MemorySegment.ofArray(new byte[(int) exported.byteSize()]),
-        address - exported.address());
-    boolean read = !world.oneIn(6);
+  public boolean startRead(RemoteKey key, long skip, Memory target, long offset, int length) {
+    MemorySegment exported = world.nativeMemory.floorEntry(key.word(0)).getValue();
+    Span bytes = new Span();
+    target.write(
+        offset,
+        peer.isAlive()
+            ? bytes.point(exported, key.word(0) + skip - exported.address(), length)
+            : bytes.point(MemorySegment.ofArray(new byte[length]), 0, length));
+    boolean read = !world.oneIn(12);
     world.checker.count(read ? "remote reads" : "remote reads refused");
     return read;
-  }
-
-  @Override
-  public SharedBuffer.Factory sharedBufferFactory() {
-    return world.usesSharedBuffers ? new SimSharedBuffers(world) : null;
   }
 
   @Override

@@ -1,5 +1,6 @@
 package io.muster.tests.sim;
 
+import io.muster.core.memory.SharedHeap;
 import io.muster.elastic.MessageType;
 import io.muster.transport.LinkMux;
 import io.muster.transport.Network;
@@ -36,6 +37,7 @@ final class SimNetwork implements Network {
     }
   }
 
+  final SimPages pages;
   private final World world;
   private final SimProcess owner;
   private final PeerAddress self;
@@ -49,6 +51,7 @@ final class SimNetwork implements Network {
 
   SimNetwork(World world, SimProcess owner) {
     this.world = world;
+    pages = new SimPages(world);
     this.owner = owner;
     self = PeerAddress.inMemory(world.random.nextLong(), owner.host / world.ranksPerHost);
   }
@@ -267,6 +270,11 @@ final class SimNetwork implements Network {
 
   SimLink linkTo(SimProcess peer) {
     return links.computeIfAbsent(peer, _ -> new SimLink(world, owner, peer));
+  }
+
+  @Override
+  public SharedHeap sharedHeap() {
+    return world.usesSharedHeaps ? pages.heap : SharedHeap.NONE;
   }
 
   @Override

@@ -41,10 +41,15 @@ public final class Simulator {
   }
 
   static Map<String, Long> run(long seed, StringBuilder trace) {
-    boolean usesSharedBuffers = Math.floorMod(seed, 9) == 3;
+    boolean usesSharedHeaps = Math.floorMod(seed, 9) == 3;
     World world =
-        new World(seed, usesSharedBuffers ? Integer.MAX_VALUE : 1 + Math.floorMod(seed, 3), trace);
-    world.usesSharedBuffers = usesSharedBuffers;
+        new World(
+            seed,
+            usesSharedHeaps && seed % 4 > 0
+                ? Integer.MAX_VALUE
+                : usesSharedHeaps ? 2 : 1 + Math.floorMod(seed, 3),
+            trace);
+    world.usesSharedHeaps = usesSharedHeaps;
     world.usesStreams = Math.floorMod(seed, 9) >= 7;
     return run(world, seed);
   }

@@ -24,10 +24,12 @@ class SimulatorTest {
             "recoveries by policy",
             "remote reads",
             "remote reads refused",
-            "shared buffers refused",
-            "shared buffers not grown",
-            "CONTRIBUTIONs on shared buffers",
-            "RESULTs on shared buffers",
+            "shared heaps not grown",
+            "CONTRIBUTIONs in undo copies",
+            "CONTRIBUTIONs in tensors",
+            "CONTRIBUTIONs in staging buffers",
+            "RESULTs in tensors",
+            "RESULTs in staging buffers",
             "decisions RERUN",
             "decisions ADMITTED",
             "decisions RANK_FAILED",
@@ -39,12 +41,12 @@ class SimulatorTest {
             "subgroup decisions REVOKED");
   }
 
-  /** With fewer chunks than ranks, two ranks that own none would not see each other's offer. */
+  /** With fewer chunks than ranks, some ranks own none. */
   @Test
   void theFirstAllReduceOnOneHostMayHaveAnyNumberOfChunks() {
     for (int seed = 0; seed < 200; seed++) {
       World world = new World(seed, Integer.MAX_VALUE, null);
-      world.usesSharedBuffers = true;
+      world.usesSharedHeaps = true;
       runAllReduce(world, seed, 8, new Step(Step.Kind.ALL_REDUCE, 2400 + seed % 7 * 1024, 0, true));
     }
   }

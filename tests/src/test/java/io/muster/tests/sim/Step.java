@@ -53,16 +53,20 @@ record Step(Kind kind, int count, int choice, boolean inPlace) {
   }
 
   /**
-   * An all-reduce for shared buffers. The smallest are on either side of where shared buffers
-   * begin, for any number of ranks. The largest reuses their result buffers.
+   * A step whose chunks go by reference. The smallest are on either side of where that begins, for
+   * any number of ranks. The largest all-reduce reuses its staging buffers.
    */
-  static Step forSharedBuffers(Random random) {
+  static Step forSharedHeaps(Random random) {
     int count =
         switch (random.nextInt(12)) {
           case 0 -> 900_000;
           case 1, 2, 3 -> 2000 + random.nextInt(8000);
           default -> random.nextBoolean() ? 17_000 : 90_000;
         };
-    return new Step(Kind.ALL_REDUCE, count, 0, random.nextInt(6) > 0);
+    Kind kind =
+        count > 90_000 || random.nextBoolean()
+            ? Kind.ALL_REDUCE
+            : random.nextInt(3) > 0 ? Kind.COLLECTIVE : Kind.RING;
+    return new Step(kind, count, random.nextInt(1_000_000), random.nextInt(3) > 0);
   }
 }

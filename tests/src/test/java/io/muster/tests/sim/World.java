@@ -4,7 +4,6 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -37,7 +36,7 @@ final class World {
   final Checker checker = new Checker(() -> this.nowNs);
   final Arena arena = Arena.ofConfined();
   final NavigableMap<Long, MemorySegment> nativeMemory = new TreeMap<>();
-  final Map<Long, MemorySegment> sharedBuffers = new HashMap<>();
+
   final StringBuilder trace;
 
   /**
@@ -49,8 +48,8 @@ final class World {
   long maxLatencyNs;
   boolean stallsVotes;
 
-  /** Whether the job is mostly large all-reduces, among ranks that can share shared buffers. */
-  boolean usesSharedBuffers;
+  /** Whether the job has mostly large tensors, and the ranks of a host map each other's heaps. */
+  boolean usesSharedHeaps;
 
   /** Whether the data links are the production TCP links, whose connections can be reset. */
   boolean usesStreams;

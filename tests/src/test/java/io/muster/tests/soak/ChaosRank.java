@@ -105,14 +105,24 @@ public final class ChaosRank {
             Exercise.allReduce(count, step),
             Exercise.allReduce(3, step + 1),
             Exercise.allReduce(count / 3, step + 2));
-    List<Work<Message>> sends =
+    List<Tensor> sent =
         messages.stream()
-            .map(
-                message ->
-                    group.isend(
-                        Tensor.of(message.input(group.rank())),
-                        active.get((place + 1) % active.size())))
+            .map(message -> Exercise.copyOf(message.input(group.rank()), group, step))
             .toList();
+    try {
+      receive(
+          step,
+          messages,
+          source,
+          sent.stream()
+              .map(tensor -> group.isend(tensor, active.get((place + 1) % active.size())))
+              .toList());
+    } finally {
+      sent.forEach(Tensor::close);
+    }
+  }
+
+  private void receive(int step, List<Exercise> messages, int source, List<Work<Message>> sends) {
     for (Exercise message : messages) {
       int[] received = new int[message.count()];
       if (succeeds(() -> group.recv(Tensor.of(received), source))

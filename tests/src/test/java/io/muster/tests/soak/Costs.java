@@ -115,7 +115,7 @@ public final class Costs {
   }
 
   /**
-   * Returns the proportional set size, in which a shared buffer that both ranks have mapped counts
+   * Returns the proportional set size, in which a shared heap that both ranks have mapped counts
    * only once.
    */
   private static long proportionalSetMib() throws IOException {

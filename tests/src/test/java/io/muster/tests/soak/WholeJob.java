@@ -26,6 +26,9 @@ public final class WholeJob {
   /** Tensors are written and checked this many elements at a time. */
   private static final int TILE = 128 * PERIOD;
 
+  /** Whether tensors come from {@code group.allocate}, and all-reduces have separate outputs. */
+  private static final boolean SHARED = Boolean.getBoolean("shared");
+
   private final ProcessGroup group;
   private final int steps;
   private final List<Call> calls = new ArrayList<>();
@@ -141,6 +144,9 @@ public final class WholeJob {
     /** The output of an all-gather, or null if this call is an all-reduce. */
     private final Tensor gathered;
 
+    /** Where an all-reduce puts its result, unless it works in place. */
+    private final Tensor sum;
+
     private Tensor data;
 
     Call(String[] words) {
@@ -148,11 +154,13 @@ public final class WholeJob {
       count = Integer.parseInt(words[2]);
       growth = Integer.parseInt(words[3]);
       values = patterns.computeIfAbsent(dtype, WholeJob.this::patternsOf);
-      data = growth == 0 ? Tensor.allocate(dtype, count) : null;
-      gathered =
-          words[0].equals("all_gather")
-              ? Tensor.allocate(dtype, (long) count * group.size())
-              : null;
+      data = growth == 0 ? allocate(count) : null;
+      sum = SHARED && growth == 0 ? allocate(count) : null;
+      gathered = words[0].equals("all_gather") ? allocate((long) count * group.size()) : null;
+    }
+
+    private Tensor allocate(long elements) {
+      return SHARED ? group.allocate(dtype, elements) : Tensor.allocate(dtype, elements);
     }
 
     /** Fills the input with this rank's values, starting {@code phase} elements into the period. */
@@ -172,7 +180,7 @@ public final class WholeJob {
 
     void run() {
       if (gathered == null) {
-        group.allReduce(data, ReduceOp.SUM);
+        group.allReduce(data, sum == null ? data : sum, ReduceOp.SUM);
       } else {
         group.allGather(data, gathered);
       }
@@ -180,7 +188,7 @@ public final class WholeJob {
 
     void check(int phase) {
       if (gathered == null) {
-        compare(data, values[group.size()], phase);
+        compare(sum == null ? data : sum, values[group.size()], phase);
         return;
       }
       for (int rank = 0; rank < group.size(); rank++) {

@@ -24,9 +24,9 @@ import org.jspecify.annotations.Nullable;
  * The folders and files that ranks keep in {@code /dev/shm}.
  *
  * <p>A folder is named {@code muster-<pid namespace>-<pid>-<start time>-<incarnation>}. A file has
- * one more number after that: for a ring, its reader's incarnation, and for a shared buffer, its
- * id. Nothing removes them when their process is killed, so survivors, the launcher and the next
- * rank to start all {@link #sweep}.
+ * one more number after that: for a ring, its reader's incarnation, and for a shared heap, its
+ * owner's. Nothing removes them when their process is killed, so survivors, the launcher and the
+ * next rank to start all {@link #sweep}.
  *
  * <p>Beside each is a <em>lock file</em>, which its owner makes first, keeps locked, and deletes
  * last. The kernel frees a dead process's locks, so a sweeper can tell in whichever container it

@@ -1,86 +1,91 @@
 package io.muster.transport.link;
 
-import static java.lang.foreign.ValueLayout.ADDRESS;
-import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static io.muster.core.memory.Segments.offHeap;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
+import io.muster.transport.RemoteKey;
+import io.muster.transport.RemoteMemory;
 import java.lang.foreign.Arena;
-import java.lang.foreign.FunctionDescriptor;
-import java.lang.foreign.Linker;
 import java.lang.foreign.MemorySegment;
-import java.lang.invoke.MethodHandle;
 import java.util.Objects;
-import org.jspecify.annotations.Nullable;
 
 /**
  * Reads another process's memory with Linux's {@code process_vm_readv}, in one copy rather than the
  * two through a link. It works if this JVM has native access and the kernel would let it trace the
- * peer. Muster changes no setting to that end.
+ * peer. Muster changes no setting to that end. A key is an address.
  */
-final class CrossMemoryAttach {
-  private static final boolean ALLOWED =
-      CrossMemoryAttach.class.getModule().isNativeAccessEnabled();
-
-  /** Loaded at the first read, because linking a native function takes tens of milliseconds. */
-  private static final class Native {
-    static final @Nullable MethodHandle READV = link();
-
-    @SuppressWarnings("restricted")
-    private static @Nullable MethodHandle link() {
-      // The function ignores the last argument. Passing the target keeps it from being freed.
-      FunctionDescriptor descriptor =
-          FunctionDescriptor.of(
-              JAVA_LONG, JAVA_INT, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, ADDRESS);
-      Linker linker = Linker.nativeLinker();
-      return linker
-          .defaultLookup()
-          .find("process_vm_readv")
-          .filter(_ -> ADDRESS.byteSize() == Long.BYTES)
-          .map(function -> linker.downcallHandle(function, descriptor))
-          .orElse(null);
-    }
-  }
+final class CrossMemoryAttach implements RemoteMemory {
+  private static final int BOUNCE_BYTES = 64 << 10;
 
   private final int pid;
-
   private final Arena arena = Arena.ofShared();
 
   /** Two {@code iovec}s, each an address and a length: the local one, then the remote one. */
   private final MemorySegment vectors = arena.allocate(JAVA_LONG, 4);
+
+  /**
+   * Takes the bytes for a target whose address the kernel cannot be given. It is allocated when
+   * first needed.
+   */
+  private final Span bounce = new Span();
+
+  private boolean refused;
 
   /** Creates a reader of the process with this pid, or of none if that is zero. */
   CrossMemoryAttach(int pid) {
     this.pid = pid;
   }
 
-  boolean supportsRemoteRead() {
-    return pid != 0;
+  @Override
+  public boolean canExport(Memory source) {
+    return pid != 0 && !refused && isNative(source);
   }
 
-  /** Fills a span of native memory, or returns false if it cannot. */
-  boolean read(long address, Span target) {
-    MethodHandle readv = ALLOWED && pid != 0 ? Native.READV : null;
-    if (readv == null) {
-      return false;
+  private static boolean isNative(Memory memory) {
+    return memory instanceof HostMemory host && host.segment().isNative();
+  }
+
+  @Override
+  public void startExport(Memory source, long offset, long length, RemoteKey key) {
+    key.set(Kind.CROSS_MEMORY, length, source.address() + offset);
+  }
+
+  @Override
+  public void onRefused() {
+    refused = true;
+  }
+
+  @Override
+  public boolean startRead(RemoteKey key, long skip, Memory target, long offset, int length) {
+    long address = key.word(0) + skip;
+    if (isNative(target)) {
+      return read(address, target.segment(), offset, length);
+    } else if (bounce.segment().byteSize() == 0) {
+      bounce.point(arena.allocate(BOUNCE_BYTES), 0, 0);
     }
+    for (int done = 0; done < length; done += BOUNCE_BYTES) {
+      bounce.resize(Math.min(BOUNCE_BYTES, length - done));
+      if (!read(address + done, bounce.segment(), 0, bounce.length())) {
+        return false;
+      }
+      target.write(offset + done, bounce);
+    }
+    return true;
+  }
+
+  private boolean read(long address, MemorySegment local, long offset, int length) {
     // The kernel checks neither bounds nor whether the target may be written.
-    MemorySegment local = target.segment();
-    Objects.checkFromIndexSize(
-        target.offset(), target.length(), local.isReadOnly() ? 0 : local.byteSize());
-    vectors.setAtIndex(JAVA_LONG, 0, local.address() + target.offset());
-    vectors.setAtIndex(JAVA_LONG, 1, target.length());
-    vectors.setAtIndex(JAVA_LONG, 2, address);
-    vectors.setAtIndex(JAVA_LONG, 3, target.length());
-    try {
-      long start = vectors.address();
-      return (long) readv.invokeExact(pid, start, 1L, start + 2 * Long.BYTES, 1L, 0L, local)
-          == target.length();
-    } catch (RuntimeException | Error e) {
-      throw e;
-    } catch (Throwable e) {
-      throw new AssertionError(e);
-    }
+    Objects.checkFromIndexSize(offset, length, local.isReadOnly() ? 0 : local.byteSize());
+    offHeap(vectors).setAtIndex(JAVA_LONG, 0, local.address() + offset);
+    offHeap(vectors).setAtIndex(JAVA_LONG, 1, length);
+    offHeap(vectors).setAtIndex(JAVA_LONG, 2, address);
+    offHeap(vectors).setAtIndex(JAVA_LONG, 3, length);
+    return pid != 0
+        && Libc.processVmReadv(pid, vectors.address(), vectors.address() + 2 * Long.BYTES, local)
+            == length;
   }
 
   void close() {

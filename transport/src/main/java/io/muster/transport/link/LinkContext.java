@@ -1,5 +1,6 @@
 package io.muster.transport.link;
 
+import io.muster.core.memory.SharedHeap;
 import io.muster.transport.BackgroundFaults;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.PeerAddress;
@@ -21,4 +22,5 @@ public record LinkContext(
     PortRange ports,
     Selector selector,
     CompletableFuture<ShmBudget> budget,
+    SharedHeap heap,
     BackgroundFaults faults) {}

@@ -1,19 +1,29 @@
 package io.muster.transport.link;
 
+import io.muster.core.memory.SharedHeap;
+import io.muster.transport.MappedHeaps;
 import io.muster.transport.PeerAddress;
 import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 import java.nio.channels.SocketChannel;
 
 /**
  * One end's attempt at a {@link SameHostLink}. Both ends run the same two steps at once. Each
  * offers the memory that it will write to, and then says whether it could attach to the other's.
- * The link exists only if both did both, and either way both ends know.
+ * The link exists only if both did both, and either way both ends know. Each also says whether it
+ * has mapped the other's {@link SharedHeap}, which a link can do without.
  */
 public abstract class SameHostHandshake {
   /** Two numbers that the peer needs in order to attach. The first is zero only in {@code NONE}. */
   public record Offer(int first, int second) {
     static final Offer NONE = new Offer(0, 0);
   }
+
+  // The answers to an offer.
+  private static final int FAILED = 0;
+  private static final int ATTACHED = 1;
+  private static final int MAPPED_HEAP = 2;
 
   protected final PeerAddress peer;
   protected final SetupExchange exchange;
@@ -39,20 +49,31 @@ public abstract class SameHostHandshake {
   protected abstract void cleanUp();
 
   /** Runs the handshake, once. */
-  public final SameHostLink run() throws IOException, LinkProvider.Unavailable {
+  public final SameHostLink run(SharedHeap heap) throws IOException, LinkProvider.Unavailable {
+    Arena mapping = Arena.ofShared();
+    SameHostLink link = null;
     try {
       Offer own = tryToOffer();
+      var _ = own.first != 0 && heap.open();
       exchange.send(own.first);
       exchange.send(own.second);
       Offer theirs = new Offer(exchange.receive(), exchange.receive());
       boolean attached = own.first != 0 && theirs.first != 0 && tryToAttach(theirs);
-      exchange.send(attached ? 1 : 0);
-      if (exchange.receive() == 0 || !attached) {
+      MemorySegment peersHeap = attached ? HeapFile.mapHeapOf(peer, mapping) : MemorySegment.NULL;
+      exchange.send(!attached ? FAILED : peersHeap.byteSize() > 0 ? MAPPED_HEAP : ATTACHED);
+      int answer = exchange.receive();
+      if (answer == FAILED || !attached) {
         throw new LinkProvider.Unavailable(whyUnavailable);
       }
-      return link();
+      link = link();
+      link.setHeaps(
+          new MappedHeaps(answer == MAPPED_HEAP ? heap : SharedHeap.NONE, peersHeap), mapping);
+      return link;
     } finally {
       cleanUp();
+      if (link == null) {
+        mapping.close();
+      }
     }
   }
 

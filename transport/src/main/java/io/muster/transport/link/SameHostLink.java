@@ -1,9 +1,11 @@
 package io.muster.transport.link;
 
-import io.muster.core.memory.Span;
+import io.muster.transport.MappedHeaps;
 import io.muster.transport.PeerAddress;
+import io.muster.transport.RemoteMemory;
 import io.muster.transport.host.HostIdentity;
 import java.io.IOException;
+import java.lang.foreign.Arena;
 import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
 import java.nio.channels.ByteChannel;
@@ -28,6 +30,11 @@ public abstract class SameHostLink implements SocketLink {
   private static final int WAKE_THRESHOLD_BYTES = 8192;
 
   private final CrossMemoryAttach crossMemory;
+  private RemoteMemory mapped = RemoteMemory.NONE;
+
+  /** Holds the mapping of the peer's heap. */
+  private @Nullable Arena mapping;
+
   private final ByteBuffer doorbellBytes = ByteBuffer.allocate(64);
 
   /** The bytes released since the last look at the peer. A commit counts as the whole threshold. */
@@ -80,14 +87,19 @@ public abstract class SameHostLink implements SocketLink {
     return true;
   }
 
-  @Override
-  public final boolean supportsRemoteRead() {
-    return crossMemory.supportsRemoteRead();
+  /** Takes over the mapping of the peer's heap. */
+  final void setHeaps(MappedHeaps heaps, Arena peersMapping) {
+    mapped = heaps;
+    mapping = peersMapping;
   }
 
   @Override
-  public final boolean readRemote(long address, Span target) {
-    return crossMemory.read(address, target);
+  public final RemoteMemory remoteMemory(RemoteMemory.Kind kind) {
+    return switch (kind) {
+      case MAPPED -> mapped;
+      case CROSS_MEMORY -> crossMemory;
+      case DEVICE -> RemoteMemory.NONE;
+    };
   }
 
   @Override
@@ -123,5 +135,8 @@ public abstract class SameHostLink implements SocketLink {
   @Override
   public void close() {
     crossMemory.close();
+    if (mapping != null) {
+      mapping.close();
+    }
   }
 }

@@ -42,21 +42,15 @@ public final class ShmBudget {
   }
 
   /**
-   * Returns whether there is room for bytes that the rank could do without. They must keep it
-   * within half of its share, and within half of its part of what is free now: a paused peer can
-   * pin memory that has been refunded.
+   * Counts bytes that the rank could do without as used, and returns whether there was room. They
+   * must keep it within half of its share, and within half of its part of what is free now.
    *
-   * @param refundBytes what would be refunded first
    * @param linkBytes what must stay free for links that are not open yet
    */
-  public synchronized boolean canSpare(long bytes, long refundBytes, long linkBytes) {
-    return usedBytes - refundBytes + bytes <= shareBytes - Math.max(shareBytes / 2, linkBytes)
-        && bytes * ranks <= ShmDirectory.freeBytes() / 2;
-  }
-
-  /** Counts the bytes as used if the rank {@link #canSpare} them, and returns whether it did. */
-  public synchronized boolean reserveIfSpare(long bytes, long linkBytes) {
-    boolean spare = canSpare(bytes, 0, linkBytes);
+  synchronized boolean reserveIfSpare(long bytes, long linkBytes) {
+    boolean spare =
+        usedBytes + bytes <= shareBytes - Math.max(shareBytes / 2, linkBytes)
+            && bytes * ranks <= ShmDirectory.freeBytes() / 2;
     usedBytes += spare ? bytes : 0;
     return spare;
   }

@@ -284,5 +284,6 @@ final class LinkTable implements AutoCloseable {
     opener.close();
     freeRetired();
     providers.forEach(LinkProvider::close);
+    local.heap().close();
   }
 }

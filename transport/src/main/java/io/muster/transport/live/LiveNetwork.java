@@ -3,6 +3,7 @@ package io.muster.transport.live;
 import static java.util.Objects.requireNonNull;
 
 import io.muster.core.MusterException;
+import io.muster.core.memory.SharedHeap;
 import io.muster.transport.BackgroundFaults;
 import io.muster.transport.LinkMux;
 import io.muster.transport.ListenAddress;
@@ -14,8 +15,10 @@ import io.muster.transport.control.ControlPlane;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.host.HostIdentity;
 import io.muster.transport.host.ShmDirectory;
+import io.muster.transport.link.HeapFile;
 import io.muster.transport.link.LinkContext;
 import io.muster.transport.link.ShmBudget;
+import io.muster.transport.link.shm.ShmProvider;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.SessionKeys;
@@ -80,9 +83,10 @@ public final class LiveNetwork implements Network {
             HostIdentity.processId(),
             HostIdentity.cpus(),
             policy.advertise(incarnation));
+    CompletableFuture<ShmBudget> budget = new CompletableFuture<>();
+    SharedHeap heap = HeapFile.heapOf(self, budget, ShmProvider::allRingsBytes);
     local =
-        new LinkContext(
-            self, listenAddress, ports, Selector.open(), new CompletableFuture<>(), loop.faults());
+        new LinkContext(self, listenAddress, ports, Selector.open(), budget, heap, loop.faults());
     links = new LinkTable(loop, control, policy, local, this::signal);
     poller = new SelectorPoller(local.selector(), links, this::onRefused);
   }
@@ -159,6 +163,11 @@ public final class LiveNetwork implements Network {
   public @Nullable Received poll() {
     links.poll();
     return messages.poll();
+  }
+
+  @Override
+  public SharedHeap sharedHeap() {
+    return local.heap();
   }
 
   @Override

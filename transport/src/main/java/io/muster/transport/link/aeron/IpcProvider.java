@@ -40,7 +40,7 @@ public final class IpcProvider extends AeronProvider<IpcDriver> {
   public SocketLink open(
       LinkContext local, PeerAddress peer, SocketChannel socket, SessionKeys keys)
       throws IOException, Unavailable {
-    return new IpcHandshake(socket, peer, this, local).run();
+    return new IpcHandshake(socket, peer, this, local).run(local.heap());
   }
 
   @Override

@@ -3,6 +3,7 @@ package io.muster.transport.link.shm;
 import static io.muster.core.memory.Segments.offHeap;
 
 import io.muster.transport.Frame;
+import io.muster.transport.link.MappedFiles;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
 import java.io.RandomAccessFile;

@@ -49,8 +49,7 @@ final class ShmHandshake extends SameHostHandshake {
 
   @Override
   protected SameHostLink link() {
-    SameHostLink link =
-        new ShmLink(requireNonNull(out), requireNonNull(in), new ShmBuffers(self, peer, budget));
+    SameHostLink link = new ShmLink(requireNonNull(out), requireNonNull(in), peer, budget);
     out = null;
     in = null;
     reservedBytes = 0;

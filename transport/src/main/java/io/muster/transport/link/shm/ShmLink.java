@@ -1,23 +1,24 @@
 package io.muster.transport.link.shm;
 
 import io.muster.transport.Frame;
-import io.muster.transport.SharedBuffer;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.link.SameHostLink;
+import io.muster.transport.link.ShmBudget;
 
 /** Frames through two {@link Ring}s, one each way. */
 final class ShmLink extends SameHostLink {
   private final Ring out;
   private final Ring in;
-  private final ShmBuffers sharedBuffers;
+  private final ShmBudget budget;
 
   /** How often this rank has gone to sleep. */
   private long sleeps;
 
-  ShmLink(Ring out, Ring in, ShmBuffers sharedBuffers) {
-    super(sharedBuffers.peer());
+  ShmLink(Ring out, Ring in, PeerAddress peer, ShmBudget budget) {
+    super(peer);
     this.out = out;
     this.in = in;
-    this.sharedBuffers = sharedBuffers;
+    this.budget = budget;
   }
 
   @Override
@@ -52,11 +53,6 @@ final class ShmLink extends SameHostLink {
   }
 
   @Override
-  public SharedBuffer.Factory sharedBufferFactory() {
-    return sharedBuffers;
-  }
-
-  @Override
   public String transport() {
     return ShmProvider.NAME;
   }
@@ -66,6 +62,6 @@ final class ShmLink extends SameHostLink {
     super.close();
     in.close();
     out.close();
-    sharedBuffers.budget().refund(out.fileBytes());
+    budget.refund(out.fileBytes());
   }
 }

@@ -2,6 +2,7 @@ package io.muster.transport.link.shm;
 
 import io.muster.transport.PeerAddress;
 import io.muster.transport.host.ShmDirectory;
+import io.muster.transport.link.HeapFile;
 import io.muster.transport.link.LinkContext;
 import io.muster.transport.link.LinkProvider;
 import io.muster.transport.link.ShmBudget;
@@ -15,7 +16,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Opens {@link ShmLink}s within a host. A rank's address is how the names of its files start. */
 public final class ShmProvider implements LinkProvider {
-  static final String NAME = "shm";
+  static final String NAME = HeapFile.TRANSPORT;
 
   /** A rank with many peers on its host has smaller rings, which together hold about this much. */
   private static final long RINGS_BYTES = 8 << 20;
@@ -32,11 +33,11 @@ public final class ShmProvider implements LinkProvider {
   }
 
   /** Returns what rings to all the peers on this host would take. */
-  static long allRingsBytes(ShmBudget budget) {
+  public static long allRingsBytes(ShmBudget budget) {
     return (budget.ranks - 1L) * Ring.fileBytes(ringCapacity(budget));
   }
 
-  /** Returns the path of a ring or shared buffer that a process writes. */
+  /** Returns the path of a ring that a process writes. */
   static Path file(PeerAddress writer, long id) {
     return ShmDirectory.folder(writer.addressFor(NAME) + "-" + HexFormat.of().toHexDigits(id));
   }
@@ -60,7 +61,7 @@ public final class ShmProvider implements LinkProvider {
   public SocketLink open(
       LinkContext local, PeerAddress peer, SocketChannel socket, SessionKeys keys)
       throws IOException, Unavailable {
-    return new ShmHandshake(socket, local.self(), peer, local.budget().join()).run();
+    return new ShmHandshake(socket, local.self(), peer, local.budget().join()).run(local.heap());
   }
 
   @Override

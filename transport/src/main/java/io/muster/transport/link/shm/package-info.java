@@ -1,6 +1,4 @@
-/**
- * Internal. The transport {@code shm}: rings and shared buffers in mapped files, within one host.
- */
+/** Internal. The transport {@code shm}: rings in mapped files, within one host. */
 @NullMarked
 package io.muster.transport.link.shm;
 

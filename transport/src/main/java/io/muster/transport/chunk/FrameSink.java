@@ -1,4 +1,4 @@
-package io.muster.transport.device;
+package io.muster.transport.chunk;
 
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;

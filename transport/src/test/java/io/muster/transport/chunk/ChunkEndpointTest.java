@@ -1,4 +1,4 @@
-package io.muster.transport.device;
+package io.muster.transport.chunk;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -8,39 +8,45 @@ import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
+import io.muster.core.memory.SharedHeap;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.StagingRing;
 import io.muster.core.memory.StreamEvent;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
+import io.muster.transport.Link;
 import io.muster.transport.LinkMux;
 import io.muster.transport.LoopbackLink;
 import io.muster.transport.TrafficCounters;
 import io.muster.transport.wire.WireException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.Proxy;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /** A sender and a receiver on a device whose memory is the host's, so that no GPU is needed. */
-class DeviceEndpointTest {
+class ChunkEndpointTest {
   private static final int CHUNK_BYTES = 64 << 10;
 
   /** How the chunks can travel. */
   enum Way {
     EXPORTED,
     NOT_OFFERED,
-    REFUSED
+    REFUSED,
+    FROM_HOST,
+    TO_HOST
   }
 
   /** One lane that leads back to itself carries both directions. */
   private final Lane lane =
-      LinkMux.on(new LoopbackLink(new BufferPool()))
-          .openLane(0, new TrafficCounters(), new BufferPool());
+      LinkMux.on(new SameHostLoopback()).openLane(0, new TrafficCounters(), new BufferPool());
 
   private final FrameSink sink =
       new FrameSink() {
@@ -55,33 +61,33 @@ class DeviceEndpointTest {
         }
       };
 
-  private final List<DeviceFrameType> seen = new ArrayList<>();
+  private final List<ChunkFrameType> seen = new ArrayList<>();
   private final FakeDevice device = new FakeDevice();
-  private final DeviceSender sender = new DeviceSender(sink, device, CHUNK_BYTES);
-  private final DeviceReceiver receiver = new DeviceReceiver(sink, device, CHUNK_BYTES);
+  private final Terms terms = new Terms(Terms.COLLECTIVE_WINDOW_BYTES, CHUNK_BYTES, true);
+  private final ChunkSender sender = new ChunkSender(sink, terms, SharedHeap.NONE);
+  private final ChunkReceiver receiver = new ChunkReceiver(sink, terms, _ -> {});
 
-  DeviceEndpointTest() {
+  ChunkEndpointTest() {
     lane.allowSending();
   }
 
   @ParameterizedTest
   @EnumSource
   void transfersOfAnyLengthArriveOneAfterAnother(Way way) {
-    device.way = way;
-    for (int length : new int[] {0, 1, CHUNK_BYTES, 0, 9 * CHUNK_BYTES + 5, CHUNK_BYTES + 1}) {
+    for (int length : new int[] {0, 9 * CHUNK_BYTES + 5, 1, CHUNK_BYTES, 0, 20 * CHUNK_BYTES + 1}) {
       byte[] source = new byte[length];
       new Random(length).nextBytes(source);
       byte[] target = new byte[length];
       seen.clear();
-      sender.begin(extents(source));
-      receiver.begin(extents(target));
+      begin(way, source, target);
+
       run(Long.MAX_VALUE);
 
       assertThat(sender.isDone() && receiver.isDone()).isTrue();
       assertThat(Arrays.mismatch(target, source)).isEqualTo(-1);
       assertThat(receiver.placedBytes()).isEqualTo(length);
-      assertThat(seen.contains(DeviceFrameType.BYTES)).isEqualTo(way != Way.EXPORTED && length > 0);
-      assertThat(seen.getLast() == DeviceFrameType.CONFIRM)
+      assertThat(seen.contains(ChunkFrameType.BYTES)).isEqualTo(way != Way.EXPORTED || length == 0);
+      assertThat(seen.getLast() == ChunkFrameType.CONFIRM)
           .isEqualTo(way == Way.EXPORTED && length > 0);
     }
     sender.close();
@@ -90,30 +96,46 @@ class DeviceEndpointTest {
   }
 
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(names = "TO_HOST", mode = EnumSource.Mode.EXCLUDE)
   void aReceiverWithoutRoomHoldsTheSenderBack(Way way) {
-    device.way = way;
-    sender.begin(extents(new byte[20 * CHUNK_BYTES]));
-    receiver.begin(extents(new byte[20 * CHUNK_BYTES]));
+    begin(way, new byte[20 * CHUNK_BYTES], new byte[20 * CHUNK_BYTES]);
 
     run(2 * CHUNK_BYTES + 1);
+
     assertThat(receiver.placedBytes()).isEqualTo(2 * CHUNK_BYTES);
     assertThat(sender.isDone()).isFalse();
-
     run(Long.MAX_VALUE);
     assertThat(sender.isDone() && receiver.isDone()).isTrue();
   }
 
+  @Test
+  void aReceiverDoesNotTrustWhatItHasReadFromATensorThatWasClosedMeanwhile() {
+    begin(Way.EXPORTED, new byte[1], new byte[1]);
+    sender.doWork(Long.MAX_VALUE);
+    device.isAlive = false;
+
+    assertThatThrownBy(() -> run(Long.MAX_VALUE)).isInstanceOf(IllegalStateException.class);
+    assertThat(receiver.placedBytes()).isOne();
+    assertThat(receiver.isDone()).isFalse();
+  }
+
   @ParameterizedTest
-  @EnumSource(names = "OFFER", mode = EnumSource.Mode.EXCLUDE)
-  void aFrameBeforeTheOfferIsRefused(DeviceFrameType type) {
-    sender.begin(extents(new byte[1]));
-    receiver.begin(extents(new byte[1]));
-    assertThat(type.send(sink)).isTrue();
+  @EnumSource(names = "REFERENCE", mode = EnumSource.Mode.EXCLUDE)
+  void aFrameOutOfTurnIsRefused(ChunkFrameType type) {
+    begin(Way.EXPORTED, new byte[1], new byte[1]);
+    assertThat(type.send(sink, 1)).isTrue();
 
     assertThatThrownBy(() -> deliver(lane.peek()))
         .isInstanceOf(WireException.class)
         .hasMessage(type + " out of turn in a transfer");
+  }
+
+  private void begin(Way way, byte[] source, byte[] target) {
+    device.way = way;
+    sender.extents.set(memoryOf(source, way != Way.FROM_HOST), 0, source.length);
+    receiver.extents.set(memoryOf(target, way != Way.TO_HOST), 0, target.length);
+    sender.begin(ChunkSender.Copier.RECEIVER, way != Way.TO_HOST);
+    receiver.begin();
   }
 
   private void run(long receiverLimitBytes) {
@@ -126,17 +148,31 @@ class DeviceEndpointTest {
   }
 
   private void deliver(Frame frame) {
-    seen.add(DeviceFrameType.of(frame));
-    (DeviceSender.isAnswer(frame) ? sender : receiver).onFrame(frame);
+    seen.add(ChunkFrameType.of(frame));
+    (ChunkSender.isAnswer(frame) ? sender : receiver).onFrame(frame);
   }
 
-  private static List<Extent> extents(byte[] bytes) {
-    return List.of(Extent.of(new HostMemory(MemorySegment.ofArray(bytes)), 0, bytes.length));
+  private Memory memoryOf(byte[] bytes, boolean isOnDevice) {
+    Memory host = new HostMemory(MemorySegment.ofArray(bytes));
+    InvocationHandler onDevice =
+        (proxy, method, arguments) ->
+            switch (method.getName()) {
+              case "device" -> device;
+              case "isAlive" -> device.isAlive;
+              case "checkAlive" -> InvocationHandler.invokeDefault(proxy, method);
+              default -> method.invoke(host, arguments);
+            };
+    return isOnDevice
+        ? (Memory)
+            Proxy.newProxyInstance(
+                Memory.class.getClassLoader(), new Class<?>[] {Memory.class}, onDevice)
+        : host;
   }
 
   private static final class FakeDevice implements Device {
     Way way = Way.EXPORTED;
     int openRings;
+    boolean isAlive = true;
     private final MemorySegment shared = allocate(CHUNK_BYTES);
 
     private static MemorySegment allocate(int bufferBytes) {
@@ -211,6 +247,40 @@ class DeviceEndpointTest {
       public void close() {
         openRings--;
       }
+    }
+  }
+
+  private static final class SameHostLoopback implements Link {
+    private final Link link = new LoopbackLink(new BufferPool());
+
+    @Override
+    public boolean claim(int payloadBytes, Frame frame) {
+      return link.claim(payloadBytes, frame);
+    }
+
+    @Override
+    public void commit() {
+      link.commit();
+    }
+
+    @Override
+    public boolean peek(Frame frame) {
+      return link.peek(frame);
+    }
+
+    @Override
+    public void release() {
+      link.release();
+    }
+
+    @Override
+    public boolean flush() {
+      return true;
+    }
+
+    @Override
+    public boolean sharesHost() {
+      return true;
     }
   }
 }

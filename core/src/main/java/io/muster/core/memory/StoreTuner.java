@@ -1,4 +1,4 @@
-package io.muster.core.workspace;
+package io.muster.core.memory;
 
 /**
  * Chooses how to write memory that other processes will read: through the cache, or with streaming

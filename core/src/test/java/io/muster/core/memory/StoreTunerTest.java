@@ -1,4 +1,4 @@
-package io.muster.core.workspace;
+package io.muster.core.memory;
 
 import static org.assertj.core.api.Assertions.assertThat;
 

@@ -1,0 +1,220 @@
+package io.muster.collectives;
+
+import static java.util.Objects.requireNonNull;
+
+import io.muster.core.memory.HostMemory;
+import io.muster.core.memory.Memory;
+import io.muster.core.memory.SharedHeap;
+import io.muster.core.memory.Span;
+import io.muster.core.workspace.Workspace;
+import io.muster.transport.Frame;
+import io.muster.transport.Lane;
+import io.muster.transport.RemoteKey;
+import io.muster.transport.RemoteMemory;
+import io.muster.transport.wire.WireException;
+import java.util.BitSet;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Lets the chunks of a reduction go <em>by reference</em>: a peer that has mapped this rank's
+ * {@link SharedHeap} reduces them, or copies them, from where they lie. A chunk is in one of three
+ * places:
+ *
+ * <ul>
+ *   <li>In the undo copy, if the all-reduce works in place. That copy must be made anyway.
+ *   <li>In the tensor itself, if that is a shared tensor.
+ *   <li>In a staging buffer, which is a ring of two windows of chunks. There is one for each peer's
+ *       contributions, and one for the results, which are written once for all. The algorithms show
+ *       that two windows are enough.
+ * </ul>
+ *
+ * <p>Invariant: bytes stay as they are while a peer that could commit the collective reads them.
+ * Muster's own memory is used again only when all hold their result, or after a decision. A tensor
+ * may be closed or changed as soon as the call ends on this rank, so peers <em>release</em> it
+ * before this rank enters the commit barrier.
+ */
+final class ChunkReferences {
+  /** Where a chunk that goes by reference lies. The ordinal is the detail of its frame. */
+  enum Place {
+    /** It does not go by reference. */
+    NONE,
+    UNDO_COPY,
+    TENSOR,
+    STAGING
+  }
+
+  /** A shorter chunk is as quickly copied. */
+  private static final int MIN_BYTES = 4096;
+
+  private final Lane[] lanes;
+  private final int self;
+  private final RemoteKey key = new RemoteKey();
+
+  /**
+   * For each peer, the staging buffer for its contributions; and for this rank, that for results.
+   */
+  private final @Nullable HostMemory[] staging;
+
+  /**
+   * The peers that have been referred to this rank's tensors, and those that have referred it to
+   * theirs.
+   */
+  final BitSet awaitedReleases = new BitSet();
+
+  final BitSet owedReleases = new BitSet();
+
+  private SharedHeap heap = SharedHeap.NONE;
+
+  /** Whether the current collective overwrites its contributions. */
+  private boolean overwritesInput;
+
+  private boolean isStaging;
+
+  ChunkReferences(Lane[] lanes, int self) {
+    this.lanes = lanes;
+    this.self = self;
+    staging = new HostMemory[lanes.length];
+  }
+
+  /**
+   * Starts a reduction.
+   *
+   * @param staged whether it copies chunks to staging buffers if they are not in the heap already
+   * @param sharesResults whether it sends results
+   */
+  void begin(Workspace workspace, Plan plan, boolean staged, boolean sharesResults) {
+    heap = workspace.heap();
+    overwritesInput =
+        plan.kind() == Signature.Kind.ALL_REDUCE && workspace.input() == workspace.output();
+    isStaging = staged;
+    if (staged && sharesResults && workspace.output().offsetIn(heap) < 0) {
+      staging[self] = heap.takeBuffer();
+    }
+    if (staged
+        && (overwritesInput
+            ? workspace.sharedUndoCopy() == null
+            : workspace.input().offsetIn(heap) < 0)) {
+      for (int peer = 0; peer < lanes.length; peer++) {
+        if (peer != self && plan.bytes(self, peer) > 0) {
+          staging[peer] = heap.takeBuffer();
+        }
+      }
+    }
+  }
+
+  /** Returns the buffer that gets a copy of each result, if there is one. */
+  @Nullable HostMemory resultBuffer() {
+    return staging[self];
+  }
+
+  /** Returns from where a peer could read a chunk. */
+  Place placeOf(Workspace workspace, int peer, CollectiveFrameType type, int length) {
+    RemoteMemory mapped =
+        length < MIN_BYTES ? RemoteMemory.NONE : lanes[peer].remoteMemory(RemoteMemory.Kind.MAPPED);
+    if (mapped == RemoteMemory.NONE) {
+      return Place.NONE;
+    }
+    Place first =
+        type == CollectiveFrameType.CONTRIBUTION && overwritesInput
+            ? Place.UNDO_COPY
+            : Place.TENSOR;
+    Memory memory = memoryAt(first, workspace, peer, type);
+    if (memory != null && mapped.canExport(memory)) {
+      return first;
+    }
+    memory = memoryAt(Place.STAGING, workspace, peer, type);
+    return memory != null && mapped.canExport(memory) ? Place.STAGING : Place.NONE;
+  }
+
+  private @Nullable Memory memoryAt(
+      Place place, Workspace workspace, int peer, CollectiveFrameType type) {
+    boolean isResult = type == CollectiveFrameType.RESULT;
+    return switch (place) {
+      case UNDO_COPY -> workspace.sharedUndoCopy();
+      case TENSOR -> isResult ? workspace.output() : workspace.input();
+      case STAGING -> staging[isResult ? self : peer];
+      case NONE -> null;
+    };
+  }
+
+  /** Returns the key of a chunk. Its bytes are not in that place before {@link #fill}. */
+  RemoteKey keyOf(
+      Place place,
+      Workspace workspace,
+      int peer,
+      CollectiveFrameType type,
+      long offset,
+      int length,
+      long stagingOffset) {
+    lanes[peer]
+        .remoteMemory(RemoteMemory.Kind.MAPPED)
+        .startExport(
+            requireNonNull(memoryAt(place, workspace, peer, type)),
+            place == Place.STAGING ? stagingOffset : offset,
+            length,
+            key);
+    return key;
+  }
+
+  /** Brings a chunk to its place. A result is there already. */
+  void fill(
+      Place place,
+      Workspace workspace,
+      int peer,
+      CollectiveFrameType type,
+      long offset,
+      int length,
+      long stagingOffset) {
+    if (place == Place.UNDO_COPY) {
+      workspace.saveForPeers(offset + length);
+    } else if (place == Place.TENSOR) {
+      awaitedReleases.set(peer);
+    } else if (type == CollectiveFrameType.CONTRIBUTION) {
+      heap.copyIn(
+          workspace.input(),
+          offset,
+          requireNonNull(staging[peer]).segment(),
+          stagingOffset,
+          length);
+    }
+  }
+
+  /**
+   * Points a span at the chunk that a peer's frame refers to. Returns false if the link has been
+   * closed, or fails it.
+   */
+  boolean resolve(int peer, Frame frame, int length, Span chunk) {
+    try {
+      key.readFrom(frame);
+      if (key.byteSize() != length || !lanes[peer].remoteMemory(key.kind()).pointAt(key, chunk)) {
+        throw new WireException(
+            "a reference to "
+                + key.byteSize()
+                + " bytes that are not mapped, or not those that are due");
+      }
+    } catch (WireException e) {
+      if (lanes[peer].isOpen()) {
+        lanes[peer].fail(String.valueOf(e.getMessage()));
+      }
+      return false;
+    }
+    if (frame.detail() == Place.TENSOR.ordinal()) {
+      owedReleases.set(peer);
+    }
+    return true;
+  }
+
+  /**
+   * Ends a collective.
+   *
+   * @param mayReuse false if peers may go on reading, so that the staging buffers must stay as they
+   *     are for good
+   */
+  void end(boolean mayReuse) {
+    for (int peer = 0; isStaging && peer < staging.length; peer++) {
+      heap.giveBuffer(mayReuse ? staging[peer] : null);
+      staging[peer] = null;
+    }
+    isStaging = false;
+  }
+}

@@ -1,0 +1,67 @@
+package io.muster.transport.link;
+
+import static java.lang.foreign.ValueLayout.ADDRESS;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
+import java.lang.foreign.MemorySegment;
+import java.lang.invoke.MethodHandle;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The two calls of Linux that Java has no API for. Without native access, both fail. It is loaded
+ * at the first, because linking takes tens of milliseconds.
+ */
+@SuppressWarnings("restricted")
+final class Libc {
+  private static final int MADV_REMOVE = 9;
+
+  private static final MemorySegment PROCESS_VM_READV = find("process_vm_readv");
+  private static final MemorySegment MADVISE = find("madvise");
+
+  /**
+   * Calls a function of up to six integers. It ignores the last argument, which keeps some memory
+   * from being freed.
+   */
+  private static final @Nullable MethodHandle CALL =
+      PROCESS_VM_READV.address() == 0
+          ? null
+          : Linker.nativeLinker()
+              .downcallHandle(
+                  FunctionDescriptor.of(
+                      JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG,
+                      ADDRESS));
+
+  private Libc() {}
+
+  private static MemorySegment find(String function) {
+    return Libc.class.getModule().isNativeAccessEnabled() && ADDRESS.byteSize() == Long.BYTES
+        ? Linker.nativeLinker().defaultLookup().find(function).orElse(MemorySegment.NULL)
+        : MemorySegment.NULL;
+  }
+
+  /**
+   * Copies from another process into {@code local}, as the {@code iovec}s at two addresses say.
+   * Returns the bytes, or -1.
+   */
+  static long processVmReadv(int pid, long localVector, long remoteVector, MemorySegment local) {
+    return call(PROCESS_VM_READV, pid, localVector, 1, remoteVector, 1, local);
+  }
+
+  /** Frees the pages of a mapped file, and returns whether it could. */
+  static boolean removePages(MemorySegment pages) {
+    return (int) call(MADVISE, pages.address(), pages.byteSize(), MADV_REMOVE, 0, 0, pages) == 0;
+  }
+
+  private static long call(
+      MemorySegment function, long a, long b, long c, long d, long e, MemorySegment kept) {
+    try {
+      return CALL == null ? -1 : (long) CALL.invokeExact(function, a, b, c, d, e, 0L, kept);
+    } catch (RuntimeException | Error thrown) {
+      throw thrown;
+    } catch (Throwable thrown) {
+      throw new AssertionError(thrown);
+    }
+  }
+}
