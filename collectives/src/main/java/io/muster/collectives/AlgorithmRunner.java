@@ -191,8 +191,7 @@ public final class AlgorithmRunner implements AutoCloseable {
    */
   public void abandon(Workspace workspace) {
     if (running == null && !isDone()) {
-      channel.references.end(false);
-      workspace.abandonUndoCopy();
+      channel.references.abandon(workspace);
     }
   }
 
@@ -233,13 +232,13 @@ public final class AlgorithmRunner implements AutoCloseable {
       retainedResult.swap(pendingResult);
     } else {
       retainedResult.resize(0);
-      channel.references.end(true);
+      channel.references.end();
     }
   }
 
   /** Completes the output of a collective that another rank has finished and retained. */
   public void adoptResult(Workspace workspace, Span retainedResult) {
-    channel.references.end(true);
+    channel.references.end();
     if (running instanceof SinglePhase unfinished
         && retainedResult.length() == pendingResult.length()) {
       pendingResult.copyFrom(retainedResult.segment(), retainedResult.offset());

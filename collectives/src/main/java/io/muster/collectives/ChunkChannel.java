@@ -199,7 +199,7 @@ final class ChunkChannel {
 
   /** Gives back the staging buffers of a collective that will not be finished. */
   void close() {
-    references.end(true);
+    references.end();
     Stream.of(transfers).filter(Objects::nonNull).forEach(PeerTransfers::close);
   }
 

@@ -12,6 +12,7 @@ import io.muster.transport.Lane;
 import io.muster.transport.RemoteKey;
 import io.muster.transport.RemoteMemory;
 import io.muster.transport.wire.WireException;
+import java.util.Arrays;
 import java.util.BitSet;
 import org.jspecify.annotations.Nullable;
 
@@ -69,6 +70,9 @@ final class ChunkReferences {
   private boolean overwritesInput;
 
   private boolean isStaging;
+
+  /** Whether a peer has been referred to the undo copy in the current collective. */
+  private boolean hasExportedUndoCopy;
 
   ChunkReferences(Lane[] lanes, int self) {
     this.lanes = lanes;
@@ -166,6 +170,7 @@ final class ChunkReferences {
       int length,
       long stagingOffset) {
     if (place == Place.UNDO_COPY) {
+      hasExportedUndoCopy = true;
       workspace.saveForPeers(offset + length);
     } else if (place == Place.TENSOR) {
       awaitedReleases.set(peer);
@@ -205,16 +210,23 @@ final class ChunkReferences {
   }
 
   /**
-   * Ends a collective.
-   *
-   * @param mayReuse false if peers may go on reading, so that the staging buffers must stay as they
-   *     are for good
+   * Ends a collective whose peers may go on reading. What they could read stays as it is until the
+   * rank closes.
    */
-  void end(boolean mayReuse) {
+  void abandon(Workspace workspace) {
+    Arrays.fill(staging, null);
+    if (hasExportedUndoCopy) {
+      workspace.abandonUndoCopy();
+    }
+  }
+
+  /** Ends a collective, and gives its staging buffers back. */
+  void end() {
     for (int peer = 0; isStaging && peer < staging.length; peer++) {
-      heap.giveBuffer(mayReuse ? staging[peer] : null);
+      heap.giveBuffer(staging[peer]);
       staging[peer] = null;
     }
     isStaging = false;
+    hasExportedUndoCopy = false;
   }
 }

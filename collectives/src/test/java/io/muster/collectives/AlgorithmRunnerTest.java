@@ -8,6 +8,7 @@ import io.muster.collectives.Signature.Kind;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
 import io.muster.core.memory.Span;
+import io.muster.core.workspace.Workspace;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.util.List;
@@ -156,6 +157,39 @@ class AlgorithmRunnerTest {
       assertThat(ranks.frames(1, CollectiveFrameType.RELEASE)).isOne();
       assertThat(ranks.frames(1, PREPARED)).isZero();
       assertThat(ranks.finish(false)).isTrue();
+    }
+  }
+
+  /** Rank 0 is prepared while rank 1 has yet to read its undo copy, or to call the barrier. */
+  @ParameterizedTest
+  @EnumSource(names = {"ALL_REDUCE", "BARRIER"})
+  void anAbandonedUndoCopyStaysTakenOnlyIfAPeerMayReadIt(Kind kind) {
+    try (BareRanks ranks = new BareRanks(BareRanks.oneHost(2), "", 1)) {
+      ranks.sharesMemory = true;
+      MemorySegment[] data = {
+        MemorySegment.ofArray(new int[16_384]), MemorySegment.ofArray(new int[16_384])
+      };
+      Signature sum =
+          Signature.whole(Kind.ALL_REDUCE, DType.INT32, 16_384, ReduceOp.SUM, Signature.NO_ROOT);
+      ranks.begin(rank -> new BareRanks.Call(sum, data[rank], data[rank]));
+      assertThat(ranks.finish(false)).isTrue();
+      ranks.begin(
+          rank ->
+              new BareRanks.Call(
+                  kind == Kind.BARRIER ? Signature.BARRIER : sum, data[rank], data[rank]));
+      if (kind == Kind.ALL_REDUCE) {
+        ranks.runner(1).doWork(ranks.workspace(1));
+      }
+      ranks.runner(0).doWork(ranks.workspace(0));
+      Workspace workspace = ranks.workspace(0);
+      long offset = workspace.sharedUndoCopy().offsetIn(workspace.heap());
+
+      ranks.runner(0).abandon(workspace);
+      workspace.end();
+      workspace.close();
+
+      assertThat(workspace.heap().allocate(65_536).offsetIn(workspace.heap()) == offset)
+          .isEqualTo(kind == Kind.BARRIER);
     }
   }
 }

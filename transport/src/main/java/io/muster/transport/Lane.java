@@ -70,8 +70,12 @@ public final class Lane {
     return sendingAllowed && mux.isOpen();
   }
 
-  /** Starts to open the link now, rather than when the first frame is claimed. */
+  /**
+   * Starts to open the link now, rather than when the first frame is claimed. A parked lane is
+   * woken to try again.
+   */
   public void prepare() {
+    blocked |= !mux.isOpen();
     mux.requestLink();
   }
 

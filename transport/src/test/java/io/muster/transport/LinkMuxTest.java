@@ -6,6 +6,7 @@ import io.muster.core.memory.BufferPool;
 import java.lang.foreign.ValueLayout;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -173,5 +174,21 @@ class LinkMuxTest {
   private static void send(Lane lane, int type, int round, long number) {
     lane.claimPulled(type, Long.BYTES, round, 0, 0).number(number);
     lane.commit();
+  }
+
+  @Test
+  void aParkedLaneThatWaitsForItsLinkIsWoken() {
+    LinkMux opening = LinkMux.unused();
+    Lane waiting = opening.openLane(0, new TrafficCounters(), new BufferPool());
+    AtomicBoolean woken = new AtomicBoolean();
+    waiting.allowSending();
+    waiting.wakeBy(() -> woken.set(true));
+    waiting.prepare();
+    waiting.setParked(true);
+
+    opening.attach(link);
+    opening.pollForParkedLanes();
+
+    assertThat(woken).isTrue();
   }
 }

@@ -136,6 +136,7 @@ public final class HeapFile implements SharedHeap.Pages {
       MappedFiles.allocate(requireNonNull(file), offset, offset + length);
       return true;
     } catch (IOException full) {
+      var _ = Libc.removePages(whole.asSlice(offset, length)); // Some may have been written.
       budget.join().refund(length);
       return false;
     }

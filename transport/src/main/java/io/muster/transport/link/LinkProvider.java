@@ -67,4 +67,9 @@ public interface LinkProvider extends AutoCloseable {
   /** Frees what the links have shared. Every link must be closed first. */
   @Override
   default void close() {}
+
+  /** Returns the shared memory that links to all the peers on this host would take. */
+  default long sharedBytesForAllLinks(ShmBudget budget) {
+    return 0;
+  }
 }

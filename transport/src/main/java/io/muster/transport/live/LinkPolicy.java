@@ -2,6 +2,7 @@ package io.muster.transport.live;
 
 import io.muster.transport.PeerAddress;
 import io.muster.transport.link.LinkProvider;
+import io.muster.transport.link.ShmBudget;
 import io.muster.transport.link.aeron.IpcProvider;
 import io.muster.transport.link.aeron.UdpProvider;
 import io.muster.transport.link.shm.ShmProvider;
@@ -9,6 +10,7 @@ import io.muster.transport.link.tcp.TcpProvider;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.function.ToLongFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -42,6 +44,11 @@ public enum LinkPolicy {
    */
   public @Nullable String whyUnavailable() {
     return newProviders().getFirst().whyUnavailable();
+  }
+
+  /** Returns the shared memory that a rank must keep free for its links. */
+  ToLongFunction<ShmBudget> sharedBytesForAllLinks() {
+    return newProviders().getFirst()::sharedBytesForAllLinks;
   }
 
   /** Returns the {@link PeerAddress#transports} of a rank that has this policy. */

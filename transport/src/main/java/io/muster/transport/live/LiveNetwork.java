@@ -18,7 +18,6 @@ import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.HeapFile;
 import io.muster.transport.link.LinkContext;
 import io.muster.transport.link.ShmBudget;
-import io.muster.transport.link.shm.ShmProvider;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.SessionKeys;
@@ -84,7 +83,7 @@ public final class LiveNetwork implements Network {
             HostIdentity.cpus(),
             policy.advertise(incarnation));
     CompletableFuture<ShmBudget> budget = new CompletableFuture<>();
-    SharedHeap heap = HeapFile.heapOf(self, budget, ShmProvider::allRingsBytes);
+    SharedHeap heap = HeapFile.heapOf(self, budget, policy.sharedBytesForAllLinks());
     local =
         new LinkContext(self, listenAddress, ports, Selector.open(), budget, heap, loop.faults());
     links = new LinkTable(loop, control, policy, local, this::signal);

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.muster.transport.CpuSet;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.link.LinkProvider;
+import io.muster.transport.link.ShmBudget;
 import java.io.IOException;
 import java.net.InetAddress;
 import org.junit.jupiter.api.Test;
@@ -80,5 +81,11 @@ class LinkPolicyTest {
         0,
         CpuSet.ofFirst(1),
         policy.advertise(1));
+  }
+
+  @Test
+  void aeronKeepsRoomForItsDriverAndItsLogs() {
+    assertThat(LinkPolicy.IPC.sharedBytesForAllLinks().applyAsLong(new ShmBudget(256 << 20, 9)))
+        .isGreaterThan(18 << 20);
   }
 }

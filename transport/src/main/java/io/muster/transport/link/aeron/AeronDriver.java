@@ -30,7 +30,7 @@ final class AeronDriver implements AutoCloseable {
   private static final long NEVER_NS = TimeUnit.MILLISECONDS.toNanos(NEVER_MS);
 
   /** A driver's command-and-control file and loss report, at their smallest. */
-  private static final long DRIVER_BYTES = 12 << 20;
+  static final long DRIVER_BYTES = 12 << 20;
 
   private final ReentrantLock lock = new ReentrantLock();
   private final Path folder;

@@ -15,7 +15,7 @@ final class IpcDriver implements AeronProvider.Driver {
   private static final int TERM_BYTES = 256 << 10;
 
   /** The shared memory that one log takes, with its metadata. */
-  private static final long LINK_BYTES = 3L * TERM_BYTES + 8192;
+  static final long LINK_BYTES = 3L * TERM_BYTES + 8192;
 
   private final ShmBudget budget;
   private final AeronDriver aeron;

@@ -3,6 +3,7 @@ package io.muster.transport.link.aeron;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.LinkContext;
+import io.muster.transport.link.ShmBudget;
 import io.muster.transport.link.SocketLink;
 import io.muster.transport.wire.SessionKeys;
 import java.io.IOException;
@@ -29,6 +30,11 @@ public final class IpcProvider extends AeronProvider<IpcDriver> {
   @Override
   public boolean reaches(PeerAddress self, PeerAddress peer) {
     return self.host() == peer.host();
+  }
+
+  @Override
+  public long sharedBytesForAllLinks(ShmBudget budget) {
+    return AeronDriver.DRIVER_BYTES + (budget.ranks - 1) * IpcDriver.LINK_BYTES;
   }
 
   @Override

@@ -32,8 +32,8 @@ public final class ShmProvider implements LinkProvider {
     return Integer.highestOneBit(Math.clamp(each, Ring.MIN_CAPACITY, Ring.MAX_CAPACITY));
   }
 
-  /** Returns what rings to all the peers on this host would take. */
-  public static long allRingsBytes(ShmBudget budget) {
+  @Override
+  public long sharedBytesForAllLinks(ShmBudget budget) {
     return (budget.ranks - 1L) * Ring.fileBytes(ringCapacity(budget));
   }
 
