@@ -14,7 +14,7 @@ import io.muster.core.memory.Span;
 public interface RemoteMemory {
   /** The ways. The ordinal is a part of each key. */
   enum Kind {
-    /** Each rank has mapped the other's {@link SharedHeap}. */
+    /** Each rank has mapped the other's shared heap. */
     MAPPED,
     /** The kernel copies from any memory off the heap. */
     CROSS_MEMORY,
