@@ -19,12 +19,14 @@ import java.util.Map;
 import java.util.stream.Collectors;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Real ranks in a network namespace, whose connections are reset or lose all their packets. */
+@Tag("outside")
 class BrokenConnectionTest {
   @TempDir Path folder;
   private NetworkNamespace network;

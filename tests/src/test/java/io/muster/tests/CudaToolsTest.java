@@ -21,12 +21,14 @@ import jcuda.JCudaVersion;
 import jcuda.driver.CUstream;
 import jcuda.driver.JCudaDriver;
 import org.junit.jupiter.api.Assumptions;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** The shipped PTX, and the commands that use a GPU. */
+@Tag("outside")
 class CudaToolsTest {
   private static final Path MODULE = Fixtures.CHECKOUT.resolve("gpu").toAbsolutePath();
   private static final Path PTX = MODULE.resolve("src/main/resources/io/muster/gpu/reduce.ptx");

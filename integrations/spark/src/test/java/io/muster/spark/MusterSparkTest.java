@@ -17,9 +17,11 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** On a real master, with workers that start executors as processes. */
+@Tag("outside")
 class MusterSparkTest {
   private static JavaSparkContext spark;
 

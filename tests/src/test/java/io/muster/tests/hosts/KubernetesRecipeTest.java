@@ -19,6 +19,7 @@ import java.util.TreeMap;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.yaml.snakeyaml.Yaml;
@@ -28,6 +29,7 @@ import org.yaml.snakeyaml.Yaml;
  * {@link Cluster}, whose address and {@code /dev/shm} outlive its container, and a container is a
  * pid namespace in which the JVM is process 1.
  */
+@Tag("outside")
 class KubernetesRecipeTest {
   private static final int PODS = 3;
 

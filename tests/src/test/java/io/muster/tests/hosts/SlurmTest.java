@@ -18,6 +18,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Under a real Slurm, whose two nodes are hosts of a {@link Cluster}. */
+@Tag("outside")
 class SlurmTest {
   private static final String CONFIG =
       """
