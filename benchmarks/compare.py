@@ -51,7 +51,7 @@ def command(args: argparse.Namespace, library: str, ranks: int) -> list[str]:
     """Returns the command that times a library. It prints CSV with at least the columns op, bytes and time_us."""
     sizes = [str(each) for each in args.sizes]
     if library in libraries.MPIS:
-        driver = libraries.compile_driver(library, "mpi_bench")
+        driver = libraries.compile_driver(library, "mpi_bench", *(["-DBARRIERS"] if args.barriers else []))
         return [
             *libraries.mpirun(library, ranks, args.transport),
             driver,
@@ -64,6 +64,7 @@ def command(args: argparse.Namespace, library: str, ranks: int) -> list[str]:
     ops = ["copy"] if library == "copy" else args.ops
     transport = "ipc" if library == "aeron" else args.transport
     options = [f"--transport={transport}", f"--seconds={args.seconds}", f"--sizes={','.join(sizes)}", "--csv"]
+    options += ["--barriers"] if args.barriers else []
     options += ["--shared"] if library == "shared" else []
     return [*(DENY_REMOTE_READS if library == "denied" else []), MUSTER, "bench", *ops, "-n", str(ranks), *options]
 
@@ -186,6 +187,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--mixes", nargs="+", choices=job.MIXES, default=job.MIXES, help="for job: by default all")
     parser.add_argument("--after", type=int, default=0, help="for recovery: the all-reduces before the kill")
     parser.add_argument("--networks", nargs="+", default=["256x10", "1024x1024x10"], help="for training: layer widths")
+    parser.add_argument("--barriers", action="store_true", help="Muster and MPI follow each call with a barrier")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.5, help="for how long Muster and MPI measure a size")
     parser.add_argument("--transport", default="auto", choices=["auto", "ipc", "tcp"], help="for Muster and MPI")

@@ -1,5 +1,6 @@
 // Times single calls of an MPI library, in the way that `muster bench` times Muster's.
 // Usage: mpi_bench OPERATION[,OPERATION...] SECONDS BYTES...
+// Compiled with -DBARRIERS, it follows each call with a barrier.
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -112,7 +113,12 @@ static double one_trial(operation *run, float *data, float *out, int count) {
   for (int i = 0; i < count; i++) data[i] = (rank % 2 ? -1.f : 1.f) * (i % 251 + 1);
   MPI_Barrier(MPI_COMM_WORLD);
   double start = MPI_Wtime();
-  for (long i = 0; i < calls; i++) run(data, out, count);
+  for (long i = 0; i < calls; i++) {
+    run(data, out, count);
+#ifdef BARRIERS
+    MPI_Barrier(MPI_COMM_WORLD);
+#endif
+  }
   return slowest((MPI_Wtime() - start) / calls);
 }
 

@@ -40,14 +40,14 @@ def results_file(part: str) -> Path:
     return libraries.TARGET / f"{part}.json"
 
 
-def measure(part: str) -> dict[str, job.Times] | dict[str, Sweep]:
+def measure(part: str, runs: int) -> dict[str, job.Times] | dict[str, Sweep]:
     """Returns the figures of a table, by mix or by operation."""
     if part in JOBS:
-        return {mix: job.measure(mix, *JOBS[part], RUNS) for mix in job.MIXES}
-    args = compare.parse(f"{CALLS[part]} --runs {RUNS} --seconds 0.1".split())
+        return {mix: job.measure(mix, *JOBS[part], runs) for mix in job.MIXES}
+    args = compare.parse(f"{CALLS[part]} --runs {runs} --seconds 0.1".split())
     sweeps: dict[str, Sweep] = {}
-    for (library, op, _), runs in compare.measure(args, *args.ranks).items():
-        sweeps.setdefault(op, {}).setdefault(library, []).append(runs)
+    for (library, op, _), times in compare.measure(args, *args.ranks).items():
+        sweeps.setdefault(op, {}).setdefault(library, []).append(times)
     return sweeps
 
 
@@ -136,11 +136,12 @@ def main() -> None:
     parts = [*JOBS, *CALLS]
     parser = argparse.ArgumentParser(prog="benchmarks/compare report", description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts, metavar="PART", help=f"by default all: {', '.join(parts)}")
-    wanted = parser.parse_args().parts or parts
+    parser.add_argument("--runs", type=int, default=RUNS)
+    args = parser.parse_args()
     libraries.build()
     page = DOCS / "performance.md"
-    for part in wanted:
-        results_file(part).write_text(json.dumps(measure(part)))
+    for part in args.parts or parts:
+        results_file(part).write_text(json.dumps(measure(part, args.runs)))
         old_table = f"(?s)(?<=<!-- {part} -->\n).*?(?=<!-- end -->)"
         page.write_text(re.sub(old_table, f"\n{table(part)}\n\n", page.read_text(), count=1))
     if all(results_file(part).exists() for part in JOBS):

@@ -72,6 +72,11 @@ final class BenchCommand implements Callable<Integer> {
   boolean csv;
 
   @Option(
+      names = "--barriers",
+      description = "Follow each call with a barrier, which counts in its time.")
+  boolean barriers;
+
+  @Option(
       names = "--tuning",
       paramLabel = "NAME=VALUE,...",
       description =
@@ -96,7 +101,8 @@ final class BenchCommand implements Callable<Integer> {
             sizes.stream().map(this::bytes).toList(),
             storage(),
             seconds,
-            csv);
+            csv,
+            barriers);
     return job.run(
         ranks,
         new JobOptions.Policy(false, 0, true),

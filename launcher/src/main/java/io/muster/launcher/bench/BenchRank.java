@@ -170,6 +170,9 @@ public final class BenchRank {
     long startNs = System.nanoTime();
     for (int i = 0; i < calls; i++) {
       workload.run();
+      if (plan.barriers()) {
+        group.barrier();
+      }
     }
     return slowestSince(startNs) / calls;
   }
