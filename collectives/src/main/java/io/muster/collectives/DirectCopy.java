@@ -34,9 +34,7 @@ final class DirectCopy extends Algorithm {
     done = false;
     // A gather's root has the most to do, so the others had better do their half of the copying.
     ChunkSender.Copier copier =
-        plan.kind() == Signature.Kind.GATHER
-            ? ChunkSender.Copier.BOTH
-            : ChunkSender.Copier.RECEIVER;
+        plan.kind() == Signature.Kind.GATHER ? ChunkSender.Copier.BOTH : ChunkSender.Copier.FASTER;
     for (int distance = 1; distance < channel.size(); distance++) {
       int peer = channel.around(distance);
 

@@ -23,7 +23,12 @@ public final class ChunkSender extends ChunkEndpoint {
      */
     BOTH,
     /** The receiver copies them, if it can read them. That takes the least time in all. */
-    RECEIVER
+    RECEIVER,
+    /**
+     * As {@link #BOTH} for a long transfer between cores that share a cache, where two plain copies
+     * beat one by the kernel. Otherwise as {@link #RECEIVER}.
+     */
+    FASTER
   }
 
   private enum State {
@@ -132,12 +137,21 @@ public final class ChunkSender extends ChunkEndpoint {
     RemoteMemory cross = lane.remoteMemory(RemoteMemory.Kind.CROSS_MEMORY);
     if (mapped.canExport(source)) {
       return mapped;
-    } else if (copier == Copier.RECEIVER && cross.canExport(source)) {
+    } else if (prefersOneCopy() && cross.canExport(source)) {
       return cross;
     }
-    return extents.length() >= MIN_STAGED_BYTES && hostStaging.begin(mapped, extents.length())
-        ? hostStaging
-        : RemoteMemory.NONE;
+    if (extents.length() >= MIN_STAGED_BYTES && hostStaging.begin(mapped, extents.length())) {
+      return hostStaging;
+    }
+    return copier == Copier.FASTER && cross.canExport(source) ? cross : RemoteMemory.NONE;
+  }
+
+  private boolean prefersOneCopy() {
+    return switch (copier) {
+      case BOTH -> false;
+      case RECEIVER -> true;
+      case FASTER -> extents.length() < MIN_STAGED_BYTES || hostStaging.isSlow();
+    };
   }
 
   private int load(long limit) {

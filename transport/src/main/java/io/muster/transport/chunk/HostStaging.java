@@ -19,11 +19,17 @@ final class HostStaging implements RemoteMemory {
    */
   private static final int CHUNKS = 8;
 
+  /**
+   * While staging is slow, one transfer in this many is still staged, so that a change is noticed.
+   */
+  private static final int TRANSFERS_PER_TRIAL = 8;
+
   private final SharedHeap heap;
   private RemoteMemory mapped = RemoteMemory.NONE;
   private @Nullable HostMemory buffer;
   private int chunkBytes;
   private long chunks;
+  private int slowTransfers;
 
   HostStaging(SharedHeap heap) {
     this.heap = heap;
@@ -60,6 +66,14 @@ final class HostStaging implements RemoteMemory {
   @Override
   public boolean startRead(RemoteKey key, long skip, Memory target, long offset, int length) {
     return mapped.startRead(key, skip, target, offset, length);
+  }
+
+  /**
+   * Returns whether the next transfer should avoid staging. The heap's writes bypass the cache if
+   * its readers do not share that.
+   */
+  boolean isSlow() {
+    return heap.isStreaming() && ++slowTransfers % TRANSFERS_PER_TRIAL != 0;
   }
 
   /** Gives the buffer back. */
