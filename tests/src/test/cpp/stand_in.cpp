@@ -25,6 +25,7 @@ enum Result {
   INVALID_HANDLE = 400,
   NOT_FOUND = 500,
   NOT_READY = 600,
+  PEER_ACCESS_ALREADY_ENABLED = 704,
   UNKNOWN = 999,
 };
 
@@ -90,6 +91,7 @@ API cuDeviceCanAccessPeer(int* can, int device, int peer) {
 }
 API cuCtxEnablePeerAccess(Context* peer, unsigned) {
   ENTER;
+  if (context->peers & 1 << peer->device) return PEER_ACCESS_ALREADY_ENABLED;
   return give(&context->peers, context->peers | 1 << peer->device);
 }
 API cuThreadExchangeStreamCaptureMode(int* mode) {

@@ -1,6 +1,7 @@
 package io.muster.gpu;
 
 import io.muster.core.MusterException;
+import java.util.Set;
 import java.util.function.IntSupplier;
 import jcuda.driver.CUcontext;
 import jcuda.driver.CUdevice;
@@ -10,6 +11,12 @@ import jcuda.driver.JCudaDriver;
 
 /** A device's primary context. It is current only during each call, and is never released. */
 final class Context {
+  /** The refusals of peer access after which copies still work. */
+  private static final Set<Integer> HARMLESS_PEER_ACCESS_CODES =
+      Set.of(
+          CUresult.CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED,
+          CUresult.CUDA_ERROR_PEER_ACCESS_UNSUPPORTED,
+          CUresult.CUDA_ERROR_TOO_MANY_PEERS);
 
   final int ordinal;
   final CUcontext handle = new CUcontext();
@@ -40,9 +47,12 @@ final class Context {
               JCudaDriver.cuDeviceCanAccessPeer(
                   can, Driver.device(ordinal), Driver.device(other.ordinal)));
     }
-    // It fails if access is enabled already, or if the device has too many peers. Copies work
-    // either way.
-    var _ = can[0] == 0 ? 0 : attempt(() -> JCudaDriver.cuCtxEnablePeerAccess(other.handle, 0));
+    if (can[0] != 0) {
+      int code = attempt(() -> JCudaDriver.cuCtxEnablePeerAccess(other.handle, 0));
+      if (!HARMLESS_PEER_ACCESS_CODES.contains(code)) {
+        check("cuCtxEnablePeerAccess", code);
+      }
+    }
   }
 
   /**
