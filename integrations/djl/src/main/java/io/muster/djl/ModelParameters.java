@@ -16,6 +16,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.SequencedMap;
 import java.util.Set;
+import java.util.function.Supplier;
 
 /**
  * A model's parameters, once they have values, and the gradients that the engine keeps with them.
@@ -91,6 +92,10 @@ final class ModelParameters {
    * zero. No collector may be open.
    */
   void makeGradients() {
+    makeGradients(() -> new LockingCollector(manager.getEngine()::newGradientCollector));
+  }
+
+  void makeGradients(Supplier<GradientCollector> collectors) {
     @SuppressWarnings("ReferenceEquality") // Arrays compare their values.
     List<Parameter> lacking =
         trained().stream().filter(each -> withGradient.get(each) != each.getArray()).toList();
@@ -98,12 +103,12 @@ final class ModelParameters {
       return;
     }
     try (NDManager scope = newScope();
-        GradientCollector collector =
-            new LockingCollector(manager.getEngine()::newGradientCollector)) {
+        GradientCollector collector = collectors.get()) {
       for (Parameter parameter : lacking) {
         NDArray sum = parameter.getArray().sum();
         sum.attach(scope);
-        collector.backward(sum.mul(0));
+        // Not mul(0): DJL puts the number in a buffer that may be collected before it is read.
+        collector.backward(sum.mul(sum.zerosLike()));
         withGradient.put(parameter, parameter.getArray());
       }
       Set<Long> addresses = new HashSet<>();

@@ -74,7 +74,10 @@ public final class NDTensors {
     }
     ByteBuffer bytes = manager.allocateDirect(checkedSize(tensor.segment().byteSize()));
     MemorySegment.ofBuffer(bytes).copyFrom(tensor.segment());
-    return manager.create(bytes, shape, type);
+    // The buffer is collected once its array is closed, even if the engine still has views of it.
+    try (NDArray onBuffer = manager.create(bytes, shape, type)) {
+      return onBuffer.duplicate();
+    }
   }
 
   static DataType dataTypeOf(DType dtype, NDManager manager) {
