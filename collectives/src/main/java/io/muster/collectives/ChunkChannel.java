@@ -10,8 +10,9 @@ import io.muster.core.memory.Span;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
+import io.muster.transport.MappedHeaps;
 import io.muster.transport.RemoteKey;
-import io.muster.transport.chunk.Terms;
+import io.muster.transport.chunk.TransferOptions;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
@@ -38,13 +39,13 @@ final class ChunkChannel {
    */
   static final int BURST = 4;
 
+  /** The chunks of a window together are no longer than this. */
+  static final int MAX_WINDOW_BYTES = TransferOptions.COLLECTIVE_WINDOW_BYTES;
+
   /**
    * A <em>window</em> is how many chunks a rank may send a peer beyond those that it has reduced.
    */
-  static final int MAX_WINDOW = 16;
-
-  /** The chunks of a window together are no longer than this. */
-  static final int MAX_WINDOW_BYTES = MAX_WINDOW * Frame.MAX_PAYLOAD_BYTES;
+  static final int MAX_WINDOW = MAX_WINDOW_BYTES / Frame.MAX_PAYLOAD_BYTES;
 
   /** The longest chunk of a staged collective. Each chunk is a trip through cold Java code. */
   static final int MAX_STAGED_CHUNK_BYTES = 8 * Frame.MAX_PAYLOAD_BYTES;
@@ -191,7 +192,11 @@ final class ChunkChannel {
     if (own == null) {
       own =
           new PeerTransfers(
-              this, peer, Terms.ofCollectives(size()), workspace.heap(), workspace::prepareOutput);
+              this,
+              peer,
+              TransferOptions.ofCollectives(size()),
+              workspace.heap(),
+              workspace::prepareOutput);
       transfers[peer] = own;
     }
     return own;
@@ -441,12 +446,11 @@ final class ChunkChannel {
     if (place == Place.NONE) {
       return sendBytes(workspace, peer, type, offset, length);
     }
-    RemoteKey key = references.keyOf(place, workspace, peer, type, offset, length, stagingOffset);
-    Frame frame = claim(peer, type, key.payloadBytes());
+    Frame frame = claim(peer, type, MappedHeaps.KEY_BYTES);
     if (frame == null) {
       return false;
     }
-    references.fill(place, workspace, peer, type, offset, length, stagingOffset);
+    RemoteKey key = references.export(place, workspace, peer, type, offset, length, stagingOffset);
     frame.detail(place.ordinal());
     key.writeTo(frame);
     commit(peer);

@@ -84,14 +84,14 @@ final class ChunkReferences {
    * Starts a reduction.
    *
    * @param staged whether it copies chunks to staging buffers if they are not in the heap already
-   * @param sharesResults whether it sends results
+   * @param sharesResults whether it stages its results too
    */
   void begin(Workspace workspace, Plan plan, boolean staged, boolean sharesResults) {
     heap = workspace.heap();
     overwritesInput =
         plan.kind() == Signature.Kind.ALL_REDUCE && workspace.input() == workspace.output();
     isStaging = staged;
-    if (staged && sharesResults && workspace.output().offsetIn(heap) < 0) {
+    if (sharesResults && workspace.output().offsetIn(heap) < 0) {
       staging[self] = heap.takeBuffer();
     }
     if (staged
@@ -141,8 +141,10 @@ final class ChunkReferences {
     };
   }
 
-  /** Returns the key of a chunk. Its bytes are not in that place before {@link #fill}. */
-  RemoteKey keyOf(
+  /**
+   * Brings a chunk to its place, unless it is there already as a result is, and returns its key.
+   */
+  RemoteKey export(
       Place place,
       Workspace workspace,
       int peer,
@@ -150,38 +152,19 @@ final class ChunkReferences {
       long offset,
       int length,
       long stagingOffset) {
-    lanes[peer]
-        .remoteMemory(RemoteMemory.Kind.MAPPED)
-        .startExport(
-            requireNonNull(memoryAt(place, workspace, peer, type)),
-            place == Place.STAGING ? stagingOffset : offset,
-            length,
-            key);
-    return key;
-  }
-
-  /** Brings a chunk to its place. A result is there already. */
-  void fill(
-      Place place,
-      Workspace workspace,
-      int peer,
-      CollectiveFrameType type,
-      long offset,
-      int length,
-      long stagingOffset) {
+    Memory memory = requireNonNull(memoryAt(place, workspace, peer, type));
     if (place == Place.UNDO_COPY) {
       hasExportedUndoCopy = true;
       workspace.saveForPeers(offset + length);
     } else if (place == Place.TENSOR) {
       awaitedReleases.set(peer);
     } else if (type == CollectiveFrameType.CONTRIBUTION) {
-      heap.copyIn(
-          workspace.input(),
-          offset,
-          requireNonNull(staging[peer]).segment(),
-          stagingOffset,
-          length);
+      heap.copyIn(workspace.input(), offset, memory.segment(), stagingOffset, length);
     }
+    lanes[peer]
+        .remoteMemory(RemoteMemory.Kind.MAPPED)
+        .startExport(memory, place == Place.STAGING ? stagingOffset : offset, length, key);
+    return key;
   }
 
   /**

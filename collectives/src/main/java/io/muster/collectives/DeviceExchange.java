@@ -8,9 +8,8 @@ import io.muster.core.memory.Memory;
 import io.muster.core.memory.SharedHeap;
 import io.muster.core.memory.StagingRing;
 import io.muster.core.workspace.Workspace;
-import io.muster.transport.chunk.ChunkSender;
 import io.muster.transport.chunk.Extents;
-import io.muster.transport.chunk.Terms;
+import io.muster.transport.chunk.TransferOptions;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -68,12 +67,12 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
   DeviceExchange(ChunkChannel channel, Plan plan, DeviceWorkspace workspace, int slots) {
     super(channel, plan);
     this.workspace = workspace;
-    Terms terms = Terms.ofCollectives(slots);
-    ringBytes = (long) StagingRing.BUFFERS * terms.deviceChunkBytes();
+    TransferOptions options = TransferOptions.ofCollectives(slots);
+    ringBytes = (long) StagingRing.BUFFERS * options.deviceChunkBytes();
     schedule = new DeviceSchedule(plan, channel.size(), false);
     for (int distance = 1; distance < channel.size(); distance++) {
       others.add(
-          new PeerTransfers(channel, channel.around(distance), terms, SharedHeap.NONE, _ -> {}));
+          new PeerTransfers(channel, channel.around(distance), options, SharedHeap.NONE, _ -> {}));
     }
   }
 
@@ -143,7 +142,7 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
             : peer.receiver.extents.set(output, schedule.target(other, self), firstBytes);
     in.then(output, schedule.blockStart(other), schedule.second(other, self));
     if (needsTransfer(peer.sender.extents)) {
-      peer.sender.begin(ChunkSender.Copier.RECEIVER, true);
+      peer.sender.begin(true, true);
     }
     if (needsTransfer(in)) {
       peer.receiver.begin();

@@ -13,7 +13,7 @@ import io.muster.transport.chunk.ChunkSender;
  * an all-to-all or as the root of a scatter.
  */
 final class DirectCopy extends Algorithm {
-  private static final int OWN_BYTES_PER_CYCLE = 64 * 1024;
+  private static final int OWN_BYTES_PER_CYCLE = 256 * 1024;
 
   /** How much of this rank's own block has been copied from its input to its output. */
   private long copiedBytes;
@@ -32,16 +32,15 @@ final class DirectCopy extends Algorithm {
     copiedBytes = 0;
     cleared = false;
     done = false;
-    // A gather's root has the most to do, so the others had better do their half of the copying.
-    ChunkSender.Copier copier =
-        plan.kind() == Signature.Kind.GATHER ? ChunkSender.Copier.BOTH : ChunkSender.Copier.FASTER;
+    // In a gather, only the root has other bytes to copy.
+    boolean isBusy = plan.kind() != Signature.Kind.GATHER;
     for (int distance = 1; distance < channel.size(); distance++) {
       int peer = channel.around(distance);
 
       if (plan.flows(self, peer)) {
         ChunkSender sender = channel.transfers(peer, workspace).sender;
         sender.extents.set(workspace.input(), plan.inputOffset(peer), plan.bytes(self, peer));
-        sender.begin(copier, false);
+        sender.begin(isBusy, false);
       }
       if (plan.flows(peer, self)) {
         ChunkReceiver receiver = channel.transfers(peer, workspace).receiver;

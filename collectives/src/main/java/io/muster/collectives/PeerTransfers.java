@@ -6,7 +6,7 @@ import io.muster.transport.Lane;
 import io.muster.transport.chunk.ChunkReceiver;
 import io.muster.transport.chunk.ChunkSender;
 import io.muster.transport.chunk.FrameSink;
-import io.muster.transport.chunk.Terms;
+import io.muster.transport.chunk.TransferOptions;
 import io.muster.transport.wire.WireException;
 import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
@@ -22,11 +22,15 @@ final class PeerTransfers implements FrameSink, AutoCloseable {
   private final ChunkChannel channel;
 
   PeerTransfers(
-      ChunkChannel channel, int index, Terms terms, SharedHeap heap, LongConsumer beforeWrite) {
+      ChunkChannel channel,
+      int index,
+      TransferOptions options,
+      SharedHeap heap,
+      LongConsumer beforeWrite) {
     this.channel = channel;
     this.index = index;
-    sender = new ChunkSender(this, terms, heap);
-    receiver = new ChunkReceiver(this, terms, beforeWrite);
+    sender = new ChunkSender(this, options, heap);
+    receiver = new ChunkReceiver(this, options, beforeWrite);
   }
 
   @Override

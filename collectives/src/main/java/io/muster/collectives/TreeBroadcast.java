@@ -39,7 +39,7 @@ final class TreeBroadcast extends Algorithm {
       ChunkSender sender = add(child, workspace).sender;
       sender.extents.set(workspace.output(), 0, plan.byteSize());
       // A receiver has its undo copy to make, so the sender had better do its half.
-      sender.begin(ChunkSender.Copier.BOTH, false);
+      sender.begin(false, false);
     }
     return this;
   }

@@ -9,7 +9,7 @@ import io.muster.collectives.AlgorithmSelector.Topology;
 import io.muster.collectives.Signature.Kind;
 import io.muster.core.internal.Ranks;
 import io.muster.transport.Frame;
-import io.muster.transport.chunk.Terms;
+import io.muster.transport.chunk.TransferOptions;
 import java.util.ArrayList;
 import java.util.EnumSet;
 import java.util.List;
@@ -165,7 +165,7 @@ class AlgorithmsTest {
   void directCopySendsEachBlockToThoseWhoGetIt(int size) {
     List<Integer> edges =
         size < 5
-            ? List.of(Frame.MAX_PAYLOAD_BYTES, Terms.COLLECTIVE_WINDOW_BYTES)
+            ? List.of(Frame.MAX_PAYLOAD_BYTES, TransferOptions.COLLECTIVE_WINDOW_BYTES)
             : List.of(Frame.MAX_PAYLOAD_BYTES);
     assertThat(
             runAll(
@@ -271,8 +271,8 @@ class AlgorithmsTest {
     List<Integer> edges =
         List.of(
             Frame.MAX_PAYLOAD_BYTES,
-            Terms.COLLECTIVE_WINDOW_BYTES,
-            Terms.COLLECTIVE_WINDOW_BYTES + Terms.COLLECTIVE_WINDOW_BYTES / 2);
+            TransferOptions.COLLECTIVE_WINDOW_BYTES,
+            TransferOptions.COLLECTIVE_WINDOW_BYTES + TransferOptions.COLLECTIVE_WINDOW_BYTES / 2);
     Set<Kind> kinds =
         runAll(
             algorithm,

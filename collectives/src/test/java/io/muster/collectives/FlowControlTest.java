@@ -63,13 +63,13 @@ class FlowControlTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"-4, 0", "0, 1"})
-  void onlyALongRangeIsExported(int beyondMinimum, int exports) {
+  @CsvSource({"-4, 0", "0, 2"})
+  void onlyALongRangeIsExported(int beyondMinimum, int reads) {
     try (BareRanks ranks = new BareRanks(BareRanks.oneHost(2), "", 0)) {
       ranks.remoteReads = Integer.MAX_VALUE;
       new IntCollective(Kind.SCATTER, 2, (ChunkSender.MIN_EXPORTED_BYTES + beyondMinimum) / 4, 0)
           .run(ranks);
-      assertThat(ranks.remoteReads).isEqualTo(Integer.MAX_VALUE - exports);
+      assertThat(ranks.remoteReads).isEqualTo(Integer.MAX_VALUE - reads);
     }
   }
 

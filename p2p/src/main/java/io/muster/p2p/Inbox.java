@@ -7,7 +7,7 @@ import io.muster.core.memory.Span;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import io.muster.transport.chunk.ChunkReceiver;
-import io.muster.transport.chunk.Terms;
+import io.muster.transport.chunk.TransferOptions;
 import io.muster.transport.wire.WireException;
 import java.lang.foreign.MemorySegment;
 import java.util.HashSet;
@@ -79,7 +79,7 @@ final class Inbox {
     this.matching = matching;
     creditLimit = Credits.perSender(ranks);
     current = new CurrentMessage(lane);
-    receiver = new ChunkReceiver(current, Terms.ofMessages(ranks), _ -> {});
+    receiver = new ChunkReceiver(current, TransferOptions.ofMessages(ranks), _ -> {});
   }
 
   boolean isIdle() {

@@ -5,7 +5,7 @@ import io.muster.core.memory.SharedHeap;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import io.muster.transport.chunk.ChunkSender;
-import io.muster.transport.chunk.Terms;
+import io.muster.transport.chunk.TransferOptions;
 import java.util.ArrayDeque;
 import java.util.Collection;
 import java.util.HashSet;
@@ -57,7 +57,7 @@ final class Outbox {
     this.controlFrames = controlFrames;
     credits = Credits.perSender(ranks);
     current = new CurrentMessage(lane);
-    sender = new ChunkSender(current, Terms.ofMessages(ranks), heap);
+    sender = new ChunkSender(current, TransferOptions.ofMessages(ranks), heap);
   }
 
   void post(Transfer send) {
@@ -184,9 +184,7 @@ final class Outbox {
       if (current.transfer == null) {
         current.transfer = send;
         sender.extents.set(send.memory(), 0, send.totalBytes);
-        sender.begin(
-            send.isBlocking ? ChunkSender.Copier.BOTH : ChunkSender.Copier.RECEIVER,
-            send.isToDevice);
+        sender.begin(!send.isBlocking, send.isToDevice);
       }
       work = sender.doWork(Long.MAX_VALUE);
     } catch (IllegalStateException | MusterException e) {

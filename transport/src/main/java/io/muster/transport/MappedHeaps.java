@@ -9,6 +9,9 @@ import java.lang.foreign.MemorySegment;
  * The {@link SharedHeap}s of two ranks, as far as each has mapped the other's. A key is an offset.
  */
 public final class MappedHeaps implements RemoteMemory {
+  /** The length of a payload that is one of its keys. */
+  public static final int KEY_BYTES = 2 * Long.BYTES;
+
   private final SharedHeap own;
   private final MemorySegment peers;
   private final Span source = new Span();

@@ -58,8 +58,8 @@ public interface RemoteMemory {
   default void onRefused() {}
 
   /**
-   * Returns how much to read at once. By default, that pays for a system call, and keeps no other
-   * peer waiting.
+   * Returns how much to read at once. The default stays in the cache, and keeps no other peer
+   * waiting.
    */
   default int maxReadBytes() {
     return 256 << 10;

@@ -7,6 +7,12 @@ public final class Segments {
   /** Mapped segments are of a subclass, which is accessed by the same methods. */
   private static final Class<? extends MemorySegment> NATIVE = MemorySegment.NULL.getClass();
 
+  /**
+   * A native call acquires and releases each segment's arena with atomic instructions, which wait
+   * for the stores to a link's ring. That takes longer than a short copy does.
+   */
+  private static final int MIN_NATIVE_COPY_BYTES = 256;
+
   private Segments() {}
 
   /**
@@ -20,7 +26,7 @@ public final class Segments {
 
   /** Copies bytes between segments of any kind. */
   static void copy(MemorySegment source, long from, MemorySegment target, long to, int length) {
-    if (NativeLibrary.isLoaded()) {
+    if (length >= MIN_NATIVE_COPY_BYTES && NativeLibrary.isLoaded()) {
       NativeLibrary.copy(source, from, target, to, length, false);
     } else {
       MemorySegment.copy(source, from, target, to, length);

@@ -54,7 +54,8 @@ record Step(Kind kind, int count, int choice, boolean inPlace) {
 
   /**
    * A step whose chunks go by reference. The smallest are on either side of where that begins, for
-   * any number of ranks. The largest all-reduce reuses its staging buffers.
+   * any number of ranks. The largest are staged or read through the kernel, and reuse their staging
+   * buffers.
    */
   static Step forSharedHeaps(Random random) {
     int count =
@@ -64,7 +65,7 @@ record Step(Kind kind, int count, int choice, boolean inPlace) {
           default -> random.nextBoolean() ? 17_000 : 90_000;
         };
     Kind kind =
-        count > 90_000 || random.nextBoolean()
+        random.nextBoolean()
             ? Kind.ALL_REDUCE
             : random.nextInt(3) > 0 ? Kind.COLLECTIVE : Kind.RING;
     return new Step(kind, count, random.nextInt(1_000_000), random.nextInt(3) > 0);

@@ -148,7 +148,7 @@ public final class ChaosRank {
     SplittableRandom random = new SplittableRandom(step);
     int count = COUNTS[random.nextInt(COUNTS.length)];
     Outcome outcome = check(group, Exercise.allReduce(count, (int) step));
-    state[1] = state[1] * 1_000_003 + runRandomCollective(group, random, count / 4);
+    state[1] = state[1] * 1_000_003 + runRandomCollective(group, random, count / 2);
     checkSubgroup(random, count / 16);
     passMessages((int) step, count / 4);
     state[1] = state[1] * 1_000_003 + outcome.hashCode();

@@ -24,7 +24,7 @@ public abstract sealed class ChunkEndpoint implements AutoCloseable
   public final Extents extents = new Extents();
 
   final FrameSink sink;
-  final Terms terms;
+  final TransferOptions options;
 
   /** For each slot, where in the transfer its chunk ends. */
   final long[] ends = new long[SLOTS];
@@ -44,9 +44,9 @@ public abstract sealed class ChunkEndpoint implements AutoCloseable
   /** Kept from one transfer to the next while the device is the same. */
   private @Nullable DeviceStaging staging;
 
-  ChunkEndpoint(FrameSink sink, Terms terms) {
+  ChunkEndpoint(FrameSink sink, TransferOptions options) {
     this.sink = sink;
-    this.terms = terms;
+    this.options = options;
     Arrays.setAll(keys, _ -> new RemoteKey());
   }
 
@@ -59,7 +59,7 @@ public abstract sealed class ChunkEndpoint implements AutoCloseable
     isOnDevice = device != null;
     if (device != null && (staging == null || !staging.device.equals(device))) {
       closeStaging();
-      staging = new DeviceStaging(device, terms);
+      staging = new DeviceStaging(device, options);
     }
     done = false;
     acknowledged = 0;

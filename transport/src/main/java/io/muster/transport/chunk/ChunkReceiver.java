@@ -49,8 +49,8 @@ public final class ChunkReceiver extends ChunkEndpoint {
   /** How much of the next chunk has come into pinned memory. */
   private int pinnedBytes;
 
-  public ChunkReceiver(FrameSink sink, Terms terms, LongConsumer beforeWrite) {
-    super(sink, terms);
+  public ChunkReceiver(FrameSink sink, TransferOptions options, LongConsumer beforeWrite) {
+    super(sink, options);
     this.beforeWrite = beforeWrite;
   }
 
@@ -136,7 +136,7 @@ public final class ChunkReceiver extends ChunkEndpoint {
     started = placed;
     arrived = placed;
     // Acknowledge only what the sender will wait for, so that no frame is left unread.
-    long window = terms.windowBytes(false);
+    long window = options.windowBytes(false);
     if (acknowledged + window < extents.length() && placed - acknowledged >= window / 2) {
       due = placed;
     }
@@ -146,7 +146,7 @@ public final class ChunkReceiver extends ChunkEndpoint {
     for (int done = 0, length; done < frame.length(); done += length) {
       ChunkFrameType.BYTES.expect(arrivedChunks < placedChunks + SLOTS);
       int slot = slot(arrivedChunks);
-      long room = Math.min(terms.pinnedChunkBytes() - pinnedBytes, extents.contiguousAt(arrived));
+      long room = Math.min(options.pinnedChunkBytes() - pinnedBytes, extents.contiguousAt(arrived));
       length = (int) Math.min(room, frame.length() - done);
       MemorySegment.copy(
           frame.segment(),
@@ -235,7 +235,7 @@ public final class ChunkReceiver extends ChunkEndpoint {
       state = State.REFUSED;
     } else if (state == State.COPYING) {
       endIfCopied();
-    } else if (acknowledged == extents.length() && !terms.confirms()) {
+    } else if (acknowledged == extents.length() && !options.confirms()) {
       end();
     }
     return 1;

@@ -16,21 +16,6 @@ import org.jspecify.annotations.Nullable;
  * it has been acknowledged while its tensor was open.
  */
 public final class ChunkSender extends ChunkEndpoint {
-  /** Who should copy the bytes of a tensor that the receiver has not mapped. */
-  public enum Copier {
-    /**
-     * Each copies them once, at the same time. That is faster if the sender has nothing else to do.
-     */
-    BOTH,
-    /** The receiver copies them, if it can read them. That takes the least time in all. */
-    RECEIVER,
-    /**
-     * As {@link #BOTH} for a long transfer between cores that share a cache, where two plain copies
-     * beat one by the kernel. Otherwise as {@link #RECEIVER}.
-     */
-    FASTER
-  }
-
   private enum State {
     /** It has yet to choose how the bytes go. */
     STARTING,
@@ -39,17 +24,19 @@ public final class ChunkSender extends ChunkEndpoint {
     COPYING
   }
 
-  /** A shorter transfer crosses a link faster than a reference and its answer do. */
-  public static final int MIN_EXPORTED_BYTES = 64 << 10;
+  /** Fewer bytes of a shared tensor cross a link faster than a reference and its answer do. */
+  private static final int MIN_MAPPED_BYTES = 64 << 10;
 
-  /** A shorter transfer crosses a link faster than its staged chunks and their answers do. */
-  private static final int MIN_STAGED_BYTES = 512 << 10;
+  /**
+   * Fewer bytes of other memory cross a link faster than they are staged, or read by the kernel.
+   */
+  public static final int MIN_EXPORTED_BYTES = 512 << 10;
 
   private static final int FRAMES_PER_CYCLE = 8;
 
   private final HostStaging hostStaging;
   private State state = State.STARTING;
-  private Copier copier = Copier.BOTH;
+  private boolean isBusy;
   private boolean toDevice;
   private long loaded;
   private long sent;
@@ -63,8 +50,8 @@ public final class ChunkSender extends ChunkEndpoint {
   private long sentChunks;
   private long freedChunks;
 
-  public ChunkSender(FrameSink sink, Terms terms, SharedHeap heap) {
-    super(sink, terms);
+  public ChunkSender(FrameSink sink, TransferOptions options, SharedHeap heap) {
+    super(sink, options);
     hostStaging = new HostStaging(heap);
   }
 
@@ -74,10 +61,15 @@ public final class ChunkSender extends ChunkEndpoint {
     return type == ChunkFrameType.ACK || type == ChunkFrameType.REFUSE;
   }
 
-  /** Starts to send the {@link #extents}, to a tensor on the host or on a device. */
-  public void begin(Copier copier, boolean toDevice) {
+  /**
+   * Starts to send the {@link #extents}, to a tensor on the host or on a device.
+   *
+   * @param isBusy whether this rank has other bytes to copy meanwhile. If it has none, it had
+   *     better do half of the work, by staging.
+   */
+  public void begin(boolean isBusy, boolean toDevice) {
     restart();
-    this.copier = copier;
+    this.isBusy = isBusy;
     this.toDevice = toDevice;
     state = State.STARTING;
     startOver();
@@ -130,28 +122,20 @@ public final class ChunkSender extends ChunkEndpoint {
       return lane.sharesHost() && deviceStaging().canExport(source)
           ? deviceStaging()
           : RemoteMemory.NONE;
+    }
+    RemoteMemory mapped = lane.remoteMemory(RemoteMemory.Kind.MAPPED);
+    if (extents.length() >= MIN_MAPPED_BYTES && mapped.canExport(source)) {
+      return mapped;
     } else if (extents.length() < MIN_EXPORTED_BYTES) {
       return RemoteMemory.NONE;
     }
-    RemoteMemory mapped = lane.remoteMemory(RemoteMemory.Kind.MAPPED);
+    // Between cores that share a cache, two plain copies take less time than one by the kernel.
     RemoteMemory cross = lane.remoteMemory(RemoteMemory.Kind.CROSS_MEMORY);
-    if (mapped.canExport(source)) {
-      return mapped;
-    } else if (prefersOneCopy() && cross.canExport(source)) {
-      return cross;
-    }
-    if (extents.length() >= MIN_STAGED_BYTES && hostStaging.begin(mapped, extents.length())) {
+    boolean mayCross = isBusy && cross.canExport(source);
+    if (!(mayCross && hostStaging.isSlow()) && hostStaging.begin(mapped, extents.length())) {
       return hostStaging;
     }
-    return copier == Copier.FASTER && cross.canExport(source) ? cross : RemoteMemory.NONE;
-  }
-
-  private boolean prefersOneCopy() {
-    return switch (copier) {
-      case BOTH -> false;
-      case RECEIVER -> true;
-      case FASTER -> extents.length() < MIN_STAGED_BYTES || hostStaging.isSlow();
-    };
+    return mayCross ? cross : RemoteMemory.NONE;
   }
 
   private int load(long limit) {
@@ -165,7 +149,7 @@ public final class ChunkSender extends ChunkEndpoint {
       remote.startExport(source, extents.offsetAt(loaded), bytes, keys[slot]);
       loaded += keys[slot].byteSize();
     } else {
-      int length = (int) Math.min(bytes, terms.pinnedChunkBytes());
+      int length = (int) Math.min(bytes, options.pinnedChunkBytes());
       deviceStaging().pinned().load(slot, source, extents.offsetAt(loaded), length);
       loaded += length;
     }
@@ -242,7 +226,7 @@ public final class ChunkSender extends ChunkEndpoint {
   private @Nullable Frame claimBytes(int length) {
     boolean isDue =
         (length > 0 || extents.length() == 0)
-            && sent + length - acknowledged <= terms.windowBytes(toDevice);
+            && sent + length - acknowledged <= options.windowBytes(toDevice);
     return isDue ? ChunkFrameType.BYTES.claim(sink, length) : null;
   }
 
@@ -286,7 +270,7 @@ public final class ChunkSender extends ChunkEndpoint {
     }
     if (acknowledged == extents.length()) {
       extents.checkAlive();
-      if (terms.confirms()) {
+      if (options.confirms()) {
         state = State.CONFIRMING;
         confirm();
       } else {

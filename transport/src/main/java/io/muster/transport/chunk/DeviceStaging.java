@@ -24,7 +24,7 @@ final class DeviceStaging implements RemoteMemory, AutoCloseable {
   private static final int HANDLE_WORDS = StagingRing.HANDLE_BYTES / Long.BYTES;
 
   final Device device;
-  private final Terms terms;
+  private final TransferOptions options;
   private StagingRing.@Nullable Pinned pinned;
   private StagingRing.@Nullable Shared shared;
   private long exports;
@@ -35,15 +35,15 @@ final class DeviceStaging implements RemoteMemory, AutoCloseable {
 
   private byte[] importedHandle = new byte[0];
 
-  DeviceStaging(Device device, Terms terms) {
+  DeviceStaging(Device device, TransferOptions options) {
     this.device = device;
-    this.terms = terms;
+    this.options = options;
   }
 
   /** Returns the ring for chunks that cross the link. */
   StagingRing.Pinned pinned() {
     if (pinned == null) {
-      pinned = device.newPinnedStagingRing(terms.pinnedChunkBytes());
+      pinned = device.newPinnedStagingRing(options.pinnedChunkBytes());
     }
     return pinned;
   }
@@ -51,14 +51,14 @@ final class DeviceStaging implements RemoteMemory, AutoCloseable {
   @Override
   public boolean canExport(Memory source) {
     if (shared == null && !refused) {
-      shared = device.newSharedStagingRing(terms.deviceChunkBytes());
+      shared = device.newSharedStagingRing(options.deviceChunkBytes());
     }
     return shared != null && !refused;
   }
 
   @Override
   public void startExport(Memory source, long offset, long length, RemoteKey key) {
-    int bytes = (int) Math.min(length, terms.deviceChunkBytes());
+    int bytes = (int) Math.min(length, options.deviceChunkBytes());
     key.set(Kind.DEVICE, bytes, ChunkEndpoint.slot(exports++));
     requireNonNull(shared).load(bufferOf(key), source, offset, bytes);
     ByteBuffer handle = ByteBuffer.wrap(shared.handle());
@@ -83,7 +83,7 @@ final class DeviceStaging implements RemoteMemory, AutoCloseable {
 
   @Override
   public int maxReadBytes() {
-    return terms.deviceChunkBytes();
+    return options.deviceChunkBytes();
   }
 
   @Override
@@ -92,7 +92,7 @@ final class DeviceStaging implements RemoteMemory, AutoCloseable {
     IntStream.rangeClosed(1, HANDLE_WORDS).forEach(word -> handle.putLong(key.word(word)));
     if (!Arrays.equals(handle.array(), importedHandle)) {
       unmap();
-      imported = device.importStagingRing(handle.array(), terms.deviceChunkBytes());
+      imported = device.importStagingRing(handle.array(), options.deviceChunkBytes());
       importedHandle = handle.array();
     }
     if (imported == null || length != key.byteSize()) {

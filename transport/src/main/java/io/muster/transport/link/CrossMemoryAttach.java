@@ -20,6 +20,11 @@ import java.util.Objects;
 final class CrossMemoryAttach implements RemoteMemory {
   private static final int BOUNCE_BYTES = 64 << 10;
 
+  /**
+   * Each system call looks the peer and its pages up again, so fewer and longer ones are faster.
+   */
+  private static final int MAX_READ_BYTES = 1 << 20;
+
   private final int pid;
   private final Arena arena = Arena.ofShared();
 
@@ -56,6 +61,11 @@ final class CrossMemoryAttach implements RemoteMemory {
   @Override
   public void onRefused() {
     refused = true;
+  }
+
+  @Override
+  public int maxReadBytes() {
+    return MAX_READ_BYTES;
   }
 
   @Override

@@ -63,9 +63,10 @@ class ChunkEndpointTest {
 
   private final List<ChunkFrameType> seen = new ArrayList<>();
   private final FakeDevice device = new FakeDevice();
-  private final Terms terms = new Terms(Terms.COLLECTIVE_WINDOW_BYTES, CHUNK_BYTES, true);
-  private final ChunkSender sender = new ChunkSender(sink, terms, SharedHeap.NONE);
-  private final ChunkReceiver receiver = new ChunkReceiver(sink, terms, _ -> {});
+  private final TransferOptions options =
+      new TransferOptions(TransferOptions.COLLECTIVE_WINDOW_BYTES, CHUNK_BYTES, true);
+  private final ChunkSender sender = new ChunkSender(sink, options, SharedHeap.NONE);
+  private final ChunkReceiver receiver = new ChunkReceiver(sink, options, _ -> {});
 
   ChunkEndpointTest() {
     lane.allowSending();
@@ -134,7 +135,7 @@ class ChunkEndpointTest {
     device.way = way;
     sender.extents.set(memoryOf(source, way != Way.FROM_HOST), 0, source.length);
     receiver.extents.set(memoryOf(target, way != Way.TO_HOST), 0, target.length);
-    sender.begin(ChunkSender.Copier.RECEIVER, way != Way.TO_HOST);
+    sender.begin(true, way != Way.TO_HOST);
     receiver.begin();
   }
 

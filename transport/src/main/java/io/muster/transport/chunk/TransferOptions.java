@@ -10,24 +10,24 @@ import io.muster.transport.Frame;
  * @param deviceChunkBytes the longest chunk that goes between devices by reference
  * @param confirms whether the sender confirms its references with a frame
  */
-public record Terms(long hostWindowBytes, int deviceChunkBytes, boolean confirms) {
+public record TransferOptions(long hostWindowBytes, int deviceChunkBytes, boolean confirms) {
   /** Pulled frames that nobody reads must fit a lane's unexpected queue. */
   public static final int COLLECTIVE_WINDOW_BYTES = 16 * Frame.MAX_PAYLOAD_BYTES;
 
   /** The most that one chunk of each concurrent transfer should take on a device together. */
   private static final int DEVICE_BUDGET_BYTES = 32 << 20;
 
-  /** Returns the terms of the collectives in a group with this many slots. */
-  public static Terms ofCollectives(int slots) {
-    return new Terms(COLLECTIVE_WINDOW_BYTES, deviceChunkBytesFor(slots), false);
+  /** Returns the options of the collectives in a group with this many slots. */
+  public static TransferOptions ofCollectives(int slots) {
+    return new TransferOptions(COLLECTIVE_WINDOW_BYTES, deviceChunkBytesFor(slots), false);
   }
 
   /**
-   * Returns the terms of messages. Their frames can always be taken, so only the link holds a
+   * Returns the options of messages. Their frames can always be taken, so only the link holds a
    * sender back.
    */
-  public static Terms ofMessages(int slots) {
-    return new Terms(Long.MAX_VALUE / 2, deviceChunkBytesFor(slots), true);
+  public static TransferOptions ofMessages(int slots) {
+    return new TransferOptions(Long.MAX_VALUE / 2, deviceChunkBytesFor(slots), true);
   }
 
   /**
