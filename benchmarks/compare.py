@@ -19,6 +19,8 @@ COLLECTIVES = [
     "all_reduce",
     "all_reduce_all",
     "reduce",
+    "scan",
+    "exclusive_scan",
     "broadcast",
     "all_gather",
     "reduce_scatter",

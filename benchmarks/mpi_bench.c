@@ -35,6 +35,12 @@ static void reduce(float *data, float *out, int count) {
   MPI_Reduce(rank ? data : MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, 0, MPI_COMM_WORLD);
 }
 
+static void scan(float *data, float *out, int count) { MPI_Scan(data, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); }
+
+static void exclusive_scan(float *data, float *out, int count) {
+  MPI_Exscan(data, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
 static void broadcast(float *data, float *out, int count) { MPI_Bcast(data, count, MPI_FLOAT, 0, MPI_COMM_WORLD); }
 
 static void all_gather(float *data, float *out, int count) {
@@ -154,6 +160,8 @@ static operation *named(const char *name) {
   TRY(all_reduce_out);
   TRY(all_reduce_all);
   TRY(reduce);
+  TRY(scan);
+  TRY(exclusive_scan);
   TRY(broadcast);
   TRY(all_gather);
   TRY(reduce_scatter);

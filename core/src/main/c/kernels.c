@@ -9,13 +9,29 @@
 #include <string.h>
 
 // The ordinals of DType and ReduceOp.
-typedef enum { BOOL, INT8, UINT8, INT16, INT32, INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64 } DType;
+typedef enum {
+  BOOL,
+  INT8,
+  UINT8,
+  INT16,
+  INT32,
+  INT64,
+  FLOAT16,
+  BFLOAT16,
+  FLOAT32,
+  FLOAT64,
+  FLOAT8_E4M3,
+  FLOAT8_E5M2,
+  UINT16,
+  UINT32,
+  UINT64
+} DType;
 typedef enum { SUM, AVG, PRODUCT, MIN, MAX, BAND, BOR, BXOR } Op;
 
 // output = (operands[0] op operands[1] op ...) / divisor. Java fills this in as a long[].
 typedef struct {
   int64_t operand_dtype;
-  int64_t output_dtype;  // The same, or one of the two is FLOAT32 and the other a half float.
+  int64_t output_dtype;  // The same, or one of the two is FLOAT32 and the other a narrower float.
   int64_t op;
   int64_t divisor;
   char *undo;         // If not null, it gets the output's old bytes.
@@ -87,8 +103,9 @@ typedef VECTOR(uint32_t) Bits;
 typedef VECTOR(float) Floats;
 typedef VECTOR(double) Doubles;
 typedef uint16_t Halves __attribute__((vector_size(VECTOR_BYTES / 2)));
+typedef uint8_t Quarters __attribute__((vector_size(VECTOR_BYTES / 4)));
 
-// A loop works on this many vectors at a time. Half floats have been widened to floats in them.
+// A loop works on this many vectors at a time. Narrower floats have been widened to floats in them.
 enum { VECTORS = 4, BLOCK_BYTES = VECTORS * VECTOR_BYTES };
 typedef struct {
   Bits vectors[VECTORS];
@@ -96,8 +113,13 @@ typedef struct {
 
 INLINE bool is_half(DType dtype) { return dtype == FLOAT16 || dtype == BFLOAT16; }
 
+INLINE bool is_float8(DType dtype) { return dtype == FLOAT8_E4M3 || dtype == FLOAT8_E5M2; }
+INLINE bool is_real(DType dtype) { return dtype >= FLOAT16 && dtype <= FLOAT8_E5M2; }
+
 INLINE int64_t width(DType dtype) {
-  return dtype <= UINT8 ? 1 : dtype == INT16 || is_half(dtype) ? 2 : dtype == INT32 || dtype == FLOAT32 ? 4 : 8;
+  if (dtype <= UINT8 || is_float8(dtype)) return 1;
+  if (dtype == INT16 || dtype == UINT16 || is_half(dtype)) return 2;
+  return dtype == INT32 || dtype == UINT32 || dtype == FLOAT32 ? 4 : 8;
 }
 
 // ---- What differs between instruction sets
@@ -178,6 +200,11 @@ INLINE Bits combine(DType dtype, Op op, Bits a, Bits b) {
     case INT16: COMBINE_INTEGERS(int16_t, uint16_t) break;
     case INT32: COMBINE_INTEGERS(int32_t, uint32_t) break;
     case INT64: COMBINE_INTEGERS(int64_t, uint64_t) break;
+    case UINT16: COMBINE_INTEGERS(uint16_t, uint16_t) break;
+    case UINT32: COMBINE_INTEGERS(uint32_t, uint32_t) break;
+    case UINT64: COMBINE_INTEGERS(uint64_t, uint64_t) break;
+    case FLOAT8_E4M3:
+    case FLOAT8_E5M2:
     case FLOAT16:
     case BFLOAT16:
     case FLOAT32: COMBINE_REALS(float) break;
@@ -193,13 +220,37 @@ INLINE Bits finish(DType dtype, Op op, int64_t divisor, Bits x) {
     if (op == AVG) x = (Bits)((Doubles)x / (double)divisor);
     return choose(LANES(double, x, ==, x), x, (Bits)((VECTOR(uint64_t)){0} + 0x7ff8000000000000));
   }
-  if (dtype < FLOAT16) return x;
+  if (!is_real(dtype)) return x;
   if (op == AVG) x = (Bits)((Floats)x / (float)divisor);
   return choose(LANES(float, x, ==, x), x, (Bits){0} + 0x7fc00000);
 }
 
 // Rounds a float's upper half to the nearest BFLOAT16; a tie goes to the even one.
 INLINE Bits round_bfloat16(Bits x) { return x + 0x7fff + (x >> 16 & 1); }
+
+// ---- The 8-bit floats. Float8.java explains the rounding.
+
+INLINE Bits splat(uint32_t x) { return (Bits){0} + x; }
+INLINE Bits at_most(Bits x, uint32_t limit) { return choose(LANES(int32_t, x, <, splat(limit)), x, splat(limit)); }
+
+// FLOAT8_E5M2 is the upper half of a FLOAT16. FLOAT8_E4M3, moved into the same places, is 256 times too small.
+INLINE Bits widen_float8(DType dtype, Quarters codes) {
+  Halves x = __builtin_convertvector(codes, Halves);
+  if (dtype == FLOAT8_E5M2) return widen_float16(x << 8);
+  Halves magnitude = x & 0x7f, nan = (Halves)(magnitude == 0x7f) & 0x7e00;
+  return (Bits)((Floats)widen_float16((x & 0x80) << 8 | magnitude << 7 | nan) * 256);
+}
+
+// NaNs must be canonical.
+INLINE Quarters narrow_float8(DType dtype, Bits x) {
+  bool e4m3 = dtype == FLOAT8_E4M3;
+  uint32_t mantissa_bits = e4m3 ? 3 : 2, min_exponent = e4m3 ? 127 - 6 : 127 - 14;
+  Bits magnitude = at_most(x & 0x7fffffff, (127 + 17) << 23), exponent = magnitude >> 23;
+  Bits binade = exponent - at_most(exponent, min_exponent);
+  Bits anchor = (binade + (min_exponent - mantissa_bits + 23)) << 23;
+  Bits code = at_most((binade << mantissa_bits) + LANES(float, magnitude, +, anchor) - anchor, e4m3 ? 0x7f : 0x7c);
+  return __builtin_convertvector(code | (x >> 24 & 0x80) | (LANES(float, x, !=, x) & 0x7f), Quarters);
+}
 
 // ---- Loading and storing a block
 
@@ -219,6 +270,10 @@ INLINE Block load(DType in, DType out, const char *from) {
     if (is_interleaved(in, out)) {
       Bits pairs = load_vector(from + i / 2 * VECTOR_BYTES);
       block.vectors[i] = i % 2 ? pairs & 0xffff0000 : pairs << 16;
+    } else if (is_float8(in)) {
+      Quarters x;
+      memcpy(&x, from + i * sizeof x, sizeof x);
+      block.vectors[i] = widen_float8(in, x);
     } else if (is_half(in)) {
       Halves x;
       memcpy(&x, from + i * sizeof x, sizeof x);
@@ -238,6 +293,9 @@ INLINE void store(DType in, DType out, Block block, char *to) {
       if (i % 2 == 0) continue;
       Bits pairs = (round_bfloat16(x) & 0xffff0000) | round_bfloat16(block.vectors[i - 1]) >> 16;
       memcpy(to + i / 2 * VECTOR_BYTES, &pairs, sizeof pairs);
+    } else if (is_float8(out)) {
+      Quarters codes = narrow_float8(out, x);
+      memcpy(to + i * sizeof codes, &codes, sizeof codes);
     } else if (is_half(out)) {
       Halves halves = out == FLOAT16 ? narrow_float16(x) : __builtin_convertvector(round_bfloat16(x) >> 16, Halves);
       memcpy(to + i * sizeof halves, &halves, sizeof halves);
@@ -263,7 +321,7 @@ INLINE void copy_vectors(char *to, const char *from, int64_t bytes, bool streami
 // Does the whole blocks, and returns how many elements that was. Each block of every operand is
 // read before the output's is written, so any operand may be the output.
 INLINE int64_t reduce_blocks(DType in, DType out, Op op, const Task *task, char *output, int64_t elements) {
-  int64_t step = BLOCK_BYTES / (is_half(in) ? width(FLOAT32) : width(in));
+  int64_t step = BLOCK_BYTES / (is_half(in) || is_float8(in) ? width(FLOAT32) : width(in));
   int64_t end = elements / step * step, count = task->operand_count, divisor = task->divisor;
   char *undo = task->undo, *mirror = task->mirror;
   bool streaming = task->streaming && is_aligned(undo) && is_aligned(mirror);
@@ -326,6 +384,9 @@ static void average_integers(const Task *task, char *output, int64_t elements) {
   if (dtype == INT16) AVERAGE(int16_t, int32_t)
   if (dtype == INT32) AVERAGE(int32_t, int64_t)
   if (dtype == INT64) AVERAGE(int64_t, __int128)
+  if (dtype == UINT16) AVERAGE(uint16_t, int32_t)
+  if (dtype == UINT32) AVERAGE(uint32_t, int64_t)
+  if (dtype == UINT64) AVERAGE(uint64_t, __int128)
   if (task->mirror) memcpy(task->mirror, output, bytes);
 }
 
@@ -334,13 +395,13 @@ static void average_integers(const Task *task, char *output, int64_t elements) {
 INLINE int64_t reduce_with_dtypes(DType in, DType out, const Task *task, char *output, int64_t elements) {
   switch ((Op)task->op) {
     case SUM: return reduce_blocks(in, out, SUM, task, output, elements);
-    case AVG: return in >= FLOAT16 ? reduce_blocks(in, out, AVG, task, output, elements) : 0;
+    case AVG: return is_real(in) ? reduce_blocks(in, out, AVG, task, output, elements) : 0;
     case PRODUCT: return reduce_blocks(in, out, PRODUCT, task, output, elements);
     case MIN: return reduce_blocks(in, out, MIN, task, output, elements);
     case MAX: return reduce_blocks(in, out, MAX, task, output, elements);
-    case BAND: return in < FLOAT16 ? reduce_blocks(in, out, BAND, task, output, elements) : 0;
-    case BOR: return in < FLOAT16 ? reduce_blocks(in, out, BOR, task, output, elements) : 0;
-    case BXOR: return in < FLOAT16 ? reduce_blocks(in, out, BXOR, task, output, elements) : 0;
+    case BAND: return !is_real(in) ? reduce_blocks(in, out, BAND, task, output, elements) : 0;
+    case BOR: return !is_real(in) ? reduce_blocks(in, out, BOR, task, output, elements) : 0;
+    case BXOR: return !is_real(in) ? reduce_blocks(in, out, BXOR, task, output, elements) : 0;
   }
   __builtin_trap();
 }
@@ -363,6 +424,15 @@ static int64_t reduce_all_blocks(const Task *task, char *output, int64_t element
   LOOP(BFLOAT16, FLOAT32);
   LOOP(FLOAT32, FLOAT16);
   LOOP(FLOAT32, BFLOAT16);
+  LOOP(UINT16, UINT16);
+  LOOP(UINT32, UINT32);
+  LOOP(UINT64, UINT64);
+  LOOP(FLOAT8_E4M3, FLOAT8_E4M3);
+  LOOP(FLOAT8_E4M3, FLOAT32);
+  LOOP(FLOAT32, FLOAT8_E4M3);
+  LOOP(FLOAT8_E5M2, FLOAT8_E5M2);
+  LOOP(FLOAT8_E5M2, FLOAT32);
+  LOOP(FLOAT32, FLOAT8_E5M2);
   __builtin_trap();
 }
 
@@ -373,7 +443,7 @@ static void reduce(const char *input, int64_t input_offset, char *output, int64_
   task->operands[task->input_index] = input + input_offset;
   output += output_offset;
   int64_t elements = bytes / width(task->output_dtype);
-  if (task->op == AVG && task->operand_dtype < FLOAT16) {
+  if (task->op == AVG && !is_real(task->operand_dtype)) {
     average_integers(task, output, elements);
     return;
   }

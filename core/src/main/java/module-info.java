@@ -33,6 +33,7 @@ module io.muster.core {
       io.muster.store;
   exports io.muster.core.reduce to
       io.muster,
+      io.muster.collectives,
       io.muster.gpu;
   exports io.muster.core.workspace to
       io.muster,

@@ -59,6 +59,9 @@ using UINT8 = Integer<uint8_t, uint32_t, int32_t>;
 using INT16 = Integer<int16_t, uint32_t, int32_t>;
 using INT32 = Integer<int32_t, uint32_t, int64_t>;
 using INT64 = Integer<int64_t, uint64_t, __int128>;
+using UINT16 = Integer<uint16_t, uint32_t, int32_t>;
+using UINT32 = Integer<uint32_t, uint32_t, int64_t>;
+using UINT64 = Integer<uint64_t, uint64_t, __int128>;
 
 template <typename T>
 struct Real {
@@ -92,6 +95,33 @@ struct BFLOAT16 : Real<float> {
     uint32_t bits = __float_as_uint(x);
     return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;  // A tie goes to even.
   }
+};
+
+// Float8.java explains the rounding. `overflow` is the first code that is not finite.
+template <uint32_t mantissaBits, uint32_t minExponent, uint32_t overflow>
+struct Float8 : Real<float> {
+  using Stored = uint8_t;
+  static INLINE Stored narrow(Wide x) {
+    uint32_t bits = __float_as_uint(x), magnitude = bits & 0x7fffffff;
+    magnitude = magnitude < (127 + 17) << 23 ? magnitude : (127 + 17) << 23;
+    uint32_t binade = magnitude >> 23 > minExponent ? (magnitude >> 23) - minExponent : 0;
+    uint32_t anchor = (binade + minExponent - mantissaBits + 23) << 23;
+    uint32_t steps = __float_as_uint(__uint_as_float(magnitude) + __uint_as_float(anchor)) - anchor;
+    uint32_t code = (binade << mantissaBits) + steps;
+    return x != x ? 0x7f : (code < overflow ? code : overflow) | (bits >> 24 & 0x80);
+  }
+};
+
+// Moved into the places of a FLOAT16, it is 256 times too small.
+struct FLOAT8_E4M3 : Float8<3, 127 - 6, 0x7f> {
+  static INLINE Wide widen(Stored bits) {
+    uint32_t magnitude = bits & 0x7f;
+    return FLOAT16::widen(magnitude == 0x7f ? 0x7e00 : (bits & 0x80) << 8 | magnitude << 7) * 256;
+  }
+};
+
+struct FLOAT8_E5M2 : Float8<2, 127 - 14, 0x7c> {
+  static INLINE Wide widen(Stored bits) { return FLOAT16::widen(bits << 8); }
 };
 
 struct FLOAT32 : Real<float> {
@@ -190,4 +220,5 @@ static INLINE void reduceAll(const ReduceArgs& args) {
 
 COMMON(BOOL) BITWISE(BOOL)
 INTEGER(INT8) INTEGER(UINT8) INTEGER(INT16) INTEGER(INT32) INTEGER(INT64)
-REAL(FLOAT16) REAL(BFLOAT16) REAL(FLOAT32) REAL(FLOAT64)
+INTEGER(UINT16) INTEGER(UINT32) INTEGER(UINT64)
+REAL(FLOAT8_E4M3) REAL(FLOAT8_E5M2) REAL(FLOAT16) REAL(BFLOAT16) REAL(FLOAT32) REAL(FLOAT64)

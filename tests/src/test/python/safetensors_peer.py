@@ -9,10 +9,11 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-from safetensors import safe_open
-from safetensors.numpy import save_file
+from safetensors import deserialize, safe_open
+from safetensors.numpy import save, save_file
 
-DTYPES = ["?", "i1", "u1", "i2", "i4", "i8", "f2", ml_dtypes.bfloat16, "f4", "f8"]
+DTYPES = ["?", "i1", "u1", "i2", "i4", "i8", "f2", ml_dtypes.bfloat16, "f4", "f8", "u2", "u4", "u8"]
+DTYPES += [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 METADATA = {"format": "pt", "note": 'Ünïcode, "quotes"\nand a line'}
 
 
@@ -38,15 +39,15 @@ def write(folder):
     (folder / "model.safetensors.index.json").write_text(json.dumps(index, indent=2))
 
 
-def describe(array):
-    return array.dtype, array.shape, array.tobytes()
+def describe(serialized):
+    """Returns each tensor's dtype, shape and bytes. The package cannot make arrays of 8-bit floats."""
+    return dict(deserialize(serialized))
 
 
 def check(file):
-    expected = {name: describe(array) for each in shards().values() for name, array in each.items()}
+    expected = save({name: array for each in shards().values() for name, array in each.items()})
+    assert describe(Path(file).read_bytes()) == describe(expected), file
     with safe_open(file, "numpy") as opened:
-        names = opened.keys()
-        assert {name: describe(opened.get_tensor(name)) for name in names} == expected, file
         assert opened.metadata() == METADATA, opened.metadata()
 
 

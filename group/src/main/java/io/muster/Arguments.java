@@ -1,10 +1,15 @@
 package io.muster;
 
 import io.muster.collectives.Blocks;
+import io.muster.core.CustomReduction;
+import io.muster.core.Reduction;
 import io.muster.core.Tensor;
+import io.muster.core.internal.Durations;
 import io.muster.core.internal.Nulls;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Tensors;
+import io.muster.core.reduce.Reducer;
+import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
@@ -68,6 +73,40 @@ final class Arguments {
       throw new IllegalArgumentException(
           "The %s is %s, but must have %d elements: %s.".formatted(role, tensor, count, reason));
     }
+  }
+
+  /** Checks that what a rank sends itself in an all-to-all is what it expects. */
+  static void checkOwnCounts(Blocks sent, Blocks received, int rank) {
+    if (sent.count(rank) != received.count(rank)) {
+      throw new IllegalArgumentException(
+          "Rank %d sends %d elements to itself, but expects %d. Make those two counts equal."
+              .formatted(rank, sent.count(rank), received.count(rank)));
+    }
+  }
+
+  /** Checks that a tensor, or this rank's block of one, can be reduced. */
+  static void checkReduction(Tensor tensor, Reduction op) {
+    Reducer.check(tensor.dtype(), op);
+    if (!(op instanceof CustomReduction custom)) {
+      return;
+    } else if (tensor.isDevice()) {
+      throw new IllegalArgumentException(
+          "The tensor is %s, but %s runs on the host. Copy the tensor there, or use a ReduceOp."
+              .formatted(tensor, custom));
+    }
+    if (tensor.count() * tensor.dtype().byteSize() % custom.elementBytes() != 0) {
+      throw new IllegalArgumentException(
+          "The tensor is %s, which is no whole number of elements for %s. Give it a multiple of %d bytes."
+              .formatted(tensor, custom, custom.elementBytes()));
+    }
+  }
+
+  static long timeoutNs(Duration timeout) {
+    if (Nulls.refuse("timeout", timeout).isNegative()) {
+      throw new IllegalArgumentException(
+          "The timeout is " + timeout + ". Give zero or more, or ProcessGroup.NO_TIMEOUT.");
+    }
+    return Durations.toNanos(timeout);
   }
 
   static void checkSameDevice(Tensor one, Tensor other) {

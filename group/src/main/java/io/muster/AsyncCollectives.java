@@ -3,7 +3,9 @@ package io.muster;
 import static io.muster.Arguments.given;
 
 import io.muster.core.Outcome;
+import io.muster.core.Received;
 import io.muster.core.ReduceOp;
+import io.muster.core.Reduction;
 import io.muster.core.Tensor;
 import io.muster.core.Work;
 import io.muster.core.internal.Operation;
@@ -114,6 +116,71 @@ public final class AsyncCollectives {
   /** Starts {@link ProcessGroup#allGatherBytes}. The array belongs to it until it is done. */
   public Work<SortedMap<Integer, byte[]>> allGatherBytes(byte[] data) {
     return start(calls.allGatherBytes(data));
+  }
+
+  /** Starts {@link ProcessGroup#allReduce(Tensor, Reduction)}. */
+  public Work<Outcome> allReduce(Tensor data, Reduction op) {
+    return start(calls.allReduce(data, data, op));
+  }
+
+  /** Starts {@link ProcessGroup#allReduce(Tensor, Tensor, Reduction)}. */
+  public Work<Outcome> allReduce(Tensor in, Tensor out, Reduction op) {
+    return start(calls.allReduce(in, out, op));
+  }
+
+  /** Starts {@link ProcessGroup#reduce(Tensor, Reduction, int)}. */
+  public Work<Outcome> reduce(Tensor data, Reduction op, int root) {
+    return start(calls.reduce(data, op, root));
+  }
+
+  /** Starts {@link ProcessGroup#scan(Tensor, Tensor, Reduction)}. */
+  public Work<Outcome> scan(Tensor in, Tensor out, Reduction op) {
+    return start(calls.scan(in, out, op));
+  }
+
+  /** Starts {@link ProcessGroup#exclusiveScan(Tensor, Tensor, Reduction)}. */
+  public Work<Outcome> exclusiveScan(Tensor in, Tensor out, Reduction op) {
+    return start(calls.exclusiveScan(in, out, op));
+  }
+
+  /** Starts {@link ProcessGroup#reduceScatter(Tensor, Tensor, Reduction)}. */
+  public Work<Outcome> reduceScatter(Tensor in, Tensor out, Reduction op) {
+    return start(calls.reduceScatter(in, out, op, null));
+  }
+
+  /** Starts {@link ProcessGroup#reduceScatter(Tensor, Tensor, Reduction, long[])}. */
+  public Work<Outcome> reduceScatter(Tensor in, Tensor out, Reduction op, long[] counts) {
+    return start(calls.reduceScatter(in, out, op, given(counts)));
+  }
+
+  /** Starts {@link ProcessGroup#allToAllDynamic(Tensor, long[])}. */
+  public Work<Received> allToAllDynamic(Tensor in, long[] sendCounts) {
+    return start(calls.allToAllDynamic(in, given(sendCounts)));
+  }
+
+  /** Starts {@link ProcessGroup#allGatherList(Tensor, List)}. */
+  public Work<Outcome> allGatherList(Tensor in, List<Tensor> out) {
+    return start(calls.allGatherList(in, out));
+  }
+
+  /** Starts {@link ProcessGroup#gatherList(Tensor, List, int)}. */
+  public Work<Outcome> gatherList(Tensor in, @Nullable List<Tensor> out, int root) {
+    return start(calls.gatherList(in, out, root));
+  }
+
+  /** Starts {@link ProcessGroup#reduceScatterList(List, Tensor, Reduction)}. */
+  public Work<Outcome> reduceScatterList(List<Tensor> in, Tensor out, Reduction op) {
+    return start(calls.reduceScatterList(in, out, op));
+  }
+
+  /** Starts {@link ProcessGroup#scatterList(List, Tensor, int)}. */
+  public Work<Outcome> scatterList(@Nullable List<Tensor> in, Tensor out, int root) {
+    return start(calls.scatterList(in, out, root));
+  }
+
+  /** Starts {@link ProcessGroup#allToAllList(List, List)}. */
+  public Work<Outcome> allToAllList(List<Tensor> in, List<Tensor> out) {
+    return start(calls.allToAllList(in, out));
   }
 
   /** Starts {@link ProcessGroup#barrier}. */

@@ -6,7 +6,9 @@ import static java.util.Objects.requireNonNull;
 import io.muster.collectives.Blocks;
 import io.muster.collectives.Signature;
 import io.muster.collectives.Signature.Kind;
+import io.muster.core.Received;
 import io.muster.core.ReduceOp;
+import io.muster.core.Reduction;
 import io.muster.core.Tensor;
 import io.muster.core.internal.Nulls;
 import io.muster.core.internal.Operation;
@@ -14,11 +16,12 @@ import io.muster.core.internal.Ranks;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Tensors;
-import io.muster.core.reduce.Reducer;
+import io.muster.core.reduce.Identities;
 import io.muster.elastic.Admission;
 import io.muster.group.collective.AdmitOp;
 import io.muster.group.collective.ByteExchange;
 import io.muster.group.collective.CollectiveOp;
+import io.muster.group.collective.DynamicAllToAll;
 import io.muster.p2p.Transfer;
 import java.lang.ref.WeakReference;
 import java.util.Arrays;
@@ -97,19 +100,34 @@ final class CallFactory {
     return newCollective().set(Signature.BARRIER, HostMemory.EMPTY, HostMemory.EMPTY);
   }
 
-  CollectiveOp allReduce(Tensor in, Tensor out, ReduceOp op) {
+  CollectiveOp allReduce(Tensor in, Tensor out, Reduction op) {
+    return reducingWhole(Kind.ALL_REDUCE, in, out, op);
+  }
+
+  CollectiveOp scan(Tensor in, Tensor out, Reduction op) {
+    return reducingWhole(Kind.SCAN, in, out, op);
+  }
+
+  CollectiveOp exclusiveScan(Tensor in, Tensor out, Reduction op) {
+    return reducingWhole(Kind.EXCLUSIVE_SCAN, in, out, op);
+  }
+
+  private CollectiveOp reducingWhole(Kind kind, Tensor in, Tensor out, Reduction op) {
     try {
       Memory output = Tensors.writable(out);
       Memory input = in == out ? output : Arguments.inputFor(in, out, output);
-      Reducer.check(in.dtype(), op);
-      Signature signature = signatures.of(Kind.ALL_REDUCE, in.dtype(), in.count(), 0, op, NO_ROOT);
+      Arguments.checkReduction(in, op);
+      if (kind == Kind.EXCLUSIVE_SCAN) {
+        var _ = Identities.of(in.dtype(), op);
+      }
+      Signature signature = signatures.of(kind, in.dtype(), in.count(), 0, op, NO_ROOT);
       return newCollective().set(signature, input, output);
     } catch (IllegalArgumentException e) {
-      throw refuse("allReduce", e);
+      throw refuse(kind.method(), e);
     }
   }
 
-  CollectiveOp reduce(Tensor data, ReduceOp op, int root) {
+  CollectiveOp reduce(Tensor data, Reduction op, int root) {
     return inPlaceWithRoot(Kind.REDUCE, data, op, root);
   }
 
@@ -117,12 +135,12 @@ final class CallFactory {
     return inPlaceWithRoot(Kind.BROADCAST, data, NO_OP, root);
   }
 
-  private CollectiveOp inPlaceWithRoot(Kind kind, Tensor data, ReduceOp op, int root) {
+  private CollectiveOp inPlaceWithRoot(Kind kind, Tensor data, Reduction op, int root) {
     try {
       Arguments.checkRank("root", root, size());
       boolean getsResult = (root == rank()) == kind.isToRoot();
       Memory memory = getsResult ? Tensors.writable(data) : Tensors.readable(data);
-      Reducer.check(data.dtype(), op);
+      Arguments.checkReduction(data, op);
       Signature signature = signatures.of(kind, data.dtype(), data.count(), 0, op, root);
       return newCollective().set(signature, memory, memory);
     } catch (IllegalArgumentException e) {
@@ -155,7 +173,7 @@ final class CallFactory {
     }
   }
 
-  CollectiveOp reduceScatter(Tensor in, Tensor out, ReduceOp op, long @Nullable [] counts) {
+  CollectiveOp reduceScatter(Tensor in, Tensor out, Reduction op, long @Nullable [] counts) {
     return scattering(Kind.REDUCE_SCATTER, in, out, op, NO_ROOT, counts);
   }
 
@@ -164,11 +182,16 @@ final class CallFactory {
   }
 
   private CollectiveOp scattering(
-      Kind kind, @Nullable Tensor in, Tensor out, ReduceOp op, int root, long @Nullable [] counts) {
+      Kind kind,
+      @Nullable Tensor in,
+      Tensor out,
+      Reduction op,
+      int root,
+      long @Nullable [] counts) {
     try {
       Memory input = HostMemory.EMPTY;
       Memory output = Tensors.writable(out);
-      Reducer.check(out.dtype(), op);
+      Arguments.checkReduction(out, op);
       Signature signature = divided(kind, out, op, root, counts);
       if (!kind.isFromRoot() || root == rank()) {
         input = Tensors.readable(in);
@@ -183,7 +206,7 @@ final class CallFactory {
 
   /** Returns the signature of a call in which {@code block} is this rank's part of a whole. */
   private Signature divided(
-      Kind kind, Tensor block, ReduceOp op, int root, long @Nullable [] counts) {
+      Kind kind, Tensor block, Reduction op, int root, long @Nullable [] counts) {
     int size = size();
     if (kind.isFromRoot() || kind.isToRoot()) {
       Arguments.checkRank("root", root, size);
@@ -236,12 +259,44 @@ final class CallFactory {
     Blocks received = requireNonNull(signature.output());
     Arguments.checkCount("input", in, sent.total(), "the sum of the send counts");
     Arguments.checkCount("output", out, received.total(), "the sum of the receive counts");
-    if (sent.count(rank()) != received.count(rank())) {
-      throw new IllegalArgumentException(
-          "Rank %d sends %d elements to itself, but expects %d. Make those two counts equal."
-              .formatted(rank(), sent.count(rank()), received.count(rank())));
-    }
+    Arguments.checkOwnCounts(sent, received, rank());
     return signature;
+  }
+
+  Operation<Received> allToAllDynamic(Tensor in, long[] sendCounts) {
+    return checked(
+        "allToAllDynamic",
+        () -> {
+          Memory input = Tensors.readable(in);
+          Blocks sent = Arguments.blocks("send counts", sendCounts, size());
+          Arguments.checkCount("input", in, sent.total(), "the sum of the send counts");
+          return DynamicAllToAll.of(in.dtype(), input, sent);
+        });
+  }
+
+  CollectiveOp allGatherList(Tensor in, List<Tensor> out) {
+    return checked("allGatherList", () -> lists().gathering(Kind.ALL_GATHER, in, out, NO_ROOT));
+  }
+
+  CollectiveOp gatherList(Tensor in, @Nullable List<Tensor> out, int root) {
+    return checked("gatherList", () -> lists().gathering(Kind.GATHER, in, out, root));
+  }
+
+  CollectiveOp reduceScatterList(List<Tensor> in, Tensor out, Reduction op) {
+    return checked(
+        "reduceScatterList", () -> lists().scattering(Kind.REDUCE_SCATTER, in, out, op, NO_ROOT));
+  }
+
+  CollectiveOp scatterList(@Nullable List<Tensor> in, Tensor out, int root) {
+    return checked("scatterList", () -> lists().scattering(Kind.SCATTER, in, out, NO_OP, root));
+  }
+
+  CollectiveOp allToAllList(List<Tensor> in, List<Tensor> out) {
+    return checked("allToAllList", () -> lists().allToAll(in, out));
+  }
+
+  private ListCalls lists() {
+    return new ListCalls(rank(), size());
   }
 
   CollectiveOp allReduceAll(List<Tensor> data, ReduceOp op) {
@@ -307,10 +362,26 @@ final class CallFactory {
   }
 
   Transfer recv(Tensor data, int peer, int tag) {
-    if (peer != Transfer.ANY_SOURCE) {
+    Memory memory = Tensors.writable(data);
+    return newTransfer(false).set(false, memory, data.dtype(), source(peer), tag);
+  }
+
+  Transfer sendBytes(byte[] data, int peer, int tag) {
+    return send(Tensor.of(present(data)), peer, tag);
+  }
+
+  Transfer recvBytes(int peer, int tag) {
+    return Transfer.receivingBytes(source(peer), tag);
+  }
+
+  Transfer probe(int peer, int tag) {
+    return Transfer.probe(source(peer), tag);
+  }
+
+  private int source(int peer) {
+    if (peer != Transfer.ANY_SOURCE && peer != Transfer.ANY_SOURCE_OR_LOSS) {
       Arguments.checkRank("peer", peer, size());
     }
-    Memory memory = Tensors.writable(data);
-    return newTransfer(false).set(false, memory, data.dtype(), peer, tag);
+    return peer;
   }
 }

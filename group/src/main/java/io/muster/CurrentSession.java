@@ -1,7 +1,10 @@
 package io.muster;
 
 import io.muster.group.runtime.RankSession;
+import java.util.Collections;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -14,6 +17,11 @@ final class CurrentSession implements Supplier<GroupHandle> {
   private final ReentrantLock rejoining = new ReentrantLock();
   private final ViewListeners.Caller listenerCaller = new ViewListeners.Caller();
   private final ViewListeners viewListeners = new ViewListeners(listenerCaller);
+
+  /** The open elastic subgroups, in the order in which they were made. */
+  private final Set<ElasticHandle> elasticSubgroups =
+      Collections.synchronizedSet(new LinkedHashSet<>());
+
   private volatile GroupHandle current;
   private volatile @Nullable RankSession successor;
   private volatile boolean closed;
@@ -36,6 +44,12 @@ final class CurrentSession implements Supplier<GroupHandle> {
     return current;
   }
 
+  /** Has an elastic subgroup follow this rank when it rejoins, and returns what ends that. */
+  Runnable keep(ElasticHandle subgroup) {
+    elasticSubgroups.add(subgroup);
+    return () -> elasticSubgroups.remove(subgroup);
+  }
+
   List<Integer> join() {
     rejoining.lock();
     try {
@@ -48,6 +62,7 @@ final class CurrentSession implements Supplier<GroupHandle> {
         }
         next.connectOrClose();
         current = handleOf(next);
+        List.copyOf(elasticSubgroups).forEach(subgroup -> subgroup.moveTo(next));
         former.close();
       }
     } finally {

@@ -5,13 +5,16 @@ import static io.muster.Arguments.given;
 import io.muster.core.DType;
 import io.muster.core.Message;
 import io.muster.core.Outcome;
+import io.muster.core.Received;
 import io.muster.core.ReduceOp;
+import io.muster.core.Reduction;
 import io.muster.core.RendezvousException;
 import io.muster.core.Tensor;
 import io.muster.core.View;
 import io.muster.core.Work;
 import io.muster.core.internal.Nulls;
 import io.muster.core.internal.Operation;
+import io.muster.core.internal.Ranks;
 import io.muster.elastic.Admission;
 import io.muster.elastic.LossPolicy;
 import io.muster.group.GroupOperations;
@@ -21,8 +24,11 @@ import io.muster.group.collective.ResumeOp;
 import io.muster.group.runtime.JvmShutdown;
 import io.muster.group.runtime.RankSession;
 import io.muster.p2p.Transfer;
+import java.time.Duration;
+import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 import java.util.SortedMap;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
@@ -59,6 +65,17 @@ public final class ProcessGroup implements AutoCloseable {
   /** As the peer of a receive: take the first message with the tag from any rank. */
   public static final int ANY_SOURCE = Transfer.ANY_SOURCE;
 
+  /**
+   * As the peer of a receive: like {@link #ANY_SOURCE}, but throw {@link
+   * io.muster.core.RankFailedException}, which names the rank, when a member dies, is evicted or
+   * closes the group. All such receives that are waiting then throw. If none is, the next one does,
+   * once that member's messages with its tag have been received. So no loss is missed.
+   */
+  public static final int ANY_SOURCE_OR_LOSS = Transfer.ANY_SOURCE_OR_LOSS;
+
+  /** As the timeout of a receive: wait for as long as it takes, and log no warning meanwhile. */
+  public static final Duration NO_TIMEOUT = ChronoUnit.FOREVER.getDuration();
+
   /** Null in a subgroup, which never outlives the session in which it was made. */
   private final @Nullable CurrentSession session;
 
@@ -66,9 +83,14 @@ public final class ProcessGroup implements AutoCloseable {
   private final ViewListeners viewListeners;
   private final CallFactory calls;
   private final AsyncCollectives async;
+  private final Runnable onClosed;
 
   private ProcessGroup(
-      @Nullable CurrentSession session, Supplier<GroupHandle> handle, ViewListeners viewListeners) {
+      @Nullable CurrentSession session,
+      Supplier<GroupHandle> handle,
+      ViewListeners viewListeners,
+      Runnable onClosed) {
+    this.onClosed = onClosed;
     this.session = session;
     this.viewListeners = viewListeners;
     this.handle = handle;
@@ -112,7 +134,7 @@ public final class ProcessGroup implements AutoCloseable {
     try {
       CurrentSession session =
           new CurrentSession(RankSession.open(Nulls.refuse("GroupOptions", options).settings()));
-      return new ProcessGroup(session, session, session.viewListeners());
+      return new ProcessGroup(session, session, session.viewListeners(), () -> {});
     } catch (RendezvousException e) {
       throw options.launcherConflict().isEmpty()
           ? e
@@ -184,6 +206,16 @@ public final class ProcessGroup implements AutoCloseable {
     return run(calls.allReduce(in, out, op));
   }
 
+  /** All-reduces in place, with any kind of reduction. */
+  public Outcome allReduce(Tensor data, Reduction op) {
+    return run(calls.allReduce(data, data, op));
+  }
+
+  /** All-reduces to a separate output, with any kind of reduction. */
+  public Outcome allReduce(Tensor in, Tensor out, Reduction op) {
+    return run(calls.allReduce(in, out, op));
+  }
+
   /** All-reduces many tensors, of any dtypes, in place and as one collective. */
   public Outcome allReduceAll(List<Tensor> data, ReduceOp op) {
     return run(calls.allReduceAll(data, op));
@@ -194,6 +226,27 @@ public final class ProcessGroup implements AutoCloseable {
    */
   public Outcome reduce(Tensor data, ReduceOp op, int root) {
     return run(calls.reduce(data, op, root));
+  }
+
+  /** Reduces to the root, with any kind of reduction. */
+  public Outcome reduce(Tensor data, Reduction op, int root) {
+    return run(calls.reduce(data, op, root));
+  }
+
+  /**
+   * Writes the reduction of the contributors' {@code in}, up to and including this rank's, to
+   * {@code out}. That has the same dtype and count, and may be {@code in} itself.
+   */
+  public Outcome scan(Tensor in, Tensor out, Reduction op) {
+    return run(calls.scan(in, out, op));
+  }
+
+  /**
+   * Does a {@link #scan} without this rank's own {@code in}. The first contributor gets the
+   * reduction's identity, such as 0 for {@code SUM}. {@code AVG} has none, and is refused.
+   */
+  public Outcome exclusiveScan(Tensor in, Tensor out, Reduction op) {
+    return run(calls.exclusiveScan(in, out, op));
   }
 
   /** Replaces {@code data} with the root's. */
@@ -221,6 +274,16 @@ public final class ProcessGroup implements AutoCloseable {
 
   /** Reduce-scatters blocks with these counts, which are the same on every rank. */
   public Outcome reduceScatter(Tensor in, Tensor out, ReduceOp op, long[] counts) {
+    return run(calls.reduceScatter(in, out, op, given(counts)));
+  }
+
+  /** Reduce-scatters equal blocks, with any kind of reduction. */
+  public Outcome reduceScatter(Tensor in, Tensor out, Reduction op) {
+    return run(calls.reduceScatter(in, out, op, null));
+  }
+
+  /** Reduce-scatters blocks with these counts, with any kind of reduction. */
+  public Outcome reduceScatter(Tensor in, Tensor out, Reduction op, long[] counts) {
     return run(calls.reduceScatter(in, out, op, given(counts)));
   }
 
@@ -263,6 +326,50 @@ public final class ProcessGroup implements AutoCloseable {
   }
 
   /**
+   * Sends each rank its block of {@code in}, and returns what the others have sent, whose counts
+   * this rank need not know. A rank that is not a contributor has an empty block. Close the result.
+   */
+  public Received allToAllDynamic(Tensor in, long[] sendCounts) {
+    return runOnce(calls.allToAllDynamic(in, given(sendCounts)));
+  }
+
+  /**
+   * All-gathers into one tensor for each slot. Their counts may differ, but are the same on every
+   * rank. {@code in} may be this rank's tensor of the list.
+   */
+  public Outcome allGatherList(Tensor in, List<Tensor> out) {
+    return run(calls.allGatherList(in, out));
+  }
+
+  /**
+   * Gathers into one tensor for each slot. All have the same count. Only the root's list is used.
+   */
+  public Outcome gatherList(Tensor in, @Nullable List<Tensor> out, int root) {
+    return run(calls.gatherList(in, out, root));
+  }
+
+  /**
+   * Reduce-scatters one tensor for each slot. Their counts may differ, but are the same on every
+   * rank. {@code out} may be this rank's tensor of the list.
+   */
+  public Outcome reduceScatterList(List<Tensor> in, Tensor out, Reduction op) {
+    return run(calls.reduceScatterList(in, out, op));
+  }
+
+  /** Scatters one tensor for each slot. All have the same count. Only the root's list is used. */
+  public Outcome scatterList(@Nullable List<Tensor> in, Tensor out, int root) {
+    return run(calls.scatterList(in, out, root));
+  }
+
+  /**
+   * Writes tensor {@code j} of rank {@code i}'s {@code in} to tensor {@code i} of rank {@code j}'s
+   * {@code out}, which must have the same count. No input may overlap an output.
+   */
+  public Outcome allToAllList(List<Tensor> in, List<Tensor> out) {
+    return run(calls.allToAllList(in, out));
+  }
+
+  /**
    * Returns the root's bytes, whose number the others need not know. Their {@code data} is ignored.
    */
   public byte[] broadcastBytes(byte @Nullable [] data, int root) {
@@ -290,8 +397,8 @@ public final class ProcessGroup implements AutoCloseable {
    * this rank's earlier collectives, but not for the other ranks to call it. The subgroup shares
    * this group's links, and has a call order of its own.
    *
-   * <p>A subgroup loses the ranks that the root group loses, and never readmits one: close it and
-   * make it again.
+   * <p>A subgroup loses the ranks that the root group loses, and never readmits one. An {@link
+   * #elasticSubgroup(List)} does.
    */
   public ProcessGroup subgroup(List<Integer> ranks) {
     return makeSubgroup(ranks, null);
@@ -309,7 +416,40 @@ public final class ProcessGroup implements AutoCloseable {
     GroupHandle child = new GroupHandle(own.session(), subgroup);
     ViewListeners listeners = viewListeners.forSubgroup();
     own.engine().update(_ -> subgroup.onViewChange(listeners));
-    return new ProcessGroup(null, () -> child, listeners);
+    return new ProcessGroup(null, () -> child, listeners, () -> {});
+  }
+
+  /**
+   * Returns a {@link #subgroup(List) subgroup} that takes a listed rank back whenever this group,
+   * which must be the root group, admits one to its slot. It also lasts through this rank's own
+   * eviction and {@link #join}. A joiner that knows its rank makes it as the founders do, before it
+   * joins. Any other makes it before the first collective after that.
+   *
+   * <p>No operation may be started in it during a call that admits ranks, and no message may be
+   * under way in it. If one is, it is revoked.
+   */
+  public ProcessGroup elasticSubgroup(List<Integer> ranks) {
+    return makeElasticSubgroup(ranks, null);
+  }
+
+  /**
+   * Returns an {@link #elasticSubgroup(List) elastic subgroup} with a failure policy of its own.
+   */
+  public ProcessGroup elasticSubgroup(List<Integer> ranks, FailurePolicy onFailure) {
+    return makeElasticSubgroup(ranks, Nulls.refuse("failure policy", onFailure).toLossPolicy());
+  }
+
+  private ProcessGroup makeElasticSubgroup(List<Integer> ranks, @Nullable LossPolicy policy) {
+    CurrentSession root = requireRoot("elasticSubgroup");
+    if (rank() < 0) {
+      throw new IllegalStateException(
+          "This joiner has no rank yet. Give it one, or call elasticSubgroup after join().");
+    }
+    // A joiner may not know yet how large the group is.
+    List<Integer> members = Arguments.members(ranks, rank(), isMember() ? size() : Ranks.MAX_SIZE);
+    ViewListeners listeners = viewListeners.forSubgroup();
+    ElasticHandle child = new ElasticHandle(root.get().session(), members, policy, listeners);
+    return new ProcessGroup(null, child, listeners, root.keep(child));
   }
 
   /**
@@ -372,12 +512,83 @@ public final class ProcessGroup implements AutoCloseable {
    * Receives the peer's next message with the tag. A shorter message fills the start of {@code
    * data}.
    *
-   * @param peer a rank, or {@link #ANY_SOURCE}
+   * @param peer a rank, {@link #ANY_SOURCE} or {@link #ANY_SOURCE_OR_LOSS}
    * @throws io.muster.core.MusterException if the message is longer or has another dtype. It is
    *     dropped, and later messages are not affected.
    */
   public Message recv(Tensor data, int peer, int tag) {
     return run(calls.recv(data, peer, tag));
+  }
+
+  /**
+   * Receives with a timeout of its own, in place of the group's. It limits only the wait for a
+   * message to begin, so a receive that times out has taken none.
+   *
+   * @param timeout zero or more, or {@link #NO_TIMEOUT}
+   * @throws io.muster.core.OperationTimeoutException if that passes
+   */
+  public Message recv(Tensor data, int peer, int tag, Duration timeout) {
+    return run(calls.recv(data, peer, tag).within(Arguments.timeoutNs(timeout)));
+  }
+
+  /** Sends bytes with tag 0. */
+  public void sendBytes(byte[] data, int peer) {
+    sendBytes(data, peer, 0);
+  }
+
+  /** Sends bytes whose number the peer need not know. They are a message of {@code INT8}s. */
+  public void sendBytes(byte[] data, int peer, int tag) {
+    run(calls.sendBytes(data, peer, tag));
+  }
+
+  /** Receives bytes with tag 0. */
+  public byte[] recvBytes(int peer) {
+    return recvBytes(peer, 0);
+  }
+
+  /**
+   * Receives the peer's next message with the tag, which must be of {@code INT8}s, into a new
+   * array. To learn who has sent a message from any source, {@link #probe} first.
+   */
+  public byte[] recvBytes(int peer, int tag) {
+    return bytesOf(calls.recvBytes(peer, tag));
+  }
+
+  /** Receives bytes with a {@linkplain #recv(Tensor, int, int, Duration) timeout} of their own. */
+  public byte[] recvBytes(int peer, int tag, Duration timeout) {
+    return bytesOf(calls.recvBytes(peer, tag).within(Arguments.timeoutNs(timeout)));
+  }
+
+  private byte[] bytesOf(Transfer receive) {
+    runOnce(receive);
+    return receive.array();
+  }
+
+  /** Probes with tag 0. */
+  public Message probe(int peer) {
+    return probe(peer, 0);
+  }
+
+  /**
+   * Waits for the message that a {@link #recv(Tensor, int, int) receive} would take, and leaves it
+   * for the next receive from its source with its tag.
+   */
+  public Message probe(int peer, int tag) {
+    return runOnce(calls.probe(peer, tag));
+  }
+
+  /** Probes with a {@linkplain #recv(Tensor, int, int, Duration) timeout} of its own. */
+  public Message probe(int peer, int tag, Duration timeout) {
+    return runOnce(calls.probe(peer, tag).within(Arguments.timeoutNs(timeout)));
+  }
+
+  /**
+   * Probes without waiting. It may miss a message that is still on its way, but if it is called
+   * again and again, it finds any that has been sent.
+   */
+  public Optional<Message> tryProbe(int peer, int tag) {
+    GroupHandle own = handle.get();
+    return own.engine().poll(own.group(), calls.probe(peer, tag));
   }
 
   /** Starts a send with tag 0. */
@@ -398,6 +609,11 @@ public final class ProcessGroup implements AutoCloseable {
   /** Starts a {@link #recv(Tensor, int, int) receive}. */
   public Work<Message> irecv(Tensor data, int peer, int tag) {
     return handle.get().start(calls.recv(data, peer, tag));
+  }
+
+  /** Starts a {@link #recv(Tensor, int, int, Duration) receive with a timeout} of its own. */
+  public Work<Message> irecv(Tensor data, int peer, int tag, Duration timeout) {
+    return handle.get().start(calls.recv(data, peer, tag).within(Arguments.timeoutNs(timeout)));
   }
 
   /**
@@ -470,9 +686,9 @@ public final class ProcessGroup implements AutoCloseable {
   private CurrentSession requireRoot(String method) {
     if (session == null) {
       throw new IllegalStateException(
-          "A subgroup admits nobody, and evicts nobody. Call "
+          "A subgroup cannot do that. Call "
               + method
-              + " on the root group, then close the subgroup and make it again.");
+              + " on the root group. To have a subgroup take ranks back, make it with elasticSubgroup.");
     }
     return session;
   }
@@ -505,6 +721,7 @@ public final class ProcessGroup implements AutoCloseable {
     if (session != null) {
       session.close();
     } else {
+      onClosed.run();
       handle.get().engine().call(group()::leave);
     }
   }

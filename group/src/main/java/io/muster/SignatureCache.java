@@ -3,7 +3,7 @@ package io.muster;
 import io.muster.collectives.Blocks;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
-import io.muster.core.ReduceOp;
+import io.muster.core.Reduction;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,9 +27,12 @@ final class SignatureCache {
    * @param count of the whole tensor
    * @param slots into how many equal blocks that is divided, or zero
    */
-  Signature of(Signature.Kind kind, DType dtype, long count, int slots, ReduceOp op, int root) {
+  Signature of(Signature.Kind kind, DType dtype, long count, int slots, Reduction op, int root) {
     int first =
-        (int) ((((count * 16 + kind.ordinal()) * 0x9e3779b97f4a7c15L) >>> 56) + root + op.ordinal())
+        (int)
+                ((((count * 16 + kind.ordinal()) * 0x9e3779b97f4a7c15L) >>> 56)
+                    + root
+                    + op.hashCode())
             & (ENTRIES - 1);
     int index = first;
     for (Signature known; index < first + WAYS && (known = recent[index]) != null; index++) {
@@ -52,7 +55,7 @@ final class SignatureCache {
 
   /** Returns the signature of a call with counts, which are checked. */
   Signature divided(
-      Signature.Kind kind, DType dtype, long[] counts, int size, ReduceOp op, int root) {
+      Signature.Kind kind, DType dtype, long[] counts, int size, Reduction op, int root) {
     Signature known = withCounts[kind.ordinal()];
     if (known == null
         || known.dtype() != dtype

@@ -9,7 +9,7 @@ public enum AlgorithmId {
   /** {@link SmallAllGather}. */
   SMALL_ALL_GATHER("a collective whose inputs together fit in one frame, but no uneven all-to-all"),
   /** {@link DirectReduction}. */
-  DIRECT_REDUCTION("an all-reduce, a reduce or a reduce-scatter"),
+  DIRECT_REDUCTION("an all-reduce, a reduce, a reduce-scatter or a scan"),
   /** {@link ReduceScatterAllGather}. */
   REDUCE_SCATTER_ALL_GATHER("an all-reduce or a reduce that is not empty"),
   /**
@@ -28,6 +28,8 @@ public enum AlgorithmId {
   BINARY_TREE("a broadcast"),
   /** {@link TreeBroadcast} with one child for each rank. */
   CHAIN("a broadcast"),
+  /** {@link ChainScan}. */
+  CHAIN_SCAN("a scan that is not empty, and no average of integers"),
   /** {@link DeviceExchange} in one step. */
   DEVICE_ONE_STEP("a collective on a device"),
   /** {@link DeviceExchange} in two steps. */

@@ -42,6 +42,7 @@ public final class AlgorithmRunner implements AutoCloseable {
   private final ReduceScatterAllGather reduceScatterAllGather;
   private final DirectCopy directCopy;
   private final TreeBroadcast broadcast;
+  private final ChainScan chainScan;
   private final CommitBarrier commitBarrier;
 
   /** Made when first chosen, so that recovering a small collective does not wait for it. */
@@ -95,6 +96,7 @@ public final class AlgorithmRunner implements AutoCloseable {
     reduceScatterAllGather = new ReduceScatterAllGather(channel, plan);
     directCopy = new DirectCopy(channel, plan);
     broadcast = new TreeBroadcast(channel, plan);
+    chainScan = new ChainScan(channel, plan);
     commitBarrier = new CommitBarrier(channel, plan);
   }
 
@@ -105,14 +107,19 @@ public final class AlgorithmRunner implements AutoCloseable {
 
   /** Starts a collective on the host. */
   public void begin(Signature signature, Workspace workspace) {
-    // Only the hierarchical all-reduce needs partial results, so one host is spared the question.
-    boolean lacksPartials = topology.hosts() > 1 && workspace.partialWidth() == 0;
+    // Only the hierarchical all-reduce and the chain scan need partial results.
+    boolean isScan = signature.kind().isScan();
+    boolean lacksPartials = (topology.hosts() > 1 || isScan) && workspace.partialWidth() == 0;
     AlgorithmId chosen =
         choose(signature, lacksPartials ? MemoryKind.HOST_WITHOUT_PARTIALS : MemoryKind.HOST);
+    if (isScan) {
+      workspace.limitOperands(plan.operands());
+      channel.limitContributors(channel.self());
+    }
     if (!singlePhase) {
       boolean sharesResults = chosen == AlgorithmId.STAGED_REDUCE_SCATTER_ALL_GATHER;
       boolean staged = sharesResults || chosen == AlgorithmId.STAGED_DIRECT_REDUCTION;
-      channel.setStaged(staged);
+      channel.setChunks(plan, staged);
       channel.references.begin(workspace, plan, staged, sharesResults);
     }
     running =
@@ -128,6 +135,7 @@ public final class AlgorithmRunner implements AutoCloseable {
           case WIDE_TREE -> broadcast.begin(TreeBroadcast.MAX_FAN_OUT, workspace);
           case BINARY_TREE -> broadcast.begin(2, workspace);
           case CHAIN -> broadcast.begin(1, workspace);
+          case CHAIN_SCAN -> chainScan.begin(workspace.partialWidth());
           case DEVICE_ONE_STEP, DEVICE_TWO_STEPS -> throw new AssertionError(signature);
         };
   }

@@ -3,6 +3,7 @@ package io.muster.collectives;
 import static io.muster.collectives.AlgorithmId.BARRIER;
 import static io.muster.collectives.AlgorithmId.BINARY_TREE;
 import static io.muster.collectives.AlgorithmId.CHAIN;
+import static io.muster.collectives.AlgorithmId.CHAIN_SCAN;
 import static io.muster.collectives.AlgorithmId.DEVICE_ONE_STEP;
 import static io.muster.collectives.AlgorithmId.DEVICE_TWO_STEPS;
 import static io.muster.collectives.AlgorithmId.DIRECT_COPY;
@@ -64,6 +65,8 @@ public record AlgorithmSelector(Tuning tuning) {
     } else if (fitsSmallAllGather(
         call, topology, Math.max(tuning.smallMaxBytes(), ranks * tuning.smallMaxBytesPerRank()))) {
       return SMALL_ALL_GATHER;
+    } else if (bytes == 0 && call.kind().reduces()) {
+      return DIRECT_REDUCTION;
     }
     return switch (call.kind()) {
       case ALL_REDUCE -> chooseAllReduce(call, topology, memory);
@@ -72,6 +75,12 @@ public record AlgorithmSelector(Tuning tuning) {
               ? chooseDirect(call, topology)
               : REDUCE_SCATTER_ALL_GATHER;
       case REDUCE_SCATTER -> chooseDirect(call, topology);
+      case SCAN, EXCLUSIVE_SCAN ->
+          ranks > tuning.directScanMaxRanks()
+                  && !suitsOneStep(bytes, ranks)
+                  && canRun(CHAIN_SCAN, call, topology, memory)
+              ? CHAIN_SCAN
+              : chooseDirect(call, topology);
       case BROADCAST ->
           bytes <= tuning.wideTreeMaxBytes()
               ? WIDE_TREE
@@ -120,18 +129,21 @@ public record AlgorithmSelector(Tuning tuning) {
       return algorithm == BARRIER;
     } else if (memory == MemoryKind.DEVICE) {
       return algorithm == DEVICE_ONE_STEP
-          || (algorithm == DEVICE_TWO_STEPS && !divided && ranks > 2);
+          || (algorithm == DEVICE_TWO_STEPS && !divided && !kind.isScan() && ranks > 2);
     }
     return switch (algorithm) {
       case ONE_SHOT -> fitsOneShot(call, Long.MAX_VALUE);
       case SMALL_ALL_GATHER -> fitsSmallAllGather(call, topology, Long.MAX_VALUE);
       case DIRECT_REDUCTION, STAGED_DIRECT_REDUCTION -> kind.reduces();
-      case REDUCE_SCATTER_ALL_GATHER -> kind.reduces() && !divided && call.byteSize() > 0;
+      case REDUCE_SCATTER_ALL_GATHER ->
+          (kind == Kind.ALL_REDUCE || kind == Kind.REDUCE) && call.byteSize() > 0;
+      case CHAIN_SCAN -> kind.isScan() && call.byteSize() > 0 && memory == MemoryKind.HOST;
       case STAGED_REDUCE_SCATTER_ALL_GATHER -> kind == Kind.ALL_REDUCE && call.byteSize() > 0;
       case HIERARCHICAL ->
           kind == Kind.ALL_REDUCE
               && call.byteSize() > 0
               && memory == MemoryKind.HOST
+              && !call.isCustom() // It would leave rank order.
               && topology.hosts() > 1
               && topology.hosts() < ranks;
       case DIRECT_COPY -> divided && !kind.reduces();
@@ -140,15 +152,21 @@ public record AlgorithmSelector(Tuning tuning) {
     };
   }
 
+  /**
+   * A custom reduction needs the commit barrier, so that no rank returns if it throws on another.
+   */
   private static boolean fitsOneShot(Signature call, long maxBytes) {
     return call.kind() == Kind.ALL_REDUCE
+        && !call.isCustom()
         && call.byteSize() <= Math.min(maxBytes, Frame.MAX_PAYLOAD_BYTES);
   }
 
   /** In an uneven all-to-all, a rank does not know how long the others' inputs are. */
   private static boolean fitsSmallAllGather(Signature call, Topology topology, long maxBytes) {
     long room =
-        call.kind() == Kind.UNEVEN_ALL_TO_ALL ? -1 : Math.min(maxBytes, Frame.MAX_PAYLOAD_BYTES);
+        call.kind() == Kind.UNEVEN_ALL_TO_ALL || call.isCustom()
+            ? -1
+            : Math.min(maxBytes, Frame.MAX_PAYLOAD_BYTES);
     for (int peer = 0; room >= 0 && peer < topology.slots().size(); peer++) {
       room -= call.inputBytes(topology.slots().get(peer));
     }

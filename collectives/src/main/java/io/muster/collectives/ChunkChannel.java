@@ -140,6 +140,12 @@ final class ChunkChannel {
   /** Whether the current collective has the long chunks of a staged one. */
   private boolean staged;
 
+  /** The most bytes of a chunk that a frame holds. They are whole elements. */
+  private int frameBytes = Frame.MAX_PAYLOAD_BYTES;
+
+  /** How many of the first peers send this rank their contributions. */
+  private int contributors;
+
   private boolean mismatched;
   private int awaitedPeer;
 
@@ -216,6 +222,8 @@ final class ChunkChannel {
     this.fingerprint = fingerprint;
     mismatched = false;
     awaitedPeer = self;
+    contributors = lanes.length;
+    frameBytes = Frame.MAX_PAYLOAD_BYTES;
     if (salted) {
       salted = false;
       Arrays.fill(salts, 0);
@@ -346,13 +354,19 @@ final class ChunkChannel {
 
   // ---- Chunk sizes and windows
 
-  /** Says whether the current collective is staged. All ranks say the same. */
-  void setStaged(boolean staged) {
+  /** Sets the chunks of the current collective. All ranks say the same of whether it is staged. */
+  void setChunks(Plan plan, boolean staged) {
     this.staged = staged;
+    frameBytes = Frame.MAX_PAYLOAD_BYTES - Frame.MAX_PAYLOAD_BYTES % plan.granuleBytes();
+  }
+
+  /** Has reductions wait for only so many of the first peers, as a scan's do. */
+  void limitContributors(int count) {
+    contributors = count;
   }
 
   int maxChunkBytes() {
-    return staged ? MAX_STAGED_CHUNK_BYTES : Frame.MAX_PAYLOAD_BYTES;
+    return staged ? MAX_STAGED_CHUNK_BYTES : frameBytes;
   }
 
   /** Returns the widest window that any rank may have for these chunks. */
@@ -396,7 +410,7 @@ final class ChunkChannel {
         }
       }
       batch.sentPeers = 0;
-      batch.sentBytes += Frame.MAX_PAYLOAD_BYTES;
+      batch.sentBytes += frameBytes;
       batch.isEmpty = true;
       for (int peer = 0; peer < size(); peer++) {
         batch.isEmpty &= peer == self || batch.lengths[peer] == NONE;
@@ -411,7 +425,7 @@ final class ChunkChannel {
     long offset = batch.offsets[peer] + batch.sentBytes;
     Place place =
         batch.sentBytes > 0 ? Place.NONE : references.placeOf(workspace, peer, batch.type, left);
-    int length = place == Place.NONE ? Math.min(left, Frame.MAX_PAYLOAD_BYTES) : left;
+    int length = place == Place.NONE ? Math.min(left, frameBytes) : left;
     boolean sent = send(place, workspace, peer, batch.type, offset, length, batch.stagingOffset);
     if (sent && length == left) {
       batch.lengths[peer] = NONE;
@@ -500,7 +514,7 @@ final class ChunkChannel {
     Span chunk = peeked[peer];
     if (frame.detail() == Place.NONE.ordinal()) {
       peekedKeyBytes[peer] = 0;
-      return checkLength(peer, frame, Math.min(length - done, Frame.MAX_PAYLOAD_BYTES))
+      return checkLength(peer, frame, Math.min(length - done, frameBytes))
           ? chunk.pointInto(frame, 0, frame.length())
           : null;
     }
@@ -537,11 +551,14 @@ final class ChunkChannel {
   int peekContributions(int length, int done) {
     int bytes = length - done;
     for (int distance = 1; distance < size(); distance++) {
-      Span chunk = peekChunk(around(-distance), CONTRIBUTION, length, done);
-      if (chunk == null) {
-        return -1;
+      int peer = around(-distance);
+      if (peer < contributors) {
+        Span chunk = peekChunk(peer, CONTRIBUTION, length, done);
+        if (chunk == null) {
+          return -1;
+        }
+        bytes = Math.min(bytes, chunk.length());
       }
-      bytes = Math.min(bytes, chunk.length());
     }
     return bytes;
   }
@@ -555,7 +572,9 @@ final class ChunkChannel {
 
   void releaseContributions(int bytes) {
     for (int distance = 1; distance < size(); distance++) {
-      releaseChunk(around(-distance), bytes);
+      if (around(-distance) < contributors) {
+        releaseChunk(around(-distance), bytes);
+      }
     }
   }
 

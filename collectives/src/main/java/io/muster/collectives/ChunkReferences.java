@@ -22,7 +22,7 @@ import org.jspecify.annotations.Nullable;
  * places:
  *
  * <ul>
- *   <li>In the undo copy, if the all-reduce works in place. That copy must be made anyway.
+ *   <li>In the undo copy, if an all-reduce or a scan works in place. That copy must be made anyway.
  *   <li>In the tensor itself, if that is a shared tensor.
  *   <li>In a staging buffer, which is a ring of two windows of chunks. There is one for each peer's
  *       contributions, and one for the results, which are written once for all. The algorithms show
@@ -89,7 +89,7 @@ final class ChunkReferences {
   void begin(Workspace workspace, Plan plan, boolean staged, boolean sharesResults) {
     heap = workspace.heap();
     overwritesInput =
-        plan.kind() == Signature.Kind.ALL_REDUCE && workspace.input() == workspace.output();
+        plan.kind().mayOverwriteWhatItSends() && workspace.input() == workspace.output();
     isStaging = staged;
     if (sharesResults && workspace.output().offsetIn(heap) < 0) {
       staging[self] = heap.takeBuffer();

@@ -1,11 +1,12 @@
 package io.muster.collectives;
 
 /**
- * A tensor cut into chunks. All but the last have the same length, a multiple of the cache line, so
- * no element is split.
+ * A tensor cut into chunks. All but the last have the same length, a multiple of a
+ * <em>granule</em>, so no element is split. The granule is the cache line, unless elements do not
+ * divide that.
  */
 final class Chunks {
-  private static final int CACHE_LINE = 64;
+  static final int CACHE_LINE = 64;
 
   private long totalBytes;
   private int chunkBytes;
@@ -15,16 +16,16 @@ final class Chunks {
    * Cuts evenly, into a multiple of {@code ways} chunks if they can be at least {@code minBytes}
    * long. An empty tensor is one empty chunk.
    */
-  void cut(long totalBytes, int ways, int minBytes, int maxBytes) {
+  void cut(long totalBytes, int ways, int minBytes, int maxBytes, int granule) {
     this.totalBytes = totalBytes;
     if (totalBytes <= minBytes) {
       chunkBytes = minBytes;
       count = 1;
       return;
     }
-    long wanted = Math.ceilDiv(totalBytes, (long) ways * (maxBytes & -CACHE_LINE)) * ways;
-    chunkBytes =
-        (int) Math.max(minBytes, (Math.ceilDiv(totalBytes, wanted) + CACHE_LINE - 1) & -CACHE_LINE);
+    long wanted = Math.ceilDiv(totalBytes, (long) ways * (maxBytes - maxBytes % granule)) * ways;
+    long even = Math.max(minBytes, Math.ceilDiv(totalBytes, wanted));
+    chunkBytes = (int) Math.ceilDiv(even, granule) * granule;
     count = Math.ceilDiv(totalBytes, chunkBytes);
     assert chunkBytes <= maxBytes : "a chunk of " + chunkBytes + " bytes exceeds " + maxBytes;
   }

@@ -2,11 +2,13 @@ package io.muster.collectives;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.core.ReduceOp;
 import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.SharedHeap;
 import io.muster.core.memory.StagingRing;
+import io.muster.core.reduce.Identities;
 import io.muster.core.workspace.Workspace;
 import io.muster.transport.chunk.Extents;
 import io.muster.transport.chunk.TransferOptions;
@@ -109,7 +111,10 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     result = isSpare ? workspace.spare(ownBytes) : output;
     resultOffset = isSpare ? 0 : schedule.target(self, self);
     resultBytes = plan.kind().reduces() ? ownBytes : 0;
-    if (plan.kind().reduces()) {
+    if (plan.operands() == 0) {
+      resultBytes = 0;
+      workspace.fill(output, Identities.of(call.signature().dtype(), call.signature().op()));
+    } else if (plan.kind().reduces()) {
       rowBytes = Math.min(ringBytes, Math.ceilDiv(ownBytes, ROW_GRANULE_BYTES) * ROW_GRANULE_BYTES);
       rows = workspace.rows(rowBytes * others.size());
     } else {
@@ -190,20 +195,33 @@ final class DeviceExchange extends Algorithm implements AutoCloseable {
     long column = reduced % rowBytes;
     long end = Math.min(resultBytes, reduced - column + rowBytes);
     for (PeerTransfers peer : others) {
-      end = Math.min(end, peer.receiver.startedBytes());
+      end = peer.index < plan.operands() ? Math.min(end, peer.receiver.startedBytes()) : end;
     }
     if (end <= reduced) {
       return work;
     }
-    int self = channel.self();
     Signature signature = requireNonNull(call).signature();
-    DeviceWorkspace.Operands operands =
-        new DeviceWorkspace.Operands(
-            rows, column, input, schedule.source(self) + reduced, self, channel.size());
-    long offset = resultOffset + reduced;
-    workspace.reduce(signature.dtype(), signature.op(), operands, result, offset, end - reduced);
+    workspace.reduce(
+        signature.dtype(),
+        (ReduceOp) signature.op(),
+        operandsAt(column),
+        result,
+        resultOffset + reduced,
+        end - reduced);
     reducing = end;
     return 1;
+  }
+
+  private DeviceWorkspace.Operands operandsAt(long column) {
+    int self = channel.self();
+    int count = plan.operands();
+    Memory otherRows = rows.slice(0, (count - 1) * rowBytes);
+    // An exclusive scan leaves this rank's operand out, so the last row takes its place.
+    return self < count
+        ? new DeviceWorkspace.Operands(
+            otherRows, column, input, schedule.source(self) + reduced, self, count)
+        : new DeviceWorkspace.Operands(
+            otherRows, column, rows, otherRows.byteSize() + column, count - 1, count);
   }
 
   @Override

@@ -10,7 +10,8 @@ import io.muster.core.workspace.Workspace;
  *
  * <p>In a reduce-scatter a rank sends every block but its own, about {@code (n - 1) S / n} bytes,
  * which is the least possible. In an all-reduce it sends {@code (n - 1) S} bytes, which suits small
- * tensors and few ranks. In a reduce it sends {@code S} bytes to the root.
+ * tensors and few ranks. In a reduce it sends {@code S} bytes to the root, and in a scan to each
+ * later rank.
  *
  * <p>Invariant: two ranks that talk at all send each other the same number of chunks, if need be
  * empty ones, and a rank sends at most a window more chunks than it has received. So nobody floods
@@ -33,17 +34,22 @@ final class DirectReduction extends Algorithm {
    */
   private long reduced;
 
+  /** The next of the later ranks of a scan whose empty chunk is due. */
+  private int nextEmptySender;
+
   DirectReduction(ChunkChannel channel, Plan plan) {
     super(channel, plan);
     contributions = new ChunkChannel.Batch(CONTRIBUTION, channel.size());
   }
 
   Algorithm begin() {
-    chunks.cut(plan.maxReducedBytes(), 1, MIN_CHUNK_BYTES, channel.maxChunkBytes());
+    chunks.cut(
+        plan.maxReducedBytes(), 1, MIN_CHUNK_BYTES, channel.maxChunkBytes(), plan.granuleBytes());
     window = channel.window(chunks, WINDOW_WITHIN_HOST);
 
     sent = 0;
     reduced = 0;
+    nextEmptySender = channel.self() + 1;
     return this;
   }
 
@@ -61,6 +67,7 @@ final class DirectReduction extends Algorithm {
     }
     for (int i = 0; i < ChunkChannel.BURST && reduced < chunks.count() && reduce(workspace); i++) {
       reduced++;
+      nextEmptySender = channel.self() + 1;
       work++;
     }
     return work + channel.takeProgress();
@@ -85,10 +92,15 @@ final class DirectReduction extends Algorithm {
     if (!plan.flows(self, self)) {
       return reduced < sent && channel.takeSignal(plan.root(), CONTRIBUTION);
     }
-    // An all-reduce may overwrite the input, so that part must have been sent to all. Waiting for
+    for (; nextEmptySender < channel.size() && plan.kind().isScan(); nextEmptySender++) {
+      if (!channel.takeSignal(nextEmptySender, CONTRIBUTION)) {
+        return false;
+      }
+    }
+    // The result may overwrite the input, so that part must have been sent to all. Waiting for
     // the whole chunk would leave two ranks stuck at links that hold less than one.
     int limit =
-        reduced < sent || plan.kind() != Signature.Kind.ALL_REDUCE
+        reduced < sent || !plan.kind().mayOverwriteWhatItSends()
             ? Integer.MAX_VALUE
             : contributions.sentBytes();
     long offset = chunks.offset(reduced);

@@ -104,7 +104,12 @@ final class HierarchicalAllReduce extends Algorithm {
   Algorithm begin(int partialWidth) {
     assert uncollected == 0 && kept.isEmpty() : "the last all-reduce is unfinished";
     width = partialWidth;
-    chunks.cut(plan.byteSize(), channel.size(), MIN_CHUNK_BYTES, Frame.MAX_PAYLOAD_BYTES / width);
+    chunks.cut(
+        plan.byteSize(),
+        channel.size(),
+        MIN_CHUNK_BYTES,
+        Frame.MAX_PAYLOAD_BYTES / width,
+        Chunks.CACHE_LINE);
     toContribute = 0;
     toReduceLocally = localRank;
     toComplete = localRank;

@@ -1,5 +1,6 @@
 package io.muster.collectives;
 
+import io.muster.core.CustomReduction;
 import io.muster.core.internal.Fingerprints;
 import io.muster.core.workspace.Workspace;
 import java.util.Arrays;
@@ -56,7 +57,20 @@ final class Plan {
 
   /** Returns whether one peer's input reaches another's output, even if with no bytes. */
   boolean flows(int from, int to) {
-    return root < 0 || (kind().isFromRoot() ? from : to) == root;
+    return root < 0 ? from <= to || !kind().isScan() : (kind().isFromRoot() ? from : to) == root;
+  }
+
+  /** Returns how many of the first peers' inputs this rank's reduction combines. */
+  int operands() {
+    return !kind().isScan() ? slots.length : kind() == Signature.Kind.SCAN ? self + 1 : self;
+  }
+
+  /** Returns the length at whose multiples the tensors may be cut without splitting an element. */
+  int granuleBytes() {
+    return signature.op() instanceof CustomReduction custom
+            && Chunks.CACHE_LINE % custom.elementBytes() != 0
+        ? custom.elementBytes()
+        : Chunks.CACHE_LINE;
   }
 
   /** Returns whether this rank and a peer have anything to say to each other. */

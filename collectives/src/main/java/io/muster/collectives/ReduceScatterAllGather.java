@@ -74,7 +74,8 @@ final class ReduceScatterAllGather extends Algorithm {
 
   Algorithm begin() {
     int ranks = channel.size();
-    chunks.cut(plan.byteSize(), ranks, MIN_CHUNK_BYTES, channel.maxChunkBytes());
+    chunks.cut(
+        plan.byteSize(), ranks, MIN_CHUNK_BYTES, channel.maxChunkBytes(), plan.granuleBytes());
     window = channel.window(chunks, WINDOW_WITHIN_HOST);
     // If every rank owns a chunk, all links are needed, and would else open one by one.
     for (int distance = 1; chunks.count() >= ranks && distance < ranks; distance++) {

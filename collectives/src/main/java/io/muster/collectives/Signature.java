@@ -1,7 +1,9 @@
 package io.muster.collectives;
 
+import io.muster.core.CustomReduction;
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
+import io.muster.core.Reduction;
 import io.muster.core.internal.Fingerprints;
 import org.jspecify.annotations.Nullable;
 
@@ -16,7 +18,7 @@ public record Signature(
     Kind kind,
     DType dtype,
     long count,
-    ReduceOp op,
+    Reduction op,
     int root,
     @Nullable Blocks input,
     @Nullable Blocks output) {
@@ -32,7 +34,9 @@ public record Signature(
     SCATTER("scatter"),
     ALL_TO_ALL("allToAll"),
     /** Each rank knows only its own counts, so they are compared pair by pair. */
-    UNEVEN_ALL_TO_ALL("allToAll");
+    UNEVEN_ALL_TO_ALL("allToAll"),
+    SCAN("scan"),
+    EXCLUSIVE_SCAN("exclusiveScan");
 
     private final String method;
 
@@ -46,7 +50,16 @@ public record Signature(
     }
 
     public boolean reduces() {
-      return this == ALL_REDUCE || this == REDUCE || this == REDUCE_SCATTER;
+      return this == ALL_REDUCE || this == REDUCE || this == REDUCE_SCATTER || isScan();
+    }
+
+    public boolean isScan() {
+      return this == SCAN || this == EXCLUSIVE_SCAN;
+    }
+
+    /** Returns whether every rank sends its whole input, and may overwrite that with its result. */
+    boolean mayOverwriteWhatItSends() {
+      return this == ALL_REDUCE || isScan();
     }
 
     /** Returns whether only the root has an input. */
@@ -82,12 +95,12 @@ public record Signature(
   public static final Signature BARRIER = whole(Kind.BARRIER, DType.INT8, 0, ReduceOp.SUM, NO_ROOT);
 
   /** Returns the signature of a collective that divides neither tensor. */
-  public static Signature whole(Kind kind, DType dtype, long count, ReduceOp op, int root) {
+  public static Signature whole(Kind kind, DType dtype, long count, Reduction op, int root) {
     return new Signature(kind, dtype, count, op, root, null, null);
   }
 
   /** Returns the signature of a collective with these blocks in whatever it divides. */
-  public static Signature divided(Kind kind, DType dtype, Blocks blocks, ReduceOp op, int root) {
+  public static Signature divided(Kind kind, DType dtype, Blocks blocks, Reduction op, int root) {
     return new Signature(
         kind,
         dtype,
@@ -123,13 +136,29 @@ public record Signature(
    * choose different algorithms see a mismatch.
    */
   public long fingerprint() {
-    long rest = (long) root << 24 | kind.ordinal() << 16 | dtype.ordinal() << 8 | op.ordinal();
+    long rest = (long) root << 24 | kind.ordinal() << 16 | dtype.ordinal() << 8;
     Blocks blocks = input != null ? input : output;
     long counts =
         blocks == null
             ? count
             : kind == Kind.UNEVEN_ALL_TO_ALL ? blocks.slots() : blocks.fingerprint();
-    return Fingerprints.mix(rest, counts) ^ ((long) TUNING.hashCode() << 32);
+    return Fingerprints.mix(rest + fingerprintOf(op), counts) ^ ((long) TUNING.hashCode() << 32);
+  }
+
+  private static long fingerprintOf(Reduction op) {
+    if (!(op instanceof CustomReduction custom)) {
+      return ((ReduceOp) op).ordinal();
+    }
+    long digest = custom.elementBytes();
+    for (int i = 0; i < custom.name().length(); i++) {
+      digest = Fingerprints.mix(digest, custom.name().charAt(i));
+    }
+    return Fingerprints.mix(digest, 0);
+  }
+
+  /** Returns whether it runs a function of the program's, which may throw on one rank alone. */
+  boolean isCustom() {
+    return op instanceof CustomReduction;
   }
 
   @Override

@@ -25,6 +25,7 @@ import org.jspecify.annotations.Nullable;
  *     one peer. Beyond that, moving the least data is faster than saving a step.
  * @param directReduceMaxRanks up to this many ranks, a reduce of any size takes one step, since a
  *     second would spare its root little
+ * @param directScanMaxRanks up to this many ranks, a scan of any size takes one step
  * @param stagingMaxRanks the largest group whose reductions are staged. A rank may take a staging
  *     buffer for each peer.
  * @param stagingMinBytesPerRank a tensor of up to this much for each rank is as quickly copied
@@ -44,6 +45,7 @@ public record Tuning(
     long directMaxRanks,
     long directMaxBytes,
     long directReduceMaxRanks,
+    long directScanMaxRanks,
     long stagingMaxRanks,
     long stagingMinBytesPerRank,
     long wideTreeMaxBytes,
@@ -76,6 +78,7 @@ public record Tuning(
             take(given, "directMaxRanks", 8),
             take(given, "directMaxBytes", 64 << 10),
             take(given, "directReduceMaxRanks", 3),
+            take(given, "directScanMaxRanks", 3),
             take(given, "stagingMaxRanks", 8),
             take(given, "stagingMinBytesPerRank", 4 << 10),
             take(given, "wideTreeMaxBytes", Frame.MAX_PAYLOAD_BYTES),

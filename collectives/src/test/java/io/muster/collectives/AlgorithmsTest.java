@@ -157,7 +157,27 @@ class AlgorithmsTest {
                 BareRanks.oneHost(size),
                 edges,
                 AlgorithmsTest::expectDirect))
-        .containsExactly(Kind.ALL_REDUCE, Kind.REDUCE, Kind.REDUCE_SCATTER);
+        .containsExactly(
+            Kind.ALL_REDUCE, Kind.REDUCE, Kind.REDUCE_SCATTER, Kind.SCAN, Kind.EXCLUSIVE_SCAN);
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, 2, 3, 9})
+  void theChainScanSendsTheTensorOnceToTheNextRank(int size) {
+    List<Integer> edges =
+        List.of(ReduceScatterAllGather.MIN_CHUNK_BYTES, FRAME, ChunkChannel.MAX_WINDOW_BYTES);
+    Set<Kind> kinds =
+        runAll(
+            AlgorithmId.CHAIN_SCAN,
+            BareRanks.oneHost(size),
+            edges,
+            (ranks, collective, _) ->
+                expectSent(
+                    ranks,
+                    collective,
+                    size,
+                    rank -> rank < size - 1 ? collective.inputBytes(0) : 0));
+    assertThat(kinds).containsExactly(Kind.SCAN, Kind.EXCLUSIVE_SCAN);
   }
 
   @ParameterizedTest

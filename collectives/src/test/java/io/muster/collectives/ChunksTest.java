@@ -24,7 +24,7 @@ class ChunksTest {
   void cutsEvenlyIntoAMultipleOfTheWays(
       long bytes, int ways, int chunkBytes, long count, int last) {
     Chunks chunks = new Chunks();
-    chunks.cut(bytes, ways, 4096, 32704);
+    chunks.cut(bytes, ways, 4096, 32704, Chunks.CACHE_LINE);
     assertThat(chunks.chunkBytes()).isEqualTo(chunkBytes);
     assertThat(chunks.count()).isEqualTo(count);
     assertThat(chunks.length(count - 1)).isEqualTo(last);
@@ -37,7 +37,7 @@ class ChunksTest {
     for (int i = 0; i < 10_000; i++) {
       long bytes = 1 + random.nextLong(1L << random.nextInt(40));
       int maxBytes = 4096 + random.nextInt(300_000);
-      chunks.cut(bytes, 1 + random.nextInt(4096), 4096, maxBytes);
+      chunks.cut(bytes, 1 + random.nextInt(4096), 4096, maxBytes, Chunks.CACHE_LINE);
       long last = chunks.count() - 1;
       assertThat(chunks.chunkBytes() % 64).as("%d bytes", bytes).isZero();
       assertThat(chunks.length(last)).as("%d bytes", bytes).isBetween(1, maxBytes);
@@ -48,7 +48,7 @@ class ChunksTest {
   @Test
   void aShorterTensorEndsInEmptyChunks() {
     Chunks chunks = new Chunks();
-    chunks.cut(3 * 4096, 1, 4096, 4096);
+    chunks.cut(3 * 4096, 1, 4096, 4096, Chunks.CACHE_LINE);
     assertThat(IntStream.range(0, 3).map(chunk -> chunks.length(chunk, 5000)))
         .containsExactly(4096, 904, 0);
   }

@@ -81,7 +81,7 @@ final class IntCollective {
   private int between(int from, int to) {
     return switch (kind) {
       case BARRIER -> 0;
-      case ALL_REDUCE, BROADCAST, REDUCE, ALL_TO_ALL -> count;
+      case ALL_REDUCE, BROADCAST, REDUCE, ALL_TO_ALL, SCAN, EXCLUSIVE_SCAN -> count;
       case UNEVEN_ALL_TO_ALL -> count * ((from * 5 + to * to + 1) % 3);
       case ALL_GATHER, GATHER -> uneven ? count * ((from + 1) % 3) : count;
       case SCATTER, REDUCE_SCATTER -> uneven ? count * ((to + 1) % 3) : count;
@@ -89,6 +89,9 @@ final class IntCollective {
   }
 
   private boolean reaches(int from, int to) {
+    if (kind.isScan()) {
+      return from < to || (from == to && kind == Kind.SCAN);
+    }
     return root == Signature.NO_ROOT || (kind.isFromRoot() ? from : to) == root;
   }
 

@@ -14,7 +14,17 @@ public enum DType {
   /** The upper half of a {@code float}. */
   BFLOAT16(2),
   FLOAT32(4),
-  FLOAT64(8);
+  FLOAT64(8),
+  /**
+   * Four bits of exponent and three of mantissa, as PyTorch's {@code float8_e4m3fn}. It has no
+   * infinity: what rounds to more than 448 becomes NaN.
+   */
+  FLOAT8_E4M3(1),
+  /** The upper half of a {@link #FLOAT16}, as PyTorch's {@code float8_e5m2}. */
+  FLOAT8_E5M2(1),
+  UINT16(2),
+  UINT32(4),
+  UINT64(8);
 
   private final int byteSize;
 
@@ -27,8 +37,11 @@ public enum DType {
     return byteSize;
   }
 
-  /** Returns whether this is one of the four floating-point types. */
+  /** Returns whether this is a floating-point type. */
   public boolean isFloatingPoint() {
-    return this == FLOAT16 || this == BFLOAT16 || this == FLOAT32 || this == FLOAT64;
+    return switch (this) {
+      case FLOAT8_E4M3, FLOAT8_E5M2, FLOAT16, BFLOAT16, FLOAT32, FLOAT64 -> true;
+      case BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64 -> false;
+    };
   }
 }

@@ -2,7 +2,7 @@ package io.muster.core;
 
 /**
  * How the ranks' elements are combined. Every rank gets the same bits, whatever the transport or
- * the timing. {@code FLOAT16} and {@code BFLOAT16} are combined as {@code float} and rounded once.
+ * the timing. The floats of 8 and 16 bits are combined as {@code float} and rounded once.
  *
  * <p>Elements are combined in rank order, with one exception. When the ranks are on several hosts
  * and some share a host, a large all-reduce on the host's memory combines each host's ranks first.
@@ -10,7 +10,7 @@ package io.muster.core;
  * {@code (a+b)+(c+d)}. Floating-point rounding can then depend on where the ranks are, and on the
  * tensor's size.
  */
-public enum ReduceOp {
+public enum ReduceOp implements Reduction {
   /** Integers wrap around. On {@code BOOL} this is "or". */
   SUM,
   /**

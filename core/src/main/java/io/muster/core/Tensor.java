@@ -171,8 +171,8 @@ public final class Tensor implements AutoCloseable {
   }
 
   /**
-   * Returns an element, converted as by a Java cast. {@code BOOL} gives 0 or 1. On a device, this
-   * waits for the tensor's stream.
+   * Returns an element, converted as by a Java cast. {@code BOOL} gives 0 or 1, and a {@code
+   * UINT64} its bits. On a device, this waits for the tensor's stream.
    */
   public long getLong(long index) {
     if (isDevice()) {
@@ -188,9 +188,14 @@ public final class Tensor implements AutoCloseable {
     if (isDevice()) {
       return fetch(index).getDouble(0);
     }
-    return dtype.isFloatingPoint()
-        ? Elements.realAt(dtype, segment(), offsetOf(index))
-        : (double) getLong(index);
+    if (dtype.isFloatingPoint()) {
+      return Elements.realAt(dtype, segment(), offsetOf(index));
+    }
+    long value = getLong(index);
+    // Halving keeps the lowest bit, so that the conversion still rounds correctly.
+    return dtype == DType.UINT64 && value < 0
+        ? 2 * (double) ((value >>> 1) | (value & 1))
+        : (double) value;
   }
 
   /** Returns a copy on the host of one element on a device. */

@@ -29,4 +29,15 @@ public interface Work<T> {
    * does not affect the operation.
    */
   CompletableFuture<T> future();
+
+  /**
+   * Withdraws a receive that no message has matched, so that the next message goes to the next
+   * receive. The receive then ends with a {@link java.util.concurrent.CancellationException}.
+   *
+   * @return false if a message has matched it, if it has ended, or if it is not a receive. It is
+   *     then not affected.
+   */
+  default boolean cancel() {
+    return false;
+  }
 }

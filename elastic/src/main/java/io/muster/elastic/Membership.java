@@ -27,12 +27,12 @@ public record Membership(
   public static Membership founding(List<PeerAddress> founders) {
     SortedMap<Integer, PeerAddress> members = new TreeMap<>();
     founders.forEach(address -> members.put(members.size(), address));
-    return initial(founders.size(), members);
+    return initial(0, founders.size(), members);
   }
 
   /** Returns the first membership of any group. A subgroup may start with empty slots. */
-  public static Membership initial(int size, SortedMap<Integer, PeerAddress> members) {
-    return new Membership(/* round= */ 0, /* epoch= */ 0, /* generation= */ 0, size, members);
+  public static Membership initial(long epoch, int size, SortedMap<Integer, PeerAddress> members) {
+    return new Membership(/* round= */ 0, epoch, /* generation= */ 0, size, members);
   }
 
   /** Returns the membership of the next round. */

@@ -3,14 +3,15 @@ package io.muster.examples;
 import io.muster.FailurePolicy;
 import io.muster.GroupOptions;
 import io.muster.ProcessGroup;
+import io.muster.core.Received;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
+import java.lang.foreign.ValueLayout;
 import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Random;
 import java.util.stream.IntStream;
-import java.util.stream.LongStream;
 
 /**
  * The exchange of an expert-parallel layer. Each rank has one expert, and a gate sends each token
@@ -83,14 +84,12 @@ public final class MixtureOfExperts {
       sendCounts[gate(token)] += WIDTH;
     }
 
-    // Each expert first learns how much is coming. The way back has the same counts, swapped.
-    long[] recvCounts = new long[group.size()];
-    group.allToAll(Tensor.of(sendCounts), Tensor.of(recvCounts));
-    float[] incoming = new float[(int) LongStream.of(recvCounts).sum()];
-    group.allToAll(Tensor.of(packed), sendCounts, Tensor.of(incoming), recvCounts);
-    applyExpert(group.rank(), incoming);
-    served += incoming.length / WIDTH;
-    group.allToAll(Tensor.of(incoming), recvCounts, Tensor.of(packed), sendCounts);
+    try (Received incoming = group.allToAllDynamic(Tensor.of(packed), sendCounts)) {
+      float[] own = incoming.data().segment().toArray(ValueLayout.JAVA_FLOAT);
+      applyExpert(group.rank(), own);
+      served += own.length / WIDTH;
+      group.allToAll(Tensor.of(own), incoming.counts(), Tensor.of(packed), sendCounts);
+    }
 
     float[][] results = new float[tokens.length][];
     for (int position = 0; position < tokens.length; position++) {

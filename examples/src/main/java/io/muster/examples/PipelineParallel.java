@@ -30,6 +30,8 @@ public final class PipelineParallel {
   private static final int MICRO_BATCHES = 4;
 
   private final ProcessGroup world;
+  private final ProcessGroup layer;
+  private final ProcessGroup pipe;
   private final Dataset data = Dataset.clusters(2048, HalfLayer.WIDTH, 10, 1);
   private final boolean killsItself;
 
@@ -42,6 +44,8 @@ public final class PipelineParallel {
     this.world = world;
     this.killsItself = killsItself;
     own = new HalfLayer(world.rank());
+    layer = world.elasticSubgroup(world.rank() < 2 ? List.of(0, 1) : List.of(2, 3));
+    pipe = world.elasticSubgroup(List.of(layer.rank(), layer.rank() + 2));
   }
 
   /** Runs one rank, or its replacement. With {@code --no-kill}, it gives the same weights. */
@@ -72,21 +76,15 @@ public final class PipelineParallel {
     }
   }
 
-  /** A subgroup never takes a rank back, so each step makes its own. */
   private void train(long number) throws Exception {
     step = number;
-    int stage = world.rank() / 2;
-    int half = world.rank() % 2;
-    try (ProcessGroup layer = world.subgroup(List.of(2 * stage, 2 * stage + 1));
-        ProcessGroup pipe = world.subgroup(List.of(half, half + 2))) {
-      own.zeroGradient();
-      if (stage == 0) {
-        firstStage(layer, pipe);
-      } else {
-        secondStage(layer, pipe);
-      }
-      own.update();
+    own.zeroGradient();
+    if (pipe.rank() == 0) {
+      firstStage();
+    } else {
+      secondStage();
     }
+    own.update();
   }
 
   private int firstSample(int microBatch) {
@@ -94,11 +92,11 @@ public final class PipelineParallel {
   }
 
   /** Sends all micro-batches forward, so that the second stage works while this one does. */
-  private void firstStage(ProcessGroup layer, ProcessGroup pipe) {
+  private void firstStage() {
     List<float[]> outputs = new ArrayList<>();
     List<Work<Message>> sends = new ArrayList<>();
     for (int micro = 0; micro < MICRO_BATCHES; micro++) {
-      outputs.add(forward(layer, HalfLayer.features(data, firstSample(micro))));
+      outputs.add(forward(HalfLayer.features(data, firstSample(micro))));
       HalfLayer.rectify(outputs.get(micro), outputs.get(micro));
       sends.add(pipe.isend(Tensor.of(outputs.get(micro)), 1, micro));
     }
@@ -111,7 +109,7 @@ public final class PipelineParallel {
     sends.forEach(Work::await);
   }
 
-  private void secondStage(ProcessGroup layer, ProcessGroup pipe) throws Exception {
+  private void secondStage() throws Exception {
     double loss = 0;
     for (int micro = 0; micro < MICRO_BATCHES; micro++) {
       float[] input = new float[HalfLayer.ACTIVATIONS];
@@ -119,7 +117,7 @@ public final class PipelineParallel {
       if (killsItself && step == KILL_AT_STEP && micro == 1) {
         Kill.thisProcess("step " + step);
       }
-      float[] logits = forward(layer, input);
+      float[] logits = forward(input);
       loss += HalfLayer.toLossGradient(logits, data, firstSample(micro)) / MICRO_BATCHES;
       float[] gradient = own.backward(input, logits);
       layer.allReduce(Tensor.of(gradient), ReduceOp.SUM);
@@ -130,7 +128,7 @@ public final class PipelineParallel {
     }
   }
 
-  private float[] forward(ProcessGroup layer, float[] input) {
+  private float[] forward(float[] input) {
     float[] output = new float[HalfLayer.ACTIVATIONS];
     layer.allGather(Tensor.of(own.forward(input)), Tensor.of(output));
     return output;

@@ -93,6 +93,20 @@ final class CudaDevice implements CudaMemory.Owner {
   }
 
   @Override
+  public Memory allocateLike(Memory other, long bytes) {
+    return gpu.allocate(bytes, "what the other ranks send").on(((CudaMemory) other).stream());
+  }
+
+  @Override
+  public void free(Memory memory, boolean isExposed) {
+    if (isExposed) {
+      gpu.free((CudaMemory) memory);
+    } else {
+      gpu.discard((CudaMemory) memory);
+    }
+  }
+
+  @Override
   public DeviceWorkspace newWorkspace() {
     return new CudaWorkspace(gpu);
   }

@@ -56,9 +56,9 @@ record CudaMemory(
     }
   }
 
-  /** Returns a part of a contiguous memory on a GPU. */
+  /** Returns a contiguous part of a memory on a GPU. */
   static CudaMemory part(Memory memory, long offset, long length) {
-    return ((CudaMemory) memory).slice(offset, length);
+    return (CudaMemory) memory.slice(offset, length);
   }
 
   /** Returns the same bytes, with another stream. */
@@ -96,6 +96,9 @@ record CudaMemory(
 
   @Override
   public boolean overlaps(Memory other) {
+    if (other instanceof Concatenation) {
+      return other.overlaps(this);
+    }
     return other instanceof CudaMemory that
         && Math.max(address, that.address)
             < Math.min(address + byteSize, that.address + that.byteSize);

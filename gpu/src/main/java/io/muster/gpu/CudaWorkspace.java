@@ -6,6 +6,8 @@ import io.muster.core.memory.Device;
 import io.muster.core.memory.DeviceWorkspace;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
+import io.muster.core.memory.Span;
+import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -97,8 +99,22 @@ final class CudaWorkspace implements DeviceWorkspace {
   }
 
   @Override
+  public void fill(Memory target, byte[] element) {
+    long length = target.byteSize();
+    if (length > 0) {
+      Memory first = rows(element.length);
+      first.write(0, new Span().point(MemorySegment.ofArray(element), 0, element.length));
+      copy(first, 0, target, 0, element.length);
+    }
+    for (long filled = element.length; filled < length; filled *= 2) {
+      copy(target, 0, target, filled, Math.min(filled, length - filled));
+    }
+  }
+
+  @Override
   public void reduce(
       DType dtype, ReduceOp op, Operands operands, Memory target, long offset, long length) {
+    gpu.order(gpu.inbound, queue);
     if (operands.ranks() == 1) {
       if (!operands.own().overlaps(target)) {
         copy(operands.own(), operands.ownOffset(), target, offset, length);
@@ -106,7 +122,6 @@ final class CudaWorkspace implements DeviceWorkspace {
       return;
     }
     hasNewWork = true;
-    gpu.order(gpu.inbound, queue);
     CudaMemory.forEach(
         target,
         offset,

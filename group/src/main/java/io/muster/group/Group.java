@@ -1,8 +1,10 @@
 package io.muster.group;
 
+import io.muster.core.OperationTimeoutException;
 import io.muster.core.RankFailedException;
 import io.muster.core.RevokedException;
 import io.muster.core.View;
+import io.muster.core.internal.Durations;
 import io.muster.core.internal.Operation;
 import io.muster.core.internal.Ranks;
 import io.muster.core.memory.Device;
@@ -17,11 +19,11 @@ import io.muster.elastic.MessageType;
 import io.muster.elastic.MismatchDetector;
 import io.muster.elastic.RankProgress;
 import io.muster.elastic.Revocation;
-import io.muster.group.collective.ByteExchange;
 import io.muster.group.collective.CollectiveOp;
 import io.muster.group.collective.CollectiveRun;
 import io.muster.group.collective.LocalSyncOp;
 import io.muster.group.collective.Sequencer;
+import io.muster.group.collective.ValuedCollective;
 import io.muster.group.diagnostics.FlightRecorder;
 import io.muster.group.diagnostics.GroupCounters;
 import io.muster.group.diagnostics.GroupRecorder;
@@ -65,7 +67,7 @@ abstract class Group
     Group root();
 
     /** Returns the program's next subgroup of these ranks of a parent. */
-    Group claimSubgroup(Group parent, List<Integer> ranks);
+    Group claimSubgroup(Group parent, List<Integer> ranks, boolean isElastic);
 
     /** Notes that a group has been closed or revoked, so that its unclaimed subgroups must end. */
     void onSubgroupsOrphaned();
@@ -115,6 +117,7 @@ abstract class Group
   private final LeavingPeers leavingPeers;
   private final LeaveProtocol leaveProtocol;
   private final Agreement agreement;
+  private final Function<Transfer, RuntimeException> ownTimeout = this::ownTimeoutOf;
 
   /** The subgroups that the program has made of this group, and that this rank has not left. */
   private final Set<Group> children = new LinkedHashSet<>();
@@ -208,8 +211,11 @@ abstract class Group
   public final void submit(Operation<?> operation) {
     requireMember();
     wake();
-    Operation<?> own = ByteExchange.unwrap(operation);
-    recorder.onStart(own);
+    Operation<?> own = ValuedCollective.unwrap(operation);
+    // A program may poll with probes, which would push all else out of the flight recorder.
+    if (!(own instanceof Transfer transfer && transfer.isProbe())) {
+      recorder.onStart(own);
+    }
     if (own instanceof CollectiveOp collective) {
       collectivesCalled++;
       noteUseOf(collective.device());
@@ -217,12 +223,25 @@ abstract class Group
     } else if (revocation.isRevokedOrRequested()) {
       own.fail(revocation.failure());
     } else {
-      noteUseOf(((Transfer) own).device());
-      lanes.p2p().post((Transfer) own);
-      if (!own.isStamped()) {
-        own.stamp(context.nowNs());
-      }
+      post((Transfer) own);
     }
+  }
+
+  private void post(Transfer transfer) {
+    noteUseOf(transfer.device());
+    lanes.p2p().post(transfer);
+    if (!transfer.isStamped()) {
+      transfer.stamp(context.nowNs());
+    }
+    if (transfer.hasOwnTimeout() && !transfer.isDone()) {
+      lanes.p2p().startTimeout(transfer);
+    }
+  }
+
+  @Override
+  public final boolean cancel(Operation<?> operation) {
+    wake();
+    return operation instanceof Transfer transfer && transfer.cancel();
   }
 
   private void noteUseOf(@Nullable Device device) {
@@ -244,6 +263,11 @@ abstract class Group
   @Override
   public final Operation<GroupOperations> subgroup(
       List<Integer> ranks, @Nullable LossPolicy ownPolicy) {
+    return afterEarlierCalls(() -> makeSubgroup(ranks, ownPolicy, false));
+  }
+
+  /** Makes a subgroup once the collectives called so far have ended here, unless it is revoked. */
+  final Operation<GroupOperations> afterEarlierCalls(Supplier<GroupOperations> maker) {
     requireMember();
     Operation<GroupOperations> making = new Operation<>() {};
     CollectiveOp earlierCalls = new LocalSyncOp();
@@ -253,16 +277,21 @@ abstract class Group
           if (failure != null || revocation.isRevokedOrRequested()) {
             making.fail(failure != null ? failure : revocation.failure());
           } else {
-            Group child = host.claimSubgroup(this, ranks);
-            child.policy = ownPolicy != null ? ownPolicy : policy;
-            child.wakeToTick();
-            child.parent = this;
-            children.add(child);
-            making.succeed(child);
+            making.succeed(maker.get());
           }
         });
     sequencer.submit(earlierCalls);
     return making;
+  }
+
+  /** Makes a subgroup of the members that this group has now. */
+  final Group makeSubgroup(List<Integer> ranks, @Nullable LossPolicy ownPolicy, boolean isElastic) {
+    Group child = host.claimSubgroup(this, ranks, isElastic);
+    child.policy = ownPolicy != null ? ownPolicy : policy;
+    child.wakeToTick();
+    child.parent = this;
+    children.add(child);
+    return child;
   }
 
   @Override
@@ -335,6 +364,7 @@ abstract class Group
     int work = lanes.tick() + (sequencer.tick(nowNs) ? 1 : 0);
     waitTimer.onAwaited(sequencer.awaitedRank(), sequencer.sequence(), nowNs);
     checkDeadline(nowNs);
+    work += lanes.p2p().expireOwnTimeouts(nowNs, ownTimeout);
     if (hasLossToDecide()
         || isOverdue()
         || revocation.requested() != null
@@ -368,6 +398,13 @@ abstract class Group
             || context.isFailureTimeouts(MAX_FAILURE_TIMEOUTS_TO_DECIDE, lateNs))) {
       host.evict(NO_MAJORITY);
     }
+  }
+
+  private RuntimeException ownTimeoutOf(Transfer receive) {
+    return new OperationTimeoutException(
+        "The %s found no message within its timeout of %s."
+            .formatted(receive, Durations.format(receive.timeoutNs())),
+        awaitedBy(receive));
   }
 
   private boolean isOverdue() {
@@ -576,6 +613,15 @@ abstract class Group
 
   final boolean hasStopped() {
     return leaveProtocol.state() == LeaveProtocol.State.LEFT;
+  }
+
+  final boolean hasUnfinishedMessages() {
+    return lanes.p2p().hasUnfinishedMessages();
+  }
+
+  /** Sets what is run when an admission has taken effect, before any further collective starts. */
+  final void onAdmission(Runnable listener) {
+    recorder.setAdmissionListener(listener);
   }
 
   final long collectivesCalled() {

@@ -16,6 +16,14 @@ public interface GroupOperations {
   /** Starts a collective, a send or a receive. */
   void submit(Operation<?> operation);
 
+  /** Returns an operation that must end before any is submitted, or null if there is none. */
+  default @Nullable Operation<?> prerequisite() {
+    return null;
+  }
+
+  /** Ends a receive that no message has matched, and returns whether the operation was one. */
+  boolean cancel(Operation<?> operation);
+
   /** Requests a revocation. The operation ends when that has been agreed. */
   Operation<Boolean> revoke(String reason);
 

@@ -10,6 +10,7 @@ import io.muster.core.internal.Ranks;
 import io.muster.core.memory.Device;
 import io.muster.elastic.Decision;
 import io.muster.elastic.JoinClient;
+import io.muster.elastic.LossPolicy;
 import io.muster.elastic.Membership;
 import io.muster.elastic.MessageType;
 import io.muster.group.diagnostics.NodeObserver;
@@ -59,6 +60,7 @@ public final class Node {
   private final JoinProtocol joinProtocol;
   private final UnjoinedGroup unjoined;
   private final SubgroupRegistry subgroups;
+  private final ElasticSubgroups elasticSubgroups;
   private final StallMonitor stallMonitor;
   private final Operation<Boolean> closing = new Operation<>() {};
   private volatile State state = State.JOINING;
@@ -95,6 +97,7 @@ public final class Node {
             observer::onWarning);
     unjoined = new UnjoinedGroup(settings);
     subgroups = new SubgroupRegistry(context, groupHost);
+    elasticSubgroups = new ElasticSubgroups(settings);
     stallMonitor =
         new StallMonitor(
             this::busyGroups,
@@ -193,6 +196,8 @@ public final class Node {
     enteredNs = context.nowNs();
     entryListener.accept(entered.rank());
     entered.onViewChange(unjoined.viewListener());
+    entered.onAdmission(() -> elasticSubgroups.onAdmission(entered));
+    elasticSubgroups.onAdmission(entered);
     if (welcome != null) {
       unjoined.viewListener().accept(entered.view());
     }
@@ -221,6 +226,18 @@ public final class Node {
   /** Asks for a member to be dropped from the root group. The operation ends when it has been. */
   public Operation<Boolean> evict(int rank, String reason) {
     return requireRoot().evict(rank, reason);
+  }
+
+  /** Makes a subgroup that takes ranks back. A joiner may make it before it is admitted. */
+  public Operation<GroupOperations> elasticSubgroup(
+      List<Integer> ranks, @Nullable LossPolicy policy) {
+    if (state != State.JOINING) {
+      RootGroup joined = requireRoot();
+      return joined.afterEarlierCalls(() -> elasticSubgroups.add(ranks, policy, joined));
+    }
+    Operation<GroupOperations> made = new Operation<>() {};
+    made.succeed(elasticSubgroups.add(ranks, policy, null));
+    return made;
   }
 
   private RootGroup requireRoot() {
@@ -268,7 +285,7 @@ public final class Node {
     RootGroup running = runningRoot();
     if (running != null) {
       running.checkHealth();
-      work += context.links().tick(nowNs) + subgroups.tick(nowNs);
+      work += context.links().tick(nowNs) + subgroups.tick(nowNs) + elasticSubgroups.tick();
       if (stallMonitor.scan(nowNs)) {
         expireTransfers(running, nowNs);
       }
@@ -394,6 +411,7 @@ public final class Node {
       groups.forEach(group -> group.refuseWith(refusal));
       // The subgroups stop before the root group, on whose links they run.
       groups.reversed().forEach(group -> group.stop(failure));
+      elasticSubgroups.tick(); // Their last barriers have failed, and callers may wait for that.
     }
     context.buffers().close();
     if (last == State.CLOSED) {
@@ -438,7 +456,10 @@ public final class Node {
     Group running = runningRoot();
     return running == null
         ? state != State.JOINING
-        : running.isIdle() && context.links().isIdle() && subgroups.isIdle();
+        : running.isIdle()
+            && context.links().isIdle()
+            && subgroups.isIdle()
+            && elasticSubgroups.isIdle();
   }
 
   /** Returns whether an agreement is under way, whose messages come through the control thread. */
@@ -469,8 +490,8 @@ public final class Node {
     }
 
     @Override
-    public Group claimSubgroup(Group parent, List<Integer> ranks) {
-      return subgroups.claim(parent, ranks);
+    public Group claimSubgroup(Group parent, List<Integer> ranks, boolean isElastic) {
+      return subgroups.claim(parent, ranks, isElastic);
     }
 
     @Override

@@ -58,11 +58,18 @@ final class SubgroupRegistry {
     return byKey.values().stream().filter(subgroup -> !subgroup.hasStopped()).toList();
   }
 
-  /** Returns the next subgroup of these ranks of a parent. An empty slot stays empty in it. */
-  Subgroup claim(Group parent, List<Integer> ranks) {
+  /**
+   * Returns the next subgroup of these ranks of a parent. An empty slot stays empty in it.
+   *
+   * @param isElastic whether it serves an {@link ElasticSubgroup}. Those are counted apart from the
+   *     program's own, and start at the parent's epoch, so that the epoch rises from one to the
+   *     next.
+   */
+  Subgroup claim(Group parent, List<Integer> ranks, boolean isElastic) {
     Membership membership = parent.appliedMembership();
     // A revocation may have kept some members from making what others made, so all count anew.
     long family = Fingerprints.mix(parent.identity().id(), membership.generation());
+    family = isElastic ? ~family : family;
     SortedMap<Integer, PeerAddress> members = new TreeMap<>();
     for (int slot = 0; slot < ranks.size(); slot++) {
       PeerAddress member = membership.members().get(ranks.get(slot));
@@ -85,7 +92,7 @@ final class SubgroupRegistry {
                   FlightRecorder.abbreviate(name),
                   parent.identity().depth() + 1,
                   host.root().membership().round(),
-                  Membership.initial(ranks.size(), members)));
+                  Membership.initial(isElastic ? membership.epoch() : 0, ranks.size(), members)));
     }
     unclaimed.remove(subgroup);
     return subgroup;

@@ -5,9 +5,9 @@ import io.muster.core.View;
 import io.muster.core.internal.Operation;
 import io.muster.elastic.LossPolicy;
 import io.muster.group.collective.AdmitOp;
-import io.muster.group.collective.ByteExchange;
 import io.muster.group.collective.CollectiveOp;
 import io.muster.group.collective.LocalCollectives;
+import io.muster.group.collective.ValuedCollective;
 import io.muster.group.diagnostics.GroupCounters;
 import io.muster.group.membership.EntryMode;
 import java.util.List;
@@ -15,20 +15,27 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The root group as a process sees it that is not a member yet. Its view has only this rank. A
- * {@linkplain EntryMode#LOCAL_JOINER local joiner}'s collectives run on that view, and every other
- * operation throws.
+ * A group as a process sees it that is not a member yet. Its view has only this rank. A {@linkplain
+ * EntryMode#LOCAL_JOINER local joiner}'s collectives run on that view, and every other operation
+ * throws.
  */
 final class UnjoinedGroup implements GroupOperations {
   private final NodeSettings settings;
+  private final int rank;
   private final View view;
   private boolean closed;
   private Consumer<View> viewListener = _ -> {};
 
   UnjoinedGroup(NodeSettings settings) {
+    this(settings, settings.rank(), settings.size());
+  }
+
+  /** Creates an elastic subgroup, in which this process will have that rank. */
+  UnjoinedGroup(NodeSettings settings, int rank, int size) {
     this.settings = settings;
-    int rank = Math.max(0, settings.rank());
-    view = new View(0, Math.max(settings.size(), rank + 1), List.of(rank));
+    this.rank = rank;
+    int slot = Math.max(0, rank);
+    view = new View(0, Math.max(size, slot + 1), List.of(slot));
   }
 
   /** Returns what an operation throws. */
@@ -50,12 +57,17 @@ final class UnjoinedGroup implements GroupOperations {
   public void submit(Operation<?> operation) {
     if (!closed
         && settings.entry() == EntryMode.LOCAL_JOINER
-        && ByteExchange.unwrap(operation) instanceof CollectiveOp collective
+        && ValuedCollective.unwrap(operation) instanceof CollectiveOp collective
         && !(collective instanceof AdmitOp)) {
       LocalCollectives.run(collective, view);
     } else {
       throw refusal();
     }
+  }
+
+  @Override
+  public boolean cancel(Operation<?> operation) {
+    return false;
   }
 
   @Override
@@ -98,7 +110,7 @@ final class UnjoinedGroup implements GroupOperations {
 
   @Override
   public int rank() {
-    return settings.rank();
+    return rank;
   }
 
   @Override
@@ -113,7 +125,7 @@ final class UnjoinedGroup implements GroupOperations {
 
   @Override
   public boolean isPresent(int rank) {
-    return rank == settings.rank();
+    return rank == this.rank;
   }
 
   @Override

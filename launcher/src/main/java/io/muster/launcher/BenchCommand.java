@@ -30,9 +30,11 @@ final class BenchCommand implements Callable<Integer> {
   @Parameters(
       paramLabel = "OPERATION",
       description =
-          "all_reduce (the default), all_reduce_out, all_reduce_all, reduce, broadcast, all_gather,"
-              + " reduce_scatter, gather, scatter, all_to_all, all_to_all_v, broadcast_bytes,"
-              + " all_gather_bytes, barrier, send_recv, batch_ring or copy.")
+          "all_reduce (the default), all_reduce_out, all_reduce_all, all_reduce_custom, reduce, scan,"
+              + " exclusive_scan, broadcast, all_gather, reduce_scatter, gather, scatter, all_to_all,"
+              + " each of the last five with _list, all_to_all_v, all_to_all_dynamic,"
+              + " broadcast_bytes, all_gather_bytes, barrier, send_recv, send_recv_bytes, probe_recv,"
+              + " batch_ring or copy.")
   List<Benchmark> benchmarks = new ArrayList<>();
 
   @Option(

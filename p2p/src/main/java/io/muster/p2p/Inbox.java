@@ -91,7 +91,7 @@ final class Inbox {
     DType dtype = dtypeOf(frame);
     long count = frame.length() >> Integer.numberOfTrailingZeros(dtype.byteSize());
     int credits = spend(Credits.of(frame.length()));
-    Transfer receive = matching.takeReceive(source, tag);
+    Transfer receive = matching.takeReceive(source, tag, count);
     if (receive == null) {
       matching.addUnexpected(
           new Envelope(
@@ -118,7 +118,7 @@ final class Inbox {
     if (count < 0) {
       throw new WireException("a message of " + count + " elements");
     }
-    Transfer receive = matching.takeReceive(source, tag);
+    Transfer receive = matching.takeReceive(source, tag, count);
     if (receive == null) {
       matching.addUnexpected(
           new Envelope(
@@ -183,21 +183,15 @@ final class Inbox {
     }
   }
 
-  /** Binds a receive to a message, or fails it and returns false if the message does not fit. */
   private boolean bind(Transfer receive, DType dtype, long count) {
-    receive.peer = source;
     if (!notStarted.isEmpty()) {
       notStarted.remove(receive.tag);
     }
-    if (dtype != receive.dtype || count > receive.count()) {
-      receive.fail(
-          new MusterException(
-              "The %s has room for %d x %s, but the message is %d x %s, and was dropped. Receive into a tensor of the sender's dtype and at least its count."
-                  .formatted(receive, receive.count(), receive.dtype, count, dtype)));
-      return false;
-    }
-    receive.totalBytes = count * dtype.byteSize();
-    return true;
+    return receive.bind(source, dtype, count);
+  }
+
+  boolean isSenderGone() {
+    return failAsLost != null;
   }
 
   void onTransferFrame(Frame frame) {

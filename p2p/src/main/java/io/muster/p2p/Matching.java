@@ -1,7 +1,6 @@
 package io.muster.p2p;
 
 import java.util.ArrayList;
-import java.util.Deque;
 import java.util.List;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
@@ -16,10 +15,10 @@ import org.jspecify.annotations.Nullable;
  * order in which they came. Its cost does not grow with the number that wait.
  */
 final class Matching {
-  private final TagQueues<Transfer> postedForAny = new TagQueues<>();
+  private final PostedQueues postedForAny = new PostedQueues();
 
   /** By rank, the posted receives that name it. */
-  private final List<TagQueues<Transfer>> posted = new ArrayList<>();
+  private final List<PostedQueues> posted = new ArrayList<>();
 
   /** By rank, its unexpected messages. */
   private final List<TagQueues<Envelope>> unexpected = new ArrayList<>();
@@ -28,7 +27,7 @@ final class Matching {
 
   void growTo(int size) {
     while (posted.size() < size) {
-      posted.add(new TagQueues<>());
+      posted.add(new PostedQueues());
       unexpected.add(new TagQueues<>());
     }
   }
@@ -45,17 +44,11 @@ final class Matching {
    *     first.
    */
   void post(Transfer receive, boolean rematched) {
-    Deque<Transfer> queue = queuesOf(receive).of(receive.tag);
-    if (rematched) {
-      receive.order = -nextOrder();
-      queue.addFirst(receive);
-    } else {
-      receive.order = nextOrder();
-      queue.addLast(receive);
-    }
+    receive.order = rematched ? -nextOrder() : nextOrder();
+    queuesOf(receive).add(receive, rematched);
   }
 
-  private TagQueues<Transfer> queuesOf(Transfer receive) {
+  private PostedQueues queuesOf(Transfer receive) {
     return receive.peer == Transfer.ANY_SOURCE ? postedForAny : posted.get(receive.peer);
   }
 
@@ -65,9 +58,18 @@ final class Matching {
     return any == null || (named != null && named.order < any.order) ? named : any;
   }
 
-  @Nullable Transfer takeReceive(int source, int tag) {
-    Transfer receive = peekReceive(source, tag);
-    return receive == null ? null : queuesOf(receive).remove(tag);
+  /**
+   * Returns the receive that a message goes to, if there is one. The probes before that one end.
+   */
+  @Nullable Transfer takeReceive(int source, int tag, long count) {
+    for (Transfer receive; (receive = peekReceive(source, tag)) != null; ) {
+      queuesOf(receive).remove(receive);
+      if (!receive.isProbe()) {
+        return receive;
+      }
+      receive.finishProbe(source, count);
+    }
+    return null;
   }
 
   boolean awaits(int source) {
@@ -92,12 +94,19 @@ final class Matching {
 
   /** Visits the posted receives. The action may fail them. */
   void forEachPending(Consumer<Transfer> action) {
-    postedForAny.forEach(action);
-    postedForAny.removeIf(Transfer::isDone);
-    for (TagQueues<Transfer> named : posted) {
-      named.forEach(action);
-      named.removeIf(Transfer::isDone);
-    }
+    postedForAny.all().forEach(action);
+    posted.forEach(named -> named.all().forEach(action));
+  }
+
+  /** Returns whether the next message with a tag from a source is from a sender that has gone. */
+  boolean holdsMessageOfLostSender(int source, int tag) {
+    Envelope first = unexpected.get(source).peek(tag);
+    return first != null && first.inbox().isSenderGone();
+  }
+
+  /** Returns whether a source has an unexpected message. */
+  boolean holdsMessagesFrom(int source) {
+    return !unexpected.get(source).isEmpty();
   }
 
   boolean holdsMessages() {

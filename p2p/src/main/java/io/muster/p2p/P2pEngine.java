@@ -6,12 +6,15 @@ import io.muster.core.memory.SharedHeap;
 import io.muster.transport.Lane;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Predicate;
+import java.util.stream.Stream;
 
 /** One rank's sends and receives, as a state machine that never blocks. */
 public final class P2pEngine {
@@ -23,6 +26,10 @@ public final class P2pEngine {
 
   private final Matching matching = new Matching();
   private final StreamWaitQueue streamWaitQueue = new StreamWaitQueue();
+  private final ReceiveDeadlines deadlines = new ReceiveDeadlines();
+
+  /** By rank, the last lost member, until a receive that ends on a loss has been told of it. */
+  private final Map<Integer, PeerEndpoint> unreportedLosses = new LinkedHashMap<>();
 
   /** The new slots that have had no member yet. */
   private final Set<Integer> emptySlots = new TreeSet<>();
@@ -106,6 +113,18 @@ public final class P2pEngine {
     }
   }
 
+  /**
+   * Starts the timeout of a receive that has one of its own, has been posted, and has not ended.
+   */
+  public void startTimeout(Transfer receive) {
+    deadlines.add(receive);
+  }
+
+  /** Fails the receives whose own timeouts have passed, and returns how many. */
+  public int expireOwnTimeouts(long nowNs, Function<Transfer, RuntimeException> failure) {
+    return deadlines.expire(nowNs, failure);
+  }
+
   /** Returns true if the transfer must first wait for a device, and has been queued for that. */
   private boolean defer(Transfer transfer) {
     if (transfer.isSend) {
@@ -130,8 +149,15 @@ public final class P2pEngine {
   }
 
   private void match(Transfer transfer, boolean rematched) {
-    Envelope envelope = matching.takeEnvelope(transfer);
-    if (envelope != null) {
+    if (transfer.endsOnLoss && reportLoss(transfer)) {
+      return;
+    }
+    Envelope envelope =
+        transfer.isProbe() ? matching.peekEnvelope(transfer) : matching.takeEnvelope(transfer);
+    if (envelope != null && transfer.isProbe()) {
+      transfer.finishProbe(envelope.source(), envelope.count());
+      return;
+    } else if (envelope != null) {
       envelope.inbox().deliver(envelope, transfer);
       return;
     }
@@ -144,6 +170,21 @@ public final class P2pEngine {
         }
       }
     }
+  }
+
+  /**
+   * Fails a receive with an earlier loss, if there is one to report. That comes after the lost
+   * member's own messages, and before any other's, so also before those of its replacement.
+   */
+  private boolean reportLoss(Transfer receive) {
+    unreportedLosses.values().removeIf(lost -> lost.isLossReported);
+    for (PeerEndpoint lost : unreportedLosses.values()) {
+      if (!matching.holdsMessageOfLostSender(lost.rank, receive.tag)) {
+        lost.failWithLossCause(receive);
+        return true;
+      }
+    }
+    return false;
   }
 
   /**
@@ -197,6 +238,13 @@ public final class P2pEngine {
     return matching.holdsMessages();
   }
 
+  /** Returns whether a transfer is under way, or a message of a live peer has not been received. */
+  public boolean hasUnfinishedMessages() {
+    return !pending().isEmpty()
+        || Stream.of(peers)
+            .anyMatch(peer -> !peer.isGone() && matching.holdsMessagesFrom(peer.rank));
+  }
+
   /** Returns the transfers that have not ended. It visits them all, so call it sparingly. */
   public List<Transfer> pending() {
     List<Transfer> pending = new ArrayList<>();
@@ -206,10 +254,13 @@ public final class P2pEngine {
     return pending;
   }
 
-  /** Fails the transfers that were started at or before a time. It visits them all. */
+  /**
+   * Fails the transfers with the group's timeout that were started at or before a time. It visits
+   * them all.
+   */
   public void expire(long startedNs, Function<Transfer, RuntimeException> failure) {
     if (active) {
-      failIf(transfer -> transfer.startNs() - startedNs <= 0, failure);
+      failIf(transfer -> !transfer.hasOwnTimeout() && transfer.startNs() - startedNs <= 0, failure);
     }
   }
 
@@ -221,9 +272,24 @@ public final class P2pEngine {
   }
 
   /**
-   * Fails what depends on a peer that has gone. Its last frame must have been read.
+   * Fails what depends on a member that has just been lost. Its last frame must have been read.
    *
    * @param lossCause what follows "rank N" in a sentence about it
+   */
+  public void onLost(int rank, String lossCause) {
+    PeerEndpoint lost = peers[rank];
+    unreportedLosses.put(rank, lost);
+    matching.forEachPending(
+        receive -> {
+          if (receive.endsOnLoss) {
+            lost.failWithLossCause(receive, lossCause);
+          }
+        });
+    onGone(rank, lossCause);
+  }
+
+  /**
+   * Fails what depends on a slot that is empty, like {@link #onLost}, but without reporting a loss.
    */
   public void onGone(int rank, String lossCause) {
     peers[rank].onGone(lossCause);

@@ -18,7 +18,7 @@ final class PeerEndpoint {
   final Inbox inbox;
   final Outbox outbox;
 
-  private final int rank;
+  final int rank;
   private final Lane lane;
   private final Matching matching;
   private final ControlFrameQueue controlFrames;
@@ -28,6 +28,11 @@ final class PeerEndpoint {
 
   /** Whether the peer also sends no more. One that is closing still sends. */
   private boolean gone;
+
+  /**
+   * Whether a receive that {@linkplain Transfer#endsOnLoss ends on a loss} has ended on this one.
+   */
+  boolean isLossReported;
 
   /** Whether this rank has ever posted a send to the peer. */
   private boolean hasSent;
@@ -145,6 +150,11 @@ final class PeerEndpoint {
 
   /** Fails a transfer because this peer is lost. */
   void failWithLossCause(Transfer transfer) {
+    failWithLossCause(transfer, lossCause);
+  }
+
+  void failWithLossCause(Transfer transfer, @Nullable String lossCause) {
+    isLossReported |= transfer.endsOnLoss;
     transfer.fail(
         new RankFailedException(
             "The %s failed: rank %d %s.".formatted(transfer, rank, lossCause), List.of(rank)));

@@ -51,6 +51,7 @@ final class StreamWaitQueue {
   /** Visits the transfers. The action may fail them. */
   void forEachPending(Consumer<Transfer> action) {
     for (ArrayDeque<Transfer> queue : queues.values()) {
+      queue.removeIf(Transfer::isDone); // Some may have been cancelled, or have timed out.
       queue.forEach(action);
       queue.removeIf(Transfer::isDone);
     }

@@ -4,18 +4,36 @@ import io.muster.core.DType;
 import io.muster.core.Message;
 import io.muster.core.MusterException;
 import io.muster.core.internal.Operation;
+import io.muster.core.internal.Sizes;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
 import io.muster.core.memory.Span;
 import io.muster.core.memory.StreamEvent;
+import java.lang.foreign.MemorySegment;
 import java.util.List;
+import java.util.concurrent.CancellationException;
 import org.jspecify.annotations.Nullable;
 
-/** One send or receive. */
+/** One send, receive or probe. A probe is a receive that leaves the message where it is. */
 public final class Transfer extends Operation<Message> {
   /** The peer of a receive that takes a message from anyone. */
   public static final int ANY_SOURCE = -1;
+
+  /** The peer of a receive from anyone that also ends when a member is lost. */
+  public static final int ANY_SOURCE_OR_LOSS = -2;
+
+  /** Stands for the group's timeout. */
+  public static final long DEFAULT_TIMEOUT = -1;
+
+  private static final byte[] NO_BYTES = {};
+
+  /** What becomes of the message that a receive matches. */
+  private enum Target {
+    TENSOR,
+    NEW_ARRAY,
+    NONE
+  }
 
   boolean isSend;
   DType dtype = DType.INT8;
@@ -31,11 +49,26 @@ public final class Transfer extends Operation<Message> {
   /** In a posted receive, a number that is lower for one that is to be matched first. */
   long order;
 
-  /** In a send that is in a {@link Backlog}, the one before it. */
+  /** In a {@link Backlog} or in {@link PostedQueues}, the one before it. */
   @Nullable Transfer previous;
 
-  /** In a send that is in a {@link Backlog}, the one after it. */
+  /** In a {@link Backlog} or in {@link PostedQueues}, the one after it. */
   @Nullable Transfer next;
+
+  /** The queues that a posted receive waits in. */
+  @Nullable PostedQueues postedIn;
+
+  /** Whether a receive has a message. */
+  boolean isMatched;
+
+  /** Whether a receive from any source ends when a member is lost. */
+  boolean endsOnLoss;
+
+  private Target target = Target.TENSOR;
+  private long timeoutNs = DEFAULT_TIMEOUT;
+
+  /** The array that a receive has made for its message. */
+  private byte[] array = NO_BYTES;
 
   /** The peer as the caller gave it. */
   private int postedPeer;
@@ -69,13 +102,105 @@ public final class Transfer extends Operation<Message> {
     this.memory = memory;
     device = memory.device();
     this.dtype = dtype;
-    this.peer = peer;
-    postedPeer = peer;
+    endsOnLoss = peer == ANY_SOURCE_OR_LOSS;
+    this.peer = endsOnLoss ? ANY_SOURCE : peer;
+    postedPeer = this.peer;
     this.tag = tag;
     totalBytes = memory.byteSize();
     movedBytes = 0;
     isBlocking = false;
+    isMatched = false;
+    timeoutNs = DEFAULT_TIMEOUT;
     return this;
+  }
+
+  /** Returns a receive that makes an {@link #array} as long as its message. */
+  public static Transfer receivingBytes(int peer, int tag) {
+    return withoutTensor(Target.NEW_ARRAY, peer, tag);
+  }
+
+  public static Transfer probe(int peer, int tag) {
+    return withoutTensor(Target.NONE, peer, tag);
+  }
+
+  private static Transfer withoutTensor(Target target, int peer, int tag) {
+    Transfer receive = new Transfer().set(false, HostMemory.EMPTY, DType.INT8, peer, tag);
+    receive.target = target;
+    return receive;
+  }
+
+  /** Sets how long a receive waits for a match, or {@link #DEFAULT_TIMEOUT}. */
+  public Transfer within(long timeoutNs) {
+    this.timeoutNs = timeoutNs;
+    return this;
+  }
+
+  public boolean hasOwnTimeout() {
+    return timeoutNs != DEFAULT_TIMEOUT;
+  }
+
+  public long timeoutNs() {
+    return timeoutNs;
+  }
+
+  public boolean isProbe() {
+    return target == Target.NONE;
+  }
+
+  /** Returns the message of a receive of bytes that has succeeded. */
+  public byte[] array() {
+    return array;
+  }
+
+  /** Ends a receive that no message has matched, and returns whether this was one. */
+  public boolean cancel() {
+    boolean isOpen = !isSend && !isMatched && !isDone();
+    if (isOpen) {
+      fail(new CancellationException("The " + this + " was cancelled."));
+    }
+    return isOpen;
+  }
+
+  /** Binds a receive to a message, or fails it and returns false if the message does not fit. */
+  boolean bind(int source, DType sentDtype, long sentCount) {
+    peer = source;
+    isMatched = true;
+    if (target == Target.NEW_ARRAY) {
+      return makeArray(sentDtype, sentCount);
+    } else if (sentDtype != dtype || sentCount > count()) {
+      return drop(
+          "has room for %d x %s, but the message is %d x %s, and was dropped. Receive into a tensor of the sender's dtype and at least its count."
+              .formatted(count(), dtype, sentCount, sentDtype));
+    }
+    totalBytes = sentCount * dtype.byteSize();
+    return true;
+  }
+
+  private boolean makeArray(DType sentDtype, long sentCount) {
+    if (sentDtype != dtype || sentCount > Sizes.MAX_ARRAY_BYTES) {
+      return drop(
+          "takes up to %d bytes, but the message is %d x %s, and was dropped. Send it with sendBytes, or receive it into a tensor."
+              .formatted(Sizes.MAX_ARRAY_BYTES, sentCount, sentDtype));
+    }
+    try {
+      array = new byte[(int) sentCount];
+    } catch (OutOfMemoryError e) {
+      return drop(
+          "found no room on the heap for a message of %d bytes, which was dropped. Raise -Xmx, or probe for the length and receive into a tensor off the heap."
+              .formatted(sentCount));
+    }
+    memory = new HostMemory(MemorySegment.ofArray(array));
+    totalBytes = sentCount;
+    return true;
+  }
+
+  private boolean drop(String why) {
+    fail(new MusterException("The " + this + " " + why));
+    return false;
+  }
+
+  void finishProbe(int source, long count) {
+    succeed(new Message(source, tag, count));
   }
 
   /** Notes that its caller waits for it. */
@@ -86,7 +211,11 @@ public final class Transfer extends Operation<Message> {
 
   /** Returns whether it has ended, and the engine has surely forgotten it. */
   public boolean isReusable() {
-    return isDone() && failure() == null && device == null;
+    return isDone()
+        && failure() == null
+        && device == null
+        && target == Target.TENSOR
+        && !hasOwnTimeout();
   }
 
   public int tag() {
@@ -124,6 +253,7 @@ public final class Transfer extends Operation<Message> {
   /** Makes a receive as it was before it was matched. */
   void unbind() {
     peer = postedPeer;
+    isMatched = false;
     totalBytes = memory.byteSize();
   }
 
@@ -202,6 +332,9 @@ public final class Transfer extends Operation<Message> {
 
   @Override
   protected void forgetTensors() {
+    if (postedIn != null) {
+      postedIn.remove(this);
+    }
     if (device != null) {
       releaseDevice(device);
     }
@@ -220,7 +353,7 @@ public final class Transfer extends Operation<Message> {
 
   @Override
   public String toString() {
-    return describe(isSend, peer, tag);
+    return (isProbe() ? "probe for a " : "") + describe(isSend, peer, tag);
   }
 
   /** Returns how a transfer is named in messages. */

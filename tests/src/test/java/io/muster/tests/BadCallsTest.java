@@ -10,6 +10,7 @@ import io.muster.core.CollectiveMismatchException;
 import io.muster.core.DType;
 import io.muster.core.Message;
 import io.muster.core.ReduceOp;
+import io.muster.core.Reduction;
 import io.muster.core.Tensor;
 import io.muster.core.Work;
 import io.muster.testing.LocalRanks;
@@ -18,6 +19,7 @@ import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashMap;
@@ -182,7 +184,11 @@ class BadCallsTest {
                   MemorySegment.class,
                   MemorySegment.ofArray(new byte[1]),
                   ByteBuffer.class,
-                  ByteBuffer.allocate(1)));
+                  ByteBuffer.allocate(1),
+                  Reduction.class,
+                  ReduceOp.SUM,
+                  Duration.class,
+                  Duration.ZERO));
           Work<Message> work = group.irecv(ints(1), 0);
           int refused = 0;
           for (Object target : List.of(group, group.async(), GroupOptions.builder(), ints(1))) {
@@ -195,8 +201,10 @@ class BadCallsTest {
                 Object[] arguments = Stream.of(types).map(good::get).toArray();
                 arguments[i] = null;
                 if (!types[i].isPrimitive()) {
-                  if (method.getName().equals("allReduceAll") && i == 1) {
-                    arguments[0] = List.of(ints(1));
+                  if (!method.getName().matches("batch|.*ubgroup")) {
+                    Arrays.setAll(
+                        arguments,
+                        j -> arguments[j] instanceof List ? List.of(ints(1)) : arguments[j]);
                   }
                   assertThatThrownBy(
                           () -> method.invoke(target, arguments), "argument %d of %s", i, method)

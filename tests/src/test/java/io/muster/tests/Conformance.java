@@ -7,6 +7,7 @@ import io.muster.ProcessGroup;
 import io.muster.Transport;
 import io.muster.core.DType;
 import io.muster.core.Outcome;
+import io.muster.core.Received;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.Work;
@@ -40,7 +41,10 @@ final class Conformance {
     SCATTER,
     ALL_TO_ALL,
     BROADCAST_BYTES,
-    ALL_GATHER_BYTES
+    ALL_GATHER_BYTES,
+    SCAN,
+    EXCLUSIVE_SCAN,
+    ALL_TO_ALL_DYNAMIC
   }
 
   /** A group in which some slots are empty, and the seed of the calls that it makes. */
@@ -85,7 +89,7 @@ final class Conformance {
                 job,
                 kind,
                 most
-                    / (most > 3000 && kind.name().contains("REDUCE")
+                    / (most > 3000 && kind.name().matches(".*(REDUCE|SCAN).*")
                         ? job.size
                         : Math.ceilDiv(job.size, 5)),
                 random));
@@ -105,6 +109,9 @@ final class Conformance {
     private final boolean async;
     private final boolean heap;
 
+    /** Whether blocks are separate tensors, where the collective has such a form. */
+    private final boolean lists;
+
     /** What each rank has for each other. Where that is the same for all, it is the same array. */
     private final long[][][] blocks;
 
@@ -116,13 +123,23 @@ final class Conformance {
               ? DType.INT8
               : DType.values()[random.nextInt(DType.values().length)];
       List<ReduceOp> ops =
-          Stream.of(ReduceOp.values()).filter(each -> Reference.isDefined(dtype, each)).toList();
+          Stream.of(ReduceOp.values())
+              .filter(each -> Reference.isDefined(dtype, each))
+              .filter(each -> each != ReduceOp.AVG || kind != Kind.EXCLUSIVE_SCAN)
+              .toList();
       op = ops.get(random.nextInt(ops.size()));
       root = job.active.get(random.nextInt(job.active.size()));
       uneven = random.nextBoolean();
       inPlace = random.nextBoolean();
       async = random.nextBoolean();
       heap = random.nextBoolean();
+      lists =
+          random.nextBoolean()
+              && switch (kind) {
+                case ALL_GATHER, REDUCE_SCATTER, ALL_TO_ALL -> true;
+                case GATHER, SCATTER -> !uneven;
+                default -> false;
+              };
       int even = most - random.nextInt(most / 2 + 1);
       IntSupplier count =
           () -> !uneven ? even : random.nextInt(4) == 0 ? 0 : random.nextInt(most + 1);
@@ -133,14 +150,30 @@ final class Conformance {
             kind == Kind.ALL_GATHER || kind == Kind.GATHER || kind == Kind.ALL_GATHER_BYTES;
         long[] whole = Reference.randomElements(dtype, gathers ? bySlot[from] : even, random);
         for (int to = 0; to < job.size; to++) {
-          int own = kind == Kind.ALL_TO_ALL ? count.getAsInt() : bySlot[to];
+          int own = isAllToAll() ? count.getAsInt() : bySlot[to];
           blocks[from][to] = dividesInput() ? Reference.randomElements(dtype, own, random) : whole;
         }
       }
     }
 
     private boolean dividesInput() {
-      return kind == Kind.SCATTER || kind == Kind.REDUCE_SCATTER || kind == Kind.ALL_TO_ALL;
+      return kind == Kind.SCATTER || kind == Kind.REDUCE_SCATTER || isAllToAll();
+    }
+
+    private boolean isAllToAll() {
+      return kind == Kind.ALL_TO_ALL || kind == Kind.ALL_TO_ALL_DYNAMIC;
+    }
+
+    private byte[] expectedOfScan(int rank) {
+      int end = kind == Kind.SCAN ? rank + 1 : rank;
+      List<long[]> inputs =
+          job.active.stream().filter(from -> from < end).map(from -> blocks[from][rank]).toList();
+      if (!inputs.isEmpty()) {
+        return Reference.toBytes(dtype, Reference.reduce(dtype, op, inputs));
+      }
+      long[] identities = new long[blocks[rank][rank].length];
+      Arrays.fill(identities, Reference.identity(dtype, op));
+      return Reference.toBytes(dtype, identities);
     }
 
     private byte[] join(Stream<long[]> parts) {
@@ -161,6 +194,8 @@ final class Conformance {
                     dtype,
                     Reference.reduce(
                         dtype, op, job.active.stream().map(from -> blocks[from][rank]).toList()));
+        case SCAN, EXCLUSIVE_SCAN -> expectedOfScan(rank);
+        case ALL_TO_ALL_DYNAMIC -> join(job.active.stream().map(from -> blocks[from][rank]));
         case ALL_GATHER, ALL_GATHER_BYTES, GATHER, ALL_TO_ALL ->
             join(
                 IntStream.range(0, job.size)
@@ -191,12 +226,16 @@ final class Conformance {
       byte[] blank = new byte[expected.length];
       Arrays.fill(blank, UNTOUCHED);
       Tensor in = tensor(place, input);
+      if (kind == Kind.ALL_TO_ALL_DYNAMIC) {
+        runDynamic(group, in, sends, expected);
+        return;
+      }
       Tensor out = tensor(place, blank);
       boolean overwrites = false;
       if (kind == Kind.ALL_REDUCE_ALL
           || kind == Kind.REDUCE
           || kind == Kind.BROADCAST
-          || (inPlace && kind == Kind.ALL_REDUCE)) {
+          || (inPlace && (kind == Kind.ALL_REDUCE || kind.name().endsWith("SCAN")))) {
         out = in;
         overwrites = true;
       } else if (inPlace && (kind == Kind.ALL_GATHER || (kind == Kind.GATHER && rank == root))) {
@@ -208,9 +247,11 @@ final class Conformance {
         overwrites = true;
       }
       Outcome outcome =
-          async
-              ? start(group.async(), in, sends, out, receives).await()
-              : call(group, in, sends, out, receives);
+          lists
+              ? callOnLists(group, in, sends, out, receives)
+              : async
+                  ? start(group.async(), in, sends, out, receives).await()
+                  : call(group, in, sends, out, receives);
 
       assertThat(outcome.contributors()).as(this::toString).isEqualTo(job.active);
       assertThat(
@@ -219,6 +260,51 @@ final class Conformance {
           .as(this::toString)
           .isEqualTo(-1);
       assertThat(overwrites || Arrays.equals(Place.bytesOf(in), input)).as(this::toString).isTrue();
+    }
+
+    private void runDynamic(ProcessGroup group, Tensor in, long[] sends, byte[] expected) {
+      try (Received got =
+          async
+              ? group.async().allToAllDynamic(in, sends).await()
+              : group.allToAllDynamic(in, sends)) {
+        assertThat(got.outcome().contributors()).as(this::toString).isEqualTo(job.active);
+        assertThat(got.data().isDevice()).isEqualTo(in.isDevice());
+        assertThat(Arrays.mismatch(Place.bytesOf(got.data()), expected))
+            .as(this::toString)
+            .isEqualTo(-1);
+        for (int from = 0; from < job.size; from++) {
+          long[] block = job.active.contains(from) ? blocks[from][group.rank()] : new long[0];
+          assertThat(got.counts()[from]).as(this::toString).isEqualTo(block.length);
+          assertThat(
+                  Arrays.mismatch(Place.bytesOf(got.from(from)), Reference.toBytes(dtype, block)))
+              .as(this::toString)
+              .isEqualTo(-1);
+        }
+      }
+    }
+
+    private Outcome callOnLists(
+        ProcessGroup group, Tensor in, long[] sends, Tensor out, long[] receives) {
+      boolean isRoot = group.rank() == root;
+      AsyncCollectives later = group.async();
+      List<Tensor> ins =
+          dividesInput() && (isRoot || kind != Kind.SCATTER) ? Exercise.split(in, sends) : null;
+      List<Tensor> outs = kind.name().endsWith("SCATTER") ? null : Exercise.split(out, receives);
+      return switch (kind) {
+        case ALL_GATHER ->
+            async ? later.allGatherList(in, outs).await() : group.allGatherList(in, outs);
+        case GATHER ->
+            async
+                ? later.gatherList(in, outs, root).await()
+                : group.gatherList(in, isRoot ? outs : null, root);
+        case REDUCE_SCATTER ->
+            async
+                ? later.reduceScatterList(ins, out, op).await()
+                : group.reduceScatterList(ins, out, op);
+        case SCATTER ->
+            async ? later.scatterList(ins, out, root).await() : group.scatterList(ins, out, root);
+        default -> async ? later.allToAllList(ins, outs).await() : group.allToAllList(ins, outs);
+      };
     }
 
     private void runOnBytes(ProcessGroup group, byte[] input, byte[] expected) {
@@ -262,7 +348,10 @@ final class Conformance {
                 : group.scatter(group.rank() == root ? in : null, out, root);
         case ALL_TO_ALL ->
             uneven ? group.allToAll(in, sends, out, receives) : group.allToAll(in, out);
-        case BROADCAST_BYTES, ALL_GATHER_BYTES -> throw new AssertionError(kind);
+        case SCAN -> group.scan(in, out, op);
+        case EXCLUSIVE_SCAN -> group.exclusiveScan(in, out, op);
+        case BROADCAST_BYTES, ALL_GATHER_BYTES, ALL_TO_ALL_DYNAMIC ->
+            throw new AssertionError(kind);
       };
     }
 
@@ -280,14 +369,18 @@ final class Conformance {
         case SCATTER -> uneven ? group.scatter(in, out, root, sends) : group.scatter(in, out, root);
         case ALL_TO_ALL ->
             uneven ? group.allToAll(in, sends, out, receives) : group.allToAll(in, out);
-        case BROADCAST_BYTES, ALL_GATHER_BYTES -> throw new AssertionError(kind);
+        case SCAN -> group.scan(in, out, op);
+        case EXCLUSIVE_SCAN -> group.exclusiveScan(in, out, op);
+        case BROADCAST_BYTES, ALL_GATHER_BYTES, ALL_TO_ALL_DYNAMIC ->
+            throw new AssertionError(kind);
       };
     }
 
     @Override
     public String toString() {
-      return "%s %s of %d x %s, root %d, uneven %s, in place %s, async %s, heap %s, in %s"
-          .formatted(kind, op, blocks[0][0].length, dtype, root, uneven, inPlace, async, heap, job);
+      return "%s %s of %d x %s, root %d, uneven %s, in place %s, async %s, heap %s, lists %s, in %s"
+          .formatted(
+              kind, op, blocks[0][0].length, dtype, root, uneven, inPlace, async, heap, lists, job);
     }
   }
 

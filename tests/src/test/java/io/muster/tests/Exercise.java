@@ -5,11 +5,16 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.muster.ProcessGroup;
 import io.muster.collectives.Blocks;
 import io.muster.collectives.Signature;
+import io.muster.core.CustomReduction;
 import io.muster.core.DType;
 import io.muster.core.Outcome;
+import io.muster.core.Received;
 import io.muster.core.ReduceOp;
+import io.muster.core.Reduction;
 import io.muster.core.Tensor;
 import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.random.RandomGenerator;
@@ -46,7 +51,7 @@ public record Exercise(
   private int between(int from, int to) {
     int even = Math.ceilDiv(count, slots);
     return switch (kind) {
-      case BARRIER, ALL_REDUCE, BROADCAST, REDUCE -> count;
+      case BARRIER, ALL_REDUCE, BROADCAST, REDUCE, SCAN, EXCLUSIVE_SCAN -> count;
       case ALL_TO_ALL -> even;
       case UNEVEN_ALL_TO_ALL -> even * ((salt + from * 5 + to * to) % 3);
       case ALL_GATHER, GATHER -> uneven ? even * ((salt + from) % 3) : even;
@@ -93,6 +98,10 @@ public record Exercise(
     }
     Arrays.fill(output, 0);
     for (int from : kind.isFromRoot() ? List.of(root) : contributors) {
+      if (kind.isScan()
+          && (from > rank || (from == rank && kind == Signature.Kind.EXCLUSIVE_SCAN))) {
+        break;
+      }
       int source =
           kind.dividesInput() ? (int) LongStream.of(sendCounts(from)).limit(rank).sum() : 0;
       int target =
@@ -111,8 +120,36 @@ public record Exercise(
           DType.INT32, Blocks.of(sendCounts(rank)), Blocks.of(recvCounts(rank)));
     }
     return kind.dividesInput() || kind.dividesOutput()
-        ? Signature.divided(kind, DType.INT32, Blocks.of(counts()), ReduceOp.SUM, root)
-        : Signature.whole(kind, DType.INT32, count, ReduceOp.SUM, root);
+        ? Signature.divided(kind, DType.INT32, Blocks.of(counts()), sum(), root)
+        : Signature.whole(kind, DType.INT32, count, sum(), root);
+  }
+
+  /** Returns the sum, now and then as a custom reduction, whose elements may not divide a frame. */
+  private Reduction sum() {
+    if (!kind.reduces() || salt % 4 != 2) {
+      return ReduceOp.SUM;
+    }
+    int numbers = count % 5 == 0 && !kind.dividesInput() ? 5 : 1;
+    return CustomReduction.of("sum", numbers * Integer.BYTES, Exercise::add)
+        .withIdentity(Tensor.of(new int[numbers]));
+  }
+
+  private static void add(MemorySegment left, MemorySegment right) {
+    ValueLayout.OfInt number = ValueLayout.JAVA_INT;
+    for (long at = 0; at < left.byteSize(); at += Integer.BYTES) {
+      left.set(number, at, left.get(number, at) + right.get(number, at));
+    }
+  }
+
+  /** Returns the blocks of a tensor as a list. */
+  static List<Tensor> split(Tensor whole, long[] counts) {
+    List<Tensor> blocks = new ArrayList<>();
+    long start = 0;
+    for (long count : counts) {
+      blocks.add(whole.slice(start, count));
+      start += count;
+    }
+    return blocks;
   }
 
   private long[] counts() {
@@ -165,22 +202,65 @@ public record Exercise(
 
   Outcome run(ProcessGroup group, Tensor in, Tensor out) {
     long third = in.count() / 3;
+    Reduction sum = in.isDevice() ? ReduceOp.SUM : sum();
+    if (salt % 5 == 3 && (kind.dividesInput() || kind.dividesOutput()) && (root < 0 || !uneven)) {
+      return runOnLists(group, in, out, sum);
+    } else if (salt % 5 == 4 && kind == Signature.Kind.UNEVEN_ALL_TO_ALL) {
+      return runDynamic(group, in, out);
+    }
     return switch (kind) {
+      case SCAN -> group.scan(in, out, sum);
+      case EXCLUSIVE_SCAN -> group.exclusiveScan(in, out, sum);
       case BARRIER -> group.barrier();
       case ALL_REDUCE ->
           uneven
               ? group.allReduceAll(
                   List.of(in.slice(third, in.count() - third), in.slice(0, third)), ReduceOp.SUM)
-              : group.allReduce(in, ReduceOp.SUM);
+              : group.allReduce(in, sum);
       case BROADCAST -> group.broadcast(in, root);
-      case REDUCE -> group.reduce(in, ReduceOp.SUM, root);
+      case REDUCE -> group.reduce(in, sum, root);
       case ALL_GATHER -> group.allGather(in, out, counts());
       case GATHER -> group.gather(in, out, root, counts());
       case SCATTER -> group.scatter(in, out, root, counts());
-      case REDUCE_SCATTER -> group.reduceScatter(in, out, ReduceOp.SUM, counts());
+      case REDUCE_SCATTER -> group.reduceScatter(in, out, sum, counts());
       case ALL_TO_ALL -> group.allToAll(in, out);
       case UNEVEN_ALL_TO_ALL ->
           group.allToAll(in, sendCounts(group.rank()), out, recvCounts(group.rank()));
     };
+  }
+
+  private Outcome runOnLists(ProcessGroup group, Tensor in, Tensor out, Reduction sum) {
+    List<Tensor> ins = kind.dividesInput() ? split(in, sendCounts(group.rank())) : null;
+    List<Tensor> outs = kind.dividesOutput() ? split(out, recvCounts(group.rank())) : null;
+    return switch (kind) {
+      case ALL_GATHER -> group.allGatherList(in, outs);
+      case GATHER -> group.gatherList(in, outs, root);
+      case SCATTER -> group.scatterList(ins, out, root);
+      case REDUCE_SCATTER -> group.reduceScatterList(ins, out, sum);
+      default -> group.allToAllList(ins, outs);
+    };
+  }
+
+  private Outcome runDynamic(ProcessGroup group, Tensor in, Tensor out) {
+    try (Received got = group.allToAllDynamic(in, sendCounts(group.rank()))) {
+      out.segment().copyFrom(MemorySegment.ofArray(laidOut(got, group.rank())));
+      return got.outcome();
+    }
+  }
+
+  /**
+   * Returns the blocks of a dynamic all-to-all where the form with receive counts would put them.
+   */
+  public int[] laidOut(Received got, int rank) {
+    int[] all = new int[(int) LongStream.of(recvCounts(rank)).sum()];
+    List<Tensor> places = split(Tensor.of(all), recvCounts(rank));
+    for (int from = 0; from < slots; from++) {
+      long expected = got.outcome().contributors().contains(from) ? between(from, rank) : 0;
+      if (got.counts()[from] != expected) {
+        throw new AssertionError(this + " got the counts " + Arrays.toString(got.counts()));
+      }
+      places.get(from).segment().copyFrom(got.from(from).segment());
+    }
+    return all;
   }
 }

@@ -33,6 +33,8 @@ final class Reference {
                 random.nextInt(50) == 0
                     ? specials[random.nextInt(specials.length)]
                     : random.nextGaussian() * 3);
+        // FLOAT8_E4M3 turns negative infinity into a NaN that is not the canonical one.
+        elements[i] = bitsOf(dtype, realOf(dtype, elements[i]));
       } else {
         elements[i] = dtype == DType.BOOL ? random.nextInt(2) : random.nextLong();
       }
@@ -90,7 +92,9 @@ final class Reference {
 
   private static BigInteger integerOf(DType dtype, long bits) {
     int unused = 64 - 8 * dtype.byteSize();
-    return BigInteger.valueOf(dtype == DType.UINT8 ? bits & 0xff : bits << unused >> unused);
+    return dtype.name().startsWith("U")
+        ? new BigInteger(Long.toUnsignedString(bits << unused >>> unused))
+        : BigInteger.valueOf(bits << unused >> unused);
   }
 
   /** A double has over twice a float's digits, so rounding each double step to float is exact. */
@@ -111,6 +115,11 @@ final class Reference {
 
   private static double realOf(DType dtype, long bits) {
     return switch (dtype) {
+      case FLOAT8_E5M2 -> Float.float16ToFloat((short) (bits << 8));
+      case FLOAT8_E4M3 ->
+          (bits & 0x7f) == 0x7f
+              ? Double.NaN
+              : ((bits & 0x80) == 0 ? 1 : -1) * magnitudeOf(dtype, (int) bits & 0x7f);
       case FLOAT16 -> Float.float16ToFloat((short) bits);
       case BFLOAT16 -> Float.intBitsToFloat((int) bits << 16);
       case FLOAT32 -> Float.intBitsToFloat((int) bits);
@@ -120,6 +129,7 @@ final class Reference {
 
   private static long bitsOf(DType dtype, double value) {
     return switch (dtype) {
+      case FLOAT8_E4M3, FLOAT8_E5M2 -> nearestFloat8(dtype, (float) value);
       case FLOAT16 -> Double.isNaN(value) ? 0x7e00 : Float.floatToFloat16((float) value);
       case BFLOAT16 -> {
         double step = Math.ulp((float) value) * 65536.0;
@@ -130,5 +140,52 @@ final class Reference {
       case FLOAT32 -> Float.floatToIntBits((float) value);
       default -> Double.doubleToLongBits(value);
     };
+  }
+
+  /** Returns what a code without its sign would mean if no code were special. */
+  private static double magnitudeOf(DType dtype, int code) {
+    int steps = dtype == DType.FLOAT8_E4M3 ? 8 : 4;
+    double smallestNormal = dtype == DType.FLOAT8_E4M3 ? 0x1p-6 : 0x1p-14;
+    double fraction = (double) (code % steps) / steps;
+    return smallestNormal * (code < steps ? fraction : Math.scalb(1 + fraction, code / steps - 1));
+  }
+
+  /** Searches the codes up to the first that is not finite. */
+  private static long nearestFloat8(DType dtype, float value) {
+    int code = 0;
+    for (; code < (dtype == DType.FLOAT8_E4M3 ? 0x7f : 0x7c); code++) {
+      double tie = (magnitudeOf(dtype, code) + magnitudeOf(dtype, code + 1)) / 2;
+      if (Math.abs(value) < tie || (Math.abs(value) == tie && code % 2 == 0)) {
+        break;
+      }
+    }
+    return Float.isNaN(value) ? 0x7f : code | (Math.copySign(1, value) < 0 ? 0x80 : 0);
+  }
+
+  /** Returns the element with which an exclusive scan starts. */
+  static long identity(DType dtype, ReduceOp op) {
+    if (dtype.isFloatingPoint()) {
+      double largest = dtype == DType.FLOAT8_E4M3 ? 448 : Double.POSITIVE_INFINITY;
+      return bitsOf(
+          dtype,
+          op == ReduceOp.MIN
+              ? largest
+              : op == ReduceOp.MAX ? -largest : op == ReduceOp.SUM ? 0 : 1);
+    }
+    long signBit = 1L << (8 * dtype.byteSize() - 1);
+    List<Long> extremes =
+        dtype == DType.BOOL ? List.of(0L, 1L) : List.of(0L, 1L, -1L, signBit, ~signBit);
+    // It is the one that changes none of them.
+    return extremes.stream()
+        .filter(
+            candidate ->
+                extremes.stream()
+                    .allMatch(
+                        other ->
+                            integerOf(
+                                    dtype, reduceIntegers(dtype, op, new long[] {candidate, other}))
+                                .equals(integerOf(dtype, other))))
+        .findFirst()
+        .orElseThrow();
   }
 }

@@ -14,6 +14,7 @@ import io.muster.spawn.Jvm;
 import io.muster.testing.LocalRanks;
 import io.muster.testing.RunningRanks;
 import java.math.BigDecimal;
+import java.math.BigInteger;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -184,6 +185,18 @@ class ToolsTest {
 
   private static String text(JsonObject object, String field) {
     return object.get(field).getAsString();
+  }
+
+  @Test
+  void everyTaskIsDoneOnceWhileWorkersAreKilledAndReplaced() throws Exception {
+    String example = "io.muster.examples.MasterWorker";
+    BigInteger gaps =
+        IntStream.range(0, 120)
+            .mapToObj(BigInteger.TEN::pow)
+            .map(power -> power.nextProbablePrime().subtract(power))
+            .reduce(BigInteger.ZERO, BigInteger::add);
+    assertThat(Shell.muster(folder, 0, "run", "-n", "4", "--max-restarts", "2", example))
+        .contains("lost with task 30", "lost with task 70", "the gaps add up to " + gaps + "\n");
   }
 
   @Test

@@ -10,6 +10,9 @@ import java.util.regex.Pattern;
  * binary.
  */
 public final class Sizes {
+  /** The longest array that every JVM can make. */
+  public static final int MAX_ARRAY_BYTES = Integer.MAX_VALUE - 8;
+
   private static final Pattern SYNTAX =
       Pattern.compile("(\\d{1,15}(?:\\.\\d{1,15})?(?:e\\+?\\d{1,2})?)\\h*(?:([kmgt])i?)?b?");
   private static final BigDecimal LIMIT = BigDecimal.valueOf(1L << 48);

@@ -27,6 +27,7 @@ public final class Concatenation implements Memory {
   private final long[] starts;
 
   private final boolean mixed;
+  private final @Nullable Device device;
   private final Span window = new Span();
 
   /** Joins the parts in this order. */
@@ -41,6 +42,7 @@ public final class Concatenation implements Memory {
       anyOther |= parts[i].dtype != parts[0].dtype;
     }
     mixed = anyOther;
+    device = all.isEmpty() ? null : all.getFirst().memory.device();
   }
 
   /** Joins the parts with the widest elements first, so that no chunk can end within an element. */
@@ -52,18 +54,32 @@ public final class Concatenation implements Memory {
 
   /** Returns whether two of the parts have a byte in common. */
   public boolean overlapsItself() {
-    IdentityHashMap<Object, List<Memory>> byArray = new IdentityHashMap<>();
-    for (Part part : parts) {
-      Object array =
-          part.memory instanceof HostMemory host ? host.segment().heapBase().orElse(this) : this;
-      byArray.computeIfAbsent(array, _ -> new ArrayList<>()).add(part.memory);
+    return anyOverlap(parts, parts);
+  }
+
+  /**
+   * Returns whether a part of one array has a byte in common with another part of the other. It
+   * sweeps over them by address, and compares each with the other side's that reaches furthest.
+   */
+  private static boolean anyOverlap(Part[] ones, Part[] others) {
+    record Sided(Memory memory, int side) {}
+    IdentityHashMap<Object, List<Sided>> byArray = new IdentityHashMap<>();
+    int sides = ones == others ? 1 : 2;
+    for (int side = 0; side < sides; side++) {
+      for (Part part : side == 0 ? ones : others) {
+        Object array =
+            part.memory instanceof HostMemory host ? host.segment().heapBase().orElse(ones) : ones;
+        byArray.computeIfAbsent(array, _ -> new ArrayList<>()).add(new Sided(part.memory, side));
+      }
     }
-    for (List<Memory> sameArray : byArray.values()) {
-      sameArray.sort(Comparator.comparingLong(Memory::address));
-      for (int i = 1; i < sameArray.size(); i++) {
-        if (sameArray.get(i - 1).overlaps(sameArray.get(i))) {
+    for (List<Sided> sameArray : byArray.values()) {
+      sameArray.sort(Comparator.comparingLong(each -> each.memory.address()));
+      long[] ends = new long[sides];
+      for (Sided each : sameArray) {
+        if (each.memory.address() < ends[sides - 1 - each.side]) {
           return true;
         }
+        ends[each.side] = Math.max(ends[each.side], each.memory.address() + each.memory.byteSize());
       }
     }
     return false;
@@ -159,7 +175,9 @@ public final class Concatenation implements Memory {
 
   @Override
   public boolean overlaps(Memory other) {
-    return Stream.of(parts).anyMatch(part -> part.memory.overlaps(other));
+    return other instanceof Concatenation that
+        ? (this == that ? parts.length > 0 : anyOverlap(parts, that.parts))
+        : Stream.of(parts).anyMatch(part -> part.memory.overlaps(other));
   }
 
   @Override
@@ -169,12 +187,19 @@ public final class Concatenation implements Memory {
 
   @Override
   public @Nullable Device device() {
-    return parts.length == 0 ? null : parts[0].memory.device();
+    return device;
   }
 
+  /** Returns whether a range is not empty, and lies in one part. */
+  public boolean isContiguous(long offset, long length) {
+    return length > 0 && offset + length <= starts[partAt(offset) + 1];
+  }
+
+  /** Returns a view of a range that {@linkplain #isContiguous is contiguous}. */
   @Override
   public Memory slice(long offset, long length) {
-    throw new UnsupportedOperationException("No tensor is made of a concatenation.");
+    int i = partAt(offset);
+    return parts[i].memory.slice(offset - starts[i], length);
   }
 
   @Override

@@ -14,6 +14,16 @@ public interface Device {
    */
   StreamEvent mark(List<Memory> memories);
 
+  /** Returns new memory with any content, whose stream is that of another memory on this device. */
+  Memory allocateLike(Memory other, long bytes);
+
+  /**
+   * Frees what {@link #allocateLike} has returned.
+   *
+   * @param isExposed whether the program has had it. Only then must all of its work be waited for.
+   */
+  void free(Memory memory, boolean isExposed);
+
   /** Returns a workspace for one collective after another. */
   DeviceWorkspace newWorkspace();
 

@@ -35,6 +35,9 @@ public interface DeviceWorkspace extends AutoCloseable {
   /** Starts to fill a part of the target with zeros. */
   void clear(Memory target, long offset, long length);
 
+  /** Starts to fill all of the target with copies of an element. No {@link #rows} may be in use. */
+  void fill(Memory target, byte[] element);
+
   /**
    * Has the copies that staging rings start from now on wait, on the device, for all that this
    * workspace has started.

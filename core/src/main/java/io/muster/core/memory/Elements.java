@@ -17,7 +17,7 @@ public final class Elements {
 
   private Elements() {}
 
-  /** Reads an element of {@code BOOL} or an integer type. */
+  /** Reads an element of {@code BOOL} or an integer type. A {@code UINT64} keeps its bits. */
   public static long integerAt(DType dtype, MemorySegment memory, long offset) {
     return switch (dtype) {
       case BOOL -> memory.get(JAVA_BYTE, offset) == 0 ? 0 : 1;
@@ -25,7 +25,9 @@ public final class Elements {
       case UINT8 -> Byte.toUnsignedLong(memory.get(JAVA_BYTE, offset));
       case INT16 -> memory.get(JAVA_SHORT_UNALIGNED, offset);
       case INT32 -> memory.get(JAVA_INT_UNALIGNED, offset);
-      case INT64 -> memory.get(JAVA_LONG_UNALIGNED, offset);
+      case UINT16 -> Short.toUnsignedLong(memory.get(JAVA_SHORT_UNALIGNED, offset));
+      case UINT32 -> Integer.toUnsignedLong(memory.get(JAVA_INT_UNALIGNED, offset));
+      case INT64, UINT64 -> memory.get(JAVA_LONG_UNALIGNED, offset);
       default -> throw new AssertionError(dtype);
     };
   }
@@ -43,9 +45,24 @@ public final class Elements {
   /** Reads an element of a floating-point type. */
   public static double realAt(DType dtype, MemorySegment memory, long offset) {
     return switch (dtype) {
+      case FLOAT8_E4M3, FLOAT8_E5M2 -> Float8.of(dtype).widen(memory.get(JAVA_BYTE, offset));
       case FLOAT16, BFLOAT16 -> widen(dtype, memory.get(JAVA_SHORT_UNALIGNED, offset));
       case FLOAT32 -> memory.get(JAVA_FLOAT_UNALIGNED, offset);
       case FLOAT64 -> memory.get(JAVA_DOUBLE_UNALIGNED, offset);
+      default -> throw new AssertionError(dtype);
+    };
+  }
+
+  /**
+   * Returns the bits of the nearest element of a floating-point type. Any NaN gives the canonical
+   * one.
+   */
+  public static long bitsOfReal(DType dtype, double value) {
+    return switch (dtype) {
+      case FLOAT8_E4M3, FLOAT8_E5M2 -> Float8.of(dtype).narrow((float) value);
+      case FLOAT16, BFLOAT16 -> narrow(dtype, (float) value);
+      case FLOAT32 -> Float.floatToIntBits((float) value);
+      case FLOAT64 -> Double.doubleToLongBits(value);
       default -> throw new AssertionError(dtype);
     };
   }

@@ -63,6 +63,9 @@ public final class HostMemory implements Memory {
 
   @Override
   public boolean overlaps(Memory other) {
+    if (other instanceof Concatenation) {
+      return other.overlaps(this);
+    }
     return other instanceof HostMemory that
         && byteSize() > 0
         && that.byteSize() > 0

@@ -2,6 +2,7 @@ package io.muster.core.reduce;
 
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
+import io.muster.core.memory.Float8;
 import io.muster.core.memory.Span;
 import java.lang.foreign.MemorySegment;
 
@@ -14,7 +15,7 @@ final class ArrayBlock {
   private final long[] longs = new long[BYTES / Long.BYTES];
   private final double[] doubles = new double[BYTES / Double.BYTES];
 
-  /** Holds {@code FLOAT32}s, or half floats once they have been widened. */
+  /** Holds {@code FLOAT32}s, or narrower floats once they have been widened. */
   private final float[] floats = new float[BYTES / Short.BYTES];
 
   /** Holds {@code INT32}s, or the bits of {@link #floats} while those are worked on. */
@@ -44,7 +45,12 @@ final class ArrayBlock {
 
   /** Returns how many elements fit. */
   static int capacity(DType operandDtype, DType outputDtype) {
-    return BYTES / Math.max(operandDtype.byteSize(), outputDtype.byteSize());
+    int width = Math.max(operandDtype.byteSize(), outputDtype.byteSize());
+    return BYTES / Math.max(width, isFloat8(operandDtype) ? Short.BYTES : 1);
+  }
+
+  private static boolean isFloat8(DType dtype) {
+    return dtype == DType.FLOAT8_E4M3 || dtype == DType.FLOAT8_E5M2;
   }
 
   /** Reads elements of an operand, for a result of the output's dtype. */
@@ -65,6 +71,8 @@ final class ArrayBlock {
       floatsAt(0, count).copyFrom(intSegment, 0);
     } else if (operandDtype == DType.FLOAT16) {
       ArrayLoops.widenFloat16s(shorts, floats, count);
+    } else if (isFloat8(operandDtype)) {
+      ArrayLoops.widenFloat8s(Float8.of(operandDtype), bytes, floats, count);
     } else if (operandDtype == DType.BOOL) {
       ArrayLoops.normalizeBooleans(bytes, count);
     }
@@ -80,7 +88,11 @@ final class ArrayBlock {
       case INT32 -> ArrayLoops.combine(op, ints, other.ints, count);
       case INT64 -> ArrayLoops.combine(op, longs, other.longs, count);
       case FLOAT64 -> ArrayLoops.combine(op, doubles, other.doubles, count);
-      case FLOAT16, BFLOAT16, FLOAT32 -> ArrayLoops.combine(op, floats, other.floats, floatCount());
+      case UINT16 -> ArrayLoops.combineUnsigned(op, shorts, other.shorts, count);
+      case UINT32 -> ArrayLoops.combineUnsigned(op, ints, other.ints, count);
+      case UINT64 -> ArrayLoops.combineUnsigned(op, longs, other.longs, count);
+      case FLOAT8_E4M3, FLOAT8_E5M2, FLOAT16, BFLOAT16, FLOAT32 ->
+          ArrayLoops.combine(op, floats, other.floats, floatCount());
     }
   }
 
@@ -107,6 +119,10 @@ final class ArrayBlock {
       window.point(doubleSegment, 0, count * Double.BYTES).copyTo(longSegment, 0);
       ArrayLoops.canonicalizeNans(longs, count);
       return longSegment;
+    }
+    if (isFloat8(outputDtype)) {
+      ArrayLoops.narrowFloat8s(Float8.of(outputDtype), floats, bytes, count);
+      return byteSegment;
     }
     if (paired) {
       floatsAt(0, pairs()).copyTo(intSegment, 0);
@@ -145,11 +161,11 @@ final class ArrayBlock {
   /** Returns the array into which elements of a dtype are read. */
   private MemorySegment arrayFor(DType dtype) {
     return switch (dtype) {
-      case BOOL, INT8, UINT8 -> byteSegment;
-      case INT16, FLOAT16 -> shortSegment;
+      case BOOL, INT8, UINT8, FLOAT8_E4M3, FLOAT8_E5M2 -> byteSegment;
+      case INT16, UINT16, FLOAT16 -> shortSegment;
       case BFLOAT16 -> paired ? intSegment : shortSegment;
-      case INT32 -> intSegment;
-      case INT64 -> longSegment;
+      case INT32, UINT32 -> intSegment;
+      case INT64, UINT64 -> longSegment;
       case FLOAT32 -> floatSegment;
       case FLOAT64 -> doubleSegment;
     };

@@ -1,6 +1,7 @@
 package io.muster.core.reduce;
 
 import io.muster.core.ReduceOp;
+import io.muster.core.memory.Float8;
 
 /**
  * Loops over the first {@code count} elements of arrays. The JIT compiler makes vector instructions
@@ -100,6 +101,22 @@ final class ArrayLoops {
     }
   }
 
+  static void combineUnsigned(ReduceOp op, short[] a, short[] b, int count) {
+    switch (op) {
+      case MIN -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = (short) Math.min(a[i] & 0xffff, b[i] & 0xffff);
+        }
+      }
+      case MAX -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = (short) Math.max(a[i] & 0xffff, b[i] & 0xffff);
+        }
+      }
+      case SUM, AVG, PRODUCT, BAND, BOR, BXOR -> combine(op, a, b, count);
+    }
+  }
+
   static void combine(ReduceOp op, int[] a, int[] b, int count) {
     switch (op) {
       case SUM, AVG -> {
@@ -126,6 +143,22 @@ final class ArrayLoops {
     }
   }
 
+  static void combineUnsigned(ReduceOp op, int[] a, int[] b, int count) {
+    switch (op) {
+      case MIN -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.min(a[i] ^ Integer.MIN_VALUE, b[i] ^ Integer.MIN_VALUE) ^ Integer.MIN_VALUE;
+        }
+      }
+      case MAX -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.max(a[i] ^ Integer.MIN_VALUE, b[i] ^ Integer.MIN_VALUE) ^ Integer.MIN_VALUE;
+        }
+      }
+      case SUM, AVG, PRODUCT, BAND, BOR, BXOR -> combine(op, a, b, count);
+    }
+  }
+
   static void combine(ReduceOp op, long[] a, long[] b, int count) {
     switch (op) {
       case SUM, AVG -> {
@@ -149,6 +182,22 @@ final class ArrayLoops {
         }
       }
       case BAND, BOR, BXOR -> throw new AssertionError(op);
+    }
+  }
+
+  static void combineUnsigned(ReduceOp op, long[] a, long[] b, int count) {
+    switch (op) {
+      case MIN -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.min(a[i] ^ Long.MIN_VALUE, b[i] ^ Long.MIN_VALUE) ^ Long.MIN_VALUE;
+        }
+      }
+      case MAX -> {
+        for (int i = 0; i < count; i++) {
+          a[i] = Math.max(a[i] ^ Long.MIN_VALUE, b[i] ^ Long.MIN_VALUE) ^ Long.MIN_VALUE;
+        }
+      }
+      case SUM, AVG, PRODUCT, BAND, BOR, BXOR -> combine(op, a, b, count);
     }
   }
 
@@ -235,6 +284,18 @@ final class ArrayLoops {
   static void normalizeBooleans(byte[] values, int count) {
     for (int i = 0; i < count; i++) {
       values[i] = (byte) ((values[i] | -values[i]) >>> 31);
+    }
+  }
+
+  static void widenFloat8s(Float8 format, byte[] codes, float[] floats, int count) {
+    for (int i = 0; i < count; i++) {
+      floats[i] = format.widen(codes[i]);
+    }
+  }
+
+  static void narrowFloat8s(Float8 format, float[] floats, byte[] codes, int count) {
+    for (int i = 0; i < count; i++) {
+      codes[i] = format.narrow(floats[i]);
     }
   }
 

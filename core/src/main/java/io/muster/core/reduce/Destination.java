@@ -26,4 +26,18 @@ public final class Destination {
     streaming = false;
     return output;
   }
+
+  /** Makes the undo copy, for a kernel that does not do that as it goes. */
+  void saveOutput() {
+    if (undo.length() > 0) {
+      undo.copyFrom(output.segment(), output.offset());
+    }
+  }
+
+  /** Fills the mirror, likewise. */
+  void mirrorOutput() {
+    if (mirror.length() > 0) {
+      mirror.copyFrom(output.segment(), output.offset());
+    }
+  }
 }

@@ -32,9 +32,7 @@ final class JavaKernels implements Kernels {
       operandDtype = DType.INT8;
       outputDtype = DType.INT8;
     }
-    if (destination.undo.length() > 0) {
-      destination.undo.copyFrom(output.segment(), output.offset());
-    }
+    destination.saveOutput();
     if (op == ReduceOp.AVG && !operandDtype.isFloatingPoint()) {
       averageIntegers(operandDtype, divisor, operands, output);
     } else {
@@ -53,9 +51,7 @@ final class JavaKernels implements Kernels {
         first += count;
       }
     }
-    if (destination.mirror.length() > 0) {
-      destination.mirror.copyFrom(output.segment(), output.offset());
-    }
+    destination.mirrorOutput();
   }
 
   /** Sums upper and lower 32 bits apart, so that not even {@code INT64} can overflow. */
@@ -66,12 +62,12 @@ final class JavaKernels implements Kernels {
       long lower = 0;
       for (Span operand : operands) {
         long value = Elements.integerAt(dtype, operand.segment(), operand.offset() + at);
-        upper += value >> 32;
+        upper += dtype == DType.UINT64 ? value >>> 32 : value >> 32;
         lower += value & 0xffff_ffffL;
       }
       long rest = ((long) Math.floorMod(upper, divisor) << 32) + lower;
       long floor = (Math.floorDiv(upper, divisor) << 32) + rest / divisor;
-      long mean = floor < 0 && rest % divisor != 0 ? floor + 1 : floor;
+      long mean = dtype != DType.UINT64 && floor < 0 && rest % divisor != 0 ? floor + 1 : floor;
       Elements.setInteger(dtype, target, output.offset() + at, mean);
     }
   }

@@ -2,6 +2,7 @@ package io.muster.core.workspace;
 
 import io.muster.core.DType;
 import io.muster.core.ReduceOp;
+import io.muster.core.Reduction;
 import io.muster.core.memory.BufferPool;
 import io.muster.core.memory.Concatenation;
 import io.muster.core.memory.HostMemory;
@@ -9,7 +10,9 @@ import io.muster.core.memory.Memory;
 import io.muster.core.memory.SharedHeap;
 import io.muster.core.memory.Span;
 import io.muster.core.reduce.Destination;
+import io.muster.core.reduce.Identities;
 import io.muster.core.reduce.Reducer;
+import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
@@ -47,11 +50,27 @@ public final class Workspace implements AutoCloseable {
   private Memory input = HostMemory.EMPTY;
   private Memory output = HostMemory.EMPTY;
   private DType dtype = DType.INT8;
-  private ReduceOp op = ReduceOp.SUM;
+  private Reduction op = ReduceOp.SUM;
   private boolean inPlace;
+
+  /** How many of a reduction's first operands count. */
+  private int operandLimit;
 
   /** Windows on each operand, for a chunk that lies in several tensors. */
   private Span[] parts = new Span[0];
+
+  /**
+   * The array that {@link #parts} was before. A program may alternate scans and other reductions.
+   */
+  private Span[] otherParts = new Span[0];
+
+  /** The operands of a step of a scan. */
+  private final Span[] single = new Span[1];
+
+  private final Span[] pair = new Span[2];
+
+  /** Holds the partial result of a step of a scan. */
+  private final Span partialScratch = new Span();
 
   /**
    * Creates a workspace that takes scratch space of up to {@code maxChunkBytes} when it needs it.
@@ -68,7 +87,7 @@ public final class Workspace implements AutoCloseable {
    *
    * @param inPlace whether the output is the part of the input that this rank would send to itself
    */
-  public void begin(Memory input, Memory output, DType dtype, ReduceOp op, boolean inPlace) {
+  public void begin(Memory input, Memory output, DType dtype, Reduction op, boolean inPlace) {
     this.input = input;
     this.output = output;
     // Skip the writes if unchanged: storing a reference runs the GC's write barrier.
@@ -77,6 +96,12 @@ public final class Workspace implements AutoCloseable {
       this.op = op;
     }
     this.inPlace = inPlace;
+    operandLimit = Integer.MAX_VALUE;
+  }
+
+  /** Makes this collective {@link #reduce} only so many of the first operands, as a scan does. */
+  public void limitOperands(int count) {
+    operandLimit = count;
   }
 
   public Memory input() {
@@ -144,10 +169,10 @@ public final class Workspace implements AutoCloseable {
     output.write(offset, source);
   }
 
-  /** Copies a chunk of the input to the output, unless they are the same bytes. */
+  /** Copies a chunk of one block of the input to the output, unless they are the same bytes. */
   public void copy(long inputOffset, long outputOffset, int length) {
     if (input != output && !input.overlaps(output)) {
-      output.write(outputOffset, own.point(input.segment(), inputOffset, length));
+      output.write(outputOffset, input.pointAt(inputOffset, length, own));
     }
   }
 
@@ -175,10 +200,15 @@ public final class Workspace implements AutoCloseable {
       int self,
       @Nullable Span mirror,
       boolean forPeers) {
-    if (parts.length != operands.length) {
-      parts = new Span[operands.length];
-      Arrays.setAll(parts, _ -> new Span());
+    int count = Math.min(operands.length, operandLimit);
+    if (count == 0) {
+      writeIdentity(outputOffset, length);
+      return;
+    } else if (parts.length != count) {
+      resizeParts(count);
     }
+    // An exclusive scan leaves this rank's operand out. Any other can take its place in the kernel.
+    int inTensor = self < count ? self : 0;
     for (int done = 0, part; done < length; done += part) {
       long offset = outputOffset + done;
       part = output.pointAt(offset, length - done, destination.reset()).length();
@@ -198,10 +228,62 @@ public final class Workspace implements AutoCloseable {
       } else {
         prepareOutput(offset + part);
       }
-      reducer.reduce(dtypeAt(offset), op, parts, self, destination);
+      reducer.reduce(dtypeAt(offset), op, parts, inTensor, destination);
       undo.onSaved(destination.undo.length());
     }
-    parts[self].clear();
+    parts[inTensor].clear();
+  }
+
+  private void resizeParts(int count) {
+    Span[] resized = otherParts;
+    if (resized.length != count) {
+      resized = new Span[count];
+      Arrays.setAll(resized, _ -> new Span());
+    }
+    otherParts = parts;
+    parts = resized;
+  }
+
+  private void writeIdentity(long offset, int length) {
+    byte[] element = Identities.of(dtype, op);
+    int run = Math.min(length, maxChunkBytes - maxChunkBytes % element.length);
+    MemorySegment copies = buffers.fit(outputScratch, run).segment();
+    MemorySegment.copy(MemorySegment.ofArray(element), 0, copies, 0, Math.min(run, element.length));
+    for (int filled = element.length; filled < run; filled *= 2) {
+      MemorySegment.copy(copies, 0, copies, filled, Math.min(filled, run - filled));
+    }
+    for (int done = 0; done < length; done += run) {
+      writeOutput(offset + done, outputScratch.resize(Math.min(run, length - done)));
+    }
+  }
+
+  /**
+   * Takes this rank's step of a scan on one chunk: it adds its input to the partial result of the
+   * ranks before it, and writes its output.
+   *
+   * @param before null on the first rank
+   * @param after gets the partial result that includes this rank; null on the last
+   */
+  public void scan(long offset, int length, @Nullable Span before, @Nullable Span after, int self) {
+    int partialBytes = length * partialWidth();
+    Span total = after != null ? after : buffers.fit(partialScratch, partialBytes);
+    pair[1] = inputChunk(offset, length);
+    if (before == null || partialBytes > length) {
+      single[0] = pair[1];
+      reducer.reducePartly(dtype, op, single, 0, into(total));
+      pair[1] = total;
+    }
+    if (before != null) {
+      pair[0] = before;
+      reducer.reducePartly(Reducer.partialDtype(dtype, op), op, pair, 1, into(total));
+    }
+    Span result = operandLimit > self ? total : before;
+    if (result == null) {
+      writeIdentity(offset, length);
+    } else {
+      single[0] = result;
+      reducePartials(offset, single, operandLimit);
+    }
   }
 
   /** Combines the operands as {@link #reduce} does, but into a target that is off the heap. */
@@ -273,5 +355,6 @@ public final class Workspace implements AutoCloseable {
     undo.close();
     buffers.release(inputScratch);
     buffers.release(outputScratch);
+    buffers.release(partialScratch);
   }
 }

@@ -102,7 +102,7 @@ class KernelsTest {
     for (DType dtype : DType.values()) {
       checkRandomBits(name, kernels, dtype, dtype);
     }
-    for (DType half : List.of(FLOAT16, BFLOAT16)) {
+    for (DType half : List.of(FLOAT16, BFLOAT16, DType.FLOAT8_E4M3, DType.FLOAT8_E5M2)) {
       checkRandomBits(name, kernels, half, FLOAT32);
       checkRandomBits(name, kernels, FLOAT32, half);
       checkConversions(name, kernels, half);
@@ -146,13 +146,13 @@ class KernelsTest {
     assertHolds(what, destination.mirror, Arrays.copyOf(expected, destination.mirror.length()));
   }
 
-  /** Every half float, and the floats around each tie between two of them. */
+  /** Every narrow float, and the floats around each tie between two of them. */
   private static void checkConversions(String name, Kernels kernels, DType half) {
-    int count = 1 << 16;
-    Span halves = allocate(count * Short.BYTES);
+    int count = 1 << (Byte.SIZE * half.byteSize());
+    Span halves = allocate(count * half.byteSize());
     Span floats = allocate(count * Float.BYTES);
     for (int i = 0; i < count; i++) {
-      halves.segment().setAtIndex(ValueLayout.JAVA_SHORT, i, (short) i);
+      Elements.setInteger(half, halves.segment(), (long) i * half.byteSize(), i);
     }
     checkConversion(name, kernels, half, halves, FLOAT32, floats);
     float[] all = floats.segment().toArray(ValueLayout.JAVA_FLOAT);
@@ -160,7 +160,7 @@ class KernelsTest {
       for (int i = 0; i < count; i++) {
         float next = all[(i + 1) % count];
         // Beyond the largest finite one, the step is as the last.
-        float tie = all[i] + (Float.isInfinite(next) ? all[i] - all[i - 1] : next - all[i]) / 2;
+        float tie = all[i] + (!Float.isFinite(next) ? all[i] - all[i - 1] : next - all[i]) / 2;
         floats.segment().setAtIndex(ValueLayout.JAVA_INT, i, Float.floatToRawIntBits(tie) + ulps);
       }
       checkConversion(name, kernels, FLOAT32, floats, half, halves);

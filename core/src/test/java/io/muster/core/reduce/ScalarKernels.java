@@ -44,7 +44,11 @@ final class ScalarKernels {
         };
     return Stream.of(operands)
         .map(each -> Elements.integerAt(dtype, each.segment(), each.offset() + at))
-        .map(BigInteger::valueOf)
+        .map(
+            bits ->
+                dtype == DType.UINT64
+                    ? new BigInteger(Long.toUnsignedString(bits))
+                    : BigInteger.valueOf(bits))
         .reduce(combine)
         .orElseThrow()
         .divide(BigInteger.valueOf(op == ReduceOp.AVG ? divisor : 1))
@@ -71,12 +75,6 @@ final class ScalarKernels {
   }
 
   private static void setReal(DType dtype, MemorySegment memory, long at, double value) {
-    long bits =
-        switch (dtype) {
-          case FLOAT64 -> Double.doubleToLongBits(value);
-          case FLOAT32 -> Float.floatToIntBits((float) value);
-          default -> Elements.narrow(dtype, (float) value);
-        };
-    Elements.setInteger(dtype, memory, at, bits);
+    Elements.setInteger(dtype, memory, at, Elements.bitsOfReal(dtype, value));
   }
 }

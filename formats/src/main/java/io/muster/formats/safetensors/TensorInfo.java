@@ -34,6 +34,11 @@ public record TensorInfo(String name, DType dtype, List<Long> shape, long begin,
       case BFLOAT16 -> "BF16";
       case FLOAT32 -> "F32";
       case FLOAT64 -> "F64";
+      case FLOAT8_E4M3 -> "F8_E4M3";
+      case FLOAT8_E5M2 -> "F8_E5M2";
+      case UINT16 -> "U16";
+      case UINT32 -> "U32";
+      case UINT64 -> "U64";
     };
   }
 

@@ -97,7 +97,7 @@ class SafetensorsTest {
         "F32 | -2 | 4 | 12 | 12 | impossible shape",
         "F32 | 4611686018427387904,4 | 4 | 4 | 4 | impossible shape",
         "F32 | 2.5 | 4 | 12 | 12 | a shape of whole numbers",
-        "F8_E4M3 | 8 | 4 | 12 | 12 | F8_E4M3, which Muster lacks"
+        "F8_E8M0 | 8 | 4 | 12 | 12 | F8_E8M0, which Muster lacks"
       })
   void aFaultyTensorIsNamed(
       String dtype, String shape, long begin, long end, int dataBytes, String problem)

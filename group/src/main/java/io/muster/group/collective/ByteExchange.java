@@ -5,9 +5,8 @@ import static java.util.Objects.requireNonNull;
 import io.muster.collectives.Blocks;
 import io.muster.collectives.Signature;
 import io.muster.core.DType;
-import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
-import io.muster.core.internal.Operation;
+import io.muster.core.internal.Sizes;
 import io.muster.core.memory.Concatenation;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
@@ -18,19 +17,13 @@ import java.util.List;
 import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.function.Consumer;
-import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A collective on byte arrays whose lengths not all ranks know. It has two parts, which take
+ * The collectives on byte arrays whose lengths not all ranks know. Each has two parts, which take
  * consecutive sequence numbers: one for the lengths, and one for the bytes.
- *
- * @param <T> what it returns
  */
-public final class ByteExchange<T> extends Operation<T> {
-  /** The longest array that every JVM can make. */
-  private static final int MAX_BYTES = Integer.MAX_VALUE - 8;
-
+public final class ByteExchange {
   private static final class TwoPartOp extends CollectiveOp {
     /** Sets the tensors of the second part. It is null once that has begun. */
     private @Nullable Consumer<CollectiveOp> secondPart;
@@ -52,23 +45,10 @@ public final class ByteExchange<T> extends Operation<T> {
     }
   }
 
-  private final CollectiveOp collective;
-
-  private ByteExchange(CollectiveOp collective, Function<Outcome, T> result) {
-    this.collective = collective;
-    collective.whenDone(
-        () -> {
-          RuntimeException failure = collective.failure();
-          if (failure != null) {
-            fail(failure);
-          } else {
-            succeed(result.apply(collective.result()));
-          }
-        });
-  }
+  private ByteExchange() {}
 
   /** Returns a broadcast. Only the root has data, and gets that same array back. */
-  public static ByteExchange<byte[]> broadcast(byte @Nullable [] data, int root) {
+  public static ValuedCollective<byte[]> broadcast(byte @Nullable [] data, int root) {
     long[] length = {data == null ? 0 : data.length};
     byte[][] result = {data == null ? new byte[0] : data};
     CollectiveOp op =
@@ -82,7 +62,7 @@ public final class ByteExchange<T> extends Operation<T> {
             });
     Memory inPlace = memoryOf(length);
     op.set(broadcastOf(DType.INT64, 1, root), inPlace, inPlace);
-    return new ByteExchange<>(
+    return new ValuedCollective<>(
         op.as(CallLabel.of("broadcastBytes(root " + root + ")")), _ -> result[0]);
   }
 
@@ -91,7 +71,7 @@ public final class ByteExchange<T> extends Operation<T> {
   }
 
   /** Returns an all-gather in a group with this many slots. */
-  public static ByteExchange<SortedMap<Integer, byte[]>> allGather(byte[] data, int slots) {
+  public static ValuedCollective<SortedMap<Integer, byte[]>> allGather(byte[] data, int slots) {
     long[] lengths = new long[slots];
     List<byte[]> arrays = new ArrayList<>();
     CollectiveOp op =
@@ -107,7 +87,7 @@ public final class ByteExchange<T> extends Operation<T> {
             });
     Signature first = allGatherOf(DType.INT64, Blocks.even(slots, 1));
     op.set(first, memoryOf(new long[] {data.length}), memoryOf(lengths));
-    return new ByteExchange<>(
+    return new ValuedCollective<>(
         op.as(CallLabel.of("allGatherBytes()")),
         outcome -> {
           SortedMap<Integer, byte[]> byRank = new TreeMap<>();
@@ -122,8 +102,9 @@ public final class ByteExchange<T> extends Operation<T> {
   }
 
   private static byte[] allocate(long length) {
-    if (length < 0 || length > MAX_BYTES) {
-      throw new IllegalStateException("a peer has " + length + " bytes; the limit is " + MAX_BYTES);
+    if (length < 0 || length > Sizes.MAX_ARRAY_BYTES) {
+      throw new IllegalStateException(
+          "a peer has " + length + " bytes; the limit is " + Sizes.MAX_ARRAY_BYTES);
     }
     return new byte[(int) length];
   }
@@ -134,15 +115,5 @@ public final class ByteExchange<T> extends Operation<T> {
 
   private static Memory memoryOf(long[] lengths) {
     return new HostMemory(MemorySegment.ofArray(lengths));
-  }
-
-  /** Returns the collective inside a byte exchange, and any other operation as it is. */
-  public static Operation<?> unwrap(Operation<?> operation) {
-    return operation instanceof ByteExchange<?> bytes ? bytes.collective : operation;
-  }
-
-  @Override
-  public String toString() {
-    return collective.toString();
   }
 }

@@ -11,6 +11,9 @@ public interface CollectiveListener {
   /** The view that the program sees has changed. */
   default void onViewApplied(View view) {}
 
+  /** A decision that admits ranks has taken effect. */
+  default void onAdmissionApplied() {}
+
   /** The current collective has been undone, and will run again. */
   void onRerun();
 

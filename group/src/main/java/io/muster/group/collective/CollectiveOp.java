@@ -108,6 +108,14 @@ public class CollectiveOp extends Operation<Outcome> {
     return true;
   }
 
+  /** Is called as an attempt starts among these ranks. It may set the tensors anew. */
+  void onAttempt(List<Integer> contributors) {}
+
+  /** Returns the device on which the current part runs, or null if it runs on the host. */
+  @Nullable Device deviceOfPart() {
+    return device;
+  }
+
   /** Is called when an attempt has its result, and returns whether only a decision can end it. */
   boolean needsDecision(Context context) {
     return false;
@@ -168,8 +176,9 @@ public class CollectiveOp extends Operation<Outcome> {
             signature, workspace, slots, input, output, isInPlace(), requireNonNull(queuedWork)));
   }
 
-  final boolean isOutputTheInput() {
-    return input == output;
+  /** Returns whether a group of one has its result already. */
+  final boolean isResultOfOne() {
+    return input == output && signature.kind() != Signature.Kind.EXCLUSIVE_SCAN;
   }
 
   private boolean isInPlace() {

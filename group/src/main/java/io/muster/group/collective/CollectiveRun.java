@@ -134,7 +134,7 @@ public final class CollectiveRun implements AutoCloseable {
       if (isNextPart) {
         next.prepareNextPart();
       }
-    } catch (IllegalStateException | OutOfMemoryError e) {
+    } catch (IllegalStateException | MusterException | OutOfMemoryError e) {
       onFault(e);
     }
     if (next.isRefused()) {
@@ -150,8 +150,9 @@ public final class CollectiveRun implements AutoCloseable {
     }
     moveTo(RUNNING, "an attempt starts");
     algorithms.advanceTo(sequence, fingerprint);
-    Device device = op.device();
+    Device device = op.deviceOfPart();
     try {
+      op.onAttempt(outcome.contributors());
       if (device == null) {
         op.begin(algorithms, workspace);
       } else {

@@ -28,10 +28,10 @@ public final class LocalCollectives {
         Workspace workspace =
             new Workspace(buffers, SharedHeap.NONE, AlgorithmRunner.SCRATCH_BYTES)) {
       op.awaitQueuedWork();
-      runPart(op, algorithms, workspace);
+      runPart(op, view, algorithms, workspace);
       if (op.hasNextPart()) {
         op.prepareNextPart();
-        runPart(op, algorithms, workspace);
+        runPart(op, view, algorithms, workspace);
       }
     } catch (IllegalStateException | MusterException e) {
       op.fail(e); // The tensor was closed, or its device has failed.
@@ -40,11 +40,13 @@ public final class LocalCollectives {
     op.succeed(new Outcome(view.epoch(), view.active()));
   }
 
-  private static void runPart(CollectiveOp op, AlgorithmRunner algorithms, Workspace workspace) {
-    if (op.isOutputTheInput()) {
-      return; // In a group of one, the input is the result.
+  private static void runPart(
+      CollectiveOp op, View view, AlgorithmRunner algorithms, Workspace workspace) {
+    op.onAttempt(view.active());
+    if (op.isResultOfOne()) {
+      return;
     }
-    Device device = op.device();
+    Device device = op.deviceOfPart();
     try (DeviceWorkspace deviceWorkspace = device == null ? null : device.newWorkspace()) {
       if (deviceWorkspace == null) {
         op.begin(algorithms, workspace);

@@ -176,6 +176,9 @@ public final class Sequencer implements AutoCloseable {
       revoked = true;
       extension.cancel();
     }
+    if (!decision.admitted().isEmpty()) {
+      listener.onAdmissionApplied();
+    }
   }
 
   /** Applies all decisions up to the last revocation: this rank will never make their calls. */

@@ -12,6 +12,7 @@ import io.muster.group.collective.CollectiveListener;
 import io.muster.group.collective.CollectiveState;
 import io.muster.p2p.Transfer;
 import io.muster.transport.TrafficCounters;
+import java.util.concurrent.CancellationException;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
 
@@ -34,6 +35,7 @@ public final class GroupRecorder implements Operation.Recorder, CollectiveListen
   private long reruns;
   private long viewChanges;
   private Consumer<View> viewListener = _ -> {};
+  private Runnable admissionListener = () -> {};
 
   /** Creates the recorder of a group, whose name is empty if it is the root group. */
   public GroupRecorder(
@@ -87,7 +89,7 @@ public final class GroupRecorder implements Operation.Recorder, CollectiveListen
       operation.stamp(clock.getAsLong());
     }
     int success = operation.failure() == null ? 1 : 0;
-    failures += 1 - success;
+    failures += operation.failure() instanceof CancellationException ? 0 : 1 - success;
     if (operation instanceof Transfer transfer) {
       sends += transfer.isSend() ? success : 0;
       receives += transfer.isSend() ? 0 : success;
@@ -119,6 +121,16 @@ public final class GroupRecorder implements Operation.Recorder, CollectiveListen
   @Override
   public void onViewApplied(View view) {
     viewListener.accept(view);
+  }
+
+  /** Sets what is run when an admission has taken effect. */
+  public void setAdmissionListener(Runnable listener) {
+    admissionListener = listener;
+  }
+
+  @Override
+  public void onAdmissionApplied() {
+    admissionListener.run();
   }
 
   @Override

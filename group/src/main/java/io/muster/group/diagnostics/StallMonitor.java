@@ -143,9 +143,12 @@ public final class StallMonitor {
       return false;
     }
     List<Wait> stalled = waits(nowNs);
+    scanIntervalNs = Math.max(MIN_SCAN_INTERVAL_NS, stalled.size() * REUSE_PER_WAIT_NS);
+    // A program that gives a receive its own timeout expects it to wait.
+    stalled.removeIf(
+        wait -> wait.operation instanceof Transfer transfer && transfer.hasOwnTimeout());
     long longestNs = stalled.isEmpty() ? 0 : stalled.getFirst().waitedNs;
     long askAfterNs = warnAfterNs - replyNs;
-    scanIntervalNs = Math.max(MIN_SCAN_INTERVAL_NS, stalled.size() * REUSE_PER_WAIT_NS);
     nextScanNs = nowNs + Math.max(scanIntervalNs, askAfterNs - longestNs);
     stalled.removeIf(wait -> wait.waitedNs < askAfterNs);
     if (stalled.isEmpty()) {

@@ -245,7 +245,7 @@ public final class GroupLanes {
       if (peer.lossCause == null) {
         peer.lossCause = Objects.requireNonNullElse(peer.link.lossCause(), "has left the group");
       }
-      p2p.onGone(peer.rank, peer.lossCause);
+      p2p.onLost(peer.rank, peer.lossCause);
     }
   }
 

@@ -40,6 +40,11 @@ final class EngineWork<T> implements Work<T> {
   }
 
   @Override
+  public boolean cancel() {
+    return !operation.isDone() && engine.cancel(group, operation);
+  }
+
+  @Override
   public CompletableFuture<T> future() {
     return engine.future(operation);
   }

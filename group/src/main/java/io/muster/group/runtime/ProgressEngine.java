@@ -18,6 +18,7 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Optional;
 import java.util.SequencedSet;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
@@ -127,10 +128,26 @@ public final class ProgressEngine {
     background.start();
   }
 
+  /** Takes the lock for a call of the program's. */
+  private void enter() {
+    if (lock.isHeldByCurrentThread()) {
+      throw new IllegalStateException(
+          "A group was called from within a reduction's function. Let the function only compute.");
+    }
+    lock.lock();
+  }
+
+  private void awaitPrerequisites(GroupOperations group) {
+    for (Operation<?> first; (first = group.prerequisite()) != null; ) {
+      waitUntilDone(first, Durations.FOREVER_NS);
+    }
+  }
+
   /** Starts an operation and waits for its result. */
   public <T> T run(GroupOperations group, Operation<T> operation) {
-    lock.lock();
+    enter();
     try {
+      awaitPrerequisites(group);
       group.submit(operation);
       dutyCycle();
       waitUntilDone(operation, Durations.FOREVER_NS);
@@ -145,8 +162,9 @@ public final class ProgressEngine {
   /** Starts operations, with no other thread's operations between them. */
   public <T> List<Work<T>> start(GroupOperations group, List<? extends Operation<T>> operations) {
     List<Work<T>> works = new ArrayList<>(operations.size());
-    lock.lock();
+    enter();
     try {
+      awaitPrerequisites(group);
       for (Operation<T> operation : operations) {
         group.submit(operation);
         works.add(new EngineWork<>(this, group, operation));
@@ -160,9 +178,43 @@ public final class ProgressEngine {
     return Collections.unmodifiableList(works);
   }
 
+  /**
+   * Runs a receive on the frames that have come, and cancels it unless that is enough to end it.
+   */
+  public <T> Optional<T> poll(GroupOperations group, Operation<T> operation) {
+    enter();
+    try {
+      awaitPrerequisites(group);
+      group.submit(operation);
+      for (int cycles = 0; cycles < CYCLES_PER_TICK && !operation.isDone(); cycles++) {
+        if (dutyCycle() == 0) {
+          break;
+        }
+      }
+      if (group.cancel(operation)) {
+        dutyCycle(); // The node then finds that it is idle.
+        return Optional.empty();
+      }
+    } catch (Error e) {
+      throw aborted(e);
+    } finally {
+      handOverAndUnlock();
+    }
+    return Optional.of(operation.result());
+  }
+
+  boolean cancel(GroupOperations group, Operation<?> operation) {
+    enter();
+    try {
+      return group.cancel(operation);
+    } finally {
+      handOverAndUnlock();
+    }
+  }
+
   /** Changes the node, and leaves whatever follows from that to the background thread. */
   public void update(Consumer<Node> change) {
-    lock.lock();
+    enter();
     try {
       change.accept(node);
       hasEvents = true;
@@ -176,7 +228,7 @@ public final class ProgressEngine {
   /** Makes a call on the node or one of its groups, and waits for the operation that it returns. */
   public <T> T call(Supplier<Operation<T>> starter) {
     Operation<T> operation;
-    lock.lock();
+    enter();
     try {
       operation = starter.get();
       waitUntilDone(operation, Durations.FOREVER_NS);
@@ -190,7 +242,7 @@ public final class ProgressEngine {
 
   /** Waits for the result of an operation that has been started, or throws at the limit. */
   <T> T await(GroupOperations group, Operation<T> operation, long limitNs) {
-    lock.lock();
+    enter();
     try {
       waitUntilDone(operation, limitNs);
       if (!operation.isDone()) {

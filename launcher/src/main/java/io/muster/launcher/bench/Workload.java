@@ -2,7 +2,9 @@ package io.muster.launcher.bench;
 
 import io.muster.P2pOp;
 import io.muster.ProcessGroup;
+import io.muster.core.CustomReduction;
 import io.muster.core.DType;
+import io.muster.core.Received;
 import io.muster.core.ReduceOp;
 import io.muster.core.Tensor;
 import io.muster.core.Work;
@@ -13,11 +15,15 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
+import java.util.stream.IntStream;
 import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
 
 /** One benchmark at one size on one rank: its tensors, its call, and what that must give. */
 final class Workload implements AutoCloseable {
   private static final int PERIOD = 251;
+  private static final CustomReduction CUSTOM_SUM =
+      CustomReduction.of("sum", Float.BYTES, Workload::add);
 
   final Benchmark benchmark;
   final long bytes;
@@ -32,6 +38,12 @@ final class Workload implements AutoCloseable {
   private float originalFactor;
   private final List<Tensor> parts = new ArrayList<>();
   private final long[] counts;
+
+  /** The blocks of the input and of the output as separate tensors, where they are divided. */
+  private final List<Tensor> inBlocks;
+
+  private final List<Tensor> outBlocks;
+  private @Nullable Received received;
   private byte[] inBytes = new byte[0];
   private Collection<byte[]> outBytes = List.of();
 
@@ -46,9 +58,23 @@ final class Workload implements AutoCloseable {
     original = tensor(in.count(), storage);
     counts = new long[group.size()];
     Arrays.fill(counts, Math.ceilDiv(count, group.size()));
+    inBlocks = blocksOf(in);
+    outBlocks = blocksOf(out);
     for (int i = 0; i < Benchmark.FUSED_TENSORS; i++) {
       long from = in.count() * i / Benchmark.FUSED_TENSORS;
       parts.add(in.slice(from, in.count() * (i + 1) / Benchmark.FUSED_TENSORS - from));
+    }
+  }
+
+  private List<Tensor> blocksOf(Tensor whole) {
+    long block = whole.count() / group.size();
+    return IntStream.range(0, group.size()).mapToObj(i -> whole.slice(i * block, block)).toList();
+  }
+
+  private static void add(MemorySegment left, MemorySegment right) {
+    ValueLayout.OfFloat number = ValueLayout.JAVA_FLOAT;
+    for (int i = 0, count = (int) (left.byteSize() / Float.BYTES); i < count; i++) {
+      left.setAtIndex(number, i, left.getAtIndex(number, i) + right.getAtIndex(number, i));
     }
   }
 
@@ -76,7 +102,7 @@ final class Workload implements AutoCloseable {
         for (long i = 0; i < in.count(); i++) {
           memory.setAtIndex(ValueLayout.JAVA_FLOAT, i, factor * pattern(i));
         }
-        if (benchmark == Benchmark.BROADCAST_BYTES || benchmark == Benchmark.ALL_GATHER_BYTES) {
+        if (benchmark.name().endsWith("_BYTES")) {
           inBytes = memory.toArray(ValueLayout.JAVA_BYTE);
         }
         CudaTensors.copy(host, original);
@@ -104,7 +130,19 @@ final class Workload implements AutoCloseable {
       case BROADCAST_BYTES -> outBytes = List.of(group.broadcastBytes(inBytes, 0));
       case ALL_GATHER_BYTES -> outBytes = group.allGatherBytes(inBytes).values();
       case BARRIER -> group.barrier();
-      case SEND_RECV -> pingPong();
+      case SCAN -> group.scan(in, out, ReduceOp.SUM);
+      case EXCLUSIVE_SCAN -> group.exclusiveScan(in, out, ReduceOp.SUM);
+      case ALL_REDUCE_CUSTOM -> group.allReduce(in, CUSTOM_SUM);
+      case ALL_TO_ALL_DYNAMIC -> {
+        closeReceived();
+        received = group.allToAllDynamic(in, counts);
+      }
+      case ALL_GATHER_LIST -> group.allGatherList(in, outBlocks);
+      case GATHER_LIST -> group.gatherList(in, outBlocks, 0);
+      case REDUCE_SCATTER_LIST -> group.reduceScatterList(inBlocks, out, ReduceOp.SUM);
+      case SCATTER_LIST -> group.scatterList(inBlocks, out, 0);
+      case ALL_TO_ALL_LIST -> group.allToAllList(inBlocks, outBlocks);
+      case SEND_RECV, SEND_RECV_BYTES, PROBE_RECV -> pingPong();
       case COPY -> CudaTensors.copy(in, out);
       case BATCH_RING ->
           group
@@ -118,11 +156,37 @@ final class Workload implements AutoCloseable {
 
   private void pingPong() {
     if (group.rank() == 0) {
-      group.send(in, 1);
-      group.recv(in, 1);
+      send(1);
+      receive(1);
     } else if (group.rank() == 1) {
-      group.recv(in, 0);
-      group.send(in, 0);
+      receive(0);
+      send(0);
+    }
+  }
+
+  private void send(int peer) {
+    if (benchmark == Benchmark.SEND_RECV_BYTES) {
+      group.sendBytes(inBytes, peer);
+    } else {
+      group.send(in, peer);
+    }
+  }
+
+  private void receive(int peer) {
+    if (benchmark == Benchmark.PROBE_RECV) {
+      var _ = group.probe(peer);
+    }
+    if (benchmark == Benchmark.SEND_RECV_BYTES) {
+      inBytes = group.recvBytes(peer);
+      outBytes = List.of(inBytes);
+    } else {
+      group.recv(in, peer);
+    }
+  }
+
+  private void closeReceived() {
+    if (received != null) {
+      received.close();
     }
   }
 
@@ -136,7 +200,7 @@ final class Workload implements AutoCloseable {
       CudaTensors.copy(host, out);
       fill(group.rank() + 1);
       run();
-      CudaTensors.copy(out, host);
+      CudaTensors.copy(received != null ? received.data() : out, host);
       long offset = 0;
       for (byte[] block : outBytes) {
         MemorySegment.copy(MemorySegment.ofArray(block), 0, host.segment(), offset, block.length);
@@ -152,23 +216,27 @@ final class Workload implements AutoCloseable {
     long rank = group.rank();
     long sum = group.size() * (group.size() + 1L) / 2;
     long block = counts[0];
-    return switch (benchmark) {
-      case ALL_REDUCE, ALL_REDUCE_OUT, ALL_REDUCE_ALL -> sum * pattern(i);
+    return switch (benchmark.basic()) {
+      case ALL_REDUCE, ALL_REDUCE_OUT -> sum * pattern(i);
       case REDUCE -> (rank == 0 ? sum : rank + 1) * pattern(i);
+      case SCAN -> (rank + 1) * (rank + 2) / 2 * pattern(i);
+      case EXCLUSIVE_SCAN -> rank * (rank + 1) / 2 * pattern(i);
       case BROADCAST, BROADCAST_BYTES, BARRIER -> pattern(i);
-      case ALL_GATHER, ALL_GATHER_BYTES -> (i / block + 1) * pattern(i % block);
+      case ALL_GATHER -> (i / block + 1) * pattern(i % block);
       case GATHER -> rank == 0 ? (i / block + 1) * pattern(i % block) : 0;
       case REDUCE_SCATTER -> sum * pattern(rank * block + i);
       case SCATTER -> pattern(rank * block + i);
-      case ALL_TO_ALL, ALL_TO_ALL_V -> (i / block + 1) * pattern(rank * block + i % block);
+      case ALL_TO_ALL -> (i / block + 1) * pattern(rank * block + i % block);
       case SEND_RECV -> (rank < 2 ? 1 : rank + 1) * pattern(i);
       case COPY -> (rank + 1) * pattern(i);
       case BATCH_RING -> (previous() + 1) * pattern(i);
+      default -> throw new AssertionError(benchmark);
     };
   }
 
   @Override
   public void close() {
+    closeReceived();
     in.close();
     out.close();
     original.close();

@@ -13,6 +13,8 @@ import io.muster.group.GroupOperations;
 import io.muster.group.collective.AdmitOp;
 import io.muster.group.collective.ByteExchange;
 import io.muster.group.collective.CollectiveOp;
+import io.muster.group.collective.DynamicAllToAll;
+import io.muster.group.collective.ValuedCollective;
 import io.muster.p2p.Transfer;
 import io.muster.tests.Exercise;
 import java.lang.foreign.MemorySegment;
@@ -29,6 +31,11 @@ import java.util.function.Predicate;
 final class Caller {
   /** A call under way, and what to check once it has ended. */
   record Pending(Operation<?> operation, Runnable check) {}
+
+  /**
+   * The name of the elastic subgroup, whose sequence numbers start again when it takes a rank back.
+   */
+  static final String ELASTIC = "elastic";
 
   /** Null for the root group. */
   private final GroupOperations subgroup;
@@ -160,9 +167,12 @@ final class Caller {
     IntFunction<byte[]> of =
         rank ->
             ("rank " + rank).repeat(step.count() * (rank % 3) / 8).getBytes(StandardCharsets.UTF_8);
+    if (step.choice() % 3 == 0) {
+      return dynamicAllToAll(step, label);
+    }
     int root = step.choice() % operations().view().size();
     if (step.inPlace()) {
-      ByteExchange<SortedMap<Integer, byte[]>> all =
+      ValuedCollective<SortedMap<Integer, byte[]>> all =
           ByteExchange.allGather(of.apply(operations().rank()), operations().view().size());
       return exchange(
           all,
@@ -178,11 +188,33 @@ final class Caller {
         got -> Arrays.equals(got, of.apply(root)));
   }
 
-  private static CollectiveOp collectiveOf(ByteExchange<?> exchange) {
-    return (CollectiveOp) ByteExchange.unwrap(exchange);
+  private Pending dynamicAllToAll(Step step, String label) {
+    int rank = operations().rank();
+    Exercise exercise =
+        new Exercise(
+            Signature.Kind.UNEVEN_ALL_TO_ALL,
+            operations().view().size(),
+            step.count(),
+            true,
+            Signature.NO_ROOT,
+            step.choice() % 1000);
+    return exchange(
+        DynamicAllToAll.of(
+            DType.INT32, memory(exercise.input(rank)), exercise.signature(rank).input()),
+        label,
+        got -> {
+          try (got) {
+            return Arrays.equals(
+                exercise.laidOut(got, rank), exercise.expected(rank, got.outcome().contributors()));
+          }
+        });
   }
 
-  private <T> Pending exchange(ByteExchange<T> exchange, String label, Predicate<T> isRight) {
+  private static CollectiveOp collectiveOf(ValuedCollective<?> exchange) {
+    return (CollectiveOp) ValuedCollective.unwrap(exchange);
+  }
+
+  private <T> Pending exchange(ValuedCollective<T> exchange, String label, Predicate<T> isRight) {
     Pending pending = submit(exchange, collectiveOf(exchange), label);
     return new Pending(
         exchange,
@@ -223,7 +255,7 @@ final class Caller {
               failure instanceof RevokedException
                   ? "revoked collectives"
                   : subgroup == null ? "collectives" : "subgroup collectives");
-          if (collective.sequence() >= 0) {
+          if (collective.sequence() >= 0 && !name.equals(ELASTIC)) {
             world.checker.onEnded(process, name + " #" + collective.sequence(), summary);
           }
           if (label != null) {
@@ -255,9 +287,24 @@ final class Caller {
     int[] received = new int[exercise.count()];
     Transfer receive = new Transfer().set(false, memory(received), DType.INT32, source, tag);
     Pending send = sendToNext(exercise, tag);
+    // Neither a probe nor a receive that is cancelled may take the message, or hold it up.
+    Transfer probe = Transfer.probe(source, tag).within(World.TIMEOUT_NS);
+    operations().submit(probe);
+    if (!probe.isDone() && world.oneIn(2)) {
+      Transfer withdrawn = new Transfer().set(false, memory(new int[0]), DType.INT32, source, tag);
+      operations().submit(withdrawn);
+      Checker.require(operations().cancel(withdrawn), process + " cannot cancel a receive");
+      world.checker.count("cancelled receives");
+    }
     operations().submit(receive);
     return List.of(
         send,
+        new Pending(
+            probe,
+            () ->
+                Checker.require(
+                    probe.failure() != null || probe.result().count() == received.length,
+                    process + " probed a wrong message")),
         new Pending(
             receive,
             () -> {

@@ -35,6 +35,10 @@ final class Program {
 
   private final Caller root;
   private Caller first;
+
+  /** A subgroup of the first two slots that takes them back, or null on the other ranks. */
+  private Caller elastic;
+
   private List<Caller> subgroups = List.of();
   private List<Operation<?>> awaited = List.of();
   private Runnable then;
@@ -59,21 +63,38 @@ final class Program {
     this.process = process;
     node = process.node;
     root = new Caller(world, process, null, "root");
+    makeElasticSubgroup();
     await(
         node.connecting(),
         () -> {
           if (joiner) {
-            after(
-                scenario.thinkNs(), () -> await(node.join(), () -> unlessFailed(this::shareStep)));
+            after(scenario.thinkNs(), () -> await(node.join(), () -> unlessFailed(this::onJoined)));
           } else {
             unlessFailed(step == 0 ? this::nextStep : this::shareStep);
           }
         });
   }
 
+  private void makeElasticSubgroup() {
+    List<Integer> ranks = List.of(1, 0);
+    if (elastic == null && ranks.contains(node.group().rank())) {
+      Operation<GroupOperations> making = node.elasticSubgroup(ranks, null);
+      if (making.failure() == null) {
+        elastic = new Caller(world, process, making.result(), Caller.ELASTIC);
+      }
+    }
+  }
+
+  /** A joiner that had no rank makes the elastic subgroup only now. */
+  private void onJoined() {
+    makeElasticSubgroup();
+    shareStep();
+  }
+
   boolean isReady() {
     return then != null
         && world.nowNs >= notBeforeNs
+        && (elastic == null || elastic.operations().prerequisite() == null)
         && awaited.stream().allMatch(Operation::isDone);
   }
 
@@ -314,6 +335,13 @@ final class Program {
     List<Caller> groups = new ArrayList<>(subgroups);
     if (next.inPlace()) {
       groups.add(root);
+    }
+    if (elastic != null) {
+      groups.add(elastic);
+      world.checker.count(
+          elastic.operations().view().epoch() > 1
+              ? "calls after readmissions"
+              : "other elastic calls");
     }
     Collections.shuffle(groups, world.random);
     check(groups.stream().map(group -> group.any(next, label)).toList(), this::nextStep);

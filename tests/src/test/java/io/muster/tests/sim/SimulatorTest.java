@@ -22,6 +22,8 @@ class SimulatorTest {
             "links given up",
             "connections forgotten",
             "recoveries by policy",
+            "calls after readmissions",
+            "cancelled receives",
             "remote reads",
             "remote reads refused",
             "shared heaps not grown",

@@ -12,6 +12,7 @@ record Step(Kind kind, int count, int choice, boolean inPlace) {
     ALL_REDUCE(16),
     /** Of any other kind, but for those on byte arrays. */
     COLLECTIVE(26),
+    /** A collective in two parts: on byte arrays, or the dynamic all-to-all. */
     BYTES(4),
     BARRIER(3),
     ADMIT_WAITING(18),

@@ -49,8 +49,12 @@ public final class ChaosRank {
   private long printedEpoch = -1;
   private ProcessGroup subgroup;
 
+  /** The first three ranks, which is made only once. It is null on the others. */
+  private final ProcessGroup elastic;
+
   private ChaosRank(ProcessGroup group) {
     this.group = group;
+    elastic = group.rank() < 3 ? group.elasticSubgroup(List.of(2, 0, 1)) : null;
   }
 
   public static void main(String[] args) throws IOException, InterruptedException {
@@ -105,6 +109,14 @@ public final class ChaosRank {
             Exercise.allReduce(count, step),
             Exercise.allReduce(3, step + 1),
             Exercise.allReduce(count / 3, step + 2));
+    byte[] note = ("step " + step).getBytes(StandardCharsets.US_ASCII);
+    succeeds(() -> group.sendBytes(note, active.get((place + 1) % active.size()), 1));
+    succeeds(
+        () -> {
+          if (!Arrays.equals(group.recvBytes(source, 1), note)) {
+            throw new AssertionError("step " + step + ": wrong bytes from rank " + source);
+          }
+        });
     List<Tensor> sent =
         messages.stream()
             .map(message -> Exercise.copyOf(message.input(group.rank()), group, step))
@@ -125,12 +137,25 @@ public final class ChaosRank {
   private void receive(int step, List<Exercise> messages, int source, List<Work<Message>> sends) {
     for (Exercise message : messages) {
       int[] received = new int[message.count()];
-      if (succeeds(() -> group.recv(Tensor.of(received), source))
+      if (succeeds(() -> receive(received, source, step))
           && !Arrays.equals(received, message.input(source))) {
         throw new AssertionError("step " + step + ": a wrong message from rank " + source);
       }
     }
     sends.forEach(send -> succeeds(send::await));
+  }
+
+  /** Receives plainly, or after a probe, or after a receive that may be cancelled. */
+  private void receive(int[] values, int source, int step) {
+    if (step % 3 == 1 && group.probe(source).count() != values.length) {
+      throw new AssertionError("step " + step + ": a probe found a wrong message");
+    }
+    Work<Message> first = step % 3 == 2 ? group.irecv(Tensor.of(values), source) : null;
+    if (first == null || first.cancel()) {
+      group.recv(Tensor.of(values), source);
+    } else {
+      first.await();
+    }
   }
 
   private static boolean succeeds(Runnable transfer) {
@@ -149,7 +174,10 @@ public final class ChaosRank {
     int count = COUNTS[random.nextInt(COUNTS.length)];
     Outcome outcome = check(group, Exercise.allReduce(count, (int) step));
     state[1] = state[1] * 1_000_003 + runRandomCollective(group, random, count / 2);
-    checkSubgroup(random, count / 16);
+    checkSubgroup(subgroup, random, count / 16);
+    if (elastic != null) {
+      checkSubgroup(elastic, random, count / 16);
+    }
     passMessages((int) step, count / 4);
     state[1] = state[1] * 1_000_003 + outcome.hashCode();
 
@@ -173,7 +201,7 @@ public final class ChaosRank {
     return extremes[4] != 0;
   }
 
-  private void checkSubgroup(SplittableRandom random, int count) {
+  private static void checkSubgroup(ProcessGroup subgroup, SplittableRandom random, int count) {
     long digest = runRandomCollective(subgroup, random, count);
     Collection<byte[]> all =
         subgroup.allGatherBytes(Long.toString(digest).getBytes(StandardCharsets.UTF_8)).values();

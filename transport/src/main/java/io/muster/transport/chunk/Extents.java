@@ -1,5 +1,6 @@
 package io.muster.transport.chunk;
 
+import io.muster.core.memory.Concatenation;
 import io.muster.core.memory.Device;
 import io.muster.core.memory.HostMemory;
 import io.muster.core.memory.Memory;
@@ -23,8 +24,10 @@ public final class Extents {
 
   /** Starts over with one extent. */
   public Extents set(Memory memory, long offset, long bytes) {
-    first = memory;
-    firstOffset = offset;
+    // One tensor of a list is taken by itself, so that a peer can read it where it lies.
+    boolean isPart = memory instanceof Concatenation list && list.isContiguous(offset, bytes);
+    first = isPart ? memory.slice(offset, bytes) : memory;
+    firstOffset = isPart ? 0 : offset;
     firstLength = bytes;
     period = Long.MAX_VALUE;
     second = HostMemory.EMPTY;

@@ -206,6 +206,16 @@ class ChunkEndpointTest {
     }
 
     @Override
+    public Memory allocateLike(Memory other, long bytes) {
+      throw new UnsupportedOperationException();
+    }
+
+    @Override
+    public void free(Memory memory, boolean isExposed) {
+      throw new UnsupportedOperationException();
+    }
+
+    @Override
     public DeviceWorkspace newWorkspace() {
       throw new UnsupportedOperationException();
     }
