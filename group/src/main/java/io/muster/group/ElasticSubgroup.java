@@ -1,14 +1,22 @@
 package io.muster.group;
 
+import io.muster.collectives.Blocks;
+import io.muster.collectives.Signature;
 import io.muster.core.CollectiveMismatchException;
+import io.muster.core.DType;
 import io.muster.core.RankFailedException;
+import io.muster.core.ReduceOp;
+import io.muster.core.RevokedException;
 import io.muster.core.View;
 import io.muster.core.internal.Operation;
+import io.muster.core.internal.Ranks;
+import io.muster.core.memory.HostMemory;
 import io.muster.elastic.LossPolicy;
 import io.muster.group.collective.CallLabel;
 import io.muster.group.collective.CollectiveOp;
 import io.muster.group.diagnostics.GroupCounters;
 import io.muster.transport.PeerAddress;
+import java.lang.foreign.MemorySegment;
 import java.util.ArrayDeque;
 import java.util.List;
 import java.util.Map;
@@ -25,26 +33,71 @@ import org.jspecify.annotations.Nullable;
  * collectives that they have called, and leave it.
  *
  * <p>Invariant: no call goes to a subgroup before the former ones are retired. If their ranks have
- * made different calls, or have messages under way, the new subgroup is revoked first. Otherwise a
- * later call would silently meet the wrong partner.
+ * made different calls, have messages under way, or have not resumed it, the new subgroup is
+ * revoked first. Otherwise a later call would silently meet the wrong partner.
  */
 final class ElasticSubgroup implements GroupOperations {
-  private static final CallLabel LAST_BARRIER =
-      CallLabel.of("the readmission of a rank, during which no collective may be called");
+  private static final String UNDER_WAY =
+      "operations were under way in it while it took a rank back";
 
   /** A former subgroup. The operation ends when this rank has begun to leave it. */
   private static final class Retirement extends Operation<Boolean> {
     final Group group;
-    CollectiveOp barrier = new CollectiveOp();
 
-    Retirement(Group group) {
+    /** Its ranks that are in the next subgroup too. */
+    final List<Integer> stayers;
+
+    final boolean hadTransfers;
+    CollectiveOp barrier = new CollectiveOp();
+    private int attempts;
+
+    Retirement(Group group, List<Integer> stayers) {
       this.group = group;
+      this.stayers = stayers;
+      hadTransfers =
+          group.failTransfers(
+              transfer ->
+                  new RevokedException(
+                      "The %s was under way while its subgroup took a rank back. Call resume() on that subgroup, on all its members."
+                          .formatted(transfer)));
       callBarrier();
     }
 
+    /**
+     * The barrier is an all-to-all, whose frames come behind each peer's messages. Its attempts are
+     * numbered, because a failed one may have been paired with a call of another rank's program.
+     */
     void callBarrier() {
-      barrier = new CollectiveOp().as(LAST_BARRIER);
+      int slots = group.view().size();
+      Signature signature =
+          Signature.divided(
+              Signature.Kind.ALL_TO_ALL,
+              DType.INT8,
+              Blocks.even(slots, 1),
+              ReduceOp.SUM,
+              Signature.NO_ROOT);
+      String label =
+          "the readmission of a rank (attempt %d), during which no collective may be called"
+              .formatted(++attempts);
+      barrier =
+          new CollectiveOp().set(signature, zeros(slots), zeros(slots)).as(CallLabel.of(label));
       group.submit(barrier);
+    }
+
+    private static HostMemory zeros(int bytes) {
+      return new HostMemory(MemorySegment.ofArray(new byte[bytes]));
+    }
+
+    /** Returns why the next subgroup must be revoked, if it must. The barrier has ended. */
+    @Nullable String fault() {
+      if (barrier.failure() instanceof RevokedException && group.isRevokedItself()) {
+        return "it had not been resumed when it took a rank back";
+      }
+      boolean wasInUse =
+          hadTransfers
+              || barrier.failure() instanceof CollectiveMismatchException
+              || stayers.stream().anyMatch(group::holdsMessagesFrom);
+      return wasInUse ? UNDER_WAY : null;
     }
   }
 
@@ -77,10 +130,16 @@ final class ElasticSubgroup implements GroupOperations {
     if (ranks.stream().noneMatch(rank -> isNew(members.get(rank), madeFrom.get(rank)))) {
       return;
     }
+    List<Integer> stayers =
+        Ranks.where(
+            ranks.size(),
+            index ->
+                members.containsKey(ranks.get(index))
+                    && !isNew(members.get(ranks.get(index)), madeFrom.get(ranks.get(index))));
     madeFrom = members;
     if (current instanceof Group former && former.isMember()) {
       former.onViewChange(_ -> {});
-      retiring.add(new Retirement(former));
+      retiring.add(new Retirement(former, stayers));
     }
     current = root.makeSubgroup(ranks, policy, true);
     current.onViewChange(viewListener);
@@ -99,14 +158,13 @@ final class ElasticSubgroup implements GroupOperations {
   int tick() {
     int work = 0;
     for (Retirement first; (first = retiring.peek()) != null && first.barrier.isDone(); work++) {
-      RuntimeException failure = first.barrier.failure();
-      if (failure instanceof RankFailedException && first.group.isMember()) {
+      if (first.barrier.failure() instanceof RankFailedException && first.group.isMember()) {
         first.callBarrier(); // A lost rank says nothing of whether the others' calls match.
         continue;
       }
-      if ((failure instanceof CollectiveMismatchException || first.group.hasUnfinishedMessages())
-          && current.isMember()) {
-        var _ = current.revoke("operations were under way in it while it took a rank back");
+      String fault = first.fault();
+      if (fault != null && current.isMember()) {
+        var _ = current.revoke(fault);
       }
       var _ = first.group.leave();
       retiring.remove().succeed(true);

@@ -414,7 +414,7 @@ abstract class Group
   /** Fails the sends and receives that are past their deadline. That needs no agreement. */
   final void expireTransfers(long nowNs, Function<Transfer, RuntimeException> failure) {
     wake();
-    lanes.p2p().expire(nowNs - context.settings().timeoutNs(), failure);
+    lanes.p2p().expire(nowNs, context.settings().timeoutNs(), failure);
   }
 
   // What the agreement asks and tells.
@@ -615,8 +615,20 @@ abstract class Group
     return leaveProtocol.state() == LeaveProtocol.State.LEFT;
   }
 
-  final boolean hasUnfinishedMessages() {
-    return lanes.p2p().hasUnfinishedMessages();
+  final boolean holdsMessagesFrom(int rank) {
+    return lanes.p2p().holdsMessagesFrom(rank);
+  }
+
+  /** Fails the sends and receives that have not ended, and returns whether there were any. */
+  final boolean failTransfers(Function<Transfer, RuntimeException> failure) {
+    boolean any = !lanes.p2p().pending().isEmpty();
+    lanes.p2p().failPending(failure);
+    return any;
+  }
+
+  /** Returns whether the group is revoked, and not by an ancestor. */
+  final boolean isRevokedItself() {
+    return revocation.isRevokedOrRequested() && revocation.mayResume();
   }
 
   /** Sets what is run when an admission has taken effect, before any further collective starts. */

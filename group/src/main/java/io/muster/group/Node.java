@@ -432,7 +432,7 @@ public final class Node {
             + group().rank()
             + " is no longer a member: "
             + evictionReason
-            + ". Call join() to be admitted again, and make any subgroups anew.");
+            + ". Call join() to be admitted again, and make any subgroups anew that are not elastic.");
   }
 
   // Queries.

@@ -190,10 +190,6 @@ final class Inbox {
     return receive.bind(source, dtype, count);
   }
 
-  boolean isSenderGone() {
-    return failAsLost != null;
-  }
-
   void onTransferFrame(Frame frame) {
     Transfer receive = streaming.get(frame.sequence());
     if (receive == null) {

@@ -98,10 +98,10 @@ final class Matching {
     posted.forEach(named -> named.all().forEach(action));
   }
 
-  /** Returns whether the next message with a tag from a source is from a sender that has gone. */
-  boolean holdsMessageOfLostSender(int source, int tag) {
+  /** Returns whether the next message with a tag from a source came before that order. */
+  boolean holdsMessageBefore(int source, int tag, long order) {
     Envelope first = unexpected.get(source).peek(tag);
-    return first != null && first.inbox().isSenderGone();
+    return first != null && first.order() < order;
   }
 
   /** Returns whether a source has an unexpected message. */

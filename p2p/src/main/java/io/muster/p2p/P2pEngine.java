@@ -6,15 +6,12 @@ import io.muster.core.memory.SharedHeap;
 import io.muster.transport.Lane;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Predicate;
-import java.util.stream.Stream;
 
 /** One rank's sends and receives, as a state machine that never blocks. */
 public final class P2pEngine {
@@ -28,8 +25,8 @@ public final class P2pEngine {
   private final StreamWaitQueue streamWaitQueue = new StreamWaitQueue();
   private final ReceiveDeadlines deadlines = new ReceiveDeadlines();
 
-  /** By rank, the last lost member, until a receive that ends on a loss has been told of it. */
-  private final Map<Integer, PeerEndpoint> unreportedLosses = new LinkedHashMap<>();
+  /** The lost members, oldest first, until a receive that ends on a loss has been told of each. */
+  private final List<PeerEndpoint> unreportedLosses = new ArrayList<>();
 
   /** The new slots that have had no member yet. */
   private final Set<Integer> emptySlots = new TreeSet<>();
@@ -177,9 +174,9 @@ public final class P2pEngine {
    * member's own messages, and before any other's, so also before those of its replacement.
    */
   private boolean reportLoss(Transfer receive) {
-    unreportedLosses.values().removeIf(lost -> lost.isLossReported);
-    for (PeerEndpoint lost : unreportedLosses.values()) {
-      if (!matching.holdsMessageOfLostSender(lost.rank, receive.tag)) {
+    unreportedLosses.removeIf(lost -> lost.isLossReported);
+    for (PeerEndpoint lost : unreportedLosses) {
+      if (!lost.hasLeftMessage(receive.tag)) {
         lost.failWithLossCause(receive);
         return true;
       }
@@ -238,11 +235,9 @@ public final class P2pEngine {
     return matching.holdsMessages();
   }
 
-  /** Returns whether a transfer is under way, or a message of a live peer has not been received. */
-  public boolean hasUnfinishedMessages() {
-    return !pending().isEmpty()
-        || Stream.of(peers)
-            .anyMatch(peer -> !peer.isGone() && matching.holdsMessagesFrom(peer.rank));
+  /** Returns whether a message has come from this rank that no receive has taken. */
+  public boolean holdsMessagesFrom(int rank) {
+    return matching.holdsMessagesFrom(rank);
   }
 
   /** Returns the transfers that have not ended. It visits them all, so call it sparingly. */
@@ -254,14 +249,17 @@ public final class P2pEngine {
     return pending;
   }
 
-  /**
-   * Fails the transfers with the group's timeout that were started at or before a time. It visits
-   * them all.
-   */
-  public void expire(long startedNs, Function<Transfer, RuntimeException> failure) {
+  /** Fails the transfers that are past the group's timeout. It visits them all. */
+  public void expire(long nowNs, long timeoutNs, Function<Transfer, RuntimeException> failure) {
     if (active) {
-      failIf(transfer -> !transfer.hasOwnTimeout() && transfer.startNs() - startedNs <= 0, failure);
+      failIf(transfer -> transfer.limitedWaitNs(nowNs) >= timeoutNs, failure);
     }
+  }
+
+  /** Fails the transfers that have not ended. */
+  public void failPending(Function<Transfer, RuntimeException> failure) {
+    active = true;
+    failIf(_ -> true, failure);
   }
 
   /** Returns the ranks that could end a transfer. */
@@ -278,7 +276,12 @@ public final class P2pEngine {
    */
   public void onLost(int rank, String lossCause) {
     PeerEndpoint lost = peers[rank];
-    unreportedLosses.put(rank, lost);
+    if (!matching.holdsMessagesFrom(rank)) {
+      // One report serves for a slot's losses with no message between them, which bounds the list.
+      unreportedLosses.removeIf(earlier -> earlier.rank == rank);
+    }
+    lost.lossOrder = matching.nextOrder();
+    unreportedLosses.add(lost);
     matching.forEachPending(
         receive -> {
           if (receive.endsOnLoss) {

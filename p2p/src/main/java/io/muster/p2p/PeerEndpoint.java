@@ -34,6 +34,9 @@ final class PeerEndpoint {
    */
   boolean isLossReported;
 
+  /** The place of the peer's loss in the {@linkplain Matching#nextOrder order} of messages. */
+  long lossOrder;
+
   /** Whether this rank has ever posted a send to the peer. */
   private boolean hasSent;
 
@@ -148,13 +151,18 @@ final class PeerEndpoint {
     return gone;
   }
 
+  /** Returns whether a message from before the peer's loss waits with this tag. */
+  boolean hasLeftMessage(int tag) {
+    return matching.holdsMessageBefore(rank, tag, lossOrder);
+  }
+
   /** Fails a transfer because this peer is lost. */
   void failWithLossCause(Transfer transfer) {
     failWithLossCause(transfer, lossCause);
   }
 
   void failWithLossCause(Transfer transfer, @Nullable String lossCause) {
-    isLossReported |= transfer.endsOnLoss;
+    isLossReported |= transfer.endsOnLoss && !hasLeftMessage(transfer.tag);
     transfer.fail(
         new RankFailedException(
             "The %s failed: rank %d %s.".formatted(transfer, rank, lossCause), List.of(rank)));

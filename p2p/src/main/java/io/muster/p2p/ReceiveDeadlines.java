@@ -8,7 +8,7 @@ import java.util.function.Function;
 
 /**
  * The receives that have a timeout of their own. It limits only the wait for a match: a message
- * that has begun to come is never dropped for it, and its sender's timeout bounds the rest.
+ * that has begun to come is never dropped for it, and the group's timeout bounds the rest.
  */
 final class ReceiveDeadlines {
   private record Entry(long deadlineNs, long serial, Transfer receive) {}

@@ -12,6 +12,7 @@ import io.muster.core.memory.Span;
 import io.muster.core.memory.StreamEvent;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.CancellationException;
 import org.jspecify.annotations.Nullable;
 
@@ -63,6 +64,9 @@ public final class Transfer extends Operation<Message> {
 
   /** Whether a receive from any source ends when a member is lost. */
   boolean endsOnLoss;
+
+  /** When {@link #limitedWaitNs} first found a receive with a timeout of its own matched. */
+  private @Nullable Long matchSeenNs;
 
   private Target target = Target.TENSOR;
   private long timeoutNs = DEFAULT_TIMEOUT;
@@ -139,6 +143,20 @@ public final class Transfer extends Operation<Message> {
     return timeoutNs != DEFAULT_TIMEOUT;
   }
 
+  /**
+   * Returns how much of its wait counts against the group's timeout. A receive's own timeout covers
+   * the wait for a match, so for such a receive the count begins with the first call after that.
+   */
+  public long limitedWaitNs(long nowNs) {
+    if (!hasOwnTimeout()) {
+      return nowNs - startNs();
+    } else if (!isMatched) {
+      return 0;
+    }
+    matchSeenNs = Objects.requireNonNullElse(matchSeenNs, nowNs);
+    return nowNs - matchSeenNs;
+  }
+
   public long timeoutNs() {
     return timeoutNs;
   }
@@ -165,6 +183,7 @@ public final class Transfer extends Operation<Message> {
   boolean bind(int source, DType sentDtype, long sentCount) {
     peer = source;
     isMatched = true;
+    matchSeenNs = null;
     if (target == Target.NEW_ARRAY) {
       return makeArray(sentDtype, sentCount);
     } else if (sentDtype != dtype || sentCount > count()) {

@@ -190,7 +190,7 @@ class P2pEngineTest {
     spared.stamp(11);
     settle();
     Transfer receive = receive(0, 1, 0, new byte[LONG_BYTES]);
-    engines[1].expire(10, _ -> new MusterException("too late"));
+    engines[1].expire(15, 5, _ -> new MusterException("too late"));
     settle();
     assertThat(expired.failure()).hasMessage("too late");
     assertThat(engines[1].pending()).containsExactly(spared);
@@ -256,6 +256,44 @@ class P2pEngineTest {
     assertThat(receive(0, 1, 1, new byte[1]).result())
         .as("an eager message")
         .isEqualTo(new Message(1, 1, 1));
+  }
+
+  @Test
+  void theGroupsTimeoutAppliesToAReceiveWithItsOwnOnceItIsMatched() {
+    Transfer receive = new Transfer().set(false, memory(new byte[LONG_BYTES]), DType.INT8, 1, 0);
+    post(0, receive.within(Long.MAX_VALUE)).stamp(0);
+    engines[0].expire(100, 10, _ -> new MusterException("too early"));
+    send(1, 0, 0, new byte[LONG_BYTES]);
+    engines[1].doWork(true); // The sender announces its message, and then freezes.
+    engines[0].doWork(true);
+
+    engines[0].expire(200, 10, _ -> new MusterException("too early"));
+    engines[0].expire(210, 10, _ -> new MusterException("too late"));
+    assertThat(receive.failure()).hasMessage("too late");
+  }
+
+  @Test
+  void eachLossIsReportedAfterTheMessagesOfItsOwnMember() {
+    send(1, 0, 0, new byte[LONG_BYTES]);
+    send(1, 0, 0, new byte[1]);
+    settle();
+    engines[0].onLost(1, "has crashed");
+    engines[0].admit(1, lanes[0][1], SIZE);
+    send(1, 0, 0, new byte[2]);
+    settle();
+    engines[0].onLost(1, "has crashed again");
+
+    List<Object> events = new ArrayList<>();
+    for (int i = 0; i < 5; i++) {
+      Transfer next = receive(0, Transfer.ANY_SOURCE_OR_LOSS, 0, new byte[LONG_BYTES]);
+      RuntimeException failure = next.failure();
+      events.add(
+          failure == null
+              ? next.result().count()
+              : failure.getMessage().split("rank 1 has ", -1)[1]);
+    }
+    assertThat(events).containsExactly("crashed.", 1L, "crashed.", 2L, "crashed again.");
+    assertThat(receive(0, Transfer.ANY_SOURCE_OR_LOSS, 0, new byte[1]).isDone()).isFalse();
   }
 
   @Test

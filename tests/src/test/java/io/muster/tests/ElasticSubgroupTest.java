@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.muster.FailurePolicy;
 import io.muster.ProcessGroup;
+import io.muster.core.Message;
 import io.muster.core.Outcome;
 import io.muster.core.ReduceOp;
 import io.muster.core.RevokedException;
@@ -17,8 +18,8 @@ import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
-import org.junit.jupiter.params.provider.ValueSource;
 
 /** Subgroups that take back a rank, which here is one that has been evicted and joins again. */
 class ElasticSubgroupTest {
@@ -108,12 +109,12 @@ class ElasticSubgroupTest {
   }
 
   @ParameterizedTest
-  @ValueSource(booleans = {true, false})
-  void anOperationThatSpansTheAdmissionRevokesIt(boolean isMessage) {
+  @CsvSource({"true, CONTINUE", "false, CONTINUE", "false, THROW"})
+  void anOperationThatSpansTheAdmissionRevokesIt(boolean isMessage, FailurePolicy policy) {
     LocalRanks.threads(
         3,
         world -> {
-          ProcessGroup all = world.elasticSubgroup(List.of(0, 1, 2));
+          ProcessGroup all = world.elasticSubgroup(List.of(0, 1, 2), policy);
           evictVictim(world);
           if (world.rank() == 0 && isMessage) {
             all.sendBytes(new byte[1], 1);
@@ -121,11 +122,64 @@ class ElasticSubgroupTest {
           Work<Outcome> early = world.rank() == 0 && !isMessage ? all.async().barrier() : null;
           readmitVictim(world);
           if (early != null) {
-            assertThatThrownBy(early::await).hasMessageContaining("no collective may be called");
+            assertThatThrownBy(early::await)
+                .hasMessageContaining(
+                    policy == FailurePolicy.THROW ? "rank 2" : "no collective may be called");
           }
           assertThatThrownBy(all::barrier)
               .isInstanceOf(RevokedException.class)
               .hasMessageContaining("while it took a rank back");
+          all.resume();
+          assertThat(sumOfRanks(world, all)).isEqualTo(7);
+        });
+  }
+
+  /** The sender may leave the former subgroup before the receiver has looked for its message. */
+  @Test
+  void aMessageThatWasNotReceivedRevokesItWhicheverRankIsFirst() {
+    LocalRanks.threads(
+        5,
+        world -> {
+          ProcessGroup all = world.elasticSubgroup(List.of(0, 1, 2, 3, 4));
+          for (int round = 0; round < 20; round++) {
+            evictVictim(world);
+            if (world.rank() == 0) {
+              all.sendBytes(new byte[1], round % 2 == 0 ? 1 : 4);
+            }
+            readmitVictim(world);
+            assertThatThrownBy(all::barrier).isInstanceOf(RevokedException.class);
+            all.resume();
+            world.barrier();
+          }
+        });
+  }
+
+  @Test
+  void aReceiveThatWaitsDuringTheAdmissionIsRevoked() {
+    LocalRanks.threads(
+        3,
+        world -> {
+          ProcessGroup all = world.elasticSubgroup(List.of(0, 1, 2));
+          evictVictim(world);
+          Work<Message> waiting = world.rank() == 0 ? all.irecv(Tensor.of(new int[1]), 1) : null;
+          readmitVictim(world);
+          if (waiting != null) {
+            assertThatThrownBy(waiting::await).isInstanceOf(RevokedException.class);
+          }
+          assertThatThrownBy(all::barrier).isInstanceOf(RevokedException.class);
+          world.barrier();
+        });
+  }
+
+  @Test
+  void aRevocationLastsThroughTheAdmission() {
+    LocalRanks.threads(
+        3,
+        world -> {
+          ProcessGroup all = world.elasticSubgroup(List.of(0, 1, 2), FailurePolicy.REVOKE);
+          evictVictim(world);
+          readmitVictim(world);
+          assertThatThrownBy(all::barrier).hasMessageContaining("had not been resumed");
           all.resume();
           assertThat(sumOfRanks(world, all)).isEqualTo(7);
         });

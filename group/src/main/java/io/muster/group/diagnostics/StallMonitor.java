@@ -61,6 +61,13 @@ public final class StallMonitor {
           FlightRecorder.abbreviate(operation.toString()), sequence, group.name());
     }
 
+    /** Returns the part of this wait that counts against the group's timeout. */
+    private Wait limited(long nowNs) {
+      return operation instanceof Transfer transfer && transfer.hasOwnTimeout()
+          ? new Wait(group, operation, sequence, transfer.limitedWaitNs(nowNs))
+          : this;
+    }
+
     private List<Integer> missing() {
       return group.awaitedBy(operation);
     }
@@ -70,6 +77,9 @@ public final class StallMonitor {
           .formatted(Durations.approximate(waitedNs), Ranks.name(missing()), name());
     }
   }
+
+  private static final Comparator<Wait> LONGEST_FIRST =
+      Comparator.comparingLong(wait -> -wait.waitedNs);
 
   private record Reply(String activity, long receivedNs) {}
 
@@ -130,7 +140,7 @@ public final class StallMonitor {
   private List<Wait> waits(long nowNs) {
     List<Wait> waits = new ArrayList<>();
     groups.get().forEach(group -> waits.addAll(group.waits(nowNs)));
-    waits.sort(Comparator.comparingLong(wait -> -wait.waitedNs));
+    waits.sort(LONGEST_FIRST);
     return waits;
   }
 
@@ -144,9 +154,8 @@ public final class StallMonitor {
     }
     List<Wait> stalled = waits(nowNs);
     scanIntervalNs = Math.max(MIN_SCAN_INTERVAL_NS, stalled.size() * REUSE_PER_WAIT_NS);
-    // A program that gives a receive its own timeout expects it to wait.
-    stalled.removeIf(
-        wait -> wait.operation instanceof Transfer transfer && transfer.hasOwnTimeout());
+    stalled.replaceAll(wait -> wait.limited(nowNs));
+    stalled.sort(LONGEST_FIRST);
     long longestNs = stalled.isEmpty() ? 0 : stalled.getFirst().waitedNs;
     long askAfterNs = warnAfterNs - replyNs;
     nextScanNs = nowNs + Math.max(scanIntervalNs, askAfterNs - longestNs);
@@ -212,12 +221,13 @@ public final class StallMonitor {
   public RuntimeException timeoutOf(Monitored group, Transfer transfer, long nowNs) {
     List<Integer> missing = group.awaitedBy(transfer);
     return new OperationTimeoutException(
-        "The %s timed out after %s.%s Check that the other side %s with this tag, or raise MUSTER_TIMEOUT."
+        "The %s timed out after %s.%s Check that the other side %s with this tag, or raise MUSTER_TIMEOUT.%s"
             .formatted(
                 OperationRecord.nameOf(transfer.toString(), -1, group.name()),
                 Durations.format(timeoutNs),
                 activitiesOf(group, missing, nowNs),
-                transfer.isSend() ? "receives" : "sends"),
+                transfer.isSend() ? "receives" : "sends",
+                transfer.isSend() ? " If both sides send first, use isend." : ""),
         missing);
   }
 
