@@ -34,6 +34,7 @@
     <module>integrations/hazelcast</module>
     <module>integrations/micrometer</module>
     <module>launcher</module>
+    <module>integrations/python</module>
     <module>examples</module>
     <module>integrations/spark</module>
     <module>integrations/djl</module>

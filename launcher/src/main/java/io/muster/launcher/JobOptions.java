@@ -102,13 +102,11 @@ final class JobOptions {
     JobOutput output =
         new JobOutput(
             new FileOutputStream(FileDescriptor.out), new FileOutputStream(FileDescriptor.err));
-    int status =
-        run(
-            slots(count, policy.join),
-            policy,
-            Jvm.command(jvmOptions, classPath, main, args),
-            prefixed,
-            output);
+    List<String> command =
+        Python.isProgram(main)
+            ? checked(() -> Python.command(main, args))
+            : Jvm.command(jvmOptions, classPath, main, args);
+    int status = run(slots(count, policy.join), policy, command, prefixed, output);
     IOException lost = output.failure();
     if (lost == null) {
       return status;
@@ -142,6 +140,9 @@ final class JobOptions {
           new HashMap<>(merger == null ? Map.of() : merger.environment());
       if (transport != null) {
         environment.put("MUSTER_TRANSPORT", transport.name());
+      }
+      if (!jvmOptions.isEmpty()) {
+        environment.put(Python.JVM_OPTIONS_VARIABLE, Python.jvmOptionsWith(jvmOptions));
       }
       if (gracePeriod != null) {
         environment.put("MUSTER_GRACE_PERIOD", gracePeriod);

@@ -44,8 +44,8 @@ final class RunCommand implements Callable<Integer> {
 
   @Parameters(
       index = "0",
-      paramLabel = "Main|File.java",
-      description = "The main class, or a source file.")
+      paramLabel = "Main|File.java|file.py",
+      description = "The main class, or a source file in Java or Python.")
   String main;
 
   @Parameters(index = "1..*", paramLabel = "ARG", description = "The program's arguments.")
@@ -54,7 +54,7 @@ final class RunCommand implements Callable<Integer> {
   @Override
   public Integer call() throws IOException, InterruptedException {
     int size = job.ranks(null);
-    if (main.endsWith(".java") && !Files.isRegularFile(Path.of(main))) {
+    if ((main.endsWith(".java") || Python.isProgram(main)) && !Files.isRegularFile(Path.of(main))) {
       throw job.usage("There is no source file " + Path.of(main).toAbsolutePath() + ".");
     }
     if (main.endsWith(".jar") || main.endsWith(".class")) {

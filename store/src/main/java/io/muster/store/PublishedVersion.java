@@ -121,6 +121,24 @@ public final class PublishedVersion implements AutoCloseable {
     return all;
   }
 
+  /** Returns the bytes of a tensor with its header, which {@link #getTensorInto} needs room for. */
+  public long size(String name) {
+    return entryOf(name).size();
+  }
+
+  /** Copies a tensor with its header to the start of a buffer, and returns a view of it there. */
+  public Tensor getTensorInto(String name, RegisteredBuffer buffer) {
+    return RegisteredBuffer.use(
+            Collections.singletonList(buffer),
+            memory ->
+                read(
+                    Collections.singletonList(name),
+                    (_, entry, bytes) ->
+                        StoredValues.toTensor(
+                            entry, bytes.slice(0, entry.size()), _ -> memory.getFirst())))
+        .getFirst();
+  }
+
   private static Tensor copyOf(int position, Entry entry, Payload bytes) {
     return StoredValues.toTensor(entry, bytes.slice(0, entry.size()), TensorFormat::allocate);
   }

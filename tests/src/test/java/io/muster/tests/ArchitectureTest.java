@@ -49,6 +49,7 @@ class ArchitectureTest {
           "io.muster.spark..",
           "io.muster.djl..",
           "io.muster.launcher..",
+          "io.muster.python..",
           "io.muster.examples..");
 
   /** It reads class files, so that the integrations are covered without DJL and Spark. */

@@ -261,7 +261,9 @@ final class Caller {
           if (label != null) {
             world.checker.onEnded(process, name + " " + label, summary);
           }
-          if (failure == null && subgroup == null) {
+          // A rank that is dropped in the calls after a revocation has no say in which step comes
+          // next, so the others may take again one that has failed on it.
+          if (failure == null && subgroup == null && label != null) {
             world.checker.onMemberAfter(process, endedCalls);
           }
         });

@@ -1,0 +1,148 @@
+"""The JVM in this process. It leaves signals, forks and the exit to Python."""
+
+import atexit
+import faulthandler
+import gc
+import os
+import shlex
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jpype
+import jpype.config
+
+from muster import _installation
+from muster._errors import MusterError
+
+_OPTIONS = [
+    *_installation.JAVA_OPTIONS,
+    "-Xrs",  # The JVM handles neither SIGINT nor SIGTERM.
+    "-Xms16m",  # Tensors are not on its heap.
+    "-Xmn8m",
+    "-XX:+UseSerialGC",
+    # The optimizing compiler would take a core for seconds, to save less than Python spends on each call.
+    "-XX:TieredStopAtLevel=1",
+    "-XX:-UsePerfData",  # Its file would be left behind, since the JVM is never shut down.
+]
+
+_CLASSES = {
+    "ArrayList": "java.util",
+    "HashMap": "java.util",
+    "LinkedHashMap": "java.util",
+    "Duration": "java.time",
+    "Thread": "java.lang",
+    "GroupOptions": "io.muster",
+    "ProcessGroup": "io.muster",
+    "DType": "io.muster.core",
+    "ReduceOp": "io.muster.core",
+    "CudaTensors": "io.muster.gpu",
+    "ReplicatedState": "io.muster.python",
+    "Views": "io.muster.python",
+    "Waits": "io.muster.python",
+    "TensorSpec": "io.muster.state.internal",
+    "StoreOptions": "io.muster.store",
+    "TensorStore": "io.muster.store",
+}
+
+_starting = threading.Lock()
+_is_started = False
+
+is_forked = False
+"""Whether this process was forked from one with a JVM. It has none of the JVM's threads, so a call could hang."""
+
+closers: set[Callable[[], None]] = set()
+"""What closes the groups and stores that are open. They are called at exit."""
+
+
+class _Classes:
+    """Java's classes by their simple names. The first use starts the JVM."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _CLASSES:
+            raise AttributeError(name)
+        _start()
+        found = jpype.JClass(f"{_CLASSES[name]}.{name}")
+        setattr(self, name, found)
+        return found
+
+
+java: Any = _Classes()
+
+
+def refuse_fork() -> None:
+    if is_forked:
+        raise MusterError(
+            "This process was forked from one that had used Muster, so it cannot use it. Start it with the method"
+            ' "spawn", as in DataLoader(..., multiprocessing_context="spawn"), or fork before the first use.'
+        )
+
+
+def list_of(items: Iterable[Any]) -> Any:
+    result = java.ArrayList()
+    for item in items:
+        result.add(item)
+    return result
+
+
+def duration(seconds: float) -> Any:
+    return java.Duration.ofMillis(round(seconds * 1000))
+
+
+def _start() -> None:
+    global _is_started
+    refuse_fork()
+    with _starting:
+        if _is_started:
+            return
+        if jpype.isJVMStarted():
+            raise MusterError("The program has started a JVM through JPype. Let Muster start it, by using it first.")
+        library = (
+            _installation.java_home() / "lib/server" / ("libjvm.dylib" if sys.platform == "darwin" else "libjvm.so")
+        )
+        options = _options()
+        _keep_faulthandler_off()
+        callbacks = list(gc.callbacks)
+        jpype.startJVM(*options, jvmpath=str(library), classpath=_installation.jars(), interrupt=False)
+        # JPype's callback calls Java in each of Python's collections, even in a forked DataLoader worker.
+        gc.callbacks[:] = callbacks
+        jpype.config.onexit = False  # Shutting the JVM down takes long, and nothing needs it.
+        atexit.register(_close_all)
+        os.register_at_fork(after_in_child=_on_fork)
+        _is_started = True
+
+
+def _options() -> list[str]:
+    text = os.environ.get("MUSTER_JVM_OPTIONS", "")
+    try:
+        given = shlex.split(text)
+    except ValueError as error:
+        raise ValueError(f"Cannot use MUSTER_JVM_OPTIONS={text}. {error}: quote it as for a shell.") from None
+    # The JVM refuses to start with two collectors.
+    has_collector = "GC" in " ".join([*given, os.environ.get("JAVA_TOOL_OPTIONS", "")])
+    return [option for option in _OPTIONS if not (has_collector and option.endswith("GC"))] + given
+
+
+def _keep_faulthandler_off() -> None:
+    """The JVM raises and handles SIGSEGV in its normal work. Enabling or disabling faulthandler takes that away."""
+
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        warnings.warn("faulthandler stays disabled, because it would crash Muster's JVM.", stacklevel=2)
+
+    faulthandler.disable()
+    faulthandler.enable = refuse
+
+
+def _on_fork() -> None:
+    global is_forked
+    is_forked = True
+    closers.clear()
+    vars(java).clear()
+    gc.freeze()  # Collecting one of Java's objects would call the JVM.
+
+
+def _close_all() -> None:
+    for close in list(closers):
+        close()
