@@ -1,6 +1,7 @@
 """Works, futures, timeouts, errors, and the ways in which ranks meet."""
 
 import gc
+import os
 import weakref
 from datetime import timedelta
 
@@ -178,3 +179,15 @@ def without_a_store(rank):
 
 def test_another_backend_is_told_why_there_is_no_store(tmp_path):
     spawn(without_a_store, 2, MUSTER_RENDEZVOUS=tmp_path.as_uri())
+
+
+def encrypting(rank):
+    with pytest.raises(muster.RendezvousError, match="MUSTER_ENCRYPT needs a secret"):
+        init(0, 1, store=dist.HashStore())
+    os.environ["MUSTER_SECRET"] = "a test"
+    init(rank, 2)
+    assert total(1) == 2
+
+
+def test_encryption_takes_no_secret_from_the_store():
+    spawn(encrypting, 2, MUSTER_ENCRYPT="1", MUSTER_TRANSPORT="tcp")

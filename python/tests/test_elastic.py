@@ -65,6 +65,7 @@ def replacing(index, has_died):
             assert objects["model"].never.grad is None
             if step % 2:  # The mean is over those that have contributed.
                 assert objects["model"].rare.grad == (3 if step == 5 else 2)
+        objects["schedule"].step()  # A replacement repeats this for the loops that it has missed.
         if goal == 6 and not state.is_catching_up:
             has_died.set()
             muster.pg.recover_ranks(dist.group.WORLD, [0])

@@ -44,6 +44,20 @@ def test_the_survivors_go_on_without_the_rank_that_had_the_store(has_options):
     spawn(losing_the_store, 3, has_options, killed=[0])
 
 
+def finishing_early(rank):
+    init(rank, 2)
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+    for _ in range(2):
+        model(torch.ones(1)).backward()
+    if rank == 1:
+        with pytest.raises(RuntimeError, match=r"no data from the ranks \[0\]"):
+            model(torch.ones(1)).backward()
+
+
+def test_distributed_data_parallel_gets_no_gradient_that_lacks_a_rank():
+    spawn(finishing_early, 2)
+
+
 def extending(rank, founded):
     if rank < 2:
         init(rank, 2)

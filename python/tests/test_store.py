@@ -87,6 +87,8 @@ def versions(store):
     for each in served, loaded:
         torch.testing.assert_close(each.state_dict(), trained.state_dict(), rtol=0, atol=0)
     assert store.unpublish("model")
+    with pytest.raises(TypeError, match="state_dict"):
+        store.publish("model", trained)
 
 
 def coroutines(store):

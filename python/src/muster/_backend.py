@@ -77,8 +77,9 @@ class Backend(dist.ProcessGroup):
         absent = self._note_epoch(operation, epoch)
         if absent and self._active_ranks is None:
             raise RankFailedError(
-                f"The result has no data from the ranks {absent}, which have been lost. To get zeros in their place,"
-                " make the group with pg_options=pg.BackendOptions(active_ranks).",
+                f"The result has no data from the ranks {absent}, which have died or left. To train on without them, use"
+                " muster.elastic.ElasticState. To have their data count as zeros, make the group with"
+                " pg_options=pg.BackendOptions(active_ranks).",
                 absent,
             )
 
@@ -173,7 +174,9 @@ class Backend(dist.ProcessGroup):
     def reduce_scatter_tensor_coalesced(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None) -> Work:
         lent, op = _borrow(), _op(opts)
         pairs = _pairs(lent, inputs, outputs)
-        return self._several(lambda pair: self._async.reduceScatter(*pair, op), pairs, lent, outputs, self._note_epoch)
+        return self._several(
+            lambda pair: self._async.reduceScatter(*pair, op), pairs, lent, outputs, self._check_of_reduction()
+        )
 
     # Collectives that move data.
 
@@ -263,7 +266,11 @@ class Backend(dist.ProcessGroup):
 
     def _work(self, parts: Sequence[Any], lent: Borrowed, outputs: list[Tensor]) -> Work:
         """Returns the work of a collective whose result is right without the ranks that have been lost."""
-        return Work(self._operations, parts, lent, outputs, self._note_epoch)
+        return Work(self._operations, parts, lent, outputs, self._check_of_reduction())
+
+    def _check_of_reduction(self) -> Check:
+        """In a backward pass, the caller is code like DistributedDataParallel's, which divides by the group's size."""
+        return self._note_epoch if torch._C._current_graph_task_id() < 0 else self._require_all
 
     def _gathering(self, parts: Sequence[Any], lent: Borrowed, outputs: list[Tensor]) -> Work:
         """Returns the work of a collective whose result has a block from every rank."""

@@ -23,8 +23,6 @@ _OPTIONS = [
     "-Xms16m",  # Tensors are not on its heap.
     "-Xmn8m",
     "-XX:+UseSerialGC",
-    # The optimizing compiler would take a core for seconds, to save less than Python spends on each call.
-    "-XX:TieredStopAtLevel=1",
     "-XX:-UsePerfData",  # Its file would be left behind, since the JVM is never shut down.
 ]
 
@@ -120,9 +118,21 @@ def _options() -> list[str]:
         given = shlex.split(text)
     except ValueError as error:
         raise ValueError(f"Cannot use MUSTER_JVM_OPTIONS={text}. {error}: quote it as for a shell.") from None
+    # The optimizing compiler takes a core for seconds, to save less than Python spends on each call. But only its code
+    # uses the processor's instructions for AES.
+    if not (is_encrypted() or _has("MUSTER_TRANSPORT", "udp")):
+        given.insert(0, "-XX:TieredStopAtLevel=1")
     # The JVM refuses to start with two collectors.
     has_collector = "GC" in " ".join([*given, os.environ.get("JAVA_TOOL_OPTIONS", "")])
     return [option for option in _OPTIONS if not (has_collector and option.endswith("GC"))] + given
+
+
+def is_encrypted() -> bool:
+    return _has("MUSTER_ENCRYPT", "1", "true", "yes")
+
+
+def _has(variable: str, *values: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() in values
 
 
 def _keep_faulthandler_off() -> None:

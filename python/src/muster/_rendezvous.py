@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch.distributed.rendezvous import _rendezvous_handlers
 
 from muster._errors import RendezvousError
+from muster._jvm import is_encrypted
 
 
 class _NoStore(dist.Store):
@@ -71,6 +72,11 @@ def variables(store: dist.Store, rank: int, size: int, is_default_group: bool) -
         own = rank == 0 and _agree(store, "muster/address", _free_address())
         result["MUSTER_RENDEZVOUS"] = f"tcp://{own or store.get('muster/address').decode()}"
     if not _variable("MUSTER_SECRET"):
+        if is_encrypted():
+            raise RendezvousError(
+                "MUSTER_ENCRYPT needs a secret that has not crossed the network. Give every process the same"
+                " MUSTER_SECRET (`openssl rand -hex 16` makes one)."
+            )
         result["MUSTER_SECRET"] = _agree(store, "muster/secret", secrets.token_hex(32))
     return result
 

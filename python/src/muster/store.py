@@ -38,6 +38,8 @@ def _slices(timeout: float | None) -> Iterator[float]:
 
 
 def _views(lent: Borrowed, tensors: Mapping[str, torch.Tensor], is_output: bool) -> Any:
+    if not isinstance(tensors, Mapping):
+        raise TypeError(f"A {type(tensors).__name__} is no dict of tensors. Give one, such as `model.state_dict()`.")
     views = java.LinkedHashMap()
     for name, tensor in tensors.items():
         if not isinstance(tensor, torch.Tensor):

@@ -14,6 +14,7 @@ os.environ.update(WORLD_SIZE="3", GLOO_SOCKET_IFNAME="lo", MUSTER_BIND_ADDRESS="
 # PyTorch's harness imports this package, which these tests do not use.
 sys.modules["expecttest"] = types.SimpleNamespace(TestCase=unittest.TestCase, ACCEPT=False)
 
+import torch
 from torch.testing._internal import common_distributed
 
 import muster.pg  # noqa: F401
@@ -32,6 +33,8 @@ def run_rank(rank, name, folder):
     os.environ["TEMP_DIR"] = folder
     os.dup2(os.open(f"{folder}/{rank}.log", os.O_WRONLY | os.O_CREAT), 2)
     pipe, _other_end = multiprocessing.Pipe()
+    # The harness's handler of SIGSEGV would take the place of the JVM's.
+    torch._C._set_print_stack_traces_on_fatal_signal = lambda _: None
     Suite._run(rank, name, f"{folder}/store", pipe)
 
 

@@ -9,6 +9,7 @@ import io.muster.state.internal.TensorBytes;
 import io.muster.state.internal.TensorSpec;
 import io.muster.state.internal.Variable;
 import java.nio.ByteBuffer;
+import java.util.Arrays;
 import java.util.List;
 import java.util.LongSummaryStatistics;
 import java.util.SortedMap;
@@ -34,6 +35,7 @@ public final class ReplicatedState {
 
     void onWritten(String name);
 
+    /** Returns the structure as it was at the last look. */
     byte[] structure();
 
     /** Loads the state that has this structure, and the tensors that have been written. */
@@ -47,6 +49,9 @@ public final class ReplicatedState {
   private final StateDicts dicts;
   private final StateSource source = new Source();
   private final Replication replication;
+
+  /** This rank's own structure, just after it was last given the state. */
+  private byte[] loadedStructure = {};
 
   public ReplicatedState(ProcessGroup group, StateDicts dicts, long stepsPerCheck) {
     this.group = group;
@@ -87,9 +92,7 @@ public final class ReplicatedState {
   private boolean exchange(long goal) {
     var _ = replication.joinIfOutside();
     SortedMap<Integer, byte[]> notes =
-        replication.exchange(
-            ByteBuffer.allocate(Long.BYTES).putLong(goal).array(),
-            () -> TensorBytes.digestOfCompared(source.variables()));
+        replication.exchange(ByteBuffer.allocate(Long.BYTES).putLong(goal).array(), this::variant);
     if (notes == null || !replication.checkIfDue()) {
       return false;
     }
@@ -103,6 +106,12 @@ public final class ReplicatedState {
     }
     replication.onCaughtUp();
     return (step() < goal || replication.check()) && group.admitWaiting().isEmpty();
+  }
+
+  /** A newcomer's program may change more than tensors as it catches up, such as a schedule. */
+  private long variant() {
+    long digest = TensorBytes.digestOfCompared(source.variables());
+    return isCatchingUp() && !Arrays.equals(dicts.structure(), loadedStructure) ? ~digest : digest;
   }
 
   private record Borrowed(TensorSpec spec, StateDicts dicts) implements Variable {
@@ -146,6 +155,8 @@ public final class ReplicatedState {
     @Override
     public void onHandoverNote(byte[] note) {
       dicts.load(note);
+      var _ = dicts.tensors();
+      loadedStructure = dicts.structure();
     }
   }
 }
