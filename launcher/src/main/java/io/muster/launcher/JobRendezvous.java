@@ -32,7 +32,7 @@ final class JobRendezvous implements Closeable {
         !given.opensToOtherHosts()
             && slots.count() == slots.size()
             && (named == null || SecretFiles.isLocal(named));
-    secret = makesSecret ? Secret.random() : given;
+    secret = makesSecret ? given.with(Secret.random().reveal()) : given;
     // A joiner's launcher publishes the secret that it found too, because the job may outlive the
     // first launcher.
     boolean publishes = !secret.reveal().equals(Secret.fromEnvironment().reveal());

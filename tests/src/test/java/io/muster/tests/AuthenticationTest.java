@@ -152,7 +152,7 @@ class AuthenticationTest {
         byte[] garbage = new byte[i % 3 == 0 ? 0 : 8 + random.nextInt(100)];
         random.nextBytes(garbage);
         if (i % 3 == 1) {
-          ByteBuffer.wrap(garbage).putLong(Wire.greeting());
+          ByteBuffer.wrap(garbage).putLong(Wire.greeting(false));
         }
         strangers.add(dial(port));
         strangers.getLast().getOutputStream().write(garbage);

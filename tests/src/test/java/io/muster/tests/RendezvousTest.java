@@ -157,7 +157,7 @@ class RendezvousTest {
     try (ServerSocket other = new ServerSocket(0, 5, InetAddress.getLoopbackAddress())) {
       var group = connect(URI.create("tcp://127.0.0.1:" + other.getLocalPort()), 1, 2);
       try (Socket socket = other.accept()) {
-        new DataOutputStream(socket.getOutputStream()).writeLong(Wire.greeting() + 1);
+        new DataOutputStream(socket.getOutputStream()).writeLong(Wire.greeting(false) + 1);
         assertThat(failureOf(group)).contains("wire version " + (Wire.VERSION + 1));
       }
     }

@@ -15,7 +15,7 @@ import org.junit.jupiter.api.Test;
 class WireTest {
   @Test
   void anotherVersionIsRefusedByName() {
-    assertThatThrownBy(() -> Wire.checkGreeting(Wire.greeting() + 1))
+    assertThatThrownBy(() -> Wire.checkGreeting(Wire.greeting(false) + 1, false))
         .isInstanceOf(WireException.WrongVersion.class)
         .hasMessageContaining("wire version " + (Wire.VERSION + 1))
         .hasMessageContaining("same Muster release");

@@ -168,9 +168,9 @@ final class Registry<C> {
         && !entrants.contains(member.address().incarnation());
   }
 
-  void onWrongSecret() {
-    if (!hint.equals(RegistryMessages.WRONG_SECRET)) {
-      hint = RegistryMessages.WRONG_SECRET;
+  void onTurnedAway(String why) {
+    if (!hint.equals(why)) {
+      hint = why;
       notifyWaiting();
     }
   }

@@ -26,6 +26,7 @@ final class RegistryMessages {
   static final String RANK_HELD = " Another process holds rank %d.";
   static final String DUPLICATE_REFUSED = " A second process claimed rank %d and was refused.";
   static final String WRONG_SECRET = " A process with another MUSTER_SECRET was turned away.";
+  static final String WRONG_ENCRYPTION = " A process with another MUSTER_ENCRYPT was turned away.";
   static final String OTHER_SIZE =
       " Rank %d gives the size as %d, not %d: set the same WORLD_SIZE on every rank, or have the"
           + " smaller group call extendTo.";

@@ -337,6 +337,7 @@ public final class Rendezvous implements AutoCloseable {
 
   private void onEnded(@Nullable Throwable cause, boolean wasAuthenticated) {
     if (cause instanceof WireException.WrongVersion
+        || cause instanceof WireException.WrongEncryption
         || (cause instanceof WireException.WrongSecret && locator.isFixed())) {
       throw (WireException) cause;
     }

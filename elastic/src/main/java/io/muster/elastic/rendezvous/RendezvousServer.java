@@ -101,7 +101,9 @@ public final class RendezvousServer implements AutoCloseable {
     @Override
     public void onClosed(Connection connection, @Nullable Throwable cause) {
       if (cause instanceof WireException.WrongSecret) {
-        registry.onWrongSecret();
+        registry.onTurnedAway(RegistryMessages.WRONG_SECRET);
+      } else if (cause instanceof WireException.WrongEncryption) {
+        registry.onTurnedAway(RegistryMessages.WRONG_ENCRYPTION);
       }
       registry.onClosed(connection);
     }

@@ -166,8 +166,8 @@ class RegistryTest {
   @Test
   void foundersHearOnceOfProcessesWithAnotherSecret() {
     Client zero = founder(10, 0, 2);
-    registry.onWrongSecret();
-    registry.onWrongSecret();
+    registry.onTurnedAway(RegistryMessages.WRONG_SECRET);
+    registry.onTurnedAway(RegistryMessages.WRONG_SECRET);
     assertThat(zero.replies)
         .containsExactly(
             "WAITING [0]", "WAITING [0] A process with another MUSTER_SECRET was turned away.");

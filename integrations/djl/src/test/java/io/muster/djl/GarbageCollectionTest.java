@@ -55,8 +55,11 @@ class GarbageCollectionTest {
                 @Override
                 public void backward(NDArray target) {
                   List<ByteBuffer> reused = collectAndReuse(Integer.BYTES);
-                  super.backward(target);
-                  Reference.reachabilityFence(reused);
+                  try {
+                    super.backward(target);
+                  } finally {
+                    Reference.reachabilityFence(reused);
+                  }
                 }
               });
       assertThat(parameters.trained())
@@ -74,8 +77,11 @@ class GarbageCollectionTest {
         reshaped = array.reshape(2, 2);
       }
       List<ByteBuffer> reused = collectAndReuse(4 * Float.BYTES);
-      assertThat(reshaped.toFloatArray()).containsExactly(1, 2, 3, 4);
-      Reference.reachabilityFence(reused);
+      try {
+        assertThat(reshaped.toFloatArray()).containsExactly(1, 2, 3, 4);
+      } finally {
+        Reference.reachabilityFence(reused);
+      }
     }
   }
 }

@@ -6,6 +6,7 @@ import io.muster.transport.PortRange;
 import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
 import io.muster.transport.control.ListeningPort;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.WireException;
@@ -13,7 +14,6 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
-import java.nio.channels.SocketChannel;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -43,10 +43,10 @@ public final class ConnectionServer implements Connection.Listener, AutoCloseabl
 
   @Override
   public void onProven(Connection connection) {
-    connection.detach((socket, _) -> serve(socket));
+    connection.detach(this::serve);
   }
 
-  private synchronized void serve(SocketChannel socket) {
+  private synchronized void serve(ProvenSocket socket) {
     try {
       if (closed) {
         throw new IOException("the node is closed");

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.muster.core.MusterException;
 import io.muster.transport.control.Connection;
 import io.muster.transport.control.EventLoop;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.WireException;
@@ -13,7 +14,6 @@ import java.io.IOException;
 import java.net.ConnectException;
 import java.net.InetSocketAddress;
 import java.net.SocketTimeoutException;
-import java.nio.channels.SocketChannel;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
@@ -22,7 +22,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Opens one connection to a port of a node, and authenticates both ends by the secret. */
 final class Connector implements Connection.Listener {
-  private final CompletableFuture<SocketChannel> socket = new CompletableFuture<>();
+  private final CompletableFuture<ProvenSocket> socket = new CompletableFuture<>();
 
   /** The connection while its handshake runs, kept so that a timeout can close it. */
   private volatile @Nullable Connection reached;
@@ -49,7 +49,9 @@ final class Connector implements Connection.Listener {
       }
       Throwable cause = requireNonNull(e.getCause());
       throw switch (cause) {
-        case WireException.WrongSecret _, WireException.WrongVersion _ ->
+        case WireException.WrongSecret _,
+            WireException.WrongVersion _,
+            WireException.WrongEncryption _ ->
             throw new MusterException(
                 "Cannot use the store's node at %s: %s."
                     .formatted(ConnectionPool.format(address), cause.getMessage()),
@@ -73,9 +75,9 @@ final class Connector implements Connection.Listener {
   @Override
   public void onProven(Connection connection) {
     connection.detach(
-        (channel, _) -> {
-          if (!socket.complete(channel)) {
-            Sockets.close(channel);
+        proven -> {
+          if (!socket.complete(proven)) {
+            Sockets.close(proven);
           }
         });
   }

@@ -1,6 +1,7 @@
 package io.muster.store.net;
 
 import io.muster.formats.Payload;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
@@ -13,6 +14,7 @@ import java.net.InetAddress;
 import java.net.SocketTimeoutException;
 import java.net.StandardSocketOptions;
 import java.nio.ByteBuffer;
+import java.nio.channels.ByteChannel;
 import java.nio.channels.CancelledKeyException;
 import java.nio.channels.ClosedSelectorException;
 import java.nio.channels.SelectionKey;
@@ -41,6 +43,7 @@ public final class DataConnection implements Closeable {
   private static final int MAX_TRANSFER_BYTES = 1 << 30;
 
   private final SocketChannel socket;
+  private final ByteChannel stream;
   private final Selector selector;
   private final SelectionKey key;
 
@@ -53,8 +56,9 @@ public final class DataConnection implements Closeable {
   private @Nullable MemorySegment bounce;
 
   /** Takes ownership of a non-blocking socket. */
-  DataConnection(SocketChannel socket) throws IOException {
-    this.socket = socket;
+  DataConnection(ProvenSocket proven) throws IOException {
+    socket = proven.channel();
+    stream = proven.stream();
     selector = Selector.open();
     try {
       socket
@@ -84,7 +88,7 @@ public final class DataConnection implements Closeable {
   /** Returns whether a connection that is between requests has ended, or been reset. */
   boolean isBroken() {
     try {
-      return socket.read(ByteBuffer.allocate(1)) != 0;
+      return stream.read(ByteBuffer.allocate(1)) != 0;
     } catch (IOException e) {
       return true;
     }
@@ -155,7 +159,7 @@ public final class DataConnection implements Closeable {
     while (bytes.position() < end) {
       // The JDK passes a heap buffer through a native one of the same size, which it then keeps.
       bytes.limit(bytes.isDirect() ? end : Math.min(end, bytes.position() + BOUNCE_BYTES));
-      int moved = sending ? socket.write(bytes) : socket.read(bytes);
+      int moved = sending ? stream.write(bytes) : stream.read(bytes);
       if (moved < 0) {
         throw new EOFException("the connection has ended");
       }

@@ -47,13 +47,18 @@ public final class Cluster implements AutoCloseable {
   /** Skips a test that cannot make hosts. CI, when it is root, must be able to. */
   public static void assumePossible() throws Exception {
     boolean possible =
-        new ProcessBuilder("sh", "-c", "command -v ip nft vde_switch && " + UNSHARE + " true")
+        new ProcessBuilder(
+                    "sh",
+                    "-c",
+                    "command -v ip && command -v nft && command -v tcpdump && command -v vde_switch && "
+                        + UNSHARE
+                        + " true")
                 .start()
                 .waitFor()
             == 0;
     assumeTrue(
         possible || (Fixtures.isCi() && System.getProperty("user.name").equals("root")),
-        "needs root, iproute2, nftables, vde-switch and vde-wirefilter");
+        "needs root, iproute2, nftables, tcpdump, vde-switch and vde-wirefilter");
   }
 
   public static String address(int host) {

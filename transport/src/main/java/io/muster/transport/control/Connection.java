@@ -2,12 +2,14 @@ package io.muster.transport.control;
 
 import static java.util.Objects.requireNonNull;
 
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.Handshake;
 import io.muster.transport.wire.SessionKeys;
 import io.muster.transport.wire.Signer;
+import io.muster.transport.wire.TlsChannel;
 import io.muster.transport.wire.Wire;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
@@ -16,6 +18,7 @@ import java.net.InetSocketAddress;
 import java.net.SocketTimeoutException;
 import java.net.StandardSocketOptions;
 import java.nio.ByteBuffer;
+import java.nio.channels.ByteChannel;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.SocketChannel;
 import java.nio.channels.UnsupportedAddressTypeException;
@@ -23,13 +26,14 @@ import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.Queue;
-import java.util.function.BiConsumer;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
  * A TCP connection that carries a {@link Handshake}, then messages: each a 32-bit length, the
- * bytes, and their tag. It reads no byte beyond the item that it is waiting for, so its socket can
- * be {@linkplain #detach detached} between two messages.
+ * bytes, and their tag. With encryption, a TLS handshake comes between the two, so that a stranger
+ * never sees the certificate. It takes no byte from its stream beyond the item that it is waiting
+ * for, so its socket can be {@linkplain #detach detached} between two messages.
  */
 public final class Connection implements EventLoop.Selectable {
   /** Is called on the event loop. Throwing {@link WireException} closes the connection. */
@@ -77,6 +81,11 @@ public final class Connection implements EventLoop.Selectable {
   private @Nullable SocketChannel socket;
   private @Nullable SelectionKey key;
   private @Nullable Handshake handshake;
+
+  /** Null without encryption, and until the other end has given its proof. */
+  private @Nullable TlsChannel tls;
+
+  private boolean dialled;
 
   /** Takes the next item: a step of the handshake, a message's length, or its bytes and tag. */
   private ByteBuffer item = ByteBuffer.allocate(0);
@@ -130,6 +139,7 @@ public final class Connection implements EventLoop.Selectable {
     localAddress = ((InetSocketAddress) socket().getLocalAddress()).getAddress();
     remoteAddress = ((InetSocketAddress) socket().getRemoteAddress()).getAddress();
     state = State.OPEN;
+    this.dialled = dialled;
     handshake = new Handshake(loop.secret(), dialled, bytes -> write(ByteBuffer.wrap(bytes)));
     item = ByteBuffer.allocate(handshake.wantedBytes());
     if (dialled) {
@@ -147,31 +157,56 @@ public final class Connection implements EventLoop.Selectable {
       if (isOpen() && !unwritten.isEmpty()) {
         flush();
       }
-      for (int reads = 0; reads < MAX_READS && isOpen() && fillItem(); reads++) {
+      int reads = 0;
+      for (; reads < MAX_READS && isOpen() && finishTlsHandshake() && fillItem(); reads++) {
         onItem(item.array());
+      }
+      if (reads == MAX_READS && tls != null) {
+        loop.execute(this); // The selector does not know of what TLS has buffered.
       }
     } catch (IOException | RuntimeException | Error e) {
       fail(e);
     }
   }
 
+  private ByteChannel stream() {
+    return tls != null ? tls : socket();
+  }
+
+  /** Returns false if a TLS handshake goes on, or if its end has ended this connection. */
+  private boolean finishTlsHandshake() throws IOException {
+    if (tls != null && !isProven() && tls.shakeHands()) {
+      onProven(tls.exportKeys());
+    }
+    return isOpen() && (tls == null || isProven());
+  }
+
+  private void onProven(SessionKeys keys) {
+    session = keys;
+    awaitsLength = true;
+    item = ByteBuffer.allocate(Integer.BYTES);
+    listener.onProven(this);
+  }
+
   /** Returns whether the item is whole. */
   private boolean fillItem() throws IOException {
-    if (socket().read(item) < 0) {
+    if (stream().read(item) < 0) {
       end(null);
     }
     return !item.hasRemaining();
   }
 
-  private void onItem(byte[] bytes) {
+  private void onItem(byte[] bytes) throws IOException {
     SessionKeys keys = session;
     if (keys == null) {
       Handshake steps = requireNonNull(handshake);
-      session = steps.take(bytes);
-      awaitsLength = isProven();
-      item = ByteBuffer.allocate(awaitsLength ? Integer.BYTES : steps.wantedBytes());
-      if (isProven()) {
-        listener.onProven(this);
+      SessionKeys proven = steps.take(bytes);
+      if (proven == null) {
+        item = ByteBuffer.allocate(steps.wantedBytes());
+      } else if (loop.secret().encrypts()) {
+        tls = new TlsChannel(socket(), loop.secret(), dialled);
+      } else {
+        onProven(proven);
       }
     } else if (awaitsLength) {
       awaitsLength = false;
@@ -224,7 +259,7 @@ public final class Connection implements EventLoop.Selectable {
   private void flush() {
     try {
       for (ByteBuffer next; (next = unwritten.peek()) != null; unwritten.remove()) {
-        socket().write(next);
+        stream().write(next);
         if (next.hasRemaining()) {
           break;
         }
@@ -287,11 +322,14 @@ public final class Connection implements EventLoop.Selectable {
   /**
    * Takes the socket from the event loop. Call it on that loop. The listener hears nothing further.
    */
-  public void detach(BiConsumer<SocketChannel, SessionKeys> recipient) {
+  public void detach(Consumer<ProvenSocket> recipient) {
     assert unwritten.isEmpty() : "a new socket has room for the handshake and a hello";
     state = State.ENDED;
     requireNonNull(key).cancel();
-    recipient.accept(socket(), requireNonNull(session));
+    if (tls != null) {
+      tls.prepareForBulk();
+    }
+    recipient.accept(new ProvenSocket(socket(), stream(), requireNonNull(session)));
   }
 
   /** Returns whether the other end has proven the secret. */

@@ -5,19 +5,17 @@ import static java.util.Objects.requireNonNull;
 import io.muster.transport.ListenAddress;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.PortRange;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
-import io.muster.transport.wire.SessionKeys;
 import io.muster.transport.wire.WireException;
 import java.io.IOException;
 import java.net.InetSocketAddress;
-import java.nio.channels.SocketChannel;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.BiConsumer;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -37,7 +35,7 @@ public final class ControlPlane {
     void onDisconnected(long peer, boolean refused);
 
     /** A peer has dialled for a data link. The socket is the listener's to close. */
-    void onDataSocket(PeerAddress peer, SocketChannel socket, SessionKeys session);
+    void onDataSocket(PeerAddress peer, ProvenSocket socket);
   }
 
   private final EventLoop loop;
@@ -103,9 +101,7 @@ public final class ControlPlane {
 
   /** Dials a socket for a data link. The callbacks are called on the event loop. */
   public void dialForData(
-      PeerAddress peer,
-      BiConsumer<SocketChannel, SessionKeys> onSocket,
-      Consumer<String> onFailed) {
+      PeerAddress peer, Consumer<ProvenSocket> onSocket, Consumer<String> onFailed) {
     Hello hello = new Hello(true, peer.incarnation(), self.get());
     InetSocketAddress address = listenAddress.locate(peer.ip(), peer.port());
     loop.dial(address, new DataConnector(hello, onSocket, onFailed));
@@ -173,7 +169,7 @@ public final class ControlPlane {
         throw new WireException("a hello for another process");
       }
       if (dialled == null && hello.forData()) {
-        connection.detach((socket, session) -> listener.onDataSocket(peer, socket, session));
+        connection.detach((socket) -> listener.onDataSocket(peer, socket));
         return;
       }
       if (dialled != null) {

@@ -1,16 +1,13 @@
 package io.muster.transport.control;
 
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.wire.Decoder;
-import io.muster.transport.wire.SessionKeys;
 import io.muster.transport.wire.WireException;
-import java.nio.channels.SocketChannel;
-import java.util.function.BiConsumer;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** Dials one socket for a data link, and takes it out of the event loop. */
-record DataConnector(
-    Hello hello, BiConsumer<SocketChannel, SessionKeys> onSocket, Consumer<String> onFailed)
+record DataConnector(Hello hello, Consumer<ProvenSocket> onSocket, Consumer<String> onFailed)
     implements Connection.Listener {
   @Override
   public void onProven(Connection connection) {

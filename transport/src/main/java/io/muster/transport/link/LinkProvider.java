@@ -1,9 +1,7 @@
 package io.muster.transport.link;
 
 import io.muster.transport.PeerAddress;
-import io.muster.transport.wire.SessionKeys;
 import java.io.IOException;
-import java.nio.channels.SocketChannel;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -44,9 +42,9 @@ public interface LinkProvider extends AutoCloseable {
    * Opens a link with a peer that is doing the same. This may block: it has a thread of its own,
    * and closing the socket ends it.
    *
-   * @param socket in non-blocking mode. The link gets it later, by {@link SocketLink#connect}.
+   * @param socket the link gets its stream later, by {@link SocketLink#connect}.
    */
-  SocketLink open(LinkContext local, PeerAddress peer, SocketChannel socket, SessionKeys keys)
+  SocketLink open(LinkContext local, PeerAddress peer, ProvenSocket socket)
       throws IOException, Unavailable;
 
   /**

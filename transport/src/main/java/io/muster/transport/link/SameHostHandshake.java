@@ -6,7 +6,6 @@ import io.muster.transport.PeerAddress;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.nio.channels.SocketChannel;
 
 /**
  * One end's attempt at a {@link SameHostLink}. Both ends run the same two steps at once. Each
@@ -30,7 +29,7 @@ public abstract class SameHostHandshake {
   private String whyUnavailable = "a peer could not use shared memory; its log says why";
 
   /** Creates a handshake, in which {@code whileWaiting} does what the peer needs of this end. */
-  protected SameHostHandshake(SocketChannel socket, PeerAddress peer, Runnable whileWaiting) {
+  protected SameHostHandshake(ProvenSocket socket, PeerAddress peer, Runnable whileWaiting) {
 
     this.peer = peer;
     exchange = new SetupExchange(socket, 3, whileWaiting);

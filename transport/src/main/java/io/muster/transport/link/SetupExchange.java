@@ -3,7 +3,6 @@ package io.muster.transport.link;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
-import java.nio.channels.SocketChannel;
 import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
 
@@ -16,7 +15,7 @@ public final class SetupExchange {
     }
   }
 
-  private final SocketChannel socket;
+  private final ProvenSocket socket;
   private final Runnable whileWaiting;
   private final ByteBuffer inbox;
   private int taken;
@@ -27,7 +26,7 @@ public final class SetupExchange {
    * @param count how many numbers the peer sends. What follows them stays in the socket.
    * @param whileWaiting is run again and again while this end waits for the peer
    */
-  public SetupExchange(SocketChannel socket, int count, Runnable whileWaiting) {
+  public SetupExchange(ProvenSocket socket, int count, Runnable whileWaiting) {
     this.socket = socket;
     this.whileWaiting = whileWaiting;
     inbox = ByteBuffer.allocate(count * Integer.BYTES);
@@ -37,7 +36,7 @@ public final class SetupExchange {
     ByteBuffer bytes = ByteBuffer.allocate(Integer.BYTES).putInt(0, value);
     try {
       while (bytes.hasRemaining()) {
-        socket.write(bytes);
+        socket.stream().write(bytes);
       }
     } catch (IOException e) {
       throw new BrokenSocket(e.getMessage());
@@ -62,7 +61,7 @@ public final class SetupExchange {
   /** Reads what has come, and returns how many bytes that makes in all. */
   private int read() throws BrokenSocket {
     try {
-      if (socket.read(inbox) < 0) {
+      if (socket.stream().read(inbox) < 0) {
         throw new EOFException("the peer hung up");
       }
       return inbox.position();

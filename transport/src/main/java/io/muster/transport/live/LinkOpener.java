@@ -7,14 +7,13 @@ import io.muster.transport.BackgroundFaults;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.link.LinkContext;
 import io.muster.transport.link.LinkProvider;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.SetupExchange;
 import io.muster.transport.link.ShmBudget;
 import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.link.tcp.TcpProvider;
-import io.muster.transport.wire.SessionKeys;
 import java.io.IOException;
-import java.nio.channels.SocketChannel;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -66,14 +65,14 @@ final class LinkOpener implements AutoCloseable {
   }
 
   /** Starts the handshake on a socket that the route has taken, once its last one has ended. */
-  synchronized void start(Route route, SocketChannel socket, SessionKeys keys, boolean dialled) {
+  synchronized void start(Route route, ProvenSocket socket, boolean dialled) {
     if (closed) {
       return;
     }
     handshakes.values().removeIf(thread -> !thread.isAlive());
     Thread last = handshakes.get(route);
     try {
-      Thread thread = Threads.daemon("link", () -> run(last, route, socket, keys, dialled));
+      Thread thread = Threads.daemon("link", () -> run(last, route, socket, dialled));
       thread.start();
       handshakes.put(route, thread);
     } catch (OutOfMemoryError e) {
@@ -82,15 +81,14 @@ final class LinkOpener implements AutoCloseable {
     }
   }
 
-  private void run(
-      @Nullable Thread last, Route route, SocketChannel socket, SessionKeys keys, boolean dialled) {
+  private void run(@Nullable Thread last, Route route, ProvenSocket socket, boolean dialled) {
     faults.supervise(
         () -> {
           try {
             while (last != null && last.isAlive()) {
               Threads.join(last);
             }
-            shakeHands(route, socket, keys, dialled);
+            shakeHands(route, socket, dialled);
             route.onOpened(socket);
           } catch (IOException | RuntimeException e) {
             String reason = e.getMessage() != null ? e.getMessage() : e.toString();
@@ -105,8 +103,7 @@ final class LinkOpener implements AutoCloseable {
         });
   }
 
-  private void shakeHands(Route route, SocketChannel socket, SessionKeys keys, boolean dialled)
-      throws IOException {
+  private void shakeHands(Route route, ProvenSocket socket, boolean dialled) throws IOException {
     boolean hasLink = route.hasLink();
     boolean peerHasLink;
     SetupExchange hello = new SetupExchange(socket, dialled ? 1 : 2, () -> {});
@@ -122,7 +119,7 @@ final class LinkOpener implements AutoCloseable {
     }
     if (!hasLink || !peerHasLink) {
       route.discardLink();
-      route.keepLink(open(route.peer, socket, keys));
+      route.keepLink(open(route.peer, socket));
       SetupExchange confirmation = new SetupExchange(socket, 1, () -> {});
       confirmation.send(1);
       confirmation.receive();
@@ -135,13 +132,12 @@ final class LinkOpener implements AutoCloseable {
     }
   }
 
-  private SocketLink open(PeerAddress peer, SocketChannel socket, SessionKeys keys)
-      throws IOException {
+  private SocketLink open(PeerAddress peer, ProvenSocket socket) throws IOException {
     LinkProvider provider = choose(providers, local.self(), peer);
     String reason = null;
     try {
       if (provider != null) {
-        return provider.open(local, peer, socket, keys);
+        return provider.open(local, peer, socket);
       }
     } catch (LinkProvider.Unavailable e) {
       reason = e.getMessage();
@@ -150,7 +146,7 @@ final class LinkOpener implements AutoCloseable {
     if (warning != null && !warned.getAndSet(true)) {
       Log.warn(warning);
     }
-    return new TcpProvider().open(local, peer, socket, keys);
+    return new TcpProvider().open(local, peer, socket);
   }
 
   /** Waits for the threads. Their routes must have been retired, which ends the handshakes. */

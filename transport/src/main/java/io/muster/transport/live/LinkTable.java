@@ -6,10 +6,9 @@ import io.muster.transport.control.EventLoop;
 import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.LinkContext;
 import io.muster.transport.link.LinkProvider;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Encoder;
-import io.muster.transport.wire.SessionKeys;
-import java.nio.channels.SocketChannel;
 import java.time.Duration;
 import java.util.Collection;
 import java.util.HashSet;
@@ -139,15 +138,14 @@ final class LinkTable implements AutoCloseable {
     if (serial != 0) {
       control.dialForData(
           route.peer,
-          (socket, keys) -> startHandshake(route.onDialled(serial, socket), route, socket, keys),
+          socket -> startHandshake(route.onDialled(serial, socket), route, socket),
           reason -> route.onDialFailed(serial, reason));
     }
   }
 
-  private void startHandshake(
-      boolean isWanted, Route route, SocketChannel socket, SessionKeys keys) {
+  private void startHandshake(boolean isWanted, Route route, ProvenSocket socket) {
     if (isWanted) {
-      opener.start(route, socket, keys, !peerDials(route));
+      opener.start(route, socket, !peerDials(route));
     } else {
       Sockets.close(socket);
     }
@@ -185,12 +183,12 @@ final class LinkTable implements AutoCloseable {
     }
   }
 
-  void onDataSocket(PeerAddress peer, SocketChannel socket, SessionKeys keys) {
+  void onDataSocket(PeerAddress peer, ProvenSocket socket) {
     Route route = routeFor(peer);
     if (route == null) {
       Sockets.close(socket);
     } else {
-      startHandshake(route.onAccepted(socket), route, socket, keys);
+      startHandshake(route.onAccepted(socket), route, socket);
     }
   }
 

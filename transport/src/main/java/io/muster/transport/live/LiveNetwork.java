@@ -17,13 +17,12 @@ import io.muster.transport.host.HostIdentity;
 import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.HeapFile;
 import io.muster.transport.link.LinkContext;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.ShmBudget;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
-import io.muster.transport.wire.SessionKeys;
 import java.io.IOException;
 import java.nio.channels.Selector;
-import java.nio.channels.SocketChannel;
 import java.security.SecureRandom;
 import java.util.List;
 import java.util.Queue;
@@ -224,8 +223,8 @@ public final class LiveNetwork implements Network {
     }
 
     @Override
-    public void onDataSocket(PeerAddress peer, SocketChannel socket, SessionKeys session) {
-      links.onDataSocket(peer, socket, session);
+    public void onDataSocket(PeerAddress peer, ProvenSocket socket) {
+      links.onDataSocket(peer, socket);
     }
   }
 }

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.muster.transport.LinkMux;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.host.HostIdentity;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.WireException;
@@ -13,7 +14,6 @@ import java.io.IOException;
 import java.nio.channels.ClosedChannelException;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
-import java.nio.channels.SocketChannel;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -68,7 +68,7 @@ final class Route {
   private @Nullable String failure;
 
   /** The socket of the latest handshake, until the link is given it. Closing it ends that. */
-  private @Nullable SocketChannel newSocket;
+  private @Nullable ProvenSocket newSocket;
 
   private volatile @Nullable SocketLink link;
 
@@ -76,7 +76,7 @@ final class Route {
   private boolean attached;
 
   /** The link's socket. */
-  private @Nullable SocketChannel socket;
+  private @Nullable ProvenSocket socket;
 
   private @Nullable SelectionKey key;
 
@@ -167,12 +167,12 @@ final class Route {
   }
 
   /** Takes a socket that this rank has dialled, or returns false if that attempt was given up. */
-  synchronized boolean onDialled(int dialled, SocketChannel next) {
+  synchronized boolean onDialled(int dialled, ProvenSocket next) {
     return state == State.DIALLING && dialled == serial && onAccepted(next);
   }
 
   /** Takes a socket in place of any other, or returns false if the route has ended. */
-  synchronized boolean onAccepted(SocketChannel next) {
+  synchronized boolean onAccepted(ProvenSocket next) {
     if (state == State.FAILED || state == State.RETIRED) {
       return false;
     }
@@ -234,13 +234,13 @@ final class Route {
     }
   }
 
-  synchronized void onOpened(SocketChannel own) {
+  synchronized void onOpened(ProvenSocket own) {
     if (own.equals(newSocket)) {
       moveTo(State.OPENED);
     }
   }
 
-  synchronized void onHandshakeFailed(SocketChannel own, String reason, boolean mayRetry) {
+  synchronized void onHandshakeFailed(ProvenSocket own, String reason, boolean mayRetry) {
     if (own.equals(newSocket) && mayRetry) {
       retry(reason);
     } else if (own.equals(newSocket)) {
@@ -263,7 +263,7 @@ final class Route {
     }
   }
 
-  private void connect(SocketLink open, SocketChannel next, Selector selector) {
+  private void connect(SocketLink open, ProvenSocket next, Selector selector) {
     closeSocket();
     socket = next;
     newSocket = null;
@@ -274,8 +274,8 @@ final class Route {
       mux.attach(open);
     }
     try {
-      if (open.connect(next, this::onBroken)) {
-        key = next.register(selector, 0, open);
+      if (open.connect(next.stream(), this::onBroken)) {
+        key = next.channel().register(selector, 0, open);
       } else {
         closeSocket();
       }

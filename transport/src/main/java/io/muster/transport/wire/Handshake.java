@@ -51,7 +51,7 @@ public final class Handshake {
     RANDOM.nextBytes(nonce);
     out.accept(
         ByteBuffer.allocate(Wire.GREETING_BYTES + NONCE_BYTES)
-            .putLong(Wire.greeting())
+            .putLong(Wire.greeting(secret.encrypts()))
             .put(nonce)
             .array());
   }
@@ -67,7 +67,7 @@ public final class Handshake {
       return onProof(bytes);
     }
     if (step == Step.GREETING) {
-      Wire.checkGreeting(ByteBuffer.wrap(bytes).getLong());
+      Wire.checkGreeting(ByteBuffer.wrap(bytes).getLong(), secret.encrypts());
       step = Step.NONCE;
     } else {
       onNonce(bytes);

@@ -7,10 +7,13 @@ import java.security.SecureRandom;
 import java.util.HexFormat;
 import java.util.Locale;
 import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /** What the processes of a job prove to each other. With no secret, anybody can give the proof. */
 public final class Secret {
   public static final String VARIABLE = "MUSTER_SECRET";
+
+  private static final String YES = "(?i)1|true|yes";
 
   /** Who shares a secret. A store outlives jobs, whose launchers make up their own. */
   public enum Realm {
@@ -32,13 +35,19 @@ public final class Secret {
   /** Whether the user lets other hosts in without a secret. */
   private final boolean insecure;
 
-  private Secret(Realm realm, String text, boolean insecure) {
+  /** Whether connections use TLS. */
+  private final boolean encrypts;
+
+  private @Nullable TlsIdentity tlsIdentity;
+
+  private Secret(Realm realm, String text, boolean insecure, boolean encrypts) {
+    this.encrypts = encrypts;
     this.realm = realm;
     this.text = text;
     this.insecure = insecure;
   }
 
-  /** Returns what {@code MUSTER_SECRET} and {@code MUSTER_INSECURE} say. */
+  /** Returns what {@code MUSTER_SECRET}, {@code MUSTER_INSECURE} and {@code MUSTER_ENCRYPT} say. */
   public static Secret fromEnvironment() {
     return from(System.getenv());
   }
@@ -50,22 +59,27 @@ public final class Secret {
 
   /** Returns what the variables say for a realm. Space around a secret is no part of it. */
   public static Secret from(Realm realm, Map<String, String> variables) {
+    String encrypt = variables.getOrDefault("MUSTER_ENCRYPT", "").strip();
+    if (!encrypt.matches(YES + "|0|false|no|")) {
+      throw new IllegalArgumentException("Cannot use MUSTER_ENCRYPT=" + encrypt + ". Give 1 or 0.");
+    }
     return new Secret(
         realm,
         variables.getOrDefault(realm.variable, "").strip(),
-        variables.getOrDefault("MUSTER_INSECURE", "").strip().matches("(?i)1|true|yes"));
+        variables.getOrDefault("MUSTER_INSECURE", "").strip().matches(YES),
+        encrypt.matches(YES));
   }
 
   /** Returns this with another text. */
   public Secret with(String other) {
-    return new Secret(realm, other.strip(), insecure);
+    return new Secret(realm, other.strip(), insecure, encrypts);
   }
 
   /** Returns a secret that nobody can guess. */
   public static Secret random() {
     byte[] bytes = new byte[24];
     new SecureRandom().nextBytes(bytes);
-    return new Secret(Realm.JOB, HexFormat.of().formatHex(bytes), false);
+    return new Secret(Realm.JOB, HexFormat.of().formatHex(bytes), false, false);
   }
 
   /** Returns the text, to be passed on to a rank. It is empty if there is none. */
@@ -75,16 +89,32 @@ public final class Secret {
 
   /** Returns whether a process that has this may listen beyond loopback. */
   public boolean opensToOtherHosts() {
-    return insecure || !text.isEmpty();
+    return (insecure && !encrypts) || !text.isEmpty();
   }
 
   /** Throws unless a process that has this may listen on the address, or meet others there. */
   public void checkMayUse(InetAddress address) {
     if (!address.isLoopbackAddress() && !opensToOtherHosts()) {
       throw new RendezvousException(
-          "Muster does not listen beyond loopback without a secret, and %s is beyond it. %s (`openssl rand -hex 16` makes one), or set MUSTER_INSECURE=1 to let in anyone who can reach it."
-              .formatted(address.getHostAddress(), fix()));
+          "Muster does not listen beyond loopback without a secret, and %s is beyond it. %s (`openssl rand -hex 16` makes one), %s."
+              .formatted(
+                  address.getHostAddress(),
+                  fix(),
+                  encrypts
+                      ? "without which MUSTER_ENCRYPT protects nothing"
+                      : "or set MUSTER_INSECURE=1 to let in anyone who can reach it"));
     }
+  }
+
+  public boolean encrypts() {
+    return encrypts;
+  }
+
+  synchronized TlsIdentity tlsIdentity() {
+    if (tlsIdentity == null) {
+      tlsIdentity = new TlsIdentity(signer("TLS").key("Ed25519"));
+    }
+    return tlsIdentity;
   }
 
   /** Returns what the user must do for two processes to have the same secret. */

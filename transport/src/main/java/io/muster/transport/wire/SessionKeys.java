@@ -4,7 +4,7 @@ import java.nio.ByteBuffer;
 
 /**
  * The keys of one connection, one each way. Messages are counted and signed, so none can be forged,
- * replayed, reordered or reflected. They are not encrypted.
+ * replayed, reordered or reflected. Encrypting them is left to TLS.
  */
 public final class SessionKeys {
   private final Signer root;
@@ -31,8 +31,11 @@ public final class SessionKeys {
     return in.verify(received++, ByteBuffer.wrap(message), tag);
   }
 
-  /** Returns a signer for the datagrams that this end sends, or for those that it receives. */
-  public Signer datagrams(boolean outgoing) {
-    return root.derive(dialled == outgoing ? "dialler's datagrams" : "listener's datagrams");
+  /**
+   * Returns the cipher of the datagrams that this end sends, or receives. Ask only once for each.
+   */
+  public DatagramCipher datagrams(boolean outgoing) {
+    return new DatagramCipher(
+        root.derive(dialled == outgoing ? "dialler's datagrams" : "listener's datagrams"));
   }
 }

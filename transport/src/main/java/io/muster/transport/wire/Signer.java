@@ -27,7 +27,12 @@ public final class Signer {
 
   /** Returns a signer with a key of its own. This one must be used for nothing else. */
   Signer derive(String purpose) {
-    return new Signer(mac.doFinal(purpose.getBytes(StandardCharsets.UTF_8)));
+    return new Signer(key(purpose));
+  }
+
+  /** Returns 32 bytes that serve as a key for one purpose, as in {@link #derive}. */
+  byte[] key(String purpose) {
+    return mac.doFinal(purpose.getBytes(StandardCharsets.UTF_8));
   }
 
   /** Returns the tag of a number and the bytes from position to limit, which it consumes. */

@@ -12,20 +12,29 @@ public final class Wire {
 
   private static final int MAGIC = 0x4d535452; // "MSTR"
 
+  /** Is set beside the version by an end that goes on with TLS. */
+  private static final int ENCRYPTS = 1 << 30;
+
   private Wire() {}
 
-  /** Returns the greeting: four magic bytes and the version. */
-  public static long greeting() {
-    return (long) MAGIC << 32 | VERSION;
+  /** Returns the greeting: four magic bytes, the version, and whether this end encrypts. */
+  public static long greeting(boolean encrypts) {
+    return (long) MAGIC << 32 | VERSION | (encrypts ? ENCRYPTS : 0);
   }
 
-  /** Throws unless the other end is Muster, with this wire version. */
-  public static void checkGreeting(long greeting) {
+  /**
+   * Throws unless the other end is Muster, with this wire version, and encrypts if this end does.
+   */
+  public static void checkGreeting(long greeting, boolean encrypts) {
     if (greeting >>> 32 != MAGIC) {
       throw new WireException("it does not speak Muster's protocol");
     }
-    if ((int) greeting != VERSION) {
-      throw new WireException.WrongVersion((int) greeting);
+    int version = (int) greeting & ~ENCRYPTS;
+    if (version != VERSION) {
+      throw new WireException.WrongVersion(version);
+    }
+    if (greeting != greeting(encrypts)) {
+      throw new WireException.WrongEncryption(encrypts);
     }
   }
 

@@ -16,6 +16,17 @@ public class WireException extends RuntimeException {
     }
   }
 
+  /** The other end is Muster, but only one of the two ends encrypts. */
+  public static final class WrongEncryption extends WireException {
+    WrongEncryption(boolean encrypts) {
+      super(
+          (encrypts
+                  ? "this process has MUSTER_ENCRYPT=1, and it does not"
+                  : "it has MUSTER_ENCRYPT=1, and this process does not")
+              + ". Set that for every process, the launcher and `muster status` too, or for none");
+    }
+  }
+
   /** The other end is Muster, but could not prove this process's secret. */
   public static final class WrongSecret extends WireException {
     WrongSecret(Secret own) {

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.muster.transport.PeerAddress;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.link.tcp.TcpLink;
 import java.io.IOException;
@@ -19,7 +20,7 @@ class RouteTest {
   private final List<Route> waits = new ArrayList<>();
   private final Route route =
       new Route(PeerAddress.inMemory(1, 1), PeerAddress.inMemory(2, 2), waits::add);
-  private final List<SocketChannel> sockets = new ArrayList<>();
+  private final List<ProvenSocket> sockets = new ArrayList<>();
   private Selector selector;
 
   @BeforeEach
@@ -35,15 +36,16 @@ class RouteTest {
     selector.close();
   }
 
-  private SocketChannel socket() throws IOException {
-    sockets.add(SocketChannel.open());
-    sockets.getLast().configureBlocking(false);
+  private ProvenSocket socket() throws IOException {
+    SocketChannel channel = SocketChannel.open();
+    sockets.add(new ProvenSocket(channel, channel, null));
+    sockets.getLast().channel().configureBlocking(false);
     return sockets.getLast();
   }
 
   private void connect() throws IOException {
     route.request();
-    SocketChannel socket = socket();
+    ProvenSocket socket = socket();
     assertThat(route.onDialled(route.startDial(), socket)).isTrue();
     if (!route.hasLink()) {
       route.keepLink(new TcpLink(() -> {}));
@@ -64,7 +66,7 @@ class RouteTest {
 
   @Test
   void aBrokenHandshakeIsTriedAgainAndItsLinkIsNotUsed() throws IOException {
-    SocketChannel socket = socket();
+    ProvenSocket socket = socket();
     route.onAccepted(socket);
     route.keepLink(new TcpLink(() -> {}));
     route.onHandshakeFailed(socket, "reset", true);
@@ -78,7 +80,7 @@ class RouteTest {
 
   @Test
   void aHandshakeThatCannotSucceedBecomesTheFaultOfTheMux() throws IOException {
-    SocketChannel socket = socket();
+    ProvenSocket socket = socket();
     route.onAccepted(socket);
     route.onHandshakeFailed(socket, "no room", false);
     route.update(selector);
@@ -88,10 +90,10 @@ class RouteTest {
 
   @Test
   void aNewSocketEndsTheHandshakeOnTheLast() throws IOException {
-    SocketChannel first = socket();
+    ProvenSocket first = socket();
     route.onAccepted(first);
     route.onAccepted(socket());
-    assertThat(first.isOpen()).isFalse();
+    assertThat(first.channel().isOpen()).isFalse();
     route.onHandshakeFailed(first, "closed", false);
     assertThat(route.state()).isEqualTo(Route.State.OPENING);
   }
@@ -102,7 +104,7 @@ class RouteTest {
     route.onDialRequest(1);
     assertThat(route.state()).isEqualTo(Route.State.WAITING);
     connect();
-    assertThat(sockets.getFirst().isOpen()).isFalse();
+    assertThat(sockets.getFirst().channel().isOpen()).isFalse();
     route.onDialRequest(1);
     assertThat(route.state()).isEqualTo(Route.State.CONNECTED);
   }

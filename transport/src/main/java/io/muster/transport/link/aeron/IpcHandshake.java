@@ -5,11 +5,11 @@ import static java.util.Objects.requireNonNull;
 import io.aeron.ExclusivePublication;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.link.LinkContext;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.SameHostHandshake;
 import io.muster.transport.link.SameHostLink;
 import java.io.IOException;
 import java.io.UncheckedIOException;
-import java.nio.channels.SocketChannel;
 import org.jspecify.annotations.Nullable;
 
 /** An attempt at an {@link IpcLink}. */
@@ -21,7 +21,7 @@ final class IpcHandshake extends SameHostHandshake {
   private @Nullable ExclusivePublication publication;
   private @Nullable IpcReader reader;
 
-  IpcHandshake(SocketChannel socket, PeerAddress peer, IpcProvider provider, LinkContext local) {
+  IpcHandshake(ProvenSocket socket, PeerAddress peer, IpcProvider provider, LinkContext local) {
     super(socket, peer, provider::pump);
     this.provider = provider;
     this.local = local;

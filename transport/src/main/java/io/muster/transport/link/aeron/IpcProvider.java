@@ -3,11 +3,10 @@ package io.muster.transport.link.aeron;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.LinkContext;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.ShmBudget;
 import io.muster.transport.link.SocketLink;
-import io.muster.transport.wire.SessionKeys;
 import java.io.IOException;
-import java.nio.channels.SocketChannel;
 import org.jspecify.annotations.Nullable;
 
 /** Opens {@link IpcLink}s within a host. A rank's address is the name of its driver's folder. */
@@ -43,8 +42,7 @@ public final class IpcProvider extends AeronProvider<IpcDriver> {
   }
 
   @Override
-  public SocketLink open(
-      LinkContext local, PeerAddress peer, SocketChannel socket, SessionKeys keys)
+  public SocketLink open(LinkContext local, PeerAddress peer, ProvenSocket socket)
       throws IOException, Unavailable {
     return new IpcHandshake(socket, peer, this, local).run(local.heap());
   }

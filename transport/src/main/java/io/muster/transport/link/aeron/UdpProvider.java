@@ -2,13 +2,12 @@ package io.muster.transport.link.aeron;
 
 import io.muster.transport.PeerAddress;
 import io.muster.transport.link.LinkContext;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.SetupExchange;
 import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
-import io.muster.transport.wire.SessionKeys;
 import java.io.IOException;
 import java.net.InetSocketAddress;
-import java.nio.channels.SocketChannel;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -43,13 +42,12 @@ public final class UdpProvider extends AeronProvider<UdpDriver> {
   }
 
   @Override
-  public SocketLink open(
-      LinkContext local, PeerAddress peer, SocketChannel socket, SessionKeys keys)
+  public SocketLink open(LinkContext local, PeerAddress peer, ProvenSocket socket)
       throws IOException {
     UdpDriver driver = driver(local);
     SetupExchange exchange = new SetupExchange(socket, 4, driver::runOnce);
     int number = driver.nextNumber();
-    int datagramBytes = UdpDriver.datagramBytes(socket.socket().getLocalAddress());
+    int datagramBytes = UdpDriver.datagramBytes(socket.channel().socket().getLocalAddress());
     exchange.send(driver.socket.port());
     exchange.send(number);
     exchange.send(datagramBytes);
@@ -58,7 +56,10 @@ public final class UdpProvider extends AeronProvider<UdpDriver> {
         driver.open(
             number,
             new UdpSocket.Peer(
-                address, exchange.receive(), keys.datagrams(true), keys.datagrams(false)),
+                address,
+                exchange.receive(),
+                socket.keys().datagrams(true),
+                socket.keys().datagrams(false)),
             Math.max(MIN_DATAGRAM_BYTES, Math.min(datagramBytes, exchange.receive()) & -32));
     try {
       for (int waits = 0; !link.isConnected(); waits++) {

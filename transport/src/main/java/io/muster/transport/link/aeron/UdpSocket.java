@@ -2,9 +2,8 @@ package io.muster.transport.link.aeron;
 
 import io.muster.transport.PortRange;
 import io.muster.transport.link.Sockets;
-import io.muster.transport.wire.Signer;
+import io.muster.transport.wire.DatagramCipher;
 import java.io.IOException;
-import java.lang.foreign.Arena;
 import java.net.Inet4Address;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -21,12 +20,12 @@ import org.jspecify.annotations.Nullable;
  * The one socket that carries all of a rank's UDP links, so that a firewall needs one port, and a
  * poll takes one system call.
  *
- * <p>A datagram is Aeron's, followed by the receiver's number for the link and a tag. The keys come
- * from the connection on which the link was agreed, so Aeron never sees a stranger's bytes, or
- * those of another link. A datagram's source address is ignored.
+ * <p>A datagram is Aeron's, sealed by a {@link DatagramCipher}, and followed by the receiver's
+ * number for the link. The keys come from the connection on which the link was agreed, so Aeron
+ * never sees a stranger's bytes, or those of another link. A datagram's source address is ignored.
  */
 final class UdpSocket implements AutoCloseable {
-  static final int TRAILER_BYTES = Integer.BYTES + Signer.TAG_BYTES;
+  static final int TRAILER_BYTES = DatagramCipher.OVERHEAD_BYTES + Integer.BYTES;
 
   /** Where Aeron's frames, of either direction, have the number that their sender gave the link. */
   private static final int OWN_NUMBER_OFFSET = 12;
@@ -35,14 +34,15 @@ final class UdpSocket implements AutoCloseable {
   private static final int MAX_DROPS_PER_POLL = 64;
 
   /** The far end of a link. */
-  record Peer(InetSocketAddress address, int number, Signer out, Signer in) {}
+  record Peer(InetSocketAddress address, int number, DatagramCipher out, DatagramCipher in) {}
 
   final DatagramChannel channel;
 
   private final Map<Integer, Peer> peers = new ConcurrentHashMap<>();
-  private final Arena arena = Arena.ofShared();
-  private final ByteBuffer outgoing = arena.allocate(1 << 16).asByteBuffer();
-  private final byte[] tag = new byte[Signer.TAG_BYTES];
+
+  // The JDK's AES-GCM is fastest on arrays.
+  private final ByteBuffer sealed = ByteBuffer.allocate(1 << 16);
+  private final byte[] plain = new byte[1 << 16];
 
   UdpSocket(InetAddress address, PortRange ports) throws IOException {
     channel =
@@ -84,10 +84,14 @@ final class UdpSocket implements AutoCloseable {
     if (peer == null) {
       return length;
     }
-    byte[] signature = peer.out.tag(peer.number, outgoing.clear().put(datagram).flip());
-    outgoing.limit(length + TRAILER_BYTES).putInt(peer.number).put(signature).flip();
+    datagram.get(plain, 0, length);
+    sealed
+        .clear()
+        .position(peer.out.seal(plain, length, sealed.array()))
+        .putInt(peer.number)
+        .flip();
     try {
-      return channel.send(outgoing, peer.address) == 0 ? 0 : length;
+      return channel.send(sealed, peer.address) == 0 ? 0 : length;
     } catch (IOException lost) {
       return length; // The network is down, or a firewall said no. Aeron retransmits.
     }
@@ -98,15 +102,13 @@ final class UdpSocket implements AutoCloseable {
    * Returns whom it is from, or null if there is none.
    */
   @Nullable Peer receive(ByteBuffer buffer) throws IOException {
-    for (int i = 0; i < MAX_DROPS_PER_POLL && channel.receive(buffer.clear()) != null; i++) {
-      int length = buffer.position() - TRAILER_BYTES;
+    for (int i = 0; i < MAX_DROPS_PER_POLL && channel.receive(sealed.clear()) != null; i++) {
+      int end = sealed.position() - Integer.BYTES;
+      Peer peer = end < 0 ? null : peers.get(sealed.getInt(end));
+      int length = peer == null ? -1 : peer.in.open(sealed.array(), end, plain);
       if (length > 0) {
-        int number = buffer.order(ByteOrder.BIG_ENDIAN).getInt(length);
-        Peer peer = peers.get(number);
-        buffer.get(length + Integer.BYTES, tag);
-        if (peer != null && peer.in.verify(number, buffer.position(length).flip(), tag)) {
-          return peer;
-        }
+        buffer.clear().put(plain, 0, length);
+        return peer;
       }
     }
     return null;
@@ -115,6 +117,5 @@ final class UdpSocket implements AutoCloseable {
   @Override
   public void close() {
     Sockets.close(channel);
-    arena.close();
   }
 }

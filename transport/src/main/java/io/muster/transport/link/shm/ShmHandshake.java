@@ -4,11 +4,11 @@ import static java.util.Objects.requireNonNull;
 
 import io.muster.transport.PeerAddress;
 import io.muster.transport.host.ShmDirectory;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.SameHostHandshake;
 import io.muster.transport.link.SameHostLink;
 import io.muster.transport.link.ShmBudget;
 import java.io.IOException;
-import java.nio.channels.SocketChannel;
 import java.util.Objects;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -26,7 +26,7 @@ final class ShmHandshake extends SameHostHandshake {
   /** What has been taken from the budget, and not passed on to a link. */
   private int reservedBytes;
 
-  ShmHandshake(SocketChannel socket, PeerAddress self, PeerAddress peer, ShmBudget budget) {
+  ShmHandshake(ProvenSocket socket, PeerAddress self, PeerAddress peer, ShmBudget budget) {
     super(socket, peer, () -> {});
     this.self = self;
     this.budget = budget;

@@ -5,11 +5,10 @@ import io.muster.transport.host.ShmDirectory;
 import io.muster.transport.link.HeapFile;
 import io.muster.transport.link.LinkContext;
 import io.muster.transport.link.LinkProvider;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.ShmBudget;
 import io.muster.transport.link.SocketLink;
-import io.muster.transport.wire.SessionKeys;
 import java.io.IOException;
-import java.nio.channels.SocketChannel;
 import java.nio.file.Path;
 import java.util.HexFormat;
 import org.jspecify.annotations.Nullable;
@@ -58,8 +57,7 @@ public final class ShmProvider implements LinkProvider {
   }
 
   @Override
-  public SocketLink open(
-      LinkContext local, PeerAddress peer, SocketChannel socket, SessionKeys keys)
+  public SocketLink open(LinkContext local, PeerAddress peer, ProvenSocket socket)
       throws IOException, Unavailable {
     return new ShmHandshake(socket, local.self(), peer, local.budget().join()).run(local.heap());
   }

@@ -3,9 +3,8 @@ package io.muster.transport.link.tcp;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.link.LinkContext;
 import io.muster.transport.link.LinkProvider;
+import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.SocketLink;
-import io.muster.transport.wire.SessionKeys;
-import java.nio.channels.SocketChannel;
 
 /** Makes the socket itself the link. */
 public final class TcpProvider implements LinkProvider {
@@ -17,8 +16,7 @@ public final class TcpProvider implements LinkProvider {
   }
 
   @Override
-  public SocketLink open(
-      LinkContext local, PeerAddress peer, SocketChannel socket, SessionKeys keys) {
+  public SocketLink open(LinkContext local, PeerAddress peer, ProvenSocket socket) {
     return new TcpLink(local.selector()::wakeup);
   }
 }

@@ -3,7 +3,8 @@ package io.muster.transport.link.aeron;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.muster.transport.PortRange;
-import io.muster.transport.wire.Secret;
+import io.muster.transport.wire.SessionKeys;
+import io.muster.transport.wire.Sessions;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -23,33 +24,26 @@ class UdpSocketTest {
             DatagramChannel.open(StandardProtocolFamily.INET)
                 .bind(new InetSocketAddress(LOOPBACK, 0))) {
       InetSocketAddress target = new InetSocketAddress(LOOPBACK, receiver.port());
-      Secret secret = Secret.random();
-      UdpSocket.Peer link =
-          new UdpSocket.Peer(target, 0, secret.signer("back"), secret.signer("forth"));
+      UdpSocket.Peer link = peer(target, 0, "link", false);
       receiver.admit(5, link);
-      receiver.admit(
-          6,
-          new UdpSocket.Peer(target, 0, secret.signer("other back"), secret.signer("other forth")));
-      sender.admit(
-          0,
-          new UdpSocket.Peer(
-              (InetSocketAddress) tap.getLocalAddress(),
-              5,
-              secret.signer("forth"),
-              secret.signer("back")));
-      assertThat(sender.send(ByteBuffer.allocate(64))).isEqualTo(64);
+      receiver.admit(6, peer(target, 0, "other link", false));
+      sender.admit(0, peer((InetSocketAddress) tap.getLocalAddress(), 5, "link", true));
       ByteBuffer genuine = ByteBuffer.allocate(64 + UdpSocket.TRAILER_BYTES);
-      tap.receive(genuine);
 
       // Loopback keeps the order, so whatever passes before the genuine one is a forgery.
       ByteBuffer buffer = ByteBuffer.allocate(1 << 16);
       for (int bit = 0; bit < genuine.capacity() * 8; bit++) {
+        assertThat(sender.send(ByteBuffer.allocate(64))).isEqualTo(64);
+        tap.receive(genuine.clear());
         byte[] damaged = genuine.array().clone();
         damaged[bit / 8] ^= (byte) (1 << bit % 8);
         tap.send(ByteBuffer.wrap(damaged), target);
         tap.send(ByteBuffer.wrap(genuine.array(), 0, bit / 8), target);
-        tap.send(ByteBuffer.wrap(genuine.array().clone()).putInt(64, 6), target);
+        tap.send(
+            ByteBuffer.wrap(genuine.array().clone()).putInt(genuine.capacity() - Integer.BYTES, 6),
+            target);
         tap.send(genuine.clear(), target);
+        tap.send(genuine.clear(), target); // A replay.
         UdpSocket.Peer from;
         do {
           from = receiver.receive(buffer);
@@ -59,5 +53,11 @@ class UdpSocketTest {
         assertThat(receiver.receive(buffer)).as("bit " + bit).isNull();
       }
     }
+  }
+
+  private static UdpSocket.Peer peer(
+      InetSocketAddress address, int number, String name, boolean dialled) {
+    SessionKeys keys = Sessions.of(name, dialled);
+    return new UdpSocket.Peer(address, number, keys.datagrams(true), keys.datagrams(false));
   }
 }
