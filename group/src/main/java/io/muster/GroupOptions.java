@@ -342,7 +342,8 @@ public final class GroupOptions {
 
     /**
      * Sets what every connection must prove that it knows. It is needed to listen beyond loopback,
-     * and should be long and random. The default is {@code MUSTER_SECRET}. Data is not encrypted.
+     * and should be long and random. The default is {@code MUSTER_SECRET}. {@code MUSTER_ENCRYPT=1}
+     * encrypts with it.
      */
     public Builder secret(String secret) {
       Nulls.refuse("secret", secret);

@@ -38,6 +38,8 @@ final class RankTask<T, R>
   /** The secret that the driver has made, for executors that have no {@code MUSTER_SECRET}. */
   private final String fallbackSecret;
 
+  private final boolean driverEncrypts = Secret.fromEnvironment().encrypts();
+
   private final Function2<ProcessGroup, Iterator<T>, R> body;
 
   RankTask(String fallbackSecret, Function2<ProcessGroup, Iterator<T>, R> body) {
@@ -48,8 +50,7 @@ final class RankTask<T, R>
   @Override
   public scala.collection.Iterator<Tuple2<Integer, R>> apply(scala.collection.Iterator<T> rows) {
     BarrierTaskContext task = BarrierTaskContext.get();
-    Secret given = Secret.fromEnvironment();
-    Secret secret = given.reveal().isEmpty() ? given.with(fallbackSecret) : given;
+    Secret secret = secretOf(Secret.fromEnvironment(), fallbackSecret, driverEncrypts);
     try (LocalRendezvous hosted = task.partitionId() == 0 ? host(secret) : null;
         ProcessGroup group =
             connect(
@@ -57,6 +58,16 @@ final class RankTask<T, R>
       R result = run(group, CollectionConverters.asJava(rows));
       return CollectionConverters.asScala(List.of(new Tuple2<>(group.rank(), result)).iterator());
     }
+  }
+
+  /** The fallback has come over Spark's network, and so cannot serve for encryption. */
+  static Secret secretOf(Secret given, String fallback, boolean driverEncrypts) {
+    boolean hasText = !given.reveal().isEmpty();
+    if ((driverEncrypts || given.encrypts()) && !(given.encrypts() && hasText)) {
+      throw new MusterException(
+          "To encrypt, the executors need both MUSTER_ENCRYPT=1 and MUSTER_SECRET. Set them with spark.executorEnv.");
+    }
+    return hasText ? given : given.with(fallback);
   }
 
   private R run(ProcessGroup group, Iterator<T> rows) {

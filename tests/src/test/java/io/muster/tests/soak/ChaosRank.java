@@ -75,6 +75,7 @@ public final class ChaosRank {
           }
           stop = rank.step(Files.exists(Path.of(args[0])));
         } catch (EvictedException e) {
+          System.out.println(e.getMessage());
           System.out.println("evicted");
         } catch (MusterException | IllegalStateException e) {
           if (!INJECTED.equals(e.getCause())) {

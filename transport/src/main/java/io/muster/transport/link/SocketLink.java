@@ -30,7 +30,10 @@ public interface SocketLink extends Link {
   /** Says whether the rank sleeps, so that the peer knows when to wake it. */
   default void setAsleep(boolean asleep) {}
 
-  /** Returns how far it has ever written its stream to a socket. Any thread may call it. */
+  /**
+   * Returns how far it has ever written its stream to a socket, or tried to while that was full.
+   * Any thread may call it.
+   */
   default long writtenBytes() {
     return 0;
   }

@@ -30,6 +30,12 @@ public final class TlsChannel implements ByteChannel {
   /** How many records a system call moves on a connection that carries much data. */
   private static final int BULK_RECORDS = 16;
 
+  /**
+   * An engine that has run out of memory may be in any state, so the connection counts as broken.
+   */
+  @SuppressWarnings("StaticAssignmentOfThrowable") // None can be made when it is needed.
+  private static final IOException NO_MEMORY = new IOException("the heap was full");
+
   private final ByteChannel socket;
   private final SSLEngine engine;
 
@@ -53,6 +59,8 @@ public final class TlsChannel implements ByteChannel {
 
   /** Why no more can be read. It is thrown once the bytes before it have been returned. */
   private @Nullable IOException readFailure;
+
+  private boolean hasRunOutOfMemory;
 
   /** Starts a handshake, which {@link #shakeHands} goes on with. */
   public TlsChannel(ByteChannel socket, Secret secret, boolean dialled) throws IOException {
@@ -110,6 +118,8 @@ public final class TlsChannel implements ByteChannel {
       }
     } catch (IOException e) {
       readFailure = e;
+    } catch (OutOfMemoryError e) {
+      onOutOfMemory();
     }
     if (target.position() > start || readFailure == null) {
       return target.position() - start;
@@ -179,6 +189,22 @@ public final class TlsChannel implements ByteChannel {
 
   @Override
   public int write(ByteBuffer source) throws IOException {
+    try {
+      if (!hasRunOutOfMemory) {
+        return encryptAndWrite(source);
+      }
+    } catch (OutOfMemoryError e) {
+      onOutOfMemory();
+    }
+    throw NO_MEMORY;
+  }
+
+  private void onOutOfMemory() {
+    hasRunOutOfMemory = true;
+    readFailure = NO_MEMORY;
+  }
+
+  private int encryptAndWrite(ByteBuffer source) throws IOException {
     int start = source.position();
     while (flush()) {
       int consumed = source.position() + unconsumedBytes;

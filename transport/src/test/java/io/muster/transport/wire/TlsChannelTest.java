@@ -30,7 +30,17 @@ class TlsChannelTest {
   private TlsChannel dialler;
   private TlsChannel listener;
 
-  private record End(ByteBuffer in, ByteBuffer out) implements ByteChannel {
+  private int readsUntilHeapIsFull = Integer.MAX_VALUE;
+
+  private final class End implements ByteChannel {
+    private final ByteBuffer in;
+    private final ByteBuffer out;
+
+    End(ByteBuffer in, ByteBuffer out) {
+      this.in = in;
+      this.out = out;
+    }
+
     private static int move(ByteBuffer from, ByteBuffer to) {
       int bytes = Math.min(from.remaining(), to.remaining());
       to.put(from.slice(from.position(), bytes));
@@ -40,6 +50,9 @@ class TlsChannelTest {
 
     @Override
     public int read(ByteBuffer target) {
+      if (readsUntilHeapIsFull-- == 0) {
+        throw new OutOfMemoryError();
+      }
       int bytes = move(in.flip(), target);
       in.compact();
       return bytes;
@@ -140,5 +153,17 @@ class TlsChannelTest {
     assertThat(listener.read(target)).isEqualTo(1);
     assertThatThrownBy(() -> listener.read(target)).isInstanceOf(SSLException.class);
     assertThat(target.flip()).isEqualTo(ByteBuffer.wrap(new byte[] {1}));
+  }
+
+  @Test
+  void aReadThatRunsOutOfMemoryCountsItsBytesAndBreaksTheConnection() throws IOException {
+    connect(SECRET, SECRET);
+    dialler.write(ByteBuffer.allocate(60_000));
+    readsUntilHeapIsFull = 1;
+
+    ByteBuffer target = ByteBuffer.allocate(60_000);
+    assertThat(listener.read(target)).isPositive().isEqualTo(target.position());
+    assertThatThrownBy(() -> listener.read(target)).isInstanceOf(IOException.class);
+    assertThatThrownBy(() -> listener.write(target)).isInstanceOf(IOException.class);
   }
 }

@@ -105,8 +105,10 @@ public final class TcpLink extends StreamLink {
     while (hasRoom && out.unwritten().hasRemaining()) {
       hasRoom = write(out.unwritten());
     }
-    if (out.written() > writtenBytes) {
-      writtenBytes = out.written();
+    // A socket that is full may have taken bytes that TLS does not yet count as written.
+    long offered = hasRoom || broken ? out.written() : out.end();
+    if (offered > writtenBytes) {
+      writtenBytes = offered;
     }
     return hasRoom;
   }

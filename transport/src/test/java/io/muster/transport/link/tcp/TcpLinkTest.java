@@ -208,4 +208,17 @@ class TcpLinkTest {
     assertThat(other.lane.peek()).isNull();
     assertThat(other.mux.fault()).contains("resumes at 64");
   }
+
+  /** TLS counts nothing as written until the socket has taken a whole batch of records. */
+  @Test
+  void aConnectionThatTakesNothingIsFoundStalled() {
+    connections++;
+    one.link.connect(new Socket(ByteBuffer.allocate(Long.BYTES), ByteBuffer.allocate(0)), () -> {});
+    other.link.connect(new Socket(ByteBuffer.allocate(0), ByteBuffer.allocate(0)), () -> {});
+    assertThat(one.send()).isTrue();
+    assertThat(one.link.flush()).isFalse();
+
+    other.link.isStalled(0);
+    assertThat(other.link.isStalled(one.link.writtenBytes())).isTrue();
+  }
 }
