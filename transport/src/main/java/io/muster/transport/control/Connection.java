@@ -204,7 +204,7 @@ public final class Connection implements EventLoop.Selectable {
       if (proven == null) {
         item = ByteBuffer.allocate(steps.wantedBytes());
       } else if (loop.secret().encrypts()) {
-        tls = new TlsChannel(socket(), loop.secret(), dialled);
+        tls = new TlsChannel(socket(), loop.secret(), dialled, loop.faults()::awaitHeap);
       } else {
         onProven(proven);
       }

@@ -38,6 +38,7 @@ public final class TlsChannel implements ByteChannel {
 
   private final ByteChannel socket;
   private final SSLEngine engine;
+  private final Runnable awaitHeap;
 
   /** The most that a record takes. */
   private final int recordBytes;
@@ -62,8 +63,15 @@ public final class TlsChannel implements ByteChannel {
 
   private boolean hasRunOutOfMemory;
 
-  /** Starts a handshake, which {@link #shakeHands} goes on with. */
-  public TlsChannel(ByteChannel socket, Secret secret, boolean dialled) throws IOException {
+  /**
+   * Starts a handshake, which {@link #shakeHands} goes on with.
+   *
+   * @param awaitHeap waits while the heap is full. The caller needs memory to replace the
+   *     connection.
+   */
+  public TlsChannel(ByteChannel socket, Secret secret, boolean dialled, Runnable awaitHeap)
+      throws IOException {
+    this.awaitHeap = awaitHeap;
     this.socket = socket;
     engine = secret.tlsIdentity().newEngine(dialled);
     recordBytes = engine.getSession().getPacketBufferSize();
@@ -202,6 +210,7 @@ public final class TlsChannel implements ByteChannel {
   private void onOutOfMemory() {
     hasRunOutOfMemory = true;
     readFailure = NO_MEMORY;
+    awaitHeap.run();
   }
 
   private int encryptAndWrite(ByteBuffer source) throws IOException {

@@ -30,6 +30,7 @@ class TlsChannelTest {
   private TlsChannel dialler;
   private TlsChannel listener;
 
+  private boolean hasAwaitedHeap;
   private int readsUntilHeapIsFull = Integer.MAX_VALUE;
 
   private final class End implements ByteChannel {
@@ -73,8 +74,8 @@ class TlsChannelTest {
   }
 
   private void connect(Secret ofDialler, Secret ofListener) throws IOException {
-    dialler = new TlsChannel(new End(back, forth), ofDialler, true);
-    listener = new TlsChannel(new End(forth, back), ofListener, false);
+    dialler = new TlsChannel(new End(back, forth), ofDialler, true, () -> {});
+    listener = new TlsChannel(new End(forth, back), ofListener, false, () -> hasAwaitedHeap = true);
     assertThat(dialler.shakeHands()).isFalse();
     assertThat(listener.shakeHands()).isFalse();
     assertThat(dialler.shakeHands()).isTrue();
@@ -163,6 +164,7 @@ class TlsChannelTest {
 
     ByteBuffer target = ByteBuffer.allocate(60_000);
     assertThat(listener.read(target)).isPositive().isEqualTo(target.position());
+    assertThat(hasAwaitedHeap).isTrue();
     assertThatThrownBy(() -> listener.read(target)).isInstanceOf(IOException.class);
     assertThatThrownBy(() -> listener.write(target)).isInstanceOf(IOException.class);
   }
