@@ -85,9 +85,10 @@ class HierarchicalAllReduceTest {
             .as(op.name())
             .containsOnly(-1L);
         if (dtype.isFloatingPoint()) {
+          int partialWidth = Math.max(1, Float.BYTES / dtype.byteSize());
           assertThat(bytesBetweenHosts(ranks, hosts))
               .as(op.name())
-              .isEqualTo((dtype.byteSize() == 2 ? 3 : 2) * 2L * signature.byteSize());
+              .isEqualTo((partialWidth + 1) * 2L * signature.byteSize());
         }
       }
     }
