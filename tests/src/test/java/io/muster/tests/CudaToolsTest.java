@@ -57,7 +57,7 @@ class CudaToolsTest {
     assertThat(lines.subList(2, 4)).containsExactly(".version 8.0", ".target sm_75");
     List<String> kernels = List.of(String.join("\n", lines).split("\\.entry ", -1));
     assertThat(kernels.subList(1, kernels.size()))
-        .hasSize(67)
+        .hasSize(101)
         .allMatch(
             Pattern.compile("ld\\.global\\.(v4\\..32|v2\\..64)").asPredicate(),
             "has 16-byte loads");
