@@ -158,6 +158,7 @@ public final class AlgorithmRunner implements AutoCloseable {
     assert running == null : "a collective begins before the last one is done";
     commitBarrier.begin();
     plan.begin(signature);
+    channel.limitContributors(channel.size());
     // Without its root a call can only fail, but the ranks must still find that it is one call.
     AlgorithmId chosen =
         isRootless() ? AlgorithmId.BARRIER : selector.choose(signature, topology, memory);

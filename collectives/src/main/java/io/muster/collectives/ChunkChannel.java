@@ -222,7 +222,6 @@ final class ChunkChannel {
     this.fingerprint = fingerprint;
     mismatched = false;
     awaitedPeer = self;
-    contributors = lanes.length;
     frameBytes = Frame.MAX_PAYLOAD_BYTES;
     if (salted) {
       salted = false;

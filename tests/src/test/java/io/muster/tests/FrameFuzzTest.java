@@ -122,7 +122,7 @@ class FrameFuzzTest {
         (byte)
             (random.nextInt(3) > 0
                 ? DType.INT32.ordinal()
-                : random.nextInt(random.nextBoolean() ? 2 : 12)));
+                : random.nextInt(random.nextBoolean() ? 2 : DType.values().length + 2)));
     bytes.putShort((short) (random.nextInt(40) > 0 ? frame.length() : -1));
     bytes
         .putInt(counter + (int) rarely(random))
