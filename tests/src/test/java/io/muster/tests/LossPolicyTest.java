@@ -16,6 +16,7 @@ import io.muster.testing.LocalRanks;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.CyclicBarrier;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -163,10 +164,12 @@ class LossPolicyTest {
 
   @Test
   void anEvictedRankIsToldWhyAndCanJoinAgain() {
+    CyclicBarrier connected = new CyclicBarrier(3);
     LocalRanks.threads(
         3,
         options -> options.failureTimeout(Duration.ofMinutes(10)),
         group -> {
+          connected.await(); // An earlier eviction would end connect() itself.
           if (group.rank() == 1) {
             assertThatThrownBy(group::barrier)
                 .isInstanceOf(EvictedException.class)
@@ -186,10 +189,12 @@ class LossPolicyTest {
 
   @Test
   void anEvictionIsALossUnderThePolicy() {
+    CyclicBarrier connected = new CyclicBarrier(2);
     LocalRanks.threads(
         2,
         options -> options.onFailure(FailurePolicy.THROW),
         group -> {
+          connected.await(); // An earlier eviction would end connect() itself.
           if (group.rank() == 0) {
             assertThatThrownBy(() -> awaitSignal(group, 1)).isInstanceOf(EvictedException.class);
             return;
