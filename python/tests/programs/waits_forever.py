@@ -1,5 +1,6 @@
 """Prints "waiting" once the main thread is in the call that the argument names, which never ends."""
 
+import signal
 import sys
 import threading
 import time
@@ -27,6 +28,7 @@ def wait_in(function, call):
     call()
 
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background starts with it ignored.
 if sys.argv[1] == "init_process_group":
     wait_in("result", lambda: dist.init_process_group("muster", rank=0, world_size=2))
 elif sys.argv[1] == "await_version":
