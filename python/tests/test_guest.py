@@ -12,7 +12,7 @@ import jpype
 import pytest
 import torch
 import torch.distributed as dist
-from ranks import LIMIT_S, PROGRAMS, init, python, spawn
+from ranks import LIMIT_S, PROGRAMS, context, init, python, spawn
 from test_backend import total
 from test_membership import die
 
@@ -63,20 +63,23 @@ class Numbers(torch.utils.data.Dataset):
         return index
 
 
-def loading(rank):
+def loading(rank, has_gone_on):
     init(rank, 2)
     loader = torch.utils.data.DataLoader(Numbers(), 4, num_workers=2, multiprocessing_context="fork")
     for _ in range(5):
         assert [total(batch.sum().item()) for batch in loader] == [12, 44]
-    batches = iter(loader)
+    if rank == 0 and os.fork() == 0:  # This child outlives its rank, as a worker may.
+        has_gone_on.wait(LIMIT_S)
+        os._exit(0)
     dist.barrier()
     if rank == 0:
-        die()  # Its workers outlive it, with copies of its sockets.
-    assert total(next(batches).sum().item()) == 6
+        die()
+    assert total(1) == 1
+    has_gone_on.set()
 
 
 def test_data_loader_workers_fork_and_do_not_hide_a_death():
-    spawn(loading, 2, killed=[0])
+    spawn(loading, 2, context.Event(), killed=[0])
 
 
 def heap(rank):

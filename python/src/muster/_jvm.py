@@ -1,10 +1,12 @@
 """The JVM in this process. It leaves signals, forks and the exit to Python."""
 
 import atexit
+import contextlib
 import faulthandler
 import gc
 import os
 import shlex
+import stat
 import sys
 import threading
 import warnings
@@ -102,13 +104,13 @@ def _start() -> None:
         )
         options = _options()
         _keep_faulthandler_off()
-        callbacks = list(gc.callbacks)
+        callbacks, own_sockets = list(gc.callbacks), _inheritable_sockets()
         jpype.startJVM(*options, jvmpath=str(library), classpath=_installation.jars(), interrupt=False)
         # JPype's callback calls Java in each of Python's collections, even in a forked DataLoader worker.
         gc.callbacks[:] = callbacks
         jpype.config.onexit = False  # Shutting the JVM down takes long, and nothing needs it.
         atexit.register(_close_all)
-        os.register_at_fork(after_in_child=_on_fork)
+        os.register_at_fork(after_in_child=lambda: _on_fork(own_sockets))
         _is_started = True
 
 
@@ -145,8 +147,22 @@ def _keep_faulthandler_off() -> None:
     faulthandler.enable = refuse
 
 
-def _on_fork() -> None:
+def _inheritable_sockets() -> set[int]:
+    """Returns descriptors. Java's sockets are among them, and Python's are not."""
+    found = set()
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with contextlib.suppress(OSError):  # The listing's own descriptor has been closed.
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode) and os.get_inheritable(descriptor):
+                found.add(descriptor)
+    return found
+
+
+def _on_fork(own_sockets: set[int]) -> None:
+    """Lets go of the JVM's sockets, which would make a rank that has died seem only silent while its child lives."""
     global is_forked
+    with open(os.devnull, "rb") as nothing:
+        for descriptor in _inheritable_sockets() - own_sockets:
+            os.dup2(nothing.fileno(), descriptor)  # If it were closed, its number could be used again.
     is_forked = True
     closers.clear()
     vars(java).clear()
