@@ -18,8 +18,13 @@ public enum AlgorithmId {
   STAGED_DIRECT_REDUCTION(DIRECT_REDUCTION.requirement),
   /** {@link ReduceScatterAllGather} likewise. */
   STAGED_REDUCE_SCATTER_ALL_GATHER("an all-reduce that is not empty"),
-  /** {@link HierarchicalAllReduce}. */
+  /** {@link HierarchicalReduction} with a star over the hosts. */
   HIERARCHICAL("an all-reduce that is not empty, on several hosts of which one has several ranks"),
+  /** {@link HierarchicalReduction} with a tree over the hosts. */
+  HIERARCHICAL_TREE(
+      "an all-reduce, a reduce or a reduce-scatter that is not empty, on several hosts"),
+  /** {@link DisseminationAllGather}. */
+  DISSEMINATION_ALL_GATHER("an all-gather"),
   /** {@link DirectCopy}. */
   DIRECT_COPY("a gather, a scatter, an all-gather or an all-to-all"),
   /** {@link TreeBroadcast} with seven children for each rank. */

@@ -8,7 +8,9 @@ import io.muster.core.workspace.Workspace;
 import io.muster.transport.Frame;
 import io.muster.transport.Lane;
 import java.util.Collections;
+import java.util.EnumMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -45,8 +47,11 @@ public final class AlgorithmRunner implements AutoCloseable {
   private final ChainScan chainScan;
   private final CommitBarrier commitBarrier;
 
-  /** Made when first chosen, so that recovering a small collective does not wait for it. */
-  private @Nullable HierarchicalAllReduce hierarchical;
+  private final DisseminationAllGather disseminationAllGather;
+
+  /** Each is made when first chosen, so that recovering a small collective does not wait for it. */
+  private final Map<AlgorithmId, HierarchicalReduction> hierarchical =
+      new EnumMap<>(AlgorithmId.class);
 
   /** The exchange for the device on which a collective last ran. */
   private @Nullable DeviceExchange exchange;
@@ -95,6 +100,7 @@ public final class AlgorithmRunner implements AutoCloseable {
     directReduction = new DirectReduction(channel, plan);
     reduceScatterAllGather = new ReduceScatterAllGather(channel, plan);
     directCopy = new DirectCopy(channel, plan);
+    disseminationAllGather = new DisseminationAllGather(channel, plan);
     broadcast = new TreeBroadcast(channel, plan);
     chainScan = new ChainScan(channel, plan);
     commitBarrier = new CommitBarrier(channel, plan);
@@ -107,7 +113,7 @@ public final class AlgorithmRunner implements AutoCloseable {
 
   /** Starts a collective on the host. */
   public void begin(Signature signature, Workspace workspace) {
-    // Only the hierarchical all-reduce and the chain scan need partial results.
+    // Only the hierarchical reduction and the chain scan need partial results.
     boolean isScan = signature.kind().isScan();
     boolean lacksPartials = (topology.hosts() > 1 || isScan) && workspace.partialWidth() == 0;
     AlgorithmId chosen =
@@ -130,7 +136,9 @@ public final class AlgorithmRunner implements AutoCloseable {
           case DIRECT_REDUCTION, STAGED_DIRECT_REDUCTION -> directReduction.begin();
           case REDUCE_SCATTER_ALL_GATHER, STAGED_REDUCE_SCATTER_ALL_GATHER ->
               reduceScatterAllGather.begin();
-          case HIERARCHICAL -> hierarchical().begin(workspace.partialWidth());
+          case HIERARCHICAL, HIERARCHICAL_TREE ->
+              hierarchical(chosen).begin(workspace.partialWidth());
+          case DISSEMINATION_ALL_GATHER -> disseminationAllGather.begin(workspace);
           case DIRECT_COPY -> directCopy.begin(workspace);
           case WIDE_TREE -> broadcast.begin(TreeBroadcast.MAX_FAN_OUT, workspace);
           case BINARY_TREE -> broadcast.begin(2, workspace);
@@ -166,11 +174,15 @@ public final class AlgorithmRunner implements AutoCloseable {
     return chosen;
   }
 
-  private HierarchicalAllReduce hierarchical() {
-    if (hierarchical == null) {
-      hierarchical = new HierarchicalAllReduce(channel, plan, buffers, hostIds);
+  private HierarchicalReduction hierarchical(AlgorithmId id) {
+    HierarchicalReduction algorithm = hierarchical.get(id);
+    if (algorithm == null) {
+      HostTopology hosts =
+          new HostTopology(hostIds, channel.self(), id == AlgorithmId.HIERARCHICAL);
+      algorithm = new HierarchicalReduction(channel, plan, buffers, hosts);
+      hierarchical.put(id, algorithm);
     }
-    return hierarchical;
+    return algorithm;
   }
 
   /** Moves a few frames, and returns zero if it could not. */
@@ -269,8 +281,8 @@ public final class AlgorithmRunner implements AutoCloseable {
   @Override
   public void close() {
     buffers.release(pendingResult);
-    if (hierarchical != null) {
-      hierarchical.close();
+    for (HierarchicalReduction algorithm : hierarchical.values()) {
+      algorithm.close();
     }
     channel.close();
     closeExchange();

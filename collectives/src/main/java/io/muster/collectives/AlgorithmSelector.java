@@ -8,7 +8,9 @@ import static io.muster.collectives.AlgorithmId.DEVICE_ONE_STEP;
 import static io.muster.collectives.AlgorithmId.DEVICE_TWO_STEPS;
 import static io.muster.collectives.AlgorithmId.DIRECT_COPY;
 import static io.muster.collectives.AlgorithmId.DIRECT_REDUCTION;
+import static io.muster.collectives.AlgorithmId.DISSEMINATION_ALL_GATHER;
 import static io.muster.collectives.AlgorithmId.HIERARCHICAL;
+import static io.muster.collectives.AlgorithmId.HIERARCHICAL_TREE;
 import static io.muster.collectives.AlgorithmId.ONE_SHOT;
 import static io.muster.collectives.AlgorithmId.REDUCE_SCATTER_ALL_GATHER;
 import static io.muster.collectives.AlgorithmId.SMALL_ALL_GATHER;
@@ -67,6 +69,12 @@ public record AlgorithmSelector(Tuning tuning) {
       return SMALL_ALL_GATHER;
     } else if (bytes == 0 && call.kind().reduces()) {
       return DIRECT_REDUCTION;
+    } else if (topology.hosts() > tuning.directMaxHosts()) {
+      AlgorithmId onFewLinks =
+          call.kind() == Kind.ALL_GATHER ? DISSEMINATION_ALL_GATHER : HIERARCHICAL_TREE;
+      if (canRun(onFewLinks, call, topology, memory)) {
+        return onFewLinks;
+      }
     }
     return switch (call.kind()) {
       case ALL_REDUCE -> chooseAllReduce(call, topology, memory);
@@ -141,11 +149,16 @@ public record AlgorithmSelector(Tuning tuning) {
       case STAGED_REDUCE_SCATTER_ALL_GATHER -> kind == Kind.ALL_REDUCE && call.byteSize() > 0;
       case HIERARCHICAL ->
           kind == Kind.ALL_REDUCE
+              && topology.hosts() < ranks
+              && canRun(HIERARCHICAL_TREE, call, topology, memory);
+      case HIERARCHICAL_TREE ->
+          kind.reduces()
+              && !kind.isScan()
               && call.byteSize() > 0
               && memory == MemoryKind.HOST
               && !call.isCustom() // It would leave rank order.
-              && topology.hosts() > 1
-              && topology.hosts() < ranks;
+              && topology.hosts() > 1;
+      case DISSEMINATION_ALL_GATHER -> kind == Kind.ALL_GATHER;
       case DIRECT_COPY -> divided && !kind.reduces();
       case WIDE_TREE, BINARY_TREE, CHAIN -> kind == Kind.BROADCAST;
       case BARRIER, DEVICE_ONE_STEP, DEVICE_TWO_STEPS -> false;

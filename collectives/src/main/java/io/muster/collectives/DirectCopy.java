@@ -61,9 +61,11 @@ final class DirectCopy extends Algorithm {
     int work = 0;
     boolean transfersDone = true;
     for (int distance = 1; distance < channel.size(); distance++) {
-      PeerTransfers peer = channel.transfers(channel.around(distance), workspace);
-      work += peer.doWork(Long.MAX_VALUE, Long.MAX_VALUE);
-      transfersDone &= peer.isDone();
+      if (plan.isPartner(channel.around(distance))) {
+        PeerTransfers peer = channel.transfers(channel.around(distance), workspace);
+        work += peer.doWork(Long.MAX_VALUE, Long.MAX_VALUE);
+        transfersDone &= peer.isDone();
+      }
     }
     // Nobody waits for this rank's own block, so it fills the gaps.
     int self = channel.self();

@@ -26,6 +26,8 @@ import org.jspecify.annotations.Nullable;
  * @param directReduceMaxRanks up to this many ranks, a reduce of any size takes one step, since a
  *     second would spare its root little
  * @param directScanMaxRanks up to this many ranks, a scan of any size takes one step
+ * @param directMaxHosts on more hosts, reductions and all-gathers go through trees, so that a rank
+ *     needs few links. That changes the order of a reduction, and so may change its bits.
  * @param stagingMaxRanks the largest group whose reductions are staged. A rank may take a staging
  *     buffer for each peer.
  * @param stagingMinBytesPerRank a tensor of up to this much for each rank is as quickly copied
@@ -46,6 +48,7 @@ public record Tuning(
     long directMaxBytes,
     long directReduceMaxRanks,
     long directScanMaxRanks,
+    long directMaxHosts,
     long stagingMaxRanks,
     long stagingMinBytesPerRank,
     long wideTreeMaxBytes,
@@ -79,6 +82,7 @@ public record Tuning(
             take(given, "directMaxBytes", 64 << 10),
             take(given, "directReduceMaxRanks", 3),
             take(given, "directScanMaxRanks", 3),
+            take(given, "directMaxHosts", 16),
             take(given, "stagingMaxRanks", 8),
             take(given, "stagingMinBytesPerRank", 4 << 10),
             take(given, "wideTreeMaxBytes", Frame.MAX_PAYLOAD_BYTES),

@@ -1,7 +1,9 @@
 package io.muster.collectives;
 
 import static io.muster.collectives.CollectiveFrameType.PREPARED;
+import static java.util.stream.Collectors.toSet;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
 import io.muster.collectives.AlgorithmSelector.MemoryKind;
@@ -14,8 +16,10 @@ import java.util.ArrayList;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.Set;
+import java.util.function.Function;
 import java.util.function.IntToLongFunction;
 import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -261,7 +265,7 @@ class AlgorithmsTest {
   @CsvSource({"0 0 1, 2", "0 1 0 1, 2", "0 1 2 2 2 1, 3"})
   void hierarchicalCrossesTheNetworkTwiceForEachOtherHost(String placement, int hostCount) {
     List<Long> hosts = Stream.of(placement.split(" ")).map(Long::valueOf).toList();
-    int least = HierarchicalAllReduce.MIN_CHUNK_BYTES;
+    int least = HierarchicalReduction.MIN_CHUNK_BYTES;
     List<Integer> edges = List.of(least, hosts.size() * least, hosts.size() * FRAME);
     Set<Kind> kinds =
         runAll(
@@ -275,6 +279,61 @@ class AlgorithmsTest {
                     .as("%s", collective)
                     .isEqualTo(2L * (hostCount - 1) * collective.inputBytes(0)));
     assertThat(kinds).containsExactly(Kind.ALL_REDUCE);
+  }
+
+  /** The first hosts have a rank more than the others. */
+  @ParameterizedTest
+  @CsvSource({"2, 2", "9, 9", "17, 17", "10, 23", "67, 67"})
+  void theTreeOverHostsNeedsFewLinks(int hostCount, int size) {
+    List<Long> hosts = LongStream.range(0, size).map(rank -> rank % hostCount).boxed().toList();
+    int least = HierarchicalReduction.MIN_CHUNK_BYTES;
+    Set<Kind> kinds =
+        runAll(
+            AlgorithmId.HIERARCHICAL_TREE,
+            hosts,
+            size < 64 ? List.of(least, 9 * least) : List.of(least),
+            (ranks, collective, _) -> {
+              long once = (hostCount - 1) * collective.inputBytes(0);
+              long crossed =
+                  ranks.dataBytes(frame -> !hosts.get(frame.from()).equals(hosts.get(frame.to())));
+              if (collective.call(0).signature().kind() == Kind.ALL_REDUCE) {
+                assertThat(crossed).as("%s", collective).isEqualTo(2 * once);
+              } else if (hostCount > 2) {
+                assertThat(crossed).as("%s", collective).isBetween(once, 2 * once);
+              }
+              if (hostCount == size) {
+                expectOnlyTheBarriersLinks(ranks);
+              }
+            });
+    assertThat(kinds).containsExactly(Kind.ALL_REDUCE, Kind.REDUCE, Kind.REDUCE_SCATTER);
+  }
+
+  private static void expectOnlyTheBarriersLinks(BareRanks ranks) {
+    Function<BareRanks.Sent, Set<Integer>> link = frame -> Set.of(frame.from(), frame.to());
+    Set<Set<Integer>> barriers =
+        ranks.sent.stream().filter(frame -> frame.type() == PREPARED).map(link).collect(toSet());
+    assertThat(ranks.sent.stream().map(link).collect(toSet())).isEqualTo(barriers);
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, 2, 9, 19, 67})
+  void theAllGatherByDisseminationBringsEachBlockOnceOnFewLinks(int size) {
+    Set<Kind> kinds =
+        runAll(
+            AlgorithmId.DISSEMINATION_ALL_GATHER,
+            BareRanks.oneHost(size),
+            size < 10 ? List.of(FRAME, TransferOptions.COLLECTIVE_WINDOW_BYTES) : List.of(5000),
+            (ranks, collective, _) -> {
+              long all = IntStream.range(0, size).mapToLong(collective::inputBytes).sum();
+              long emptySlot = collective.call(0).output().byteSize() - all;
+              for (int rank : Ranks.where(size, _ -> true)) {
+                assertThat(ranks.dataBytes(frame -> frame.to() == rank))
+                    .as("%s", collective)
+                    .isCloseTo(all - collective.inputBytes(rank), within(emptySlot));
+              }
+              expectOnlyTheBarriersLinks(ranks);
+            });
+    assertThat(kinds).containsExactly(Kind.ALL_GATHER);
   }
 
   /** The last column is how many children each position has, counting from the root. */

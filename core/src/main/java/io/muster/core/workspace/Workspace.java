@@ -282,7 +282,8 @@ public final class Workspace implements AutoCloseable {
       writeIdentity(offset, length);
     } else {
       single[0] = result;
-      reducePartials(offset, single, operandLimit);
+      reducePartials(buffers.fit(outputScratch, length), single, operandLimit);
+      writeOutput(offset, outputScratch);
     }
   }
 
@@ -314,11 +315,14 @@ public final class Workspace implements AutoCloseable {
     reducer.reducePartly(dtypeAt(0), op, operands, self, into(target));
   }
 
-  /** Combines partial results that cover all the {@code ranks}, and writes them to the output. */
-  public void reducePartials(long outputOffset, Span[] partials, int ranks) {
-    buffers.fit(outputScratch, partials[0].length() / partialWidth());
-    reducer.reducePartials(dtypeAt(0), op, partials, ranks, into(outputScratch));
-    writeOutput(outputOffset, outputScratch);
+  /** Combines partial results into another. */
+  public void combinePartials(Span target, Span[] partials) {
+    reducer.reducePartly(Reducer.partialDtype(dtypeAt(0), op), op, partials, 0, into(target));
+  }
+
+  /** Combines partial results that cover all the {@code ranks} into a final one. */
+  public void reducePartials(Span target, Span[] partials, int ranks) {
+    reducer.reducePartials(dtypeAt(0), op, partials, ranks, into(target));
   }
 
   private Destination into(Span target) {

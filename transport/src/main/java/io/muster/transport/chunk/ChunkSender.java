@@ -112,30 +112,35 @@ public final class ChunkSender extends ChunkEndpoint {
     remote =
         extents.length() == 0 || isOnDevice != toDevice
             ? RemoteMemory.NONE
-            : chooseRemoteMemory(lane, extents.memoryAt(0));
+            : chooseRemoteMemory(lane);
     state = remote == RemoteMemory.NONE ? State.COPYING : State.EXPORTING;
     return true;
   }
 
-  private RemoteMemory chooseRemoteMemory(Lane lane, Memory source) {
+  private RemoteMemory chooseRemoteMemory(Lane lane) {
     if (isOnDevice) {
-      return lane.sharesHost() && deviceStaging().canExport(source)
+      return lane.sharesHost() && deviceStaging().canExport(extents.memoryAt(0))
           ? deviceStaging()
           : RemoteMemory.NONE;
     }
     RemoteMemory mapped = lane.remoteMemory(RemoteMemory.Kind.MAPPED);
-    if (extents.length() >= MIN_MAPPED_BYTES && mapped.canExport(source)) {
+    if (extents.length() >= MIN_MAPPED_BYTES && canExport(mapped)) {
       return mapped;
     } else if (extents.length() < MIN_EXPORTED_BYTES) {
       return RemoteMemory.NONE;
     }
     // Between cores that share a cache, two plain copies take less time than one by the kernel.
     RemoteMemory cross = lane.remoteMemory(RemoteMemory.Kind.CROSS_MEMORY);
-    boolean mayCross = isBusy && cross.canExport(source);
+    boolean mayCross = isBusy && canExport(cross);
     if (!(mayCross && hostStaging.isSlow()) && hostStaging.begin(mapped, extents.length())) {
       return hostStaging;
     }
     return mayCross ? cross : RemoteMemory.NONE;
+  }
+
+  private boolean canExport(RemoteMemory way) {
+    return way.canExport(extents.memoryAt(0))
+        && way.canExport(extents.memoryAt(extents.length() - 1));
   }
 
   private int load(long limit) {
@@ -193,7 +198,7 @@ public final class ChunkSender extends ChunkEndpoint {
   }
 
   private boolean copyFromHost(long limit) {
-    int length = (int) Math.min(Frame.MAX_PAYLOAD_BYTES, extents.length() - sent);
+    int length = (int) Math.min(Frame.MAX_PAYLOAD_BYTES, extents.contiguousAt(sent));
     Frame frame = sent + length <= limit ? claimBytes(length) : null;
     if (frame != null) {
       extents.memoryAt(sent).read(extents.offsetAt(sent), frame);

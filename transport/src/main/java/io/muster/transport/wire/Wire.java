@@ -3,7 +3,7 @@ package io.muster.transport.wire;
 /** The greeting that opens every connection. */
 public final class Wire {
   /** Changes with any frame, control message or algorithm that two ranks must agree on. */
-  public static final int VERSION = 7;
+  public static final int VERSION = 8;
 
   public static final int GREETING_BYTES = 8;
 

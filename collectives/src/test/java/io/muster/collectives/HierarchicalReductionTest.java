@@ -10,19 +10,24 @@ import io.muster.core.memory.Span;
 import io.muster.core.reduce.Destination;
 import io.muster.core.reduce.Reducer;
 import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Random;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** All-reduce when hosts hold several ranks. */
-class HierarchicalAllReduceTest {
+/** Reductions over several hosts. */
+class HierarchicalReductionTest {
   private static long bytesBetweenHosts(BareRanks ranks, List<Long> hosts) {
     return ranks.dataBytes(frame -> !hosts.get(frame.from()).equals(hosts.get(frame.to())));
   }
@@ -53,6 +58,54 @@ class HierarchicalAllReduceTest {
             .isEqualTo(2 * otherHosts * count * Integer.BYTES);
       }
     }
+  }
+
+  /** The tensors are longer than a window, and the links hold two frames. */
+  @Test
+  void treesNeverBlockEachOther() {
+    for (int seed = 0; seed < 12; seed++) {
+      Random random = new Random(seed);
+      int size = 10 + random.nextInt(16);
+      List<Long> hosts = random.longs(size, 0, 9 + 10L * (seed % 4)).boxed().toList();
+      Kind kind = List.of(Kind.ALL_REDUCE, Kind.REDUCE, Kind.REDUCE_SCATTER).get(seed % 3);
+      int count = (550_000 + random.nextInt(50_000)) / (kind.dividesInput() ? size : 1);
+      IntCollective sum = new IntCollective(kind, size, count, seed);
+      String what = "seed " + seed + ", hosts " + hosts;
+      try (BareRanks ranks = new BareRanks(hosts, "algorithm=hierarchical_tree", seed)) {
+        ranks.sharesMemory = seed >= 6;
+        ranks.sharesTensors = seed >= 9;
+        ranks.begin(sum::call);
+        if (seed % 5 < 2) {
+          int late = random.nextInt(size);
+          ranks.runWithout(late);
+          assertThat(ranks.hasFramesInLinks(late)).as("%s overflows a queue", what).isFalse();
+        }
+        assertThat(ranks.finish(false)).as(what).isTrue();
+        sum.checkOutputs();
+      }
+    }
+  }
+
+  /** No partial sum of these is a half float, and a mean of means would weigh them wrongly. */
+  @Test
+  void aTreeRoundsAndDividesOnce() {
+    int size = 19;
+    int count = 30_000;
+    Signature signature =
+        Signature.whole(Kind.ALL_REDUCE, DType.FLOAT16, count, ReduceOp.AVG, Signature.NO_ROOT);
+    List<MemorySegment> tensors =
+        IntStream.range(0, size).mapToObj(rank -> halves(count, 1001 + 50 * rank)).toList();
+    try (BareRanks ranks = new BareRanks(LongStream.range(0, size).boxed().toList(), "", 0)) {
+      ranks.begin(rank -> new BareRanks.Call(signature, tensors.get(rank), tensors.get(rank)));
+      assertThat(ranks.finish(false)).isTrue();
+    }
+    assertThat(tensors).allMatch(tensor -> tensor.mismatch(halves(count, 1451)) == -1);
+  }
+
+  private static MemorySegment halves(int count, float value) {
+    short[] halves = new short[count];
+    Arrays.fill(halves, Float.floatToFloat16(value));
+    return Arena.ofAuto().allocateFrom(ValueLayout.JAVA_SHORT, halves);
   }
 
   /**
