@@ -1,5 +1,6 @@
 package io.muster.elastic;
 
+import java.util.BitSet;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -109,13 +110,11 @@ final class Acceptor {
     if (!owesAccepted || accepted == null) {
       return;
     }
-    Quorum quorum = accepted.quorum();
+    BitSet leftOut = accepted.quorum().leftOutOf(round.membership);
+    assert !leftOut.get(round.self) : "only voters are asked to accept";
     boolean leasesExpired = true;
-    for (int rank : round.membership.ranks()) {
-      if (!quorum.voters().contains(rank) && !quorum.crashed().contains(rank)) {
-        assert rank != round.self : "only voters are asked to accept";
-        leasesExpired &= round.liveness.fence(round.membership.address(rank), nowNs);
-      }
+    for (int rank = leftOut.nextSetBit(0); rank >= 0; rank = leftOut.nextSetBit(rank + 1)) {
+      leasesExpired &= round.liveness.fence(round.membership.address(rank), nowNs);
     }
     if (leasesExpired) {
       owesAccepted = false;

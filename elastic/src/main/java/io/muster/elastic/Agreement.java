@@ -38,6 +38,9 @@ public final class Agreement {
     default void onBallot(BallotEvent event, int round, long ballot, int proposer) {}
   }
 
+  /** How many of the lowest usable members are the first to be asked for a decision. */
+  private static final int FIRST_PROPOSERS = 8;
+
   private final ControlSender sender;
 
   /** The latest decision. It is null in a group's first round. */
@@ -51,6 +54,9 @@ public final class Agreement {
 
   /** When START_VIEW_CHANGE is next sent to all. */
   private long nextReminderNs;
+
+  /** Whether this rank has asked for the decision, and has yet to tell the first proposers. */
+  private boolean mustAskProposers;
 
   /** Starts with a membership that includes this rank, and the decision that made it, if any. */
   public Agreement(
@@ -98,18 +104,22 @@ public final class Agreement {
   public void requestDecision(long nowNs) {
     if (proposer == null) {
       proposer = new Proposer(round, acceptor, nowNs);
-      nextReminderNs = nowNs;
+      nextReminderNs = nowNs + reminderIntervalNs();
+      mustAskProposers = true;
     }
   }
 
+  /** It grows with the group, because a large one that is slow would otherwise be made slower. */
   private long reminderIntervalNs() {
-    return Math.min(round.membership.intervalToAllNs(round.retryNs), round.failureTimeoutNs);
+    long scale = Math.ceilDiv(round.membership.members().size(), FIRST_PROPOSERS);
+    return Math.min(scale * retryNs(round.failureTimeoutNs), round.failureTimeoutNs);
   }
 
   /** Sends the last decision to a member that may lack it. */
   public void repeatDecision(long peer) {
     if (last != null) {
-      sender.send(peer, last.toMessage());
+      boolean isNew = last.admitted().contains(last.membership().rankOf(peer));
+      sender.send(peer, isNew ? last.toWelcome() : last.toMessage());
     }
   }
 
@@ -134,12 +144,16 @@ public final class Agreement {
     require(ballot <= Ballot.MAX || from == round.self, "ballot");
     if (proposer == null) {
       proposer = new Proposer(round, acceptor, nowNs);
-      nextReminderNs = nowNs + reminderIntervalNs(); // Another member has told all.
+      nextReminderNs = nowNs + reminderIntervalNs();
     }
     switch (kind) {
       case PREPARE -> acceptor.onPrepare(from, ballot, nowNs);
-      case ACCEPT -> acceptor.onAccept(from, ballot, checked(Proposal.decode(message)), nowNs);
-      case PROMISE -> proposer.onPromise(from, ballot, checked(Promise.decode(message)), nowNs);
+      case ACCEPT ->
+          acceptor.onAccept(
+              from, ballot, checked(Proposal.decode(message, round.membership)), nowNs);
+      case PROMISE ->
+          proposer.onPromise(
+              from, ballot, checked(Promise.decode(message, round.membership)), nowNs);
       case ACCEPTED -> proposer.onAccepted(from, ballot);
       case NACK -> proposer.onNack(ballot);
       case START_VIEW_CHANGE, BEHIND -> {}
@@ -169,17 +183,29 @@ public final class Agreement {
     return decision.membership().round() == round.membership.round() + 1;
   }
 
-  /** Takes a decision that some rank has learnt. One of any other round is ignored. */
-  public void onDecision(Decision decision, long nowNs) {
-    assert last == null
-            || last.membership().round() != decision.membership().round()
-            || Arrays.equals(last.toMessage().toByteArray(), decision.toMessage().toByteArray())
-        : "a round is decided once, but here is " + decision + " after " + last;
-    if (!endsThisRound(decision)) {
-      return;
+  /** Takes a {@link MessageType#DECISION} message. One of any other round is ignored. */
+  public void onDecision(Decoder message, long nowNs) {
+    int nextRound = message.getInt(1, Integer.MAX_VALUE);
+    if (nextRound == round.membership.round() + 1) {
+      Decision decision = Decision.decode(message, round.membership.members()::get);
+      require(endsThisRound(decision), "decision");
+      learn(decision, nowNs);
+    } else {
+      assert nextRound != round.membership.round() || repeatsLastDecision(message)
+          : "a round is decided once, but here is another decision after " + last;
     }
+  }
+
+  /** The addresses of old members are no part of the message, so any will do for those. */
+  private boolean repeatsLastDecision(Decoder message) {
+    Encoder repeated = Decision.decode(message, _ -> sender.self()).toMessage();
+    return last != null && Arrays.equals(last.toMessage().toByteArray(), repeated.toByteArray());
+  }
+
+  private void learn(Decision decision, long nowNs) {
     last = decision;
     proposer = null;
+    mustAskProposers = false;
     if (decision.membership().rankOf(sender.self().incarnation()) >= 0) {
       round = round.next(decision.membership());
       acceptor = new Acceptor(round);
@@ -203,24 +229,42 @@ public final class Agreement {
       Decision decision = own.step(nowNs);
       if (decision != null) {
         assert isFrozen() && endsThisRound(decision) : "a proposer votes for what it decides";
-        sendToOthers(decision.membership(), decision.toMessage());
-        onDecision(decision, nowNs);
+        announce(decision);
+        learn(decision, nowNs);
         return true;
       }
     } while (!round.loopback.isEmpty());
     if (nowNs - nextReminderNs >= 0) {
-      // This wakes the other proposers. A member that is already in the next round answers it with
-      // the decision that this rank has missed.
       nextReminderNs = nowNs + reminderIntervalNs();
-      sendToOthers(round.membership, round.message(Round.Kind.START_VIEW_CHANGE, Ballot.NONE));
+      askForDecision(Integer.MAX_VALUE);
+    } else if (mustAskProposers) {
+      askForDecision(FIRST_PROPOSERS);
     }
+    mustAskProposers = false;
     return false;
   }
 
-  private void sendToOthers(Membership membership, Encoder message) {
-    for (PeerAddress member : membership.members().values()) {
-      if (member.incarnation() != sender.self().incarnation()) {
-        sender.send(member.incarnation(), message);
+  /**
+   * Wakes the proposers of the lowest members, until it has passed so many usable ones. A member
+   * that is already in the next round answers with the decision that this rank has missed.
+   */
+  private void askForDecision(int proposers) {
+    Encoder message = round.message(Round.Kind.START_VIEW_CHANGE, Ballot.NONE);
+    int asked = 0;
+    for (int rank : round.membership.members().keySet()) {
+      if (rank != round.self && asked < proposers) {
+        round.send(rank, message);
+        asked += round.isUsable(rank) ? 1 : 0;
+      }
+    }
+  }
+
+  private void announce(Decision decision) {
+    Encoder message = decision.toMessage();
+    for (PeerAddress member : decision.membership().members().values()) {
+      long peer = member.incarnation();
+      if (peer != sender.self().incarnation()) {
+        sender.send(peer, round.membership.rankOf(peer) < 0 ? decision.toWelcome() : message);
       }
     }
   }

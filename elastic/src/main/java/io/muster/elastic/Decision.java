@@ -5,9 +5,11 @@ import io.muster.core.MusterException;
 import io.muster.core.OperationTimeoutException;
 import io.muster.core.RankFailedException;
 import io.muster.transport.Frame;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.util.List;
+import java.util.function.IntFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -95,22 +97,32 @@ public record Decision(
     return "";
   }
 
-  /** Returns the {@link MessageType#DECISION} message that announces it. */
+  /** Returns the {@link MessageType#DECISION} message that announces it to an old member. */
   Encoder toMessage() {
-    return encode(Encoder.of(MessageType.DECISION));
+    return encode(Encoder.of(MessageType.DECISION).putInt(membership.round()));
   }
 
+  /** Returns the {@link MessageType#WELCOME} message that announces it to a new member. */
+  Encoder toWelcome() {
+    return encode(Encoder.of(MessageType.WELCOME), membership.ranks());
+  }
+
+  /** Writes it for a member of the round that it ends, which has all but the new addresses. */
   Encoder encode(Encoder out) {
-    membership.encode(out).putLong(firstUndecided).putBytes(retainedResult);
+    return encode(out, admitted);
+  }
+
+  private Encoder encode(Encoder out, List<Integer> unknownRanks) {
+    membership.encode(out, unknownRanks).putLong(firstUndecided).putBytes(retainedResult);
     out.putEnum(verdict).putString(message).putRanks(blamed).putRanks(admitted);
     out.putList(evictions, Eviction::encode);
     return Revocation.encode(revocation, out);
   }
 
-  /** Reads a decision. */
-  public static Decision decode(Decoder in) {
+  /** Reads a decision, given the members of the round that it ends. A welcome needs none. */
+  public static Decision decode(Decoder in, IntFunction<@Nullable PeerAddress> oldMembers) {
     return new Decision(
-        Membership.decode(in),
+        Membership.decode(in, oldMembers),
         in.getLong(),
         in.getBytes(Frame.MAX_PAYLOAD_BYTES),
         in.getEnum(Verdict.class),

@@ -51,7 +51,7 @@ final class DecisionRule {
   private int size;
 
   private DecisionRule(Membership membership, SortedMap<Integer, RankProgress> reports) {
-    assert membership.ranks().containsAll(reports.keySet()) : "only members vote";
+    assert membership.members().keySet().containsAll(reports.keySet()) : "only members vote";
     this.membership = membership;
     this.reports = new TreeMap<>(reports);
     members = new TreeMap<>(membership.members());

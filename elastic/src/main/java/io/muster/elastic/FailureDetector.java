@@ -1,14 +1,15 @@
 package io.muster.elastic;
 
 import io.muster.core.internal.Durations;
+import io.muster.transport.ControlSender;
 import io.muster.transport.Network;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
@@ -21,26 +22,15 @@ import org.jspecify.annotations.Nullable;
  * rank until one failure timeout after the heartbeat was sent. To <em>fence</em> a member is to
  * stop answering it, so that its lease expires.
  *
+ * <p>In a large group the {@link HeartbeatRelay} renews the leases. It cannot show that two members
+ * reach each other, so a rank still sends its own heartbeats to the peers that it talks to.
+ *
  * <p>Invariant: a peer counts as crashed only if it has said that it is gone, or if a new
  * connection to it is refused while this rank holds its lease. It then cannot have helped to drop
  * this rank, so leaving it out of a majority is safe. Without that rule, a paused rank that wakes
  * after the others have finished would take them all for crashed, and carry on alone.
  */
-public final class FailureDetector implements Network.Watcher, Liveness {
-  private enum Heartbeat {
-    /** Asks for a lease. It carries the sender's failure timeout and its clock. */
-    PING,
-    /** Grants the lease. It echoes the clock of the PING. */
-    PONG,
-    /** The receiver has been dropped from the group. It carries the {@link Health#dropCause}. */
-    EVICTED,
-    /**
-     * The sender has given up its link to the receiver. It will ignore the receiver's ballots, so
-     * the receiver must not wait for its promise.
-     */
-    LINK_BROKEN
-  }
-
+public final class FailureDetector implements Network.Watcher, Liveness, ControlSender {
   /** What a peer is to this rank. It only ever moves down this list. */
   private enum PeerState {
     /** It is connected but no member, as a joiner or {@code muster status} is. */
@@ -62,6 +52,15 @@ public final class FailureDetector implements Network.Watcher, Liveness {
    * have forgotten the connection without telling either end.
    */
   private static final int REDIALS_PER_TIMEOUT = 3;
+
+  /** The largest group that has no relay, unless a test says otherwise. */
+  public static final int MAX_MEMBERS_WITHOUT_RELAY = 32;
+
+  /** A relayed lease is up to three intervals old. An older one is renewed directly. */
+  private static final double MAX_RELAYED_AGE_IN_INTERVALS = 3.5;
+
+  /** Every peer gets a heartbeat this often, so that no NAT table forgets an idle connection. */
+  private static final int INTERVALS_PER_KEEP_ALIVE = 100;
 
   private static final class Peer {
     PeerState state = PeerState.OUTSIDER;
@@ -90,6 +89,20 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     /** What it is told once it has been dropped. */
     String dropCause = "";
 
+    /** Whether this rank uses a link to it. */
+    boolean isLinked;
+
+    /** Whether this rank has sent it a message, and has had no direct answer from it since. */
+    boolean isAwaited;
+
+    /** Whether the {@link Health} has it as unreachable. */
+    boolean unreachable;
+
+    /** Returns whether only its own answers show that it can be reached. */
+    boolean isWatchedDirectly() {
+      return isLinked || isAwaited || !connected || !handshakeDone || state != PeerState.MEMBER;
+    }
+
     boolean isMember() {
       return state != PeerState.OUTSIDER && state != PeerState.DROPPED;
     }
@@ -97,6 +110,8 @@ public final class FailureDetector implements Network.Watcher, Liveness {
 
   private final Network network;
   private final Redialer redialer;
+  private final HeartbeatRelay relay;
+  private final int maxMembersWithoutRelay;
   private final long timeoutNs;
   private final long intervalNs;
 
@@ -104,6 +119,7 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   private final Map<Long, Peer> peers = new LinkedHashMap<>();
 
   private long lastTickNs;
+  private long ticks;
 
   /** Null until a member has said that this rank has been dropped. */
   private @Nullable String dropCause;
@@ -111,13 +127,19 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   /** Whether this rank has left, and so neither sends nor answers heartbeats. */
   private boolean stopped;
 
-  private volatile Health health = Health.withCrashed(Set.of());
+  /** Null if something has changed since it was last asked for. */
+  private volatile @Nullable Health health;
 
-  /** When the first of the leases that this rank holds from the members expires. */
+  /** No lease that this rank holds from a member expires before this. */
   private volatile long leasedUntilNs;
 
+  /** Whether {@link #leasedUntilNs} may be earlier than it need be. */
+  private volatile boolean leasesChanged;
+
   /** Creates a detector that watches nobody yet. */
-  public FailureDetector(Network network, long timeoutNs, long nowNs) {
+  public FailureDetector(Network network, long timeoutNs, int maxMembersWithoutRelay, long nowNs) {
+    this.maxMembersWithoutRelay = maxMembersWithoutRelay;
+    relay = new HeartbeatRelay(network.self().incarnation(), new RelayHost());
     this.network = network;
     redialer = new Redialer(network);
     this.timeoutNs = timeoutNs;
@@ -129,7 +151,8 @@ public final class FailureDetector implements Network.Watcher, Liveness {
 
   @Override
   public Health health() {
-    return health;
+    Health known = health;
+    return known != null ? known : collectHealth();
   }
 
   /**
@@ -137,7 +160,39 @@ public final class FailureDetector implements Network.Watcher, Liveness {
    * dropped.
    */
   public boolean isLeased(long nowNs) {
+    if (nowNs - leasedUntilNs >= 0 && leasesChanged) {
+      findFirstExpiry(nowNs);
+    }
     return nowNs - leasedUntilNs < 0;
+  }
+
+  /** Takes the members of a new round, all of whom it must be watching. */
+  public synchronized void onMembership(Membership membership) {
+    relay.follow(membership.members().size() > maxMembersWithoutRelay ? membership : null);
+  }
+
+  /** Notes that this rank uses its link to a member from now on. */
+  public synchronized void onLinkUsed(PeerAddress member) {
+    peer(member.incarnation()).isLinked = true;
+  }
+
+  @Override
+  public PeerAddress self() {
+    return network.self();
+  }
+
+  /** Sends a control message, and sees to it that the peer falls silent if it cannot be reached. */
+  @Override
+  public void send(long incarnation, Encoder message) {
+    await(incarnation);
+    network.send(incarnation, message);
+  }
+
+  private synchronized void await(long incarnation) {
+    Peer peer = peers.get(incarnation);
+    if (peer != null) {
+      peer.isAwaited = true;
+    }
   }
 
   /** Starts to watch a member. */
@@ -156,11 +211,12 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     if (peer.handshakeDone || network.self().incarnation() < member.incarnation()) {
       network.connect(member);
     }
-    publish(nowNs);
+    leasedUntilNs = nowNs;
+    onChange(peer);
   }
 
   /** Stops watching a member that has been dropped, and tells it so, now and whenever it asks. */
-  public synchronized void drop(PeerAddress member, String cause, long nowNs) {
+  public synchronized void drop(PeerAddress member, String cause) {
     Peer peer = peer(member.incarnation());
     peer.dropCause = cause;
     peer.state = PeerState.DROPPED;
@@ -170,7 +226,7 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     } else {
       network.sendHeartbeat(member.incarnation(), Encoder.of(Heartbeat.EVICTED).putString(cause));
     }
-    publish(nowNs);
+    onChange(peer);
   }
 
   /** Returns whether a process has been a member, and so can never be one again. */
@@ -185,32 +241,35 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     assert peer.isMember() : "only a member is fenced";
     if (peer.state != PeerState.FENCED) {
       peer.state = PeerState.FENCED;
-      publish(nowNs);
+      onChange(peer);
     }
     return peer.crashed || nowNs - peer.answeredNs >= Math.max(timeoutNs, peer.timeoutNs);
   }
 
   /** Notes that a member has said that it will never act again. */
-  public synchronized void onGone(PeerAddress member, long nowNs) {
-    onCrashed(member.incarnation(), nowNs);
+  public synchronized void onGone(PeerAddress member) {
+    onCrashed(member.incarnation());
   }
 
-  private void onCrashed(long incarnation, long nowNs) {
-    peer(incarnation).crashed = true;
-    redialer.remove(incarnation);
-    publish(nowNs);
+  private void onCrashed(long incarnation) {
+    Peer peer = peer(incarnation);
+    if (!peer.crashed) {
+      peer.crashed = true;
+      redialer.remove(incarnation);
+      onChange(peer);
+    }
   }
 
   /** Notes that frames cannot reach a member, though heartbeats may. */
-  public synchronized void onLinkBroken(PeerAddress member, long nowNs) {
-    onLinkBroken(peer(member.incarnation()), nowNs);
+  public synchronized void onLinkBroken(PeerAddress member) {
+    onLinkBroken(peer(member.incarnation()));
   }
 
-  private void onLinkBroken(Peer peer, long nowNs) {
+  private void onLinkBroken(Peer peer) {
     if (peer.state == PeerState.MEMBER) {
       peer.state = PeerState.LINK_BROKEN;
+      onChange(peer);
     }
-    publish(nowNs);
   }
 
   /**
@@ -244,14 +303,23 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     // waiting in its sockets.
     long ranNs = Math.min(nowNs - lastTickNs, 2 * intervalNs);
     lastTickNs = nowNs;
-    peers.values().removeIf(peer -> isForgettable(peer, nowNs));
+    ticks++;
+    if (peers.values().removeIf(peer -> isForgettable(peer, nowNs))) {
+      onChange();
+    }
+    if (!stopped) {
+      relay.tick(nowNs);
+    }
     redialer.onNewInterval();
     for (Map.Entry<Long, Peer> entry : peers.entrySet()) {
       Peer peer = entry.getValue();
       long redialNs = Math.max(timeoutNs / REDIALS_PER_TIMEOUT, 3 * intervalNs);
       boolean redials = (peer.silenceNs + ranNs) / redialNs > peer.silenceNs / redialNs;
       peer.silenceNs += ranNs;
-      if (peer.connected) {
+      if (peer.unreachable != isUnreachable(peer)) {
+        onChange(peer);
+      }
+      if (peer.connected && needsPing(entry.getKey(), peer, nowNs)) {
         ping(entry.getKey(), peer, nowNs);
       }
       if (redials) {
@@ -260,7 +328,14 @@ public final class FailureDetector implements Network.Watcher, Liveness {
         redialer.dial(entry.getKey());
       }
     }
-    publish(nowNs);
+    findFirstExpiry(nowNs);
+  }
+
+  private boolean needsPing(long incarnation, Peer peer, long nowNs) {
+    return !relay.isInUse()
+        || peer.isWatchedDirectly()
+        || nowNs - peer.leaseFromNs > (long) (MAX_RELAYED_AGE_IN_INTERVALS * intervalNs)
+        || (incarnation + ticks) % INTERVALS_PER_KEEP_ALIVE == 0;
   }
 
   @Override
@@ -269,16 +344,18 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     peer.connected = true;
     // This PING precedes any PONG, so whoever has a lease from this rank has also given it one.
     ping(incarnation, peer, nowNs);
-    publish(nowNs);
+    onChange(peer);
   }
 
   @Override
   public synchronized void onDisconnected(long incarnation, long nowNs) {
     Peer peer = peers.get(incarnation);
     if (peer != null) {
-      peer.connected = false;
       redialer.onDisconnected(incarnation);
-      publish(nowNs);
+      if (peer.connected) {
+        peer.connected = false;
+        onChange(peer);
+      }
     }
   }
 
@@ -286,7 +363,7 @@ public final class FailureDetector implements Network.Watcher, Liveness {
   public synchronized void onRefused(long incarnation, long nowNs) {
     Peer peer = peers.get(incarnation);
     if (peer != null && isLeased(peer, nowNs)) {
-      onCrashed(incarnation, nowNs);
+      onCrashed(incarnation);
     }
   }
 
@@ -311,25 +388,43 @@ public final class FailureDetector implements Network.Watcher, Liveness {
         }
       }
       case PONG -> onPong(peer, heartbeat.getLong(), nowNs);
-      case LINK_BROKEN -> onLinkBroken(peer, nowNs);
+      case LINK_BROKEN -> onLinkBroken(peer);
       case EVICTED -> {
         dropCause = heartbeat.getString(Decoder.MAX_TEXT_BYTES);
-        publish(nowNs);
+        onChange();
       }
+      case RELAY_PING -> relay.onPing(incarnation, heartbeat, nowNs);
+      case RELAY_PONG -> relay.onPong(incarnation, heartbeat);
     }
   }
 
   private void onPong(Peer peer, long sentNs, long nowNs) {
-    boolean changesHealth = !isLeased(peer, nowNs) || peer.silenceNs >= timeoutNs;
-    if (!peer.handshakeDone || sentNs - peer.leaseFromNs > 0) {
+    if (!peer.handshakeDone) {
+      peer.handshakeDone = true;
       peer.leaseFromNs = sentNs;
+      onChange(peer);
     }
-    peer.handshakeDone = true;
+    peer.isAwaited = false;
+    onLease(peer, sentNs, nowNs);
+    onHeard(peer);
+  }
+
+  /** Renews a lease, and wakes the node if it may have been waiting for that. */
+  private void onLease(Peer peer, long fromNs, long nowNs) {
+    boolean hadExpired = !isLeased(peer, nowNs);
+    if (fromNs - peer.leaseFromNs > 0) {
+      peer.leaseFromNs = fromNs;
+      leasesChanged = true;
+    }
+    if (hadExpired) {
+      network.signal();
+    }
+  }
+
+  private void onHeard(Peer peer) {
     peer.silenceNs = 0;
-    if (changesHealth) {
-      publish(nowNs);
-    } else {
-      renewLeases(nowNs);
+    if (peer.unreachable != isUnreachable(peer)) {
+      onChange(peer);
     }
   }
 
@@ -352,31 +447,44 @@ public final class FailureDetector implements Network.Watcher, Liveness {
     return peer.handshakeDone && nowNs - peer.leaseFromNs < timeoutNs;
   }
 
-  /** Recomputes {@link #leasedUntilNs}, and wakes the node if it was waiting for a lease. */
-  private void renewLeases(long nowNs) {
+  private boolean isUnreachable(Peer peer) {
+    return !peer.crashed
+        && peer.isMember()
+        && (peer.state != PeerState.MEMBER || peer.silenceNs > timeoutNs);
+  }
+
+  private void onChange(Peer peer) {
+    peer.unreachable = isUnreachable(peer);
+    onChange();
+  }
+
+  /** Wakes the node. What it asks for is worked out only then, since changes come in bursts. */
+  private void onChange() {
+    health = null;
+    leasesChanged = true;
+    network.signal();
+  }
+
+  private synchronized void findFirstExpiry(long nowNs) {
     long leftNs = Durations.FOREVER_NS;
     for (Peer peer : peers.values()) {
       if (peer.isMember() && !peer.crashed) {
         leftNs = Math.min(leftNs, peer.handshakeDone ? peer.leaseFromNs + timeoutNs - nowNs : -1);
       }
     }
-    boolean resumes = !isLeased(nowNs) && leftNs > 0;
     leasedUntilNs = nowNs + leftNs;
-    if (resumes) {
-      network.signal();
-    }
+    leasesChanged = false;
   }
 
-  /** Recomputes the leases and the {@link Health}, and wakes the node if that has changed. */
-  private void publish(long nowNs) {
+  private synchronized Health collectHealth() {
     Health next =
         new Health(new HashSet<>(), new HashSet<>(), new HashSet<>(), new HashSet<>(), dropCause);
     for (Map.Entry<Long, Peer> entry : peers.entrySet()) {
       Peer peer = entry.getValue();
       if (peer.crashed) {
         next.crashed().add(entry.getKey());
-      } else if (peer.isMember()
-          && (peer.state != PeerState.MEMBER || peer.silenceNs > timeoutNs)) {
+      }
+      if (peer.unreachable) {
         next.unreachable().add(entry.getKey());
       }
       if (peer.connected) {
@@ -386,10 +494,38 @@ public final class FailureDetector implements Network.Watcher, Liveness {
         next.handshakeDone().add(entry.getKey());
       }
     }
-    renewLeases(nowNs);
-    if (!next.equals(health)) {
-      health = next;
-      network.signal();
+    health = next;
+    return next;
+  }
+
+  private final class RelayHost implements HeartbeatRelay.Host {
+    /** A peer whose own PING has not come could rely on a lease for longer than this rank knows. */
+    @Override
+    public boolean grantToAll(List<Long> incarnations, long nowNs) {
+      List<Peer> grantees = incarnations.stream().map(FailureDetector.this::peer).toList();
+      if (stopped
+          || grantees.stream()
+              .anyMatch(peer -> peer.state != PeerState.MEMBER || peer.timeoutNs == 0)) {
+        return false;
+      }
+      grantees.forEach(peer -> peer.answeredNs = nowNs);
+      return true;
+    }
+
+    @Override
+    public void onRelayedLease(long incarnation, long fromNs, long nowNs) {
+      Peer peer = peer(incarnation);
+      if (peer.handshakeDone) {
+        onLease(peer, fromNs, nowNs);
+      }
+      if (!peer.isWatchedDirectly()) {
+        onHeard(peer);
+      }
+    }
+
+    @Override
+    public void send(long incarnation, Encoder heartbeat) {
+      network.sendHeartbeat(incarnation, heartbeat);
     }
   }
 }

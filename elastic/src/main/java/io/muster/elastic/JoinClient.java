@@ -21,7 +21,7 @@ public final class JoinClient {
   /** The peers' health when the requests were last sent, or null if they must be sent afresh. */
   private @Nullable Health healthWhenAsked;
 
-  /** When the requests were last sent. */
+  /** When the requests were last sent to all. */
   private long askedNs;
 
   /** When this process last had a connection to a member, or anything else changed. */
@@ -57,10 +57,7 @@ public final class JoinClient {
     healthWhenAsked = null;
   }
 
-  /**
-   * Sends the requests when anything has changed, such as a connection, and repeats them at
-   * intervals.
-   */
+  /** Sends a request on each new connection, and repeats them at intervals. */
   @SuppressWarnings("ReferenceEquality")
   public void tick(long nowNs) {
     Health health = detector.health();
@@ -71,15 +68,21 @@ public final class JoinClient {
     // A pause of this process is not held against the members.
     contactNs += Math.max(0, Math.min(nowNs - contactNs, nowNs - tickedNs - retryNs));
     tickedNs = nowNs;
-    boolean dial = healthWhenAsked == null || nowNs - askedNs >= retryNs;
-    if (dial || health != healthWhenAsked) {
-      healthWhenAsked = health;
-      askedNs = nowNs;
-      for (PeerAddress member : members) {
-        if (dial) {
-          network.connect(member);
-        }
-        network.send(member.incarnation(), candidate.encode(Encoder.of(MessageType.JOIN_REQUEST)));
+    Health before = nowNs - askedNs >= retryNs ? null : healthWhenAsked;
+    if (health == before) {
+      return;
+    }
+    healthWhenAsked = health;
+    askedNs = before == null ? nowNs : askedNs;
+    Encoder request = candidate.encode(Encoder.of(MessageType.JOIN_REQUEST));
+    for (PeerAddress member : members) {
+      long peer = member.incarnation();
+      if (before == null) {
+        network.connect(member);
+      }
+      if (before == null
+          || (health.connected().contains(peer) && !before.connected().contains(peer))) {
+        network.send(peer, request);
       }
     }
   }

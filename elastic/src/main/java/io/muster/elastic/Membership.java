@@ -7,10 +7,15 @@ import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import io.muster.transport.wire.WireException;
+import java.util.BitSet;
+import java.util.Collection;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.SortedMap;
 import java.util.TreeMap;
+import java.util.function.IntFunction;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The members of one round.
@@ -20,9 +25,21 @@ import java.util.TreeMap;
  * @param generation the round that began with the last revocation, or zero
  * @param size the number of slots, filled or not
  * @param members the address of the process in each filled slot
+ * @param ranksByIncarnation the inverse of {@code members}
  */
 public record Membership(
-    int round, long epoch, int generation, int size, SortedMap<Integer, PeerAddress> members) {
+    int round,
+    long epoch,
+    int generation,
+    int size,
+    SortedMap<Integer, PeerAddress> members,
+    Map<Long, Integer> ranksByIncarnation) {
+  public Membership(
+      int round, long epoch, int generation, int size, SortedMap<Integer, PeerAddress> members) {
+    this(round, epoch, generation, size, members, new HashMap<>());
+    members.forEach((rank, address) -> ranksByIncarnation.putIfAbsent(address.incarnation(), rank));
+  }
+
   /** Returns the first membership of a root group, from its founders in rank order. */
   public static Membership founding(List<PeerAddress> founders) {
     SortedMap<Integer, PeerAddress> members = new TreeMap<>();
@@ -52,51 +69,52 @@ public record Membership(
     return members.values().stream().map(PeerAddress::host).toList();
   }
 
-  /**
-   * Returns how often a message that every member sends to every other is repeated. The interval
-   * grows with the group, because at a fixed one a large group that is slow would be made slower.
-   */
-  long intervalToAllNs(long smallGroupNs) {
-    return smallGroupNs * Math.ceilDiv(members.size(), 8);
-  }
-
   public PeerAddress address(int rank) {
     return requireNonNull(members.get(rank));
   }
 
   /** Returns the rank of an incarnation, or -1 if it is no member. */
   public int rankOf(long incarnation) {
-    for (Map.Entry<Integer, PeerAddress> member : members.entrySet()) {
-      if (member.getValue().incarnation() == incarnation) {
-        return member.getKey();
-      }
-    }
-    return -1;
+    return ranksByIncarnation.getOrDefault(incarnation, -1);
   }
 
   /** Writes the membership. */
   public Encoder encode(Encoder out) {
-    return out.putInt(round)
-        .putLong(epoch)
-        .putInt(generation)
-        .putInt(size)
-        .putRanks(members.keySet())
-        .putList(members.values(), PeerAddress::encode);
+    return encode(out, members.keySet());
+  }
+
+  /** Writes the membership for a reader that lacks only the addresses of some ranks. */
+  Encoder encode(Encoder out, Collection<Integer> unknown) {
+    out.putInt(round).putLong(epoch).putInt(generation).putInt(size);
+    out.putRankSet(Ranks.toBits(members.keySet()));
+    return out.putList(unknown, (rank, each) -> address(rank).encode(each.putInt(rank)));
   }
 
   /** Reads a membership. */
   public static Membership decode(Decoder in) {
+    return decode(in, _ -> null);
+  }
+
+  /** Reads a membership, and takes the addresses that it leaves out from those that are known. */
+  static Membership decode(Decoder in, IntFunction<@Nullable PeerAddress> known) {
     int round = in.getInt(0, Integer.MAX_VALUE);
     long epoch = in.getLong();
     int generation = in.getInt(0, round);
     int size = in.getInt(1, Ranks.MAX_SIZE);
-    List<Integer> ranks = in.getRanks();
-    List<PeerAddress> addresses = in.getList(PeerAddress::decode);
+    BitSet ranks = in.getRankSet();
     SortedMap<Integer, PeerAddress> members = new TreeMap<>();
-    for (int i = 0; i < Math.min(ranks.size(), addresses.size()); i++) {
-      members.put(ranks.get(i), addresses.get(i));
+    for (int rank = ranks.nextSetBit(0); rank >= 0; rank = ranks.nextSetBit(rank + 1)) {
+      PeerAddress address = known.apply(rank);
+      if (address != null) {
+        members.put(rank, address);
+      }
     }
-    if (members.isEmpty() || members.size() != addresses.size() || members.lastKey() >= size) {
+    for (int left = in.getInt(0, size); left > 0; left--) {
+      members.put(in.getRank(), PeerAddress.decode(in));
+    }
+    if (members.isEmpty()
+        || !Ranks.toBits(members.keySet()).equals(ranks)
+        || members.lastKey() >= size) {
       throw new WireException("a membership whose ranks and addresses do not match");
     }
     return new Membership(round, epoch, generation, size, members);

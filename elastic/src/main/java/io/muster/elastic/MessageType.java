@@ -4,7 +4,7 @@ package io.muster.elastic;
 public enum MessageType {
   /** A Paxos message, for the {@link Agreement}. */
   AGREEMENT,
-  /** A {@link Decision}, for whoever lacks it. For a joiner that it admits, it is the welcome. */
+  /** A {@link Decision}, for a member that lacks it. */
   DECISION,
   /** The collective that the sender is waiting in, for the {@link MismatchDetector}. */
   CURRENT_CALL,
@@ -31,5 +31,7 @@ public enum MessageType {
   /** From {@code muster status}, which asks for the receiver's state. */
   STATUS_REQUEST,
   /** The answer to STATUS_REQUEST. */
-  STATUS_REPLY
+  STATUS_REPLY,
+  /** A {@link Decision} with all addresses, for a candidate that it admits. */
+  WELCOME
 }

@@ -1,10 +1,10 @@
 package io.muster.elastic;
 
+import io.muster.core.internal.Ranks;
 import io.muster.transport.ControlSender;
-import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
-import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -13,27 +13,39 @@ import java.util.concurrent.TimeUnit;
 /**
  * Notices that the members have made different calls for one collective. Such ranks may pick
  * algorithms in which they never exchange a frame, so a rank that has waited a while, or that
- * suspects a mismatch, announces its {@link CurrentCall} to all in a control message.
+ * suspects a mismatch, announces its {@link CurrentCall} in a control message.
+ *
+ * <p>It tells only its <em>neighbours</em>, the members {@code d * 8^j} places away for the digits
+ * {@code d}. Up to 17 members, those are all. In a larger group an announcement also lists the
+ * <em>callers</em>, the members known to be in that collective, and is repeated as that list grows.
+ * If the calls differ, then those of some two neighbours do, and that news spreads the same way.
  *
  * <p>It only asks for a decision. The verdict comes from {@link MismatchCheck}, on the reports.
  */
 public final class MismatchDetector {
   private static final long ANNOUNCE_AFTER_NS = TimeUnit.MILLISECONDS.toNanos(100);
   private static final long REPEAT_NS = TimeUnit.SECONDS.toNanos(1);
+  private static final int RADIX = 8;
+  private static final int MAX_MEMBERS_ALL_NEIGHBOURS = 2 * RADIX + 1;
+
+  /** How long the news of a call may take for each power of the radix in the group's size. */
+  private static final long SPREAD_NS = TimeUnit.MILLISECONDS.toNanos(150);
+
+  private record Announcement(CurrentCall call, BitSet callers) {}
 
   private final ControlSender sender;
 
-  /** The call that each peer has last announced, by incarnation. */
-  private final Map<Long, CurrentCall> latest = new HashMap<>();
+  /** What each peer has last announced, by incarnation. */
+  private final Map<Long, Announcement> latest = new HashMap<>();
 
   /** The highest sequence number that any peer has announced. */
   private long highestSequence = -1;
 
-  /** The last call in which a peer has said that it is unable to go on. */
+  /** The last call of which a peer has said that it cannot be finished. */
   private CurrentCall lastUnable = new CurrentCall(0, -1, 0, true);
 
-  /** The call that this rank has last announced. */
-  private CurrentCall announced = new CurrentCall(0, -1, 0, false);
+  /** What this rank has last announced. */
+  private Announcement announced = new Announcement(new CurrentCall(0, -1, 0, false), new BitSet());
 
   private long announcedNs;
 
@@ -44,11 +56,12 @@ public final class MismatchDetector {
   /** Takes a {@link MessageType#CURRENT_CALL} message from a member. */
   public void onMessage(long peer, Decoder message) {
     CurrentCall call = CurrentCall.decode(message);
-    latest.put(peer, call);
+    latest.put(peer, new Announcement(call, message.getRankSet()));
     highestSequence = Math.max(highestSequence, call.sequence());
     if (call.unable()
-        && (call.generation() > lastUnable.generation()
-            || call.sequence() > lastUnable.sequence())) {
+        && (call.round() == lastUnable.round()
+            ? call.sequence() > lastUnable.sequence()
+            : call.round() > lastUnable.round())) {
       lastUnable = call;
     }
   }
@@ -57,10 +70,10 @@ public final class MismatchDetector {
    * Returns whether a peer is unable to finish a collective of this round that this rank has
    * finished. Only a decision can end it there, and the peer will never hear this rank announce it.
    */
-  public boolean hasLeftPeerBehind(int generation, long firstOfRound, long firstUnfinished) {
+  public boolean hasLeftPeerBehind(int round, long firstOfRound, long firstUnfinished) {
     return lastUnable.sequence() >= firstOfRound
         && lastUnable.sequence() < firstUnfinished
-        && lastUnable.generation() == generation;
+        && lastUnable.round() == round;
   }
 
   /** Forgets those who are no longer members. */
@@ -83,44 +96,69 @@ public final class MismatchDetector {
   public boolean compare(
       Membership membership, CurrentCall own, long waitedNs, boolean sawMismatch, long nowNs) {
     boolean differs = own.unable() || sawMismatch;
-
-    int heard = 1;
-    for (CurrentCall call : latest.values()) {
-      if (call.isSameCollective(own)) {
-        heard++;
-        differs |= call.unable() || call.fingerprint() != own.fingerprint();
+    BitSet callers = new BitSet();
+    callers.set(membership.rankOf(sender.self().incarnation()));
+    for (Announcement theirs : latest.values()) {
+      if (theirs.call.isSameCollective(own)) {
+        callers.or(theirs.callers);
+        differs |= theirs.call.unable() || theirs.call.fingerprint() != own.fingerprint();
       }
     }
-    boolean repeatIsDue = nowNs - announcedNs >= membership.intervalToAllNs(REPEAT_NS);
-    if ((differs || waitedNs >= ANNOUNCE_AFTER_NS) && (!announced.equals(own) || repeatIsDue)) {
-      announced = own;
-      announcedNs = nowNs;
-      Encoder message = own.encode(Encoder.of(MessageType.CURRENT_CALL));
-      membership.members().values().forEach(member -> sender.send(member.incarnation(), message));
+    if (differs || waitedNs >= ANNOUNCE_AFTER_NS) {
+      CurrentCall call = new CurrentCall(own.round(), own.sequence(), own.fingerprint(), differs);
+      // The pauses grow with the wait, so that ranks that come one by one cause few messages.
+      boolean hasNews = isSparse(membership) && !callers.equals(announced.callers);
+      long pauseNs = hasNews ? Math.min(waitedNs / 3, REPEAT_NS) : REPEAT_NS;
+      if (!call.equals(announced.call) || nowNs - announcedNs >= pauseNs) {
+        announce(membership, new Announcement(call, callers), nowNs);
+      }
     }
-    return differs && heard >= membership.members().size();
+    return differs && callers.cardinality() >= membership.members().size();
+  }
+
+  private static boolean isSparse(Membership membership) {
+    return membership.members().size() > MAX_MEMBERS_ALL_NEIGHBOURS;
+  }
+
+  private void announce(Membership membership, Announcement next, long nowNs) {
+    announced = next;
+    announcedNs = nowNs;
+    List<Integer> ranks = membership.ranks();
+    int own = ranks.indexOf(membership.rankOf(sender.self().incarnation()));
+    BitSet neighbours = new BitSet();
+    for (int stride = 1; stride < ranks.size(); stride *= RADIX) {
+      for (int digit = 1; digit < RADIX && digit * stride < ranks.size(); digit++) {
+        neighbours.set(ranks.get(Math.floorMod(own + digit * stride, ranks.size())));
+        neighbours.set(ranks.get(Math.floorMod(own - digit * stride, ranks.size())));
+      }
+    }
+    Encoder message =
+        next.call.encode(Encoder.of(MessageType.CURRENT_CALL)).putRankSet(next.callers);
+    neighbours.stream()
+        .forEach(rank -> sender.send(membership.address(rank).incarnation(), message));
+  }
+
+  /** Returns how long after their calls the ranks that wait have heard of each other's. */
+  public static long announcedWithinNs(Membership membership) {
+    double steps = Math.ceil(Math.log(membership.members().size()) / Math.log(RADIX));
+    return isSparse(membership) ? (long) steps * SPREAD_NS : SPREAD_NS;
   }
 
   /**
-   * Returns the members that have not announced a collective or a later one, and so seem not to
-   * have called it. Until this rank has waited long enough to announce it, that is nobody.
+   * Returns the members that are not known to have called a collective or a later one. Until this
+   * rank has waited long enough to announce it, that is nobody.
    */
   public List<Integer> absent(Membership membership, long sequence) {
-    if (announced.generation() != membership.generation() || announced.sequence() != sequence) {
+    if (announced.call.round() < membership.generation() || announced.call.sequence() != sequence) {
       return List.of();
     }
-    List<Integer> absent = new ArrayList<>();
-    for (Map.Entry<Integer, PeerAddress> member : membership.members().entrySet()) {
-      long peer = member.getValue().incarnation();
-      CurrentCall call = latest.get(peer);
-      boolean hasCalled =
-          call != null
-              && call.generation() >= membership.generation()
-              && call.sequence() >= sequence;
-      if (!hasCalled && peer != sender.self().incarnation()) {
-        absent.add(member.getKey());
+    BitSet absent = Ranks.toBits(membership.members().keySet());
+    absent.clear(membership.rankOf(sender.self().incarnation()));
+    for (Announcement theirs : latest.values()) {
+      if (theirs.call.round() >= membership.generation() && theirs.call.sequence() >= sequence) {
+        absent.andNot(theirs.callers);
       }
     }
-    return absent;
+    return absent.stream().boxed().toList();
   }
 }

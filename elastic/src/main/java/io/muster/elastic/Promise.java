@@ -28,10 +28,10 @@ record Promise(
     return report.encode(out.putRanks(crashed).putRanks(unreachable));
   }
 
-  static Promise decode(Decoder in) {
+  static Promise decode(Decoder in, Membership membership) {
     return new Promise(
         in.getLong(),
-        in.getBoolean() ? Decision.decode(in) : null,
+        in.getBoolean() ? Decision.decode(in, membership.members()::get) : null,
         in.getRanks(),
         in.getRanks(),
         RankProgress.decode(in));

@@ -1,10 +1,9 @@
 package io.muster.elastic;
 
-import java.util.ArrayList;
-import java.util.HashSet;
+import io.muster.core.internal.Ranks;
+import java.util.BitSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.SortedMap;
 import java.util.SortedSet;
 import java.util.TreeMap;
@@ -44,22 +43,32 @@ record Quorum(List<Integer> voters, List<Integer> crashed) {
 
   /** Returns the rank in the most conflicts, the highest on a tie, or -1 if there are none. */
   private static int worstConnected(SortedMap<Integer, Promise> voters) {
-    int worst = -1;
-    int most = 1;
+    SortedMap<Integer, BitSet> conflicts = new TreeMap<>();
     for (Map.Entry<Integer, Promise> one : voters.entrySet()) {
-      int conflicts = 0;
-      for (Map.Entry<Integer, Promise> other : voters.entrySet()) {
-        if (one.getValue().unreachable().contains(other.getKey())
-            || other.getValue().unreachable().contains(one.getKey())) {
-          conflicts++;
+      for (int other : one.getValue().unreachable()) {
+        if (voters.containsKey(other)) {
+          conflicts.computeIfAbsent(one.getKey(), _ -> new BitSet()).set(other);
+          conflicts.computeIfAbsent(other, _ -> new BitSet()).set(one.getKey());
         }
       }
-      if (conflicts >= most) {
-        most = conflicts;
+    }
+    int worst = -1;
+    int most = 1;
+    for (Map.Entry<Integer, BitSet> one : conflicts.entrySet()) {
+      if (one.getValue().cardinality() >= most) {
+        most = one.getValue().cardinality();
         worst = one.getKey();
       }
     }
     return worst;
+  }
+
+  /** Returns the members that neither vote nor have crashed, and so must be fenced. */
+  BitSet leftOutOf(Membership membership) {
+    BitSet leftOut = Ranks.toBits(membership.members().keySet());
+    leftOut.andNot(Ranks.toBits(voters));
+    leftOut.andNot(Ranks.toBits(crashed));
+    return leftOut;
   }
 
   /** Returns whether a rank may propose or accept with this quorum: it votes, in a majority. */
@@ -72,12 +81,12 @@ record Quorum(List<Integer> voters, List<Integer> crashed) {
    * half with the lowest rank among them.
    */
   boolean isMajorityOf(Membership membership) {
-    List<Integer> notCrashed = new ArrayList<>(membership.ranks());
-    notCrashed.removeAll(crashed);
-    Set<Integer> votes = new HashSet<>(voters);
-    votes.retainAll(membership.members().keySet());
-    int twice = 2 * votes.size();
-    return twice > notCrashed.size()
-        || (twice == notCrashed.size() && twice > 0 && voters.contains(notCrashed.getFirst()));
+    BitSet notCrashed = Ranks.toBits(membership.members().keySet());
+    BitSet votes = Ranks.toBits(voters);
+    votes.and(notCrashed);
+    notCrashed.andNot(Ranks.toBits(crashed));
+    int twice = 2 * votes.cardinality();
+    return twice > notCrashed.cardinality()
+        || (twice == notCrashed.cardinality() && twice > 0 && votes.get(notCrashed.nextSetBit(0)));
   }
 }

@@ -9,6 +9,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Queue;
 import java.util.Set;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One instance of the agreement, as its {@link Proposer} and its {@link Acceptor} both see it: who
@@ -17,7 +18,7 @@ import java.util.Set;
 final class Round {
   /** The messages of the agreement. Each carries its round and a ballot number. */
   enum Kind {
-    /** To all: this round must be decided. */
+    /** To the proposers: this round must be decided. */
     START_VIEW_CHANGE,
     /** From a proposer: promise this ballot, and report your progress. */
     PREPARE,
@@ -32,6 +33,9 @@ final class Round {
     /** The answer to a message of a later round: send the decision that the sender has missed. */
     BEHIND
   }
+
+  /** For each so many members, a proposer waits one more interval before it repeats a request. */
+  private static final int MEMBERS_PER_RETRY_INTERVAL = 64;
 
   final Membership membership;
 
@@ -50,6 +54,11 @@ final class Round {
 
   private final ControlSender sender;
 
+  /** The health from which {@link #seesMajority} was worked out. */
+  private @Nullable Health lastHealth;
+
+  private boolean seesMajority;
+
   Round(
       Membership membership,
       ControlSender sender,
@@ -62,7 +71,8 @@ final class Round {
     this.failureTimeoutNs = failureTimeoutNs;
     this.host = host;
     self = membership.rankOf(sender.self().incarnation());
-    retryNs = Agreement.retryNs(failureTimeoutNs);
+    long scale = Math.ceilDiv(membership.members().size(), MEMBERS_PER_RETRY_INTERVAL);
+    retryNs = Math.min(scale * Agreement.retryNs(failureTimeoutNs), failureTimeoutNs / 10);
     assert self >= 0 : "only a member takes part in a round";
   }
 
@@ -99,21 +109,29 @@ final class Round {
   /** Returns the ranks of the members that are among these incarnations. */
   List<Integer> ranksIn(Set<Long> incarnations) {
     List<Integer> ranks = new ArrayList<>();
-    for (Map.Entry<Integer, PeerAddress> member : membership.members().entrySet()) {
-      if (incarnations.contains(member.getValue().incarnation())) {
-        ranks.add(member.getKey());
+    for (long incarnation : incarnations) {
+      if (membership.rankOf(incarnation) >= 0) {
+        ranks.add(membership.rankOf(incarnation));
       }
     }
+    ranks.sort(null);
     return ranks;
   }
 
   /** Returns whether the members that this rank can reach would be a majority. */
+  @SuppressWarnings("ReferenceEquality")
   boolean seesMajority() {
     Health health = liveness.health();
-    List<Integer> crashed = ranksIn(health.crashed());
-    List<Integer> usable = new ArrayList<>(membership.ranks());
-    usable.removeAll(crashed);
-    usable.removeAll(ranksIn(health.unreachable()));
-    return new Quorum(usable, crashed).isMajorityOf(membership);
+    if (health != lastHealth) {
+      lastHealth = health;
+      List<Integer> usable = new ArrayList<>();
+      for (Map.Entry<Integer, PeerAddress> member : membership.members().entrySet()) {
+        if (health.isUsable(member.getValue())) {
+          usable.add(member.getKey());
+        }
+      }
+      seesMajority = new Quorum(usable, ranksIn(health.crashed())).isMajorityOf(membership);
+    }
+    return seesMajority;
   }
 }

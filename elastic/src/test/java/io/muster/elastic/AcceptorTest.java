@@ -23,7 +23,7 @@ class AcceptorTest {
   private Promise takePromise() {
     List<Message> promises = own.take(Kind.PROMISE);
     assertThat(promises).hasSize(1);
-    return Promise.decode(promises.getFirst().body());
+    return Promise.decode(promises.getFirst().body(), own.membership);
   }
 
   @Test

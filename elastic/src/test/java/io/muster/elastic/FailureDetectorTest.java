@@ -21,8 +21,12 @@ class FailureDetectorTest {
 
   private final RecordingNetwork ownNetwork = new RecordingNetwork(0);
   private final RecordingNetwork peerNetwork = new RecordingNetwork(1);
-  private final FailureDetector own = new FailureDetector(ownNetwork, FAILURE_TIMEOUT_NS, nowNs);
-  private FailureDetector peer = new FailureDetector(peerNetwork, FAILURE_TIMEOUT_NS, nowNs);
+  private final FailureDetector own =
+      new FailureDetector(
+          ownNetwork, FAILURE_TIMEOUT_NS, FailureDetector.MAX_MEMBERS_WITHOUT_RELAY, nowNs);
+  private FailureDetector peer =
+      new FailureDetector(
+          peerNetwork, FAILURE_TIMEOUT_NS, FailureDetector.MAX_MEMBERS_WITHOUT_RELAY, nowNs);
 
   @BeforeEach
   void watchThePeer() {
@@ -192,14 +196,16 @@ class FailureDetectorTest {
     runBoth(1);
     assertThat(peer.isLeased(nowNs)).isFalse();
     assertThat(own.fence(address(1), nowNs)).isTrue();
-    own.onLinkBroken(address(1), nowNs);
+    own.onLinkBroken(address(1));
     runBoth(10);
     assertThat(peer.isLeased(nowNs)).as("a fence is never lifted").isFalse();
   }
 
   @Test
   void fencingWaitsOutThePeersTimeoutIfThatIsLonger() {
-    peer = new FailureDetector(peerNetwork, 3 * FAILURE_TIMEOUT_NS, nowNs);
+    peer =
+        new FailureDetector(
+            peerNetwork, 3 * FAILURE_TIMEOUT_NS, FailureDetector.MAX_MEMBERS_WITHOUT_RELAY, nowNs);
     connect();
     assertThat(own.fence(address(1), nowNs + 3 * FAILURE_TIMEOUT_NS - 1)).isFalse();
     assertThat(own.fence(address(1), nowNs + 3 * FAILURE_TIMEOUT_NS)).isTrue();
@@ -215,7 +221,7 @@ class FailureDetectorTest {
   @Test
   void aPeerBehindABrokenLinkIsUnreachableButKeepsItsLease() {
     connect();
-    own.onLinkBroken(address(1), nowNs);
+    own.onLinkBroken(address(1));
     runBoth(20);
     assertThat(peerSeems()).isEqualTo("unreachable");
     assertThat(peer.health().isUnreachable(address(0))).as("the other end is told").isTrue();
@@ -225,7 +231,7 @@ class FailureDetectorTest {
   @Test
   void aDroppedPeerIsToldAtOnce() {
     connect();
-    own.drop(address(1), "", nowNs);
+    own.drop(address(1), "");
     exchangeHeartbeats();
     assertThat(peer.health().dropCause()).isEmpty();
     assertThat(own.health().dropCause()).isNull();
@@ -234,7 +240,7 @@ class FailureDetectorTest {
   @Test
   void aDroppedPeerThatMissedItIsToldWhenItNextAsksForALease() {
     connect();
-    own.drop(address(1), "", nowNs);
+    own.drop(address(1), "");
     own.onDisconnected(incarnation(1), nowNs);
     runAlone(30);
     assertThat(own.isLeased(nowNs)).isTrue();
@@ -258,7 +264,7 @@ class FailureDetectorTest {
     own.onDisconnected(incarnation(1), nowNs);
     assertThat(ownNetwork.dialled).isEmpty();
 
-    peer.onGone(address(0), nowNs);
+    peer.onGone(address(0));
     assertThat(peer.health().hasCrashed(address(0))).isTrue();
   }
 

@@ -19,7 +19,9 @@ import org.junit.jupiter.api.Test;
 /** The requests at rank 0 of a group that has no other member. */
 class JoinRequestsTest {
   private final RecordingNetwork network = new RecordingNetwork(0);
-  private final FailureDetector detector = new FailureDetector(network, FAILURE_TIMEOUT_NS, 0);
+  private final FailureDetector detector =
+      new FailureDetector(
+          network, FAILURE_TIMEOUT_NS, FailureDetector.MAX_MEMBERS_WITHOUT_RELAY, 0);
   private final JoinRequests requests = new JoinRequests(network, detector);
 
   private void ask(Candidate candidate) {
@@ -31,7 +33,7 @@ class JoinRequestsTest {
   private void answerHeartbeats() {
     for (Sent ping : drain(network.heartbeats)) {
       RecordingNetwork theirs = new RecordingNetwork(ping.to());
-      new FailureDetector(theirs, FAILURE_TIMEOUT_NS, 0)
+      new FailureDetector(theirs, FAILURE_TIMEOUT_NS, FailureDetector.MAX_MEMBERS_WITHOUT_RELAY, 0)
           .onHeartbeat(incarnation(0), Samples.read(ping.message()), 0);
       detector.onHeartbeat(
           incarnation(ping.to()), Samples.read(theirs.heartbeats.getFirst().message()), 0);

@@ -4,7 +4,10 @@ import static io.muster.elastic.RecordingNetwork.drain;
 import static io.muster.elastic.Samples.MS;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.muster.core.internal.Ranks;
+import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 
 /** Rank 0 of three has been in collective 5 since time zero. */
@@ -18,7 +21,12 @@ class MismatchDetectorTest {
   private Membership membership = Samples.membership(3);
 
   private void hear(int rank, CurrentCall call) {
-    detector.onMessage(Samples.incarnation(rank), Samples.read(call.encode(new Encoder())));
+    hear(rank, call, List.of(rank));
+  }
+
+  private void hear(int rank, CurrentCall call, List<Integer> callers) {
+    Encoder message = call.encode(new Encoder()).putRankSet(Ranks.toBits(callers));
+    detector.onMessage(Samples.incarnation(rank), Samples.read(message));
   }
 
   private boolean findsMismatchAt(long nowNs) {
@@ -39,11 +47,29 @@ class MismatchDetectorTest {
   }
 
   @Test
-  void aLargerGroupRepeatsLessOften() {
-    membership = Samples.membership(24);
-    assertThat(announcesAt(100 * MS)).isTrue();
-    assertThat(announcesAt(3099 * MS)).isFalse();
-    assertThat(announcesAt(3100 * MS)).isTrue();
+  void upToSeventeenMembersAllAreTold() {
+    membership = Samples.membership(17);
+    var _ = findsMismatchAt(100 * MS);
+    assertThat(network.messages).hasSize(16);
+  }
+
+  @Test
+  void inALargeGroupOnlyNeighboursAreToldAndPassOnWhoHasCalled() {
+    membership = Samples.membership(1024);
+    var _ = findsMismatchAt(100 * MS);
+    assertThat(drain(network.messages)).hasSize(43);
+
+    hear(1, OWN, Ranks.where(1024, rank -> rank != 700));
+    assertThat(detector.absent(membership, 5)).containsExactly(700);
+    assertThat(announcesAt(149 * MS)).isFalse();
+    var _ = findsMismatchAt(150 * MS);
+    Decoder passedOn = Samples.bodyOf(drain(network.messages).getFirst().message());
+    assertThat(CurrentCall.decode(passedOn)).isEqualTo(OWN);
+    assertThat(passedOn.getRankSet().cardinality()).isEqualTo(1023);
+    assertThat(announcesAt(1149 * MS)).isFalse();
+
+    hear(8, UNABLE, List.of(8, 700));
+    assertThat(findsMismatchAt(1149 * MS)).isTrue();
   }
 
   @Test
@@ -51,9 +77,8 @@ class MismatchDetectorTest {
     hear(1, DIFFERENT);
     assertThat(findsMismatchAt(0)).isFalse();
     assertThat(network.messages)
-        .filteredOn(sent -> sent.to() != 0)
         .extracting(sent -> CurrentCall.decode(Samples.bodyOf(sent.message())))
-        .containsExactly(OWN, OWN);
+        .containsExactly(UNABLE, UNABLE);
     hear(2, OWN);
     assertThat(findsMismatchAt(0)).isTrue();
   }
@@ -71,7 +96,7 @@ class MismatchDetectorTest {
   }
 
   @Test
-  void callsOfAnotherSequenceNumberOrGenerationAreNotCompared() {
+  void callsOfAnotherSequenceNumberOrRoundAreNotCompared() {
     hear(1, OWN);
     hear(2, new CurrentCall(0, 6, 2, false));
     assertThat(findsMismatchAt(200 * MS)).isFalse();

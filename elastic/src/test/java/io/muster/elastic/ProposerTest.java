@@ -27,7 +27,7 @@ class ProposerTest {
   }
 
   private Proposal takeProposal() {
-    return Proposal.decode(own.take(Kind.ACCEPT).getLast().body());
+    return Proposal.decode(own.take(Kind.ACCEPT).getLast().body(), own.membership);
   }
 
   @Test

@@ -81,7 +81,7 @@ final class ScriptedRank implements Agreement.Host, Liveness {
   void receive(int from, Encoder message) {
     Decoder decoder = Samples.read(message);
     if (decoder.getEnum(MessageType.class) == MessageType.DECISION) {
-      agreement.onDecision(Decision.decode(decoder), nowNs);
+      agreement.onDecision(decoder, nowNs);
     } else {
       agreement.onMessage(from, decoder, nowNs);
     }

@@ -186,7 +186,7 @@ abstract class Group
   abstract boolean hasLossToDecide();
 
   /** Notes that a member has said that it will never act in this group again. */
-  abstract void onMemberLeft(PeerAddress member, long nowNs);
+  abstract void onMemberLeft(PeerAddress member);
 
   /** Makes sure that the node runs this group's data path soon. It always runs the root group's. */
   void wake() {}
@@ -344,7 +344,7 @@ abstract class Group
     int from = membership.rankOf(peer);
     if (type == MessageType.DECISION) {
       // Its sender may have been admitted by it, and so not be known here yet.
-      agreement.onDecision(Decision.decode(message), nowNs);
+      agreement.onDecision(message, nowNs);
     } else if (from >= 0) {
       switch (type) {
         case AGREEMENT -> agreement.onMessage(from, message, nowNs);
@@ -353,7 +353,7 @@ abstract class Group
         case JOIN_REQUEST -> agreement.repeatDecision(peer);
         case LEAVE -> leavingPeers.onLeave(membership.address(from), message);
         case LEAVE_ACK -> leaveProtocol.onAcknowledged(peer);
-        case LEFT -> onMemberLeft(membership.address(from), nowNs);
+        case LEFT -> onMemberLeft(membership.address(from));
         default -> {}
       }
     }

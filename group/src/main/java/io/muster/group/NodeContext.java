@@ -30,7 +30,11 @@ record NodeContext(
   static NodeContext create(
       Network network, LongSupplier clock, NodeObserver observer, NodeSettings settings) {
     FailureDetector detector =
-        new FailureDetector(network, settings.failureTimeoutNs(), clock.getAsLong());
+        new FailureDetector(
+            network,
+            settings.failureTimeoutNs(),
+            settings.maxMembersWithoutRelay(),
+            clock.getAsLong());
     BufferPool buffers = new BufferPool();
     PeerLinks links = new PeerLinks(network, detector, settings.failureTimeoutNs(), buffers);
     return new NodeContext(

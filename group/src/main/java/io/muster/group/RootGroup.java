@@ -61,7 +61,7 @@ final class RootGroup extends Group {
       @Nullable Decision welcome) {
     context.links().update(membership, _ -> "", context.nowNs());
     Identity identity = new Identity(GroupLanes.ROOT_GROUP_ID, "", 0);
-    super(context, host, identity, context.network(), context.detector(), membership, welcome);
+    super(context, host, identity, context.detector(), context.detector(), membership, welcome);
     this.subgroups = subgroups;
   }
 
@@ -112,9 +112,9 @@ final class RootGroup extends Group {
   }
 
   @Override
-  void onMemberLeft(PeerAddress member, long nowNs) {
+  void onMemberLeft(PeerAddress member) {
     context.links().onLost(member, "has left the group");
-    context.detector().onGone(member, nowNs);
+    context.detector().onGone(member);
   }
 
   /** Acts on what the failure detector has found, if that has changed. */

@@ -8,7 +8,6 @@ import io.muster.elastic.Membership;
 import io.muster.elastic.MessageType;
 import io.muster.group.membership.LeaveProtocol;
 import io.muster.transport.ControlSender;
-import io.muster.transport.Network;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
@@ -29,23 +28,23 @@ import java.util.Set;
 final class Subgroup extends Group {
   /** Sends the subgroup's control messages inside the root group's, and knows who has gone. */
   private static final class Control implements ControlSender, Liveness {
-    private final Network network;
+    private final ControlSender sender;
     private final SubgroupDescriptor.Key key;
     private volatile Health health = Health.withCrashed(Set.of());
 
-    Control(Network network, SubgroupDescriptor.Key key) {
-      this.network = network;
+    Control(ControlSender sender, SubgroupDescriptor.Key key) {
+      this.sender = sender;
       this.key = key;
     }
 
     @Override
     public PeerAddress self() {
-      return network.self();
+      return sender.self();
     }
 
     @Override
     public void send(long peer, Encoder message) {
-      network.send(peer, key.wrap(message));
+      sender.send(peer, key.wrap(message));
     }
 
     @Override
@@ -84,7 +83,7 @@ final class Subgroup extends Group {
       Host host,
       SubgroupDescriptor descriptor,
       SubgroupScheduler<Subgroup> scheduler) {
-    Control own = new Control(context.network(), descriptor.key());
+    Control own = new Control(context.detector(), descriptor.key());
     Identity identity = new Identity(descriptor.key().id(), descriptor.name(), descriptor.depth());
     super(context, host, identity, own, own, descriptor.membership(), null);
     this.descriptor = descriptor;
@@ -137,7 +136,7 @@ final class Subgroup extends Group {
   }
 
   @Override
-  void onMemberLeft(PeerAddress member, long nowNs) {
+  void onMemberLeft(PeerAddress member) {
     lanes.onLeft(member);
     markGone(member);
   }

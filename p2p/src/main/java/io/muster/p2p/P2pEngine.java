@@ -6,6 +6,7 @@ import io.muster.core.memory.SharedHeap;
 import io.muster.transport.Lane;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.BitSet;
 import java.util.List;
 import java.util.Set;
 import java.util.TreeSet;
@@ -34,6 +35,12 @@ public final class P2pEngine {
   private PeerEndpoint[] peers = new PeerEndpoint[0];
 
   /**
+   * The ranks that have a link, or that a transfer has named. Only these are visited in each cycle.
+   * This rank is one, so a receive from any source always shows.
+   */
+  private final BitSet inUse = new BitSet();
+
+  /**
    * False only if there is surely nothing to do. A collective then pays one branch for this engine.
    */
   private boolean active;
@@ -53,6 +60,8 @@ public final class P2pEngine {
     this.heap = heap;
     this.self = self;
     this.generation = generation;
+    inUse.set(self);
+    firstToServe = self;
   }
 
   /** Adds slots. Transfers that name one wait for its member, or for {@link #closeEmptySlots}. */
@@ -84,6 +93,7 @@ public final class P2pEngine {
           peer.onFrame(frame);
         },
         generation);
+    lane.whenLinkOpens(() -> inUse.set(rank));
     if (emptySlots.remove(rank)) {
       peers[rank].outbox.takeBacklog().forEach(peer::send);
     }
@@ -105,6 +115,9 @@ public final class P2pEngine {
   /** Starts a send or a receive. */
   public void post(Transfer transfer) {
     active = true;
+    if (transfer.peer != Transfer.ANY_SOURCE) {
+      inUse.set(transfer.peer);
+    }
     if ((transfer.device == null && streamWaitQueue.isEmpty()) || !defer(transfer)) {
       start(transfer);
     }
@@ -161,7 +174,7 @@ public final class P2pEngine {
     failIfNoSenderLeft(transfer);
     if (!transfer.isDone()) {
       matching.post(transfer, rematched);
-      for (int source = 0; source < peers.length; source++) {
+      for (int source = inUse.nextSetBit(0); source >= 0; source = inUse.nextSetBit(source + 1)) {
         if (transfer.accepts(source)) {
           peers[source].inbox.solicitIfAwaited(transfer.tag);
         }
@@ -195,7 +208,8 @@ public final class P2pEngine {
     }
     int work = streamWaitQueue.isEmpty() ? 0 : streamWaitQueue.release(this::start);
     boolean idle = streamWaitQueue.isEmpty();
-    for (int i = 0, rank = firstToServe; i < peers.length; i++, rank = next(rank)) {
+    int count = inUse.cardinality();
+    for (int i = 0, rank = firstToServe; i < count; i++, rank = next(rank)) {
       PeerEndpoint peer = peers[rank];
       if (matching.awaits(rank) || !peer.isIdle()) {
         work += peer.doWork(mayQueue);
@@ -205,7 +219,7 @@ public final class P2pEngine {
     if (work > 0) {
       firstToServe = next(firstToServe);
     }
-    for (int rank = 0; idle && rank < peers.length; rank++) {
+    for (int rank = inUse.nextSetBit(0); idle && rank >= 0; rank = inUse.nextSetBit(rank + 1)) {
       idle = !matching.awaits(rank);
     }
     active = !idle;
@@ -213,7 +227,8 @@ public final class P2pEngine {
   }
 
   private int next(int rank) {
-    return rank + 1 == peers.length ? 0 : rank + 1;
+    int next = inUse.nextSetBit(rank + 1);
+    return next >= 0 ? next : inUse.nextSetBit(0);
   }
 
   /** Returns whether nothing is left to do until a transfer is posted or a frame delivered. */
@@ -224,7 +239,7 @@ public final class P2pEngine {
   /** Returns whether a transfer may be waiting for a device. */
   public boolean usesDevice() {
     boolean any = !streamWaitQueue.isEmpty();
-    for (int rank = 0; active && rank < peers.length; rank++) {
+    for (int rank = inUse.nextSetBit(0); active && rank >= 0; rank = inUse.nextSetBit(rank + 1)) {
       any |= peers[rank].inbox.usesDevice() || peers[rank].outbox.usesDevice();
     }
     return any;
@@ -358,9 +373,9 @@ public final class P2pEngine {
   private void forEachPending(Consumer<Transfer> action) {
     streamWaitQueue.forEachPending(action);
     matching.forEachPending(action);
-    for (PeerEndpoint peer : peers) {
-      peer.inbox.forEachPending(action);
-      peer.outbox.forEachPending(action);
+    for (int rank = inUse.nextSetBit(0); rank >= 0; rank = inUse.nextSetBit(rank + 1)) {
+      peers[rank].inbox.forEachPending(action);
+      peers[rank].outbox.forEachPending(action);
     }
   }
 }

@@ -45,6 +45,9 @@ public final class Lane {
   /** What to run when a frame is dispatched to the lane, or it may claim again. */
   private Runnable wake = () -> {};
 
+  /** What to run when the link opens. */
+  private Runnable onOpen = () -> {};
+
   /** Whether a claim has found no room since the lane was last woken for that. */
   private boolean blocked;
 
@@ -83,6 +86,18 @@ public final class Lane {
   public void deliverTo(Consumer<Frame> receiver, int generation) {
     this.receiver = receiver;
     this.generation = generation;
+  }
+
+  /** Sets what is run when the link opens, and so may bring frames; or at once if it is open. */
+  public void whenLinkOpens(Runnable listener) {
+    onOpen = listener;
+    if (mux.isOpen()) {
+      listener.run();
+    }
+  }
+
+  void onLinkOpened() {
+    onOpen.run();
   }
 
   /** Sets what tells the lane's group that it has something to do, for when it is not polling. */

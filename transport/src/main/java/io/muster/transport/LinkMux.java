@@ -18,6 +18,12 @@ import org.jspecify.annotations.Nullable;
  */
 public final class LinkMux {
   private final Runnable requestLink;
+
+  /** Is run once, when either end first needs the link. */
+  private @Nullable Runnable onFirstUse;
+
+  private boolean isUsed;
+
   private final Frame outgoing = new Frame();
   private final Frame incoming = new Frame();
   private final Long2ObjectHashMap<Lane> lanes = new Long2ObjectHashMap<>();
@@ -77,11 +83,32 @@ public final class LinkMux {
   public void attach(Link link) {
     this.link = link;
     openFailure = null;
+    markUsed();
+    lanes.values().forEach(Lane::onLinkOpened);
+  }
+
+  /** Sets what is run when either end first needs the link, or at once if one has. */
+  public void onFirstUse(Runnable listener) {
+    if (isUsed) {
+      listener.run();
+    } else {
+      onFirstUse = listener;
+    }
+  }
+
+  private void markUsed() {
+    if (!isUsed) {
+      isUsed = true;
+      if (onFirstUse != null) {
+        onFirstUse.run();
+      }
+    }
   }
 
   /** Notes that an attempt at a link has failed, and that another will be made. */
   public void onOpenFailed(String reason) {
     openFailure = reason;
+    markUsed();
   }
 
   /** Notes that the link has a new connection, on which it may have frames to send again. */
@@ -108,6 +135,7 @@ public final class LinkMux {
 
   void requestLink() {
     if (link == null) {
+      markUsed();
       requestLink.run();
     }
   }
@@ -147,7 +175,7 @@ public final class LinkMux {
 
   @Nullable Frame claim(int type, int payloadBytes) {
     if (link == null) {
-      requestLink.run();
+      requestLink();
       return null;
     }
     try {
@@ -301,6 +329,7 @@ public final class LinkMux {
   /** Stops using a link that cannot be trusted. Whoever opened the link still closes it. */
   public void fail(@Nullable String reason) {
     fault = String.valueOf(reason);
+    markUsed();
     detach();
   }
 

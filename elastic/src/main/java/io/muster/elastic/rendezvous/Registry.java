@@ -1,5 +1,7 @@
 package io.muster.elastic.rendezvous;
 
+import static java.util.Objects.requireNonNull;
+
 import io.muster.core.internal.Ranks;
 import io.muster.elastic.rendezvous.Registration.Role;
 import io.muster.transport.PeerAddress;
@@ -7,6 +9,7 @@ import io.muster.transport.wire.Encoder;
 import java.time.Duration;
 import java.util.BitSet;
 import java.util.Collection;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
@@ -52,6 +55,15 @@ final class Registry<C> {
   /** For how long a member whose rank has been claimed anew may fail to repeat its registration. */
   private static final Duration CONFIRM_WITHIN = Duration.ofSeconds(10);
 
+  /** Up to this many clients are told of every change at once. */
+  private static final int MAX_CLIENTS_TOLD_AT_ONCE = 32;
+
+  /**
+   * More clients are told of changes at most once in this long for each of them. So the server
+   * sends as many messages in a second, however many ranks are starting.
+   */
+  private static final Duration PAUSE_PER_CLIENT = Duration.ofMillis(1);
+
   private final BiConsumer<C, Encoder> sender;
 
   /** Runs a task on the event loop after a delay. */
@@ -69,7 +81,7 @@ final class Registry<C> {
   private String hint = "";
 
   /** The founders of the latest group, in rank order. */
-  private List<PeerAddress> lastFounders = List.of();
+  private SequencedSet<PeerAddress> lastFounders = new LinkedHashSet<>();
 
   /** How often the last member's connection has ended. */
   private int timesEmptied;
@@ -84,6 +96,12 @@ final class Registry<C> {
    * have come here as anything but a member. Otherwise it is empty.
    */
   private final SequencedSet<Long> entrants = new LinkedHashSet<>();
+
+  /** Whether clients have just been told of a change, so that the next must wait. */
+  private boolean isPausing;
+
+  /** Whether something has changed in that pause. */
+  private boolean hasNews;
 
   private volatile boolean hasFounded;
   private volatile boolean hasMembers;
@@ -142,18 +160,18 @@ final class Registry<C> {
       sendFounded(client, registration); // The first answer was lost with its connection.
     } else if (!registration.role().isFounder()) {
       contested.remove(client);
-      sendWaiting(client, List.of(), "");
+      sendWaiting(client, new BitSet(), "");
       registrations.put(client, registration);
     } else if (registration.role() == Role.AUTO) {
       addAuto(client, registration);
     } else if (isHeld(registration.rank())) {
       contested.put(client, registration);
-      sendWaiting(client, List.of(), RegistryMessages.RANK_HELD.formatted(registration.rank()));
+      sendWaiting(client, new BitSet(), RegistryMessages.RANK_HELD.formatted(registration.rank()));
       timer.accept(DUPLICATE_GRACE, () -> refuseIfStillContested(client));
     } else {
       addFounder(client, registration);
     }
-    notifyWaiting();
+    onChange();
   }
 
   /**
@@ -171,7 +189,7 @@ final class Registry<C> {
   void onTurnedAway(String why) {
     if (!hint.equals(why)) {
       hint = why;
-      notifyWaiting();
+      onChange();
     }
   }
 
@@ -186,7 +204,7 @@ final class Registry<C> {
         addFounder(next.getKey(), next.getValue());
       }
     }
-    notifyWaiting();
+    onChange();
   }
 
   private Map<C, Registration> withRole(Predicate<Role> test) {
@@ -217,7 +235,7 @@ final class Registry<C> {
   private void refuseIfStillLost(C client, Registration founder) {
     if (founder.equals(registrations.get(client)) && isLost(founder.rank())) {
       refuse(client, RegistryMessages.REPLACES_LOST_RANK);
-      notifyWaiting();
+      onChange();
     }
   }
 
@@ -259,7 +277,7 @@ final class Registry<C> {
     if (duplicate != null) {
       refuse(client, RegistryMessages.DUPLICATE.formatted(duplicate.rank()));
       hint = RegistryMessages.DUPLICATE_REFUSED.formatted(duplicate.rank());
-      notifyWaiting();
+      onChange();
     }
   }
 
@@ -294,7 +312,7 @@ final class Registry<C> {
     founders.values().forEach(founder -> byRank.put(founder.rank(), founder.address()));
     assert byRank.size() == founders.size() && byRank.lastKey() == founders.size() - 1
         : "the founders fill every slot once";
-    lastFounders = List.copyOf(byRank.values());
+    lastFounders = new LinkedHashSet<>(byRank.values());
     entrants.clear();
     if (founders.values().stream().anyMatch(each -> each.role() == Role.AUTO)) {
       registrations.values().forEach(each -> entrants.add(each.address().incarnation()));
@@ -316,25 +334,53 @@ final class Registry<C> {
           .mapToInt(Registration::size)
           .min()
           .ifPresent(this::foundIfComplete);
-      notifyWaiting();
+      onChange();
     }
   }
 
-  /** Tells each joiner and each waiting founder who else is registered. */
-  private void notifyWaiting() {
+  /** Draws the consequences of a change, and has the clients told of it. */
+  private void onChange() {
     if (isRunning()) {
       registrations.replaceAll(
           (_, each) -> each.role() == Role.AUTO ? each.as(Role.REPLACEMENT) : each);
     }
-    Collection<Registration> members = withRole(Role::isMember).values();
-    Map<C, Registration> founders = withRole(Role::isFounder);
-    if (hasMembers && members.isEmpty()) {
+    boolean hadMembers = hasMembers;
+    hasMembers = registrations.values().stream().anyMatch(each -> each.role().isMember());
+    if (hadMembers && !hasMembers) {
       int time = ++timesEmptied;
       timer.accept(REGISTER_AGAIN_WITHIN, () -> endIfStillEmpty(time));
     }
-    hasMembers = !members.isEmpty();
     hasFounded |= hasMembers;
     hasEnded &= !hasMembers;
+    hasNews = true;
+    notifyUnlessPausing();
+  }
+
+  private void notifyUnlessPausing() {
+    if (!hasNews || isPausing) {
+      return;
+    }
+    hasNews = false;
+    notifyWaiting();
+    if (registrations.size() > MAX_CLIENTS_TOLD_AT_ONCE) {
+      isPausing = true;
+      timer.accept(PAUSE_PER_CLIENT.multipliedBy(registrations.size()), this::endPause);
+    }
+  }
+
+  private void endPause() {
+    isPausing = false;
+    notifyUnlessPausing();
+  }
+
+  /** Tells each joiner and each waiting founder who else is registered. */
+  private void notifyWaiting() {
+    Collection<Registration> members = withRole(Role::isMember).values();
+    Map<C, Registration> founders = withRole(Role::isFounder);
+    Map<Integer, BitSet> presentBySize = new HashMap<>();
+    for (Registration founder : founders.values()) {
+      presentBySize.computeIfAbsent(founder.size(), _ -> new BitSet()).set(founder.rank());
+    }
     Encoder directory =
         Encoder.of(ServerReply.DIRECTORY)
             .putList(members, (each, out) -> each.address().encode(out));
@@ -355,11 +401,7 @@ final class Registry<C> {
     }
     for (Map.Entry<C, Registration> founder : founders.entrySet()) {
       Registration own = founder.getValue();
-      List<Integer> present =
-          founders.values().stream()
-              .filter(each -> each.size() == own.size())
-              .map(Registration::rank)
-              .toList();
+      BitSet present = requireNonNull(presentBySize.get(own.size()));
       sendWaiting(founder.getKey(), present, hint + whyNotFounded(own));
       if (own.role() == Role.AUTO) {
         continue;
@@ -399,8 +441,8 @@ final class Registry<C> {
     return "";
   }
 
-  private void sendWaiting(C client, List<Integer> present, String hint) {
-    sender.accept(client, Encoder.of(ServerReply.WAITING).putRanks(present).putString(hint));
+  private void sendWaiting(C client, BitSet present, String hint) {
+    sender.accept(client, Encoder.of(ServerReply.WAITING).putRankSet(present).putString(hint));
   }
 
   private void refuse(C client, String reason) {

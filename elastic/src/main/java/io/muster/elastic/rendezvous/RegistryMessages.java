@@ -1,6 +1,7 @@
 package io.muster.elastic.rendezvous;
 
 import io.muster.core.internal.Ranks;
+import java.util.BitSet;
 import java.util.Collection;
 import java.util.List;
 
@@ -46,8 +47,9 @@ final class RegistryMessages {
   /** Returns a hint for a joiner, on how far these founders are from forming a group. */
   static String progressOf(Collection<Registration> founders) {
     List<Integer> present = founders.stream().map(Registration::rank).toList();
+    BitSet bits = Ranks.toBits(present);
     int size = founders.stream().mapToInt(Registration::size).min().orElse(0);
-    String missing = Ranks.name(Ranks.where(size, rank -> !present.contains(rank)));
+    String missing = Ranks.name(Ranks.where(size, rank -> !bits.get(rank)));
     return present.isEmpty()
         ? " No rank has come."
         : " Waiting to found one: " + Ranks.name(present) + ". Missing: " + missing + ".";

@@ -376,7 +376,8 @@ public final class Rendezvous implements AutoCloseable {
   private boolean onReply(Decoder message) {
     ServerReply reply = message.getEnum(ServerReply.class);
     switch (reply) {
-      case WAITING -> missingRanks.onWaiting(message.getRanks(), message.getString(MAX_TEXT_BYTES));
+      case WAITING ->
+          missingRanks.onWaiting(message.getRankSet(), message.getString(MAX_TEXT_BYTES));
       case FOUNDED -> listener.onFounded(founders(message));
       case DIRECTORY -> {
         changeRole(Role.AUTO, Role.REPLACEMENT);

@@ -26,7 +26,8 @@ class RegistryTest {
       ServerReply reply = in.getEnum(ServerReply.class);
       Object body =
           switch (reply) {
-            case WAITING -> in.getRanks() + in.getString(Decoder.MAX_TEXT_BYTES);
+            case WAITING ->
+                in.getRankSet().stream().boxed().toList() + in.getString(Decoder.MAX_TEXT_BYTES);
             case FOUNDED, DIRECTORY -> in.getList(each -> PeerAddress.decode(each).incarnation());
             case ALIVE, SUPERSEDED -> "";
             default -> in.getString(Decoder.MAX_TEXT_BYTES).strip();
@@ -70,7 +71,7 @@ class RegistryTest {
   void theLastFounderFoundsTheGroupInRankOrder() {
     Client two = founder(12, 2, 3);
     Client zero = founder(10, 0, 3);
-    assertThat(two.last()).isEqualTo("WAITING [2, 0]");
+    assertThat(two.last()).isEqualTo("WAITING [0, 2]");
     assertThat(registry.hasFounded()).isFalse();
     Client one = founder(11, 1, 3);
     assertThat(List.of(zero, one, two))

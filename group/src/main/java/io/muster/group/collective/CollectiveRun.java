@@ -330,8 +330,7 @@ public final class CollectiveRun implements AutoCloseable {
     if (state != FAULTED && !sawMismatch && !mismatches.hasCauseToCompare(sequence, waitedNs)) {
       return false; // The usual case, which leaves no garbage.
     }
-    CurrentCall own =
-        new CurrentCall(membership.generation(), sequence, fingerprint, state == FAULTED);
+    CurrentCall own = new CurrentCall(membership.round(), sequence, fingerprint, state == FAULTED);
     return mismatches.compare(membership, own, waitedNs, sawMismatch, nowNs);
   }
 

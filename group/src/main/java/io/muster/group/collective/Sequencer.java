@@ -376,7 +376,7 @@ public final class Sequencer implements AutoCloseable {
 
   /** Returns whether a peer is faulted in a collective that has ended here without a decision. */
   public boolean hasLeftPeerBehind(MismatchDetector mismatches) {
-    return mismatches.hasLeftPeerBehind(run.membership().generation(), firstOfRound, sequence);
+    return mismatches.hasLeftPeerBehind(run.membership().round(), firstOfRound, sequence);
   }
 
   /** Returns the member whose frame the current call needs, or -1 if it needs none. */

@@ -5,7 +5,6 @@ import io.muster.elastic.MismatchDetector;
 import io.muster.transport.PeerAddress;
 import java.util.Arrays;
 import java.util.List;
-import java.util.concurrent.TimeUnit;
 
 /**
  * Times how long one group's operations wait for each rank. Time in which several wait for the same
@@ -16,12 +15,6 @@ import java.util.concurrent.TimeUnit;
  */
 public final class WaitTimer {
   public static final int NOBODY = -1;
-
-  /**
-   * After this long, the ranks that came to a collective on time have announced it. The wait then
-   * counts for the others, though this rank may be waiting for them only through a neighbour.
-   */
-  private static final long ANNOUNCED_WITHIN_NS = TimeUnit.MILLISECONDS.toNanos(150);
 
   private final MismatchDetector mismatches;
   private final WaitHistory history;
@@ -68,8 +61,10 @@ public final class WaitTimer {
     if (awaited == NOBODY) {
       return;
     }
+    // Once the ranks that came on time have announced the call, the wait counts for the others,
+    // though this rank may be waiting for them only through a neighbour.
     List<Integer> late =
-        nowNs - awaitedSinceNs < ANNOUNCED_WITHIN_NS
+        nowNs - awaitedSinceNs < MismatchDetector.announcedWithinNs(membership)
             ? List.of()
             : mismatches.absent(membership, sequence);
     if (late.isEmpty()) {

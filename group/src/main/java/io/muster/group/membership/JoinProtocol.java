@@ -98,8 +98,8 @@ public final class JoinProtocol {
 
   /** Takes a message from a member. Returns the decision that admits this rank, if it is that. */
   public @Nullable Decision onMessage(long peer, MessageType type, Decoder message) {
-    if (type == MessageType.DECISION) {
-      Decision decision = Decision.decode(message);
+    if (type == MessageType.WELCOME) {
+      Decision decision = Decision.decode(message, _ -> null);
       int rank = decision.membership().rankOf(network.self().incarnation());
       return decision.admitted().contains(rank) ? decision : null;
     }

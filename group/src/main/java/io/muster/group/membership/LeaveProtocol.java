@@ -124,7 +124,9 @@ public final class LeaveProtocol {
       return true;
     }
     if (nowNs - nextSendNs >= 0) {
-      nextSendNs = nowNs + Agreement.retryNs(failureTimeoutNs);
+      // The repeats slow down with the wait, since each may go to all of a large group.
+      long pauseNs = Math.max(Agreement.retryNs(failureTimeoutNs), (nowNs - stateSinceNs) / 4);
+      nextSendNs = nowNs + Math.min(pauseNs, failureTimeoutNs / 10);
       for (PeerAddress peer : awaited) {
         Encoder leave = Encoder.of(MessageType.LEAVE).putLong(lastCommitted);
         sender.send(peer.incarnation(), leave.putInt(lanes.framesSentTo(peer)));

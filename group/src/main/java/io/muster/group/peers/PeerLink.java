@@ -20,6 +20,10 @@ final class PeerLink {
   final int rank;
   final PeerAddress address;
   final LinkMux mux;
+
+  /** Whether {@link PeerLinks} visits it in each cycle. */
+  boolean isInUse;
+
   private State state = State.OPEN;
   private @Nullable String lossCause;
   private @Nullable Long disconnectedNs;

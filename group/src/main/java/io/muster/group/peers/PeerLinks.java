@@ -11,6 +11,7 @@ import io.muster.transport.LoopbackLink;
 import io.muster.transport.Network;
 import io.muster.transport.PeerAddress;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -40,7 +41,10 @@ public final class PeerLinks {
   private final long failureTimeoutNs;
   private final Map<Long, PeerLink> byIncarnation = new LinkedHashMap<>();
 
-  /** The same links, for the loops of the data path. */
+  /**
+   * The links that either end has needed, or that are being drained. Only these are visited in each
+   * cycle: a large group uses few.
+   */
   private PeerLink[] links = new PeerLink[0];
 
   private int drainedCount;
@@ -70,7 +74,7 @@ public final class PeerLinks {
    * @param evictionCauses for each slot, why its member was evicted, or the empty text
    */
   public void update(Membership membership, IntFunction<String> evictionCauses, long nowNs) {
-    for (PeerLink link : links) {
+    for (PeerLink link : List.copyOf(byIncarnation.values())) {
       if (membership.rankOf(link.address.incarnation()) < 0) {
         String evicted = evictionCauses.apply(link.rank);
         // A member that is dropped alive has been fenced here. A crash may be news to this rank.
@@ -79,7 +83,7 @@ public final class PeerLinks {
         onLost(link.address, evicted.isEmpty() ? failed : evicted);
         close(link);
         byIncarnation.remove(link.address.incarnation());
-        detector.drop(link.address, evicted, nowNs);
+        detector.drop(link.address, evicted);
       }
     }
     for (Map.Entry<Integer, PeerAddress> member : membership.members().entrySet()) {
@@ -87,17 +91,35 @@ public final class PeerLinks {
         add(member.getKey(), member.getValue(), membership, nowNs);
       }
     }
-    links = byIncarnation.values().toArray(new PeerLink[0]);
+    links = byIncarnation.values().stream().filter(link -> link.isInUse).toArray(PeerLink[]::new);
+    detector.onMembership(membership);
   }
 
   private void add(int rank, PeerAddress address, Membership membership, long nowNs) {
     LinkMux mux = isSelf(address) ? LinkMux.on(new LoopbackLink(buffers)) : network.mux(address);
-    byIncarnation.put(address.incarnation(), new PeerLink(rank, address, mux));
+    PeerLink link = new PeerLink(rank, address, mux);
+    byIncarnation.put(address.incarnation(), link);
+    mux.onFirstUse(() -> onFirstUse(link));
     if (!isSelf(address)) {
       detector.watch(address, nowNs);
       if (membership.members().size() <= MAX_MEMBERS_LINKED_AT_ONCE) {
         network.openLink(address);
       }
+    }
+  }
+
+  private void onFirstUse(PeerLink link) {
+    if (!isSelf(link.address) && link.state() == State.OPEN) {
+      detector.onLinkUsed(link.address);
+    }
+    use(link);
+  }
+
+  private void use(PeerLink link) {
+    if (!link.isInUse && link.state() != State.DRAINED) {
+      link.isInUse = true;
+      links = Arrays.copyOf(links, links.length + 1);
+      links[links.length - 1] = link;
     }
   }
 
@@ -122,7 +144,9 @@ public final class PeerLinks {
 
   /** Notes that a member will never act again. */
   public void onLost(PeerAddress member, String cause) {
-    to(member).advanceTo(State.DRAINING, cause);
+    PeerLink link = to(member);
+    link.advanceTo(State.DRAINING, cause);
+    use(link);
   }
 
   /** Returns whether a member has said that it leaves in good order. */
@@ -151,7 +175,7 @@ public final class PeerLinks {
           work++;
         }
       } else if (link.hasJustBroken(nowNs, failureTimeoutNs)) {
-        detector.onLinkBroken(link.address, nowNs);
+        detector.onLinkBroken(link.address);
       }
     }
     return work;
@@ -235,7 +259,7 @@ public final class PeerLinks {
    */
   public List<Integer> unreadyRanks() {
     List<Integer> ranks = new ArrayList<>();
-    for (PeerLink link : links) {
+    for (PeerLink link : byIncarnation.values()) {
       if (link.state() != State.OPEN || isSelf(link.address)) {
         continue;
       }
@@ -244,7 +268,7 @@ public final class PeerLinks {
         throw new RendezvousException("Cannot open a link to rank " + link.rank + ": " + why + ".");
       }
       if (!detector.health().handshakeDone().contains(link.address.incarnation())
-          || (links.length <= MAX_MEMBERS_LINKED_AT_ONCE && !link.mux.isOpen())) {
+          || (byIncarnation.size() <= MAX_MEMBERS_LINKED_AT_ONCE && !link.mux.isOpen())) {
         ranks.add(link.rank);
       }
     }

@@ -64,7 +64,8 @@ class SequencerTest {
 
     Rank(int rank) {
       Network network = networks.of(rank);
-      FailureDetector detector = new FailureDetector(network, LEASE_NS, 0);
+      FailureDetector detector =
+          new FailureDetector(network, LEASE_NS, FailureDetector.MAX_MEMBERS_WITHOUT_RELAY, 0);
       network.watch(detector);
       links = new PeerLinks(network, detector, LEASE_NS, new BufferPool());
       links.update(founding, _ -> "", 0);

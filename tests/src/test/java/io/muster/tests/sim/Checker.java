@@ -1,7 +1,9 @@
 package io.muster.tests.sim;
 
 import io.muster.elastic.Decision;
+import io.muster.elastic.Membership;
 import io.muster.elastic.MessageType;
+import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -19,17 +21,14 @@ final class Checker {
   final Map<String, Long> counts = new TreeMap<>();
 
   final List<Long> admissionsNs = new ArrayList<>();
-  final Map<Integer, Long> framesBySequence = new HashMap<>();
 
-  /** The messages of agreements, and the decisions. */
-  long votes;
-
-  private final Map<String, byte[]> decisions = new HashMap<>();
+  private final Map<String, String> decisions = new HashMap<>();
   private final List<EndedCall> endedCalls = new ArrayList<>();
   private final Map<SimProcess, Integer> memberAfter = new HashMap<>();
   private final List<Runnable> finalChecks = new ArrayList<>();
 
   private final LongSupplier clock;
+  private byte[] lastDecision;
 
   Checker(LongSupplier clock) {
     this.clock = clock;
@@ -48,17 +47,20 @@ final class Checker {
   /** One group: no round is ever decided in two ways. */
   void onControlMessage(byte[] message) {
     int start = typeIndex(message);
-    votes += message[start] <= MessageType.DECISION.ordinal() ? 1 : 0;
-    if (message[start] == MessageType.DECISION.ordinal()) {
-      Decision decision =
-          Decision.decode(new Decoder(Arrays.copyOfRange(message, start + 1, message.length)));
+    boolean isDecision =
+        message[start] == MessageType.DECISION.ordinal()
+            || message[start] == MessageType.WELCOME.ordinal();
+    if (isDecision && !Arrays.equals(message, lastDecision)) {
+      lastDecision = message;
+      Decision decision = decisionIn(message, start);
       String round =
           "round "
               + decision.membership().round()
               + " "
               + HexFormat.of().formatHex(message, 0, start);
-      byte[] first = decisions.putIfAbsent(round, message);
-      require(first == null || Arrays.equals(first, message), round + " was decided in two ways");
+      String first = decisions.putIfAbsent(round, describe(decision));
+      require(
+          first == null || first.equals(describe(decision)), round + " was decided in two ways");
       if (first == null && !decision.admitted().isEmpty()) {
         admissionsNs.add(clock.getAsLong());
       }
@@ -66,6 +68,33 @@ final class Checker {
         count((start == 0 ? "decisions " : "subgroup decisions ") + decision.verdict());
       }
     }
+  }
+
+  /** Only a welcome has the addresses of old members. Any will do for those. */
+  private static Decision decisionIn(byte[] message, int start) {
+    int body = start + 1 + (message[start] == MessageType.WELCOME.ordinal() ? 0 : Integer.BYTES);
+    return Decision.decode(
+        new Decoder(Arrays.copyOfRange(message, body, message.length)),
+        _ -> PeerAddress.inMemory(0, 0));
+  }
+
+  private static String describe(Decision decision) {
+    Membership next = decision.membership();
+    return Arrays.asList(
+            next.epoch(),
+            next.generation(),
+            next.size(),
+            next.ranks(),
+            decision.admitted().stream().map(next::address).toList(),
+            decision.firstUndecided(),
+            HexFormat.of().formatHex(decision.retainedResult()),
+            decision.verdict(),
+            decision.message(),
+            decision.blamed(),
+            decision.admitted(),
+            decision.evictions(),
+            decision.revocation())
+        .toString();
   }
 
   /** Returns where a message's own type is: after the key, if it is a subgroup's. */

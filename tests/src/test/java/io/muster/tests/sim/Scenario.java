@@ -20,7 +20,12 @@ final class Scenario {
   private static final long MS = World.MS;
   private static final long FAULTS_END_NS = 600 * MS;
   private static final long CONVERGED_BY_NS = 120_000 * MS;
-  private static final int MAX_PROCESSES = 24;
+  private static final int MAX_LATE_PROCESSES = 18;
+
+  /** A large group has members that are neither neighbours nor linked. */
+  private static final int MIN_LARGE_SIZE = 20;
+
+  private static final int MAX_COUNT_IF_LARGE = 2100;
 
   /** How many faults a job meets. */
   private enum FaultLevel {
@@ -46,6 +51,10 @@ final class Scenario {
   private final FaultLevel faultLevel;
   private final int size;
   private final boolean scripted;
+
+  /** Whether the group has a heartbeat relay, however small it is. */
+  private final boolean relays;
+
   private final List<SimProcess> founders = new ArrayList<>();
   private final Map<SimProcess, Integer> crashSteps = new HashMap<>();
   private final Set<Integer> extensions = new HashSet<>();
@@ -57,7 +66,11 @@ final class Scenario {
     random = world.random;
     scripted = false;
     faultLevel = FaultLevel.values()[random.nextInt(4)];
-    size = 2 + random.nextInt(world.usesSharedHeaps && !world.oneIn(3) ? 4 : 8);
+    size =
+        world.isLarge
+            ? MIN_LARGE_SIZE + random.nextInt(11)
+            : 2 + random.nextInt(world.usesSharedHeaps && !world.oneIn(3) ? 4 : 8);
+    relays = world.isLarge || world.oneIn(2);
     policy =
         world.oneIn(2)
             ? LossPolicy.CONTINUE
@@ -81,11 +94,13 @@ final class Scenario {
       Step.Kind kind = step.kind();
       if (kind != Step.Kind.EXTEND
           || steps.stream().filter(each -> each.kind() == kind).count() < 2) {
-        steps.add(step);
+        steps.add(limited(step));
       }
     }
-    steps.add(Step.of(Step.Kind.ALL_REDUCE, random));
-    world.log("scenario", faultLevel + " " + size + " ranks, " + policy + " " + steps);
+    steps.add(limited(Step.of(Step.Kind.ALL_REDUCE, random)));
+    world.log(
+        "scenario",
+        faultLevel + " " + size + " ranks, " + (relays ? "relayed, " : "") + policy + " " + steps);
   }
 
   /** A job whose one fault is that a rank crashes, for good, as it starts the last step but one. */
@@ -94,12 +109,18 @@ final class Scenario {
     this.size = size;
     random = world.random;
     scripted = true;
+    relays = false;
     faultLevel = FaultLevel.MILD;
     policy = LossPolicy.CONTINUE;
     losesHosts = false;
     maxThinkNs = MS;
     world.maxLatencyNs = MS;
     steps.addAll(script);
+  }
+
+  private Step limited(Step step) {
+    int count = world.isLarge ? Math.min(step.count(), MAX_COUNT_IF_LARGE) : step.count();
+    return new Step(step.kind(), count, step.choice(), step.inPlace());
   }
 
   /** Returns whether every live rank stays reachable, so that none may be dropped. */
@@ -164,6 +185,9 @@ final class Scenario {
   private void checkProgress() {
     boolean done = world.processes.values().stream().anyMatch(process -> process.program.finished);
     world.checker.count(faultLevel + (done ? " jobs finished" : " jobs lost"));
+    if (world.isLarge) {
+      world.checker.count("large jobs");
+    }
     Checker.require(
         done
             || faultLevel == FaultLevel.SEVERE
@@ -326,7 +350,7 @@ final class Scenario {
   }
 
   private void spawnJoiner(int rank) {
-    if (world.processes.size() < MAX_PROCESSES) {
+    if (world.processes.size() < size + MAX_LATE_PROCESSES) {
       maybePlanEarlyCrash(
           spawn(rank, 0, rank >= 0 && world.oneIn(3) ? EntryMode.AUTO : EntryMode.JOINER));
     }
@@ -342,7 +366,14 @@ final class Scenario {
 
   private SimProcess spawn(int rank, int size, EntryMode entry) {
     NodeSettings settings =
-        new NodeSettings(rank, size, entry, World.TIMEOUT_NS, World.FAILURE_TIMEOUT_NS, policy);
+        new NodeSettings(
+            rank,
+            size,
+            entry,
+            World.TIMEOUT_NS,
+            World.FAILURE_TIMEOUT_NS,
+            policy,
+            relays ? 1 : Integer.MAX_VALUE);
     SimProcess process =
         new SimProcess(world, this, rank < 0 ? random.nextInt(this.size) : rank, settings);
     process.wake();

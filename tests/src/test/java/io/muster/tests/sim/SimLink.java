@@ -58,7 +58,8 @@ final class SimLink implements Link, RemoteMemory {
     if (owner.maySend(false)) {
       Frame frame = new Frame();
       frame.pointAtFrame(claimed, 0);
-      world.checker.framesBySequence.merge(frame.sequence(), frame.isPushed() ? 0L : 1L, Long::sum);
+      owner.network.frames++;
+      peer.network.frames++;
       CollectiveFrameType type = frame.isPushed() ? null : CollectiveFrameType.of(frame);
       if (frame.detail() != 0
           && (type == CollectiveFrameType.CONTRIBUTION || type == CollectiveFrameType.RESULT)) {

@@ -38,6 +38,14 @@ final class SimNetwork implements Network {
   }
 
   final SimPages pages;
+
+  // What this process has sent and been sent.
+  long frames;
+  long controlMessages;
+  long heartbeats;
+
+  int openLinks;
+
   private final World world;
   private final SimProcess owner;
   private final PeerAddress self;
@@ -46,6 +54,11 @@ final class SimNetwork implements Network {
   private final Map<SimProcess, SimLink> links = new LinkedHashMap<>();
   private final Map<SimProcess, SimStream> streams = new LinkedHashMap<>();
   private final Map<Long, LinkMux> muxes = new HashMap<>();
+
+  // The peers whose links this end has asked for, and has closed.
+  private final Set<SimProcess> requested = new HashSet<>();
+  private final Set<SimProcess> closed = new HashSet<>();
+
   private final Queue<Received> inbox = new ArrayDeque<>();
   private Watcher watcher;
 
@@ -54,6 +67,16 @@ final class SimNetwork implements Network {
     pages = new SimPages(world);
     this.owner = owner;
     self = PeerAddress.inMemory(world.random.nextLong(), owner.host / world.ranksPerHost);
+  }
+
+  long allMessages() {
+    return frames + controlMessages + heartbeats;
+  }
+
+  void resetCounts() {
+    frames = 0;
+    controlMessages = 0;
+    heartbeats = 0;
   }
 
   @Override
@@ -207,6 +230,8 @@ final class SimNetwork implements Network {
   public void sendHeartbeat(long peer, Encoder heartbeat) {
     Endpoint end = connections.get(peer);
     if (end != null && owner.isAlive()) {
+      heartbeats++;
+      end.peer.network.heartbeats++;
       Decoder bytes = new Decoder(heartbeat.toByteArray());
       post(end, () -> end.peer.network.watcher.onHeartbeat(self.incarnation(), bytes, world.nowNs));
     }
@@ -221,8 +246,12 @@ final class SimNetwork implements Network {
     }
     Endpoint end = connections.get(peer);
     int start = Checker.typeIndex(bytes);
-    boolean isVote = bytes[start] <= MessageType.DECISION.ordinal();
+    boolean isVote =
+        bytes[start] <= MessageType.DECISION.ordinal()
+            || bytes[start] == MessageType.WELCOME.ordinal();
     if (end != null && owner.maySend(isVote)) {
+      controlMessages++;
+      end.peer.network.controlMessages++;
       if (isVote
           && world.stallsVotes
           && world.oneIn(8)) { // Long enough for another proposer to step in.
@@ -290,12 +319,39 @@ final class SimNetwork implements Network {
     }
     return world.usesStreams
         ? streams.get(other).mux
-        : muxes.computeIfAbsent(peer.incarnation(), _ -> LinkMux.on(linkTo(other)));
+        : muxes.computeIfAbsent(peer.incarnation(), _ -> new LinkMux(() -> openLater(other)));
+  }
+
+  /** A link that a large group first needs opens after a round trip, at the far end first. */
+  private void openLater(SimProcess peer) {
+    if (requested.add(peer)) {
+      peer.at(
+          world.arrivalNs(owner, peer, 0),
+          () -> {
+            peer.network.attach(owner);
+            owner.at(world.arrivalNs(peer, owner, 0), () -> attach(peer));
+          });
+    }
+  }
+
+  private void attach(SimProcess peer) {
+    LinkMux mux = mux(peer.network.self());
+    if (!mux.isOpen() && mux.fault() == null && !closed.contains(peer)) {
+      mux.attach(linkTo(peer));
+      openLinks++;
+      owner.wake();
+    }
   }
 
   @Override
   public void openLink(PeerAddress peer) {
-    mux(peer);
+    SimProcess other = world.processes.get(peer.incarnation());
+    if (world.usesStreams) {
+      mux(peer);
+    } else {
+      attach(other);
+      other.at(world.nowNs, () -> other.network.attach(owner));
+    }
   }
 
   @Override
@@ -305,6 +361,7 @@ final class SimNetwork implements Network {
 
   @Override
   public void closeLink(PeerAddress peer) {
+    closed.add(world.processes.get(peer.incarnation()));
     mux(peer).detach();
   }
 }

@@ -6,7 +6,10 @@ import io.muster.group.membership.EntryMode;
 import java.util.ArrayDeque;
 import java.util.Queue;
 
-/** One process: a production {@link Node}, the program that calls it, and its planned faults. */
+/**
+ * One process: a production {@link Node}, the program that calls it, and its planned faults. A
+ * process that belongs to no scenario has no program, and its node is called from outside.
+ */
 final class SimProcess {
   private static final long NEVER = Long.MAX_VALUE;
 
@@ -53,7 +56,10 @@ final class SimProcess {
     name = "p" + world.processes.size() + "(wants " + settings.rank() + ")";
     network = new SimNetwork(world, this);
     node = new Node(network, () -> world.nowNs, this::onWarning, settings);
-    program = new Program(world, scenario, this, settings.entry() != EntryMode.FOUNDER);
+    program =
+        scenario == null
+            ? null
+            : new Program(world, scenario, this, settings.entry() != EntryMode.FOUNDER);
     world.processes.put(id(), this);
   }
 
@@ -124,12 +130,12 @@ final class SimProcess {
   }
 
   private void runOnce() {
-    int work = program.advance() ? 1 : 0;
+    int work = program != null && program.advance() ? 1 : 0;
     if (alive) {
       work += world.oneIn(2) ? node.doWork() + node.tick() : node.tick() + node.doWork();
       work += work == 0 && world.drains ? node.drain() : 0;
     }
-    if (work > 0 || program.isReady()) {
+    if (work > 0 || (program != null && program.isReady())) {
       wake();
     } else if (!node.isIdle()) {
       wakeAt(world.nowNs + Node.TICK_NS);
@@ -179,6 +185,12 @@ final class SimProcess {
       exit();
       scenario.onLoss(this);
     }
+  }
+
+  /** Dies with its host, so that its connections neither close nor refuse. */
+  void vanish() {
+    hostIsDown = true;
+    exit();
   }
 
   void exit() {

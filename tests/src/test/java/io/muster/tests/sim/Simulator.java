@@ -51,6 +51,7 @@ public final class Simulator {
             trace);
     world.usesSharedHeaps = usesSharedHeaps;
     world.usesStreams = Math.floorMod(seed, 9) >= 7;
+    world.isLarge = Math.floorMod(seed, 81) <= 1;
     return run(world, seed);
   }
 

@@ -5,7 +5,10 @@ import static org.assertj.core.api.Assertions.assertThatCode;
 
 import java.lang.foreign.Arena;
 import java.util.List;
+import java.util.Map;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 class SimulatorTest {
   @Test
@@ -20,6 +23,7 @@ class SimulatorTest {
             "resets that lost bytes",
             "links redialled",
             "links given up",
+            "large jobs",
             "connections forgotten",
             "recoveries by policy",
             "calls after readmissions",
@@ -85,11 +89,18 @@ class SimulatorTest {
     }
   }
 
-  /** A small all-reduce takes two steps of seven partners each. */
-  @Test
-  void aLargeGroupFinishesThroughACrash() {
-    Scale.Counts counts = Scale.count(64, 4);
-    assertThat(counts.small()).isEqualTo(64 * 14);
-    assertThat(counts.large()).isLessThan(64 * 64);
+  /** From 17 hosts on, costs grow with the logarithm of the size, or at worst with the size. */
+  @ParameterizedTest
+  @CsvSource({"34, 1", "40, 2"})
+  void aGroupFourTimesAsLargeLosesAHostAndAdmitsAnotherAtLittleMoreCost(int size, int perHost) {
+    Map<String, Long> small = Scale.run(size, perHost);
+    Map<String, Long> large = Scale.run(4 * size, perHost);
+    small.forEach(
+        (cost, value) -> {
+          boolean isLogarithmic = cost.matches("links|messages for .*|the same.*");
+          if (!cost.contains("heap")) {
+            assertThat(large.get(cost)).as(cost).isBetween(1L, value * (isLogarithmic ? 2 : 5));
+          }
+        });
   }
 }

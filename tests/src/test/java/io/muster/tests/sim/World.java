@@ -54,6 +54,9 @@ final class World {
   /** Whether the data links are the production TCP links, whose connections can be reset. */
   boolean usesStreams;
 
+  /** Whether the group has 20 to 30 ranks, and not 2 to 9. */
+  boolean isLarge;
+
   /** Whether an idle rank empties its links. A real one does so only after a millisecond. */
   boolean drains = true;
 

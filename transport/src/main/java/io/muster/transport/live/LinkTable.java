@@ -10,7 +10,7 @@ import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.Sockets;
 import io.muster.transport.wire.Encoder;
 import java.time.Duration;
-import java.util.Collection;
+import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
@@ -50,6 +50,9 @@ final class LinkTable implements AutoCloseable {
   private final LinkOpener opener;
   private final Runnable onEvent;
   private final Map<Long, Route> routes = new ConcurrentHashMap<>();
+
+  /** The routes that have or have had a link. A rank that goes to sleep visits only these. */
+  private final List<Route> linked = new ArrayList<>();
 
   /** Routes that are no longer used, and whose links have yet to be freed. */
   private final Set<Route> retired = ConcurrentHashMap.newKeySet();
@@ -92,8 +95,8 @@ final class LinkTable implements AutoCloseable {
         peer.incarnation(), _ -> new Route(peer, local.self(), this::onWaiting));
   }
 
-  Collection<Route> routes() {
-    return routes.values();
+  List<Route> linkedRoutes() {
+    return linked;
   }
 
   private void onWaiting(Route route) {
@@ -227,11 +230,14 @@ final class LinkTable implements AutoCloseable {
   void poll() {
     for (Route route; (route = changed.poll()) != null; ) {
       route.update(local.selector());
+      if (route.mux.isOpen() && !linked.contains(route)) {
+        linked.add(route);
+      }
     }
     long sinceLastCheckNs = dueStallCheckNs;
     if (sinceLastCheckNs > 0) {
       dueStallCheckNs = 0;
-      for (Route route : routes.values()) {
+      for (Route route : linked) {
         route.checkForStall(sinceLastCheckNs);
       }
     }
@@ -242,7 +248,7 @@ final class LinkTable implements AutoCloseable {
     for (LinkProvider provider : providers) {
       provider.setAsleep(asleep);
     }
-    for (Route route : routes.values()) {
+    for (Route route : linked) {
       route.setAsleep(asleep);
       if (asleep && route.mux.takeBackPressure()) {
         // A peer with nothing to do does not watch its links, and so would never make room.
@@ -256,6 +262,7 @@ final class LinkTable implements AutoCloseable {
     closedPeers.add(peer.incarnation());
     Route route = routes.remove(peer.incarnation());
     if (route != null) {
+      linked.remove(route);
       route.retire();
       retired.add(route);
       loop.schedule(CLEAN_UP_AFTER, cleanUp);

@@ -43,7 +43,7 @@ final class SelectorPoller implements Poller {
     }
     links.setAsleep(true);
     if (probe.tryProbe(nowNs)) {
-      for (Route route : links.routes()) {
+      for (Route route : links.linkedRoutes()) {
         if (route.statusFile != null && probe.isKilled(route.statusFile)) {
           onKilled.accept(route.peer.incarnation());
           probe.pause(nowNs);

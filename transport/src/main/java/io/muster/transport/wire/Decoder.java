@@ -7,6 +7,7 @@ import java.net.UnknownHostException;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.List;
 import java.util.function.Function;
 
@@ -68,6 +69,10 @@ public final class Decoder {
 
   public List<Integer> getRanks() {
     return getList(Decoder::getRank);
+  }
+
+  public BitSet getRankSet() {
+    return BitSet.valueOf(getBytes(Ranks.MAX_SIZE / Byte.SIZE));
   }
 
   public List<Long> getLongs() {

@@ -4,6 +4,7 @@ import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
+import java.util.BitSet;
 import java.util.Collection;
 import java.util.function.BiConsumer;
 
@@ -59,6 +60,11 @@ public final class Encoder {
 
   public Encoder putRanks(Collection<Integer> ranks) {
     return putList(ranks, (rank, out) -> out.putInt(rank));
+  }
+
+  /** Writes a set of ranks, in one bit for each slot. */
+  public Encoder putRankSet(BitSet ranks) {
+    return putBytes(ranks.toByteArray());
   }
 
   public Encoder putLongs(Collection<Long> values) {
