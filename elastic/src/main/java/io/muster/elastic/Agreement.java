@@ -187,7 +187,7 @@ public final class Agreement {
   public void onDecision(Decoder message, long nowNs) {
     int nextRound = message.getInt(1, Integer.MAX_VALUE);
     if (nextRound == round.membership.round() + 1) {
-      Decision decision = Decision.decode(message, round.membership.members()::get);
+      Decision decision = Decision.decode(message, round.membership::addressOrNull);
       require(endsThisRound(decision), "decision");
       learn(decision, nowNs);
     } else {

@@ -56,7 +56,7 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
   /** The largest group that has no relay, unless a test says otherwise. */
   public static final int MAX_MEMBERS_WITHOUT_RELAY = 32;
 
-  /** A relayed lease is up to three intervals old. An older one is renewed directly. */
+  /** A relayed lease is up to three intervals old. With an older one, a peer is asked directly. */
   private static final double MAX_RELAYED_AGE_IN_INTERVALS = 3.5;
 
   /** Every peer gets a heartbeat this often, so that no NAT table forgets an idle connection. */
@@ -76,6 +76,9 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
 
     /** When this rank sent the last heartbeat that the peer answered. */
     long leaseFromNs;
+
+    /** When the last lease began that the relay has brought from it. */
+    long relayedFromNs;
 
     /** When this rank last answered it, and so granted it a lease. */
     long answeredNs;
@@ -202,6 +205,7 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
     peer.state = PeerState.MEMBER;
     peer.silenceNs = 0;
     peer.answeredNs = nowNs;
+    peer.relayedFromNs = nowNs - timeoutNs;
     if (!peer.crashed && !stopped) {
       redialer.add(member);
     }
@@ -334,7 +338,7 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
   private boolean needsPing(long incarnation, Peer peer, long nowNs) {
     return !relay.isInUse()
         || peer.isWatchedDirectly()
-        || nowNs - peer.leaseFromNs > (long) (MAX_RELAYED_AGE_IN_INTERVALS * intervalNs)
+        || nowNs - peer.relayedFromNs > (long) (MAX_RELAYED_AGE_IN_INTERVALS * intervalNs)
         || (incarnation + ticks) % INTERVALS_PER_KEEP_ALIVE == 0;
   }
 
@@ -515,6 +519,7 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
     @Override
     public void onRelayedLease(long incarnation, long fromNs, long nowNs) {
       Peer peer = peer(incarnation);
+      peer.relayedFromNs = fromNs;
       if (peer.handshakeDone) {
         onLease(peer, fromNs, nowNs);
       }

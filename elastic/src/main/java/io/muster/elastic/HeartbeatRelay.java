@@ -118,7 +118,10 @@ final class HeartbeatRelay {
     if (current != null && peer == relay && ping.getLong() == current.epoch()) {
       long number = ping.getLong();
       List<Integer> listed =
-          ping.getRankSet().stream().filter(current.members()::containsKey).boxed().toList();
+          ping.getRankSet().stream()
+              .filter(rank -> current.addressOrNull(rank) != null)
+              .boxed()
+              .toList();
       if (number > takenNumber && take(current, number, listed, nowNs)) {
         host.send(relay, Encoder.of(Heartbeat.RELAY_PONG).putLong(number));
       }

@@ -73,6 +73,10 @@ public record Membership(
     return requireNonNull(members.get(rank));
   }
 
+  @Nullable PeerAddress addressOrNull(int rank) {
+    return members.get(rank);
+  }
+
   /** Returns the rank of an incarnation, or -1 if it is no member. */
   public int rankOf(long incarnation) {
     return ranksByIncarnation.getOrDefault(incarnation, -1);

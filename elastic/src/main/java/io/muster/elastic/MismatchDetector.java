@@ -140,8 +140,11 @@ public final class MismatchDetector {
 
   /** Returns how long after their calls the ranks that wait have heard of each other's. */
   public static long announcedWithinNs(Membership membership) {
-    double steps = Math.ceil(Math.log(membership.members().size()) / Math.log(RADIX));
-    return isSparse(membership) ? (long) steps * SPREAD_NS : SPREAD_NS;
+    long withinNs = 0;
+    for (int stride = 1; stride < membership.members().size(); stride *= RADIX) {
+      withinNs += SPREAD_NS;
+    }
+    return isSparse(membership) ? withinNs : SPREAD_NS;
   }
 
   /**

@@ -31,7 +31,7 @@ record Promise(
   static Promise decode(Decoder in, Membership membership) {
     return new Promise(
         in.getLong(),
-        in.getBoolean() ? Decision.decode(in, membership.members()::get) : null,
+        in.getBoolean() ? Decision.decode(in, membership::addressOrNull) : null,
         in.getRanks(),
         in.getRanks(),
         RankProgress.decode(in));

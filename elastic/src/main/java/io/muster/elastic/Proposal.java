@@ -13,6 +13,6 @@ record Proposal(Quorum quorum, Decision decision) {
 
   static Proposal decode(Decoder in, Membership membership) {
     Quorum quorum = new Quorum(in.getRankSet().stream().boxed().toList(), in.getRanks());
-    return new Proposal(quorum, Decision.decode(in, membership.members()::get));
+    return new Proposal(quorum, Decision.decode(in, membership::addressOrNull));
   }
 }

@@ -220,4 +220,23 @@ class AgreementTest {
     run(zero, one, two);
     assertAllDecided(List.of(0, 1, 2), zero, one, two);
   }
+
+  @Test
+  void aLargeGroupAsksItsLowestMembersFirstAndAllOnlyLater() {
+    ScriptedRank high = new ScriptedRank(500, 1024);
+    high.seesCrash(0);
+    high.requestDecision();
+    assertThat(high.take(Kind.START_VIEW_CHANGE)).hasSize(9);
+    high.after(Samples.FAILURE_TIMEOUT_NS);
+    assertThat(high.take(Kind.START_VIEW_CHANGE)).hasSize(1023);
+  }
+
+  @Test
+  void aDecisionLeavesOutTheAddressesThatMembersHave() {
+    Membership large = Samples.membership(1024);
+    Decision decision = keeping(large, 5, large.ranks().subList(1, 1024).toArray(Integer[]::new));
+    assertThat(decision.toMessage().toByteArray()).hasSizeLessThan(256);
+    assertThat(Decision.decode(Samples.bodyOf(decision.toWelcome()), _ -> null).membership())
+        .isEqualTo(decision.membership());
+  }
 }

@@ -8,6 +8,7 @@ import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
 class RegistryTest {
@@ -297,5 +298,42 @@ class RegistryTest {
     register(current, Role.MEMBER, 0, 1);
     registry.onClosed(register(new Client(10), Role.MEMBER, 0, 1));
     assertThat(registry.hasMembers()).isTrue();
+  }
+
+  /** They come a millisecond apart, and the timers run on time. */
+  private static long repliesToStart(int size) {
+    record Timer(long dueMs, Runnable task) {}
+    long[] nowMs = {0};
+    long[] replies = {0};
+    List<Timer> pending = new ArrayList<>();
+    Registry<Integer> large =
+        new Registry<>(
+            (_, _) -> replies[0]++,
+            (delay, task) -> pending.add(new Timer(nowMs[0] + delay.toMillis(), task)));
+    for (int rank = 0; rank < size; rank++, nowMs[0]++) {
+      PeerAddress address = PeerAddress.inMemory(rank, rank);
+      large.onRegistration(
+          rank,
+          new Registration(RendezvousServer.ANY, Role.FOUNDER, rank, size, address, List.of(), 0));
+      List<Timer> due = pending.stream().filter(timer -> timer.dueMs <= nowMs[0]).toList();
+      pending.removeAll(due);
+      due.forEach(timer -> timer.task.run());
+    }
+    assertThat(large.hasFounded()).isTrue();
+    return replies[0];
+  }
+
+  @Test
+  void theRepliesToALargeGroupGrowOnlyWithItsSize() {
+    assertThat(repliesToStart(1024)).isLessThan(4 * 1024).isLessThan(5 * repliesToStart(256));
+  }
+
+  @Test
+  void aLargeGroupIsToldWhoCameDuringAPauseWhenThatEnds() {
+    List<Client> founders =
+        IntStream.range(0, 40).mapToObj(rank -> founder(rank, rank, 41)).toList();
+    assertThat(founders.getFirst().last()).endsWith(", 32]");
+    timers.removeLast().run();
+    assertThat(founders).allMatch(founder -> founder.last().endsWith(", 39]"));
   }
 }

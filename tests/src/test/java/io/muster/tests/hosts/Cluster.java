@@ -142,6 +142,17 @@ public final class Cluster implements AutoCloseable {
     }
   }
 
+  /** Limits the rate to each host, with a queue of 10 ms at the bridge that drops what is more. */
+  void limitRate(int megabits) throws Exception {
+    for (int host = 0; host < bridge; host++) {
+      sh(host, "ip link set eth0 gso_max_segs 1");
+      sh(
+          bridge,
+          "tc qdisc add dev port%d root tbf rate %dmbit burst 32k latency 10ms"
+              .formatted(host, megabits));
+    }
+  }
+
   long packetsLostBy(int host) throws Exception {
     return Long.parseLong(Shell.all("packets (\\d+)", sh(host, "nft list ruleset")).getFirst());
   }

@@ -11,7 +11,6 @@ import io.muster.tests.Fixtures;
 import io.muster.tests.Shell;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
@@ -68,8 +67,6 @@ class EncryptedHostsTest {
             encrypt,
             "MUSTER_TRANSPORT",
             transport,
-            "MUSTER_SECRET",
-            SteadyJob.SECRET,
             "MUSTER_STORE_SECRET",
             SteadyJob.SECRET,
             "MUSTER_STORE_ADDRESSES",
@@ -81,25 +78,10 @@ class EncryptedHostsTest {
               Map.of(),
               List.of("sh", "-c", "exec tcpdump -Z root -B 32768 -U -i eth0 -w - > capture"));
       tcpdump.await(output -> output.contains("listening on"));
-      List<Shell> launchers = new ArrayList<>();
-      for (int host = 0; host < 2; host++) {
-        List<String> command =
-            List.of(
-                Shell.MUSTER,
-                "run",
-                "-n",
-                "1",
-                "--nnodes",
-                "2",
-                "--node-rank",
-                "" + host,
-                "--rendezvous",
-                RENDEZVOUS,
-                "-cp",
-                Fixtures.testClasses(),
-                Talker.class.getName());
-        launchers.add(cluster.start(host, variables, command));
-      }
+      SteadyJob job = new SteadyJob(cluster, folder, RENDEZVOUS);
+      job.environment.putAll(variables);
+      job.runs(Talker.class, List.of());
+      List<Shell> launchers = job.found(2, 1);
       for (Shell launcher : launchers) {
         launcher.finish(0);
       }

@@ -12,8 +12,9 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
-/** {@link Steady} ranks on a cluster, started by {@code muster run}. */
+/** Ranks on a cluster, started by {@code muster run}. By default they are {@link Steady}. */
 final class SteadyJob {
   static final String SECRET = "a-secret-of-the-tests";
 
@@ -24,11 +25,16 @@ final class SteadyJob {
   private final Cluster cluster;
   private final Path folder;
   private final String rendezvous;
+  private List<String> program = List.of(Steady.class.getName());
 
   SteadyJob(Cluster cluster, Path folder, String rendezvous) {
     this.cluster = cluster;
     this.folder = folder;
     this.rendezvous = rendezvous;
+  }
+
+  void runs(Class<?> main, List<String> arguments) {
+    program = Stream.concat(Stream.of(main.getName()), arguments.stream()).toList();
   }
 
   /** Starts the same number of founders on each of the first hosts. */
@@ -45,7 +51,8 @@ final class SteadyJob {
     List<String> command =
         new ArrayList<>(List.of(Shell.MUSTER, "run", "--rendezvous", rendezvous));
     command.addAll(List.of(options));
-    command.addAll(List.of("-cp", Fixtures.testClasses(), Steady.class.getName()));
+    command.addAll(List.of("-cp", Fixtures.testClasses()));
+    command.addAll(program);
     return cluster.start(host, environment, command);
   }
 

@@ -100,8 +100,8 @@ public final class Scale {
     measureCall("barrier, one rank 1 s late", this::lateBarrier);
     long links = most(network -> network.openLinks);
     costs.put("links", links);
-    costs.put("KiB of link buffers", links * LINK_BYTES >> 10);
-    costs.put("KiB of heap, on average", (usedHeap() - heapBefore) / size >> 10);
+    costs.put("KiB of link buffers", links * LINK_BYTES / 1024);
+    costs.put("KiB of heap, on average", (usedHeap() - heapBefore) / size / 1024);
 
     idle(IDLE_SECONDS * SECOND);
     costs.put(

@@ -1,5 +1,6 @@
 package io.muster.tests.soak;
 
+import io.muster.group.NodeSettings;
 import io.muster.tests.NetworkNamespace;
 import io.muster.transport.host.ShmDirectory;
 import java.io.BufferedReader;
@@ -28,7 +29,8 @@ import java.util.stream.Stream;
  * Kills, terminates, pauses and replaces real processes at random, resets their connections, fills
  * their heaps and throws errors into their threads. Meanwhile they run and check messages and
  * collectives of every kind. Each process is a {@link ChaosRank}, whose output tells this class how
- * far it has come. Usage: {@code [KILLS [SEED]]}.
+ * far it has come. With an odd seed, the group has a heartbeat relay. Usage: {@code [KILLS
+ * [SEED]]}.
  */
 public final class Chaos {
   private static final int SIZE = 5;
@@ -264,6 +266,9 @@ public final class Chaos {
         new ArrayList<>(
             List.of(Path.of(System.getProperty("java.home"), "bin", "java").toString()));
     command.addAll(JVM_OPTIONS);
+    if (seed % 2 != 0) {
+      command.add("-D" + NodeSettings.RELAY_PROPERTY + "=1");
+    }
     command.addAll(
         List.of(
             "-cp",

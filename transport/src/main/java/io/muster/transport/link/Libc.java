@@ -1,8 +1,10 @@
 package io.muster.transport.link;
 
 import static java.lang.foreign.ValueLayout.ADDRESS;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
 import java.lang.foreign.MemorySegment;
@@ -10,8 +12,8 @@ import java.lang.invoke.MethodHandle;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The two calls of Linux that Java has no API for. Without native access, both fail. It is loaded
- * at the first, because linking takes tens of milliseconds.
+ * The calls of Linux that Java has no API for. Without native access, all fail. It is loaded at the
+ * first, because linking takes tens of milliseconds.
  */
 @SuppressWarnings("restricted")
 final class Libc {
@@ -19,6 +21,9 @@ final class Libc {
 
   private static final MemorySegment PROCESS_VM_READV = find("process_vm_readv");
   private static final MemorySegment MADVISE = find("madvise");
+  private static final MemorySegment GETSOCKNAME = find("getsockname");
+  private static final MemorySegment GETSOCKOPT = find("getsockopt");
+  private static final MemorySegment SETSOCKOPT = find("setsockopt");
 
   /**
    * Calls a function of up to six integers. It ignores the last argument, which keeps some memory
@@ -52,6 +57,36 @@ final class Libc {
   /** Frees the pages of a mapped file, and returns whether it could. */
   static boolean removePages(MemorySegment pages) {
     return (int) call(MADVISE, pages.address(), pages.byteSize(), MADV_REMOVE, 0, 0, pages) == 0;
+  }
+
+  /** Returns a socket's {@code sockaddr}, which is empty if it has none or a longer one. */
+  static MemorySegment socketName(int socket, int maxBytes, Arena arena) {
+    MemorySegment name = arena.allocate(maxBytes, Integer.BYTES);
+    MemorySegment length = arena.allocateFrom(JAVA_INT, maxBytes);
+    boolean found =
+        (int) call(GETSOCKNAME, socket, name.address(), length.address(), 0, 0, name) == 0;
+    int bytes = length.get(JAVA_INT, 0);
+    return name.asSlice(0, found && bytes <= maxBytes ? bytes : 0);
+  }
+
+  /** Returns a socket's option, or -1. */
+  static int socketOption(int socket, int level, int option) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment value = arena.allocate(JAVA_INT);
+      long length = arena.allocateFrom(JAVA_INT, Integer.BYTES).address();
+      return (int) call(GETSOCKOPT, socket, level, option, value.address(), length, value) == 0
+          ? value.get(JAVA_INT, 0)
+          : -1;
+    }
+  }
+
+  /** Sets a socket's option, and returns whether it could. */
+  static boolean setSocketOption(int socket, int level, int option, int value) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment bytes = arena.allocateFrom(JAVA_INT, value);
+      return (int) call(SETSOCKOPT, socket, level, option, bytes.address(), Integer.BYTES, bytes)
+          == 0;
+    }
   }
 
   private static long call(

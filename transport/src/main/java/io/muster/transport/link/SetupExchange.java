@@ -15,6 +15,9 @@ public final class SetupExchange {
     }
   }
 
+  /** How long an end that waits sleeps between looks at the socket. */
+  public static final long PAUSE_NS = 500_000;
+
   private final ProvenSocket socket;
   private final Runnable whileWaiting;
   private final ByteBuffer inbox;
@@ -72,6 +75,6 @@ public final class SetupExchange {
 
   private void pause() {
     whileWaiting.run();
-    LockSupport.parkNanos(500_000);
+    LockSupport.parkNanos(PAUSE_NS);
   }
 }

@@ -47,7 +47,7 @@ public final class ShmBudget {
    *
    * @param linkBytes what must stay free for links that are not open yet
    */
-  synchronized boolean reserveIfSpare(long bytes, long linkBytes) {
+  public synchronized boolean reserveIfSpare(long bytes, long linkBytes) {
     boolean spare =
         usedBytes + bytes <= shareBytes - Math.max(shareBytes / 2, linkBytes)
             && bytes * ranks <= ShmDirectory.freeBytes() / 2;

@@ -45,30 +45,32 @@ public final class DatagramCipher {
     }
   }
 
-  /** Seals the first bytes of one array into another, and returns the new length. */
-  public int seal(byte[] plain, int length, byte[] sealed) {
+  /** Seals the first bytes of an array, and puts them in a buffer that is on the heap. */
+  public void seal(byte[] plain, int length, ByteBuffer sealed) {
     try {
       start(Cipher.ENCRYPT_MODE, ++lastSent);
-      ByteBuffer.wrap(sealed).putLong(cipher.doFinal(plain, 0, length, sealed, 0), lastSent);
-      return length + OVERHEAD_BYTES;
+      int start = sealed.position();
+      sealed.position(
+          start + cipher.doFinal(plain, 0, length, sealed.array(), sealed.arrayOffset() + start));
+      sealed.putLong(lastSent);
     } catch (GeneralSecurityException e) {
       throw new AssertionError(e);
     }
   }
 
   /** Undoes {@link #seal}. Returns the length, or -1 for a forgery or a replay. */
-  public int open(byte[] sealed, int length, byte[] plain) {
+  public int open(byte[] sealed, int start, int length, byte[] plain) {
     if (length <= OVERHEAD_BYTES) {
       return -1;
     }
-    long sequence = ByteBuffer.wrap(sealed).getLong(length - Long.BYTES);
+    long sequence = ByteBuffer.wrap(sealed).getLong(start + length - Long.BYTES);
     int slot = Math.floorMod(sequence, WINDOW);
     if (sequence <= accepted[slot]) {
       return -1;
     }
     try {
       start(Cipher.DECRYPT_MODE, sequence);
-      int plainLength = cipher.doFinal(sealed, 0, length - Long.BYTES, plain, 0);
+      int plainLength = cipher.doFinal(sealed, start, length - Long.BYTES, plain, 0);
       accepted[slot] = sequence;
       return plainLength;
     } catch (AEADBadTagException forged) {

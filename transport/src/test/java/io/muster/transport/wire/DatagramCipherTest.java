@@ -2,6 +2,7 @@ package io.muster.transport.wire;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -14,13 +15,13 @@ class DatagramCipherTest {
 
   private byte[] seal() {
     byte[] sealed = new byte[1 + DatagramCipher.OVERHEAD_BYTES];
-    sender.seal(new byte[] {42}, 1, sealed);
+    sender.seal(new byte[] {42}, 1, ByteBuffer.wrap(sealed));
     return sealed;
   }
 
   private static boolean opens(DatagramCipher cipher, byte[] sealed) {
     byte[] plain = new byte[1];
-    return cipher.open(sealed, sealed.length, plain) == 1 && plain[0] == 42;
+    return cipher.open(sealed, 0, sealed.length, plain) == 1 && plain[0] == 42;
   }
 
   @Test

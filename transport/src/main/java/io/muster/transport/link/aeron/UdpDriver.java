@@ -13,7 +13,6 @@ import java.net.Inet6Address;
 import java.net.InetAddress;
 import java.net.NetworkInterface;
 import java.net.SocketException;
-import java.net.StandardSocketOptions;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
 import java.util.concurrent.TimeUnit;
@@ -26,11 +25,13 @@ import java.util.concurrent.locks.LockSupport;
  * else has.
  */
 final class UdpDriver implements AeronProvider.Driver {
-  /** Half a term may be on its way, which fills 20 Gbit/s at a round trip of 100 us. */
-  private static final int TERM_BYTES = 512 << 10;
+  /** Half a term may be on its way. The shortest fills 20 Gbit/s at a round trip of 100 us. */
+  private static final int MIN_TERM_BYTES = 512 << 10;
 
-  /** A log each way. */
-  private static final long LINK_BYTES = 2 * (3L * TERM_BYTES + 8192);
+  private static final int MAX_TERM_BYTES = 8 << 20;
+
+  /** A longer path gets a term that lets it carry 10 Gbit/s, if shared memory is spare. */
+  private static final double BYTES_PER_NS = 1.25;
 
   private static final int MAX_DATAGRAM_BYTES = 32 << 10;
   private static final int MAX_CYCLES_PER_PUMP = 256;
@@ -44,6 +45,7 @@ final class UdpDriver implements AeronProvider.Driver {
   final UdpSocket socket;
 
   private final ShmBudget budget;
+  private final UdpEndpoints endpoints;
   private final Selector selector;
   private final AeronDriver aeron;
   private final AtomicInteger lastNumber = new AtomicInteger();
@@ -68,8 +70,9 @@ final class UdpDriver implements AeronProvider.Driver {
     backgroundThread = Threads.daemon("udp", () -> local.faults().supervise(loop));
     String folderName = ShmDirectory.folderName(local.self().incarnation());
     socket = new UdpSocket(local.self().ip(), local.ports());
+    endpoints = new UdpEndpoints(socket, () -> received = true);
     try {
-      aeron = new AeronDriver(folderName, budget, LINK_BYTES, settings());
+      aeron = new AeronDriver(folderName, budget, linkBytes(MIN_TERM_BYTES), settings());
     } catch (IOException e) {
       socket.close();
       throw e;
@@ -86,13 +89,13 @@ final class UdpDriver implements AeronProvider.Driver {
     }
   }
 
-  private MediaDriver.Context settings() throws IOException {
-    int bufferBytes = socket.channel.getOption(StandardSocketOptions.SO_RCVBUF);
-    return new UdpEndpoints(socket, () -> received = true)
+  /** Aeron would keep each window within the socket's buffer, but here congestion control does. */
+  private MediaDriver.Context settings() {
+    return endpoints
         .install(new MediaDriver.Context())
-        .publicationTermBufferLength(TERM_BYTES)
-        .socketRcvbufLength(bufferBytes)
-        .initialWindowLength(Math.min(bufferBytes, TERM_BYTES / 2))
+        .publicationTermBufferLength(MIN_TERM_BYTES)
+        .socketRcvbufLength(MAX_TERM_BYTES / 2)
+        .initialWindowLength(MAX_TERM_BYTES / 2)
         .nakUnicastRetryDelayRatio(NAK_REPEAT_NS / Configuration.NAK_UNICAST_DELAY_DEFAULT_NS)
         .retransmitUnicastLingerNs(NAK_REPEAT_NS)
         .publicationLingerTimeoutNs(0);
@@ -101,7 +104,7 @@ final class UdpDriver implements AeronProvider.Driver {
   /** Returns the longest datagram of Aeron's that fits a packet on an interface. */
   static int datagramBytes(InetAddress local) throws SocketException {
     NetworkInterface nic = NetworkInterface.getByInetAddress(local);
-    int headers = (local instanceof Inet6Address ? 40 : 20) + 8 + UdpSocket.TRAILER_BYTES;
+    int headers = (local instanceof Inet6Address ? 40 : 20) + 8 + UdpSocket.OVERHEAD_BYTES;
     return Math.min((nic == null ? 1500 : nic.getMTU()) - headers, MAX_DATAGRAM_BYTES) & -32;
   }
 
@@ -110,34 +113,66 @@ final class UdpDriver implements AeronProvider.Driver {
     return lastNumber.incrementAndGet();
   }
 
+  /** Returns the shared memory of a link: a log each way. */
+  private static long linkBytes(int termBytes) {
+    return 2 * (3L * termBytes + 8192);
+  }
+
+  /** Reserves a link's shared memory, and returns the longest term that this end allows it. */
+  int reserveTerm(long roundTripNs) throws IOException {
+    long least = linkBytes(MIN_TERM_BYTES);
+    budget.reserve(least, AeronDriver.describeNeed(least));
+    int wanted =
+        Math.clamp((long) (2 * roundTripNs * BYTES_PER_NS), MIN_TERM_BYTES, MAX_TERM_BYTES);
+    int termBytes = Integer.highestOneBit(wanted);
+    while (termBytes > MIN_TERM_BYTES && !budget.reserveIfSpare(linkBytes(termBytes) - least, 0)) {
+      termBytes /= 2;
+    }
+    return termBytes;
+  }
+
+  /** Gives back what {@link #reserveTerm} has reserved. */
+  void refundTerm(int termBytes) {
+    budget.refund(linkBytes(termBytes));
+  }
+
   /**
    * Makes a link's two streams, which have yet to connect. Only Muster's own threads may call it.
+   *
+   * @param onClose is run when the link is closed
    */
-  UdpLink open(int number, UdpSocket.Peer peer, int datagramBytes) throws IOException {
-    budget.reserve(LINK_BYTES, AeronDriver.describeNeed(LINK_BYTES));
-    socket.admit(number, peer);
-    String channel = UdpEndpoints.CHANNEL + "|session-id=" + number + "|mtu=" + datagramBytes;
+  UdpLink open(int number, UdpSocket.Peer peer, int termBytes, long roundTripNs, Runnable onClose)
+      throws IOException {
+    endpoints.admit(number, peer, roundTripNs);
+    String channel =
+        UdpEndpoints.CHANNEL
+            + "|session-id="
+            + number
+            + "|mtu="
+            + peer.datagramBytes()
+            + "|term-length="
+            + termBytes;
     return aeron.request(
         client ->
             new UdpLink(
                 this,
                 client.addSubscription(UdpEndpoints.CHANNEL, number),
-                client.addExclusivePublication(channel, peer.number())));
+                client.addExclusivePublication(channel, peer.number()),
+                onClose));
   }
 
   /** Closes a link without telling the peer, which would drop the frames that it has not read. */
   void close(Subscription in, ExclusivePublication out) {
-    socket.forget(in.streamId());
+    endpoints.forget(in.streamId());
     in.close();
     out.revoke();
-    budget.refund(LINK_BYTES);
   }
 
   /** Sends what may be sent, and reads what has come. */
   @Override
   public void pump() {
     int cycles = 0;
-    while (cycles < MAX_CYCLES_PER_PUMP && aeron.pump()) {
+    while (cycles < MAX_CYCLES_PER_PUMP && (aeron.pump() || socket.hasBatch())) {
       cycles++;
     }
     // A thread that is running the driver will do this itself, once the datagram is in a log.

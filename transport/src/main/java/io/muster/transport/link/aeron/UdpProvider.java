@@ -11,14 +11,15 @@ import java.net.InetSocketAddress;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Opens {@link UdpLink}s. Over the socket, both ends send their UDP port, their number for the link
- * and their longest datagram, and later confirm that datagrams have passed. The link has no further
- * use for the socket.
+ * Opens {@link UdpLink}s. Over the socket, both ends time a few round trips. They then send their
+ * UDP port, their number for the link, their longest datagram and their longest term, and later
+ * confirm that datagrams have passed. The link has no further use for the socket.
  */
 public final class UdpProvider extends AeronProvider<UdpDriver> {
   static final String NAME = "udp";
 
   private static final int MIN_DATAGRAM_BYTES = 256;
+  private static final int TIMED_STEPS = 6;
 
   /**
    * The timeout, in waits of half a millisecond. Unlike a clock, it stops while this rank is
@@ -45,23 +46,28 @@ public final class UdpProvider extends AeronProvider<UdpDriver> {
   public SocketLink open(LinkContext local, PeerAddress peer, ProvenSocket socket)
       throws IOException {
     UdpDriver driver = driver(local);
-    SetupExchange exchange = new SetupExchange(socket, 4, driver::runOnce);
+    SetupExchange exchange = new SetupExchange(socket, TIMED_STEPS + 5, driver::runOnce);
+    long roundTripNs = timeRoundTrip(exchange);
     int number = driver.nextNumber();
     int datagramBytes = UdpDriver.datagramBytes(socket.channel().socket().getLocalAddress());
-    exchange.send(driver.socket.port());
-    exchange.send(number);
-    exchange.send(datagramBytes);
-    InetSocketAddress address = local.listenAddress().locate(peer.ip(), exchange.receive());
-    UdpLink link =
-        driver.open(
-            number,
-            new UdpSocket.Peer(
-                address,
-                exchange.receive(),
-                socket.keys().datagrams(true),
-                socket.keys().datagrams(false)),
-            Math.max(MIN_DATAGRAM_BYTES, Math.min(datagramBytes, exchange.receive()) & -32));
+    int ownTermBytes = driver.reserveTerm(roundTripNs);
+    Runnable refund = () -> driver.refundTerm(ownTermBytes);
+    UdpLink link = null;
     try {
+      exchange.send(driver.socket.port());
+      exchange.send(number);
+      exchange.send(datagramBytes);
+      exchange.send(ownTermBytes);
+      InetSocketAddress address = local.listenAddress().locate(peer.ip(), exchange.receive());
+      UdpSocket.Peer farEnd =
+          new UdpSocket.Peer(
+              address,
+              exchange.receive(),
+              Math.max(MIN_DATAGRAM_BYTES, Math.min(datagramBytes, exchange.receive()) & -32),
+              socket.keys().datagrams(true),
+              socket.keys().datagrams(false));
+      int termBytes = Math.min(ownTermBytes, exchange.receive());
+      link = driver.open(number, farEnd, termBytes, roundTripNs, refund);
       for (int waits = 0; !link.isConnected(); waits++) {
         if (waits == MAX_WAITS) {
           throw new IOException(
@@ -76,8 +82,28 @@ public final class UdpProvider extends AeronProvider<UdpDriver> {
       exchange.receive();
       return link;
     } catch (IOException | RuntimeException e) {
-      link.close();
+      if (link != null) {
+        link.close();
+      } else {
+        refund.run();
+      }
       throw e;
     }
+  }
+
+  /**
+   * Both ends send at once and answer at once, so any two steps take a round trip. The shortest
+   * counts, less the two pauses in which the ends may have been waiting.
+   */
+  private static long timeRoundTrip(SetupExchange exchange) throws IOException {
+    long[] stepsNs = new long[TIMED_STEPS];
+    long shortestNs = Long.MAX_VALUE;
+    for (int step = 0; step < stepsNs.length; step++) {
+      exchange.send(step);
+      exchange.receive();
+      stepsNs[step] = System.nanoTime();
+      shortestNs = step < 2 ? shortestNs : Math.min(shortestNs, stepsNs[step] - stepsNs[step - 2]);
+    }
+    return Math.max(0, shortestNs - 2 * SetupExchange.PAUSE_NS);
   }
 }
