@@ -77,6 +77,11 @@ public final class Agreement {
     return Math.min(failureTimeoutNs / 10, TimeUnit.MILLISECONDS.toNanos(100));
   }
 
+  /** Returns the pause for a message that each member sends to all. It grows with the wait. */
+  public static long retryNs(long failureTimeoutNs, long waitedNs) {
+    return Math.clamp(waitedNs / 4, retryNs(failureTimeoutNs), failureTimeoutNs / 10);
+  }
+
   /**
    * Returns the message with which a joiner asks a member for its welcome: the decision that has
    * admitted it.

@@ -34,6 +34,8 @@ public record Membership(
     int size,
     SortedMap<Integer, PeerAddress> members,
     Map<Long, Integer> ranksByIncarnation) {
+  private static final int NEIGHBOUR_RADIX = 8;
+
   public Membership(
       int round, long epoch, int generation, int size, SortedMap<Integer, PeerAddress> members) {
     this(round, epoch, generation, size, members, new HashMap<>());
@@ -80,6 +82,33 @@ public record Membership(
   /** Returns the rank of an incarnation, or -1 if it is no member. */
   public int rankOf(long incarnation) {
     return ranksByIncarnation.getOrDefault(incarnation, -1);
+  }
+
+  /**
+   * Returns a member's <em>neighbours</em>: the members {@code d * 8^j} places before or after it,
+   * for the digits {@code d}. News that each member passes on to those reaches all in {@link
+   * #neighbourSteps} steps.
+   */
+  public BitSet neighboursOf(int rank) {
+    List<Integer> ranks = ranks();
+    int own = ranks.indexOf(rank);
+    BitSet neighbours = new BitSet();
+    for (int stride = 1; stride < ranks.size(); stride *= NEIGHBOUR_RADIX) {
+      for (int digit = 1; digit < NEIGHBOUR_RADIX && digit * stride < ranks.size(); digit++) {
+        neighbours.set(ranks.get(Math.floorMod(own + digit * stride, ranks.size())));
+        neighbours.set(ranks.get(Math.floorMod(own - digit * stride, ranks.size())));
+      }
+    }
+    return neighbours;
+  }
+
+  /** Returns at most how many steps apart two members are. Up to 17, all are neighbours. */
+  int neighbourSteps() {
+    int steps = 0;
+    for (int stride = 1; stride < members.size(); stride *= NEIGHBOUR_RADIX) {
+      steps++;
+    }
+    return members.size() <= 2 * NEIGHBOUR_RADIX + 1 ? 1 : steps;
   }
 
   /** Writes the membership. */

@@ -20,7 +20,7 @@ public enum MessageType {
   LEFT,
   /** A subgroup's key, and then a message of that subgroup. */
   SUBGROUP,
-  /** The sender has made a subgroup that includes the receiver. */
+  /** The sender has made a subgroup that includes the receiver. It may describe that subgroup. */
   SUBGROUP_OPEN,
   /** The answer to SUBGROUP_OPEN. */
   SUBGROUP_OPEN_ACK,

@@ -15,20 +15,18 @@ import java.util.concurrent.TimeUnit;
  * algorithms in which they never exchange a frame, so a rank that has waited a while, or that
  * suspects a mismatch, announces its {@link CurrentCall} in a control message.
  *
- * <p>It tells only its <em>neighbours</em>, the members {@code d * 8^j} places away for the digits
- * {@code d}. Up to 17 members, those are all. In a larger group an announcement also lists the
- * <em>callers</em>, the members known to be in that collective, and is repeated as that list grows.
- * If the calls differ, then those of some two neighbours do, and that news spreads the same way.
+ * <p>It tells only its {@linkplain Membership#neighboursOf neighbours}, which in a small group are
+ * all. In a larger group an announcement also lists the <em>callers</em>, the members known to be
+ * in that collective, and is repeated as that list grows. If the calls differ, then those of some
+ * two neighbours do, and that news spreads the same way.
  *
  * <p>It only asks for a decision. The verdict comes from {@link MismatchCheck}, on the reports.
  */
 public final class MismatchDetector {
   private static final long ANNOUNCE_AFTER_NS = TimeUnit.MILLISECONDS.toNanos(100);
   private static final long REPEAT_NS = TimeUnit.SECONDS.toNanos(1);
-  private static final int RADIX = 8;
-  private static final int MAX_MEMBERS_ALL_NEIGHBOURS = 2 * RADIX + 1;
 
-  /** How long the news of a call may take for each power of the radix in the group's size. */
+  /** How long the news of a call may take for each step between neighbours. */
   private static final long SPREAD_NS = TimeUnit.MILLISECONDS.toNanos(150);
 
   private record Announcement(CurrentCall call, BitSet callers) {}
@@ -107,7 +105,7 @@ public final class MismatchDetector {
     if (differs || waitedNs >= ANNOUNCE_AFTER_NS) {
       CurrentCall call = new CurrentCall(own.round(), own.sequence(), own.fingerprint(), differs);
       // The pauses grow with the wait, so that ranks that come one by one cause few messages.
-      boolean hasNews = isSparse(membership) && !callers.equals(announced.callers);
+      boolean hasNews = membership.neighbourSteps() > 1 && !callers.equals(announced.callers);
       long pauseNs = hasNews ? Math.min(waitedNs / 3, REPEAT_NS) : REPEAT_NS;
       if (!call.equals(announced.call) || nowNs - announcedNs >= pauseNs) {
         announce(membership, new Announcement(call, callers), nowNs);
@@ -116,22 +114,10 @@ public final class MismatchDetector {
     return differs && callers.cardinality() >= membership.members().size();
   }
 
-  private static boolean isSparse(Membership membership) {
-    return membership.members().size() > MAX_MEMBERS_ALL_NEIGHBOURS;
-  }
-
   private void announce(Membership membership, Announcement next, long nowNs) {
     announced = next;
     announcedNs = nowNs;
-    List<Integer> ranks = membership.ranks();
-    int own = ranks.indexOf(membership.rankOf(sender.self().incarnation()));
-    BitSet neighbours = new BitSet();
-    for (int stride = 1; stride < ranks.size(); stride *= RADIX) {
-      for (int digit = 1; digit < RADIX && digit * stride < ranks.size(); digit++) {
-        neighbours.set(ranks.get(Math.floorMod(own + digit * stride, ranks.size())));
-        neighbours.set(ranks.get(Math.floorMod(own - digit * stride, ranks.size())));
-      }
-    }
+    BitSet neighbours = membership.neighboursOf(membership.rankOf(sender.self().incarnation()));
     Encoder message =
         next.call.encode(Encoder.of(MessageType.CURRENT_CALL)).putRankSet(next.callers);
     neighbours.stream()
@@ -140,11 +126,7 @@ public final class MismatchDetector {
 
   /** Returns how long after their calls the ranks that wait have heard of each other's. */
   public static long announcedWithinNs(Membership membership) {
-    long withinNs = 0;
-    for (int stride = 1; stride < membership.members().size(); stride *= RADIX) {
-      withinNs += SPREAD_NS;
-    }
-    return isSparse(membership) ? withinNs : SPREAD_NS;
+    return membership.neighbourSteps() * SPREAD_NS;
   }
 
   /**

@@ -11,6 +11,7 @@ import io.muster.transport.ControlSender;
 import io.muster.transport.PeerAddress;
 import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
+import java.util.BitSet;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.Set;
@@ -23,7 +24,8 @@ import java.util.Set;
  *
  * <p>A member must be able to vote before its program has made the subgroup. So the first member to
  * make it sends the others its {@link SubgroupDescriptor}, and their nodes run it in the background
- * until their programs <em>claim</em> it.
+ * until their programs <em>claim</em> it. The descriptor grows with the subgroup, so a member sends
+ * it only to its {@linkplain Membership#neighboursOf neighbours} at first, who pass it on.
  */
 final class Subgroup extends Group {
   /** Sends the subgroup's control messages inside the root group's, and knows who has gone. */
@@ -69,6 +71,7 @@ final class Subgroup extends Group {
   private final Set<PeerAddress> unconfirmed = new LinkedHashSet<>();
 
   private long nextOpenNs;
+  private final long openedNs;
 
   /** Whether a member of the latest round has gone. */
   private boolean anyGone;
@@ -94,7 +97,8 @@ final class Subgroup extends Group {
     unconfirmed.addAll(descriptor.membership().members().values());
     unconfirmed.removeIf(context::isSelf);
     onRootDecision();
-    sendOpen(context.nowNs());
+    openedNs = context.nowNs();
+    sendOpen(openedNs);
   }
 
   SubgroupDescriptor descriptor() {
@@ -116,10 +120,18 @@ final class Subgroup extends Group {
   }
 
   private void sendOpen(long nowNs) {
-    nextOpenNs = nowNs + Agreement.retryNs(context.settings().failureTimeoutNs());
+    long timeoutNs = context.settings().failureTimeoutNs();
+    nextOpenNs = nowNs + Agreement.retryNs(timeoutNs, nowNs - openedNs);
     unconfirmed.removeIf(member -> !isUsable(member) || context.links().isDrained(member));
-    Encoder open = descriptor.encode(Encoder.of(MessageType.SUBGROUP_OPEN));
-    unconfirmed.forEach(member -> control.send(member.incarnation(), open));
+    BitSet neighbours = membership().neighboursOf(rank());
+    boolean describesToAll = nowNs - openedNs >= timeoutNs / 2;
+    Encoder bare = Encoder.of(MessageType.SUBGROUP_OPEN).putBoolean(false);
+    Encoder described = descriptor.encode(Encoder.of(MessageType.SUBGROUP_OPEN).putBoolean(true));
+    for (PeerAddress member : unconfirmed) {
+      long peer = member.incarnation();
+      control.send(
+          peer, describesToAll || neighbours.get(membership().rankOf(peer)) ? described : bare);
+    }
   }
 
   @Override

@@ -114,7 +114,7 @@ final class SubgroupRegistry {
       if (type != MessageType.LEFT) {
         context.network().send(peer, key.wrap(Encoder.of(MessageType.LEFT)));
       }
-    } else if (subgroup == null && type == MessageType.SUBGROUP_OPEN) {
+    } else if (subgroup == null && type == MessageType.SUBGROUP_OPEN && message.getBoolean()) {
       SubgroupDescriptor descriptor = SubgroupDescriptor.decode(key, message);
       // A rank that is a decision behind would take the newest members for dropped ones. It waits
       // for the message to be repeated.

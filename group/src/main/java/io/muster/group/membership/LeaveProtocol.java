@@ -124,9 +124,7 @@ public final class LeaveProtocol {
       return true;
     }
     if (nowNs - nextSendNs >= 0) {
-      // The repeats slow down with the wait, since each may go to all of a large group.
-      long pauseNs = Math.max(Agreement.retryNs(failureTimeoutNs), (nowNs - stateSinceNs) / 4);
-      nextSendNs = nowNs + Math.min(pauseNs, failureTimeoutNs / 10);
+      nextSendNs = nowNs + Agreement.retryNs(failureTimeoutNs, nowNs - stateSinceNs);
       for (PeerAddress peer : awaited) {
         Encoder leave = Encoder.of(MessageType.LEAVE).putLong(lastCommitted);
         sender.send(peer.incarnation(), leave.putInt(lanes.framesSentTo(peer)));
