@@ -16,7 +16,7 @@ public final class ResumeOp extends CollectiveOp {
 
   @Override
   boolean prepare(Context context, Membership membership) {
-    return context.revocation().prepareToResume();
+    return context.revocation().prepareToResume(context.clock().getAsLong());
   }
 
   /** A group that is not revoked is revoked now that all have called, and the call runs again. */

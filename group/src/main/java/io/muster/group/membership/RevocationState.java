@@ -135,11 +135,21 @@ public final class RevocationState {
   }
 
   /** Returns whether this rank may enter the barrier of a {@code resume()}. */
-  public boolean prepareToResume() {
+  public boolean prepareToResume(long nowNs) {
+    // A subgroup may have lost a member since its decision. Some ranks then ask for another, which
+    // revokes it anew, so all must wait for that one.
+    if (current != null && requested == null) {
+      requestInDescendants(current, nowNs);
+    }
+    return noteEnding();
+  }
+
+  /** Notes which revocations the resume will end, and returns whether all have been decided. */
+  private boolean noteEnding() {
     ending = current;
     boolean ready = requested == null;
     for (RevocationState subgroup : host.subgroupRevocations()) {
-      ready &= current == null || subgroup.closed || subgroup.prepareToResume();
+      ready &= current == null || subgroup.closed || subgroup.noteEnding();
     }
     return ready;
   }

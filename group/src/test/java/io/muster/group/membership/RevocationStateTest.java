@@ -13,6 +13,7 @@ class RevocationStateTest {
     final List<RevocationState> children = new ArrayList<>();
     final RevocationState state;
     int resumptions;
+    boolean hasMemberToDrop;
 
     TestGroup(int depth) {
       state = new RevocationState(depth, this);
@@ -25,6 +26,11 @@ class RevocationStateTest {
     @Override
     public List<RevocationState> subgroupRevocations() {
       return children;
+    }
+
+    @Override
+    public boolean hasMemberToDrop() {
+      return hasMemberToDrop;
     }
 
     @Override
@@ -59,11 +65,11 @@ class RevocationStateTest {
   void aResumeWaitsUntilEverySubgroupHasDecidedAndThenReopensAll() {
     root.state.revoke("why", 0);
     root.decideWhatIsRequested();
-    assertThat(root.state.prepareToResume()).isFalse();
+    assertThat(root.state.prepareToResume(0)).isFalse();
 
     child.decideWhatIsRequested();
     assertThat(child.state.mayResume()).as("only the revoked group's resume() ends it").isFalse();
-    assertThat(root.state.prepareToResume()).isTrue();
+    assertThat(root.state.prepareToResume(0)).isTrue();
     root.state.onResumed();
     assertThat(List.of(root, child))
         .allMatch(group -> !group.state.isRevoked() && group.resumptions == 1);
@@ -74,7 +80,7 @@ class RevocationStateTest {
     root.state.revoke("why", 0);
     root.decideWhatIsRequested();
     child.state.close(LeaveProtocol::closedFailure);
-    assertThat(root.state.prepareToResume()).isTrue();
+    assertThat(root.state.prepareToResume(0)).isTrue();
   }
 
   @Test
@@ -82,11 +88,26 @@ class RevocationStateTest {
     root.state.revoke("first", 0);
     root.decideWhatIsRequested();
     child.decideWhatIsRequested();
-    assertThat(root.state.prepareToResume()).isTrue();
+    assertThat(root.state.prepareToResume(0)).isTrue();
 
     child.state.onDecided(new Revocation(0, "second"), 0);
     root.state.onResumed();
     assertThat(root.state.isRevoked()).isFalse();
     assertThat(child.state.failure()).hasMessage("second");
+  }
+
+  @Test
+  void aResumeWaitsForASubgroupToDropAMemberThatWasLostAfterItsDecision() {
+    root.state.revoke("why", 0);
+    root.decideWhatIsRequested();
+    child.decideWhatIsRequested();
+    child.hasMemberToDrop = true;
+    assertThat(root.state.prepareToResume(0)).isFalse();
+
+    child.hasMemberToDrop = false;
+    child.state.onDecided(new Revocation(0, "why"), 0);
+    assertThat(root.state.prepareToResume(0)).isTrue();
+    root.state.onResumed();
+    assertThat(child.state.isRevokedOrRequested()).isFalse();
   }
 }
