@@ -1,6 +1,7 @@
 package io.muster;
 
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Flags;
 import io.muster.core.internal.Launchers;
 import io.muster.core.internal.Log;
 import io.muster.transport.PortRange;
@@ -32,10 +33,11 @@ final class Environment {
     read("MUSTER_ON_FAILURE", value -> builder.onFailure(choice(FailurePolicy.class, value)));
     read("MUSTER_BIND_ADDRESS", builder::bindAddress);
     read("MUSTER_PORT_RANGE", value -> portRange(builder, value));
-    read("MUSTER_INSECURE", Environment::flag); // Only to report a bad one.
+    read("MUSTER_INSECURE", text -> Flags.parse(text, "Give 1 or 0.")); // Only to report a bad one.
     boolean hasRendezvous = read("MUSTER_RENDEZVOUS", value -> builder.rendezvous(uri(value)));
     // What is malformed is reported before what is missing: `muster doctor` runs without a rank.
-    boolean joining = !isAuto(get("MUSTER_JOINING")) && flag(get("MUSTER_JOINING"));
+    boolean joining =
+        !isAuto(get("MUSTER_JOINING")) && Flags.parse(get("MUSTER_JOINING"), "Give 1 or 0.");
     // Another launcher's numbers would be those of the joiners among themselves.
     Launchers.Identity names = joining ? Launchers.TORCH : launchers.identity();
     if (!joining) {
@@ -77,7 +79,7 @@ final class Environment {
 
   private static void joining(GroupOptions.Builder builder, String text) {
     builder.autoJoining(isAuto(text));
-    if (!isAuto(text) && flag(text, "Give 1, 0 or auto.")) {
+    if (!isAuto(text) && Flags.parse(text, "Give 1, 0 or auto.")) {
       builder.joiningFromEnvironment();
     }
   }
@@ -125,18 +127,6 @@ final class Environment {
               + " and either MUSTER_RENDEZVOUS or MASTER_ADDR and MASTER_PORT. With mpirun on"
               + " several hosts, add `-x MASTER_ADDR=<the host of rank 0>`.");
     }
-  }
-
-  private static boolean flag(String text) {
-    return flag(text, "Give 1 or 0.");
-  }
-
-  private static boolean flag(String text, String advice) {
-    return switch (text.toLowerCase(Locale.ROOT)) {
-      case "1", "true", "yes" -> true;
-      case "", "0", "false", "no" -> false;
-      default -> throw new IllegalArgumentException(advice);
-    };
   }
 
   private static int number(String text) {

@@ -292,8 +292,7 @@ public final class ElasticState {
       return own.stopping() ? Verdict.STOP : awaitReplacements(notes.keySet(), reports);
     }
     LongSummaryStatistics goals = reports.stream().mapToLong(SyncReport::steps).summaryStatistics();
-    if (goals.getMin() < goals.getMax() && step() >= goals.getMin()) {
-      // A joiner's program is in an earlier call than the others', who wait for it to catch up.
+    if (replication.isAnyLoopBehind(goals)) {
       boolean restored = commit != null && restoreIfCommittedIn(goals.getMin(), commit, reports);
       return steps == goals.getMin() && !restored ? Verdict.STOP : Verdict.EXCHANGE_AGAIN;
     }

@@ -3,6 +3,7 @@ package io.muster.store;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonParser;
 import io.muster.core.internal.Durations;
+import io.muster.core.internal.Flags;
 import io.muster.core.internal.Log;
 import io.muster.core.internal.Sizes;
 import io.muster.formats.JsonFiles;
@@ -82,8 +83,8 @@ final class StoreOptionsParser {
   }
 
   private static boolean flag(String text) {
-    StoreOptions.require(text.matches("(?i)1|true|yes|0|false|no"), "Give true or false.");
-    return text.matches("(?i)1|true|yes");
+    StoreOptions.require(!text.isBlank(), "Give true or false.");
+    return Flags.parse(text, "Give true or false.");
   }
 
   /**

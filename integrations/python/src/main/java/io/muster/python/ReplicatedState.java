@@ -100,8 +100,7 @@ public final class ReplicatedState {
         notes.values().stream()
             .mapToLong(note -> ByteBuffer.wrap(note).getLong())
             .summaryStatistics();
-    if (goals.getMin() < goals.getMax() && step() >= goals.getMin()) {
-      // A joiner's program is in an earlier loop than the others', who wait for it to catch up.
+    if (replication.isAnyLoopBehind(goals)) {
       return goal == goals.getMin();
     }
     replication.onCaughtUp();

@@ -19,6 +19,7 @@ import java.util.Collections;
 import java.util.Comparator;
 import java.util.HashSet;
 import java.util.List;
+import java.util.LongSummaryStatistics;
 import java.util.Map;
 import java.util.Set;
 import java.util.SortedMap;
@@ -401,5 +402,15 @@ public final class Replication {
             });
     wholes.forEach(WholeShard::gatherUnlessRead);
     var _ = outcome.share(true);
+  }
+
+  /**
+   * Returns whether some joiner's program is in an earlier loop than the others', who must wait for
+   * it to catch up.
+   *
+   * @param goals the steps at which the members' current loops end
+   */
+  public boolean isAnyLoopBehind(LongSummaryStatistics goals) {
+    return goals.getMin() < goals.getMax() && step >= goals.getMin();
   }
 }

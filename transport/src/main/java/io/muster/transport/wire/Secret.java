@@ -1,6 +1,7 @@
 package io.muster.transport.wire;
 
 import io.muster.core.RendezvousException;
+import io.muster.core.internal.Flags;
 import java.net.InetAddress;
 import java.nio.charset.StandardCharsets;
 import java.security.SecureRandom;
@@ -12,8 +13,6 @@ import org.jspecify.annotations.Nullable;
 /** What the processes of a job prove to each other. With no secret, anybody can give the proof. */
 public final class Secret {
   public static final String VARIABLE = "MUSTER_SECRET";
-
-  private static final String YES = "(?i)1|true|yes";
 
   /** Who shares a secret. A store outlives jobs, whose launchers make up their own. */
   public enum Realm {
@@ -60,14 +59,11 @@ public final class Secret {
   /** Returns what the variables say for a realm. Space around a secret is no part of it. */
   public static Secret from(Realm realm, Map<String, String> variables) {
     String encrypt = variables.getOrDefault("MUSTER_ENCRYPT", "").strip();
-    if (!encrypt.matches(YES + "|0|false|no|")) {
-      throw new IllegalArgumentException("Cannot use MUSTER_ENCRYPT=" + encrypt + ". Give 1 or 0.");
-    }
     return new Secret(
         realm,
         variables.getOrDefault(realm.variable, "").strip(),
-        variables.getOrDefault("MUSTER_INSECURE", "").strip().matches(YES),
-        encrypt.matches(YES));
+        Flags.isOn(variables.getOrDefault("MUSTER_INSECURE", "")),
+        Flags.parse(encrypt, "Cannot use MUSTER_ENCRYPT=" + encrypt + ". Give 1 or 0."));
   }
 
   /** Returns this with another text. */
