@@ -239,7 +239,7 @@ public final class Agreement {
         return true;
       }
     } while (!round.loopback.isEmpty());
-    if (nowNs - nextReminderNs >= 0) {
+    if (nowNs - nextReminderNs >= 0 && !acceptor.followsProposerBelow(round.self, nowNs)) {
       nextReminderNs = nowNs + reminderIntervalNs();
       askForDecision(Integer.MAX_VALUE);
     } else if (mustAskProposers) {

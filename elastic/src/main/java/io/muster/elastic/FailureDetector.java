@@ -8,7 +8,6 @@ import io.muster.transport.wire.Decoder;
 import io.muster.transport.wire.Encoder;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -88,6 +87,9 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
 
     /** For how long this rank has been running without an answer from it. */
     long silenceNs;
+
+    /** The part of that in which this rank has been sending it heartbeats of its own. */
+    long unansweredNs;
 
     /** What it is told once it has been dropped. */
     String dropCause = "";
@@ -204,6 +206,7 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
     assert peer.state == PeerState.OUTSIDER : "an incarnation becomes a member once";
     peer.state = PeerState.MEMBER;
     peer.silenceNs = 0;
+    peer.unansweredNs = 0;
     peer.answeredNs = nowNs;
     peer.relayedFromNs = nowNs - timeoutNs;
     if (!peer.crashed && !stopped) {
@@ -317,13 +320,16 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
     redialer.onNewInterval();
     for (Map.Entry<Long, Peer> entry : peers.entrySet()) {
       Peer peer = entry.getValue();
+      boolean pings = needsPing(entry.getKey(), peer, nowNs);
       long redialNs = Math.max(timeoutNs / REDIALS_PER_TIMEOUT, 3 * intervalNs);
-      boolean redials = (peer.silenceNs + ranNs) / redialNs > peer.silenceNs / redialNs;
+      long unansweredNs = peer.unansweredNs + (pings ? ranNs : 0);
+      boolean redials = unansweredNs / redialNs > peer.unansweredNs / redialNs;
+      peer.unansweredNs = unansweredNs;
       peer.silenceNs += ranNs;
       if (peer.unreachable != isUnreachable(peer)) {
         onChange(peer);
       }
-      if (peer.connected && needsPing(entry.getKey(), peer, nowNs)) {
+      if (peer.connected && pings) {
         ping(entry.getKey(), peer, nowNs);
       }
       if (redials) {
@@ -427,6 +433,7 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
 
   private void onHeard(Peer peer) {
     peer.silenceNs = 0;
+    peer.unansweredNs = 0;
     if (peer.unreachable != isUnreachable(peer)) {
       onChange(peer);
     }
@@ -505,15 +512,14 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
   private final class RelayHost implements HeartbeatRelay.Host {
     /** A peer whose own PING has not come could rely on a lease for longer than this rank knows. */
     @Override
-    public boolean grantToAll(List<Long> incarnations, long nowNs) {
-      List<Peer> grantees = incarnations.stream().map(FailureDetector.this::peer).toList();
-      if (stopped
-          || grantees.stream()
-              .anyMatch(peer -> peer.state != PeerState.MEMBER || peer.timeoutNs == 0)) {
-        return false;
-      }
-      grantees.forEach(peer -> peer.answeredNs = nowNs);
-      return true;
+    public boolean mayGrant(long incarnation) {
+      Peer peer = peers.get(incarnation);
+      return !stopped && peer != null && peer.state == PeerState.MEMBER && peer.timeoutNs > 0;
+    }
+
+    @Override
+    public void grant(long incarnation, long nowNs) {
+      peer(incarnation).answeredNs = nowNs;
     }
 
     @Override

@@ -33,8 +33,9 @@ import org.jspecify.annotations.Nullable;
 final class HeartbeatRelay {
   /** The failure detector. Peers are incarnations. */
   interface Host {
-    /** Grants each of the peers a lease and returns true, or grants none if one must not get it. */
-    boolean grantToAll(List<Long> peers, long nowNs);
+    boolean mayGrant(long peer);
+
+    void grant(long peer, long nowNs);
 
     /** Takes a lease from a peer, which starts at {@code fromNs}. */
     void onRelayedLease(long peer, long fromNs, long nowNs);
@@ -94,8 +95,13 @@ final class HeartbeatRelay {
     if (current == null || relay != self) {
       return;
     }
+    // If it listed a member that the voters have fenced, none of them could answer.
     List<Integer> listed =
-        answeredBy.stream().map(current::rankOf).filter(rank -> rank >= 0).toList();
+        answeredBy.stream()
+            .filter(peer -> peer == self || host.mayGrant(peer))
+            .map(current::rankOf)
+            .filter(rank -> rank >= 0)
+            .toList();
     answeredBy.clear();
     Encoder ping =
         Encoder.of(Heartbeat.RELAY_PING)
@@ -142,8 +148,12 @@ final class HeartbeatRelay {
     }
     takenNumber = number;
     leasesFromNs = isNext && listsSelf ? answeredNs : null;
-    answeredNs = host.grantToAll(peers, nowNs) ? nowNs : null;
-    return answeredNs != null;
+    boolean answers = peers.stream().allMatch(host::mayGrant);
+    if (answers) {
+      peers.forEach(peer -> host.grant(peer, nowNs));
+    }
+    answeredNs = answers ? nowNs : null;
+    return answers;
   }
 
   /** Takes a {@link Heartbeat#RELAY_PONG}. */

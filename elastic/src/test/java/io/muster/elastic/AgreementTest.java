@@ -239,4 +239,16 @@ class AgreementTest {
     assertThat(Decision.decode(Samples.bodyOf(decision.toWelcome()), _ -> null).membership())
         .isEqualTo(decision.membership());
   }
+
+  @Test
+  void nobodyIsRemindedWhileAProposerIsAtWork() {
+    ScriptedRank two = new ScriptedRank(2, 3);
+    for (int i = 0; i < 20; i++) {
+      two.receive(0, Kind.PREPARE, ScriptedRank.ballot(1, 0));
+      two.after(ScriptedRank.RETRY_NS);
+    }
+    assertThat(two.take(Kind.START_VIEW_CHANGE)).isEmpty();
+    two.after(4 * ScriptedRank.RETRY_NS);
+    assertThat(two.take(Kind.START_VIEW_CHANGE)).hasSize(2);
+  }
 }

@@ -125,12 +125,14 @@ class HeartbeatRelayModelTest {
     }
 
     @Override
-    public boolean grantToAll(List<Long> peers, long nowNs) {
-      if (hasFenced && peers.contains(incarnation(2))) {
-        return false;
-      }
-      peers.forEach(peer -> granted[processOf(peer)] = known[processOf(peer)]);
-      return true;
+    public boolean mayGrant(long peer) {
+      return !(hasFenced && peer == incarnation(2));
+    }
+
+    @Override
+    public void grant(long peer, long nowNs) {
+      assertThat(mayGrant(peer)).as("a fenced process is granted a lease").isTrue();
+      granted[processOf(peer)] = known[processOf(peer)];
     }
 
     @Override

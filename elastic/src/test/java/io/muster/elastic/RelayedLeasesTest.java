@@ -125,4 +125,23 @@ class RelayedLeasesTest {
     run(11);
     assertThat(unreachableFrom(3)).containsExactly(4, 5);
   }
+
+  @Test
+  void theRelayGoesOnWhileAllFenceALiveMember() {
+    for (int rank = 0; rank < SIZE - 1; rank++) {
+      var _ = detectors.get(rank).fence(address(SIZE - 1), nowNs);
+    }
+    heartbeats = 0;
+    run(8);
+    assertThat(heartbeats).isLessThanOrEqualTo(8 * 5 * (SIZE - 1));
+  }
+
+  @Test
+  void aConnectionIsReplacedOnlyAfterItHasFailedToAnswerForAThirdOfTheTimeout() {
+    isCut = (_, _) -> true;
+    run(4);
+    assertThat(networks.get(3).replaced).isEmpty();
+    run(1);
+    assertThat(networks.get(3).replaced).hasSize(SIZE - 1);
+  }
 }

@@ -15,13 +15,17 @@ public final class ShmBudget {
   /** How many ranks share the memory, this one included. */
   public final int ranks;
 
+  /** How many ranks the group had, on all hosts, when this one met it. */
+  public final int groupSize;
+
   /** The most that this rank may use. */
   public final long shareBytes;
 
   private long usedBytes;
 
   /** Creates the budget of one of the {@code ranks} that share {@code freeBytes}. */
-  public ShmBudget(long freeBytes, int ranks) {
+  public ShmBudget(long freeBytes, int ranks, int groupSize) {
+    this.groupSize = groupSize;
     shareBytes = (freeBytes - SPARE_BYTES) / ranks;
     this.ranks = ranks;
   }

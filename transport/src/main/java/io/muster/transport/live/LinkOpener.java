@@ -155,7 +155,7 @@ final class LinkOpener implements AutoCloseable {
     synchronized (this) {
       closed = true;
     }
-    local.budget().complete(new ShmBudget(0, 1)); // Ends the handshakes that wait for a budget.
+    local.budget().complete(new ShmBudget(0, 1, 1)); // Ends the handshakes that wait for a budget.
     handshakes.values().forEach(Threads::join);
   }
 }

@@ -103,7 +103,7 @@ public final class LiveNetwork implements Network {
   public void shareMemoryAmong(List<PeerAddress> group) {
     long others =
         group.stream().filter(peer -> !peer.equals(self()) && peer.host() == self().host()).count();
-    local.budget().complete(new ShmBudget(freeSharedBytes, (int) others + 1));
+    local.budget().complete(new ShmBudget(freeSharedBytes, (int) others + 1, group.size()));
   }
 
   @Override

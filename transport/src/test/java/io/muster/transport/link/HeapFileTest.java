@@ -35,7 +35,7 @@ class HeapFileTest {
   /** Half of the share, which is 2 MiB, is for the heap. */
   private SharedHeap heap(long linkBytes) {
     return HeapFile.heapOf(
-        owner, CompletableFuture.completedFuture(new ShmBudget(5 * BYTES, 1)), _ -> linkBytes);
+        owner, CompletableFuture.completedFuture(new ShmBudget(5 * BYTES, 1, 1)), _ -> linkBytes);
   }
 
   @Test

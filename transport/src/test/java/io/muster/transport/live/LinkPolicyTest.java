@@ -85,7 +85,7 @@ class LinkPolicyTest {
 
   @Test
   void aeronKeepsRoomForItsDriverAndItsLogs() {
-    assertThat(LinkPolicy.IPC.sharedBytesForAllLinks().applyAsLong(new ShmBudget(256 << 20, 9)))
+    assertThat(LinkPolicy.IPC.sharedBytesForAllLinks().applyAsLong(new ShmBudget(256 << 20, 9, 9)))
         .isGreaterThan(18 << 20);
   }
 }

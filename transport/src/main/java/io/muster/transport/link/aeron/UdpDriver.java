@@ -125,23 +125,24 @@ final class UdpDriver implements AeronProvider.Driver {
     int wanted =
         Math.clamp((long) (2 * roundTripNs * BYTES_PER_NS), MIN_TERM_BYTES, MAX_TERM_BYTES);
     int termBytes = Integer.highestOneBit(wanted);
-    while (termBytes > MIN_TERM_BYTES && !budget.reserveIfSpare(linkBytes(termBytes) - least, 0)) {
+    while (termBytes > MIN_TERM_BYTES
+        && !budget.reserveIfSpare(linkBytes(termBytes) - least, budget.groupSize * least)) {
       termBytes /= 2;
     }
     return termBytes;
   }
 
-  /** Gives back what {@link #reserveTerm} has reserved. */
-  void refundTerm(int termBytes) {
-    budget.refund(linkBytes(termBytes));
+  /** Returns the term that both ends allow, and keeps only that one reserved. */
+  int agreeOnTerm(int reservedBytes, int peersBytes) {
+    int termBytes = Integer.highestOneBit(Math.clamp(peersBytes, MIN_TERM_BYTES, reservedBytes));
+    budget.refund(linkBytes(reservedBytes) - linkBytes(termBytes));
+    return termBytes;
   }
 
   /**
    * Makes a link's two streams, which have yet to connect. Only Muster's own threads may call it.
-   *
-   * @param onClose is run when the link is closed
    */
-  UdpLink open(int number, UdpSocket.Peer peer, int termBytes, long roundTripNs, Runnable onClose)
+  UdpLink open(int number, UdpSocket.Peer peer, int termBytes, long roundTripNs)
       throws IOException {
     endpoints.admit(number, peer, roundTripNs);
     String channel =
@@ -157,15 +158,20 @@ final class UdpDriver implements AeronProvider.Driver {
             new UdpLink(
                 this,
                 client.addSubscription(UdpEndpoints.CHANNEL, number),
-                client.addExclusivePublication(channel, peer.number()),
-                onClose));
+                client.addExclusivePublication(channel, peer.number())));
   }
 
   /** Closes a link without telling the peer, which would drop the frames that it has not read. */
   void close(Subscription in, ExclusivePublication out) {
-    endpoints.forget(in.streamId());
+    release(in.streamId(), out.termBufferLength());
     in.close();
     out.revoke();
+  }
+
+  /** Forgets a link, opened or not, and gives back its shared memory. */
+  void release(int number, int termBytes) {
+    endpoints.forget(number);
+    budget.refund(linkBytes(termBytes));
   }
 
   /** Sends what may be sent, and reads what has come. */

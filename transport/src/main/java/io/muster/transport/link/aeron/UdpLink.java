@@ -18,18 +18,14 @@ final class UdpLink extends StreamLink implements ControlledFragmentHandler {
   private final UdpDriver driver;
   private final Subscription subscription;
   private final ExclusivePublication publication;
-  private final Runnable onClose;
+
   private final UnsafeBuffer source = new UnsafeBuffer();
 
   /** How much of the next message has been read, when the rest found no room. */
   private int partlyRead;
 
-  UdpLink(
-      UdpDriver driver,
-      Subscription subscription,
-      ExclusivePublication publication,
-      Runnable onClose) {
-    this.onClose = onClose;
+  UdpLink(UdpDriver driver, Subscription subscription, ExclusivePublication publication) {
+
     this.driver = driver;
     this.subscription = subscription;
     this.publication = publication;
@@ -102,7 +98,7 @@ final class UdpLink extends StreamLink implements ControlledFragmentHandler {
   @Override
   public void close() {
     driver.close(subscription, publication);
-    onClose.run();
+
     super.close();
   }
 }

@@ -46,18 +46,18 @@ public final class UdpProvider extends AeronProvider<UdpDriver> {
   public SocketLink open(LinkContext local, PeerAddress peer, ProvenSocket socket)
       throws IOException {
     UdpDriver driver = driver(local);
-    SetupExchange exchange = new SetupExchange(socket, TIMED_STEPS + 5, driver::runOnce);
-    long roundTripNs = timeRoundTrip(exchange);
+    long roundTripNs = timeRoundTrip(new SetupExchange(socket, TIMED_STEPS, () -> {}));
+    SetupExchange exchange = new SetupExchange(socket, 5, driver::runOnce);
     int number = driver.nextNumber();
     int datagramBytes = UdpDriver.datagramBytes(socket.channel().socket().getLocalAddress());
-    int ownTermBytes = driver.reserveTerm(roundTripNs);
-    Runnable refund = () -> driver.refundTerm(ownTermBytes);
+    int termBytes = driver.reserveTerm(roundTripNs);
+
     UdpLink link = null;
     try {
       exchange.send(driver.socket.port());
       exchange.send(number);
       exchange.send(datagramBytes);
-      exchange.send(ownTermBytes);
+      exchange.send(termBytes);
       InetSocketAddress address = local.listenAddress().locate(peer.ip(), exchange.receive());
       UdpSocket.Peer farEnd =
           new UdpSocket.Peer(
@@ -66,8 +66,8 @@ public final class UdpProvider extends AeronProvider<UdpDriver> {
               Math.max(MIN_DATAGRAM_BYTES, Math.min(datagramBytes, exchange.receive()) & -32),
               socket.keys().datagrams(true),
               socket.keys().datagrams(false));
-      int termBytes = Math.min(ownTermBytes, exchange.receive());
-      link = driver.open(number, farEnd, termBytes, roundTripNs, refund);
+      termBytes = driver.agreeOnTerm(termBytes, exchange.receive());
+      link = driver.open(number, farEnd, termBytes, roundTripNs);
       for (int waits = 0; !link.isConnected(); waits++) {
         if (waits == MAX_WAITS) {
           throw new IOException(
@@ -85,7 +85,7 @@ public final class UdpProvider extends AeronProvider<UdpDriver> {
       if (link != null) {
         link.close();
       } else {
-        refund.run();
+        driver.release(number, termBytes);
       }
       throw e;
     }

@@ -113,7 +113,7 @@ class RingTest {
 
   private static Lane laneOn(Ring writer, Ring reader) {
     PeerAddress end = PeerAddress.inMemory(1, 1);
-    Link link = new ShmLink(writer, reader, end, new ShmBudget(0, 1));
+    Link link = new ShmLink(writer, reader, end, new ShmBudget(0, 1, 1));
     Lane lane = LinkMux.on(link).openLane(0, new TrafficCounters(), new BufferPool());
     lane.allowSending();
     return lane;

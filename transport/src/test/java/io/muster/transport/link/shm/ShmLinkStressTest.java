@@ -172,7 +172,7 @@ class ShmLinkStressTest {
     End(Ring out, Ring in, SocketChannel doorbell, long seed) throws IOException {
       random = new Random(seed);
       PeerAddress nobody = PeerAddress.inMemory(1, 1);
-      link = new ShmLink(out, in, nobody, new ShmBudget(0, 1));
+      link = new ShmLink(out, in, nobody, new ShmBudget(0, 1, 1));
       link.connect(doorbell, () -> {});
       doorbell.setOption(StandardSocketOptions.TCP_NODELAY, true);
       doorbell.configureBlocking(false).register(selector, link.interest());
