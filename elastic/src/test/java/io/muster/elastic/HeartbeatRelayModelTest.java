@@ -41,8 +41,8 @@ import org.junit.jupiter.params.provider.CsvSource;
 class HeartbeatRelayModelTest {
   private static final int PROCESSES = 4;
 
-  /** How many pings are sent in all. Three in a row bring a lease. */
-  private static final int PINGS = Integer.getInteger("pings", 3);
+  /** Raises each case's number of pings, for a longer run. */
+  private static final int MIN_PINGS = Integer.getInteger("muster.pings", 0);
 
   private sealed interface Input {}
 
@@ -159,10 +159,13 @@ class HeartbeatRelayModelTest {
 
   private final Map<List<Object>, Member> transitions = new HashMap<>();
 
-  /** The column has the processes in the slots of the second view. The first has 0, 1 and 2. */
+  /**
+   * A case has the processes in the slots of the second view, where the first has 0, 1 and 2; and
+   * how many pings are sent in all. Three in a row bring a lease, and with four one can be missed.
+   */
   @ParameterizedTest
-  @CsvSource({"0 1 -", "0 1 3", "- 1 2", "3 1 2"})
-  void aLeaseNeverStartsAfterItWasGranted(String nextView) {
+  @CsvSource({"0 1 3, 4", "0 1 -, 3", "- 1 2, 3", "3 1 2, 3"})
+  void aLeaseNeverStartsAfterItWasGranted(String nextView, int pings) {
     Membership next = new Membership(1, 1, 0, 3, membersOf(nextView));
     views = List.of(Samples.membership(3), next);
     List<Member> start =
@@ -172,7 +175,7 @@ class HeartbeatRelayModelTest {
     BitSet leased = new BitSet();
     for (List<Member> group; (group = open.poll()) != null; ) {
       for (Member process : group) {
-        for (Input input : inputsOf(process, group)) {
+        for (Input input : inputsOf(process, group, Math.max(pings, MIN_PINGS))) {
           Member after = step(process, input);
           for (Lease lease : after.leases) {
             leased.set(after.number);
@@ -193,9 +196,9 @@ class HeartbeatRelayModelTest {
     assertThat(leased.cardinality()).as("processes that get leases").isGreaterThanOrEqualTo(3);
   }
 
-  private List<Input> inputsOf(Member process, List<Member> group) {
+  private List<Input> inputsOf(Member process, List<Member> group, int maxPings) {
     List<Input> inputs = new ArrayList<>();
-    if (group.stream().mapToInt(each -> each.pings).sum() < PINGS) {
+    if (group.stream().mapToInt(each -> each.pings).sum() < maxPings) {
       inputs.add(Event.TICK);
     }
     inputs.add(Event.NEXT_VIEW);

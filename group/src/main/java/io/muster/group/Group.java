@@ -592,6 +592,11 @@ abstract class Group
     return identity.depth == 0 || parent != null;
   }
 
+  /** Returns the ancestor at a depth, or the root group if the program has not claimed this one. */
+  final Group ancestorAt(int depth) {
+    return identity.depth <= depth ? this : parent == null ? host.root() : parent.ancestorAt(depth);
+  }
+
   /**
    * Returns whether a member's death must revoke the group now, even if no collective is running.
    */

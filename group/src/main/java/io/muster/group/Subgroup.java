@@ -165,10 +165,10 @@ final class Subgroup extends Group {
   }
 
   @Override
-  public boolean hasMemberToDrop() {
-    Membership root = host.root().membership();
+  public boolean hasMemberToDrop(int ancestorDepth) {
+    Membership above = ancestorAt(ancestorDepth).membership();
     return membership().members().values().stream()
-        .anyMatch(member -> root.rankOf(member.incarnation()) < 0);
+        .anyMatch(member -> above.rankOf(member.incarnation()) < 0);
   }
 
   private void markGone(PeerAddress member) {

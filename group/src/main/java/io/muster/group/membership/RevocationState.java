@@ -29,8 +29,8 @@ public final class RevocationState {
     /** This rank has requested a revocation, which the group must have decided. */
     void onRevocationRequested();
 
-    /** Returns whether the group still has a member that the root group has dropped. */
-    default boolean hasMemberToDrop() {
+    /** Returns whether the group still has a member that its ancestor at a depth has dropped. */
+    default boolean hasMemberToDrop(int ancestorDepth) {
       return false;
     }
 
@@ -79,12 +79,20 @@ public final class RevocationState {
   }
 
   private void request(Revocation revocation, long nowNs) {
-    if ((current == null || !current.covers(revocation) || host.hasMemberToDrop())
+    if ((current == null || !current.covers(revocation) || hasMemberToDrop(revocation))
         && (requested == null || !requested.covers(revocation))) {
       requested = revocation;
       requestedNs = nowNs;
       host.onRevocationRequested();
     }
+  }
+
+  /**
+   * All ranks in the barrier of a {@code resume()} must find the same, so the revoked ancestor's
+   * members count. They need not have heard the same from the root group.
+   */
+  private boolean hasMemberToDrop(Revocation revocation) {
+    return host.hasMemberToDrop(revocation.depth() < depth ? revocation.depth() : 0);
   }
 
   /** Returns what this rank has requested. Until that is decided, no collective may move here. */
@@ -119,7 +127,7 @@ public final class RevocationState {
   public void onDecided(Revocation revocation, long nowNs) {
     current = revocation;
     // A member that was dropped only after the resume could revoke this subgroup anew.
-    if (requested != null && revocation.covers(requested) && !host.hasMemberToDrop()) {
+    if (requested != null && revocation.covers(requested) && !hasMemberToDrop(requested)) {
       requested = null;
     }
     requestInDescendants(revocation, nowNs);

@@ -13,7 +13,9 @@ class RevocationStateTest {
     final List<RevocationState> children = new ArrayList<>();
     final RevocationState state;
     int resumptions;
-    boolean hasMemberToDrop;
+
+    /** The depth of the one ancestor that has dropped one of its members, or -1. */
+    int droppedAtDepth = -1;
 
     TestGroup(int depth) {
       state = new RevocationState(depth, this);
@@ -29,8 +31,8 @@ class RevocationStateTest {
     }
 
     @Override
-    public boolean hasMemberToDrop() {
-      return hasMemberToDrop;
+    public boolean hasMemberToDrop(int ancestorDepth) {
+      return ancestorDepth == droppedAtDepth;
     }
 
     @Override
@@ -101,13 +103,26 @@ class RevocationStateTest {
     root.state.revoke("why", 0);
     root.decideWhatIsRequested();
     child.decideWhatIsRequested();
-    child.hasMemberToDrop = true;
+    child.droppedAtDepth = 0;
     assertThat(root.state.prepareToResume(0)).isFalse();
 
-    child.hasMemberToDrop = false;
+    child.droppedAtDepth = -1;
     child.state.onDecided(new Revocation(0, "why"), 0);
     assertThat(root.state.prepareToResume(0)).isTrue();
     root.state.onResumed();
     assertThat(child.state.isRevokedOrRequested()).isFalse();
+  }
+
+  @Test
+  void aSubgroupsResumeGoesByItsOwnMembersAndNotByWhatThisRankKnowsOfTheRoot() {
+    TestGroup grandchild = new TestGroup(2);
+    child.children.add(grandchild.state);
+    child.state.revoke("why", 0);
+    child.decideWhatIsRequested();
+    grandchild.decideWhatIsRequested();
+    grandchild.droppedAtDepth = 0;
+    assertThat(child.state.prepareToResume(0)).isTrue();
+    grandchild.droppedAtDepth = 1;
+    assertThat(child.state.prepareToResume(0)).isFalse();
   }
 }
