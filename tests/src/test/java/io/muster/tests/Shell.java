@@ -22,6 +22,8 @@ public final class Shell implements AutoCloseable {
   public static final String MUSTER =
       Fixtures.CHECKOUT.resolve("bin/muster").toAbsolutePath().toString();
 
+  private static final int AWAIT_MINUTES = Integer.getInteger("muster.awaitMinutes", 2);
+
   final Process process;
   private final Path log;
 
@@ -82,7 +84,7 @@ public final class Shell implements AutoCloseable {
 
   /** Waits until the output so far passes a test. */
   public void await(Predicate<String> test) throws Exception {
-    long deadlineNs = System.nanoTime() + TimeUnit.MINUTES.toNanos(2);
+    long deadlineNs = System.nanoTime() + TimeUnit.MINUTES.toNanos(AWAIT_MINUTES);
     for (boolean alive = true; !test.test(output()); alive = process.isAlive()) {
       assertThat(alive && System.nanoTime() - deadlineNs < 0).as(output()).isTrue();
       Thread.sleep(20);
