@@ -49,7 +49,7 @@ final class ServerConnection implements Connection.Listener {
   /** Returns whether a connection was made, but the other end has not shown that it is Muster. */
   boolean isAwaitingHandshake() {
     Connection open = connection;
-    return open != null && !open.isProven();
+    return open != null && !open.knowsSecret();
   }
 
   boolean isProven() {

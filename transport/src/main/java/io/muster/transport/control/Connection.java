@@ -60,7 +60,7 @@ public final class Connection implements EventLoop.Selectable {
 
   private static final Duration DIAL_TIMEOUT = Duration.ofSeconds(5);
 
-  /** How long a dialled connection may take to prove the secret. */
+  /** How long the handshakes may take, on a connection that was dialled or is no stranger's. */
   private static final Duration PROOF_TIMEOUT = Duration.ofSeconds(30);
 
   /** How many items it reads before the loop's other sockets get their turn. */
@@ -70,7 +70,10 @@ public final class Connection implements EventLoop.Selectable {
   private final Listener listener;
   private volatile State state = State.DIALLING;
 
-  /** Null until the other end has proven the secret. */
+  /** Whether the other end has given its proof. A TLS handshake may still follow. */
+  private volatile boolean knowsSecret;
+
+  /** Null until the handshakes have ended. */
   private volatile @Nullable SessionKeys session;
 
   private volatile @Nullable InetAddress localAddress;
@@ -201,10 +204,12 @@ public final class Connection implements EventLoop.Selectable {
     if (keys == null) {
       Handshake steps = requireNonNull(handshake);
       SessionKeys proven = steps.take(bytes);
+      knowsSecret = proven != null;
       if (proven == null) {
         item = ByteBuffer.allocate(steps.wantedBytes());
       } else if (loop.secret().encrypts()) {
         tls = new TlsChannel(socket(), loop.secret(), dialled, loop.faults()::awaitHeap);
+        loop.schedule(PROOF_TIMEOUT, this::closeIfUnproven);
       } else {
         onProven(proven);
       }
@@ -290,7 +295,7 @@ public final class Connection implements EventLoop.Selectable {
     end(null);
   }
 
-  void closeIfUnproven() {
+  private void closeIfUnproven() {
     if (!isProven()) {
       close();
     }
@@ -332,7 +337,12 @@ public final class Connection implements EventLoop.Selectable {
     recipient.accept(new ProvenSocket(socket(), stream(), requireNonNull(session)));
   }
 
-  /** Returns whether the other end has proven the secret. */
+  /** Returns whether the other end has proven the secret, even if messages cannot be sent yet. */
+  public boolean knowsSecret() {
+    return knowsSecret;
+  }
+
+  /** Returns whether the handshakes have ended, so that messages can be sent. */
   public boolean isProven() {
     return session != null;
   }

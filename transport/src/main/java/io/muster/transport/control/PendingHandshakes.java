@@ -7,7 +7,8 @@ import java.util.SequencedSet;
 /**
  * The accepted connections that have yet to prove the secret. Both their number and their time are
  * limited, so that strangers cannot use up descriptors. A rank that is dropped for being slow dials
- * again. It runs on the event loop.
+ * again. The TLS handshake that may follow is not limited here, since those of a large group can
+ * take far longer. It runs on the event loop.
  */
 final class PendingHandshakes {
   private static final Duration TIMEOUT = Duration.ofSeconds(3);
@@ -22,7 +23,7 @@ final class PendingHandshakes {
 
   void add(Connection connection) {
     if (waiting.size() == CAPACITY) {
-      waiting.removeIf(each -> each.isProven() || !each.isOpen());
+      waiting.removeIf(each -> each.knowsSecret() || !each.isOpen());
     }
     if (waiting.size() == CAPACITY) {
       dropIfUnproven(waiting.getFirst());
@@ -32,8 +33,8 @@ final class PendingHandshakes {
   }
 
   private void dropIfUnproven(Connection connection) {
-    if (waiting.remove(connection)) {
-      connection.closeIfUnproven();
+    if (waiting.remove(connection) && !connection.knowsSecret()) {
+      connection.close();
     }
   }
 }
