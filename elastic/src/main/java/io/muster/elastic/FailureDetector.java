@@ -212,14 +212,20 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
     if (!peer.crashed && !stopped) {
       redialer.add(member);
     }
-    // Of two new members only the lower incarnation dials at once, so that they make one
-    // connection.
-    // The other dials at its next tick if there is still none.
-    if (peer.handshakeDone || network.self().incarnation() < member.incarnation()) {
+    if (dialsFirst(member.incarnation(), peer)) {
       network.connect(member);
     }
     leasedUntilNs = nowNs;
     onChange(peer);
+  }
+
+  /**
+   * Of two new members only the lower incarnation dials at once, so that they make one connection.
+   * The other dials at its next tick if there is still none. In a large group, whose handshakes
+   * take longer than that, it waits until it would replace a connection.
+   */
+  private boolean dialsFirst(long incarnation, Peer peer) {
+    return peer.handshakeDone || network.self().incarnation() < incarnation;
   }
 
   /** Stops watching a member that has been dropped, and tells it so, now and whenever it asks. */
@@ -334,7 +340,7 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
       }
       if (redials) {
         redialer.replace(entry.getKey());
-      } else if (!peer.connected) {
+      } else if (!peer.connected && (!relay.isInUse() || dialsFirst(entry.getKey(), peer))) {
         redialer.dial(entry.getKey());
       }
     }

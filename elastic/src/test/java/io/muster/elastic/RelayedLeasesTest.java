@@ -144,4 +144,18 @@ class RelayedLeasesTest {
     run(1);
     assertThat(networks.get(3).replaced).hasSize(SIZE - 1);
   }
+
+  @Test
+  void theHigherOfTwoNewMembersLeavesTheLowerTimeForItsHandshake() {
+    RecordingNetwork network = new RecordingNetwork(1);
+    FailureDetector higher = new FailureDetector(network, FAILURE_TIMEOUT_NS, 1, 0);
+    higher.watch(address(0), 0);
+    higher.onMembership(Samples.membership(2));
+    for (int i = 1; i <= 3; i++) {
+      higher.tick(i * INTERVAL_NS);
+    }
+    assertThat(network.dialled).isEmpty();
+    higher.tick(4 * INTERVAL_NS);
+    assertThat(network.dialled).containsExactly(0);
+  }
 }

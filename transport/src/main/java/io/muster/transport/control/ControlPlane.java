@@ -53,6 +53,9 @@ public final class ControlPlane {
   /** The incarnations that are being dialled. Only the loop's thread uses it. */
   private final Set<Long> dialling = new HashSet<>();
 
+  /** By incarnation, the latest dial that has been answered, until its hello comes. Likewise. */
+  private final Map<Long, Connection> answered = new HashMap<>();
+
   /** Listens on a free port. Nobody can know of it before {@code self} is known. */
   public ControlPlane(
       EventLoop loop,
@@ -80,11 +83,18 @@ public final class ControlPlane {
 
   /**
    * Dials even if the peer is connected or being dialled. The new connection replaces the current
-   * one, which may be losing all that is sent on it.
+   * one, which may be losing all that is sent on it. A handshake with the peer that is only slow
+   * goes on instead, because another would slow it further.
    */
   public void reconnect(PeerAddress peer) {
     Handler handler = new Handler(peer);
-    loop.execute(() -> handler.dialInPlaceOf(current.get(peer.incarnation())));
+    loop.execute(
+        () -> {
+          Connection slow = answered.get(peer.incarnation());
+          if (slow == null || !slow.knowsSecret() || slow.isProven()) {
+            handler.dialInPlaceOf(current.get(peer.incarnation()));
+          }
+        });
   }
 
   public boolean isConnected(long peer) {
@@ -144,6 +154,11 @@ public final class ControlPlane {
     }
 
     @Override
+    public void onReached(Connection connection) {
+      answered.put(requireNonNull(dialled).incarnation(), connection);
+    }
+
+    @Override
     public void onProven(Connection connection) {
       if (dialled != null) {
         connection.send(hello(dialled));
@@ -173,6 +188,7 @@ public final class ControlPlane {
         return;
       }
       if (dialled != null) {
+        answered.remove(peer.incarnation(), connection);
         dialling.remove(peer.incarnation());
       }
       peers.put(connection, peer);
@@ -195,6 +211,7 @@ public final class ControlPlane {
         }
         report(peer, false);
       } else if (dialled != null) {
+        answered.remove(dialled.incarnation(), connection);
         dialling.remove(dialled.incarnation());
         report(dialled, anotherAnswered || (!connection.isProven() && EventLoop.isRefusal(cause)));
       }

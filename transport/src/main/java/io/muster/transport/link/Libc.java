@@ -22,6 +22,7 @@ final class Libc {
   private static final MemorySegment PROCESS_VM_READV = find("process_vm_readv");
   private static final MemorySegment MADVISE = find("madvise");
   private static final MemorySegment GETSOCKNAME = find("getsockname");
+  private static final MemorySegment GETPEERNAME = find("getpeername");
   private static final MemorySegment GETSOCKOPT = find("getsockopt");
   private static final MemorySegment SETSOCKOPT = find("setsockopt");
 
@@ -59,23 +60,35 @@ final class Libc {
     return (int) call(MADVISE, pages.address(), pages.byteSize(), MADV_REMOVE, 0, 0, pages) == 0;
   }
 
-  /** Returns a socket's {@code sockaddr}, which is empty if it has none or a longer one. */
-  static MemorySegment socketName(int socket, int maxBytes, Arena arena) {
+  /**
+   * Returns a socket's {@code sockaddr} or its peer's, which is empty if it has none or a longer
+   * one.
+   */
+  static MemorySegment socketName(int socket, boolean ofPeer, int maxBytes, Arena arena) {
     MemorySegment name = arena.allocate(maxBytes, Integer.BYTES);
     MemorySegment length = arena.allocateFrom(JAVA_INT, maxBytes);
     boolean found =
-        (int) call(GETSOCKNAME, socket, name.address(), length.address(), 0, 0, name) == 0;
+        (int)
+                call(
+                    ofPeer ? GETPEERNAME : GETSOCKNAME,
+                    socket,
+                    name.address(),
+                    length.address(),
+                    0,
+                    0,
+                    name)
+            == 0;
     int bytes = length.get(JAVA_INT, 0);
     return name.asSlice(0, found && bytes <= maxBytes ? bytes : 0);
   }
 
-  /** Returns a socket's option, or -1. */
-  static int socketOption(int socket, int level, int option) {
+  /** Returns one of the integers of a socket's option, or -1. */
+  static int socketOption(int socket, int level, int option, int index) {
     try (Arena arena = Arena.ofConfined()) {
-      MemorySegment value = arena.allocate(JAVA_INT);
-      long length = arena.allocateFrom(JAVA_INT, Integer.BYTES).address();
+      MemorySegment value = arena.allocate(JAVA_INT, index + 1L);
+      long length = arena.allocateFrom(JAVA_INT, (int) value.byteSize()).address();
       return (int) call(GETSOCKOPT, socket, level, option, value.address(), length, value) == 0
-          ? value.get(JAVA_INT, 0)
+          ? value.getAtIndex(JAVA_INT, index)
           : -1;
     }
   }

@@ -15,13 +15,20 @@ public final class SetupExchange {
     }
   }
 
-  /** How long an end that waits sleeps between looks at the socket. */
-  public static final long PAUSE_NS = 500_000;
+  /** How long an end that has begun to wait sleeps between looks at the socket. */
+  private static final long PAUSE_NS = 500_000;
+
+  /**
+   * The pauses grow to this, so that many slow exchanges do not take the processors from each
+   * other.
+   */
+  private static final long MAX_PAUSE_NS = 50_000_000;
 
   private final ProvenSocket socket;
   private final Runnable whileWaiting;
   private final ByteBuffer inbox;
   private int taken;
+  private long waitedNs;
 
   /**
    * Starts an exchange.
@@ -51,6 +58,7 @@ public final class SetupExchange {
     while (inbox.position() < taken + Integer.BYTES && read() < taken + Integer.BYTES) {
       pause();
     }
+    waitedNs = 0;
     taken += Integer.BYTES;
     return inbox.getInt(taken - Integer.BYTES);
   }
@@ -59,6 +67,14 @@ public final class SetupExchange {
   public void idle() throws IOException {
     read();
     pause();
+  }
+
+  /**
+   * Returns the sum of the pauses since the last number came. Unlike a clock, that stops while this
+   * rank is paused.
+   */
+  public long waitedNs() {
+    return waitedNs;
   }
 
   /** Reads what has come, and returns how many bytes that makes in all. */
@@ -75,6 +91,8 @@ public final class SetupExchange {
 
   private void pause() {
     whileWaiting.run();
-    LockSupport.parkNanos(PAUSE_NS);
+    long pauseNs = Math.clamp(waitedNs / 8, PAUSE_NS, MAX_PAUSE_NS);
+    LockSupport.parkNanos(pauseNs);
+    waitedNs += pauseNs;
   }
 }

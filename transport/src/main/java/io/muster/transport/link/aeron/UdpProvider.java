@@ -2,30 +2,27 @@ package io.muster.transport.link.aeron;
 
 import io.muster.transport.PeerAddress;
 import io.muster.transport.link.LinkContext;
+import io.muster.transport.link.NativeSockets;
 import io.muster.transport.link.ProvenSocket;
 import io.muster.transport.link.SetupExchange;
 import io.muster.transport.link.SocketLink;
 import io.muster.transport.link.Sockets;
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Opens {@link UdpLink}s. Over the socket, both ends time a few round trips. They then send their
- * UDP port, their number for the link, their longest datagram and their longest term, and later
- * confirm that datagrams have passed. The link has no further use for the socket.
+ * Opens {@link UdpLink}s. Over the socket, both ends send theirUDP port, their number for the link,
+ * their longest datagram and their longest term, and later confirm that datagrams have passed. The
+ * link has no further use for the socket.
  */
 public final class UdpProvider extends AeronProvider<UdpDriver> {
   static final String NAME = "udp";
 
   private static final int MIN_DATAGRAM_BYTES = 256;
-  private static final int TIMED_STEPS = 6;
 
-  /**
-   * The timeout, in waits of half a millisecond. Unlike a clock, it stops while this rank is
-   * paused.
-   */
-  private static final int MAX_WAITS = 30_000;
+  private static final long CONNECT_TIMEOUT_NS = TimeUnit.SECONDS.toNanos(15);
 
   @Override
   public String name() {
@@ -46,7 +43,7 @@ public final class UdpProvider extends AeronProvider<UdpDriver> {
   public SocketLink open(LinkContext local, PeerAddress peer, ProvenSocket socket)
       throws IOException {
     UdpDriver driver = driver(local);
-    long roundTripNs = timeRoundTrip(new SetupExchange(socket, TIMED_STEPS, () -> {}));
+    long roundTripNs = NativeSockets.roundTripNs(socket.channel());
     SetupExchange exchange = new SetupExchange(socket, 5, driver::runOnce);
     int number = driver.nextNumber();
     int datagramBytes = UdpDriver.datagramBytes(socket.channel().socket().getLocalAddress());
@@ -68,8 +65,8 @@ public final class UdpProvider extends AeronProvider<UdpDriver> {
               socket.keys().datagrams(false));
       termBytes = driver.agreeOnTerm(termBytes, exchange.receive());
       link = driver.open(number, farEnd, termBytes, roundTripNs);
-      for (int waits = 0; !link.isConnected(); waits++) {
-        if (waits == MAX_WAITS) {
+      while (!link.isConnected()) {
+        if (exchange.waitedNs() >= CONNECT_TIMEOUT_NS) {
           throw new IOException(
               "TCP reaches it, but no datagrams pass between UDP port %d here and %s. Open those ports (MUSTER_PORT_RANGE chooses them), or use the transport tcp"
                   .formatted(
@@ -89,21 +86,5 @@ public final class UdpProvider extends AeronProvider<UdpDriver> {
       }
       throw e;
     }
-  }
-
-  /**
-   * Both ends send at once and answer at once, so any two steps take a round trip. The shortest
-   * counts, less the two pauses in which the ends may have been waiting.
-   */
-  private static long timeRoundTrip(SetupExchange exchange) throws IOException {
-    long[] stepsNs = new long[TIMED_STEPS];
-    long shortestNs = Long.MAX_VALUE;
-    for (int step = 0; step < stepsNs.length; step++) {
-      exchange.send(step);
-      exchange.receive();
-      stepsNs[step] = System.nanoTime();
-      shortestNs = step < 2 ? shortestNs : Math.min(shortestNs, stepsNs[step] - stepsNs[step - 2]);
-    }
-    return Math.max(0, shortestNs - 2 * SetupExchange.PAUSE_NS);
   }
 }
