@@ -58,7 +58,9 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
   /** A relayed lease is up to three intervals old. With an older one, a peer is asked directly. */
   private static final double MAX_RELAYED_AGE_IN_INTERVALS = 3.5;
 
-  /** Every peer gets a heartbeat this often, so that no NAT table forgets an idle connection. */
+  /**
+   * Every peer is asked directly this often, so that an idle connection is kept, or found broken.
+   */
   private static final int INTERVALS_PER_KEEP_ALIVE = 100;
 
   private static final class Peer {
@@ -97,7 +99,7 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
     /** Whether this rank uses a link to it. */
     boolean isLinked;
 
-    /** Whether this rank has sent it a message, and has had no direct answer from it since. */
+    /** Whether it has not answered directly since this rank sent it a message or a keep-alive. */
     boolean isAwaited;
 
     /** Whether the {@link Health} has it as unreachable. */
@@ -326,7 +328,8 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
     redialer.onNewInterval();
     for (Map.Entry<Long, Peer> entry : peers.entrySet()) {
       Peer peer = entry.getValue();
-      boolean pings = needsPing(entry.getKey(), peer, nowNs);
+      peer.isAwaited |= (entry.getKey() + ticks) % INTERVALS_PER_KEEP_ALIVE == 0;
+      boolean pings = needsPing(peer, nowNs);
       long redialNs = Math.max(timeoutNs / REDIALS_PER_TIMEOUT, 3 * intervalNs);
       long unansweredNs = peer.unansweredNs + (pings ? ranNs : 0);
       boolean redials = unansweredNs / redialNs > peer.unansweredNs / redialNs;
@@ -347,11 +350,10 @@ public final class FailureDetector implements Network.Watcher, Liveness, Control
     findFirstExpiry(nowNs);
   }
 
-  private boolean needsPing(long incarnation, Peer peer, long nowNs) {
+  private boolean needsPing(Peer peer, long nowNs) {
     return !relay.isInUse()
         || peer.isWatchedDirectly()
-        || nowNs - peer.relayedFromNs > (long) (MAX_RELAYED_AGE_IN_INTERVALS * intervalNs)
-        || (incarnation + ticks) % INTERVALS_PER_KEEP_ALIVE == 0;
+        || nowNs - peer.relayedFromNs > (long) (MAX_RELAYED_AGE_IN_INTERVALS * intervalNs);
   }
 
   @Override

@@ -124,6 +124,9 @@ class RelayedLeasesTest {
     detectors.get(3).onLinkUsed(address(5));
     run(11);
     assertThat(unreachableFrom(3)).containsExactly(4, 5);
+    assertThat(unreachableFrom(4)).isEmpty();
+    run(100);
+    assertThat(unreachableFrom(4)).as("after a keep-alive").containsExactly(3);
   }
 
   @Test

@@ -13,9 +13,9 @@ import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Opens {@link UdpLink}s. Over the socket, both ends send theirUDP port, their number for the link,
- * their longest datagram and their longest term, and later confirm that datagrams have passed. The
- * link has no further use for the socket.
+ * Opens {@link UdpLink}s. Over the socket, both ends send their UDP port, their number for the
+ * link, their longest datagram and their longest term, and later confirm that datagrams have
+ * passed. The link has no further use for the socket.
  */
 public final class UdpProvider extends AeronProvider<UdpDriver> {
   static final String NAME = "udp";
