@@ -25,4 +25,15 @@
       <version>${aeron.version}</version>
     </dependency>
   </dependencies>
+
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-surefire-plugin</artifactId>
+        <configuration>
+          <argLine>${test.jvm.options} -Djava.security.properties=src/test/java.security</argLine>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
 </project>

@@ -6,7 +6,6 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.ByteChannel;
-import java.security.Security;
 import java.util.Arrays;
 import java.util.Random;
 import javax.net.ssl.SSLException;
@@ -17,11 +16,6 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** Two ends on one thread, joined by buffers that stand in for sockets. */
 class TlsChannelTest {
   private static final Secret SECRET = Secret.random();
-
-  static {
-    // The JDK otherwise updates the keys only after 128 GiB.
-    Security.setProperty("jdk.tls.keyLimits", "AES/GCM/NoPadding KeyUpdate 2^18");
-  }
 
   /** Up to the position: what one end has written, and the other has not read. */
   private final ByteBuffer forth = ByteBuffer.allocate(100_000);
