@@ -21,6 +21,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.TreeMap;
+import java.util.function.IntFunction;
 import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -30,6 +31,11 @@ import org.junit.jupiter.params.provider.MethodSource;
 /** Every decoder of control messages, on damaged copies of real ones. */
 class DecoderFuzzTest {
   private static final List<byte[]> CORPUS = corpus();
+
+  /** Decisions leave out the addresses that their readers have. */
+  private static final Membership MEMBERS =
+      Membership.founding(
+          LongStream.range(0, 16).mapToObj(id -> PeerAddress.inMemory(id, id)).toList());
 
   /** One message of each type and length that some simulated jobs send, and those they cannot. */
   private static List<byte[]> corpus() {
@@ -106,8 +112,16 @@ class DecoderFuzzTest {
   }
 
   private static boolean accepts(Method decoder, byte[] input) throws IllegalAccessException {
-    Object[] arguments = new Object[decoder.getParameterCount()];
-    arguments[arguments.length - 1] = new Decoder(input);
+    IntFunction<PeerAddress> addresses = rank -> MEMBERS.members().get(rank);
+    Map<Class<?>, Object> byType =
+        Map.of(
+            Decoder.class,
+            new Decoder(input),
+            Membership.class,
+            MEMBERS,
+            IntFunction.class,
+            addresses);
+    Object[] arguments = Stream.of(decoder.getParameterTypes()).map(byType::get).toArray();
     try {
       decoder.invoke(null, arguments);
       return true;
