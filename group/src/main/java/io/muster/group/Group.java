@@ -604,7 +604,8 @@ abstract class Group
     return policy == LossPolicy.REVOKE && isMember() && !revocation.isRevokedOrRequested();
   }
 
-  final void requestDecision(long nowNs) {
+  @Override
+  public final void requestDecision(long nowNs) {
     agreement.requestDecision(nowNs);
   }
 

@@ -111,7 +111,9 @@ public final class Muster {
 
   private static int onFailure(Exception failure, CommandLine line, CommandLine.ParseResult parsed)
       throws Exception {
-    if (!(failure instanceof MusterException || failure instanceof IOException)) {
+    if (!(failure instanceof MusterException
+        || failure instanceof IOException
+        || failure instanceof IllegalArgumentException)) {
       throw failure;
     }
     if (isBrokenPipe(failure)) {

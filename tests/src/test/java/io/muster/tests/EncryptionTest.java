@@ -12,11 +12,13 @@ import io.muster.store.StoreOptions;
 import io.muster.store.TensorStore;
 import java.io.IOException;
 import java.net.URI;
+import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -73,6 +75,22 @@ class EncryptionTest {
   @Test
   void aValueThatMightHaveMeantYesIsRefused() {
     assertThatThrownBy(() -> options(0, 1, "on")).hasMessageContaining("MUSTER_ENCRYPT=on");
+  }
+
+  @Test
+  void aMisspeltNameIsRefusedInOneLine(@TempDir Path folder) throws Exception {
+    try (Shell status =
+        new Shell(
+            folder,
+            Map.of("MUSTER_ENCRYPTION", "1"),
+            Shell.MUSTER,
+            "status",
+            "--rendezvous",
+            uri.toString())) {
+      assertThat(status.finish(1).strip())
+          .isEqualTo(
+              "muster: There is no variable MUSTER_ENCRYPTION. Set MUSTER_ENCRYPT=1 instead.");
+    }
   }
 
   @Test

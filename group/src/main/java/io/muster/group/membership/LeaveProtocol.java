@@ -16,7 +16,9 @@ import java.util.Set;
  * How this rank leaves one group in good order. {@link LeavingPeers} is the other members' side.
  *
  * <p>Invariant: the rank goes on voting until every live member has read its last frame and is past
- * its last collective. It may be the only one who can show that this collective was committed.
+ * its last collective. It may be the only one who can show that this collective was committed. It
+ * does not wait for ever, so if that takes a failure timeout it asks for a decision, which commits
+ * the collective on all.
  */
 public final class LeaveProtocol {
   /** The group that this rank leaves. */
@@ -26,6 +28,9 @@ public final class LeaveProtocol {
      * Returns whether it did.
      */
     boolean finishSends(boolean overdue);
+
+    /** Asks for the round to be decided. */
+    void requestDecision(long nowNs);
 
     /** Returns the other members that are not known to be lost. */
     List<PeerAddress> livePeers();
@@ -60,6 +65,7 @@ public final class LeaveProtocol {
   private volatile State state = State.MEMBER;
   private long stateSinceNs;
   private long nextSendNs;
+  private boolean hasRequestedDecision;
 
   public LeaveProtocol(ControlSender sender, GroupLanes lanes, long failureTimeoutNs, Host host) {
     this.sender = sender;
@@ -122,6 +128,10 @@ public final class LeaveProtocol {
             .toList();
     if (host.stopIfDone(!awaited.isEmpty(), nowNs - stateSinceNs)) {
       return true;
+    }
+    if (!awaited.isEmpty() && !hasRequestedDecision && nowNs - stateSinceNs >= failureTimeoutNs) {
+      hasRequestedDecision = true;
+      host.requestDecision(nowNs);
     }
     if (nowNs - nextSendNs >= 0) {
       nextSendNs = nowNs + Agreement.retryNs(failureTimeoutNs, nowNs - stateSinceNs);

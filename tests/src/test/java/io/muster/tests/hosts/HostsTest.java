@@ -104,6 +104,22 @@ class HostsTest {
     }
   }
 
+  /** The heartbeats are on TCP, and go on. */
+  @Test
+  void aRankThatGetsNoDatagramsIsDropped() throws Exception {
+    try (Cluster cluster = new Cluster(folder, 2)) {
+      SteadyJob job = new SteadyJob(cluster, folder, "tcp://" + Cluster.address(0) + ":29500");
+      job.environment.putAll(Map.of("MUSTER_TRANSPORT", "udp", "MUSTER_TIMEOUT", "10m"));
+      List<Shell> launchers = job.found(2, 1);
+      awaitSteps(launchers.get(0), 3, 0, 1);
+      cluster.filter(1, "meta l4proto udp drop");
+      launchers.get(1).await(output -> output.contains("the others could not reach it"));
+      cluster.heal();
+      awaitSteps(launchers.get(1), 3, 0, 1);
+      job.stop(launchers);
+    }
+  }
+
   @Test
   void otherHostsNeedASecretOrTheInsecureSetting() throws Exception {
     try (Cluster cluster = new Cluster(folder, 2)) {

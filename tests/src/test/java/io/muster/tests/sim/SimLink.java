@@ -32,6 +32,9 @@ final class SimLink implements Link, RemoteMemory {
 
   private boolean refused;
 
+  /** Whether the frames that are sent to this end vanish, and nobody is told. */
+  boolean losesAll;
+
   SimLink(World world, SimProcess owner, SimProcess peer) {
     this.world = world;
     this.owner = owner;
@@ -55,7 +58,7 @@ final class SimLink implements Link, RemoteMemory {
 
   @Override
   public void commit() {
-    if (owner.maySend(false)) {
+    if (owner.maySend(false) && !peer.network.linkTo(owner).losesAll) {
       Frame frame = new Frame();
       frame.pointAtFrame(claimed, 0);
       owner.network.frames++;

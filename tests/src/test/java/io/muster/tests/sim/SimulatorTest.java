@@ -3,9 +3,20 @@ package io.muster.tests.sim;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatCode;
 
+import io.muster.collectives.Signature;
+import io.muster.core.DType;
+import io.muster.core.ReduceOp;
+import io.muster.core.internal.Operation;
+import io.muster.elastic.LossPolicy;
+import io.muster.group.NodeSettings;
+import io.muster.group.collective.CollectiveOp;
+import io.muster.group.membership.EntryMode;
+import io.muster.transport.PeerAddress;
 import java.lang.foreign.Arena;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -75,6 +86,60 @@ class SimulatorTest {
       assertThatCode(new Scenario(world, size, List.of(step, small, small))::run)
           .as("seed " + seed)
           .doesNotThrowAnyException();
+    }
+  }
+
+  /** The last rank's frames arrive, but it gets none. The others finish, and close. */
+  @Test
+  void ranksThatCloseCommitTheirLastCollectiveOnOneThatIsStuckInIt() {
+    World world = new World(0, 1, null);
+    world.maxLatencyNs = World.MS;
+    try (Arena _ = world.arena) {
+      List<SimProcess> ranks =
+          IntStream.range(0, 3).mapToObj(rank -> founder(world, rank)).toList();
+      List<PeerAddress> addresses = ranks.stream().map(rank -> rank.network.self()).toList();
+      ranks.forEach(rank -> rank.node.onFounded(addresses));
+      ranks.forEach(rank -> runUntilDone(world, rank.node.connecting()));
+      List<CollectiveOp> sums = new ArrayList<>();
+      int[][] values = {{1}, {2}, {4}};
+      for (SimProcess rank : ranks) {
+        ranks.getLast().network.linkTo(rank).losesAll = true;
+        int[] own = values[sums.size()];
+        sums.add(
+            Caller.collective(
+                Signature.whole(
+                    Signature.Kind.ALL_REDUCE, DType.INT32, 1, ReduceOp.SUM, Signature.NO_ROOT),
+                own,
+                own));
+      }
+      for (int rank = 0; rank < 3; rank++) {
+        ranks.get(rank).node.group().submit(sums.get(rank));
+      }
+      for (int rank = 0; rank < 2; rank++) {
+        runUntilDone(world, sums.get(rank));
+        var _ = ranks.get(rank).node.close();
+      }
+      runUntilDone(world, sums.getLast());
+      assertThat(values).isDeepEqualTo(new int[][] {{7}, {7}, {7}});
+    }
+  }
+
+  private static SimProcess founder(World world, int rank) {
+    NodeSettings settings =
+        new NodeSettings(
+            rank,
+            3,
+            EntryMode.FOUNDER,
+            World.TIMEOUT_NS,
+            World.FAILURE_TIMEOUT_NS,
+            LossPolicy.CONTINUE);
+    return new SimProcess(world, null, rank, settings);
+  }
+
+  private static void runUntilDone(World world, Operation<?> operation) {
+    world.processes.values().forEach(SimProcess::wake);
+    while (!operation.isDone()) {
+      world.runNextEvent();
     }
   }
 

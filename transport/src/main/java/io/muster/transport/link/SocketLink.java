@@ -40,7 +40,7 @@ public interface SocketLink extends Link {
 
   /**
    * Returns whether the link lacks some of the peer's {@link #writtenBytes}, has room for them, and
-   * yet has read nothing since this was last asked.
+   * yet has read nothing since this was last asked. It is then given a new socket.
    */
   default boolean isStalled(long peersWrittenBytes) {
     return false;

@@ -58,12 +58,21 @@ public final class Secret {
 
   /** Returns what the variables say for a realm. Space around a secret is no part of it. */
   public static Secret from(Realm realm, Map<String, String> variables) {
+    variables.forEach(Secret::refuseMisspelling);
     String encrypt = variables.getOrDefault("MUSTER_ENCRYPT", "").strip();
     return new Secret(
         realm,
         variables.getOrDefault(realm.variable, "").strip(),
         Flags.isOn(variables.getOrDefault("MUSTER_INSECURE", "")),
         Flags.parse(encrypt, "Cannot use MUSTER_ENCRYPT=" + encrypt + ". Give 1 or 0."));
+  }
+
+  /** An unknown variable is ignored, but this one would leave the data readable. */
+  private static void refuseMisspelling(String name, String value) {
+    if (name.startsWith("MUSTER_ENC") && !name.equals("MUSTER_ENCRYPT") && Flags.isOn(value)) {
+      throw new IllegalArgumentException(
+          "There is no variable " + name + ". Set MUSTER_ENCRYPT=1 instead.");
+    }
   }
 
   /** Returns this with another text. */

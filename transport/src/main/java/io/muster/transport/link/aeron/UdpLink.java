@@ -24,6 +24,10 @@ final class UdpLink extends StreamLink implements ControlledFragmentHandler {
   /** How much of the next message has been read, when the rest found no room. */
   private int partlyRead;
 
+  // Bytes of the streams: given to Aeron, and taken from it.
+  private volatile long writtenBytes;
+  private long receivedBytes;
+
   UdpLink(UdpDriver driver, Subscription subscription, ExclusivePublication publication) {
 
     this.driver = driver;
@@ -50,6 +54,9 @@ final class UdpLink extends StreamLink implements ControlledFragmentHandler {
     do {
       driver.pump();
     } while (offer(bytes));
+    if (writtenBytes != out.written()) {
+      writtenBytes = out.written();
+    }
     out.discardUpTo(out.written()); // Aeron's log keeps what may have to be sent again.
     return !bytes.hasRemaining();
   }
@@ -83,11 +90,29 @@ final class UdpLink extends StreamLink implements ControlledFragmentHandler {
     int bytes = Math.min(length - partlyRead, in.remaining());
     term.getBytes(offset + partlyRead, in, bytes);
     partlyRead += bytes;
+    receivedBytes += bytes;
     if (partlyRead < length) {
       return Action.ABORT;
     }
     partlyRead = 0;
     return Action.CONTINUE;
+  }
+
+  @Override
+  public long writtenBytes() {
+    return writtenBytes;
+  }
+
+  /** A new socket would not help this link, so it only reads what has come. */
+  @Override
+  public boolean isStalled(long peersWrittenBytes) {
+    read();
+    return false;
+  }
+
+  @Override
+  public long firstMissing(long peersWrittenBytes) {
+    return in.hasRemaining() && receivedBytes < peersWrittenBytes ? receivedBytes : -1;
   }
 
   @Override
