@@ -252,8 +252,29 @@ final class LinkTable implements AutoCloseable {
       route.setAsleep(asleep);
       if (asleep && route.mux.takeBackPressure()) {
         // A peer with nothing to do does not watch its links, and so would never make room.
-        send(route, Encoder.of(ControlKind.WAKE_UP));
+        wakeUp(route);
       }
+    }
+  }
+
+  private void wakeUp(Route route) {
+    long delayNs = route.planWakeUp(System.nanoTime());
+    if (delayNs >= 0) {
+      loop.schedule(Duration.ofNanos(delayNs), new WakeUp(route));
+    }
+  }
+
+  /** It is no lambda, for the same reason as {@link Dial}. */
+  private final class WakeUp implements Runnable {
+    private final Route route;
+
+    WakeUp(Route route) {
+      this.route = route;
+    }
+
+    @Override
+    public void run() {
+      send(route, Encoder.of(ControlKind.WAKE_UP));
     }
   }
 

@@ -48,6 +48,9 @@ final class Route {
     RETIRED
   }
 
+  /** Two ranks that each wait for room would otherwise wake each other without a pause. */
+  static final long WAKE_UP_INTERVAL_NS = 2_000_000;
+
   final PeerAddress peer;
   final LinkMux mux = new LinkMux(this::request);
 
@@ -79,6 +82,9 @@ final class Route {
   private @Nullable ProvenSocket socket;
 
   private @Nullable SelectionKey key;
+
+  /** When the latest request to wake the peer is sent, or was. */
+  private long wakeUpNs = System.nanoTime() - WAKE_UP_INTERVAL_NS;
 
   /** The bytes that the peer has last said that it has written. */
   private volatile long peersWrittenBytes;
@@ -323,6 +329,18 @@ final class Route {
         key.interestOps(mux.isOpen() ? open.interest() : 0);
       }
     }
+  }
+
+  /**
+   * Returns after how long to ask the peer to wake, or -1 if such a request is still to be sent.
+   */
+  long planWakeUp(long nowNs) {
+    if (wakeUpNs - nowNs > 0) {
+      return -1;
+    }
+    long delayNs = Math.max(0, wakeUpNs + WAKE_UP_INTERVAL_NS - nowNs);
+    wakeUpNs = nowNs + delayNs;
+    return delayNs;
   }
 
   private void closeSocket() {

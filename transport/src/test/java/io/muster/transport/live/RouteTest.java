@@ -132,4 +132,15 @@ class RouteTest {
     assertThat(waits).isEmpty();
     assertThat(route.onAccepted(socket())).isFalse();
   }
+
+  /** A flood of them would hold up the heartbeats, which share their thread. */
+  @Test
+  void wakeUpsAreSpacedButNoneIsLost() {
+    long nowNs = System.nanoTime();
+    long intervalNs = Route.WAKE_UP_INTERVAL_NS;
+    assertThat(route.planWakeUp(nowNs)).isZero();
+    assertThat(route.planWakeUp(nowNs + 1)).isEqualTo(intervalNs - 1);
+    assertThat(route.planWakeUp(nowNs + 2)).isNegative();
+    assertThat(route.planWakeUp(nowNs + 2 * intervalNs)).isZero();
+  }
 }
