@@ -18,6 +18,9 @@ public abstract class StreamLink implements SocketLink {
   /** From {@code readOffset} to position: read from the stream, and not yet released. */
   protected final ByteBuffer in = inMemory.asByteBuffer();
 
+  /** How much of the peer's stream has been put in {@link #in}. */
+  protected long receivedBytes;
+
   private int readOffset;
   private int claimedPayloadBytes;
   private int peekedBytes;
@@ -65,6 +68,11 @@ public abstract class StreamLink implements SocketLink {
   @Override
   public final void release() {
     readOffset += peekedBytes;
+  }
+
+  @Override
+  public final long firstMissing(long peersWrittenBytes) {
+    return in.hasRemaining() && receivedBytes < peersWrittenBytes ? receivedBytes : -1;
   }
 
   @Override

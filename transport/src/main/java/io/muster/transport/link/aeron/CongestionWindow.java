@@ -28,7 +28,7 @@ final class CongestionWindow implements CongestionControl {
 
   private final CongestionControl cubic;
   private final int packetBytes;
-  private final Repeats statusRepeats;
+  private final BackoffTimer statusRepeats;
 
   private double additiveBytes;
   private int windowBytes;
@@ -41,7 +41,7 @@ final class CongestionWindow implements CongestionControl {
   CongestionWindow(CongestionControl cubic, int packetBytes, long roundTripNs) {
     this.cubic = cubic;
     this.packetBytes = packetBytes;
-    statusRepeats = new Repeats(roundTripNs);
+    statusRepeats = new BackoffTimer(roundTripNs);
     windowBytes = cubic.initialWindowLength();
     additiveBytes = cubic.maxWindowLength();
   }

@@ -20,7 +20,7 @@ import org.jspecify.annotations.Nullable;
 final class LossRecovery {
   final long roundTripNs;
 
-  private final Repeats probes;
+  private final BackoffTimer probes;
   private final ByteBuffer heartbeatBytes = ByteBuffer.allocate(DataHeaderFlyweight.HEADER_LENGTH);
 
   /** Names the position after the last new datagram. */
@@ -35,7 +35,7 @@ final class LossRecovery {
 
   LossRecovery(long roundTripNs) {
     this.roundTripNs = roundTripNs;
-    probes = new Repeats(roundTripNs);
+    probes = new BackoffTimer(roundTripNs);
     heartbeat
         .version(HeaderFlyweight.CURRENT_VERSION)
         .flags(DataHeaderFlyweight.BEGIN_AND_END_FLAGS)

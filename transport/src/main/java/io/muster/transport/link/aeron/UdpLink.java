@@ -24,12 +24,10 @@ final class UdpLink extends StreamLink implements ControlledFragmentHandler {
   /** How much of the next message has been read, when the rest found no room. */
   private int partlyRead;
 
-  // Bytes of the streams: given to Aeron, and taken from it.
+  /** How much of the stream Aeron has taken. */
   private volatile long writtenBytes;
-  private long receivedBytes;
 
   UdpLink(UdpDriver driver, Subscription subscription, ExclusivePublication publication) {
-
     this.driver = driver;
     this.subscription = subscription;
     this.publication = publication;
@@ -111,11 +109,6 @@ final class UdpLink extends StreamLink implements ControlledFragmentHandler {
   }
 
   @Override
-  public long firstMissing(long peersWrittenBytes) {
-    return in.hasRemaining() && receivedBytes < peersWrittenBytes ? receivedBytes : -1;
-  }
-
-  @Override
   public String transport() {
     return UdpProvider.NAME;
   }
@@ -123,7 +116,6 @@ final class UdpLink extends StreamLink implements ControlledFragmentHandler {
   @Override
   public void close() {
     driver.close(subscription, publication);
-
     super.close();
   }
 }

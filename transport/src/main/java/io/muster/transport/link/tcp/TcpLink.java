@@ -51,7 +51,6 @@ public final class TcpLink extends StreamLink {
   /** The bytes that the connection has yet to bring, and that an earlier one has brought. */
   private long duplicateBytes;
 
-  private long receivedBytes;
   private long acknowledgedBytes;
 
   /** How many bytes the peer has acknowledged. Those that are being sent again are freed later. */
@@ -199,11 +198,6 @@ public final class TcpLink extends StreamLink {
     boolean stalled = !hasRead && firstMissing(peersWrittenBytes) >= 0;
     hasRead = false;
     return stalled;
-  }
-
-  @Override
-  public long firstMissing(long peersWrittenBytes) {
-    return in.hasRemaining() && receivedBytes < peersWrittenBytes ? receivedBytes : -1;
   }
 
   @Override

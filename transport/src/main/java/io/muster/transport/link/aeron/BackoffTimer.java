@@ -6,7 +6,7 @@ import java.util.concurrent.TimeUnit;
  * When to repeat a packet whose loss nothing else would show for a while. The pauses start at a
  * round trip and double, until Aeron's own timers take over.
  */
-final class Repeats {
+final class BackoffTimer {
   private static final long MIN_PAUSE_NS = TimeUnit.MILLISECONDS.toNanos(1);
   private static final long MAX_PAUSE_NS = TimeUnit.MILLISECONDS.toNanos(50);
 
@@ -14,7 +14,7 @@ final class Repeats {
   private long pauseNs = Long.MAX_VALUE;
   private long lastNs;
 
-  Repeats(long roundTripNs) {
+  BackoffTimer(long roundTripNs) {
     firstPauseNs = Math.max(MIN_PAUSE_NS, roundTripNs);
   }
 
